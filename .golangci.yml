@@ -1,0 +1,40 @@
+version: "2"
+run:
+  build-tags: [bench, chaos]
+linters:
+  default: standard
+  enable:
+  - bodyclose
+  - copyloopvar
+  - depguard
+  - durationcheck
+  - errorlint
+  - gocritic
+  - loggercheck
+  - misspell
+  - modernize
+  - nolintlint
+  - revive
+  - unconvert
+  - usestdlibvars
+  settings:
+    depguard:
+      rules:
+        libraries:
+          files: ["**/pkg/**", "**/api/**", "!$test"]
+          deny:
+          - {pkg: github.com/google/cel-go, desc: operators that import the libraries should not pay for CEL}
+          - {pkg: k8s.io/apiserver, desc: operators that import the libraries should not pay for the API server}
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/signet-k8s/signet]

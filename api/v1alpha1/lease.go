@@ -1,0 +1,67 @@
+package v1alpha1
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// The annotations that a member keeps on its Lease.
+const (
+	// AnnotationApplied is "<Ring UID>/<epoch>": the newest table that the member has acted on.
+	AnnotationApplied = Domain + "/applied"
+	// AnnotationHeld is the set of partitions that the member may still be working on, as of that table.
+	AnnotationHeld = Domain + "/held"
+	// AnnotationLeaving, set to "true", asks the coordinator to take every partition away. A member
+	// that is stopping sets it so that one slow reconcile does not hold up the rest of its share.
+	AnnotationLeaving = Domain + "/leaving"
+)
+
+const (
+	// MaxLeaseDurationSeconds is the longest leaseDurationSeconds of a member. The shortest is 1.
+	MaxLeaseDurationSeconds = 300
+	// MaxMembers is the most members that a Ring can have.
+	MaxMembers = 1024
+)
+
+// Answer is a member's reply to a table. The zero value is no reply.
+//
+// +kubebuilder:object:generate=false
+type Answer struct {
+	// RingUID and Epoch name the table.
+	RingUID types.UID
+	Epoch   int64
+	// Held are the partitions that the member may still be working on.
+	Held PartitionSet
+}
+
+// ParseAnswer reads the annotations of a member's Lease.
+func ParseAnswer(annotations map[string]string) (Answer, error) {
+	held, err := ParsePartitionSet(annotations[AnnotationHeld])
+	if err != nil {
+		return Answer{}, fmt.Errorf("annotation %s: %w", AnnotationHeld, err)
+	}
+	applied := annotations[AnnotationApplied]
+	if applied == "" {
+		return Answer{}, nil
+	}
+	uid, number, _ := strings.Cut(applied, "/")
+	epoch, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || uid == "" || epoch < 0 {
+		return Answer{}, fmt.Errorf("annotation %s: %.60q is not <Ring UID>/<epoch>", AnnotationApplied, applied)
+	}
+	return Answer{RingUID: types.UID(uid), Epoch: epoch, Held: held}, nil
+}
+
+// Annotations returns the answer as ParseAnswer reads it.
+func (a Answer) Annotations() map[string]string {
+	if a.RingUID == "" {
+		return map[string]string{}
+	}
+	return map[string]string{
+		AnnotationApplied: fmt.Sprintf("%s/%d", a.RingUID, a.Epoch),
+		AnnotationHeld:    a.Held.String(),
+	}
+}

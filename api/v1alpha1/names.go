@@ -1,0 +1,40 @@
+package v1alpha1
+
+// Domain is the API group, and the suffix of every name that Signet puts on an object.
+const Domain = "signet.dev"
+
+const (
+	// LabelRing holds the Ring's name on member Leases and on webhook configurations.
+	LabelRing = Domain + "/ring"
+	// LabelPaused holds all work on an object and its dependents, whatever its value but "false".
+	LabelPaused = Domain + "/paused"
+	// LabelAggregateToServer, set to "true" on a ClusterRole, grants its rules to the server.
+	LabelAggregateToServer = Domain + "/aggregate-to-server"
+	// AnnotationCreatedBy holds the name of the user who created an object.
+	AnnotationCreatedBy = Domain + "/created-by"
+	// RingFinalizer keeps a deleted Ring until its stamps are off.
+	RingFinalizer = Domain + "/unstamp"
+)
+
+// The values of a Ring's drain label.
+const (
+	// DrainRequested asks an object's holder to stop working on it.
+	DrainRequested = "requested"
+	// DrainReleased is the holder's answer.
+	DrainReleased = "released"
+)
+
+// PartitionLabel returns the label that holds an object's partition, in decimal.
+func PartitionLabel(ring string) string { return ring + "." + Domain + "/partition" }
+
+// DrainLabel returns the label that marks an object on its way to another partition.
+func DrainLabel(ring string) string { return ring + "." + Domain + "/drain" }
+
+// OwnerLabel returns the label that holds the UID of the one ownerReference that Signet may change.
+func OwnerLabel(ring string) string { return ring + "." + Domain + "/owner" }
+
+// ObjectFinalizer returns the finalizer that a Builtin ring puts on objects.
+func ObjectFinalizer(ring string) string { return ring + "." + Domain + "/finalizer" }
+
+// ReconciledCondition returns the type of the condition that a Builtin ring keeps on objects.
+func ReconciledCondition(ring string) string { return ring + "." + Domain + "/Reconciled" }

@@ -1,0 +1,149 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// RingStatus holds the partition table and the Ring's health. Only the elected server writes it.
+type RingStatus struct {
+	// observedGeneration is the generation that the Ready condition describes.
+	// +kubebuilder:default=-1
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// conditions are Ready, Stalled, Assigned, Backfilled and LeasesValid.
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	// +optional
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// epoch rises with each change of members. Zero means that there is no table yet.
+	// +kubebuilder:validation:Minimum=0
+	// +optional
+	Epoch int64 `json:"epoch,omitempty"`
+
+	// members is the partition table.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=1024
+	// +optional
+	Members []MemberStatus `json:"members,omitempty"`
+
+	// memberCount is the length of members.
+	// +optional
+	MemberCount *int32 `json:"memberCount,omitempty"`
+
+	// resources are the resources that may carry this Ring's stamps. One that is dropped from the
+	// spec stays here until its stamps are off.
+	// +listType=map
+	// +listMapKey=group
+	// +listMapKey=resource
+	// +kubebuilder:validation:MaxItems=1024
+	// +optional
+	Resources []ResourceStatus `json:"resources,omitempty"`
+}
+
+// MemberStatus is one row of the partition table.
+type MemberStatus struct {
+	// name is the name of the member's Lease, or of the Named shard.
+	// +kubebuilder:validation:MaxLength=253
+	// +required
+	Name string `json:"name"`
+
+	// partitions are those the member may act on now, such as "0-119,300".
+	// +kubebuilder:validation:MaxLength=8192
+	// +optional
+	Partitions string `json:"partitions"`
+
+	// releasing are the partitions taken from the member that it may still be working on. Nobody
+	// else gets them until it answers, leaves or is fenced.
+	// +kubebuilder:validation:MaxLength=8192
+	// +optional
+	Releasing string `json:"releasing,omitempty"`
+
+	// releasingEpoch is the last epoch that added to releasing. Older answers do not count.
+	// +optional
+	ReleasingEpoch int64 `json:"releasingEpoch,omitempty"`
+
+	// leaseUID tells the member's Lease from a later one of the same name.
+	// +optional
+	LeaseUID types.UID `json:"leaseUID,omitempty"`
+
+	// leaseDurationSeconds is how long the member is waited out if its Lease vanishes.
+	// +optional
+	LeaseDurationSeconds int32 `json:"leaseDurationSeconds,omitempty"`
+}
+
+// ResourceStatus is a resource that may carry a Ring's stamps.
+type ResourceStatus struct {
+	// group is the API group; empty for the core group.
+	// +kubebuilder:default=""
+	// +optional
+	Group string `json:"group"`
+
+	// resource is the plural name.
+	// +required
+	Resource string `json:"resource"`
+}
+
+// GroupResource returns the resource's name.
+func (r ResourceStatus) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
+}
+
+// The conditions of a Ring.
+const (
+	// ConditionReady is true once the webhook stamps by the current spec. It does not wait for
+	// members, so a Ring can be installed before the controller that joins it.
+	ConditionReady = "Ready"
+	// ConditionStalled is present, and true, while only an edit can make the Ring ready.
+	ConditionStalled = "Stalled"
+	// ConditionAssigned is true while every partition has a holder.
+	ConditionAssigned = "Assigned"
+	// ConditionBackfilled is true while no object is known to wait for a change of its stamps.
+	ConditionBackfilled = "Backfilled"
+	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted.
+	ConditionLeasesValid = "LeasesValid"
+)
+
+// The reasons of a Ring's Ready and Stalled conditions.
+const (
+	ReasonRegistered         = "Registered"
+	ReasonInvalidSpec        = "InvalidSpec"
+	ReasonResourceNotFound   = "ResourceNotFound"
+	ReasonMissingRights      = "MissingRights"
+	ReasonLabelClaimed       = "LabelClaimed"
+	ReasonRegistrationFailed = "RegistrationFailed"
+	ReasonDeleting           = "Deleting"
+)
+
+// The reasons of a Ring's Assigned and LeasesValid conditions.
+const (
+	ReasonAllAssigned    = "AllAssigned"
+	ReasonNoMembers      = "NoMembers"
+	ReasonHandingOver    = "HandingOver"
+	ReasonLeaseVanished  = "LeaseVanished"
+	ReasonAllValid       = "AllValid"
+	ReasonMalformedLease = "MalformedLease"
+)
+
+// The reasons of a Ring's Backfilled condition.
+const (
+	ReasonUpToDate        = "UpToDate"
+	ReasonInProgress      = "InProgress"
+	ReasonWaitingForDrain = "WaitingForDrain"
+	ReasonFailing         = "Failing"
+	ReasonSuspended       = "Suspended"
+)
+
+// The reasons of the condition that the built-in controller keeps on an object. It is true with
+// ReasonStamped and false with the others.
+const (
+	ReasonStamped            = "Stamped"
+	ReasonOwnerNotFound      = "OwnerNotFound"
+	ReasonDeletingDependents = "DeletingDependents"
+	ReasonPaused             = "Paused"
+)
