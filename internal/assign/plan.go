@@ -1,0 +1,207 @@
+package assign
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// leaseRetention keeps an ended Lease long enough for a person to see how it ended.
+const leaseRetention = 10 * time.Second
+
+// State is everything that the next step depends on. Any of it may be out of date: a Plan is safe as
+// long as the table is written, and each Lease fenced, only if it is still the version that was read.
+type State struct {
+	Now        time.Time
+	RingUID    types.UID
+	Partitions int
+	Table      Table
+	// FirstEpoch is the epoch of a new table. It must be above any that this Ring has had.
+	FirstEpoch int64
+	// Closing takes every partition away, because the Ring is being deleted.
+	Closing bool
+	// Named shards do not answer tables, so their partitions move at once.
+	Named bool
+	// Leases must come from a consistent read if there is no table.
+	Leases []Lease
+	// MissingSince says when each row's Lease that is not among Leases was found to be gone.
+	MissingSince map[types.UID]time.Time
+}
+
+// Plan is the next step.
+type Plan struct {
+	// Table has a new epoch if it differs from the State's.
+	Table Table
+	// Fence are the Leases that have stood still for their duration. Delete are those long ended.
+	Fence, Delete []Lease
+	// Vanished are the members being waited out. Refused has a line for each Lease that is no member.
+	Vanished, Refused []string
+	// Wake is when time alone will call for another step; zero if it never will.
+	Wake time.Time
+}
+
+// Next returns the next safe step towards the Target.
+func Next(s State) Plan {
+	p := planner{State: s, epoch: s.Table.Epoch + 1, eligible: map[string]set{}}
+	if s.Table.Epoch == 0 {
+		p.epoch, p.Table.Rows = s.FirstEpoch, nil
+	}
+	leases := make(map[string]Lease, len(s.Leases))
+	for _, lease := range s.Leases {
+		leases[lease.Name] = lease
+	}
+	listed := make(map[string]bool, len(p.Table.Rows))
+	for _, row := range p.Table.Rows {
+		listed[row.Name] = true
+		if lease, ok := leases[row.Name]; ok && (lease.UID == row.LeaseUID || s.Named) {
+			p.keep(row, lease)
+		} else {
+			p.waitOut(row)
+		}
+	}
+	for _, lease := range slices.SortedFunc(slices.Values(s.Leases), func(a, b Lease) int { return cmp.Compare(a.Name, b.Name) }) {
+		if !listed[lease.Name] {
+			p.admit(lease)
+		}
+	}
+	p.move()
+	p.plan.Table = s.Table.succeededBy(p.rows, p.epoch)
+	return p.plan
+}
+
+// NextNamed returns the table for a fixed list of Named shards.
+func NextNamed(table Table, firstEpoch int64, partitions int, names []string) Table {
+	current := make(map[string]set, len(names))
+	for _, name := range names {
+		current[name] = set{}
+	}
+	for _, row := range table.Rows {
+		if _, stays := current[row.Name]; stays {
+			current[row.Name] = row.Partitions
+		}
+	}
+	var rows []Row
+	for name, share := range Target(partitions, current) {
+		rows = append(rows, Row{Name: name, Partitions: share})
+	}
+	if table.Epoch == 0 {
+		return table.succeededBy(rows, firstEpoch)
+	}
+	return table.succeededBy(rows, table.Epoch+1)
+}
+
+func (t Table) succeededBy(rows []Row, epoch int64) Table {
+	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Name, b.Name) })
+	if t.Epoch > 0 && slices.Equal(t.Rows, rows) {
+		return t
+	}
+	return Table{Epoch: epoch, Rows: rows}
+}
+
+type planner struct {
+	State
+	plan  Plan
+	epoch int64
+	rows  []Row
+	// eligible maps the members that should have a share to what they hold.
+	eligible map[string]set
+}
+
+// due reports whether a time has come, and otherwise asks to be woken then.
+func (p *planner) due(at time.Time) bool {
+	if !p.Now.Before(at) {
+		return true
+	}
+	if p.plan.Wake.IsZero() || at.Before(p.plan.Wake) {
+		p.plan.Wake = at
+	}
+	return false
+}
+
+// keep carries a member over unless its Lease has ended.
+func (p *planner) keep(row Row, lease Lease) {
+	if lease.Ended {
+		return
+	}
+	// The member may still go by the longest duration that its Lease has shown.
+	row.LeaseUID, row.LeaseDuration = lease.UID, max(row.LeaseDuration, lease.Duration)
+	if lease.Problem != "" {
+		p.refuse(lease, lease.Problem)
+		if p.Named {
+			return
+		}
+	}
+	if p.due(lease.StillSince.Add(row.LeaseDuration)) {
+		p.plan.Fence = append(p.plan.Fence, lease)
+	}
+	// An answer from before the last partition was taken away says nothing about that partition.
+	if answer := lease.Answer; answer.RingUID == p.RingUID && row.ReleasingEpoch <= answer.Epoch && answer.Epoch <= p.Table.Epoch {
+		row.Releasing = row.Releasing.Intersection(answer.Held)
+	}
+	p.add(row, lease.Problem == "" && !lease.Leaving)
+}
+
+// waitOut keeps a member whose Lease is gone for as long as its last renewal could be good.
+func (p *planner) waitOut(row Row) {
+	since, known := p.MissingSince[row.LeaseUID]
+	if known && p.due(since.Add(row.LeaseDuration)) {
+		return
+	}
+	p.plan.Vanished = append(p.plan.Vanished, row.Name)
+	p.add(row, p.Named)
+}
+
+func (p *planner) admit(lease Lease) {
+	switch {
+	case lease.Ended:
+		if p.Closing || p.due(lease.StillSince.Add(leaseRetention)) {
+			p.plan.Delete = append(p.plan.Delete, lease)
+		}
+	case lease.Problem != "":
+		p.refuse(lease, lease.Problem)
+	case len(p.rows) >= v1alpha1.MaxMembers:
+		p.refuse(lease, fmt.Sprintf("the Ring has its limit of %d members", v1alpha1.MaxMembers))
+	default:
+		row := Row{Name: lease.Name}
+		if p.Table.Epoch == 0 && !p.Named {
+			// Under an earlier table, it could be working on anything.
+			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.epoch
+		}
+		p.keep(row, lease)
+	}
+}
+
+func (p *planner) refuse(lease Lease, why string) {
+	p.plan.Refused = append(p.plan.Refused, lease.Name+": "+why)
+}
+
+func (p *planner) add(row Row, eligible bool) {
+	p.rows = append(p.rows, row)
+	if eligible && (!p.Closing || p.Named) {
+		p.eligible[row.Name] = row.Partitions
+	}
+}
+
+// move takes away what is outside each member's target, and grants what nobody can be working on.
+func (p *planner) move() {
+	target := Target(p.Partitions, p.eligible)
+	var occupied set
+	for i := range p.rows {
+		row := &p.rows[i]
+		if taken := row.Partitions.Difference(target[row.Name]); !taken.IsEmpty() && !p.Named {
+			row.Releasing, row.ReleasingEpoch = row.Releasing.Union(taken), p.epoch
+		}
+		if row.Releasing.IsEmpty() {
+			row.ReleasingEpoch = 0
+		}
+		occupied = occupied.Union(row.Releasing)
+	}
+	for i := range p.rows {
+		p.rows[i].Partitions = target[p.rows[i].Name].Difference(occupied)
+	}
+}

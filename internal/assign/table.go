@@ -1,0 +1,78 @@
+package assign
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Table is a Ring's partition table. Epoch 0 means that there is none.
+type Table struct {
+	Epoch int64
+	// Rows are in the order of their names.
+	Rows []Row
+}
+
+// Row is one member of a Table. The fields are those of v1alpha1.MemberStatus.
+type Row struct {
+	Name           string
+	LeaseUID       types.UID
+	LeaseDuration  time.Duration
+	Partitions     set
+	Releasing      set
+	ReleasingEpoch int64
+}
+
+// ReadTable reads a Ring's status. A table that no coordinator could have written counts as none.
+func ReadTable(status *v1alpha1.RingStatus) Table {
+	table := Table{Epoch: status.Epoch}
+	var granted set
+	for _, member := range status.Members {
+		partitions, err := v1alpha1.ParsePartitionSet(member.Partitions)
+		if err != nil || !granted.Intersection(partitions).IsEmpty() {
+			return Table{}
+		}
+		releasing, err := v1alpha1.ParsePartitionSet(member.Releasing)
+		if err != nil {
+			return Table{}
+		}
+		granted = granted.Union(partitions)
+		table.Rows = append(table.Rows, Row{
+			Name: member.Name, LeaseUID: member.LeaseUID, LeaseDuration: time.Duration(member.LeaseDurationSeconds) * time.Second,
+			Partitions: partitions, Releasing: releasing, ReleasingEpoch: member.ReleasingEpoch,
+		})
+	}
+	return table
+}
+
+// Write puts the table into a Ring's status.
+func (t Table) Write(status *v1alpha1.RingStatus) {
+	status.Epoch, status.Members, status.MemberCount = t.Epoch, nil, new(int32(len(t.Rows)))
+	for _, row := range t.Rows {
+		status.Members = append(status.Members, v1alpha1.MemberStatus{
+			Name: row.Name, LeaseUID: row.LeaseUID, LeaseDurationSeconds: int32(row.LeaseDuration / time.Second),
+			Partitions: row.Partitions.String(), Releasing: row.Releasing.String(), ReleasingEpoch: row.ReleasingEpoch,
+		})
+	}
+}
+
+// Granted returns the partitions that some member may act on.
+func (t Table) Granted() set {
+	var granted set
+	for _, row := range t.Rows {
+		granted = granted.Union(row.Partitions)
+	}
+	return granted
+}
+
+// GrantOf returns what the member with that Lease may act on.
+func (t Table) GrantOf(lease types.UID) set {
+	for _, row := range t.Rows {
+		if row.LeaseUID == lease && t.Epoch > 0 {
+			return row.Partitions
+		}
+	}
+	return set{}
+}

@@ -1,0 +1,181 @@
+package stamp
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
+	"github.com/google/cel-go/common/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+const (
+	objectVariable = "object"
+	// A tenth of what Kubernetes allows one admission expression: about 10 ms.
+	costLimit = 100_000
+)
+
+// The libraries are those of the oldest supported Kubernetes, so an upgrade changes no key.
+var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
+	set, err := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).Extend(environment.VersionedOptions{
+		IntroducedVersion: version.MajorMinor(1, 0),
+		EnvOptions:        []cel.EnvOption{cel.Variable(objectVariable, cel.DynType)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return set.Env(environment.NewExpressions)
+})
+
+type expression struct {
+	path      string
+	program   cel.Program
+	readsBody bool
+}
+
+func compileExpression(source, path string) (*expression, error) {
+	env, err := celEnvironment()
+	if err != nil {
+		return nil, err
+	}
+	checked, issues := env.Compile(source)
+	if issues.Err() != nil {
+		first := issues.Errors()[0]
+		return nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, clip(first.Message, 200))
+	}
+	if out := checked.OutputType(); !out.IsAssignableType(cel.StringType) && !out.IsAssignableType(cel.OptionalType(cel.StringType)) {
+		return nil, fmt.Errorf("must yield a string, not %s", out)
+	}
+	program, err := env.Program(checked, cel.CostLimit(costLimit))
+	if err != nil {
+		return nil, fmt.Errorf("does not compile: %w", err)
+	}
+	return &expression{path: path, program: program, readsBody: readsBody(checked.NativeRep())}, nil
+}
+
+// readsBody reports whether any use of the object could reach a field that depends on its version.
+func readsBody(tree *ast.AST) bool {
+	for _, ident := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.IdentKind)) {
+		if ident.AsIdent() != objectVariable {
+			continue
+		}
+		switch selectedField(ident) {
+		case "metadata", "kind", "status": // Status is never shown.
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+// selectedField returns f for x.f, x.?f, x['f'] and x[?'f'], and otherwise nothing.
+func selectedField(x ast.NavigableExpr) string {
+	parent, ok := x.Parent()
+	if !ok {
+		return ""
+	}
+	if parent.Kind() == ast.SelectKind {
+		return parent.AsSelect().FieldName()
+	}
+	if parent.Kind() == ast.CallKind {
+		switch call := parent.AsCall(); call.FunctionName() {
+		case operators.Index, operators.OptIndex, operators.OptSelect:
+			if name, ok := call.Args()[1].AsLiteral().(types.String); ok {
+				return string(name)
+			}
+		}
+	}
+	return ""
+}
+
+// eval returns the expression's string, which is empty where it yields nothing.
+func (e *expression) eval(view map[string]any) (string, error) {
+	value, _, err := e.program.Eval(map[string]any{objectVariable: view})
+	if err != nil {
+		// CEL does not export the type of these errors.
+		if text := err.Error(); strings.HasPrefix(text, "no such key") || strings.HasPrefix(text, "index out of bounds") {
+			return "", nil
+		}
+		return "", errors.New(clip(err.Error(), 120))
+	}
+	if optional, ok := value.(*types.Optional); ok {
+		if !optional.HasValue() {
+			return "", nil
+		}
+		value = optional.GetValue()
+	}
+	switch value := value.(type) {
+	case types.String:
+		return string(value), nil
+	case types.Null:
+		return "", nil
+	default:
+		return "", fmt.Errorf("yields %s, not a string", value.Type().TypeName())
+	}
+}
+
+// view is the object as expressions see it: only what is the same at admission and ever after
+// unless a user changes it. Otherwise stamping an object could change its key.
+func (r *Rules) view(obj *Object) map[string]any {
+	metadata := map[string]any{
+		"labels":      r.withoutStamps(obj.Labels),
+		"annotations": r.withoutStamps(obj.Annotations),
+	}
+	for name, value := range map[string]string{"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace} {
+		if value != "" {
+			metadata[name] = value
+		}
+	}
+	var references []map[string]any
+	for _, ref := range obj.OwnerReferences {
+		if !r.isOurs(obj, ref) {
+			references = append(references, map[string]any{
+				"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name, "uid": string(ref.UID),
+				"controller": isController(ref),
+			})
+		}
+	}
+	metadata["ownerReferences"] = references
+
+	view := make(map[string]any, len(obj.Body)+2)
+	maps.Copy(view, obj.Body)
+	delete(view, "status")
+	view["kind"], view["metadata"] = obj.Resource.Kind, metadata
+	return view
+}
+
+func (r *Rules) withoutStamps(values map[string]string) map[string]string {
+	kept := make(map[string]string, len(values))
+	for key, value := range values {
+		stamp := key == v1alpha1.AnnotationCreatedBy || key == r.ShardLabel || key == r.ShardDrainLabel ||
+			strings.Contains(key, "."+v1alpha1.Domain+"/")
+		if !stamp {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// clip makes users' text fit for one line of a message.
+func clip(text string, limit int) string {
+	runes := make([]rune, 0, min(len(text), limit))
+	for _, r := range text {
+		if len(runes) == limit {
+			return string(runes) + "..."
+		}
+		if !unicode.IsPrint(r) {
+			r = ' '
+		}
+		runes = append(runes, r)
+	}
+	return string(runes)
+}
