@@ -1,0 +1,91 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// SetCondition sets one condition on an object of any kind, and reports whether that took a write.
+// The transition time changes only with the condition's status. Given metadata only, it reads the
+// object first. It changes only obj's resourceVersion.
+func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, condition metav1.Condition) (changed bool, err error) {
+	kind, err := p.client.GroupVersionKindFor(obj)
+	if err != nil {
+		return false, err
+	}
+	if example, builtIn := builtInExample(kind); builtIn {
+		if _, hasConditions := conditionsMergeKey(example); !hasConditions {
+			return false, fmt.Errorf("%w: a %s has no status.conditions", ErrStatusUnsupported, kind.Kind)
+		}
+	}
+	before, err := p.whole(ctx, kind, obj)
+	if err != nil {
+		return false, err
+	}
+	conditions, changed, err := withCondition(unstructuredStatus(before).conditions(), condition)
+	if err != nil || !changed {
+		return false, err
+	}
+	after := before.DeepCopy()
+	fields := unstructuredStatus(after)
+	fields[conditionsField], after.Object["status"] = conditions, map[string]any(fields)
+	if err := p.Patch(ctx, before, after); err != nil {
+		return false, err
+	}
+	obj.SetResourceVersion(after.GetResourceVersion())
+	return true, nil
+}
+
+func (p *StatusPatcher) whole(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
+	if _, metadataOnly := obj.(*metav1.PartialObjectMetadata); !metadataOnly {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.DeepCopyObject())
+		whole := &unstructured.Unstructured{Object: fields}
+		whole.SetGroupVersionKind(kind)
+		return whole, err
+	}
+	whole, err := p.reread(ctx, kind, obj)
+	if err == nil && p.strict && whole.GetResourceVersion() != obj.GetResourceVersion() {
+		err = apierrors.NewConflict(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, obj.GetName(), errors.New("it has changed since it was read"))
+	}
+	return whole, err
+}
+
+// withCondition returns the conditions with one set, and whether they differ.
+func withCondition(conditions []any, condition metav1.Condition) ([]any, bool, error) {
+	if condition.LastTransitionTime.IsZero() {
+		condition.LastTransitionTime = metav1.Now()
+	}
+	want, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&condition)
+	if err != nil {
+		return nil, false, err
+	}
+	at := indexOfType(conditions, condition.Type)
+	if at < 0 {
+		return append(slices.Clone(conditions), want), true, nil
+	}
+	have := conditions[at].(map[string]any)
+	if since := have["lastTransitionTime"]; since != nil && have["status"] == want["status"] {
+		want["lastTransitionTime"] = since
+	}
+	same := func(field string) bool {
+		value, _ := have[field].(string) // Some kinds leave an empty one out.
+		return value == want[field]
+	}
+	// Most built-in kinds drop the generation.
+	generation, keepsGeneration := have["observedGeneration"].(int64)
+	if same("status") && same("reason") && same("message") && (!keepsGeneration || generation == condition.ObservedGeneration) {
+		return conditions, false, nil
+	}
+	conditions = slices.Clone(conditions)
+	conditions[at] = want
+	return conditions, true, nil
+}

@@ -1,0 +1,162 @@
+package lifecycle
+
+import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const conditionsField = "conditions"
+
+// status is an object's status, unstructured. It is never nil.
+type status map[string]any
+
+func (s status) conditions() []any {
+	conditions, _ := s[conditionsField].([]any)
+	return conditions
+}
+
+func conditionType(condition any) string {
+	fields, _ := condition.(map[string]any)
+	name, _ := fields["type"].(string)
+	return name
+}
+
+func indexOfType(conditions []any, name string) int {
+	return slices.IndexFunc(conditions, func(condition any) bool { return conditionType(condition) == name })
+}
+
+func unstructuredStatus(u *unstructured.Unstructured) status {
+	if fields, ok := u.Object["status"].(map[string]any); ok && fields != nil {
+		return fields
+	}
+	return status{}
+}
+
+// statusOf leaves out the fields that a built-in kind would drop, or they would differ for ever.
+func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
+	source := runtime.Object(obj)
+	if u, ok := obj.(*unstructured.Unstructured); ok {
+		typed, builtIn := builtInExample(kind)
+		if !builtIn {
+			return unstructuredStatus(u), nil
+		}
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": u.Object["status"]}, typed); err != nil {
+			return nil, err
+		}
+		source = typed
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(source)
+	return unstructuredStatus(&unstructured.Unstructured{Object: fields}), err
+}
+
+// builtIns is not client-go's global scheme, to which programs add their custom resources.
+var builtIns = sync.OnceValue(func() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	return scheme
+})
+
+func builtInExample(kind schema.GroupVersionKind) (runtime.Object, bool) {
+	example, err := builtIns().New(kind)
+	return example, err == nil
+}
+
+// conditionsMergeKey returns the key by which the API server merges a built-in kind's conditions.
+func conditionsMergeKey(example runtime.Object) (key string, hasConditions bool) {
+	object, err := strategicpatch.NewPatchMetaFromStruct(example)
+	if err != nil {
+		return "", false
+	}
+	status, _, err := object.LookupPatchMetadataForStruct("status")
+	if err != nil {
+		return "", false
+	}
+	_, conditions, err := status.LookupPatchMetadataForSlice(conditionsField)
+	return conditions.GetPatchMergeKey(), err == nil
+}
+
+// mergesConditions is false for the few kinds whose conditions a strategic patch replaces whole.
+func mergesConditions(example runtime.Object) bool {
+	key, hasConditions := conditionsMergeKey(example)
+	return !hasConditions || key != ""
+}
+
+type patchBody struct {
+	Metadata metav1.ObjectMeta `json:"metadata"`
+	Status   any               `json:"status,omitempty"`
+}
+
+func strategicPatch(precondition metav1.ObjectMeta, example runtime.Object, from, to status) ([]byte, error) {
+	// Dropping the field would also drop the conditions that others have added since.
+	if len(from.conditions()) > 0 && to.conditions() == nil {
+		to = maps.Clone(to)
+		to[conditionsField] = []any{}
+	}
+	// The diff sorts lists in place.
+	wrap := func(s status) map[string]any {
+		return runtime.DeepCopyJSON(map[string]any{"status": map[string]any(s)})
+	}
+	patch, err := strategicpatch.CreateTwoWayMergeMapPatch(wrap(from), wrap(to), example)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(patchBody{Metadata: precondition, Status: patch["status"]})
+}
+
+// mergePatch makes the change from → to on current, which is the status at that resourceVersion.
+func mergePatch(version string, current, from, to status) ([]byte, error) {
+	// A merge patch replaces a list whole, so it must hold the others' conditions too.
+	from, merged := maps.Clone(from), maps.Clone(to)
+	if !reflect.DeepEqual(from.conditions(), to.conditions()) {
+		merged[conditionsField] = mergeConditions(current.conditions(), from.conditions(), to.conditions())
+		delete(from, conditionsField)
+	}
+	before, err := json.Marshal(from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := json.Marshal(merged)
+	if err != nil {
+		return nil, err
+	}
+	diff, err := jsonpatch.CreateMergePatch(before, after)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(patchBody{Metadata: metav1.ObjectMeta{ResourceVersion: version}, Status: json.RawMessage(diff)})
+}
+
+// mergeConditions does by type what a strategic merge patch would.
+func mergeConditions(current, from, to []any) []any {
+	merged := []any{}
+	for _, condition := range current {
+		if name := conditionType(condition); indexOfType(from, name) < 0 || indexOfType(to, name) >= 0 {
+			merged = append(merged, condition)
+		}
+	}
+	for _, condition := range to {
+		name := conditionType(condition)
+		if was := indexOfType(from, name); was >= 0 && reflect.DeepEqual(from[was], condition) {
+			continue
+		}
+		if at := indexOfType(merged, name); at >= 0 {
+			merged[at] = condition
+		} else {
+			merged = append(merged, condition)
+		}
+	}
+	return merged
+}

@@ -1,0 +1,212 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+// busyPeriod is the wait, before jitter, of an object whose key is taken or whose copy is stale.
+const busyPeriod = 50 * time.Millisecond
+
+// Reconciler is a reconcile.Reconciler that drives an Actuator.
+type Reconciler[T client.Object] struct {
+	mgr      manager.Manager
+	example  T
+	kind     schema.GroupVersionKind
+	actuator Actuator[T]
+	opts     Options[T]
+	status   *StatusPatcher
+	owners   *OwnerResolver
+	busyKeys sync.Map
+}
+
+// New returns a Reconciler for objects like example, which is empty but for the kind of an
+// unstructured or metadata-only object. mgr may be a shard.Member.
+func New[T client.Object](mgr manager.Manager, example T, actuator Actuator[T], opts Options[T]) (*Reconciler[T], error) {
+	kind, err := mgr.GetClient().GroupVersionKindFor(example)
+	if err != nil {
+		return nil, err
+	}
+	if problems := validation.IsQualifiedName(opts.Finalizer); opts.Finalizer != "" && len(problems) > 0 {
+		return nil, fmt.Errorf("finalizer %q: %s", opts.Finalizer, strings.Join(problems, "; "))
+	}
+	if opts.WaitPeriod < 0 || opts.SyncPeriod < 0 || opts.Workers < 0 {
+		return nil, errors.New("the wait period, the sync period and the number of workers must not be negative")
+	}
+	opts.WaitPeriod = cmp.Or(opts.WaitPeriod, 10*time.Second)
+	return &Reconciler[T]{
+		mgr: mgr, example: example, kind: kind, actuator: actuator, opts: opts,
+		status: NewStatusPatcher(mgr.GetClient(), mgr.GetAPIReader()),
+		owners: NewOwnerResolver(mgr.GetClient(), mgr.GetAPIReader()),
+	}, nil
+}
+
+// Builder returns a controller builder that watches the objects, and their owners for a pause. Add
+// any watches of your own, then complete it with the Reconciler, guarded if it is on a shard.Member.
+// Its WithOptions replaces Options.Workers.
+func (r *Reconciler[T]) Builder(opts ...builder.ForOption) *builder.Builder {
+	b := builder.ControllerManagedBy(r.mgr).For(r.blank(), opts...).WithOptions(controller.Options{MaxConcurrentReconciles: r.opts.Workers})
+	for _, owner := range r.opts.Owners {
+		b = b.Watches(owner, r.onPauseChange())
+	}
+	return b
+}
+
+func (r *Reconciler[T]) blank() T { return deepCopy(r.example) }
+
+func deepCopy[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
+
+// Reconcile implements reconcile.Reconciler.
+func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	obj := r.blank()
+	if err := r.mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if obj.GetDeletionTimestamp() != nil && !r.finalizes(obj) {
+		return reconcile.Result{}, nil
+	}
+	unlock, locked := r.tryLock(obj)
+	if !locked {
+		return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // The worker is free for other keys.
+	}
+	defer unlock()
+
+	if obj.GetDeletionTimestamp() != nil {
+		// The cached object may be long gone, and what it stood for may be a namesake's by now.
+		obj = r.blank()
+		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, obj); err != nil || !r.finalizes(obj) {
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		}
+	}
+	return r.drive(ctx, obj)
+}
+
+func (r *Reconciler[T]) finalizes(obj T) bool {
+	return obj.GetDeletionTimestamp() != nil && controllerutil.ContainsFinalizer(obj, r.opts.Finalizer)
+}
+
+func (r *Reconciler[T]) tryLock(obj T) (unlock func(), locked bool) {
+	var key string
+	if r.opts.SerializeBy != nil {
+		key = r.opts.SerializeBy(obj)
+	}
+	if key == "" {
+		return func() {}, true
+	}
+	_, taken := r.busyKeys.LoadOrStore(key, true)
+	return func() { r.busyKeys.Delete(key) }, !taken
+}
+
+func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, error) {
+	deleting := obj.GetDeletionTimestamp() != nil
+	paused, err := r.paused(ctx, obj)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer {
+		if err := r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
+		} else if err != nil {
+			return reconcile.Result{}, fmt.Errorf("adding the finalizer: %w", err)
+		}
+	}
+
+	before := deepCopy(obj)
+	result, err := r.act(ctx, obj, paused)
+	// Status comes first: without the finalizer the object may be gone, or may be someone else's to describe.
+	statusErr := client.IgnoreNotFound(r.status.Patch(ctx, before, obj))
+	if err == nil && deleting && result.Release {
+		// A status that cannot be saved must not keep the object for ever.
+		return reconcile.Result{}, join(r.release(ctx, before), statusErr)
+	}
+	if err := join(err, statusErr); err != nil {
+		return reconcile.Result{}, err
+	}
+
+	switch {
+	case result.RequeueAfter > 0:
+		return reconcile.Result{RequeueAfter: result.RequeueAfter}, nil
+	case result.Waiting || deleting || paused:
+		return reconcile.Result{RequeueAfter: wait.Jitter(r.opts.WaitPeriod, 0.1)}, nil
+	default:
+		return reconcile.Result{RequeueAfter: wait.Jitter(r.opts.SyncPeriod, 0.1)}, nil
+	}
+}
+
+func (r *Reconciler[T]) act(ctx context.Context, obj T, paused bool) (DeleteResult, error) {
+	observer, observes := r.actuator.(PauseObserver[T])
+	switch {
+	case paused && observes:
+		return observer.Paused(ctx, obj)
+	case paused:
+		return DeleteResult{}, nil
+	case obj.GetDeletionTimestamp() != nil:
+		return r.actuator.Delete(ctx, obj)
+	default:
+		result, err := r.actuator.Reconcile(ctx, obj)
+		return DeleteResult{Result: result}, err
+	}
+}
+
+// join reports both errors. The outcome is terminal only if neither could pass on a retry.
+func join(err, statusErr error) error {
+	if statusErr == nil {
+		return err
+	}
+	statusErr = fmt.Errorf("saving status: %w", statusErr)
+	statusIsFinal := errors.Is(statusErr, ErrStatusUnsupported)
+	switch {
+	case err == nil && statusIsFinal:
+		return reconcile.TerminalError(statusErr)
+	case errors.Is(err, reconcile.TerminalError(nil)) && !statusIsFinal:
+		return errors.Join(errors.New(err.Error()), statusErr)
+	default:
+		return errors.Join(err, statusErr)
+	}
+}
+
+// release removes the finalizer. A conflict is no reason to run Delete again.
+func (r *Reconciler[T]) release(ctx context.Context, obj T) error {
+	uid, key := obj.GetUID(), client.ObjectKeyFromObject(obj)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		err := r.patchFinalizers(ctx, obj, controllerutil.RemoveFinalizer)
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+		obj = r.blank()
+		if err := r.mgr.GetAPIReader().Get(ctx, key, obj); err != nil || obj.GetUID() != uid {
+			return err
+		}
+		return err
+	})
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("removing the finalizer: %w", err)
+	}
+	return nil
+}
+
+// patchFinalizers writes under an optimistic lock, because the list is replaced whole.
+func (r *Reconciler[T]) patchFinalizers(ctx context.Context, obj T, change func(client.Object, string) bool) error {
+	before := deepCopy(obj)
+	if !change(obj, r.opts.Finalizer) {
+		return nil
+	}
+	return r.mgr.GetClient().Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

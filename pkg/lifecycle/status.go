@@ -1,0 +1,156 @@
+package lifecycle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// ErrStatusUnsupported means that the kind has no status subresource, or does not keep conditions.
+// Trying again will not help.
+var ErrStatusUnsupported = errors.New("the kind cannot hold this status")
+
+// StatusPatcher writes the changes to an object's status, and no more.
+//
+// Built-in kinds get a strategic merge patch. Custom resources refuse those, so their conditions are
+// merged by type in the client and sent as a merge patch under an optimistic lock. Either way other
+// writers' conditions survive, nothing is sent when nothing changed, and a write to an object that
+// has been deleted, or deleted and re-created, fails as not found.
+type StatusPatcher struct {
+	client client.Client
+	live   client.Reader
+	strict bool
+}
+
+// NewStatusPatcher takes a manager's client and its API reader.
+func NewStatusPatcher(c client.Client, live client.Reader) *StatusPatcher {
+	return &StatusPatcher{client: c, live: live}
+}
+
+// WithOptimisticLock returns a patcher that does not merge with a newer version of the object, but
+// fails with a conflict. Use it where the status would be wrong for a newer version.
+func (p *StatusPatcher) WithOptimisticLock() *StatusPatcher {
+	return &StatusPatcher{client: p.client, live: p.live, strict: true}
+}
+
+// Patch writes what differs between the statuses of before, as it was read, and after. It changes
+// only after's resourceVersion.
+func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) error {
+	if _, metadataOnly := after.(*metav1.PartialObjectMetadata); metadataOnly {
+		return nil
+	}
+	kind, err := p.client.GroupVersionKindFor(after)
+	if err != nil {
+		return err
+	}
+	from, err := statusOf(before, kind)
+	if err != nil {
+		return err
+	}
+	to, err := statusOf(after, kind)
+	if err != nil || reflect.DeepEqual(from, to) {
+		return err
+	}
+
+	var saved *unstructured.Unstructured
+	if example, builtIn := builtInExample(kind); builtIn {
+		saved, err = p.patchBuiltIn(ctx, kind, before, example, from, to)
+	} else {
+		saved, err = p.patchCustom(ctx, kind, before, from, to)
+	}
+	if err != nil {
+		return err
+	}
+	after.SetResourceVersion(saved.GetResourceVersion())
+	if kept := unstructuredStatus(saved); len(to.conditions()) > 0 && len(kept.conditions()) == 0 && !reflect.DeepEqual(from.conditions(), to.conditions()) {
+		return fmt.Errorf("%w: the API server drops the status.conditions of a %s", ErrStatusUnsupported, kind.Kind)
+	}
+	return nil
+}
+
+func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status) (*unstructured.Unstructured, error) {
+	if !mergesConditions(example) {
+		return p.patchCustom(ctx, kind, obj, from, to)
+	}
+	precondition := metav1.ObjectMeta{UID: obj.GetUID()}
+	if p.strict {
+		precondition.ResourceVersion = obj.GetResourceVersion()
+	}
+	patch, err := strategicPatch(precondition, example, from, to)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := p.send(ctx, kind, obj, types.StrategicMergePatchType, patch)
+	// The API server reports another UID as an attempt to change it.
+	if apierrors.IsInvalid(err) || (apierrors.IsConflict(err) && !p.strict) {
+		if _, gone := p.reread(ctx, kind, obj); apierrors.IsNotFound(gone) {
+			return nil, gone
+		}
+	}
+	return saved, err
+}
+
+func (p *StatusPatcher) patchCustom(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status) (saved *unstructured.Unstructured, err error) {
+	current, version := from, obj.GetResourceVersion()
+	if version == "" {
+		return nil, errors.New("the object has no resourceVersion: read it before patching its status")
+	}
+	err = retry.OnError(retry.DefaultRetry, func(err error) bool { return apierrors.IsConflict(err) && !p.strict }, func() error {
+		patch, err := mergePatch(version, current, from, to)
+		if err != nil {
+			return err
+		}
+		if saved, err = p.send(ctx, kind, obj, types.MergePatchType, patch); !apierrors.IsConflict(err) || p.strict {
+			return err
+		}
+		latest, readErr := p.reread(ctx, kind, obj)
+		if readErr != nil {
+			return readErr
+		}
+		current, version = unstructuredStatus(latest), latest.GetResourceVersion()
+		return err
+	})
+	return saved, err
+}
+
+func (p *StatusPatcher) send(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
+	saved := named(kind, obj)
+	err := p.client.Status().Patch(ctx, saved, client.RawPatch(patchType, patch))
+	// A missing subresource and a missing object get the same answer.
+	if apierrors.IsNotFound(err) {
+		if _, err = p.reread(ctx, kind, obj); err == nil {
+			err = fmt.Errorf("%w: %s has no status subresource", ErrStatusUnsupported, kind.Kind)
+		}
+	}
+	return saved, err
+}
+
+// reread reads the same object again. A namesake is not found.
+func (p *StatusPatcher) reread(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
+	latest := named(kind, obj)
+	if err := p.live.Get(ctx, client.ObjectKeyFromObject(obj), latest); err != nil {
+		return nil, err
+	}
+	if latest.GetUID() != obj.GetUID() {
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, obj.GetName())
+	}
+	return latest, nil
+}
+
+func named(kind schema.GroupVersionKind, obj client.Object) *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(kind)
+	u.SetNamespace(obj.GetNamespace())
+	u.SetName(obj.GetName())
+	return u
+}

@@ -1,0 +1,271 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// feed stands between an informer and the API server. The informer sees one list and one watch that
+// never ends. Making it list again instead would cost its back-off, which grows to half a minute,
+// and announce every kept object anew.
+type feed struct {
+	upstream toolscache.ListerWatcherWithContext
+	kind     schema.GroupKind
+	resource schema.GroupResource
+	blank    func() client.Object
+	store    toolscache.Store
+	log      logr.Logger
+
+	events  chan watch.Event
+	splices chan splice
+	flushed chan struct{} // signalled when the informer has stored a marker
+	stopped chan struct{}
+
+	mu     sync.RWMutex
+	ledger ledger
+}
+
+// splice is a change of filter whose reads have been made.
+type splice struct {
+	next filter
+	read *listing
+	done chan struct{}
+}
+
+func (f *feed) filter() filter {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.ledger.filter
+}
+
+func (f *feed) locate(name types.NamespacedName) (e entry, cached, sharded bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	e, cached = f.ledger.objects[name]
+	return e, cached, f.ledger.filter.sharded
+}
+
+func (f *feed) list(ctx context.Context, of filter) (*listing, error) {
+	pages := pager.New(f.upstream.ListWithContext)
+	list, _, err := pages.ListWithAlloc(withSelector(ctx, f.ledger.labels.selector(of)), metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("listing %s: %w", f.resource, err)
+	}
+	read := &listing{of: of}
+	if read.version, err = meta.NewAccessor().ResourceVersion(list); err != nil {
+		return nil, err
+	}
+	return read, meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		read.items = append(read.items, item.(client.Object))
+		return nil
+	})
+}
+
+// prepare makes the reads for a change of filter, and of any partitions in gain, while the watch
+// goes on. It returns nil if there is nothing to do.
+func (f *feed) prepare(ctx context.Context, next filter, gain v1alpha1.PartitionSet) (*splice, error) {
+	current, needed := f.filter(), next
+	if current.sharded && next.sharded {
+		needed.partitions = next.partitions.Difference(current.partitions).Union(gain)
+	}
+	s := &splice{next: next, done: make(chan struct{})}
+	if current.sharded == next.sharded && needed.partitions.IsEmpty() {
+		if current == next {
+			return nil, nil
+		}
+		return s, nil
+	}
+	var err error
+	if s.read, err = f.list(ctx, needed); err == nil && needed != next && !ordered(s.read.version) {
+		s.read, err = f.list(ctx, next)
+	}
+	return s, err
+}
+
+// commit returns once the informer's store reflects the splice.
+func (f *feed) commit(ctx context.Context, s *splice) error {
+	for splices := f.splices; ; {
+		select {
+		case splices <- *s:
+			splices = nil
+		case <-s.done:
+			return nil
+		case <-f.stopped:
+			return nil
+		case <-ctx.Done():
+			return fmt.Errorf("updating the cache of %s: %w", f.resource, ctx.Err())
+		}
+	}
+}
+
+// listerWatcher is the feed as its informer sees it.
+func (f *feed) listerWatcher() toolscache.ListerWatcher {
+	return toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			read, err := f.list(ctx, f.filter())
+			if err != nil {
+				return nil, err
+			}
+			list := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: read.version}}
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			for _, obj := range f.ledger.splice(read.of, read).changed {
+				list.Items = append(list.Items, obj)
+			}
+			return list, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+			go f.pump(ctx)
+			return watch.NewProxyWatcher(f.events), nil
+		},
+	}, f)
+}
+
+// IsWatchListSemanticsUnSupported makes the informer begin with a list.
+func (*feed) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (f *feed) pump(ctx context.Context) {
+	const firstDelay, lastDelay = 100 * time.Millisecond, 3 * time.Second
+	for delay := firstDelay; ctx.Err() == nil; {
+		err := f.follow(ctx)
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
+			err = f.relist(ctx)
+		}
+		if err == nil || ctx.Err() != nil {
+			delay = firstDelay
+			continue
+		}
+		if delay == lastDelay {
+			f.log.Error(err, "Cannot watch; retrying", "resource", f.resource.String())
+		}
+		pause(ctx, wait.Jitter(delay, 0.5))
+		delay = min(2*delay, lastDelay)
+	}
+}
+
+// follow passes on one watch's events, until it ends or the filter changes.
+func (f *feed) follow(ctx context.Context) error {
+	f.mu.RLock()
+	selector, position := f.ledger.labels.selector(f.ledger.filter), f.ledger.position
+	f.mu.RUnlock()
+
+	// The timeout is client-go's. It spreads watches over API servers, and ends one that has hung.
+	began := time.Now()
+	upstream, err := f.upstream.WatchWithContext(withSelector(ctx, selector), metav1.ListOptions{
+		ResourceVersion: position, TimeoutSeconds: new(300 + rand.Int64N(300)),
+	})
+	if err != nil {
+		return err
+	}
+	defer upstream.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case s := <-f.splices:
+			f.apply(ctx, s.next, s.read)
+			close(s.done)
+			return nil
+		case event, open := <-upstream.ResultChan():
+			obj, isObject := event.Object.(client.Object)
+			switch {
+			case !open && time.Since(began) < time.Second:
+				return errors.New("the watch ended at once")
+			case !open:
+				return nil
+			case event.Type == watch.Error || !isObject:
+				return apierrors.FromObject(event.Object)
+			}
+			f.mu.Lock()
+			change, pass := f.ledger.take(event.Type, obj)
+			f.mu.Unlock()
+			if pass {
+				f.send(ctx, change, obj)
+			}
+		}
+	}
+}
+
+func (f *feed) relist(ctx context.Context) error {
+	read, err := f.list(ctx, f.filter())
+	if err == nil {
+		read.latest = true
+		f.apply(ctx, read.of, read)
+	}
+	return err
+}
+
+func (f *feed) apply(ctx context.Context, next filter, read *listing) {
+	// The last state of what is gone comes from the store, which must have caught up first.
+	f.flush(ctx)
+	f.mu.Lock()
+	diff := f.ledger.splice(next, read)
+	f.mu.Unlock()
+
+	for _, name := range diff.lost {
+		f.send(ctx, watch.Deleted, f.marker(name))
+	}
+	for _, name := range diff.gone {
+		last := f.marker(name)
+		if stored, ok, _ := f.store.Get(last); ok {
+			last = stored.(client.Object).DeepCopyObject().(client.Object)
+		}
+		f.send(ctx, watch.Deleted, last)
+	}
+	for _, obj := range diff.changed {
+		f.send(ctx, watch.Added, obj)
+	}
+	f.flush(ctx)
+}
+
+// flush waits until the informer has stored all that was sent. It handles events in order.
+func (f *feed) flush(ctx context.Context) {
+	f.send(ctx, watch.Deleted, f.marker(types.NamespacedName{Name: flushName}))
+	select {
+	case <-f.flushed:
+	case <-ctx.Done():
+	}
+}
+
+func (f *feed) send(ctx context.Context, change watch.EventType, obj client.Object) {
+	select {
+	case f.events <- watch.Event{Type: change, Object: obj}:
+	case <-ctx.Done():
+	}
+}
+
+// Neither can come from an API server: no name has a slash, and no UID is spelt so.
+const (
+	flushName           = "signet/flush"
+	markerUID types.UID = "signet/marker"
+)
+
+// marker is an object whose deletion empties a place in the store, and is kept from the handlers.
+func (f *feed) marker(name types.NamespacedName) client.Object {
+	obj := f.blank()
+	obj.SetNamespace(name.Namespace)
+	obj.SetName(name.Name)
+	obj.SetUID(markerUID)
+	obj.SetResourceVersion(f.ledger.position) // Only the pump writes it, and this is the pump.
+	return obj
+}

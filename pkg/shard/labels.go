@@ -1,0 +1,19 @@
+package shard
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// WithoutStamps returns a copy of labels without Signet's. Use it where a controller copies an
+// object's labels into a pod template or a selector: otherwise a move would roll the Pods.
+func WithoutStamps(labels map[string]string) map[string]string {
+	kept := maps.Clone(labels)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		prefix, _, qualified := strings.Cut(key, "/")
+		return qualified && (prefix == v1alpha1.Domain || strings.HasSuffix(prefix, "."+v1alpha1.Domain))
+	})
+	return kept
+}
