@@ -1,0 +1,31 @@
+// Command server is Signet's webhook and its controllers.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/internal/version"
+)
+
+func main() {
+	opts, err := parseFlags(os.Args[1:], os.Stderr)
+	switch {
+	case errors.Is(err, flag.ErrHelp):
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(2)
+	case opts.showVersion:
+		fmt.Println(version.String())
+	default:
+		log := setUpLogging(opts, os.Stderr)
+		if err := run(ctrl.SetupSignalHandler(), opts); err != nil {
+			log.Error(err, "Stopped")
+			os.Exit(1)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/cert"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/version"
+)
+
+func newManager(opts *options, keeper *certs.Keeper) (ctrl.Manager, error) {
+	loader := clientcmd.NewDefaultClientConfigLoadingRules()
+	loader.ExplicitPath = opts.kubeconfig
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
+	}
+	// The API server's own fairness applies, and the backfill has its own pace.
+	config.QPS, config.UserAgent = -1, objects.FieldManager+"/"+version.String()
+
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)
+	if err := builder.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	webhookServer, err := newWebhookServer(opts, keeper)
+	if err != nil {
+		return nil, err
+	}
+	return ctrl.NewManager(config, ctrl.Options{
+		Scheme: scheme,
+		Cache: cache.Options{
+			DefaultTransform: cache.TransformStripManagedFields(),
+			// A Ring may keep its Leases in any namespace, but not among the nodes', which are many and busy.
+			ByObject: map[client.Object]cache.ByObject{&coordinationv1.Lease{}: {
+				Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease),
+			}},
+		},
+		WebhookServer:          webhookServer,
+		Metrics:                metricsOptions(opts, keeper),
+		HealthProbeBindAddress: opts.probeAddress,
+		PprofBindAddress:       opts.pprofAddress,
+
+		LeaderElection:                opts.leaderElect,
+		LeaderElectionID:              "signet-leader",
+		LeaderElectionNamespace:       opts.namespace,
+		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 &opts.leaseDuration,
+		RenewDeadline:                 new(opts.leaseDuration * 2 / 3),
+		RetryPeriod:                   new(max(opts.leaseDuration/15, 200*time.Millisecond)),
+	})
+}
+
+func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, error) {
+	tlsOptions := []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate }}
+	if opts.webhookClientCA != "" {
+		pool, err := cert.NewPool(opts.webhookClientCA)
+		if err != nil {
+			return nil, fmt.Errorf("--webhook-client-ca-file: %w", err)
+		}
+		tlsOptions = append(tlsOptions, func(c *tls.Config) { c.ClientCAs, c.ClientAuth = pool, tls.RequireAndVerifyClientCert })
+	}
+	return webhook.NewServer(webhook.Options{Host: opts.webhookHost, Port: opts.webhookPort, TLSOpts: tlsOptions}), nil
+}
+
+func metricsOptions(opts *options, keeper *certs.Keeper) metricsserver.Options {
+	metrics := metricsserver.Options{BindAddress: opts.metricsAddress, SecureServing: opts.metricsSecure, CertDir: opts.metricsCertPath}
+	if opts.metricsSecure {
+		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
+	}
+	if opts.metricsCertPath == "" {
+		metrics.TLSOpts = append(metrics.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
+	}
+	return metrics
+}

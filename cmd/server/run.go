@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill"
+	"github.com/signet-k8s/signet/internal/reconcile/builtin"
+	"github.com/signet-k8s/signet/internal/reconcile/coordinator"
+	"github.com/signet-k8s/signet/internal/reconcile/ring"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/version"
+	"github.com/signet-k8s/signet/internal/webhook"
+)
+
+func run(ctx context.Context, opts *options) error {
+	keeper, err := certs.NewKeeper(opts.webhookCertPath, ctrl.Log.WithName("certs"))
+	if err != nil {
+		return fmt.Errorf("--webhook-cert-path: %w", err)
+	}
+	mgr, err := newManager(opts, keeper)
+	if err != nil {
+		return err
+	}
+	if err := setUp(ctx, mgr, keeper, opts); err != nil {
+		return err
+	}
+	metrics.BuildInfo.WithLabelValues(version.String()).Set(1)
+	ctrl.Log.Info("Starting", "version", version.String(), "namespace", opts.namespace)
+	return mgr.Start(ctx)
+}
+
+func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *options) error {
+	// The webhook server starts before the caches, and must find its informers already there.
+	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.Ring{}); meta.IsNoMatchError(err) {
+		return errors.New("the Ring CRD is not installed: apply config/crd")
+	} else if err != nil {
+		return err
+	}
+	if _, err := mgr.GetCache().GetInformer(ctx, &admissionregistrationv1.MutatingWebhookConfiguration{}); err != nil {
+		return err
+	}
+	self := &authenticationv1.SelfSubjectReview{}
+	if err := mgr.GetClient().Create(ctx, self); err != nil {
+		return fmt.Errorf("asking for the server's own user name: %w", err)
+	}
+	objectClient, err := objects.NewClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	impatient := rest.CopyConfig(mgr.GetConfig())
+	impatient.Timeout = 10 * time.Second
+	discoveryClient, err := discovery.NewDiscoveryClientForConfig(impatient)
+	if err != nil {
+		return err
+	}
+	book, err := rulebook.Setup(mgr, discoveryClient, opts.namespace)
+	if err != nil {
+		return err
+	}
+
+	server := mgr.GetWebhookServer()
+	server.Register(webhook.PathPrefix, &webhook.Handler{Rules: book, Getter: objectClient.Getter, Log: ctrl.Log.WithName("webhook")})
+	server.Register(webhook.ValidatePath, admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
+		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
+	}))
+	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
+
+	return errors.Join(
+		mgr.Add(everyReplica(func(ctx context.Context) { keeper.Run(ctx, mgr.GetClient()) })),
+		coordinator.Setup(ctx, mgr, opts.namespace),
+		ring.Setup(mgr, book, keeper, endpoint),
+		backfill.Setup(ctx, mgr, book, objectClient, backfill.Options{Rate: opts.backfillRate, RelistInterval: opts.relistInterval}),
+		builtin.Setup(mgr, book, objectClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
+
+		// Readiness never depends on leadership: every replica answers admission requests.
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
+		mgr.AddReadyzCheck("certificate", keeper.Check),
+		mgr.AddReadyzCheck("rings", func(request *http.Request) error { return book.Check(request.Context()) }),
+	)
+}
+
+// everyReplica is a runnable that does not wait for leadership.
+type everyReplica func(context.Context)
+
+var _ manager.LeaderElectionRunnable = everyReplica(nil)
+
+func (everyReplica) NeedLeaderElection() bool { return false }
+
+func (run everyReplica) Start(ctx context.Context) error {
+	run(ctx)
+	return nil
+}

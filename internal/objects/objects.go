@@ -1,0 +1,167 @@
+// Package objects reads and patches the objects of a Ring's resources, uncached. It fetches
+// metadata only, unless an expression reads the rest.
+package objects
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// FieldManager is the name under which Signet writes.
+const FieldManager = "signet"
+
+// Pages of whole objects are smaller, because each object can be over a megabyte.
+const (
+	metadataPageSize = 500
+	bodyPageSize     = 100
+)
+
+// Client reads and patches objects of any resource.
+type Client struct {
+	metadata metadata.Interface
+	dynamic  dynamic.Interface
+}
+
+// NewClient returns a Client that sends its requests through httpClient.
+func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	metadataClient, err := metadata.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	dynamicClient, err := dynamic.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{metadata: metadataClient, dynamic: dynamicClient}, nil
+}
+
+// Get reads an object. It returns nil if there is none.
+func (c *Client) Get(ctx context.Context, res *stamp.Resource, key types.NamespacedName) (*stamp.Object, error) {
+	var raw runtime.Object
+	var err error
+	if res.ReadsBody {
+		raw, err = c.dynamic.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	} else {
+		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return Convert(res, raw)
+}
+
+// Getter returns Get bound to a context.
+func (c *Client) Getter(ctx context.Context) stamp.Getter {
+	return func(res *stamp.Resource, key types.NamespacedName) (*stamp.Object, error) {
+		return c.Get(ctx, res, key)
+	}
+}
+
+// List returns one page of a consistent list. An empty namespace means all.
+func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string, opts metav1.ListOptions) (runtime.Object, error) {
+	if !res.Namespaced {
+		namespace = ""
+	}
+	if res.ReadsBody {
+		return c.dynamic.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
+	}
+	return c.metadata.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
+}
+
+// Each calls visit on every object that matches a label selector, a page at a time.
+func (c *Client) Each(ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error) error {
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		page, err := c.List(ctx, res, namespace, opts)
+		// A paced pass can outlast its snapshot. The API server then offers a token that goes on from
+		// the same key in the present, which will do: callers write under an optimistic lock.
+		if token := newerContinueToken(err); token != "" {
+			opts.Continue = token
+			return c.List(ctx, res, namespace, opts)
+		}
+		return page, err
+	})
+	pages.PageSize, pages.PageBufferSize = metadataPageSize, 0
+	if res.ReadsBody {
+		pages.PageSize = bodyPageSize
+	}
+	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(raw runtime.Object) error {
+		obj, err := Convert(res, raw)
+		if err != nil {
+			return err
+		}
+		return visit(obj)
+	})
+}
+
+// EachMetadata is Each without bodies, even where an expression would read them.
+func (c *Client) EachMetadata(ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error) error {
+	return c.Each(ctx, &stamp.Resource{Mapping: res.Mapping}, namespace, selector, func(obj *stamp.Object) error {
+		obj.Resource = res
+		return visit(obj)
+	})
+}
+
+func newerContinueToken(err error) string {
+	if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) { //nolint:errorlint // Straight from the client.
+		return status.Status().Continue
+	}
+	return ""
+}
+
+// Watch watches a resource in all namespaces. Convert reads the events' objects.
+func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.ListOptions) (watch.Interface, error) {
+	if res.ReadsBody {
+		return c.dynamic.Resource(res.GroupVersionResource).Watch(ctx, opts)
+	}
+	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)
+}
+
+// Stamp gives an object that metadata. It fails with a conflict if the object changed since it was read.
+func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, m stamp.Metadata) error {
+	patch, err := obj.MergePatch(m)
+	if err != nil {
+		return err
+	}
+	_, err = c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).
+		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	return err
+}
+
+// Convert makes a stamp.Object of a metadata-only or an unstructured object, sharing its memory.
+func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
+	obj := &stamp.Object{Resource: res}
+	switch raw := raw.(type) {
+	case *metav1.PartialObjectMetadata:
+		obj.ObjectMeta = raw.ObjectMeta
+	case *unstructured.Unstructured:
+		obj.Body = raw.Object
+		obj.ObjectMeta = metav1.ObjectMeta{
+			Name: raw.GetName(), GenerateName: raw.GetGenerateName(), Namespace: raw.GetNamespace(),
+			UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion(), Generation: raw.GetGeneration(),
+			CreationTimestamp: raw.GetCreationTimestamp(), DeletionTimestamp: raw.GetDeletionTimestamp(),
+			Labels: raw.GetLabels(), Annotations: raw.GetAnnotations(),
+			Finalizers: raw.GetFinalizers(), OwnerReferences: raw.GetOwnerReferences(),
+		}
+	default:
+		return nil, fmt.Errorf("%s: unexpected %T", res.GroupResource(), raw)
+	}
+	obj.ManagedFields = nil
+	return obj, nil
+}

@@ -1,0 +1,186 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// familyQueue gathers, by namespace, the owners that are about to change place. Finding dependents
+// takes a list of the namespace, which the owners gathered by then share.
+type familyQueue struct {
+	namespaces workqueue.TypedInterface[string]
+
+	mu      sync.Mutex
+	waiting map[string]*batch
+	open    map[*batch]bool // waiting or under way
+	size    int
+}
+
+type batch struct {
+	owners map[key]*stamp.Object
+	done   chan struct{}
+}
+
+func newFamilyQueue() *familyQueue {
+	return &familyQueue{namespaces: workqueue.NewTyped[string](), waiting: map[string]*batch{}, open: map[*batch]bool{}}
+}
+
+func (q *familyQueue) add(owner *stamp.Object) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b := q.waiting[owner.Namespace]
+	if b == nil {
+		b = &batch{owners: map[key]*stamp.Object{}, done: make(chan struct{})}
+		q.waiting[owner.Namespace], q.open[b] = b, true
+		q.namespaces.Add(owner.Namespace)
+	}
+	if b.owners[keyOf(owner)] == nil {
+		q.size++
+	}
+	b.owners[keyOf(owner)] = owner
+}
+
+// take returns a namespace's owners, and a function to call when they have been seen to.
+func (q *familyQueue) take(namespace string) (map[key]*stamp.Object, func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	b := q.waiting[namespace]
+	if b == nil {
+		return nil, func() {}
+	}
+	delete(q.waiting, namespace)
+	return b.owners, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.size -= len(b.owners)
+		delete(q.open, b)
+		close(b.done)
+	}
+}
+
+func (q *familyQueue) len() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.size
+}
+
+// flush waits for the owners that were added before it was called.
+func (q *familyQueue) flush(ctx context.Context) {
+	q.mu.Lock()
+	open := slices.Collect(maps.Keys(q.open))
+	q.mu.Unlock()
+	for _, b := range open {
+		select {
+		case <-b.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// tree maps each owner to the objects that claim it.
+type tree map[key][]*stamp.Object
+
+func (r *runner) moveFamilies(ctx context.Context, namespace string) {
+	owners, finish := r.families.take(namespace)
+	defer finish()
+	dependents, err := r.listDependents(ctx, namespace, owners)
+
+	var workers errgroup.Group
+	workers.SetLimit(r.familiesAtOnce())
+	for k, owner := range owners {
+		if err != nil {
+			r.failed(ctx, k, err)
+			continue
+		}
+		workers.Go(func() error {
+			r.moveFamily(ctx, owner, r.readOwners(ctx), dependents)
+			return nil
+		})
+	}
+	_ = workers.Wait() // They report to progress.
+}
+
+func (r *runner) listDependents(ctx context.Context, namespace string, owners map[key]*stamp.Object) (tree, error) {
+	dependents, wanted := tree{}, map[*stamp.Resource]bool{}
+	for k := range owners {
+		dependents[k], wanted[k.resource] = nil, true
+	}
+	for _, res := range r.rules.Resources {
+		if !slices.ContainsFunc(res.Owners, func(owner *stamp.Resource) bool { return wanted[owner] }) {
+			continue
+		}
+		err := r.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
+			for _, claim := range r.rules.Claims(obj) {
+				siblings, inFamily := dependents[ownerKey(claim)]
+				if !inFamily {
+					continue
+				}
+				dependents[ownerKey(claim)] = append(siblings, obj)
+				if len(res.Dependents) > 0 {
+					dependents[keyOf(obj)], wanted[res] = nil, true
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, fmt.Errorf("listing its dependents among %s: %w", res.GroupResource(), err)
+		}
+	}
+	return dependents, nil
+}
+
+// moveFamily takes an object's step, after its dependents' if it changes place. It reports whether
+// the object is then at rest.
+func (r *runner) moveFamily(ctx context.Context, obj *stamp.Object, owners stamp.Owners, dependents tree) bool {
+	k := keyOf(obj)
+	var followed *stamp.Owner
+	// An object that is written often would never be the version that was listed.
+	for attempt := 0; ; attempt++ {
+		goal, err := r.goal(ctx, obj, owners)
+		if err != nil {
+			r.failed(ctx, k, err)
+			return false
+		}
+		step := r.rules.Next(obj, goal)
+		if self := r.rules.AsOwner(obj, step); step.Moves && (followed == nil || *followed != *self) {
+			// Nothing may hold up a deletion, so that goes ahead of dependents that are still draining.
+			if !r.moveDependents(ctx, k, self, dependents) && !obj.Deleting() {
+				r.progress.wait(k, behindDependents)
+				r.queue.AddRateLimited(k)
+				return false
+			}
+			followed = self
+		}
+		err = r.write(ctx, obj, goal, step)
+		if !apierrors.IsConflict(err) || attempt == 2 {
+			return r.record(ctx, k, step, err)
+		}
+		if obj, err = r.get(ctx, k); obj == nil {
+			return r.record(ctx, k, stamp.Step{}, err)
+		}
+	}
+}
+
+func (r *runner) moveDependents(ctx context.Context, k key, self *stamp.Owner, dependents tree) bool {
+	others := r.readOwners(ctx)
+	owners := func(claim stamp.Claim) (*stamp.Owner, error) {
+		if ownerKey(claim) == k {
+			return self, nil
+		}
+		return others(claim)
+	}
+	atRest := true
+	for _, dependent := range dependents[k] {
+		atRest = r.moveFamily(ctx, dependent, owners, dependents) && atRest
+	}
+	return atRest
+}

@@ -1,0 +1,103 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+const (
+	reportInterval = 250 * time.Millisecond
+	// progressInterval spaces out writes that only update the counts. Every member watches the Ring.
+	progressInterval = 2 * time.Second
+	// patience keeps everyday work, such as a generated name, out of the Ring's status.
+	patience = 2 * time.Second
+	// admissionGrace is allowed for API servers to drop a webhook, and for requests that it has
+	// stamped to be stored.
+	admissionGrace = 3 * time.Second
+	namesInMessage = 3
+)
+
+// report keeps the Backfilled condition and the metrics, and strikes resources that have left off
+// the Ring's status.
+func (r *runner) report(ctx context.Context) {
+	var lastWrite time.Time
+	for writes := int64(0); pause(ctx, reportInterval); {
+		s := r.progress.summarize(patience)
+		metrics.BackfillWaiting.WithLabelValues(r.rules.Ring.Name).Set(float64(s.waiting))
+		metrics.BackfillOldest.WithLabelValues(r.rules.Ring.Name).Set(s.oldest.Seconds())
+		if len(s.draining) > 0 && r.hasNoMembers(ctx, r.client) {
+			for k := range s.draining {
+				r.queue.Add(k)
+			}
+		}
+		if !s.sweeping && !s.sweptFrom.IsZero() {
+			writes = r.writes.Load()
+		}
+
+		cached := &v1alpha1.Ring{}
+		if err := r.client.Get(ctx, client.ObjectKeyFromObject(r.rules.Ring), cached, client.UnsafeDisableDeepCopy); err != nil || !r.entry.Describes(cached) {
+			continue
+		}
+		// What a sweep has just set going counts as its work, however young.
+		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
+		reason, message := r.condition(s, r.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.sweptUntil) < patience)
+		sameReason, left := reason == previous, r.hasLeft(s)
+		if !left && sameReason && (reason == v1alpha1.ReasonUpToDate || time.Since(lastWrite) < progressInterval) {
+			continue
+		}
+		ring := cached.DeepCopy()
+		ringstatus.SetCondition(ring, v1alpha1.ConditionBackfilled, reason == v1alpha1.ReasonUpToDate, reason, message)
+		if left {
+			leaving := stamp.LeavingResources(ring)
+			ring.Status.Resources = slices.DeleteFunc(ring.Status.Resources, func(res v1alpha1.ResourceStatus) bool {
+				return slices.Contains(leaving, res.GroupResource())
+			})
+		}
+		lastWrite = time.Now()
+		if err := ringstatus.Save(ctx, r.client, cached, ring); err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not report progress")
+		}
+	}
+}
+
+// condition words the Backfilled condition. patched counts the writes of the current sweep.
+func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, message string) {
+	switch {
+	case r.suspended:
+		return v1alpha1.ReasonSuspended, "The Ring is not ready, so stamps stay as they are"
+	case len(s.faults) > 0:
+		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
+	case len(s.failing) > 0:
+		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", len(s.failing), ringstatus.Enumerate(s.failing, namesInMessage))
+	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
+		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
+	case len(s.draining) > 0:
+		return v1alpha1.ReasonWaitingForDrain, fmt.Sprintf("%d objects wait for their holder to let go: %s", len(s.draining), ringstatus.Enumerate(slices.Sorted(maps.Values(s.draining)), namesInMessage))
+	case s.late > 0 || (s.waiting > 0 && wasBusy):
+		return v1alpha1.ReasonInProgress, fmt.Sprintf("%d objects are waiting", s.waiting)
+	default:
+		return v1alpha1.ReasonUpToDate, "No object is waiting for a stamp"
+	}
+}
+
+func (r *runner) hasLeavingResources() bool { return len(stamp.LeavingResources(r.rules.Ring)) > 0 }
+
+// admissionEnded is when no more objects of the leaving resources can arrive with stamps.
+func (r *runner) admissionEnded() time.Time { return r.started.Add(admissionGrace) }
+
+// hasLeft reports whether the leaving resources carry no more stamps.
+func (r *runner) hasLeft(s summary) bool {
+	return r.hasLeavingResources() && !r.suspended && len(r.entry.Problems) == 0 && s.leaving == 0 && !s.sweptFrom.Before(r.admissionEnded())
+}

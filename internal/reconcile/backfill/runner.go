@@ -1,0 +1,129 @@
+package backfill
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// concurrency is the number of workers of each kind. The pace, not this, protects the API server.
+const concurrency = 8
+
+// key names an object.
+type key struct {
+	resource *stamp.Resource
+	types.NamespacedName
+}
+
+func keyOf(obj *stamp.Object) key {
+	return key{obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}}
+}
+
+func ownerKey(claim stamp.Claim) key { return key{claim.Resource, claim.NamespacedName} }
+
+func (k key) String() string {
+	if k.Namespace == "" {
+		return k.resource.Kind + " " + k.Name
+	}
+	return k.resource.Kind + " " + k.NamespacedName.String()
+}
+
+// runner backfills one Ring by one set of rules.
+type runner struct {
+	cluster
+	assignment
+	rules   *stamp.Rules
+	started time.Time
+	pace    *rate.Limiter
+	writes  atomic.Int64
+
+	queue    workqueue.TypedRateLimitingInterface[key]
+	families *familyQueue
+	sweeps   workqueue.TypedRateLimitingInterface[string] // by namespace; empty for all
+	hints    *hints
+	orphans  *orphans
+	progress *progress
+}
+
+func newRunner(c cluster, job assignment) *runner {
+	pace := rate.NewLimiter(rate.Inf, 0)
+	if c.Rate > 0 {
+		pace = rate.NewLimiter(rate.Limit(c.Rate), max(1, int(c.Rate/10)))
+	}
+	return &runner{
+		cluster: c, assignment: job, rules: job.entry.Rules, started: time.Now(), pace: pace,
+		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond, 30*time.Second)),
+		sweeps:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 10*time.Second)),
+		families: newFamilyQueue(),
+		hints:    newHints(job.entry.Rules),
+		orphans:  newOrphans(),
+		progress: newProgress(),
+	}
+}
+
+func (r *runner) run(ctx context.Context) {
+	var running, watching sync.WaitGroup
+	defer running.Wait()
+
+	for _, res := range r.rules.Resources {
+		watching.Add(1)
+		running.Go(func() { r.watch(ctx, res, sync.OnceFunc(watching.Done)) })
+	}
+	defer r.watchNamespaces(ctx)()
+	running.Go(func() {
+		// A sweep that begins after the watches do leaves no gap.
+		watching.Wait()
+		r.sweeps.Add(allNamespaces)
+		work(r.sweeps, func(namespace string) { r.sweep(ctx, namespace) })
+	})
+	for range concurrency {
+		running.Go(func() { work(r.queue, func(k key) { r.refresh(ctx, k) }) })
+	}
+	for range r.familiesAtOnce() {
+		running.Go(func() { work(r.families.namespaces, func(namespace string) { r.moveFamilies(ctx, namespace) }) })
+	}
+	running.Go(func() { r.report(ctx) })
+
+	<-ctx.Done()
+	r.queue.ShutDown()
+	r.sweeps.ShutDown()
+	r.families.namespaces.ShutDown()
+}
+
+// familiesAtOnce is one where families that share the pace would each be split between two Named
+// shards for longer.
+func (r *runner) familiesAtOnce() int {
+	if r.rules.Ring.Spec.Members.Type == v1alpha1.MembersNamed && r.Rate > 0 {
+		return 1
+	}
+	return concurrency
+}
+
+func work[T comparable](queue workqueue.TypedInterface[T], do func(T)) {
+	for {
+		item, shutDown := queue.Get()
+		if shutDown || queue.ShuttingDown() {
+			return
+		}
+		do(item)
+		queue.Done(item)
+	}
+}
+
+// pause waits, and reports whether the runner should go on.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,145 @@
+package builtin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/pkg/lifecycle"
+)
+
+const (
+	// ownerGrace keeps quiet about an owner that is probably later in the same apply.
+	ownerGrace     = 2 * time.Second
+	namesInMessage = 5
+)
+
+// actuator looks after the objects of one resource.
+type actuator struct {
+	*ring
+	resource *stamp.Resource
+	status   *lifecycle.StatusPatcher
+	owners   *lifecycle.OwnerResolver
+	// usesEvents is set once the kind has turned out to keep no conditions.
+	usesEvents atomic.Bool
+}
+
+func newActuator(r *ring, res *stamp.Resource) *actuator {
+	c, live := r.member.GetClient(), r.member.GetAPIReader()
+	a := &actuator{
+		ring: r, resource: res, owners: lifecycle.NewOwnerResolver(c, live),
+		// Without the lock, a condition could land on an object that has just left the Ring.
+		status: lifecycle.NewStatusPatcher(c, live).WithOptimisticLock(),
+	}
+	a.usesEvents.Store(!res.HasStatus)
+	return a
+}
+
+func (a *actuator) Reconcile(ctx context.Context, obj *object) (lifecycle.Result, error) {
+	missing, err := a.missingOwner(ctx, obj)
+	if err != nil {
+		return lifecycle.Result{}, err
+	}
+	if missing != "" {
+		if young := ownerGrace - time.Since(obj.CreationTimestamp.Time); young > 0 && young <= ownerGrace {
+			return lifecycle.Result{RequeueAfter: young}, nil
+		}
+		return a.report(ctx, obj, state{v1alpha1.ReasonOwnerNotFound, missing})
+	}
+	place, _ := a.rules.PlaceOf(obj.Labels)
+	message := fmt.Sprintf("In partition %d", place.Partition)
+	if len(a.resource.Dependents) > 0 {
+		names, err := a.dependentNames(ctx, obj)
+		if err != nil {
+			return lifecycle.Result{}, err
+		}
+		message += ", with " + enumerate(names)
+	}
+	return a.report(ctx, obj, state{v1alpha1.ReasonStamped, message})
+}
+
+// Paused holds the deletion of dependents, but not the owner's release.
+func (a *actuator) Paused(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
+	if obj.DeletionTimestamp != nil {
+		return a.finalize(ctx, obj, true)
+	}
+	result, err := a.report(ctx, obj, state{v1alpha1.ReasonPaused, pausedMessage(obj)})
+	return lifecycle.DeleteResult{Result: result}, err
+}
+
+func pausedMessage(obj *object) string {
+	if lifecycle.IsPaused(obj) {
+		return "Held by the label " + v1alpha1.LabelPaused
+	}
+	return "Held by the label " + v1alpha1.LabelPaused + " on its owner"
+}
+
+// missingOwner says which owner an object claims in vain. It returns nothing if all is well.
+func (a *actuator) missingOwner(ctx context.Context, obj *object) (string, error) {
+	for _, owner := range a.cached(a.resource.Owners) {
+		if err := a.owners.Get(ctx, obj, blank(owner.GroupVersionKind())); !errors.Is(err, lifecycle.ErrOwnerNotFound) {
+			return "", err
+		}
+	}
+	whole := &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}
+	if a.resource.NamesOwners() {
+		// The expression may read what the cache leaves out.
+		var err error
+		if whole, err = a.objects.Get(ctx, a.resource, client.ObjectKeyFromObject(obj)); whole == nil {
+			return "", err
+		}
+	}
+	switch claims := a.rules.Claims(whole); {
+	case len(claims) == 0:
+		return "", nil
+	case claims[0].Illegal != "":
+		return fmt.Sprintf("It cannot be owned by %s: %s", claims[0], claims[0].Illegal), nil
+	default:
+		return fmt.Sprintf("Its owner %s does not exist, or is being deleted", claims[0]), nil
+	}
+}
+
+// dependentNames reads the cache, which has them because they share their owner's partition.
+func (a *actuator) dependentNames(ctx context.Context, owner *object) ([]string, error) {
+	var names []string
+	for _, res := range a.cached(a.resource.Dependents) {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(res.GroupVersion().WithKind(res.Kind + "List"))
+		err := a.member.GetCache().List(ctx, list, client.InNamespace(owner.Namespace),
+			client.MatchingFields{ownerIndex: string(owner.UID)}, client.UnsafeDisableDeepCopy)
+		if err != nil {
+			return nil, err
+		}
+		for _, dependent := range list.Items {
+			// One that another owner has taken elsewhere would make the count depend on the table.
+			if dependent.Labels[a.rules.PartitionLabel] == owner.Labels[a.rules.PartitionLabel] {
+				names = append(names, res.Kind+"/"+dependent.Name)
+			}
+		}
+	}
+	return names, nil
+}
+
+// enumerate counts dependents and names the first few, so that a message stays small.
+func enumerate(names []string) string {
+	slices.Sort(names)
+	switch n := len(names); {
+	case n == 0:
+		return "0 dependents"
+	case n == 1:
+		return "1 dependent: " + names[0]
+	case n <= namesInMessage:
+		return fmt.Sprintf("%d dependents: %s", n, strings.Join(names, ", "))
+	default:
+		return fmt.Sprintf("%d dependents: %s and %d more", n, strings.Join(names[:namesInMessage], ", "), n-namesInMessage)
+	}
+}

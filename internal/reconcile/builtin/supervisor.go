@@ -1,0 +1,147 @@
+// Package builtin is the controller of Builtin rings. It keeps each object's Reconciled condition,
+// and deletes dependents before their owner. Every server replica runs it as a member of the Ring.
+package builtin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/access"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/reconcile/supervise"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+// Options configure the server's membership of Builtin rings.
+type Options struct {
+	Namespace     string
+	LeaseDuration time.Duration
+}
+
+// supervisor keeps one member for each Builtin ring.
+type supervisor struct {
+	mgr     ctrl.Manager
+	book    *rulebook.Book
+	objects *objects.Client
+	opts    Options
+	members *supervise.Group[membership]
+}
+
+// membership is what a member is started with.
+type membership struct {
+	entry *rulebook.Entry
+	ready bool
+}
+
+// Setup adds the controller, which runs on every replica.
+func Setup(mgr ctrl.Manager, book *rulebook.Book, objectClient *objects.Client, opts Options) error {
+	s := &supervisor{mgr: mgr, book: book, objects: objectClient, opts: opts, members: supervise.NewGroup[membership](false)}
+	if err := mgr.Add(s.members); err != nil {
+		return err
+	}
+	return ctrl.NewControllerManagedBy(mgr).Named("builtin-rings").For(&v1alpha1.Ring{}).WatchesRawSource(book.Source()).
+		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(s)
+}
+
+func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ring := &v1alpha1.Ring{}
+	if err := s.mgr.GetClient().Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
+		s.members.Stop(req.Name, func() { metrics.Forget(req.Name) })
+		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
+	}
+	if ring.Spec.Members.Type != v1alpha1.MembersBuiltin || ring.DeletionTimestamp != nil {
+		s.members.Stop(ring.Name, func() {})
+		return ctrl.Result{}, nil
+	}
+	// Until the leader has judged an edit, the member goes on as it is. A Ring that is not ready keeps
+	// its member too, or its finalizers would never be released.
+	entry, readiness := s.book.Get(ring.Name), ringstatus.Reason(ring, v1alpha1.ConditionReady)
+	if !entry.Describes(ring) || readiness == "" || len(ring.Status.Resources) == 0 {
+		return ctrl.Result{}, nil
+	}
+	job := membership{entry: entry, ready: readiness == v1alpha1.ReasonRegistered}
+	log := ctrl.Log.WithName("builtin").WithValues("ring", ring.Name)
+	s.members.Ensure(ring.Name, job, func(ctx context.Context) {
+		wait.JitterUntilWithContext(logr.NewContext(ctx, log), func(ctx context.Context) {
+			if err := s.runMember(ctx, job); err != nil && ctx.Err() == nil {
+				log.Error(err, "The member stopped; starting another")
+			}
+		}, 2*time.Second, 0.5, true)
+	})
+	return ctrl.Result{}, nil
+}
+
+func (s *supervisor) runMember(ctx context.Context, job membership) error {
+	rules := job.entry.Rules
+	resources, err := s.usableResources(ctx, job)
+	if err != nil || len(resources) == 0 {
+		return err
+	}
+	member, err := shard.New(s.mgr, shard.Options{
+		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace,
+		Cache: cache.Options{DefaultTransform: trim, ReaderFailOnMissingInformer: true},
+	})
+	if err != nil {
+		return err
+	}
+	shared := &ring{member: member, rules: rules, resources: resources, objects: s.objects, notes: newNotebook()}
+	for _, res := range resources {
+		if err := shared.addController(ctx, res); err != nil {
+			return fmt.Errorf("setting up the controller of %s: %w", res.GroupResource(), err)
+		}
+	}
+	if err := member.Add(manager.RunnableFunc(shared.keepHouse)); err != nil {
+		return err
+	}
+	return member.Start(ctx)
+}
+
+// usableResources leaves out what the server cannot watch, which would keep the member from joining.
+func (s *supervisor) usableResources(ctx context.Context, job membership) ([]*stamp.Resource, error) {
+	resources := slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool { return res.Leaving })
+	if job.ready {
+		return resources, nil
+	}
+	var usable []*stamp.Resource
+	for _, res := range resources {
+		allowed := true
+		for _, verb := range []string{"list", "watch"} {
+			ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{Verb: verb, Group: res.Group, Resource: res.Resource})
+			if err != nil {
+				return nil, err
+			}
+			allowed = allowed && ok
+		}
+		if allowed {
+			usable = append(usable, res)
+		}
+	}
+	return usable, nil
+}
+
+// trim keeps the cache small, and keeps out the annotation in which kubectl copies a Secret's data.
+func trim(item any) (any, error) {
+	if obj, ok := item.(*metav1.PartialObjectMetadata); ok {
+		obj.ManagedFields, obj.Annotations = nil, nil
+	}
+	return item, nil
+}

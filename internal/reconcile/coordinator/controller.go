@@ -1,0 +1,184 @@
+// Package coordinator writes each Ring's partition table, fences members and clears old Leases.
+// The decisions are package assign's.
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+)
+
+// retryInterval follows a conflict, in case the event that explains it is filtered out or late.
+const retryInterval = 250 * time.Millisecond
+
+type reconciler struct {
+	client    client.Client
+	leases    *leaseReader
+	handovers handoverTimer
+}
+
+// Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a
+// new leader already knows how long they have stood still.
+func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error {
+	leases, err := newLeaseReader(ctx, mgr, serverNamespace)
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), leases: leases}
+	return ctrl.NewControllerManagedBy(mgr).Named("coordinator").For(&v1alpha1.Ring{}).
+		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: 4,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, time.Second),
+		}).
+		Complete(r)
+}
+
+// moreThanRenewed spares a pass for each renewal. The timer notices the lack of one.
+func moreThanRenewed(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.(*coordinationv1.Lease), e.ObjectNew.(*coordinationv1.Lease)
+	spec := before.Spec
+	spec.RenewTime = after.Spec.RenewTime
+	return before.UID != after.UID || !equality.Semantic.DeepEqual(spec, after.Spec) ||
+		!equality.Semantic.DeepEqual(before.Labels, after.Labels) || !equality.Semantic.DeepEqual(before.Annotations, after.Annotations)
+}
+
+func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Request {
+	var rings v1alpha1.RingList
+	if err := r.client.List(ctx, &rings, client.UnsafeDisableDeepCopy); err != nil {
+		return nil // Only at shutdown.
+	}
+	var requests []ctrl.Request
+	for _, ring := range rings.Items {
+		if r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(leaseLabels(lease)) || listed(&ring, lease.GetName())) {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: ring.Name}})
+		}
+	}
+	return requests
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ring := &v1alpha1.Ring{}
+	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
+		r.leases.forget(req.Name)
+		r.handovers.forget(req.Name)
+		metrics.Forget(req.Name)
+		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
+	}
+
+	state := assign.State{
+		RingUID: ring.UID, Partitions: int(ring.Spec.Partitions), Table: assign.ReadTable(&ring.Status),
+		Closing: ring.DeletionTimestamp != nil, Named: ring.Spec.Members.Type == v1alpha1.MembersNamed,
+	}
+	var plan assign.Plan
+	var leases map[string]*coordinationv1.Lease
+	if names := ring.Spec.Members.Names; len(names) > 0 {
+		plan.Table = assign.NextNamed(state.Table, firstEpoch(ring, nil), state.Partitions, names)
+	} else {
+		var err error
+		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
+			return ctrl.Result{}, err
+		}
+		state.FirstEpoch = firstEpoch(ring, state.Leases)
+		plan = assign.Next(state)
+	}
+
+	errs := []error{r.publish(ctx, ring, plan)}
+	for _, lease := range plan.Fence {
+		errs = append(errs, r.fence(ctx, ring, leases[lease.Name]))
+	}
+	// If the table was not the latest, a Lease might still have a row, and would seem to have vanished.
+	if errs[0] == nil {
+		for _, lease := range plan.Delete {
+			ended := leases[lease.Name]
+			errs = append(errs, r.client.Delete(ctx, ended, client.Preconditions{UID: &ended.UID, ResourceVersion: &ended.ResourceVersion}))
+		}
+	}
+	return result(plan, errs)
+}
+
+func result(plan assign.Plan, errs []error) (ctrl.Result, error) {
+	stale := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+	var result ctrl.Result
+	if !plan.Wake.IsZero() {
+		result.RequeueAfter = max(time.Until(plan.Wake), time.Millisecond)
+	}
+	if slices.ContainsFunc(errs, stale) && (plan.Wake.IsZero() || result.RequeueAfter > retryInterval) {
+		result.RequeueAfter = retryInterval
+	}
+	if err := errors.Join(slices.DeleteFunc(errs, stale)...); err != nil {
+		return ctrl.Result{}, err
+	}
+	return result, nil
+}
+
+// firstEpoch is 1 for a new Ring. One whose table was lost must not reuse an epoch, or an answer to
+// the old table could pass for one to the new. Every epoch took a write of the Ring, so its
+// resourceVersion is above them all.
+func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
+	answered := slices.ContainsFunc(leases, func(lease assign.Lease) bool { return lease.Answer.RingUID == ring.UID })
+	if !answered && ring.Status.Epoch == 0 && !controllerutil.ContainsFinalizer(ring, v1alpha1.RingFinalizer) {
+		return 1
+	}
+	version, err := strconv.ParseInt(ring.ResourceVersion, 10, 64)
+	if err != nil {
+		version = time.Now().UnixMilli()
+	}
+	return max(version, ring.Status.Epoch) + 1
+}
+
+func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assign.Plan) error {
+	before := ring.DeepCopy()
+	plan.Table.Write(&ring.Status)
+	setConditions(ring, plan)
+	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
+		return err
+	}
+	unassigned := int(ring.Spec.Partitions) - plan.Table.Granted().Len()
+	if before.Status.Epoch != ring.Status.Epoch {
+		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
+	}
+	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
+	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
+	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
+	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0)
+	return nil
+}
+
+// fence ends a Lease, unless it was renewed after the version that stood still.
+func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, still *coordinationv1.Lease) error {
+	lease := still.DeepCopy()
+	lease.Spec.HolderIdentity = nil
+	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
+		lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(assign.ShardFenceHolder), new(metav1.NowMicro())
+	}
+	if err := r.client.Update(ctx, lease); err != nil {
+		return err
+	}
+	metrics.Fences.WithLabelValues(ring.Name).Inc()
+	ctrl.LoggerFrom(ctx).Info("Fenced a member whose Lease stood still", "member", lease.Name)
+	return nil
+}

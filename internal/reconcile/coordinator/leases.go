@@ -1,0 +1,159 @@
+package coordinator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+)
+
+// leaseReader reads a Ring's Leases, and knows how long each has stood still or been missing.
+type leaseReader struct {
+	cache, live     client.Reader
+	serverNamespace string
+
+	mu      sync.Mutex
+	seen    assign.Sightings
+	missing map[string]map[types.UID]time.Time // by Ring
+}
+
+func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace string) (*leaseReader, error) {
+	r := &leaseReader{
+		cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace,
+		seen: assign.Sightings{}, missing: map[string]map[types.UID]time.Time{},
+	}
+	informer, err := mgr.GetCache().GetInformer(ctx, &coordinationv1.Lease{})
+	if err != nil {
+		return nil, err
+	}
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(obj any) { r.stillSince(obj.(*coordinationv1.Lease)) },
+		UpdateFunc: func(_, obj any) { r.stillSince(obj.(*coordinationv1.Lease)) },
+		DeleteFunc: func(obj any) {
+			if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
+				obj = unknown.Obj
+			}
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			delete(r.seen, obj.(*coordinationv1.Lease).UID)
+		},
+	})
+	return r, err
+}
+
+func (r *leaseReader) stillSince(lease *coordinationv1.Lease) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.seen.Seen(lease.UID, lease.ResourceVersion, time.Now())
+}
+
+func (r *leaseReader) forget(ring string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.missing, ring)
+}
+
+func (r *leaseReader) namespaceOf(ring *v1alpha1.Ring) string {
+	return cmp.Or(ring.Spec.Members.Namespace, r.serverNamespace)
+}
+
+// read fills in the state's Leases and times. It returns the Leases as read, by name; they may be
+// the cache's own.
+func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assign.State) (map[string]*coordinationv1.Lease, error) {
+	reader := r.cache
+	if state.Table.Epoch == 0 {
+		reader = r.live
+	}
+	var list coordinationv1.LeaseList
+	if err := reader.List(ctx, &list, client.InNamespace(r.namespaceOf(ring)), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	rows := map[string]types.UID{}
+	for _, row := range state.Table.Rows {
+		rows[row.Name] = row.LeaseUID
+	}
+	leases, selector := map[string]*coordinationv1.Lease{}, selectorOf(ring)
+	for i, lease := range list.Items {
+		// A member whose Lease loses its label can still renew it, so it is followed all the same.
+		if selector.Matches(leaseLabels(&lease)) || (rows[lease.Name] == lease.UID && !state.Named) {
+			leases[lease.Name] = &list.Items[i]
+		}
+	}
+	var err error
+	if state.MissingSince, err = r.findMissing(ctx, ring, state, leases); err != nil {
+		return nil, err
+	}
+	for _, lease := range leases {
+		read := assign.ReadShardLease(lease)
+		if !state.Named {
+			read = assign.ReadLease(ring.Name, lease)
+		}
+		read.StillSince = r.stillSince(lease)
+		state.Leases = append(state.Leases, read)
+	}
+	state.Now = time.Now()
+	return leases, nil
+}
+
+// findMissing asks the API server about each row whose Lease the cache lacks: it may only be behind.
+func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, state *assign.State, leases map[string]*coordinationv1.Lease) (map[types.UID]time.Time, error) {
+	r.mu.Lock()
+	known := r.missing[ring.Name]
+	r.mu.Unlock()
+
+	missing := map[types.UID]time.Time{}
+	for _, row := range state.Table.Rows {
+		if lease := leases[row.Name]; lease != nil && lease.UID == row.LeaseUID {
+			continue
+		}
+		if since, ok := known[row.LeaseUID]; ok {
+			missing[row.LeaseUID] = since
+			continue
+		}
+		lease := &coordinationv1.Lease{}
+		err := r.live.Get(ctx, client.ObjectKey{Namespace: r.namespaceOf(ring), Name: row.Name}, lease)
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		if err == nil && lease.UID == row.LeaseUID && (!state.Named || selectorOf(ring).Matches(leaseLabels(lease))) {
+			leases[row.Name] = lease
+		} else {
+			missing[row.LeaseUID] = time.Now()
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.missing[ring.Name] = missing
+	return missing, nil
+}
+
+// selectorOf returns the selector of a Ring's Leases.
+func selectorOf(ring *v1alpha1.Ring) labels.Selector {
+	if ring.Spec.Members.Type != v1alpha1.MembersNamed {
+		return labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelRing: ring.Name})
+	}
+	selector, err := metav1.LabelSelectorAsSelector(ring.Spec.Members.LeaseSelector)
+	if err != nil {
+		return labels.Nothing() // The Ready condition reports it.
+	}
+	return selector
+}
+
+func leaseLabels(lease client.Object) labels.Set { return lease.GetLabels() }
+
+func listed(ring *v1alpha1.Ring, name string) bool {
+	return slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool { return m.Name == name })
+}

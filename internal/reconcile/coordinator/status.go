@@ -1,0 +1,69 @@
+package coordinator
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+)
+
+const namesInMessage = 5
+
+func setConditions(ring *v1alpha1.Ring, plan assign.Plan) {
+	reason, message := assignment(ring, plan)
+	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, reason == v1alpha1.ReasonAllAssigned, reason, message)
+
+	switch {
+	case len(ring.Spec.Members.Names) > 0:
+		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
+	case len(plan.Refused) > 0:
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease,
+			"These Leases get no partitions: "+ringstatus.Enumerate(plan.Refused, namesInMessage))
+	default:
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "No Lease was refused")
+	}
+}
+
+func assignment(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
+	total := int(ring.Spec.Partitions)
+	unassigned := total - plan.Table.Granted().Len()
+	if unassigned == 0 {
+		return v1alpha1.ReasonAllAssigned, fmt.Sprintf("All %d partitions have a holder", total)
+	}
+	message = fmt.Sprintf("%d of %d partitions have no holder: ", unassigned, total)
+	if len(plan.Vanished) > 0 {
+		return v1alpha1.ReasonLeaseVanished, message + "waiting out the vanished Lease of " + ringstatus.Enumerate(plan.Vanished, namesInMessage)
+	}
+	var releasing []string
+	for _, row := range plan.Table.Rows {
+		if !row.Releasing.IsEmpty() {
+			releasing = append(releasing, fmt.Sprintf("%s to let go of %d", row.Name, row.Releasing.Len()))
+		}
+	}
+	if len(releasing) > 0 {
+		return v1alpha1.ReasonHandingOver, message + "waiting for " + ringstatus.Enumerate(releasing, namesInMessage)
+	}
+	return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
+}
+
+// handoverTimer measures the spells in which a Ring has members but some partition has no holder.
+type handoverTimer struct {
+	began sync.Map // Ring → time.Time
+}
+
+func (h *handoverTimer) observe(ring string, unassigned, hasMembers bool) {
+	histogram := metrics.HandoverSeconds.WithLabelValues(ring)
+	if unassigned && hasMembers {
+		h.began.LoadOrStore(ring, time.Now())
+	} else if began, ok := h.began.LoadAndDelete(ring); ok && hasMembers {
+		histogram.Observe(time.Since(began.(time.Time)).Seconds())
+	}
+}
+
+func (h *handoverTimer) forget(ring string) { h.began.Delete(ring) }

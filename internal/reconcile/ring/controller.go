@@ -1,0 +1,206 @@
+// Package ring registers each Ring's webhook, reports whether the Ring is ready, and holds a
+// deleted Ring until its stamps are off.
+package ring
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/webhook"
+)
+
+const (
+	resyncInterval = time.Minute
+	retryInterval  = time.Second
+)
+
+type reconciler struct {
+	client      client.Client
+	book        *rulebook.Book
+	provisioner *provisioner
+	rights      *rightsChecker
+}
+
+// Setup adds the controller, which runs on the leader.
+func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint webhook.Endpoint) error {
+	r := &reconciler{
+		client:      mgr.GetClient(),
+		book:        book,
+		provisioner: &provisioner{client: mgr.GetClient(), certs: keeper, endpoint: endpoint},
+		rights:      newRightsChecker(mgr.GetClient()),
+	}
+	return ctrl.NewControllerManagedBy(mgr).Named("ring").For(&v1alpha1.Ring{}).
+		Watches(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringsOf)).
+		WatchesRawSource(book.Source()).
+		WithOptions(controller.Options{
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
+		}).
+		Complete(r)
+}
+
+// ringsOf goes by name as well as by label, because the label may have been edited away.
+func ringsOf(_ context.Context, config client.Object) []ctrl.Request {
+	var requests []ctrl.Request
+	if name := config.GetLabels()[v1alpha1.LabelRing]; name != "" {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+	}
+	if name, ok := strings.CutSuffix(config.GetName(), webhook.ConfigurationName("")); ok {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+	}
+	return requests
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ring := &v1alpha1.Ring{}
+	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
+		r.rights.forget(req.Name)
+		metrics.Forget(req.Name)
+		return ctrl.Result{}, r.provisioner.remove(ctx, req.Name, "")
+	} else if err != nil {
+		return ctrl.Result{}, err
+	}
+	entry := r.book.Get(ring.Name)
+	if !entry.Describes(ring) {
+		return ctrl.Result{}, nil // The book calls again when it has caught up.
+	}
+
+	pass := r.register
+	if ring.DeletionTimestamp != nil {
+		pass = r.retire
+	}
+	state, err := pass(ctx, ring, entry)
+	if err == nil && state.reason != "" {
+		err = r.report(ctx, ring, state)
+	}
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		return ctrl.Result{RequeueAfter: retryInterval}, nil // An event usually comes sooner.
+	case err != nil:
+		return ctrl.Result{}, err
+	case state.retry:
+		return ctrl.Result{RequeueAfter: retryInterval}, nil
+	default:
+		return ctrl.Result{RequeueAfter: wait.Jitter(resyncInterval, 0.2)}, nil
+	}
+}
+
+// register takes its steps in an order that leaves no stamp unaccounted for if it is cut short.
+func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
+	state, err := r.check(ctx, ring, entry)
+	if err != nil {
+		return state, err
+	}
+	if state.reason != v1alpha1.ReasonRegistered {
+		return state, r.provisioner.remove(ctx, ring.Name, "")
+	}
+	// The coordinator takes a finalizer without a table to mean that the table was lost.
+	if ring.Status.Epoch == 0 || !entry.HasTable(ring) {
+		return readiness{}, nil
+	}
+	if err := r.setFinalizer(ctx, ring, controllerutil.AddFinalizer); err != nil {
+		return state, err
+	}
+	if err := r.recordResources(ctx, ring); err != nil {
+		return state, err
+	}
+	switch err := r.provisioner.apply(ctx, entry.Rules); {
+	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+		return readiness{retry: true}, nil // The cache is behind.
+	case err != nil:
+		ctrl.LoggerFrom(ctx).Error(err, "Could not apply the webhook configuration")
+		return readiness{reason: v1alpha1.ReasonRegistrationFailed, message: err.Error(), retry: true}, nil
+	}
+	return state, nil
+}
+
+func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) error {
+	before := ring.DeepCopy()
+	for _, res := range ring.Spec.Resources {
+		if stamped := (v1alpha1.ResourceStatus{Group: res.Group, Resource: res.Resource}); !slices.Contains(ring.Status.Resources, stamped) {
+			ring.Status.Resources = append(ring.Status.Resources, stamped)
+		}
+	}
+	return ringstatus.Save(ctx, r.client, before, ring)
+}
+
+// retire stops admission, then waits for the backfill to empty status.resources.
+func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
+	if err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
+		return readiness{}, err
+	}
+	state := readiness{reason: v1alpha1.ReasonDeleting, retry: true}
+	switch {
+	case len(ring.Status.Resources) > 0:
+		state.message = "Taking the stamps off; the Backfilled condition shows the progress"
+		missing, err := r.rights.missing(ctx, ring, entry.Rules)
+		if len(missing) > 0 {
+			state.message = "Cannot take the stamps off. " + missingRightsMessage(missing)
+		} else if len(entry.Problems) > 0 {
+			state.message = "Cannot take the stamps off: " + entry.Problems.ToAggregate().Error()
+		}
+		return state, err
+	case membersMayBeWorking(ring):
+		state.message = "Waiting for the members to let go"
+		return state, nil
+	default:
+		return readiness{}, r.setFinalizer(ctx, ring, controllerutil.RemoveFinalizer)
+	}
+}
+
+// membersMayBeWorking keeps the table for one lease duration at most. It is the only record of a
+// member whose Lease has vanished; a successor Ring waits for the live ones by itself.
+func membersMayBeWorking(ring *v1alpha1.Ring) bool {
+	return ring.Spec.Members.Type != v1alpha1.MembersNamed && slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
+		patience := time.Duration(m.LeaseDurationSeconds+1) * time.Second
+		return m.Partitions+m.Releasing != "" && time.Since(ring.DeletionTimestamp.Time) < patience
+	})
+}
+
+func (r *reconciler) setFinalizer(ctx context.Context, ring *v1alpha1.Ring, change func(client.Object, string) bool) error {
+	before := ring.DeepCopy()
+	if !change(ring, v1alpha1.RingFinalizer) {
+		return nil
+	}
+	return r.client.Patch(ctx, ring, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+func (r *reconciler) report(ctx context.Context, ring *v1alpha1.Ring, state readiness) error {
+	before, ready := ring.DeepCopy(), state.reason == v1alpha1.ReasonRegistered
+	ring.Status.ObservedGeneration = ring.Generation
+	ringstatus.SetCondition(ring, v1alpha1.ConditionReady, ready, state.reason, state.message)
+	if state.stalled {
+		ringstatus.SetCondition(ring, v1alpha1.ConditionStalled, true, state.reason, state.message)
+	} else {
+		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionStalled)
+	}
+	if gauge := metrics.RingReady.WithLabelValues(ring.Name); ready {
+		gauge.Set(1)
+	} else {
+		gauge.Set(0)
+	}
+	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
+		return err
+	}
+	if ringstatus.Reason(before, v1alpha1.ConditionReady) != state.reason {
+		ctrl.LoggerFrom(ctx).Info("Readiness changed", "ready", ready, "reason", state.reason, "message", state.message)
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+// Package ringstatus writes Ring status for the controllers that share it.
+package ringstatus
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+const maxMessageBytes = 4096
+
+// Save writes ring's status if it differs from before's. It fails with a conflict unless before is
+// the latest version; the newer one then arrives as an event, so a controller need not retry.
+func Save(ctx context.Context, c client.Client, before, ring *v1alpha1.Ring) error {
+	if equality.Semantic.DeepEqual(before.Status, ring.Status) {
+		return nil
+	}
+	return c.Status().Patch(ctx, ring, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// SetCondition sets a condition for the Ring's current generation.
+func SetCondition(ring *v1alpha1.Ring, conditionType string, holds bool, reason, message string) {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	if len(message) > maxMessageBytes {
+		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
+	}
+	meta.SetStatusCondition(&ring.Status.Conditions, metav1.Condition{
+		Type: conditionType, Status: status, Reason: reason, Message: message, ObservedGeneration: ring.Generation,
+	})
+}
+
+// Reason returns a condition's reason, or nothing if it is missing or about an older generation.
+func Reason(ring *v1alpha1.Ring, conditionType string) string {
+	condition := meta.FindStatusCondition(ring.Status.Conditions, conditionType)
+	if condition == nil || condition.ObservedGeneration != ring.Generation {
+		return ""
+	}
+	return condition.Reason
+}
+
+// Enumerate joins the first few items for a message, and counts the rest.
+func Enumerate(items []string, most int) string {
+	if len(items) <= most {
+		return strings.Join(items, "; ")
+	}
+	return fmt.Sprintf("%s; and %d more", strings.Join(items[:most], "; "), len(items)-most)
+}

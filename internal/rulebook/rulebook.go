@@ -1,0 +1,229 @@
+// Package rulebook keeps each Ring compiled, on every replica, for the webhook and the controllers.
+package rulebook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+const (
+	// refreshInterval bounds how long a removed CRD or version goes unnoticed.
+	refreshInterval = 30 * time.Second
+	// retryInterval is how often a Ring looks for a resource that is not served yet.
+	retryInterval = time.Second
+)
+
+// Entry is a compiled Ring. It never changes, and Rules keeps its identity while it means the same.
+type Entry struct {
+	// Rules of a Named ring include its table.
+	Rules    *stamp.Rules
+	Problems field.ErrorList
+
+	leaving []schema.GroupResource
+	epoch   int64
+}
+
+// Describes reports whether the entry is that of the Ring as given.
+func (e *Entry) Describes(ring *v1alpha1.Ring) bool {
+	return e != nil && e.Rules.Ring.UID == ring.UID && e.Rules.Ring.Generation == ring.Generation &&
+		slices.Equal(e.leaving, stamp.LeavingResources(ring))
+}
+
+// HasTable reports whether the entry is up to date with a Named ring's table. Others need none.
+func (e *Entry) HasTable(ring *v1alpha1.Ring) bool {
+	return ring.Spec.Members.Type != v1alpha1.MembersNamed || (e.epoch > 0 && e.epoch == ring.Status.Epoch)
+}
+
+// Unresolved reports whether every problem may pass without an edit of the Ring.
+func (e *Entry) Unresolved() bool {
+	return len(e.Problems) > 0 && !slices.ContainsFunc(e.Problems, func(p *field.Error) bool { return !stamp.MayPass(p) })
+}
+
+// Book holds the Entry of every Ring.
+type Book struct {
+	rings     client.Reader
+	discovery discovery.ServerResourcesInterface
+	namespace string
+	loaded    atomic.Bool
+
+	// Only Reconcile, which has one worker, uses the catalog.
+	catalog     *discover.Catalog
+	catalogTime time.Time
+
+	mu      sync.RWMutex
+	entries map[string]*Entry
+	changed chan struct{} // closed and replaced at each change
+	queues  []workqueue.TypedRateLimitingInterface[ctrl.Request]
+}
+
+// Setup adds a Book to the manager.
+func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface, serverNamespace string) (*Book, error) {
+	b := &Book{
+		rings: mgr.GetCache(), discovery: discoveryClient, namespace: serverNamespace,
+		entries: map[string]*Entry{}, changed: make(chan struct{}),
+	}
+	return b, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).
+		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(b)
+}
+
+// Check fails until every Ring that was there at the start has been compiled.
+func (b *Book) Check(ctx context.Context) error {
+	if b.loaded.Load() {
+		return nil
+	}
+	var rings v1alpha1.RingList
+	if err := b.rings.List(ctx, &rings, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	for _, ring := range rings.Items {
+		if b.Get(ring.Name) == nil {
+			return fmt.Errorf("still compiling Ring %s", ring.Name)
+		}
+	}
+	b.loaded.Store(true)
+	return nil
+}
+
+// Get returns a Ring's entry, or nil.
+func (b *Book) Get(name string) *Entry {
+	entry, _ := b.get(name)
+	return entry
+}
+
+func (b *Book) get(name string) (*Entry, <-chan struct{}) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.entries[name], b.changed
+}
+
+// Await returns a Ring's entry once it has no problems and is of that generation or a later one.
+// When ctx ends it returns what there is, which may be nil. The leader can be ahead of this replica.
+func (b *Book) Await(ctx context.Context, name string, generation int64) *Entry {
+	for {
+		entry, changed := b.get(name)
+		if entry != nil && entry.Rules.Ring.Generation >= generation && !entry.Unresolved() {
+			return entry
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return entry
+		}
+	}
+}
+
+// Source makes a controller reconcile each Ring whose entry has changed.
+func (b *Book) Source() source.Source {
+	return source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.queues = append(b.queues, queue)
+		return nil
+	})
+}
+
+// Reconcile compiles a Ring.
+func (b *Book) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ring := &v1alpha1.Ring{}
+	if err := b.rings.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
+		b.set(req.Name, nil)
+		metrics.Forget(req.Name)
+		return ctrl.Result{}, nil
+	} else if err != nil {
+		return ctrl.Result{}, err
+	}
+
+	old := b.Get(ring.Name)
+	entry := b.compile(ring, old)
+	if ring.Spec.Members.Type == v1alpha1.MembersNamed && (entry != old || entry.epoch != ring.Status.Epoch) {
+		entry = &Entry{Rules: entry.Rules.WithTable(ring.Status.Members), Problems: entry.Problems, leaving: entry.leaving, epoch: ring.Status.Epoch}
+	}
+	if entry != old {
+		b.set(ring.Name, entry)
+	}
+	if entry.Unresolved() {
+		return ctrl.Result{RequeueAfter: retryInterval}, nil
+	}
+	return ctrl.Result{RequeueAfter: wait.Jitter(refreshInterval, 0.2)}, nil
+}
+
+// compile returns old if that still stands.
+func (b *Book) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
+	current := old.Describes(ring)
+	maxAge := refreshInterval
+	if !current {
+		maxAge = 0 // Its CRD may have come in the same apply.
+	} else if old.Unresolved() {
+		maxAge = retryInterval
+	}
+	resolve := b.resolver(maxAge)
+	if current && len(old.Problems) == 0 && stillResolves(old.Rules, resolve) {
+		return old
+	}
+	rules, problems := stamp.Compile(ring, b.namespace, resolve)
+	if current && sameProblems(old.Problems, problems) && stillResolves(old.Rules, resolve) && len(old.Rules.Resources) == len(rules.Resources) {
+		return old
+	}
+	return &Entry{Rules: rules, Problems: problems, leaving: stamp.LeavingResources(ring)}
+}
+
+func (b *Book) resolver(maxAge time.Duration) stamp.Resolver {
+	if b.catalog == nil || time.Since(b.catalogTime) >= maxAge {
+		catalog, err := discover.Read(b.discovery)
+		if err != nil {
+			return func(schema.GroupResource, string) (stamp.Mapping, error) { return stamp.Mapping{}, err }
+		}
+		b.catalog, b.catalogTime = catalog, time.Now()
+	}
+	return b.catalog.Resolve
+}
+
+// stillResolves gives the benefit of the doubt to a resource whose discovery fails: an API that is
+// down for a moment should not unregister a Ring.
+func stillResolves(rules *stamp.Rules, resolve stamp.Resolver) bool {
+	return !slices.ContainsFunc(rules.Resources, func(res *stamp.Resource) bool {
+		mapping, err := resolve(res.GroupResource(), res.Version)
+		_, gone := errors.AsType[*stamp.NotServedError](err)
+		return gone || (err == nil && mapping != res.Mapping)
+	})
+}
+
+func sameProblems(a, b field.ErrorList) bool {
+	return slices.EqualFunc(a, b, func(x, y *field.Error) bool { return x.Error() == y.Error() })
+}
+
+func (b *Book) set(name string, entry *Entry) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if entry == nil {
+		delete(b.entries, name)
+	} else {
+		b.entries[name] = entry
+	}
+	close(b.changed)
+	b.changed = make(chan struct{})
+	for _, queue := range b.queues {
+		queue.Add(ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+	}
+}

@@ -1,0 +1,201 @@
+// Package webhook stamps objects at admission, and describes the configuration that sends them here.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// PathPrefix is followed by the Ring's name and the generation that was registered.
+const PathPrefix = "/stamp/"
+
+const (
+	// An update carries two objects of up to 3 MiB, which JSON can inflate.
+	maxRequestBytes = 16 << 20
+	// Larger buffers are left to the garbage collector.
+	maxPooledBytes = 1 << 20
+	// ioTimeout frees the server of a client that stalls.
+	ioTimeout = 5 * time.Second
+	// waitTimeout covers all waiting for rules and owners, and leaves time to answer within timeoutSeconds.
+	waitTimeout = time.Second
+)
+
+// Rulebook finds a Ring's rules.
+type Rulebook interface {
+	Await(ctx context.Context, ring string, generation int64) *rulebook.Entry
+}
+
+// Handler answers the API server's admission requests.
+type Handler struct {
+	Rules Rulebook
+	// Getter returns the means to read owners.
+	Getter func(context.Context) stamp.Getter
+	Log    logr.Logger
+}
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	start := time.Now()
+	deadlines := http.NewResponseController(w)
+	_ = deadlines.SetReadDeadline(start.Add(ioTimeout)) // Only test writers lack deadlines.
+	_ = deadlines.SetWriteDeadline(start.Add(2 * ioTimeout))
+
+	buffer := buffers.Get().(*bytes.Buffer)
+	defer func() {
+		if buffer.Reset(); buffer.Cap() <= maxPooledBytes {
+			buffers.Put(buffer)
+		}
+	}()
+	review, status, err := readReview(w, request, buffer)
+	if err != nil {
+		http.Error(w, err.Error(), status)
+		return
+	}
+
+	// A server that is shutting down still finishes its answers.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), waitTimeout)
+	defer cancel()
+	ring, number, _ := strings.Cut(strings.TrimPrefix(request.URL.Path, PathPrefix), "/")
+	generation, _ := strconv.ParseInt(number, 10, 64)
+
+	response := &admissionv1.AdmissionResponse{UID: review.uid, Allowed: true}
+	if entry := h.Rules.Await(ctx, ring, generation); entry == nil {
+		response.Warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
+	} else {
+		h.answer(ctx, entry, review, response)
+		metrics.AdmissionSeconds.WithLabelValues(ring).Observe(time.Since(start).Seconds())
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// If this fails the API server has gone, and applies the failure policy.
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+		Response: response,
+	})
+}
+
+func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buffer) (*review, int, error) {
+	errTooLarge := func() error { return fmt.Errorf("a request may have at most %d bytes", maxRequestBytes) }
+	if request.Method != http.MethodPost {
+		return nil, http.StatusMethodNotAllowed, errors.New("an AdmissionReview must be sent with POST")
+	}
+	if request.ContentLength > maxRequestBytes {
+		return nil, http.StatusRequestEntityTooLarge, errTooLarge()
+	}
+	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, request.Body, maxRequestBytes)); err != nil {
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+			return nil, http.StatusRequestEntityTooLarge, errTooLarge()
+		}
+		return nil, http.StatusBadRequest, fmt.Errorf("reading the request: %w", err)
+	}
+	review, err := parseReview(buffer.Bytes())
+	return review, http.StatusBadRequest, err
+}
+
+// answer fills in the response. Under Ignore nothing here may deny, not even a panic.
+func (h *Handler) answer(ctx context.Context, entry *rulebook.Entry, review *review, response *admissionv1.AdmissionResponse) {
+	ring := entry.Rules.Ring
+	result, err := h.decide(ctx, entry, review)
+	if err != nil {
+		result = decision{outcome: outcomeError, warnings: []string{"not stamped: " + err.Error()}}
+		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
+			response.Allowed = false
+			response.Result = &metav1.Status{Code: http.StatusInternalServerError, Message: "not stamped: " + err.Error()}
+		}
+	}
+	if result.patch != nil {
+		response.Patch, response.PatchType = result.patch, new(admissionv1.PatchTypeJSONPatch)
+	}
+	for _, warning := range result.warnings {
+		response.Warnings = append(response.Warnings, "signet: Ring "+ring.Name+": "+warning)
+	}
+	operation := "other" // The caller must not choose label values.
+	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
+		operation = string(review.operation)
+	}
+	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result.outcome)).Inc()
+}
+
+type outcome string
+
+const (
+	outcomeStamped   outcome = "stamped"
+	outcomeUnchanged outcome = "unchanged"
+	outcomeDeferred  outcome = "deferred" // The backfill has to finish the job.
+	outcomeError     outcome = "error"
+)
+
+type decision struct {
+	outcome  outcome
+	patch    []byte
+	warnings []string
+}
+
+func (h *Handler) decide(ctx context.Context, entry *rulebook.Entry, review *review) (result decision, err error) {
+	rules := entry.Rules
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = errors.New("internal error; see the server's log")
+			h.Log.Error(fmt.Errorf("panic: %v", cause), "Admission failed", "ring", rules.Ring.Name, "stack", string(debug.Stack()))
+		}
+	}()
+	if len(entry.Problems) > 0 {
+		return result, errors.New("the Ring is not ready; see its Ready condition")
+	}
+	result.outcome = outcomeUnchanged
+	res := rules.Resource(review.resource)
+	if res == nil || res.Leaving || (review.operation != admissionv1.Create && review.operation != admissionv1.Update) {
+		return result, nil
+	}
+	obj, err := review.object("object", res)
+	if err != nil {
+		return result, err
+	}
+
+	var stamped stamp.Metadata
+	if review.operation == admissionv1.Update {
+		old, err := review.object("oldObject", res)
+		if err != nil {
+			return result, err
+		}
+		stamped, result.warnings = rules.OnUpdate(old, obj)
+	} else {
+		goal, err := rules.Goal(obj, rules.AdmissionOwners(h.Getter(ctx)))
+		if err != nil {
+			h.Log.V(1).Info("Leaving an owner to the backfill", "ring", rules.Ring.Name, "reason", err)
+		}
+		if err != nil || (goal.InScope && !goal.Placed) {
+			result.outcome = outcomeDeferred
+		}
+		if failed := len(goal.FailedExpressions); failed > 0 {
+			metrics.ExpressionFailures.WithLabelValues(rules.Ring.Name).Add(float64(failed))
+		}
+		stamped, result.warnings = rules.OnCreate(obj, goal, review.user)
+	}
+
+	if operations := obj.JSONPatch(stamped); len(operations) > 0 {
+		if result.outcome == outcomeUnchanged {
+			result.outcome = outcomeStamped
+		}
+		result.patch, err = json.Marshal(operations)
+	}
+	return result, err
+}

@@ -1,0 +1,102 @@
+package webhook
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/tidwall/gjson"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// review is an AdmissionReview that is read only as far as needed. Most of a large object is of no
+// interest, and skipping it is several times cheaper than decoding it.
+type review struct {
+	raw       []byte
+	uid       types.UID
+	operation admissionv1.Operation
+	resource  schema.GroupResource
+	user      string
+}
+
+func parseReview(raw []byte) (*review, error) {
+	// These come before the objects, so each look-up ends early.
+	field := func(path string) string { return gjson.GetBytes(raw, path).Str }
+	r := &review{
+		raw:       raw,
+		uid:       types.UID(field("request.uid")),
+		operation: admissionv1.Operation(field("request.operation")),
+		resource:  schema.GroupResource{Group: field("request.resource.group"), Resource: field("request.resource.resource")},
+		user:      field("request.userInfo.username"),
+	}
+	if r.uid == "" {
+		return nil, errors.New("the body is not an AdmissionReview with a request")
+	}
+	return r, nil
+}
+
+// object returns the request's "object" or "oldObject".
+func (r *review) object(which string, res *stamp.Resource) (*stamp.Object, error) {
+	metadata := gjson.GetBytes(r.raw, "request."+which+".metadata")
+	if !metadata.IsObject() {
+		return nil, fmt.Errorf("request.%s has no metadata", which)
+	}
+	obj := &stamp.Object{Resource: res}
+	var err error
+	metadata.ForEach(func(key, value gjson.Result) bool {
+		switch key.Str {
+		case "name":
+			obj.Name = value.Str
+		case "generateName":
+			obj.GenerateName = value.Str
+		case "namespace":
+			obj.Namespace = value.Str
+		case "labels":
+			obj.Labels = stringMap(value)
+		case "annotations":
+			obj.Annotations = stringMap(value)
+		case "finalizers":
+			err = json.Unmarshal([]byte(value.Raw), &obj.Finalizers)
+		case "ownerReferences":
+			err = json.Unmarshal([]byte(value.Raw), &obj.OwnerReferences)
+		case "deletionTimestamp":
+			// A new object's is dropped by the API server.
+			if value.Type != gjson.Null && r.operation != admissionv1.Create {
+				obj.DeletionTimestamp = &metav1.Time{}
+			}
+		}
+		return err == nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("request.%s.metadata: %w", which, err)
+	}
+	if !res.Namespaced {
+		obj.Namespace = ""
+	} else if obj.Namespace == "" {
+		obj.Namespace = gjson.GetBytes(r.raw, "request.namespace").Str
+	}
+	if res.ReadsBody {
+		if err := utiljson.Unmarshal([]byte(gjson.GetBytes(r.raw, "request."+which).Raw), &obj.Body); err != nil {
+			return nil, fmt.Errorf("request.%s: %w", which, err)
+		}
+	}
+	return obj, nil
+}
+
+func stringMap(object gjson.Result) map[string]string {
+	if !object.IsObject() {
+		return nil
+	}
+	values := map[string]string{}
+	object.ForEach(func(key, value gjson.Result) bool {
+		values[key.Str] = value.Str
+		return true
+	})
+	return values
+}
