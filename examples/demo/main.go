@@ -1,0 +1,64 @@
+// Command demo shows Signet at work on a control plane of its own, on loopback.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+func main() {
+	up := flag.Bool("up", false, "Leave the control plane, the server and the sample app running until interrupted.")
+	flag.Parse()
+	ctrl.SetLogger(logr.Discard())
+	if err := run(*up); err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(up bool) (err error) {
+	// A closed terminal or pipe must not leave the control plane behind.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+
+	heading("Starting etcd, kube-apiserver, kube-controller-manager and Signet")
+	cluster, err := testbed.Start(ctx, testbed.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
+	server, err := cluster.StartServer(ctx, "--log-format=text")
+	if err != nil {
+		return err
+	}
+
+	s := &stage{ctx: ctx, cluster: cluster}
+	s.stampApp()
+	if up && s.err == nil {
+		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:$PATH\n\nIts log is %s. Press Ctrl-C to stop.\n",
+			cluster.Kubeconfig, filepath.Dir(cluster.KubectlPath()), server.LogPath())
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-server.Done():
+			return fmt.Errorf("the server exited:\n%s", server.Log())
+		}
+	}
+	s.deleteApp()
+	s.shardMirror()
+	if s.err == nil {
+		heading("Done; stopping everything")
+	}
+	return s.err
+}

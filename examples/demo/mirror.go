@@ -1,0 +1,124 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+const (
+	mirroredNamespace = "mirrored"
+	mirroredObjects   = 300
+)
+
+func (s *stage) shardMirror() {
+	s.heading(fmt.Sprintf("Three replicas of examples/mirror share %d ConfigMaps and their Secrets", mirroredObjects))
+	s.kubectl("apply", "-f", "examples/mirror/rbac.yaml", "-f", "examples/mirror/ring.yaml")
+	s.kubectl("wait", "--for=condition=Ready", "--timeout=60s", "ring/mirror")
+	var replicas []*testbed.Process
+	s.do(func() (err error) {
+		replicas, err = s.startMirrors(3)
+		return err
+	})
+	s.do(s.createConfigMaps)
+	s.awaitMembers(3)
+	var before map[string]string
+	s.await(func() (err error) {
+		if before, err = s.versions(); err == nil && len(before) != 2*mirroredObjects {
+			err = fmt.Errorf("%d of %d objects exist", len(before), 2*mirroredObjects)
+		}
+		return err
+	})
+	s.showTable()
+
+	s.heading("kill -9 one of them")
+	killed := time.Now()
+	s.do(func() error {
+		replicas[0].Kill()
+		return nil
+	})
+	s.awaitMembers(2)
+	took := time.Since(killed)
+	s.showTable()
+	s.do(func() error {
+		after, err := s.versions()
+		writes := 0
+		for name, version := range before {
+			if after[name] != version {
+				writes++
+			}
+		}
+		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(), writes)
+		return err
+	})
+}
+
+func (s *stage) showTable() {
+	s.kubectl("get", "ring", "mirror", "-o", `jsonpath={range .status.members[*]}{.name}{"\t"}{.partitions}{"\n"}{end}`)
+}
+
+func (s *stage) startMirrors(n int) ([]*testbed.Process, error) {
+	binary, err := testbed.Build(s.ctx, "./examples/mirror")
+	if err != nil {
+		return nil, err
+	}
+	config, err := s.cluster.ServiceAccount(s.ctx, "mirror-system", "mirror")
+	if err != nil {
+		return nil, err
+	}
+	kubeconfig, err := s.cluster.WriteKubeconfig(config)
+	replicas := make([]*testbed.Process, n)
+	for i := 0; i < n && err == nil; i++ {
+		replicas[i], err = s.cluster.Run(binary, "--kubeconfig="+kubeconfig, "--ring=mirror", "--lease-duration=3s")
+	}
+	return replicas, err
+}
+
+func (s *stage) createConfigMaps() error {
+	err := s.cluster.Client.Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: mirroredNamespace, Labels: map[string]string{"example.com/mirror": "true"},
+	}})
+	for i := 0; i < mirroredObjects && err == nil; i++ {
+		err = s.cluster.Client.Create(s.ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: mirroredNamespace, Name: fmt.Sprint("settings-", i)},
+			Data:       map[string]string{"number": fmt.Sprint(i)},
+		})
+	}
+	return err
+}
+
+func (s *stage) awaitMembers(n int) {
+	s.await(func() error {
+		ring := &v1alpha1.Ring{}
+		if err := s.cluster.Client.Get(s.ctx, client.ObjectKey{Name: "mirror"}, ring); err != nil {
+			return err
+		}
+		if len(ring.Status.Members) != n || !meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionAssigned) {
+			return fmt.Errorf("the partitions are not shared among %d members: %+v", n, ring.Status)
+		}
+		return nil
+	})
+}
+
+// versions returns the resourceVersion of each mirrored object. Any write changes it.
+func (s *stage) versions() (map[string]string, error) {
+	versions := map[string]string{}
+	for _, kind := range []string{"ConfigMap", "Secret"} {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind + "List"))
+		if err := s.cluster.Client.List(s.ctx, list, client.InNamespace(mirroredNamespace)); err != nil {
+			return nil, err
+		}
+		for _, obj := range list.Items {
+			versions[kind+"/"+obj.Name] = obj.ResourceVersion
+		}
+	}
+	return versions, nil
+}
