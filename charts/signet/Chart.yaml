@@ -1,0 +1,7 @@
+apiVersion: v2
+name: signet
+description: Stamps Kubernetes objects with a partition, an owner and a finalizer, so that controllers can run as many active replicas.
+type: application
+version: 0.1.0
+appVersion: dev
+kubeVersion: ">=1.34.0-0"

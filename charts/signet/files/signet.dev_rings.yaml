@@ -1,0 +1,645 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: rings.signet.dev
+spec:
+  group: signet.dev
+  names:
+    categories:
+    - signet
+    kind: Ring
+    listKind: RingList
+    plural: rings
+    singular: ring
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.members.type
+      name: Type
+      type: string
+    - jsonPath: .spec.partitions
+      name: Partitions
+      type: integer
+    - jsonPath: .status.memberCount
+      name: Members
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Assigned")].status
+      name: Assigned
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Backfilled")].status
+      name: Backfilled
+      type: string
+    - jsonPath: .status.epoch
+      name: Epoch
+      priority: 1
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          Ring names resources whose objects are stamped with a partition, an owner, a finalizer and a
+          creator, and says who shares the partitions.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says what is stamped and who reconciles it.
+            properties:
+              failurePolicy:
+                default: Ignore
+                description: |-
+                  failurePolicy says what happens to a request in scope when the webhook cannot answer. Ignore
+                  admits it and leaves the stamps to the backfill; Fail refuses it.
+                enum:
+                - Ignore
+                - Fail
+                type: string
+              members:
+                default:
+                  type: Builtin
+                description: members says who reconciles the objects.
+                properties:
+                  drainLabel:
+                    description: |-
+                      drainLabel is put on a root that should leave a live Named shard. The root moves once the shard
+                      has removed both this label and label.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a label key outside signet.dev
+                      rule: '!format.qualifiedName().validate(self).hasValue() &&
+                        !self.matches(''(^|[.])signet[.]dev/'')'
+                  label:
+                    description: label is the label that carries a Named shard's name
+                      on each object. Immutable.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a label key outside signet.dev
+                      rule: '!format.qualifiedName().validate(self).hasValue() &&
+                        !self.matches(''(^|[.])signet[.]dev/'')'
+                  leaseSelector:
+                    description: 'leaseSelector finds the Named shards: the live Leases
+                      in namespace whose holder is their own name.'
+                    properties:
+                      matchExpressions:
+                        description: matchExpressions is a list of label selector
+                          requirements. The requirements are ANDed.
+                        items:
+                          description: |-
+                            A label selector requirement is a selector that contains values, a key, and an operator that
+                            relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector
+                                applies to.
+                              type: string
+                            operator:
+                              description: |-
+                                operator represents a key's relationship to a set of values.
+                                Valid operators are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: |-
+                                values is an array of string values. If the operator is In or NotIn,
+                                the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                the values array must be empty. This array is replaced during a strategic
+                                merge patch.
+                              items:
+                                type: string
+                              type: array
+                              x-kubernetes-list-type: atomic
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: |-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                          map is equivalent to an element of matchExpressions, whose key field is "key", the
+                          operator is "In", and the values array contains only "value". The requirements are ANDed.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-validations:
+                    - message: must not be empty
+                      rule: (has(self.matchLabels) && size(self.matchLabels) > 0)
+                        || (has(self.matchExpressions) && size(self.matchExpressions)
+                        > 0)
+                  names:
+                    description: names are the Named shards, as label values. Their
+                      order does not matter.
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    maxItems: 1024
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  namespace:
+                    description: namespace holds the members' Leases. Whoever may
+                      write Leases there can join. Immutable.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    x-kubernetes-validations:
+                    - message: the nodes' Leases cannot be members
+                      rule: self != 'kube-node-lease'
+                  type:
+                    default: Builtin
+                    description: |-
+                      type is Builtin (the server's replicas), Leases (your controller, through pkg/shard or the
+                      Lease protocol) or Named (unmodified controllers that each select one label value). Immutable.
+                    enum:
+                    - Builtin
+                    - Leases
+                    - Named
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .type
+                  message: type is immutable
+                  rule: self.type == oldSelf.type
+                - message: namespace is immutable
+                  rule: 'has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__
+                    == oldSelf.__namespace__ : !has(oldSelf.__namespace__)'
+                - fieldPath: .label
+                  message: label is immutable
+                  rule: 'has(self.label) ? has(oldSelf.label) && self.label == oldSelf.label
+                    : !has(oldSelf.label)'
+                - message: label, names, leaseSelector and drainLabel are only for
+                    type Named
+                  rule: self.type == 'Named' || !(has(self.label) || has(self.names)
+                    || has(self.leaseSelector) || has(self.drainLabel))
+                - message: namespace is required with type Leases and with leaseSelector,
+                    and forbidden otherwise
+                  rule: has(self.__namespace__) == (self.type == 'Leases' || has(self.leaseSelector))
+                - fieldPath: .label
+                  message: label is required with type Named
+                  rule: self.type != 'Named' || has(self.label)
+                - message: type Named takes exactly one of names and leaseSelector
+                  rule: self.type != 'Named' || has(self.names) != has(self.leaseSelector)
+                - fieldPath: .drainLabel
+                  message: drainLabel needs leaseSelector, and must differ from label
+                  rule: '!has(self.drainLabel) || (has(self.leaseSelector) && has(self.label)
+                    && self.drainLabel != self.label)'
+              namespaceSelector:
+                description: |-
+                  namespaceSelector limits the Ring to matching namespaces. As in admission, it does not filter
+                  cluster-scoped kinds other than Namespace. kube-system, kube-node-lease and the server's
+                  namespace are never in scope.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              objectSelector:
+                description: objectSelector limits the Ring to matching roots. Dependents
+                  follow their owner.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              partitions:
+                default: 360
+                description: partitions is the number of partitions, and so the most
+                  members that can have work. Immutable.
+                format: int32
+                maximum: 1024
+                minimum: 1
+                type: integer
+                x-kubernetes-validations:
+                - message: partitions is immutable
+                  rule: self == oldSelf
+              resources:
+                description: resources are the resources whose objects are stamped.
+                items:
+                  description: Resource is one resource of a Ring. Without owners
+                    its objects are roots; with owners, dependents.
+                  properties:
+                    finalizer:
+                      description: finalizer, if present, is put on each object as
+                        it is created.
+                      properties:
+                        name:
+                          description: |-
+                            name is the finalizer of your own controller, which alone removes it. It is required unless
+                            members.type is Builtin, and forbidden there.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a qualified name such as example.com/cleanup
+                            rule: '!format.qualifiedName().validate(self).hasValue()'
+                          - message: this finalizer belongs to Kubernetes or to Signet
+                            rule: '!(self in [''orphan'', ''foregroundDeletion'',
+                              ''kubernetes'']) && !self.contains(''.signet.dev/'')'
+                        timeout:
+                          default: 10m
+                          description: timeout is how long a deleted owner waits for
+                            its dependents on a Builtin ring.
+                          maxLength: 32
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a positive duration such as 90s or 10m
+                            rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                              && duration(self) > duration('0s')
+                      type: object
+                    group:
+                      default: ""
+                      description: group is the API group. The default, empty, is
+                        the core group.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be an API group such as apps, without a version
+                          or a wildcard
+                        rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')
+                    keyExpression:
+                      description: |-
+                        keyExpression is CEL over `object` that yields a root's key; equal keys share a partition.
+                        If it yields nothing, the key is <group>/<Kind>/<namespace>/<name>.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                    owners:
+                      description: owners are the resources of this Ring that may
+                        own these objects. They form no cycle.
+                      items:
+                        description: Owner is a resource that may own a dependent.
+                        properties:
+                          group:
+                            default: ""
+                            description: group is the owner's API group. The default,
+                              empty, is the core group.
+                            maxLength: 253
+                            type: string
+                          nameExpression:
+                            description: |-
+                              nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
+                              stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
+                              the dependent.
+                            maxLength: 4096
+                            minLength: 1
+                            type: string
+                          resource:
+                            description: resource is the owner's plural name.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - resource
+                        type: object
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - group
+                      - resource
+                      x-kubernetes-list-type: map
+                    recordCreator:
+                      description: |-
+                        recordCreator keeps the name of the user who created each object in the annotation
+                        signet.dev/created-by.
+                      type: boolean
+                    resource:
+                      description: resource is the plural name, such as deployments.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one resource such as deployments, not a wildcard
+                          or a subresource, and without its group
+                        rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9]*$')
+                    version:
+                      description: version is the API version that expressions see.
+                        It is needed only if one reads outside metadata.
+                      maxLength: 63
+                      pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    whenUnowned:
+                      default: Ignore
+                      description: |-
+                        whenUnowned says what to do with an object that has none of its owners. Ignore, the default,
+                        leaves it alone; Root treats it as a root.
+                      enum:
+                      - Ignore
+                      - Root
+                      type: string
+                  required:
+                  - resource
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .resource
+                    message: 'this resource is refused: a slow webhook on it could
+                      stop the cluster'
+                    rule: '!(self.group in [''coordination.k8s.io'', ''events.k8s.io'',
+                      ''admissionregistration.k8s.io'', ''apiextensions.k8s.io'',
+                      ''apiregistration.k8s.io'', ''flowcontrol.apiserver.k8s.io'',
+                      ''authentication.k8s.io'', ''authorization.k8s.io'', ''signet.dev''])
+                      && !(self.group.size() == 0 && self.resource == ''events'')'
+                  - fieldPath: .keyExpression
+                    message: 'a dependent takes its owner''s partition, so keyExpression
+                      needs whenUnowned: Root'
+                    rule: '!has(self.keyExpression) || !has(self.owners) || (has(self.whenUnowned)
+                      && self.whenUnowned == ''Root'')'
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - group
+                - resource
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: every entry of owners must also be a resource of this Ring
+                  rule: self.all(r, !has(r.owners) || r.owners.all(o, self.exists(x,
+                    x.resource == o.resource && x.group == o.group)))
+            required:
+            - resources
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .resources
+              message: finalizer.name must not be set on a Builtin ring, where the
+                finalizer is Signet's
+              rule: self.members.type != 'Builtin' || self.resources.all(r, !has(r.finalizer)
+                || !has(r.finalizer.name))
+            - fieldPath: .resources
+              message: 'finalizer.name is required unless members.type is Builtin:
+                name the finalizer that your controller removes'
+              rule: self.members.type == 'Builtin' || self.resources.all(r, !has(r.finalizer)
+                || has(r.finalizer.name))
+          status:
+            default: {}
+            description: |-
+              status holds the partition table and the Ring's health. Until the server has seen the Ring,
+              observedGeneration is -1, so that tools which wait on it do not take silence for success.
+            properties:
+              conditions:
+                description: conditions are Ready, Stalled, Assigned, Backfilled and
+                  LeasesValid.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              epoch:
+                description: epoch rises with each change of members. Zero means that
+                  there is no table yet.
+                format: int64
+                minimum: 0
+                type: integer
+              memberCount:
+                description: memberCount is the length of members.
+                format: int32
+                type: integer
+              members:
+                description: members is the partition table.
+                items:
+                  description: MemberStatus is one row of the partition table.
+                  properties:
+                    leaseDurationSeconds:
+                      description: leaseDurationSeconds is how long the member is
+                        waited out if its Lease vanishes.
+                      format: int32
+                      type: integer
+                    leaseUID:
+                      description: leaseUID tells the member's Lease from a later
+                        one of the same name.
+                      type: string
+                    name:
+                      description: name is the name of the member's Lease, or of the
+                        Named shard.
+                      maxLength: 253
+                      type: string
+                    partitions:
+                      description: partitions are those the member may act on now,
+                        such as "0-119,300".
+                      maxLength: 8192
+                      type: string
+                    releasing:
+                      description: |-
+                        releasing are the partitions taken from the member that it may still be working on. Nobody
+                        else gets them until it answers, leaves or is fenced.
+                      maxLength: 8192
+                      type: string
+                    releasingEpoch:
+                      description: releasingEpoch is the last epoch that added to
+                        releasing. Older answers do not count.
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: observedGeneration is the generation that the Ready condition
+                  describes.
+                format: int64
+                type: integer
+              resources:
+                description: |-
+                  resources are the resources that may carry this Ring's stamps. One that is dropped from the
+                  spec stays here until its stamps are off.
+                items:
+                  description: ResourceStatus is a resource that may carry a Ring's
+                    stamps.
+                  properties:
+                    group:
+                      default: ""
+                      description: group is the API group; empty for the core group.
+                      type: string
+                    resource:
+                      description: resource is the plural name.
+                      type: string
+                  required:
+                  - resource
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-map-keys:
+                - group
+                - resource
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must be a DNS label: at most 63 lower-case letters,
+            digits and hyphens'
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

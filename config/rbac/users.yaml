@@ -1,0 +1,33 @@
+# Roles for others to bind. None is bound here.
+#
+# For people, and for members, which read their table from the Ring. Use a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: signet-viewer
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups: [signet.dev]
+  resources: [rings]
+  verbs: [get, list, watch]
+---
+# For members. Use a RoleBinding in the Ring's members.namespace: bound cluster-wide, it would
+# reach every leader election in the cluster.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: signet-member
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create, get, update]
+---
+# For Prometheus. Use a ClusterRoleBinding.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: signet-metrics-reader
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]

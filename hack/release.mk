@@ -1,0 +1,29 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+IMAGE ?= localhost/signet:dev
+# docker, podman or buildah.
+CONTAINER_TOOL ?= docker
+# Such as --platform=linux/amd64,linux/arm64 --push, or --build-arg=BASE_IMAGE=scratch.
+IMAGE_FLAGS ?=
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+KUBECTL ?= kubectl
+
+.PHONY: image
+image: ## Build the server's image, named IMAGE.
+	$(CONTAINER_TOOL) build --build-arg=VERSION=$(VERSION) --tag=$(IMAGE) $(IMAGE_FLAGS) .
+
+.PHONY: dist
+dist: ## Build release archives for PLATFORMS, and an install.yaml that runs IMAGE.
+	KUBECTL='$(KUBECTL)' hack/dist.sh '$(DIST)' '$(VERSION)' '$(IMAGE)' $(PLATFORMS)
+
+# Helm reads nothing outside a chart, so the chart has copies.
+generate: chart-files
+.PHONY: chart-files
+chart-files:
+	$(CONTROLLER_GEN) crd paths=./api/... output:crd:dir=charts/signet/files
+	cp config/monitoring/alerts.yaml config/monitoring/dashboard.json charts/signet/files/
+
+.PHONY: test-install
+test-install: controlplane ## Test the chart, alerts, image and archives. Needs helm, promtool and buildah.
+	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/signet/tools/bin:$$PATH" \
+	go test -tags install -count=1 -timeout=30m -run '^Test(Chart|Promtool|Release)' ./test/install
