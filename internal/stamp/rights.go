@@ -23,7 +23,9 @@ func (r *Rules) ServerRights() []Right {
 	builtin := r.Ring.Spec.Members.Type == v1alpha1.MembersBuiltin
 	for _, res := range r.Resources {
 		right := Right{GroupResource: res.GroupResource(), Verbs: []string{"get", "list", "watch", "patch"}}
-		deletes := builtin && slices.ContainsFunc(res.Owners, func(owner *Resource) bool { return owner.Finalizer != "" })
+		deletes := builtin && slices.ContainsFunc(r.Resources, func(above *Resource) bool {
+			return above.Finalizer != "" && slices.Contains(above.Descendants(), res)
+		})
 		if deletes {
 			right.Verbs = append(right.Verbs, "delete")
 		}

@@ -1,0 +1,301 @@
+package assign_test
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/tenure"
+)
+
+// store is the API server. It keeps every version, so that watches can lag.
+type store struct {
+	version int64
+	rings   []storedRing
+	leases  [][]storedLease
+}
+
+type storedRing struct {
+	uid     types.UID
+	version int64
+	table   assign.Table
+}
+
+type storedLease struct {
+	assign.Lease
+	version int64
+}
+
+func (s *store) next() int64 {
+	s.version++
+	return s.version
+}
+
+func (s *store) newUID() types.UID { return types.UID(strconv.FormatInt(s.next(), 10)) }
+func (s *store) ring() storedRing  { return s.rings[len(s.rings)-1] }
+
+func (s *store) createRing() {
+	s.rings = append(s.rings, storedRing{uid: s.newUID(), version: s.version})
+}
+
+func (s *store) writeTable(table assign.Table) {
+	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: table})
+}
+
+func (s *store) leasesAt(revision int) []storedLease {
+	if revision == 0 {
+		return nil
+	}
+	return s.leases[revision-1]
+}
+
+func (s *store) lease(uid types.UID) *storedLease {
+	current := s.leasesAt(len(s.leases))
+	for i := range current {
+		if current[i].UID == uid {
+			return &current[i]
+		}
+	}
+	return nil
+}
+
+func (s *store) deleteLease(uid types.UID) {
+	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))), func(l storedLease) bool { return l.UID == uid }))
+}
+
+func (s *store) putLease(lease assign.Lease) int64 {
+	s.deleteLease(lease.UID)
+	s.leases[len(s.leases)-1] = append(s.leases[len(s.leases)-1], storedLease{lease, s.next()})
+	return s.version
+}
+
+// updateLease is conditional. It returns the new version, or 0.
+func (s *store) updateLease(lease assign.Lease, version int64) int64 {
+	if current := s.lease(lease.UID); current == nil || current.version != version {
+		return 0
+	}
+	return s.putLease(lease)
+}
+
+// clock has an origin of its own, and runs up to 5% fast or slow.
+type clock struct {
+	offset time.Duration
+	rate   float64
+}
+
+func newClock(w *world) clock {
+	return clock{offset: time.Duration(w.Int64N(int64(time.Hour))), rate: 0.95 + w.Float64()/10}
+}
+
+func (c clock) now(w *world) time.Time {
+	return time.Unix(0, int64(float64(w.now.UnixNano())*c.rate)).Add(c.offset)
+}
+
+// coordinator reads from watches that lag, and writes some time after it has decided.
+type coordinator struct {
+	clock
+	ringAt, leasesAt int
+	seen             assign.Sightings
+	missing          map[types.UID]time.Time
+	writes           []func()
+}
+
+func newCoordinator(w *world) *coordinator {
+	return &coordinator{clock: newClock(w), seen: assign.Sightings{}, missing: map[types.UID]time.Time{}}
+}
+
+func advance(w *world, at *int, latest int, lag bool) {
+	if lag && w.IntN(3) == 0 {
+		latest = *at + w.IntN(latest-*at+1)
+	}
+	*at = latest
+}
+
+func (c *coordinator) step(w *world, lag bool) {
+	for len(c.writes) > 0 {
+		c.writes[0]()
+		if c.writes = c.writes[1:]; lag || len(c.writes) == 0 {
+			return
+		}
+	}
+	advance(w, &c.ringAt, len(w.rings)-1, lag)
+	ring := w.rings[c.ringAt]
+	advance(w, &c.leasesAt, len(w.leases), lag && ring.table.Epoch > 0)
+	leases := slices.Clone(w.leasesAt(c.leasesAt))
+
+	now := c.now(w)
+	for _, row := range ring.table.Rows {
+		if slices.ContainsFunc(leases, func(l storedLease) bool { return l.UID == row.LeaseUID }) {
+			continue
+		}
+		if live := w.lease(row.LeaseUID); live != nil {
+			leases = append(leases, *live)
+		} else if _, known := c.missing[row.LeaseUID]; !known {
+			c.missing[row.LeaseUID] = now
+		}
+	}
+	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, FirstEpoch: ring.version + 1, MissingSince: c.missing}
+	versions := map[types.UID]int64{}
+	for _, lease := range leases {
+		lease.StillSince = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), now)
+		state.Leases, versions[lease.UID] = append(state.Leases, lease.Lease), lease.version
+	}
+
+	plan := w.decide(state)
+	if plan.Table.Epoch != ring.table.Epoch || !slices.Equal(plan.Table.Rows, ring.table.Rows) {
+		c.writes = append(c.writes, func() {
+			if w.ring().version == ring.version {
+				w.writeTable(plan.Table)
+			}
+		})
+	}
+	for _, lease := range plan.Fence {
+		lease.Ended = true
+		c.writes = append(c.writes, func() { w.updateLease(lease, versions[lease.UID]) })
+	}
+	for _, lease := range plan.Delete {
+		c.writes = append(c.writes, func() { w.deleteLease(lease.UID) })
+	}
+}
+
+// member drives a real Tenure the way pkg/shard does.
+type member struct {
+	clock
+	pausedUntil, cutOffUntil time.Time
+
+	tenure      *tenure.Tenure
+	ring, lease types.UID
+	version     int64
+	ringAt      int
+	reading     *tenure.Gain
+	running     []int
+	// request is on its way to the store, and reply on its way back. stray is one given up on.
+	request, reply, stray func()
+}
+
+func newMember(w *world) *member { return &member{clock: newClock(w), ringAt: len(w.rings) - 1} }
+
+func (m *member) valid(w *world) bool { return m.tenure != nil && m.tenure.Valid(m.now(w)) }
+
+func (m *member) step(w *world) {
+	if w.IntN(2) == 0 {
+		run(&m.request) // The network does not pause with the process.
+	}
+	if w.IntN(10) == 0 {
+		run(&m.stray)
+	}
+	if w.now.Before(m.pausedUntil) {
+		return
+	}
+	connected := !w.now.Before(m.cutOffUntil)
+	switch n := w.IntN(12); {
+	case !m.valid(w):
+		if connected {
+			m.join(w)
+		}
+	case n < 2:
+		if p := w.IntN(w.partitions); m.tenure.Begin(p, m.now(w)) {
+			m.running = append(m.running, p)
+		}
+	case n < 4:
+		m.finishOne()
+	case !connected:
+	case n < 6:
+		m.watch(w, true)
+	case n < 7:
+		m.fillCache()
+	case n < 11 || m.request == nil && m.reply == nil:
+		run(&m.reply)
+		m.renew(w)
+	default: // A timeout, with the request or its reply lost or late.
+		m.stray, m.request, m.reply = m.request, nil, nil
+	}
+}
+
+func (m *member) catchUp(w *world) {
+	run(&m.stray)
+	run(&m.request)
+	run(&m.reply)
+	if !m.valid(w) {
+		m.join(w)
+	}
+	for len(m.running) > 0 {
+		m.finishOne()
+	}
+	m.watch(w, false)
+	m.fillCache()
+	m.fillCache()
+	m.renew(w)
+	run(&m.request)
+	run(&m.reply)
+}
+
+func run(pending *func()) {
+	if do := *pending; do != nil {
+		*pending = nil
+		do()
+	}
+}
+
+func (m *member) join(w *world) {
+	m.ring, m.lease = w.rings[m.ringAt].uid, w.newUID()
+	m.tenure = tenure.New(m.ring, leaseDuration, m.now(w))
+	m.stray, m.request, m.reply, m.reading, m.running = m.request, nil, nil, nil, nil
+	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration})
+}
+
+func (m *member) watch(w *world, lag bool) {
+	advance(w, &m.ringAt, len(w.rings)-1, lag)
+	if ring := w.rings[m.ringAt]; ring.uid != m.ring {
+		m.tenure.Close()
+	} else {
+		m.tenure.Apply(ring.table.Epoch, ring.table.GrantOf(m.lease))
+	}
+}
+
+func (m *member) fillCache() {
+	if m.reading == nil {
+		m.reading = new(m.tenure.Pending())
+		return
+	}
+	m.tenure.Activate(*m.reading)
+	m.reading = nil
+}
+
+func (m *member) finishOne() {
+	if len(m.running) > 0 {
+		m.tenure.End(m.running[0])
+		m.running = m.running[1:]
+	}
+}
+
+func (m *member) renew(w *world) {
+	if m.request != nil || m.reply != nil || !m.valid(w) {
+		return
+	}
+	own, version, sent := m.tenure, m.version, m.now(w)
+	lease := assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, Answer: own.Answer(), Leaving: own.Closed()}
+	if lease.Ended = own.Closed() && own.Held().IsEmpty(); lease.Ended {
+		own.Expire()
+	}
+	m.request = func() {
+		written := w.updateLease(lease, version)
+		if m.tenure != own {
+			return
+		}
+		m.reply = func() {
+			switch current := w.lease(lease.UID); {
+			case written > 0:
+				m.version = written
+				own.Renewed(sent, m.now(w))
+			case current == nil || current.Ended:
+				own.Expire()
+			default:
+				m.version = current.version
+			}
+		}
+	}
+}

@@ -1,0 +1,207 @@
+package assign_test
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed of the simulation")
+	schedules = flag.Uint64("schedules", 2000, "how many seeds to simulate")
+)
+
+const (
+	leaseDuration = 10 * time.Second
+	faultySteps   = 500
+	calmRounds    = 200
+)
+
+func TestSimulation(t *testing.T) {
+	t.Parallel()
+	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
+		if err := simulate(seed, assign.Next); err != nil {
+			t.Fatalf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d -schedules=1", err, seed)
+		}
+	}
+}
+
+// Each of these takes one safeguard away from the real decisions.
+func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
+	t.Parallel()
+	for name, sabotage := range map[string]func(*assign.State){
+		"no wait for release": func(s *assign.State) {
+			s.Table.Rows = slices.Clone(s.Table.Rows)
+			for i := range s.Table.Rows {
+				s.Table.Rows[i].Releasing = set{}
+			}
+		},
+		"an old answer counts": func(s *assign.State) {
+			for i := range s.Leases {
+				s.Leases[i].Answer.Epoch = s.Table.Epoch
+			}
+		},
+		"no wait for a vanished Lease": func(s *assign.State) {
+			s.MissingSince = map[types.UID]time.Time{}
+			for _, row := range s.Table.Rows {
+				s.MissingSince[row.LeaseUID] = time.Time{}
+			}
+		},
+		"fencing at half time": func(s *assign.State) {
+			for i := range s.Leases {
+				s.Leases[i].StillSince = s.Leases[i].StillSince.Add(-leaseDuration / 2)
+			}
+		},
+		"a new table grants at once": func(s *assign.State) {
+			if s.Table.Epoch == 0 {
+				s.Table.Epoch = s.FirstEpoch
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for seed := range uint64(5000) {
+				err := simulate(seed, func(s assign.State) assign.Plan {
+					sabotage(&s)
+					return assign.Next(s)
+				})
+				if errors.Is(err, errTwoWorkers) {
+					t.Logf("caught by seed %d", seed)
+					return
+				}
+			}
+			t.Error("no schedule shows two workers on a partition")
+		})
+	}
+}
+
+var errTwoWorkers = errors.New("two workers")
+
+// world is a store, two coordinators that both believe they lead, and some members.
+type world struct {
+	*rand.Rand
+	store
+	now          time.Time
+	partitions   int
+	decide       func(assign.State) assign.Plan
+	coordinators []*coordinator
+	members      []*member
+}
+
+func simulate(seed uint64, decide func(assign.State) assign.Plan) error {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), decide: decide}
+	w.partitions = 1 + w.IntN(12)
+	w.createRing()
+	w.coordinators = []*coordinator{newCoordinator(w), newCoordinator(w)}
+	for range 2 + w.IntN(3) {
+		w.members = append(w.members, newMember(w))
+	}
+
+	for step := range faultySteps {
+		switch n := w.IntN(100); {
+		case n < 8:
+			w.now = w.now.Add(time.Duration(w.Int64N(int64(leaseDuration / 8))))
+		case n < 10:
+			w.fault()
+		case n < 35:
+			pick(w, w.coordinators).step(w, true)
+		default:
+			pick(w, w.members).step(w)
+		}
+		if err := w.checkOneWorker(); err != nil {
+			return fmt.Errorf("step %d: %w", step, err)
+		}
+	}
+
+	for range calmRounds {
+		w.now = w.now.Add(leaseDuration / 10)
+		w.coordinators[0].step(w, false)
+		w.coordinators[0].step(w, false)
+		for _, m := range w.members {
+			m.catchUp(w)
+			if err := w.checkOneWorker(); err != nil {
+				return fmt.Errorf("after the faults: %w", err)
+			}
+		}
+		if w.sharesAreEven() {
+			return nil
+		}
+	}
+	return fmt.Errorf("the shares are still not even: %+v", w.ring().table)
+}
+
+func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
+
+// fault never loses both a working member's Lease and the table that lists it. Nothing would then
+// record that the member exists, which the docs give as a limit.
+func (w *world) fault() {
+	i := w.IntN(len(w.members))
+	m := w.members[i]
+	vanished := slices.ContainsFunc(w.members, func(m *member) bool { return m.valid(w) && w.lease(m.lease) == nil })
+	switch w.IntN(8) {
+	case 0:
+		w.members[i] = newMember(w) // A crash. Its last request may still arrive.
+		w.members[i].stray = m.request
+	case 1:
+		m.pausedUntil = w.now.Add(time.Duration(w.Int64N(int64(2 * leaseDuration))))
+	case 2:
+		m.cutOffUntil = w.now.Add(time.Duration(w.Int64N(int64(2 * leaseDuration))))
+	case 3:
+		if m.tenure != nil {
+			m.tenure.Close()
+		}
+	case 4:
+		if slices.ContainsFunc(w.ring().table.Rows, func(row assign.Row) bool { return row.LeaseUID == m.lease }) {
+			w.deleteLease(m.lease)
+		}
+	case 5:
+		if !vanished {
+			w.createRing()
+		}
+	case 6:
+		if !vanished {
+			w.writeTable(assign.Table{})
+		}
+	case 7:
+		w.coordinators[w.IntN(2)] = newCoordinator(w)
+	}
+}
+
+// checkOneWorker counts what a member may start as well as what it is running.
+func (w *world) checkOneWorker() error {
+	var claimed set
+	for _, m := range w.members {
+		if !m.valid(w) {
+			continue // Its client refuses to write.
+		}
+		held := m.tenure.Granted()
+		for _, p := range m.running {
+			held.Insert(p)
+		}
+		if both := claimed.Intersection(held); !both.IsEmpty() {
+			return fmt.Errorf("%w on partitions %s", errTwoWorkers, both)
+		}
+		claimed = claimed.Union(held)
+	}
+	return nil
+}
+
+func (w *world) sharesAreEven() bool {
+	var all set
+	var sizes []int
+	for _, m := range w.members {
+		if !m.valid(w) || !m.tenure.Pending().Partitions.IsEmpty() {
+			return false
+		}
+		all, sizes = all.Union(m.tenure.Granted()), append(sizes, m.tenure.Granted().Len())
+	}
+	return all == v1alpha1.FirstPartitions(w.partitions) && slices.Max(sizes)-slices.Min(sizes) <= 1
+}

@@ -1,0 +1,186 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+type oneRing struct{ entry *rulebook.Entry }
+
+func (b oneRing) Await(_ context.Context, ring string, _ int64) *rulebook.Entry {
+	if ring != "r" {
+		return nil
+	}
+	return b.entry
+}
+
+// newHandler serves a Ring in which Secrets are roots, and own the ConfigMaps that name them.
+func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *Handler {
+	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{
+		Partitions: 360, FailurePolicy: policy, Resources: []v1alpha1.Resource{
+			{Resource: "secrets", Finalizer: &v1alpha1.Finalizer{}, RecordCreator: true},
+			{Resource: "configmaps", Version: "v1", Owners: []v1alpha1.Owner{{Resource: "secrets", NameExpression: "object.data.owner"}}},
+		},
+	}}
+	rules, problems := stamp.Compile(ring, "signet-system", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
+		return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: name.Resource, Namespaced: true}, nil
+	})
+	if len(problems) > 0 {
+		t.Fatal(problems)
+	}
+	return &Handler{Rules: oneRing{&rulebook.Entry{Rules: rules}}, Getter: func(context.Context) stamp.Getter { return get }, Log: logr.Discard()}
+}
+
+func noOwners(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) { return nil, nil }
+
+func creation(t testing.TB, resource, user string, object []byte) []byte {
+	body, err := json.Marshal(admissionv1.AdmissionReview{Request: &admissionv1.AdmissionRequest{
+		UID: "uid", Operation: admissionv1.Create, Namespace: "ns", Resource: metav1.GroupVersionResource{Version: "v1", Resource: resource},
+		UserInfo: authenticationv1.UserInfo{Username: user}, Object: runtime.RawExtension{Raw: object},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return body
+}
+
+func post(t testing.TB, h *Handler, path string, body []byte) (int, *admissionv1.AdmissionResponse) {
+	recorder := httptest.NewRecorder()
+	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, path, bytes.NewReader(body)))
+	var answer admissionv1.AdmissionReview
+	if recorder.Code == http.StatusOK {
+		if err := json.Unmarshal(recorder.Body.Bytes(), &answer); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return recorder.Code, answer.Response
+}
+
+func TestOnlyFailDenies(t *testing.T) {
+	panics := func(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) { panic("a bug") }
+	for name, object := range map[string]string{
+		"a panic":     `{"metadata":{"name":"a"},"data":{"owner":"b"}}`,
+		"no metadata": `{}`,
+		"wrong types": `{"metadata":{"name":"a","finalizers":7}}`,
+	} {
+		for _, policy := range []v1alpha1.FailurePolicy{v1alpha1.FailurePolicyIgnore, v1alpha1.FailurePolicyFail} {
+			_, response := post(t, newHandler(t, policy, panics), "/stamp/r/1", creation(t, "configmaps", "alice", []byte(object)))
+			if response.Allowed != (policy == v1alpha1.FailurePolicyIgnore) || len(response.Warnings) != 1 || response.Patch != nil {
+				t.Errorf("%s under %s: %v", name, policy, response)
+			}
+		}
+	}
+}
+
+func TestASlowOwnerIsLeftToTheBackfill(t *testing.T) {
+	slow := func(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) {
+		return nil, context.DeadlineExceeded
+	}
+	_, response := post(t, newHandler(t, v1alpha1.FailurePolicyFail, slow), "/stamp/r/1",
+		creation(t, "configmaps", "alice", []byte(`{"metadata":{"name":"a"},"data":{"owner":"b"}}`)))
+	if patch := string(response.Patch); !response.Allowed || !strings.Contains(patch, "partition") || strings.Contains(patch, "owner") {
+		t.Errorf("allowed %t with %s", response.Allowed, patch)
+	}
+}
+
+func TestRequestsThatAreNotForARing(t *testing.T) {
+	h := newHandler(t, v1alpha1.FailurePolicyFail, noOwners)
+	if _, response := post(t, h, "/stamp/gone/1", creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`))); !response.Allowed || response.Patch != nil {
+		t.Errorf("a Ring that is gone: %v", response)
+	}
+	for body, want := range map[string]int{
+		"":                                     http.StatusBadRequest,
+		strings.Repeat("[", 1<<20):             http.StatusBadRequest,
+		strings.Repeat(" ", maxRequestBytes+1): http.StatusRequestEntityTooLarge,
+	} {
+		if code, _ := post(t, h, "/stamp/r/1", []byte(body)); code != want {
+			t.Errorf("%.10q: status %d, want %d", body, code, want)
+		}
+	}
+	deep := `{"request":{"uid":"u","operation":"CREATE","resource":{"resource":"configmaps"},"object":{"metadata":{},"data":` +
+		strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}}}`
+	if _, response := post(t, h, "/stamp/r/1", []byte(deep)); !strings.Contains(response.Result.Message, "depth") {
+		t.Errorf("deep nesting: %v", response)
+	}
+}
+
+func FuzzHandler(f *testing.F) {
+	f.Add(creation(f, "secrets", "alice", []byte(`{"metadata":{"name":"a","labels":{"r.signet.dev/drain":"x"}}}`)))
+	f.Add(creation(f, "configmaps", "alice", []byte(`{"metadata":{"generateName":"a"},"data":{"owner":"b"}}`)))
+	f.Add([]byte(`{"request":{"uid":"u","operation":"UPDATE","resource":{"resource":"secrets"},"object":{"metadata":{}},"oldObject":{"metadata":{"labels":{"r.signet.dev/partition":"1"}}}}}`))
+	h := newHandler(f, v1alpha1.FailurePolicyIgnore, noOwners)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		code, response := post(t, h, "/stamp/r/1", body)
+		if code == http.StatusOK && (!response.Allowed || slices.ContainsFunc(response.Warnings, func(w string) bool { return strings.Contains(w, "internal error") })) {
+			t.Fatalf("denied, or panicked: %v", response)
+		}
+	})
+}
+
+// The fast decoder must agree with the standard one on anything that an API server would send, and
+// the patch must apply, leave all but metadata alone, and leave nothing for a second pass.
+func FuzzDecoderAndPatch(f *testing.F) {
+	f.Add("alice", []byte(`{"name":"a"}`), "plain")
+	f.Add("a\"\\\u2028", []byte(`{"name":"é😀","labels":{},"annotations":{"a/b~":"{\"metadata\":\"\\\\"},"finalizers":["x"]}`), `"metadata":{"name":"decoy"}\`)
+	f.Add("", []byte(`{"generateName":"a","labels":{"r.signet.dev/owner":"u"},"ownerReferences":[{"uid":"u","controller":false}]}`), "}]")
+	h := newHandler(f, v1alpha1.FailurePolicyIgnore, noOwners)
+	f.Fuzz(func(t *testing.T, user string, metadata []byte, filler string) {
+		var object struct {
+			Data     map[string]string `json:"data"`
+			Metadata metav1.ObjectMeta `json:"metadata"`
+		}
+		if json.Unmarshal(metadata, &object.Metadata) != nil {
+			return
+		}
+		object.Data = map[string]string{"metadata": strings.ToValidUTF8(filler, ""), "object": "x"}
+		user, data := strings.ToValidUTF8(user, ""), maps.Clone(object.Data)
+		raw, err := json.Marshal(object)
+		if err != nil {
+			return
+		}
+		review, err := parseReview(creation(t, "secrets", user, raw))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := review.object("object", &stamp.Resource{})
+		standard := &stamp.Object{ObjectMeta: object.Metadata}
+		if err != nil || review.user != user || got.Name != standard.Name || got.GenerateName != standard.GenerateName || !standard.Carries(got.Metadata()) {
+			t.Fatalf("decoded %s as %+v, %v", raw, got, err)
+		}
+
+		_, response := post(t, h, "/stamp/r/1", creation(t, "secrets", user, raw))
+		if response.Patch != nil {
+			patch, err := jsonpatch.DecodePatch(response.Patch)
+			if err == nil {
+				raw, err = patch.Apply(raw)
+			}
+			if object.Data = nil; err != nil || json.Unmarshal(raw, &object) != nil || !reflect.DeepEqual(object.Data, data) {
+				t.Fatalf("applying %s gives %s, %v", response.Patch, raw, err)
+			}
+		}
+		if _, response := post(t, h, "/stamp/r/1", creation(t, "secrets", user, raw)); response.Patch != nil {
+			t.Fatalf("a second pass gives %s", response.Patch)
+		}
+	})
+}

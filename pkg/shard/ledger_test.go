@@ -1,0 +1,157 @@
+package shard
+
+import (
+	"maps"
+	"strconv"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+var testLabels = ringLabels{partition: "partition", drain: "drain"}
+
+// stored is an object in the model: its partition, and the version that last wrote it.
+type stored struct{ partition, version int }
+
+func (s stored) object(name string, version int) client.Object {
+	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
+		Name: name, ResourceVersion: strconv.Itoa(version), Labels: map[string]string{"partition": strconv.Itoa(s.partition)},
+	}}
+}
+
+// model is an API server's history, and a cache that a ledger feeds from it.
+type model struct {
+	states  []map[string]stored // by version
+	ledger  ledger
+	cache   map[string]int // the version of each object
+	watchAt int
+	// known is the version as of which the cache has each partition.
+	known    map[int]int
+	prepared *splice
+}
+
+func (m *model) latest() int { return len(m.states) - 1 }
+
+func (m *model) list(of filter) *listing {
+	read := &listing{of: of, version: strconv.Itoa(m.latest())}
+	for name, s := range m.states[m.latest()] {
+		if of.admits(s.partition) {
+			read.items = append(read.items, s.object(name, s.version))
+		}
+	}
+	return read
+}
+
+// deliver passes on the next version as a filtered watch would.
+func (m *model) deliver(t *rapid.T) {
+	m.watchAt++
+	before, after := m.states[m.watchAt-1], m.states[m.watchAt]
+	for _, name := range []string{"a", "b", "c"} {
+		old, existed := before[name]
+		now, exists := after[name]
+		was, is := existed && m.ledger.filter.admits(old.partition), exists && m.ledger.filter.admits(now.partition)
+		change, obj := watch.Modified, now.object(name, m.watchAt)
+		if old == now || (!was && !is) {
+			continue
+		} else if !is {
+			change, obj = watch.Deleted, old.object(name, m.watchAt)
+		}
+		switch change, pass := m.ledger.take(change, obj); {
+		case !pass:
+		case change == watch.Deleted:
+			delete(m.cache, name)
+		case m.watchAt <= m.known[now.partition] || m.watchAt <= m.cache[name]:
+			t.Fatalf("%s goes back to version %d", name, m.watchAt)
+		default:
+			m.cache[name] = m.watchAt
+		}
+	}
+	for p := range m.ledger.filter.partitions.All() {
+		m.known[p] = max(m.known[p], m.watchAt)
+	}
+}
+
+func (m *model) commit(t *rapid.T) {
+	s := m.prepared
+	m.prepared = nil
+	diff := m.ledger.splice(s.next, s.read)
+	for _, key := range append(diff.lost, diff.gone...) {
+		delete(m.cache, key.Name)
+	}
+	for _, obj := range diff.changed {
+		version, _ := strconv.Atoi(obj.GetResourceVersion())
+		if version <= m.cache[obj.GetName()] {
+			t.Fatalf("%s is announced again at version %d", obj.GetName(), version)
+		}
+		m.cache[obj.GetName()] = version
+	}
+	m.watchAt, _ = strconv.Atoi(m.ledger.position)
+	clear(m.known)
+	if s.read == nil {
+		return
+	}
+	readAt, _ := strconv.Atoi(s.read.version)
+	for p := range s.read.of.partitions.All() {
+		m.known[p] = readAt
+	}
+	for name, want := range m.states[readAt] {
+		if s.read.of.admits(want.partition) && m.cache[name] < want.version {
+			t.Fatalf("%s is cached at version %d, behind the read's %d", name, m.cache[name], want.version)
+		}
+	}
+}
+
+func TestLedgerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &model{states: []map[string]stored{nil, {}}, cache: map[string]int{}, known: map[int]int{}, watchAt: 1}
+		m.ledger = ledger{labels: testLabels, objects: map[types.NamespacedName]entry{}, filter: filter{sharded: true}, position: "1"}
+		partitions := func(t *rapid.T, name string) (set v1alpha1.PartitionSet) {
+			for p := range 3 {
+				if rapid.Bool().Draw(t, name) {
+					set.Insert(p)
+				}
+			}
+			return set
+		}
+		for range 60 {
+			switch action := rapid.IntRange(0, 5).Draw(t, "action"); {
+			case action < 2:
+				state, name := maps.Clone(m.states[m.latest()]), rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name")
+				if p := rapid.IntRange(-1, 2).Draw(t, "partition"); p < 0 {
+					delete(state, name)
+				} else {
+					state[name] = stored{p, len(m.states)}
+				}
+				m.states = append(m.states, state)
+			case action < 4 && m.watchAt < m.latest():
+				m.deliver(t)
+			case m.prepared != nil:
+				m.commit(t)
+			default:
+				next := filter{sharded: true, partitions: partitions(t, "held")}
+				gain := next.partitions.Difference(m.ledger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
+				if m.prepared = (&splice{next: next}); !gain.IsEmpty() {
+					m.prepared.read = m.list(filter{sharded: true, partitions: gain})
+				}
+			}
+		}
+		for m.watchAt < m.latest() {
+			m.deliver(t)
+		}
+		want := map[string]int{}
+		for name, s := range m.states[m.latest()] {
+			if m.ledger.filter.admits(s.partition) {
+				want[name] = s.version
+			}
+		}
+		if !maps.Equal(m.cache, want) {
+			t.Fatalf("the cache is %v, want %v", m.cache, want)
+		}
+	})
+}
