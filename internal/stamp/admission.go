@@ -37,10 +37,19 @@ func (r *Rules) OnCreate(obj *Object, goal Goal, creator string) (Metadata, []st
 	if obj.Resource.RecordCreator {
 		m.Annotations[v1alpha1.AnnotationCreatedBy] = creator
 	}
+	// A root that has yet to be taken over is still at work on its old shard, which must see the
+	// dependents that it makes. The backfill moves them together.
+	if r.named() && r.ShardDrainLabel == "" && goal.Owner != nil && goal.Owner.Moving {
+		return m, warnings
+	}
 	delete(m.Labels, r.ShardLabel)
 	delete(m.Labels, r.ShardDrainLabel)
 	if goal.Placed {
 		r.setPlace(&m, goal.Place)
+	}
+	// With the owner unread, the shard that made a dependent knows best where its family is now.
+	if shard := obj.Labels[r.ShardLabel]; goal.Claim != nil && !goal.setsReference && r.liveShards[shard] {
+		m.Labels[r.ShardLabel] = shard
 	}
 	return m, append(warnings, r.shardWarning(obj, m)...)
 }

@@ -65,7 +65,12 @@ func (r *Rules) movePartition(obj *Object, goal Goal, step *Step) {
 func (r *Rules) moveShard(obj *Object, goal Goal, step *Step) {
 	current, placed := r.PlaceOf(obj.Labels)
 	target, live := goal.Place, r.liveShards[current.Shard]
-	if target.Shard == "" || (live && obj.Deleting()) {
+	if placed && r.holders != nil && goal.Claim != nil && goal.Claim.UID != "" && goal.Owner == nil {
+		// Its owner was deleted. A new partition would only race the garbage collector.
+		target = Place{Partition: current.Partition, Shard: r.holders[current.Partition]}
+	}
+	// A shard keeps what it is finalizing. A dependent is finalized by its owner's shard.
+	if target.Shard == "" || (live && obj.Deleting() && goal.Owner == nil) {
 		target.Shard = current.Shard
 	}
 	delete(step.Meta.Labels, r.DrainLabel)

@@ -83,7 +83,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	// Until the webhook goes by this generation, the two could undo each other's work.
 	entry, readiness := r.book.Get(ring.Name), ringstatus.Reason(ring, v1alpha1.ConditionReady)
-	if !entry.Describes(ring) || !entry.HasTable(ring) || readiness == "" || len(ring.Status.Resources) == 0 {
+	if !isCurrent(entry, ring) || readiness == "" || len(ring.Status.Resources) == 0 {
 		r.runners.Stop(ring.Name, func() {})
 		return ctrl.Result{}, nil
 	}
@@ -94,6 +94,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		newRunner(r.cluster, job).run(ctrl.LoggerInto(ctx, log))
 	})
 	return ctrl.Result{}, nil
+}
+
+// isCurrent reports whether an entry has the Ring's spec and, on a Named ring, the table made for
+// that spec. By an older table, a move that has yet to begin would be reported as finished.
+func isCurrent(entry *rulebook.Entry, ring *v1alpha1.Ring) bool {
+	tableBehind := ring.Spec.Members.Type == v1alpha1.MembersNamed && ringstatus.Reason(ring, v1alpha1.ConditionAssigned) == ""
+	return entry.Describes(ring) && entry.HasTable(ring) && !tableBehind
 }
 
 func namespaceMetadata() *metav1.PartialObjectMetadata {

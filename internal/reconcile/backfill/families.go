@@ -152,6 +152,10 @@ func (r *runner) moveFamily(ctx context.Context, obj *stamp.Object, owners stamp
 		}
 		step := r.rules.Next(obj, goal)
 		if self := r.rules.AsOwner(obj, step); step.Moves && (followed == nil || *followed != *self) {
+			if err := r.confirmShardGone(ctx, obj, goal, step); err != nil {
+				r.failed(ctx, k, err)
+				return false
+			}
 			// Nothing may hold up a deletion, so that goes ahead of dependents that are still draining.
 			if !r.moveDependents(ctx, k, self, dependents) && !obj.Deleting() {
 				r.progress.wait(k, behindDependents)

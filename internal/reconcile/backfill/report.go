@@ -47,7 +47,7 @@ func (r *runner) report(ctx context.Context) {
 		}
 
 		cached := &v1alpha1.Ring{}
-		if err := r.client.Get(ctx, client.ObjectKeyFromObject(r.rules.Ring), cached, client.UnsafeDisableDeepCopy); err != nil || !r.entry.Describes(cached) {
+		if err := r.client.Get(ctx, client.ObjectKeyFromObject(r.rules.Ring), cached, client.UnsafeDisableDeepCopy); err != nil || !isCurrent(r.entry, cached) {
 			continue
 		}
 		// What a sweep has just set going counts as its work, however young.

@@ -51,6 +51,8 @@ type runner struct {
 	hints    *hints
 	orphans  *orphans
 	progress *progress
+	// inLine has the keys of the roots that wait for their turn in moveByKey.
+	inLine sync.Map
 }
 
 func newRunner(c cluster, job assignment) *runner {
@@ -81,6 +83,7 @@ func (r *runner) run(ctx context.Context) {
 	running.Go(func() {
 		// A sweep that begins after the watches do leaves no gap.
 		watching.Wait()
+		r.moveByKey(ctx)
 		r.sweeps.Add(allNamespaces)
 		work(r.sweeps, func(namespace string) { r.sweep(ctx, namespace) })
 	})

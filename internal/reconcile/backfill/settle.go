@@ -156,6 +156,9 @@ func (r *runner) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	if err := r.confirmNewOwner(ctx, obj, goal, step); err != nil {
 		return err
 	}
+	if err := r.confirmShardGone(ctx, obj, goal, step); err != nil {
+		return err
+	}
 	// The labels go last: they are what finds the object again if this is cut short.
 	if !goal.InScope && r.rules.Ring.Spec.Members.Type == v1alpha1.MembersBuiltin {
 		if err := r.objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(r.rules.Ring.Name)); err != nil {

@@ -85,7 +85,8 @@ func (r *runner) observe(ctx context.Context, change watch.EventType, obj *stamp
 			r.enqueue(dependent)
 		}
 	}
-	if needed, _ := r.screen(ctx, obj, r.hints.set); needed {
+	needed, _ := r.screen(ctx, obj, r.hints.set)
+	if _, inLine := r.inLine.Load(k); needed && !inLine {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
 		if _, placed := r.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
 			r.progress.markNewborn(k)
