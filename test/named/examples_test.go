@@ -1,0 +1,203 @@
+package named_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+const sourceAPI = "source.toolkit.fluxcd.io/v1"
+
+func readExample(t *testing.T, dir, file string) *v1alpha1.Ring {
+	t.Helper()
+	text, err := os.ReadFile(testbed.Path("examples/" + dir + "/" + file))
+	testbed.Must(t, err)
+	example := &v1alpha1.Ring{}
+	testbed.Must(t, yaml.UnmarshalStrict(text, example))
+	return example
+}
+
+// applyExample applies a shipped Ring with its own role, and returns it with its shard label.
+func applyExample(t *testing.T, dir, file string) (ring, string) {
+	t.Helper()
+	example := readExample(t, dir, file)
+	kubectl(t, "", "apply", "-f", testbed.Path("examples/"+dir+"/rbac.yaml"), "-f", testbed.Path("examples/"+dir+"/"+file))
+	return ring(example.Name), example.Spec.Members.Label
+}
+
+func createNamespace(t *testing.T, name string) string {
+	t.Helper()
+	testbed.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})))
+	return name
+}
+
+// checkScaling checks that groups of objects were admitted onto one shard each, and that they move
+// together when a shard is added and when one is removed.
+func checkScaling(t *testing.T, r ring, label string, groups []family) {
+	t.Helper()
+	testbed.Must(t, r.checkPlaces(t, slices.Concat(groups...)...))
+	testbed.Must(t, r.check(t, groups...))
+	equal(t, "shards in use", shardsOf(groups, label), "shard1 shard2")
+	for _, names := range [][]string{{"shard1", "shard2", "shard3"}, {"shard2", "shard3"}} {
+		h := record(t, groups...)
+		r.setNames(t, names...)
+		r.awaitBackfill(t)
+		testbed.Must(t, r.check(t, groups...))
+		if len(h.checkMoves(t, label, groups)) == 0 {
+			t.Errorf("nothing moved for the shards %v", names)
+		}
+	}
+}
+
+// createInNamespaces creates an object of each resource that can be a root, in several namespaces.
+// The namespaces' names are fixed, so that it is known that they spread over the shards.
+func createInNamespaces(t *testing.T, r ring) (groups []family) {
+	t.Helper()
+	var kinds []schema.GroupVersionKind
+	for _, res := range r.get(t).Spec.Resources {
+		if len(res.Owners) == 0 || res.WhenUnowned == v1alpha1.UnownedRoot {
+			kind, err := cluster.Client.RESTMapper().KindFor(res.GroupResource().WithVersion(""))
+			testbed.Must(t, err)
+			kinds = append(kinds, kind)
+		}
+	}
+	generated := func(kind schema.GroupVersionKind, namespace string) object {
+		return newObject(t, kind.GroupVersion().String(), kind.Kind, namespace, "", "metadata: {generateName: generated-}")
+	}
+	r.awaitWebhook(t, generated(kinds[0], metav1.NamespaceDefault))
+	for i := range 6 {
+		namespace, group := createNamespace(t, fmt.Sprint("team-", i)), family{}
+		for _, kind := range kinds {
+			group = append(group, create(t, generated(kind, namespace)))
+		}
+		groups = append(groups, group)
+	}
+	return groups
+}
+
+// createSource creates a Flux source followed by each kind of consumer that it can have.
+func createSource(t *testing.T, kind, name, home, away string) family {
+	t.Helper()
+	group := family{create(t, newObject(t, sourceAPI, kind, home, name, ""))}
+	local := fmt.Sprintf("{kind: %s, name: %s}", kind, name)
+	if kind != "OCIRepository" {
+		group = append(group, create(t, newObject(t, sourceAPI, "HelmChart", home, name, "spec: {sourceRef: "+local+"}")))
+	}
+	for i, from := range []struct{ namespace, ref string }{
+		{home, local},
+		{home, fmt.Sprintf(`{kind: %s, name: %s, namespace: ""}`, kind, name)},
+		{away, fmt.Sprintf("{kind: %s, name: %s, namespace: %s}", kind, name, home)},
+	} {
+		consumer, release := fmt.Sprint(name, "-", i), "spec: {chart: {spec: {sourceRef: "+from.ref+"}}}"
+		if kind == "OCIRepository" {
+			release = "spec: {chartRef: " + from.ref + "}"
+		}
+		group = append(group, create(t, newObject(t, "helm.toolkit.fluxcd.io/v2", "HelmRelease", from.namespace, consumer, release)))
+		if kind != "HelmRepository" {
+			group = append(group, create(t, newObject(t, "kustomize.toolkit.fluxcd.io/v1", "Kustomization", from.namespace, consumer, "spec: {sourceRef: "+from.ref+"}")))
+		}
+	}
+	return group
+}
+
+func TestFluxExamples(t *testing.T) {
+	t.Parallel()
+	home, away := createNamespace(t, "flux-system"), createNamespace(t, "apps")
+	r, label := applyExample(t, "flux", "ring-by-source.yaml")
+	r.awaitWebhook(t, newObject(t, sourceAPI, "GitRepository", home, "probe", ""))
+	var groups []family
+	for i, kind := range slices.Repeat([]string{"GitRepository", "OCIRepository", "HelmRepository", "Bucket"}, 2) {
+		groups = append(groups, createSource(t, kind, fmt.Sprint("source-", i), home, away))
+	}
+	checkScaling(t, r, label, groups)
+	for _, obj := range slices.Concat(groups...) {
+		equal(t, "owners of "+id(obj), len(obj.GetOwnerReferences()), 0)
+	}
+
+	consumer, shard := groups[0][len(groups[0])-1], groups[0][0].GetLabels()[label]
+	other := groups[slices.IndexFunc(groups, func(g family) bool { return g[0].GetLabels()[label] != shard })][0]
+	patch(t, consumer, fmt.Sprintf(`{"spec":{"sourceRef":{"kind":%q,"name":%q}}}`, other.GetKind(), other.GetName()))
+	r.awaitPlaces(t, family{other, consumer})
+
+	pinned := create(t, labelled(newObject(t, sourceAPI, "GitRepository", home, "flux-system", ""), map[string]string{"shard-pinned": "true"}))
+	equal(t, "shard of a pinned source", labelOf(t, pinned, label), "")
+
+	// The other Ring has the same name, so applying it changes the keys in place.
+	applyExample(t, "flux", "ring-by-namespace.yaml")
+	r.awaitBackfill(t)
+	inAway := slices.DeleteFunc(slices.Concat(groups...), func(obj object) bool { return obj.GetNamespace() != away })
+	testbed.Must(t, r.check(t, inAway))
+	checkScaling(t, r, label, createInNamespaces(t, r))
+	equal(t, "shard of a source in flux-system", labelOf(t, create(t, newObject(t, sourceAPI, "GitRepository", home, "new", "")), label), "")
+}
+
+func TestArgoWorkflowsExample(t *testing.T) {
+	t.Parallel()
+	r, label := applyExample(t, "argo-workflows", "ring.yaml")
+	groups := createInNamespaces(t, r)
+	pod := func(namespace, name string) object {
+		return newObject(t, "v1", "Pod", namespace, name, "spec: {containers: [{name: main, image: example.com/image}]}")
+	}
+	for i, group := range groups {
+		workflow := group[0]
+		result := newObject(t, "argoproj.io/v1alpha1", "WorkflowTaskResult", workflow.GetNamespace(), "step", "")
+		// An executor labels its result with the instanceID that it was started with.
+		groups[i] = append(group, create(t, controlledBy(workflow, pod(workflow.GetNamespace(), "step"))),
+			create(t, labelled(controlledBy(workflow, result), map[string]string{label: "removed"})))
+	}
+	bystander := create(t, pod(groups[0][0].GetNamespace(), "bystander"))
+	checkScaling(t, r, label, groups)
+	equal(t, "shard of a Pod that no Workflow owns", labelOf(t, bystander, label), "")
+}
+
+func TestClusterAPIExample(t *testing.T) {
+	t.Parallel()
+	r, label := applyExample(t, "cluster-api", "ring.yaml")
+	checkScaling(t, r, label, createInNamespaces(t, r))
+}
+
+func TestMigratingFromControllerSharding(t *testing.T) {
+	t.Parallel()
+	members := readExample(t, "controller-sharding", "ring.yaml").Spec.Members
+	createNamespace(t, members.Namespace)
+	f := newFleet(t, members)
+	f.start("example-1")
+	f.start("example-2")
+	families := createFamilies(t, createNamespace(t, "example"), 12, map[string]string{members.Label: "example-1"})
+	// The old sharder was stopped after it had asked for this one, and so never placed it again.
+	patch(t, families[0][0], fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, members.DrainLabel))
+	h := record(t, families[1:]...)
+
+	r, _ := applyExample(t, "controller-sharding", "ring.yaml")
+	r.awaitShards(t, "example-1", "example-2")
+	f.awaitWork(r, families)
+	if h.checkDrains(t, members, "example-1", families[1:]) == 0 {
+		t.Error("nothing moved to the second shard")
+	}
+}
+
+func TestARingWaitsForAMissingCRD(t *testing.T) {
+	t.Parallel()
+	s := cluster.NewScope(t)
+	const members = "\nmembers: {type: Named, label: shard.example/$SCOPE, names: [a]}"
+	s.Grant(v1alpha1.Resource{Resource: "secrets"})
+	s.CreateRing("resources: [{resource: secrets}, {group: missing.example, resource: widgets}]" + members)
+	r := ring(s.Name)
+	contains(t, r.await(t, v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound), "widgets.missing.example")
+	root := create(t, newObject(t, "v1", "Secret", s.Name, "root", ""))
+	equal(t, "shard while the Ring is not ready", labelOf(t, root, shardLabel(s)), "")
+
+	s.EditRing("resources: [{resource: secrets}]" + members)
+	r.awaitPlaces(t, family{root})
+}
