@@ -18,7 +18,7 @@ up: ## Run a local control plane and the server until interrupted.
 
 .PHONY: test
 test: controlplane ## Run the unit and integration tests, with the race detector.
-	go test -race -count=1 -timeout=30m ./...
+	go test -race -count=1 -parallel=6 -timeout=30m ./...
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,6 +21,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
 )
 
 // ScopeLabel is the namespace label by which a Scope's Ring selects.
@@ -192,4 +194,26 @@ func Deployment(m metav1.ObjectMeta) *appsv1.Deployment {
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "example.com/image"}}},
 		},
 	}}
+}
+
+// AwaitMembers waits until that many members share all of the Ring's partitions evenly.
+func (s *Scope) AwaitMembers(n int) (ring *v1alpha1.Ring) {
+	s.t.Helper()
+	Eventually(s.t, func() error {
+		ring = s.Ring()
+		return SharedEvenly(ring, n)
+	})
+	return ring
+}
+
+// SharedEvenly returns an error unless that many members share all of a Ring's partitions evenly.
+func SharedEvenly(ring *v1alpha1.Ring, n int) error {
+	table, total := assign.ReadTable(&ring.Status), int(ring.Spec.Partitions)
+	uneven := func(row assign.Row) bool {
+		return row.Partitions.Len() < total/n || row.Partitions.Len() > (total+n-1)/n
+	}
+	if len(table.Rows) != n || table.Granted().Len() != total || slices.ContainsFunc(table.Rows, uneven) {
+		return fmt.Errorf("want %d members with even shares, but the table is %+v", n, ring.Status.Members)
+	}
+	return nil
 }

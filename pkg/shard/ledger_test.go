@@ -80,6 +80,7 @@ func (m *model) deliver(t *rapid.T) {
 func (m *model) commit(t *rapid.T) {
 	s := m.prepared
 	m.prepared = nil
+	before := maps.Clone(m.cache)
 	diff := m.ledger.splice(s.next, s.read)
 	for _, key := range append(diff.lost, diff.gone...) {
 		delete(m.cache, key.Name)
@@ -101,7 +102,8 @@ func (m *model) commit(t *rapid.T) {
 		m.known[p] = readAt
 	}
 	for name, want := range m.states[readAt] {
-		if s.read.of.admits(want.partition) && m.cache[name] < want.version {
+		// The old watch may have seen it move on since, to a partition that is now lost.
+		if s.read.of.admits(want.partition) && m.cache[name] < want.version && (m.cache[name] > 0 || before[name] <= readAt) {
 			t.Fatalf("%s is cached at version %d, behind the read's %d", name, m.cache[name], want.version)
 		}
 	}

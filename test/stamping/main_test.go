@@ -1,0 +1,115 @@
+// Package stamping tests the Ring API, admission, provisioning and the backfill on a real API server.
+package stamping
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+var (
+	cluster *testbed.Cluster
+	// Only tests that do not run in parallel may replace the server.
+	server *testbed.Server
+)
+
+func TestMain(m *testing.M) {
+	testbed.Main(m, testbed.Options{CRDs: []string{"testdata/crds.yaml"}}, func(ctx context.Context, c *testbed.Cluster) (err error) {
+		cluster = c
+		server, err = c.StartServer(ctx)
+		return err
+	})
+}
+
+const appRing = `
+resources:
+- {group: apps, resource: deployments, finalizer: {}, recordCreator: true}
+- resource: configmaps
+  owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
+`
+
+// scope is a test bed's scope with the names of its Ring's stamps.
+type scope struct {
+	*testbed.Scope
+	t                           *testing.T
+	partition, owner, finalizer string
+}
+
+func newScope(t *testing.T) scope {
+	s := cluster.NewScope(t)
+	return scope{s, t, v1alpha1.PartitionLabel(s.Name), v1alpha1.OwnerLabel(s.Name), v1alpha1.ObjectFinalizer(s.Name)}
+}
+
+func parallelScope(t *testing.T) scope {
+	t.Parallel()
+	return newScope(t)
+}
+
+func partitionOf(key string) string { return strconv.Itoa(v1alpha1.PartitionOf(key, 360)) }
+
+func (s scope) deploymentPartition(name string) string {
+	return partitionOf("apps/Deployment/" + s.Name + "/" + name)
+}
+
+func (s scope) kubectl(stdin string, args ...string) string {
+	s.t.Helper()
+	out, err := s.Kubectl(s.t.Context(), stdin, append([]string{"-n", s.Name}, args...)...)
+	testbed.Must(s.t, err)
+	return out
+}
+
+// as returns the client of a user who may do anything.
+func (s scope) as(name string) client.Client {
+	s.t.Helper()
+	config, err := s.User(name, "system:masters")
+	testbed.Must(s.t, err)
+	c, err := client.New(config, client.Options{Mapper: s.Client.RESTMapper()})
+	testbed.Must(s.t, err)
+	return c
+}
+
+// admissions counts the requests of one operation that have reached the Ring's webhook.
+func (s scope) admissions(operation string) (total int) {
+	s.t.Helper()
+	metrics, err := server.Metrics(s.t.Context())
+	testbed.Must(s.t, err)
+	series := regexp.MustCompile(fmt.Sprintf(`signet_admission_requests_total\{operation=%q,outcome="\w+",ring=%q\} (\d+)`, operation, s.Name))
+	for _, match := range series.FindAllStringSubmatch(metrics, -1) {
+		n, _ := strconv.Atoi(match[1])
+		total += n
+	}
+	return total
+}
+
+func parse(t *testing.T, manifest string) *unstructured.Unstructured {
+	t.Helper()
+	obj := &unstructured.Unstructured{}
+	testbed.Must(t, yaml.Unmarshal([]byte(manifest), obj))
+	return obj
+}
+
+func want[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s is %v, want %v", what, got, want)
+	}
+}
+
+func contains(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("%q does not contain %q", text, part)
+		}
+	}
+	return nil
+}
