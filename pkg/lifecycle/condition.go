@@ -14,10 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// SetCondition sets one condition on an object of any kind, and reports whether that took a write.
+// SetCondition sets one condition on an object of any kind, and reports whether the object changed.
 // The transition time changes only with the condition's status. Given metadata only, it reads the
-// object first. It changes only obj's resourceVersion.
+// object first. After a write, obj is the object as the API server now has it.
 func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, condition metav1.Condition) (changed bool, err error) {
+	if condition.Type == "" {
+		return false, errors.New("the condition has no type")
+	}
 	kind, err := p.client.GroupVersionKindFor(obj)
 	if err != nil {
 		return false, err
@@ -31,6 +34,9 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 	if err != nil {
 		return false, err
 	}
+	if !unstructuredStatus(before).takesConditions() {
+		return false, fmt.Errorf("%w: the status.conditions of this %s is not a list of conditions", ErrStatusUnsupported, kind.Kind)
+	}
 	conditions, changed, err := withCondition(unstructuredStatus(before).conditions(), condition)
 	if err != nil || !changed {
 		return false, err
@@ -41,8 +47,8 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 	if err := p.Patch(ctx, before, after); err != nil {
 		return false, err
 	}
-	obj.SetResourceVersion(after.GetResourceVersion())
-	return true, nil
+	// A write changes nothing if the kind's schema prunes the fields that differ.
+	return after.GetResourceVersion() != before.GetResourceVersion(), overwrite(obj, after)
 }
 
 func (p *StatusPatcher) whole(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {

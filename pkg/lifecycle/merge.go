@@ -28,6 +28,12 @@ func (s status) conditions() []any {
 	return conditions
 }
 
+// takesConditions is false where the field has another use, which a condition would spoil.
+func (s status) takesConditions() bool {
+	conditions, isList := s[conditionsField].([]any)
+	return s[conditionsField] == nil || (isList && indexOfType(conditions, "") < 0)
+}
+
 func conditionType(condition any) string {
 	fields, _ := condition.(map[string]any)
 	name, _ := fields["type"].(string)
@@ -113,7 +119,36 @@ func strategicPatch(precondition metav1.ObjectMeta, example runtime.Object, from
 	if err != nil {
 		return nil, err
 	}
+	// A condition goes whole, or one that has been removed since would come back as a fragment.
+	changes, _ := patch["status"].(map[string]any)
+	for _, change := range status(changes).conditions() {
+		if at := indexOfType(to.conditions(), conditionType(change)); at >= 0 {
+			maps.Copy(change.(map[string]any), to.conditions()[at].(map[string]any))
+		}
+	}
 	return json.Marshal(patchBody{Metadata: precondition, Status: patch["status"]})
+}
+
+// onlyStored returns fields without those that stored lacks.
+func onlyStored(fields, stored map[string]any) map[string]any {
+	kept := map[string]any{}
+	for name, value := range fields {
+		inner, nested := value.(map[string]any)
+		if storedInner, ok := stored[name].(map[string]any); ok && nested {
+			kept[name] = onlyStored(inner, storedInner)
+		} else if _, ok := stored[name]; ok {
+			kept[name] = value
+		}
+	}
+	return kept
+}
+
+// changedConditions returns those of to that are new, or differ from the one of their type in from.
+func changedConditions(from, to []any) []any {
+	return slices.DeleteFunc(slices.Clone(to), func(condition any) bool {
+		was := indexOfType(from, conditionType(condition))
+		return was >= 0 && reflect.DeepEqual(from[was], condition)
+	})
 }
 
 // mergePatch makes the change from → to on current, which is the status at that resourceVersion.
@@ -147,12 +182,8 @@ func mergeConditions(current, from, to []any) []any {
 			merged = append(merged, condition)
 		}
 	}
-	for _, condition := range to {
-		name := conditionType(condition)
-		if was := indexOfType(from, name); was >= 0 && reflect.DeepEqual(from[was], condition) {
-			continue
-		}
-		if at := indexOfType(merged, name); at >= 0 {
+	for _, condition := range changedConditions(from, to) {
+		if at := indexOfType(merged, conditionType(condition)); at >= 0 {
 			merged[at] = condition
 		} else {
 			merged = append(merged, condition)

@@ -25,14 +25,11 @@ func IsPaused(obj metav1.Object) bool {
 	return ok && value != "false"
 }
 
-// paused reads owners uncached before a deletion, which could not be taken back.
+// paused reads owners uncached before a deletion, which could not be taken back, and where the cache
+// lacks them: an owner and its dependents may have been created paused a moment ago.
 func (r *Reconciler[T]) paused(ctx context.Context, obj T) (bool, error) {
 	if IsPaused(obj) {
 		return true, nil
-	}
-	reader := client.Reader(r.mgr.GetClient())
-	if obj.GetDeletionTimestamp() != nil {
-		reader = r.mgr.GetAPIReader()
 	}
 	for _, example := range r.opts.Owners {
 		references, err := r.owners.references(obj, example)
@@ -40,8 +37,14 @@ func (r *Reconciler[T]) paused(ctx context.Context, obj T) (bool, error) {
 			return false, err
 		}
 		for _, ref := range references {
-			owner := deepCopy(example)
-			if err := r.owners.read(ctx, reader, obj, ref, owner); err != nil && !errors.Is(err, ErrOwnerNotFound) {
+			owner, err := deepCopy(example), ErrOwnerNotFound
+			if obj.GetDeletionTimestamp() == nil {
+				err = r.owners.read(ctx, r.mgr.GetClient(), obj, ref, owner)
+			}
+			if errors.Is(err, ErrOwnerNotFound) {
+				err = r.owners.read(ctx, r.mgr.GetAPIReader(), obj, ref, owner)
+			}
+			if err != nil && !errors.Is(err, ErrOwnerNotFound) {
 				return false, err
 			} else if err == nil && IsPaused(owner) {
 				return true, nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
@@ -46,6 +48,17 @@ func New[T client.Object](mgr manager.Manager, example T, actuator Actuator[T], 
 	}
 	if problems := validation.IsQualifiedName(opts.Finalizer); opts.Finalizer != "" && len(problems) > 0 {
 		return nil, fmt.Errorf("finalizer %q: %s", opts.Finalizer, strings.Join(problems, "; "))
+	}
+	if opts.Finalizer == metav1.FinalizerOrphanDependents || opts.Finalizer == metav1.FinalizerDeleteDependents {
+		return nil, fmt.Errorf("finalizer %q belongs to the garbage collector", opts.Finalizer)
+	}
+	if actuator == nil {
+		return nil, errors.New("an actuator is required")
+	}
+	for _, owner := range opts.Owners {
+		if _, err := mgr.GetClient().GroupVersionKindFor(owner); err != nil {
+			return nil, fmt.Errorf("owner %T: %w", owner, err)
+		}
 	}
 	if opts.WaitPeriod < 0 || opts.SyncPeriod < 0 || opts.Workers < 0 {
 		return nil, errors.New("the wait period, the sync period and the number of workers must not be negative")
@@ -90,10 +103,14 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 
 	if obj.GetDeletionTimestamp() != nil {
 		// The cached object may be long gone, and what it stood for may be a namesake's by now.
-		obj = r.blank()
-		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, obj); err != nil || !r.finalizes(obj) {
+		live := r.blank()
+		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, live); err != nil || !r.finalizes(live) {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
+		if live.GetUID() != obj.GetUID() {
+			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // Its key may be another.
+		}
+		obj = live
 	}
 	return r.drive(ctx, obj)
 }
@@ -136,17 +153,28 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 		// A status that cannot be saved must not keep the object for ever.
 		return reconcile.Result{}, join(r.release(ctx, before), statusErr)
 	}
+	result.Waiting = result.Waiting || deleting || paused
+	next := r.nextLook(result.Result)
+	if err == nil && next > 0 && errors.Is(statusErr, ErrStatusUnsupported) {
+		// As a terminal error it would cancel the next look, and a waiting deletion would never end.
+		log.FromContext(ctx).Error(statusErr, "Could not save status")
+		statusErr = nil
+	}
 	if err := join(err, statusErr); err != nil {
 		return reconcile.Result{}, err
 	}
+	return reconcile.Result{RequeueAfter: next}, nil
+}
 
+// nextLook returns zero for never.
+func (r *Reconciler[T]) nextLook(result Result) time.Duration {
 	switch {
 	case result.RequeueAfter > 0:
-		return reconcile.Result{RequeueAfter: result.RequeueAfter}, nil
-	case result.Waiting || deleting || paused:
-		return reconcile.Result{RequeueAfter: wait.Jitter(r.opts.WaitPeriod, 0.1)}, nil
+		return result.RequeueAfter
+	case result.Waiting:
+		return wait.Jitter(r.opts.WaitPeriod, 0.1)
 	default:
-		return reconcile.Result{RequeueAfter: wait.Jitter(r.opts.SyncPeriod, 0.1)}, nil
+		return wait.Jitter(r.opts.SyncPeriod, 0.1)
 	}
 }
 
@@ -176,10 +204,17 @@ func join(err, statusErr error) error {
 	case err == nil && statusIsFinal:
 		return reconcile.TerminalError(statusErr)
 	case errors.Is(err, reconcile.TerminalError(nil)) && !statusIsFinal:
-		return errors.Join(errors.New(err.Error()), statusErr)
+		return errors.Join(retried{err}, statusErr)
 	default:
 		return errors.Join(err, statusErr)
 	}
+}
+
+// retried is a terminal error that no longer says so, but still matches its cause.
+type retried struct{ error }
+
+func (e retried) Is(target error) bool {
+	return !errors.Is(target, reconcile.TerminalError(nil)) && errors.Is(e.error, target)
 }
 
 // release removes the finalizer. A conflict is no reason to run Delete again.
@@ -191,8 +226,8 @@ func (r *Reconciler[T]) release(ctx context.Context, obj T) error {
 			return err
 		}
 		obj = r.blank()
-		if err := r.mgr.GetAPIReader().Get(ctx, key, obj); err != nil || obj.GetUID() != uid {
-			return err
+		if readErr := r.mgr.GetAPIReader().Get(ctx, key, obj); readErr != nil || obj.GetUID() != uid {
+			return readErr
 		}
 		return err
 	})

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// ErrStatusUnsupported means that the kind has no status subresource, or does not keep conditions.
+// ErrStatusUnsupported means that the kind has no status subresource, or does not keep a list of conditions.
 // Trying again will not help.
 var ErrStatusUnsupported = errors.New("the kind cannot hold this status")
 
@@ -43,8 +43,8 @@ func (p *StatusPatcher) WithOptimisticLock() *StatusPatcher {
 	return &StatusPatcher{client: p.client, live: p.live, strict: true}
 }
 
-// Patch writes what differs between the statuses of before, as it was read, and after. It changes
-// only after's resourceVersion.
+// Patch writes what differs between the statuses of before, as it was read, and after. If that takes
+// a write, after becomes the object as the API server now has it, as with a client's Patch.
 func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) error {
 	if _, metadataOnly := after.(*metav1.PartialObjectMetadata); metadataOnly {
 		return nil
@@ -61,6 +61,9 @@ func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) 
 	if err != nil || reflect.DeepEqual(from, to) {
 		return err
 	}
+	if before.GetUID() == "" || before.GetResourceVersion() == "" {
+		return errors.New("the object has no UID or no resourceVersion: read it before patching its status")
+	}
 
 	var saved *unstructured.Unstructured
 	if example, builtIn := builtInExample(kind); builtIn {
@@ -71,11 +74,23 @@ func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) 
 	if err != nil {
 		return err
 	}
-	after.SetResourceVersion(saved.GetResourceVersion())
-	if kept := unstructuredStatus(saved); len(to.conditions()) > 0 && len(kept.conditions()) == 0 && !reflect.DeepEqual(from.conditions(), to.conditions()) {
-		return fmt.Errorf("%w: the API server drops the status.conditions of a %s", ErrStatusUnsupported, kind.Kind)
+	for _, condition := range changedConditions(from.conditions(), to.conditions()) {
+		if indexOfType(unstructuredStatus(saved).conditions(), conditionType(condition)) < 0 {
+			return fmt.Errorf("%w: the API server drops the status.conditions of a %s", ErrStatusUnsupported, kind.Kind)
+		}
 	}
-	return nil
+	return overwrite(after, saved)
+}
+
+// overwrite takes all of saved. With the new resourceVersion alone, obj's next write would pass its
+// optimistic lock and undo what others wrote in between.
+func overwrite(obj client.Object, saved *unstructured.Unstructured) error {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		u.SetUnstructuredContent(saved.Object)
+		return nil
+	}
+	reflect.ValueOf(obj).Elem().SetZero()
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(saved.Object, obj)
 }
 
 func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status) (*unstructured.Unstructured, error) {
@@ -92,7 +107,7 @@ func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersi
 	}
 	saved, err := p.send(ctx, kind, obj, types.StrategicMergePatchType, patch)
 	// The API server reports another UID as an attempt to change it.
-	if apierrors.IsInvalid(err) || (apierrors.IsConflict(err) && !p.strict) {
+	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 		if _, gone := p.reread(ctx, kind, obj); apierrors.IsNotFound(gone) {
 			return nil, gone
 		}
@@ -102,22 +117,30 @@ func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersi
 
 func (p *StatusPatcher) patchCustom(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status) (saved *unstructured.Unstructured, err error) {
 	current, version := from, obj.GetResourceVersion()
-	if version == "" {
-		return nil, errors.New("the object has no resourceVersion: read it before patching its status")
-	}
-	err = retry.OnError(retry.DefaultRetry, func(err error) bool { return apierrors.IsConflict(err) && !p.strict }, func() error {
+	var completed, again bool
+	err = retry.OnError(retry.DefaultRetry, func(error) bool { return again }, func() error {
+		again = false
 		patch, err := mergePatch(version, current, from, to)
 		if err != nil {
 			return err
 		}
-		if saved, err = p.send(ctx, kind, obj, types.MergePatchType, patch); !apierrors.IsConflict(err) || p.strict {
+		saved, err = p.send(ctx, kind, obj, types.MergePatchType, patch)
+		// A typed object reads a missing field as zero, so a required zero is not among the differences.
+		incomplete := !completed && apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueRequired)
+		if !incomplete && !apierrors.IsConflict(err) {
 			return err
 		}
 		latest, readErr := p.reread(ctx, kind, obj)
 		if readErr != nil {
 			return readErr
 		}
-		current, version = unstructuredStatus(latest), latest.GetResourceVersion()
+		if current = unstructuredStatus(latest); !p.strict {
+			version = latest.GetResourceVersion()
+		}
+		if incomplete {
+			from, completed = onlyStored(from, current), true
+		}
+		again = incomplete || !p.strict
 		return err
 	})
 	return saved, err
