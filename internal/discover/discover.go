@@ -92,10 +92,8 @@ func (c *Catalog) Resolve(name schema.GroupResource, version string) (stamp.Mapp
 			versions = append(versions, e.Version)
 			continue
 		}
-		for _, verb := range []string{"get", "list", "watch", "patch"} {
-			if !slices.Contains(e.verbs, verb) {
-				return notServed("it cannot be stamped because it does not support " + verb)
-			}
+		if verb := e.missingVerb(); verb != "" {
+			return notServed("it cannot be stamped because it does not support " + verb)
 		}
 		return e.Mapping, nil
 	}
@@ -105,7 +103,7 @@ func (c *Catalog) Resolve(name schema.GroupResource, version string) (stamp.Mapp
 	if len(versions) > 0 {
 		return notServed(fmt.Sprintf("version %s is not served, only %s", version, strings.Join(versions, ", ")))
 	}
-	if meant, ok := c.suggest(name); ok {
+	if meant, ok := c.Suggest(name); ok {
 		return notServed(fmt.Sprintf("no such resource; did you mean group %q, resource %q?", meant.Group, meant.Resource))
 	}
 	return notServed("no such resource is served; if it is a custom resource, install its CRD")
@@ -113,20 +111,4 @@ func (c *Catalog) Resolve(name schema.GroupResource, version string) (stamp.Mapp
 
 func notServed(reason string) (stamp.Mapping, error) {
 	return stamp.Mapping{}, &stamp.NotServedError{Reason: reason}
-}
-
-// suggest looks for the name among kinds, singulars and short names, in its own group first.
-func (c *Catalog) suggest(name schema.GroupResource) (meant schema.GroupResource, ok bool) {
-	for _, e := range c.entries {
-		if !slices.ContainsFunc(e.aliases, func(alias string) bool { return strings.EqualFold(alias, name.Resource) }) {
-			continue
-		}
-		if e.Group == name.Group {
-			return e.GroupResource(), true
-		}
-		if !ok {
-			meant, ok = e.GroupResource(), true
-		}
-	}
-	return meant, ok
 }

@@ -3,25 +3,99 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
+	"runtime"
+	"strings"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/version"
 )
 
-// Run runs a command line and returns the exit status.
+// completer is the program that kubectl runs to complete this plugin's arguments.
+const completer = "kubectl_complete-signet"
+
+// Run runs a command line, which starts with the program's name, and returns the exit status.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	root := &cobra.Command{Use: "kubectl-signet"}
-	genericclioptions.NewConfigFlags(true).AddFlags(root.PersistentFlags())
-	root.AddCommand(&cobra.Command{Use: "version", Short: "Print the plugin's version", Run: func(*cobra.Command, []string) {
-		fmt.Fprintln(streams.Out, "kubectl-signet", version.String())
-	}})
-	root.SetArgs(args[1:])
-	if root.ExecuteContext(ctx) != nil {
-		return 1
+	// The clients log errors that they also return.
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+
+	program, args := args[0], args[1:]
+	if strings.TrimSuffix(filepath.Base(program), ".exe") == completer {
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	return 0
+	p := &plugin{IOStreams: streams, config: genericclioptions.NewConfigFlags(true)}
+	root := p.rootCommand()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+		return int(status)
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintln(streams.ErrOut, "Interrupted.")
+		return int(exitInterrupted)
+	}
+	for line := range strings.SplitSeq("error: "+strings.TrimSpace(withRemedy(err)), "\n") {
+		fmt.Fprintln(streams.ErrOut, text.Escape(strings.ReplaceAll(line, "\t", "  ")))
+	}
+	return int(exitFailed)
+}
+
+func (p *plugin) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "kubectl-signet",
+		Short:         "See, preview and undo what Signet's Rings do",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl signet"},
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Example: `  # Try a Ring before installing anything
+  kubectl signet plan -f ring.yaml
+
+  # Find out why an object is not being reconciled
+  kubectl signet explain deployment/storefront -n shop`,
+	}
+	root.SetIn(p.In)
+	root.SetOut(p.Out)
+	root.SetErr(p.ErrOut)
+	root.SetFlagErrorFunc(usageError)
+	p.config.AddFlags(root.PersistentFlags())
+	root.AddCommand(p.statusCommand(), p.explainCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
+	completeFlag(root, "context", p.completeContexts)
+	completeFlag(root, "namespace", p.completeNamespaces)
+	return root
+}
+
+type versionReport struct {
+	Version    string `json:"version"`
+	APIVersion string `json:"ringAPIVersion"`
+	Platform   string `json:"platform"`
+}
+
+func (v versionReport) Print(page *text.Page) {
+	page.Linef(text.Plain, "kubectl-signet %s (%s, %s)", v.Version, v.APIVersion, v.Platform)
+}
+
+func (p *plugin) versionCommand() *cobra.Command {
+	var output format
+	cmd := &cobra.Command{
+		Use:     "version",
+		Short:   "Print the plugin's version",
+		Example: "  kubectl signet version -o json",
+		Args:    arguments(0, 0, "version takes no arguments"),
+		RunE: func(*cobra.Command, []string) error {
+			return p.print(output, versionReport{version.String(), v1alpha1.GroupVersion.String(), runtime.GOOS + "/" + runtime.GOARCH})
+		},
+	}
+	output.addFlag(cmd)
+	return cmd
 }

@@ -1,0 +1,209 @@
+// Package cleanup takes Rings, their webhooks and their stamps out of a cluster, with no help from
+// the server. It keeps no state of its own: whatever is left to do can be found again.
+package cleanup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// Inventory is what a cleanup removes, and the output of kubectl signet cleanup.
+type Inventory struct {
+	// Rings exist. GoneRings do not, but have left something behind.
+	Rings                 []string   `json:"rings"`
+	GoneRings             []string   `json:"goneRings"`
+	WebhookConfigurations []string   `json:"webhookConfigurations"`
+	Resources             []Resource `json:"resources"`
+	// Unsearched says, a line each, where stamps could not be looked for.
+	Unsearched []string `json:"unsearched,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
+}
+
+// Resource counts the stamped objects of one resource.
+type Resource struct {
+	Resource string `json:"resource"`
+	Objects  int    `json:"objects"`
+	// Deleting are the ones that are being deleted, and that Signet's finalizer holds.
+	Deleting int `json:"deleting"`
+}
+
+// IsEmpty reports whether nothing was found to remove.
+func (i Inventory) IsEmpty() bool { return len(i.Rings)+len(i.GoneRings) == 0 }
+
+// Job is a cleanup that has been looked into and not yet run.
+type Job struct {
+	Inventory
+
+	cluster  *cluster.Cluster
+	progress Progress
+	// only is the one Ring to remove; empty for all.
+	only  string
+	rings map[string]*v1alpha1.Ring
+	// names has the gone Rings too.
+	names sets.Set[string]
+	// resources have stamps, or could get them until the webhooks are gone.
+	resources []*stamp.Resource
+}
+
+// Progress is told what a Job is doing. Its methods may be called at the same time.
+type Progress interface {
+	// Working reports a step under way, and is called often. Done reports a finished one.
+	Working(format string, args ...any)
+	Done(format string, args ...any)
+}
+
+// Prepare finds what belongs to one Ring, or to any if the name is empty. It writes nothing.
+func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Progress) (*Job, error) {
+	j := &Job{cluster: c, progress: progress, only: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string]()}
+	j.Inventory = Inventory{WebhookConfigurations: []string{}, Resources: []Resource{}}
+	rings, err := c.Rings(ctx)
+	if err != nil && !errors.Is(err, cluster.ErrNoCRD) {
+		return nil, err
+	}
+	listed := sets.New[schema.GroupResource]()
+	for _, ring := range rings {
+		if !j.concerns(ring.Name) {
+			continue
+		}
+		j.rings[ring.Name] = &ring
+		j.names.Insert(ring.Name)
+		for _, res := range ring.Spec.Resources {
+			listed.Insert(res.GroupResource())
+		}
+		for _, res := range ring.Status.Resources {
+			listed.Insert(res.GroupResource())
+		}
+	}
+	configs, err := j.webhooks(ctx, j.concerns)
+	if err != nil {
+		return nil, err
+	}
+	for _, config := range configs {
+		j.WebhookConfigurations = append(j.WebhookConfigurations, config.Name)
+		j.names.Insert(ringOf(&config))
+	}
+	// Only a Ring knows where its stamps are. Without one, they could be anywhere.
+	if err := j.search(ctx, listed, j.rings[name] == nil); err != nil {
+		return nil, err
+	}
+	existing := sets.New(slices.Collect(maps.Keys(j.rings))...)
+	j.Rings, j.GoneRings = sets.List(existing), sets.List(j.names.Difference(existing))
+	return j, nil
+}
+
+func (j *Job) concerns(ring string) bool { return j.only == "" || ring == j.only }
+
+func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource], everywhere bool) error {
+	for _, group := range j.cluster.Catalog.FailedGroups() {
+		if slices.ContainsFunc(listed.UnsortedList(), func(name schema.GroupResource) bool { return name.Group == group }) {
+			j.Unsearched = append(j.Unsearched, "API group "+group+" is not answering")
+		} else if everywhere {
+			// A metrics API that is down is common, and should not keep anyone from leaving.
+			j.Warnings = append(j.Warnings, "API group "+group+" is not answering, and was not searched. If a Ring stamped it, run this again later.")
+		}
+	}
+	for _, mapping := range j.cluster.Catalog.Stampable() {
+		name := mapping.GroupResource()
+		// No Ring can list Events, and there are a great many.
+		isEvents := name.Resource == "events" && (name.Group == "" || name.Group == "events.k8s.io")
+		if isEvents || (!everywhere && !listed.Has(name)) {
+			continue
+		}
+		res, found := &stamp.Resource{Mapping: mapping}, Resource{Resource: name.String()}
+		j.progress.Working("Searching %s", name)
+		err := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
+			j.count(obj, &found)
+			return nil
+		})
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if found.Objects > 0 {
+			j.Resources = append(j.Resources, found)
+		}
+		if err = ignoreGone(err); err != nil {
+			j.Unsearched = append(j.Unsearched, err.Error())
+		} else if found.Objects > 0 || listed.Has(name) {
+			j.resources = append(j.resources, res)
+		}
+	}
+	return nil
+}
+
+func (j *Job) count(obj *stamp.Object, found *Resource) {
+	rings := slices.DeleteFunc(survey.RingsOn(&obj.ObjectMeta), func(ring string) bool { return !j.concerns(ring) })
+	if len(rings) == 0 {
+		return
+	}
+	j.names.Insert(rings...)
+	found.Objects++
+	if obj.Deleting() && slices.ContainsFunc(rings, func(ring string) bool { return slices.Contains(obj.Finalizers, v1alpha1.ObjectFinalizer(ring)) }) {
+		found.Deleting++
+	}
+}
+
+func (j *Job) webhooks(ctx context.Context, of func(ring string) bool) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
+	var configs admissionregistrationv1.MutatingWebhookConfigurationList
+	if err := j.cluster.Client.List(ctx, &configs); err != nil {
+		return nil, fmt.Errorf("listing webhook configurations: %w", err)
+	}
+	return slices.DeleteFunc(configs.Items, func(config admissionregistrationv1.MutatingWebhookConfiguration) bool {
+		ring := ringOf(&config)
+		return ring == "" || !of(ring)
+	}), nil
+}
+
+// ringOf goes by the label, or by the owner if that was edited away. A name alone proves nothing.
+func ringOf(config *admissionregistrationv1.MutatingWebhookConfiguration) string {
+	if ring := config.Labels[v1alpha1.LabelRing]; ring != "" {
+		return ring
+	}
+	if owner := metav1.GetControllerOf(config); owner != nil && owner.Kind == "Ring" && strings.HasPrefix(owner.APIVersion, v1alpha1.Domain+"/") {
+		return owner.Name
+	}
+	return ""
+}
+
+// Print lays the inventory out for people.
+func (i Inventory) Print(page *text.Page) {
+	var items []string
+	for _, ring := range i.Rings {
+		items = append(items, "Ring "+ring)
+	}
+	for _, ring := range i.GoneRings {
+		items = append(items, "what is left of Ring "+ring+", which no longer exists")
+	}
+	for _, config := range i.WebhookConfigurations {
+		items = append(items, "MutatingWebhookConfiguration "+config)
+	}
+	for _, res := range i.Resources {
+		item := fmt.Sprintf("Signet's labels, finalizer and condition from %s of %s", text.Count(res.Objects, "object"), res.Resource)
+		if res.Deleting > 0 {
+			item += fmt.Sprintf("; it will no longer hold up the deletion of %d of them", res.Deleting)
+		}
+		items = append(items, item)
+	}
+	page.List(text.Strong, "To remove:", items, len(items))
+	if i.IsEmpty() {
+		page.Linef(text.Plain, "Found no Ring, webhook configuration or stamp to remove.")
+	} else {
+		page.Linef(text.Plain, "Owner references, creators, Named shard labels and operators' finalizers stay.")
+	}
+	page.List(text.Bad, "Could not search:", i.Unsearched, len(i.Unsearched))
+	page.List(text.Caution, "Warnings:", i.Warnings, len(i.Warnings))
+}

@@ -1,0 +1,110 @@
+package cleanup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+const concurrency = 8
+
+// pass tries every stamped object once. It returns how many it found, and the first error.
+func (j *Job) pass(ctx context.Context) (found int, firstErr error) {
+	leaving := j.leavingRules()
+	for _, res := range j.resources {
+		var (
+			workers      errgroup.Group
+			mu           sync.Mutex
+			done, failed int
+		)
+		workers.SetLimit(concurrency)
+		listErr := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
+			if !slices.ContainsFunc(leaving, func(rules *stamp.Rules) bool { return rules.HasStamps(obj) }) {
+				return nil
+			}
+			found++
+			workers.Go(func() error {
+				err := j.unstamp(ctx, obj, leaving)
+				mu.Lock()
+				defer mu.Unlock()
+				if err != nil {
+					failed++
+					return fmt.Errorf("%s: %w", survey.Name(obj), err)
+				}
+				done++
+				j.progress.Working("Unstamping %s: %d", res.GroupResource(), done)
+				return nil
+			})
+			return nil
+		})
+		if err := workers.Wait(); err != nil {
+			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w", text.Count(failed, "object"), res.GroupResource(), err))
+		}
+		firstErr = cmp.Or(firstErr, ignoreGone(listErr))
+		if done > 0 {
+			j.progress.Done("Unstamped %s of %s", text.Count(done, "object"), res.GroupResource())
+		}
+	}
+	return found, firstErr
+}
+
+// leavingRules are those of the Rings as they are deleted. Of a Ring that is gone, the name will do.
+func (j *Job) leavingRules() (all []*stamp.Rules) {
+	for name := range j.names {
+		ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}}
+		if known := j.rings[name]; known != nil {
+			ring.Spec.Members = known.Spec.Members
+		}
+		rules, _ := stamp.Compile(ring, "", j.cluster.Catalog.Resolve) // With no resources it has no problems.
+		all = append(all, rules)
+	}
+	return all
+}
+
+func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
+	res, key := obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}
+	return ignoreGone(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+		if obj == nil {
+			if obj, err = j.cluster.Objects.Get(ctx, res, key); obj == nil {
+				return err
+			}
+		}
+		err = j.write(ctx, obj, leaving)
+		obj = nil
+		return err
+	}))
+}
+
+// write takes the labels off last: they are what finds the object again if this is cut short.
+func (j *Job) write(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
+	bare := *obj
+	for _, rules := range leaving {
+		if !rules.HasStamps(obj) {
+			continue
+		}
+		// Only a Builtin ring keeps a condition, but the type of one that is gone is not known.
+		if cmp.Or(rules.Ring.Spec.Members.Type, v1alpha1.MembersBuiltin) == v1alpha1.MembersBuiltin {
+			if err := j.cluster.Objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(rules.Ring.Name)); err != nil {
+				return err
+			}
+		}
+		step := rules.Next(&bare, stamp.Goal{})
+		bare.Labels, bare.Finalizers = step.Meta.Labels, step.Meta.Finalizers
+	}
+	if obj.Carries(bare.Metadata()) {
+		return nil
+	}
+	return j.cluster.Objects.Stamp(ctx, obj, bare.Metadata())
+}

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/signet-k8s/signet/internal/plugin/text"
+)
+
+// format is the value of -o. The zero value is text for people.
+type format string
+
+const (
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+)
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "string" }
+
+func (f *format) Set(value string) error {
+	if *f = format(value); *f != formatJSON && *f != formatYAML {
+		return errors.New("must be json or yaml")
+	}
+	return nil
+}
+
+func (f *format) addFlag(cmd *cobra.Command) {
+	cmd.Flags().VarP(f, "output", "o", "Output format: json or yaml.")
+	completeFlag(cmd, "output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// report is a command's result. Its JSON form is part of the plugin's interface.
+type report interface{ Print(*text.Page) }
+
+func (p *plugin) print(f format, r report) error { return write(p.Out, f, r) }
+
+func write(out io.Writer, f format, r report) error {
+	var data []byte
+	var err error
+	switch f {
+	case formatJSON:
+		data, err = text.JSON(r)
+	case formatYAML:
+		data, err = text.YAML(r)
+	default:
+		// That honours NO_COLOR and TERM=dumb.
+		page := &text.Page{Colour: printers.AllowsColorOutput(out)}
+		r.Print(page)
+		data = []byte(page.String())
+	}
+	if err == nil {
+		_, err = out.Write(data)
+	}
+	return err
+}
+
+func (p *plugin) warnf(format string, args ...any) {
+	fmt.Fprintln(p.ErrOut, "Warning:", text.Escape(fmt.Sprintf(format, args...)))
+}
+
+func canRedraw(out io.Writer) bool { return printers.IsTerminal(out) && os.Getenv("TERM") != "dumb" }
+
+// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds.
+type progress struct {
+	out    io.Writer
+	redraw bool
+
+	mu    sync.Mutex
+	shown time.Time
+}
+
+const eraseLine = "\r\x1b[K"
+
+func newProgress(out io.Writer) *progress {
+	return &progress{out: out, redraw: canRedraw(out), shown: time.Now()}
+}
+
+func (p *progress) Working(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	layout, interval := "%s\n", 2*time.Second
+	if p.redraw {
+		layout, interval = eraseLine+"%s", 100*time.Millisecond
+	}
+	if time.Since(p.shown) >= interval {
+		p.shown = time.Now()
+		fmt.Fprintf(p.out, layout, text.Escape(fmt.Sprintf(format, args...)))
+	}
+}
+
+func (p *progress) Done(format string, args ...any) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	fmt.Fprintln(p.out, text.Escape(fmt.Sprintf(format, args...)))
+}
+
+func (p *progress) erase() {
+	if p.redraw {
+		fmt.Fprint(p.out, eraseLine)
+	}
+}

@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/manifest"
+	"github.com/signet-k8s/signet/internal/plugin/plan"
+)
+
+type planOptions struct {
+	files   ringFiles
+	objects []string
+	members int
+	output  format
+}
+
+func (p *plugin) planCommand() *cobra.Command {
+	var o planOptions
+	cmd := &cobra.Command{
+		Use:   "plan -f FILE",
+		Short: "Preview what a new or edited Ring would do, writing nothing",
+		Long: `Check a Ring, and count the objects that would gain a stamp, an owner or a finalizer, move, or
+lose their stamps. Show the resulting balance, the heaviest keys, and where an expression fails.
+
+It writes nothing, and needs neither the Signet server nor its CRD. It reads all namespaces,
+unless -n is given. With --objects it needs no cluster, and -n is for objects that name none.`,
+		Example: `  # What would this Ring do to the cluster?
+  kubectl signet plan -f ring.yaml
+
+  # How evenly would five replicas share the work?
+  kubectl signet plan -f ring.yaml --members 5
+
+  # With no cluster
+  helm template ./chart | kubectl signet plan -f ring.yaml --objects - -n shop`,
+		Args:              arguments(0, 0, "plan takes no arguments; give files with -f and --objects"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
+	}
+	o.files.addFlags(cmd)
+	cmd.Flags().StringSliceVar(&o.objects, "objects", nil, "A file or folder of manifests to use in place of a cluster, or - for standard input. May be repeated.")
+	completeFlag(cmd, "objects", completeManifests)
+	cmd.Flags().IntVar(&o.members, "members", 0, fmt.Sprintf("Show the balance among this many members. The default is the Ring's own, or else %d.", plan.DefaultMembers))
+	o.output.addFlag(cmd)
+	p.addServerNamespaceFlag(cmd)
+	return cmd
+}
+
+func (p *plugin) plan(cmd *cobra.Command, o *planOptions) error {
+	if cmd.Flags().Changed("members") && (o.members < 1 || o.members > v1alpha1.MaxMembers) {
+		return usageError(cmd, fmt.Errorf("--members must be 1 to %d", v1alpha1.MaxMembers))
+	}
+	// An unset shell variable should not turn a look at files into a look at the cluster.
+	if cmd.Flags().Changed("objects") && len(o.objects) == 0 {
+		return usageError(cmd, errors.New("--objects needs a file"))
+	}
+	rings, documents, err := o.files.read(cmd)
+	if err != nil {
+		return err
+	}
+	world, err := p.world(cmd, o, documents)
+	if err != nil {
+		return err
+	}
+	report, err := world.Plan(cmd.Context(), rings, o.members)
+	if err != nil {
+		return err
+	}
+	return p.print(o.output, report)
+}
+
+func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Document) (*plan.World, error) {
+	if len(o.objects) == 0 {
+		c, err := p.connect(cmd.Context())
+		if err != nil {
+			return nil, err
+		}
+		return plan.InCluster(cmd.Context(), c, *p.config.Namespace)
+	}
+	objects, err := o.files.Read(o.objects)
+	if err != nil {
+		return nil, err
+	}
+	if len(objects) == 0 {
+		return nil, errors.New("--objects holds no object")
+	}
+	return plan.InFiles(objects, beside, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
+}

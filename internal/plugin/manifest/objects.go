@@ -1,0 +1,160 @@
+package manifest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// Objects are documents as a cluster would hold them after kubectl apply.
+type Objects struct {
+	documents []Document
+	namespace string
+	// standIns are the UIDs given to objects that had none, for references to them.
+	standIns map[identity]types.UID
+	warnings sets.Set[string]
+}
+
+type identity struct {
+	schema.GroupKind
+	namespace, name string
+}
+
+// NewObjects puts documents that name no namespace into the given one.
+func NewObjects(documents []Document, namespace string) *Objects {
+	return &Objects{documents: documents, namespace: namespace, standIns: map[identity]types.UID{}, warnings: sets.New[string]()}
+}
+
+// Each visits the objects of a resource. Owners must be visited before their dependents.
+func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp.Object) error) error {
+	var objects []*stamp.Object
+	index := map[identity]int{}
+	for i := range o.documents {
+		kind := o.documents[i].GroupVersionKind()
+		if kind.GroupKind() != res.GroupVersionKind().GroupKind() {
+			continue
+		}
+		if res.ReadsBody && kind.Version != res.Version {
+			o.warnings.Insert(fmt.Sprintf("Some %s are written in %s. A cluster would convert them to %s for the expressions; this preview cannot.", res.Resource, kind.Version, res.Version))
+		}
+		obj, err := o.store(res, i)
+		if err != nil {
+			return err
+		}
+		id := identity{kind.GroupKind(), obj.Namespace, obj.Name}
+		if obj.UID == "" {
+			obj.UID = types.UID(fmt.Sprint("stand-in-", i))
+			o.standIns[id] = obj.UID
+		}
+		if at, again := index[id]; again {
+			objects[at] = obj
+		} else {
+			index[id], objects = len(objects), append(objects, obj)
+		}
+	}
+	for _, obj := range objects {
+		if err := visit(obj); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// store fills in what the API server would.
+func (o *Objects) store(res *stamp.Resource, at int) (*stamp.Object, error) {
+	meta, err := o.documents[at].meta()
+	if err != nil {
+		return nil, err
+	}
+	obj := &stamp.Object{Resource: res, ObjectMeta: meta, Body: o.documents[at].Object}
+	if !res.Namespaced {
+		obj.Namespace = ""
+	} else if obj.Namespace == "" {
+		obj.Namespace = o.namespace
+	}
+	if obj.Name == "" {
+		obj.Name = fmt.Sprint(obj.GenerateName, at)
+		o.warnings.Insert("Objects with generateName got stand-in names, so their real partitions may differ.")
+	}
+	if res.IsNamespace() {
+		metav1.SetMetaDataLabel(&obj.ObjectMeta, corev1.LabelMetadataName, obj.Name)
+	}
+	for i, ref := range obj.OwnerReferences {
+		owner := res.OwnerFor(ref)
+		if owner == nil {
+			continue
+		}
+		id := identity{GroupKind: owner.GroupVersionKind().GroupKind(), name: ref.Name}
+		if owner.Namespaced {
+			id.namespace = obj.Namespace
+		}
+		if uid, ok := o.standIns[id]; ok {
+			obj.OwnerReferences[i].UID = uid
+		}
+	}
+	return obj, nil
+}
+
+// NamespaceLabels returns a look-up of namespaces' labels. One that is not among the documents has
+// only the label of its name.
+func (o *Objects) NamespaceLabels(_ context.Context, selector *metav1.LabelSelector) (func(name string) map[string]string, error) {
+	known := map[string]map[string]string{}
+	for _, doc := range o.documents {
+		if doc.GroupVersionKind() != corev1.SchemeGroupVersion.WithKind("Namespace") {
+			continue
+		}
+		meta, err := doc.meta()
+		if err != nil {
+			return nil, err
+		}
+		metav1.SetMetaDataLabel(&meta, corev1.LabelMetadataName, meta.Name)
+		known[meta.Name] = meta.Labels
+	}
+	keys := sets.New(slices.Collect(maps.Keys(selector.MatchLabels))...)
+	for _, requirement := range selector.MatchExpressions {
+		keys.Insert(requirement.Key)
+	}
+	byNameOnly := keys.Delete(corev1.LabelMetadataName).Len() == 0
+	return func(name string) map[string]string {
+		if known[name] == nil {
+			known[name] = map[string]string{corev1.LabelMetadataName: name}
+			if !byNameOnly {
+				o.warnings.Insert(fmt.Sprintf("Namespace %s is not among the files, so namespaceSelector sees no label on it but its name.", name))
+			}
+		}
+		return known[name]
+	}, nil
+}
+
+// Rings returns the Rings that were saved from a cluster, which their UID shows.
+func (o *Objects) Rings() ([]v1alpha1.Ring, error) {
+	var rings []v1alpha1.Ring
+	for _, doc := range o.documents {
+		if doc.GroupVersionKind() != v1alpha1.GroupVersion.WithKind(ringKind) || doc.GetUID() == "" {
+			continue
+		}
+		var ring v1alpha1.Ring
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &ring); err != nil {
+			return nil, fmt.Errorf("%s: %w", doc.Source, err)
+		}
+		rings = append(rings, ring)
+	}
+	return rings, nil
+}
+
+// TakeWarnings returns, once, where the objects visited so far may differ from a cluster's.
+func (o *Objects) TakeWarnings() []string {
+	defer clear(o.warnings)
+	return sets.List(o.warnings)
+}

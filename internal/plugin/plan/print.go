@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/signet-k8s/signet/internal/plugin/text"
+)
+
+// Print lays the report out for people.
+func (r Report) Print(page *text.Page) {
+	for _, ring := range r.Rings {
+		verb := "created"
+		if ring.Exists {
+			verb = "updated"
+		}
+		page.Gap()
+		page.Linef(text.Strong, "Ring %s would be %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
+		ring.printChanges(page)
+		ring.printBalance(page)
+
+		var owners, failures []string
+		for _, o := range ring.FirstNewOwners {
+			owners = append(owners, o.Object+": "+o.Owner)
+		}
+		for _, f := range ring.FirstFailures {
+			failures = append(failures, f.Object+": "+strings.Join(f.Messages, "; "))
+		}
+		page.List(text.Caution, "These gain an owner, and will be deleted when it is:", owners, ring.Total.GainOwner)
+		page.List(text.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
+		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
+	}
+	page.Gap()
+	page.Linef(text.Plain, "Nothing was written.")
+}
+
+func (r Ring) printChanges(page *text.Page) {
+	row := func(name string, c Counts) text.Row {
+		return text.Cells(text.Plain, name, c.Objects, c.InScope, c.GainStamp, c.GainOwner, c.GainFinalizer, c.Move, c.LoseStamp)
+	}
+	rows := []text.Row{text.Cells(text.Strong, "RESOURCE", "OBJECTS", "IN SCOPE", "GAIN STAMP", "GAIN OWNER", "GAIN FINALIZER", "MOVE", "LOSE STAMP")}
+	for _, res := range r.Resources {
+		rows = append(rows, row(res.Resource, res.Counts))
+	}
+	page.Gap()
+	page.Table(append(rows, row("total", r.Total))...)
+
+	var also []string
+	note := func(n int, what string) {
+		if n > 0 {
+			also = append(also, text.Count(n, "object")+" would "+what)
+		}
+	}
+	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
+	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
+	note(r.Total.OwnerMissing, "wait for an owner that does not exist")
+	page.List(text.Plain, "Also:", also, len(also))
+}
+
+func (r Ring) printBalance(page *text.Page) {
+	if r.Total.InScope == 0 {
+		return
+	}
+	page.Gap()
+	if r.MembersAssumed {
+		page.Linef(text.Plain, "Balance with %s (--members sets the number):", text.Count(len(r.Members), "member"))
+	} else {
+		page.Linef(text.Plain, "Balance:")
+	}
+	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "SHARE", "PARTITIONS", "OBJECTS")}
+	for _, m := range r.Members {
+		rows = append(rows, text.Cells(text.Plain, m.Name, text.Bar(m.Objects, r.Total.InScope), m.PartitionCount, m.Objects))
+	}
+	page.Table(rows...)
+
+	if len(r.HeaviestKeys) == 0 {
+		return
+	}
+	rows = []text.Row{text.Cells(text.Strong, "OBJECTS", "PARTITION", "KEY")}
+	for _, key := range r.HeaviestKeys {
+		rows = append(rows, text.Cells(text.Plain, key.Objects, key.Partition, text.Clip(key.Key, 120)))
+	}
+	page.Gap()
+	page.Linef(text.Plain, "Heaviest keys:")
+	page.Table(rows...)
+}

@@ -1,0 +1,86 @@
+// Package roles works out the least RBAC that the server and the members need for a Ring.
+package roles
+
+import (
+	"path"
+	"slices"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// Object is a role or a binding.
+type Object struct {
+	runtime.Object
+	// Purpose says who needs it.
+	Purpose string
+}
+
+// For returns the roles for a Ring. The members' roles are bound to account unless it is nil.
+// Builtin members are the server, and Named shards need nothing of Signet's.
+func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
+	ring := rules.Ring
+	server := &rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{
+		Name: "signet-ring-" + ring.Name, Labels: map[string]string{v1alpha1.LabelAggregateToServer: "true"},
+	}}
+	purpose := "What the server needs for Ring " + ring.Name + ". Apply it before the Ring, and delete it after."
+	for _, right := range rules.ServerRights() {
+		server.Rules = grant(server.Rules, right.Group, path.Join(right.Resource, right.Subresource), right.Verbs...)
+		if right.Optional {
+			purpose += "\nDelete on " + right.GroupResource.String() + " is needed only with OwnerReferencesPermissionEnforcement."
+		}
+	}
+	objects := []Object{{server, purpose}}
+	if ring.Spec.Members.Type == v1alpha1.MembersLeases {
+		objects = append(objects, memberRoles(rules, account)...)
+	}
+	return objects
+}
+
+func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
+	everywhere := metav1.ObjectMeta{Name: "signet-member-" + rules.Ring.Name}
+	home := metav1.ObjectMeta{Name: everywhere.Name, Namespace: rules.Ring.Spec.Members.Namespace}
+
+	reads := &rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: everywhere, Rules: []rbacv1.PolicyRule{{
+		APIGroups: []string{v1alpha1.Domain}, Resources: []string{"rings"}, ResourceNames: []string{rules.Ring.Name}, Verbs: []string{"list", "watch"},
+	}}}
+	for _, res := range rules.Resources {
+		reads.Rules = grant(reads.Rules, res.Group, res.Resource, "get", "list", "watch", "patch")
+	}
+	joins := &rbacv1.Role{TypeMeta: kind("Role"), ObjectMeta: home, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "get", "update")}
+	objects := []Object{
+		{reads, "What members need to follow the Ring and answer drains. Their reconcilers may need more."},
+		{joins, "What members need to keep their Leases."},
+	}
+	if account == nil {
+		objects[0].Purpose += "\nThis role and the next are not bound; --service-account adds the bindings."
+		return objects
+	}
+	subjects := []rbacv1.Subject{*account}
+	role := func(kind string) rbacv1.RoleRef {
+		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: everywhere.Name}
+	}
+	return append(objects,
+		Object{Object: &rbacv1.ClusterRoleBinding{TypeMeta: kind("ClusterRoleBinding"), ObjectMeta: everywhere, Subjects: subjects, RoleRef: role("ClusterRole")}},
+		Object{Object: &rbacv1.RoleBinding{TypeMeta: kind("RoleBinding"), ObjectMeta: home, Subjects: subjects, RoleRef: role("Role")}})
+}
+
+// grant adds to a rule with the same group and verbs, if there is one.
+func grant(rules []rbacv1.PolicyRule, group, resource string, verbs ...string) []rbacv1.PolicyRule {
+	for i, rule := range rules {
+		if rule.APIGroups[0] == group && slices.Equal(rule.Verbs, verbs) {
+			rules[i].Resources = append(rules[i].Resources, resource)
+			return rules
+		}
+	}
+	return append(rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs})
+}
+
+func kind(name string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: name}
+}

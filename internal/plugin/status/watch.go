@@ -1,0 +1,76 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
+)
+
+// pollInterval is how often a watch looks for what changes no Ring: a silent member, a new object.
+const pollInterval = 2 * time.Second
+
+// Watch shows a report now and at each change, until ctx ends. Once it has shown one, it rides out
+// errors that can pass, such as a restarting API server, and tells warn of each new one.
+func (r *Reporter) Watch(ctx context.Context, show func(Report) error, warn func(error)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	changed := make(chan struct{}, 1)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { r.signalChanges(ctx, changed) }, pollInterval)
+
+	var shown *Report
+	for failing := false; ; {
+		report, err := r.Report(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case err != nil && (shown == nil || isFinal(err)):
+			return err
+		case err != nil && !failing:
+			warn(err)
+		case err == nil && (failing || !reflect.DeepEqual(shown, &report)):
+			if err := show(report); err != nil {
+				return err
+			}
+			shown = &report
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(pollInterval):
+		}
+	}
+}
+
+func isFinal(err error) bool {
+	_, gone := errors.AsType[*cluster.NoRingError](err)
+	return gone || errors.Is(err, cluster.ErrNoCRD) || apierrors.IsUnauthorized(err)
+}
+
+// signalChanges only makes the next report come sooner, so its errors do not matter.
+func (r *Reporter) signalChanges(ctx context.Context, changed chan<- struct{}) {
+	var opts []client.ListOption
+	if r.Ring != "" {
+		opts = append(opts, client.MatchingFields{metav1.ObjectNameField: r.Ring})
+	}
+	events, err := r.Cluster.Client.Watch(ctx, &v1alpha1.RingList{}, opts...)
+	if err != nil {
+		return
+	}
+	defer events.Stop()
+	for range events.ResultChan() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}

@@ -1,0 +1,39 @@
+package text
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"unicode"
+
+	"sigs.k8s.io/yaml"
+)
+
+// JSON returns a value as indented JSON. It also escapes the control characters that encoding/json
+// lets through, such as U+009B, on which some terminals act.
+func JSON(value any) ([]byte, error) {
+	var raw, out bytes.Buffer
+	encoder := json.NewEncoder(&raw)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "    ")
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	for _, r := range raw.String() {
+		if r == '\n' || r > 0xffff || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		}
+	}
+	return out.Bytes(), nil
+}
+
+// YAML returns a value as one YAML document.
+func YAML(value any) ([]byte, error) {
+	encoded, err := JSON(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.JSONToYAML(encoded)
+}

@@ -1,0 +1,144 @@
+// Package text lays out the plugin's output. Everything that goes through it is escaped, so text
+// from an object cannot steer a terminal or forge a line.
+package text
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Escape spells out control and formatting characters as Go would, such as \n and \x1b.
+func Escape(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// Count returns "1 object" or "2 objects".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// Clip shortens text to a number of characters.
+func Clip(s string, limit int) string {
+	if runes := []rune(s); len(runes) > limit {
+		return string(runes[:limit]) + "..."
+	}
+	return s
+}
+
+// Enumerate joins the first few items and counts the rest.
+func Enumerate(items []string, limit int) string {
+	if len(items) <= limit {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
+}
+
+// Bar draws a part of a whole. Only nothing is drawn as empty.
+func Bar(part, whole int) string {
+	const width = 20
+	filled := 0
+	if part > 0 && whole > 0 {
+		filled = min(max((part*width+whole/2)/whole, 1), width)
+	}
+	return strings.Repeat("█", filled) + strings.Repeat("░", width-filled)
+}
+
+// Tone is how text looks on a terminal.
+type Tone string
+
+// The tones, as ANSI parameters.
+const (
+	Plain   Tone = ""
+	Strong  Tone = "1"
+	Bad     Tone = "31"
+	Good    Tone = "32"
+	Caution Tone = "33"
+)
+
+// Row is one line of a table.
+type Row struct {
+	Tone  Tone
+	Cells []string
+}
+
+// Cells returns a Row of strings and counts.
+func Cells(tone Tone, cells ...any) Row {
+	row := Row{Tone: tone}
+	for _, cell := range cells {
+		row.Cells = append(row.Cells, fmt.Sprint(cell))
+	}
+	return row
+}
+
+// Page collects lines of output.
+type Page struct {
+	// Colour turns tones on.
+	Colour bool
+
+	lines strings.Builder
+}
+
+func (p *Page) String() string { return p.lines.String() }
+
+// Linef adds one line.
+func (p *Page) Linef(tone Tone, format string, args ...any) {
+	line := strings.TrimRight(Escape(fmt.Sprintf(format, args...)), " ")
+	if p.Colour && tone != Plain {
+		line = "\x1b[" + string(tone) + "m" + line + "\x1b[0m"
+	}
+	p.lines.WriteString(line + "\n")
+}
+
+// Gap adds an empty line, unless the page is empty.
+func (p *Page) Gap() {
+	if p.lines.Len() > 0 {
+		p.lines.WriteByte('\n')
+	}
+}
+
+// List adds a heading and its items, unless there are none. total counts those left out too.
+func (p *Page) List(tone Tone, heading string, items []string, total int) {
+	if len(items) == 0 {
+		return
+	}
+	p.Gap()
+	p.Linef(tone, "%s", heading)
+	for _, item := range items {
+		p.Linef(Plain, "  %s", item)
+	}
+	if total > len(items) {
+		p.Linef(Plain, "  and %d more", total-len(items))
+	}
+}
+
+// Table adds indented rows with their columns aligned.
+func (p *Page) Table(rows ...Row) {
+	width := func(cell string) int { return utf8.RuneCountInString(Escape(cell)) }
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row.Cells {
+			widths[i] = max(widths[i], width(cell))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row.Cells {
+			line.WriteString("  " + cell + strings.Repeat(" ", widths[i]-width(cell)))
+		}
+		p.Linef(row.Tone, "%s", line.String())
+	}
+}
