@@ -79,7 +79,7 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 15*time.Second),
 	})
 	for _, dependent := range r.cached(res.Dependents) {
-		b = b.Watches(blank(dependent.GroupVersionKind()), enqueueOwners(res, dependent))
+		b = b.Watches(blank(dependent.GroupVersionKind()), enqueueOwners(res, dependent, r.rules.PartitionLabel))
 	}
 	return b.Complete(r.member.Guard(example, reconciler))
 }
@@ -92,8 +92,9 @@ func ownerUIDs(obj client.Object) []string {
 	return uids
 }
 
-// enqueueOwners wakes an owner when it gains or loses a dependent.
-func enqueueOwners(owner, dependent *stamp.Resource) handler.EventHandler {
+// enqueueOwners wakes an owner when it gains or loses a dependent. One that changes owner gets its
+// reference first and its partition later, and counts only with both.
+func enqueueOwners(owner, dependent *stamp.Resource, partitionLabel string) handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 	enqueue := func(obj client.Object, q queue) {
 		for _, ref := range obj.GetOwnerReferences() {
@@ -112,6 +113,7 @@ func enqueueOwners(owner, dependent *stamp.Resource) handler.EventHandler {
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			if !equality.Semantic.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) ||
+				e.ObjectOld.GetLabels()[partitionLabel] != e.ObjectNew.GetLabels()[partitionLabel] ||
 				lifecycle.IsPaused(e.ObjectOld) != lifecycle.IsPaused(e.ObjectNew) {
 				enqueue(e.ObjectOld, q)
 				enqueue(e.ObjectNew, q)

@@ -58,9 +58,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) (life
 		return lifecycle.DeleteResult{Release: true}, nil
 	}
 	s.message += fmt.Sprintf(", until %s at the latest", deadline.UTC().Format(time.RFC3339))
-	if _, err := a.report(ctx, obj, s); err != nil {
-		log.Error(nil, "Could not report a deletion's progress", "reason", objects.Describe(err))
-	}
+	_, _ = a.report(ctx, obj, s) // For a deletion, it falls back on an Event instead of failing.
 	// A direct dependent that goes wakes its owner. Anything deeper is polled for, ever less often.
 	poll := min(max(time.Since(began)/4, time.Second/2), 30*time.Second)
 	return lifecycle.DeleteResult{Result: lifecycle.Result{RequeueAfter: max(min(poll, time.Until(deadline)), time.Millisecond)}}, nil

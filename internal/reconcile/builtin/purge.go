@@ -1,8 +1,8 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,135 +27,111 @@ type purge struct {
 	root     *object
 	lookOnly bool
 
-	dependents map[types.UID][]*stamp.Object
+	// namespaced says which kinds of owner are namespaced. It has nil for one that is not served.
+	namespaced map[schema.GroupVersionKind]*bool
 	// keeps says whether an owner keeps its dependents alive.
-	keeps     map[ownerInNamespace]bool
-	remaining []string
-	errs      []error
+	keeps map[ownerInNamespace]bool
+}
+
+type ownerInNamespace struct {
+	namespace, apiVersion, kind, name string
+	uid                               types.UID
 }
 
 // run returns the dependents, at any depth, that the owner still has to wait for.
-func (p *purge) run(ctx context.Context, res *stamp.Resource) ([]string, error) {
-	if err := p.list(ctx, res); err != nil {
+func (p *purge) run(ctx context.Context, res *stamp.Resource) (remaining []string, err error) {
+	found, err := p.list(ctx, res)
+	if err != nil {
 		return nil, err
 	}
-	p.keeps = map[ownerInNamespace]bool{}
-	for _, dependent := range p.dependents[p.root.UID] {
-		p.remove(ctx, dependent, p.root.UID)
+	p.namespaced, p.keeps = map[schema.GroupVersionKind]*bool{}, map[ownerInNamespace]bool{}
+	family := newFamily(&stamp.Object{Resource: res, ObjectMeta: p.root.ObjectMeta}, v1alpha1.ObjectFinalizer(p.rules.Ring.Name))
+	for _, below := range p.rules.Resources { // Owners come first.
+		for _, obj := range found[below] {
+			if family.owns(obj) && p.doomed(ctx, obj, family) {
+				family.add(obj, lifecycle.IsPaused(obj) || p.changingOwner(ctx, obj))
+			}
+		}
 	}
-	slices.Sort(p.remaining)
-	return slices.Compact(p.remaining), errors.Join(p.errs[:min(len(p.errs), 1)]...)
+	for _, dependent := range family.dependents {
+		remaining = append(remaining, dependent.name())
+		if policy, due := dependent.due(); due && !p.lookOnly {
+			err = cmp.Or(err, p.delete(ctx, dependent, policy))
+		}
+	}
+	// A read that was cut short has made its dependent look as if it were to stay.
+	return remaining, cmp.Or(err, ctx.Err())
 }
 
 // list finds the family without reading the whole namespace. A member of it is in the root's
 // partition, or on its way there.
-func (p *purge) list(ctx context.Context, res *stamp.Resource) error {
+func (p *purge) list(ctx context.Context, res *stamp.Resource) (map[*stamp.Resource]map[types.UID]*stamp.Object, error) {
 	label := p.rules.PartitionLabel
 	selectors := []string{label + "=" + p.root.Labels[label], "!" + label, p.rules.DrainLabel}
 
 	var mu sync.Mutex
-	found := map[types.UID]*stamp.Object{}
+	found := map[*stamp.Resource]map[types.UID]*stamp.Object{}
 	lists, ctx := errgroup.WithContext(ctx)
 	lists.SetLimit(2 * len(selectors))
 	for _, below := range res.Descendants() {
+		byUID := map[types.UID]*stamp.Object{}
+		found[below] = byUID
 		for _, selector := range selectors {
 			lists.Go(func() error {
-				return p.objects.EachMetadata(ctx, below, p.root.Namespace, selector, func(obj *stamp.Object) error {
+				err := p.objects.EachMetadata(ctx, below, p.root.Namespace, selector, func(obj *stamp.Object) error {
 					mu.Lock()
 					defer mu.Unlock()
 					if len(obj.OwnerReferences) > 0 {
-						found[obj.UID] = obj
+						byUID[obj.UID] = obj
 					}
 					return nil
 				})
+				if err = client.IgnoreNotFound(err); err != nil { // A CRD that has gone took its objects along.
+					return fmt.Errorf("listing %s: %w", below.GroupResource(), err)
+				}
+				return nil
 			})
 		}
 	}
-	if err := lists.Wait(); err != nil {
-		return err
-	}
-	p.dependents = map[types.UID][]*stamp.Object{}
-	for _, obj := range found {
-		for _, ref := range obj.OwnerReferences {
-			if obj.Resource.OwnerFor(ref) != nil {
-				p.dependents[ref.UID] = append(p.dependents[ref.UID], obj)
-			}
-		}
-	}
-	return nil
+	return found, lists.Wait()
 }
 
-// remove deletes a dependent of a doomed owner, after what hangs on it. It reports whether the
-// dependent has to be waited for.
-func (p *purge) remove(ctx context.Context, obj *stamp.Object, owner types.UID) bool {
-	if !p.doomed(ctx, obj, owner) {
-		return false
-	}
-	p.remaining = append(p.remaining, obj.Resource.Kind+"/"+obj.Name)
-	if p.lookOnly || lifecycle.IsPaused(obj) {
-		return true
-	}
-
-	// The garbage collector, too, goes by a finalizer that the dependent already has.
-	policy := metav1.DeletePropagationBackground
-	switch {
-	case slices.Contains(obj.Finalizers, metav1.FinalizerOrphanDependents):
-		policy = metav1.DeletePropagationOrphan
-	case slices.Contains(obj.Finalizers, metav1.FinalizerDeleteDependents):
-		policy = metav1.DeletePropagationForeground
-	case !slices.Contains(obj.Finalizers, v1alpha1.ObjectFinalizer(p.rules.Ring.Name)):
-		// Nothing will hold it for its own dependents, so they go from here.
-		waiting, controls := p.removeBelow(ctx, obj)
-		if waiting {
-			return true
-		}
-		if controls {
-			policy = metav1.DeletePropagationForeground
-		}
-	}
-	if !obj.Deleting() {
-		p.delete(ctx, obj, policy)
-	}
-	return true
-}
-
-// removeBelow leaves out the objects that obj controls: while it lives, they would only be replaced.
-func (p *purge) removeBelow(ctx context.Context, obj *stamp.Object) (waiting, controls bool) {
-	for _, below := range p.dependents[obj.UID] {
-		if !slices.Contains(obj.Resource.Dependents, below.Resource) {
-			continue // A reference whose kind and UID disagree could otherwise close a cycle.
-		}
-		if controller := metav1.GetControllerOfNoCopy(below); controller != nil && controller.UID == obj.UID {
-			controls = true
-		} else if p.remove(ctx, below, obj.UID) {
-			waiting = true
-		}
-	}
-	return waiting, controls
-}
-
-func (p *purge) delete(ctx context.Context, obj *stamp.Object, policy metav1.DeletionPropagation) {
+func (p *purge) delete(ctx context.Context, obj *relative, policy metav1.DeletionPropagation) error {
 	target := blank(obj.Resource.GroupVersionKind())
 	target.Namespace, target.Name = obj.Namespace, obj.Name
 	err := p.member.GetClient().Delete(ctx, target, client.PropagationPolicy(policy),
 		client.Preconditions{UID: &obj.UID, ResourceVersion: &obj.ResourceVersion})
 	// After a conflict, the next pass judges the newer version.
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
-		p.errs = append(p.errs, fmt.Errorf("%s/%s: %w", obj.Resource.Kind, obj.Name, err))
+		return fmt.Errorf("%s: %w", obj.name(), err)
 	}
+	return nil
 }
 
-// doomed reports whether a dependent is the Ring's, and has no other owner that keeps it.
-func (p *purge) doomed(ctx context.Context, obj *stamp.Object, owner types.UID) bool {
+// doomed reports whether a dependent is the Ring's, and has no owner outside the family that keeps it.
+func (p *purge) doomed(ctx context.Context, obj *stamp.Object, family *family) bool {
 	if _, placed := p.rules.PlaceOf(obj.Labels); !placed && !p.inScope(ctx, obj) {
 		return false
 	}
-	for _, ref := range obj.OwnerReferences {
-		if ref.UID != owner && p.keepsAlive(ctx, obj, ref) {
-			return false
+	return !slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return !p.resolvable(obj, ref) || (!family.givesUp(ref.UID) && p.keepsAlive(ctx, obj, ref))
+	})
+}
+
+// changingOwner reports whether Signet's reference is to an owner that the dependent no longer names.
+// The backfill is about to take it off, and the user has not given the object up.
+func (p *purge) changingOwner(ctx context.Context, obj *stamp.Object) bool {
+	ours := types.UID(obj.Labels[p.rules.OwnerLabel])
+	stamped := slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == ours })
+	if !stamped || !obj.Resource.NamesOwners() || obj.Deleting() {
+		return false
+	}
+	if obj.Resource.ReadsBody {
+		if obj, _ = p.objects.Get(ctx, obj.Resource, client.ObjectKey{Namespace: obj.Namespace, Name: obj.Name}); obj == nil {
+			return true // The next pass knows better.
 		}
 	}
-	return true
+	return !slices.ContainsFunc(p.rules.Claims(obj), func(claim stamp.Claim) bool { return claim.UID == ours })
 }
 
 // inScope matters for the unstamped dependents of a cluster-scoped owner, which can be anywhere.
@@ -171,34 +147,32 @@ func (p *purge) inScope(ctx context.Context, obj *stamp.Object) bool {
 	return err == nil && p.rules.NamespaceInScope(namespace.Name, namespace.Labels)
 }
 
+// resolvable is false for a reference that the garbage collector cannot follow: to a kind or version
+// that is not served, or from a cluster-scoped object to a namespaced one. It never deletes an object
+// that has one.
+func (p *purge) resolvable(obj *stamp.Object, ref metav1.OwnerReference) bool {
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
+	if _, known := p.namespaced[kind]; !known {
+		p.namespaced[kind] = nil
+		if namespaced, err := p.member.GetClient().IsObjectNamespaced(blank(kind)); err == nil {
+			p.namespaced[kind] = &namespaced
+		}
+	}
+	namespaced := p.namespaced[kind]
+	return namespaced != nil && (!*namespaced || obj.Namespace != "")
+}
+
 // keepsAlive is true wherever there is doubt, as with an owner that the server may not read. The
 // garbage collector then decides.
 func (p *purge) keepsAlive(ctx context.Context, obj *stamp.Object, ref metav1.OwnerReference) bool {
-	if ref.UID == p.root.UID {
-		return false
-	}
 	// The same reference means something else in another namespace.
 	key := ownerInNamespace{obj.Namespace, ref.APIVersion, ref.Kind, ref.Name, ref.UID}
-	if keeps, known := p.keeps[key]; known {
-		return keeps
+	if _, known := p.keeps[key]; !known {
+		owner := blank(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+		err := p.member.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: obj.Namespace, Name: ref.Name}, owner)
+		p.keeps[key] = !apierrors.IsNotFound(err) && (err != nil || (owner.UID == ref.UID && !p.awaitsDependents(owner)))
 	}
-	owner := blank(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
-	namespaced, err := p.member.GetClient().IsObjectNamespaced(owner)
-	if err == nil && namespaced && obj.Namespace == "" {
-		return true // The garbage collector never deletes such an object.
-	}
-	keeps := true
-	if err == nil {
-		err = p.member.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: obj.Namespace, Name: ref.Name}, owner)
-		keeps = !apierrors.IsNotFound(err) && (err != nil || (owner.UID == ref.UID && !p.awaitsDependents(owner)))
-	}
-	p.keeps[key] = keeps
-	return keeps
-}
-
-type ownerInNamespace struct {
-	namespace, apiVersion, kind, name string
-	uid                               types.UID
+	return p.keeps[key]
 }
 
 // awaitsDependents reports whether an owner is itself only staying until its dependents have gone.

@@ -52,8 +52,10 @@ func (a *actuator) report(ctx context.Context, obj *object, s state) (lifecycle.
 		case errors.Is(err, lifecycle.ErrStatusUnsupported):
 			a.usesEvents.Store(true)
 			ctrl.LoggerFrom(ctx).V(1).Info("Using Events for this kind", "reason", err.Error())
-		case apierrors.IsInvalid(err):
-			next.rewrote() // Its schema refuses the condition, perhaps only until its status has other fields.
+		case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (err != nil && next.deleting):
+			// A schema or a webhook refuses the condition, perhaps only until the status has other fields.
+			// A deletion is polled anyway, and must say what it waits for whatever the error.
+			next.rewrote()
 		case err != nil:
 			return lifecycle.Result{}, err
 		case changed && !news && obj.Generation == last.generation:

@@ -1,0 +1,91 @@
+package builtin
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// family is a deleted owner and the dependents that go with it. It decides the order, without I/O.
+type family struct {
+	root       *relative
+	dependents []*relative
+	// owners are the relatives whose dependents go in this pass, the root among them.
+	owners    map[types.UID]*relative
+	finalizer string
+}
+
+type relative struct {
+	*stamp.Object
+	below []*relative
+	// spared is set on one that is waited for but must not be deleted.
+	spared bool
+	// controller is the relative that would replace it for as long as that one lives.
+	controller *relative
+}
+
+func newFamily(root *stamp.Object, finalizer string) *family {
+	f := &family{root: &relative{Object: root}, finalizer: finalizer}
+	f.owners = map[types.UID]*relative{root.UID: f.root}
+	return f
+}
+
+// owner returns the relative that a reference points to as one of the Ring's owners, or nil.
+func (f *family) owner(obj *stamp.Object, ref metav1.OwnerReference) *relative {
+	if owner := f.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
+		return owner
+	}
+	return nil
+}
+
+func (f *family) owns(obj *stamp.Object) bool {
+	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return f.owner(obj, ref) != nil })
+}
+
+// givesUp reports whether an owner is one whose dependents go.
+func (f *family) givesUp(owner types.UID) bool { return f.owners[owner] != nil }
+
+// add takes in a dependent, after all of its owners.
+func (f *family) add(obj *stamp.Object, spared bool) {
+	r := &relative{Object: obj, spared: spared}
+	f.dependents = append(f.dependents, r)
+	for _, ref := range obj.OwnerReferences {
+		if owner := f.owner(obj, ref); owner != nil {
+			owner.below = append(owner.below, r)
+			if ref.Controller != nil && *ref.Controller && owner != f.root {
+				r.controller = owner
+			}
+		}
+	}
+	// With one of these finalizers, it settles the fate of its own dependents once it is deleted.
+	if !spared && !r.has(f.finalizer) && !r.has(metav1.FinalizerOrphanDependents) && !r.has(metav1.FinalizerDeleteDependents) {
+		f.owners[obj.UID] = r
+	}
+}
+
+func (r *relative) name() string { return r.Resource.Kind + "/" + r.Name }
+
+func (r *relative) has(finalizer string) bool { return slices.Contains(r.Finalizers, finalizer) }
+
+// held reports whether deleting the relative would take a spared one.
+func (r *relative) held() bool { return r.spared || slices.ContainsFunc(r.below, (*relative).held) }
+
+// due reports whether the relative is to be deleted now, and how. What it controls goes through the
+// garbage collector's foreground deletion, which stops the controller first.
+func (r *relative) due() (metav1.DeletionPropagation, bool) {
+	waits := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == nil })
+	controls := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == r })
+	switch {
+	case r.Deleting() || r.controller != nil || waits || r.held():
+		return "", false
+	case r.has(metav1.FinalizerOrphanDependents): // The garbage collector, too, goes by such a finalizer.
+		return metav1.DeletePropagationOrphan, true
+	case r.has(metav1.FinalizerDeleteDependents) || controls:
+		return metav1.DeletePropagationForeground, true
+	default:
+		return metav1.DeletePropagationBackground, true
+	}
+}
