@@ -98,6 +98,7 @@ func TestSecondLiveOwner(t *testing.T) {
 	below := s.secret("below", label("config", "shared"))
 	unreadable := s.configMap("unreadable", label("app", "a"), ownedBy(unlisted)) // The server may not read its owner.
 	s.awaitOwners(shared, b, a)
+	s.awaitOwners(below, shared)
 
 	s.delete(a)
 	s.AwaitGone(a)
@@ -220,6 +221,7 @@ func TestFinalizerInAnAppliedManifest(t *testing.T) {
 		testbed.Must(t, err)
 	}
 	config := s.configMap("config", label("app", "a"))
+	s.awaitReconciled(testbed.Deployment(s.Meta("a")), "1 dependent")
 	_, err := s.Kubectl(t.Context(), manifest, "delete", "--wait=false", "-f", "-")
 	testbed.Must(t, err)
 	s.AwaitGone(config, testbed.Deployment(s.Meta("a")))

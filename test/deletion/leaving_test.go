@@ -78,6 +78,7 @@ func TestLeaving(t *testing.T) {
 			// An owner in the middle of its deletion is let go, too.
 			dying := s.deployment("dying")
 			held := s.configMap("held", label("app", "dying"), finalizer(foreign))
+			s.awaitOwners(held, dying)
 			s.delete(dying)
 			s.awaitDeleting(held)
 			s.awaitReconciled(a, fmt.Sprint(2*backfillRate, " dependents"))

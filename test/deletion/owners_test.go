@@ -150,3 +150,13 @@ func TestUserWhoMayOnlyCreateAndUpdate(t *testing.T) {
 	testbed.Must(t, kubectl("replace", configMap()))
 	s.awaitOwners(config)
 }
+
+func TestDroppingTheExpressionTakesTheReferencesOff(t *testing.T) {
+	s := begin(t, shop)
+	a := s.deployment("a")
+	config := s.configMap("config", label("app", "a"))
+	s.awaitOwners(config, a)
+	s.EditRing(strings.Replace(shop, `, nameExpression: "object.metadata.labels['app']"`, "", 1))
+	s.awaitOwners(config)
+	s.awaitUnstamped(config)
+}
