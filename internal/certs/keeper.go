@@ -100,13 +100,18 @@ func (k *Keeper) Bundle(config *admissionregistrationv1.MutatingWebhookConfigura
 			bundle = append(bundle, ca)
 		}
 	}
-	extended, _ := time.Parse(time.RFC3339, config.Annotations[annotationExtended])
 	if before > 0 && len(bundle) > before {
 		metav1.SetMetaDataAnnotation(&config.ObjectMeta, annotationExtended, time.Now().UTC().Format(time.RFC3339))
-	} else if time.Since(extended) > retention {
+	} else if time.Since(extendedAt(config)) > retention {
 		bundle = slices.DeleteFunc(bundle, func(ca *x509.Certificate) bool { return !slices.ContainsFunc(own, ca.Equal) })
 	}
 	return encode(bundle...)
+}
+
+// extendedAt returns when a configuration's bundle last gained a CA, or the zero time.
+func extendedAt(config *admissionregistrationv1.MutatingWebhookConfiguration) time.Time {
+	at, _ := time.Parse(time.RFC3339, config.Annotations[annotationExtended])
+	return at
 }
 
 // Run follows the files until ctx ends. c should read from a cache.
@@ -165,7 +170,14 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 	}
 	own := k.own()
 	for _, config := range configs.Items {
-		if len(config.Webhooks) == 0 || !slices.ContainsFunc(own, func(ca *x509.Certificate) bool {
+		if len(config.Webhooks) == 0 {
+			continue
+		}
+		// Another replica may have added this one's CA only a moment before it started.
+		if k.caChanged.IsZero() && time.Since(extendedAt(&config)) < retention {
+			k.caChanged = time.Now()
+		}
+		if !slices.ContainsFunc(own, func(ca *x509.Certificate) bool {
 			return !bytes.Contains(config.Webhooks[0].ClientConfig.CABundle, encode(ca))
 		}) {
 			continue
