@@ -1,0 +1,171 @@
+package install
+
+import (
+	"crypto/tls"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+var (
+	metricName = regexp.MustCompile(`\b(?:signet|leader_election)_[a-z_]+`)
+	seriesName = regexp.MustCompile(`(?m)^([a-z_]+)[{ ]`)
+	familyName = regexp.MustCompile(`(?m)^# TYPE (signet_\w+)`)
+	labelName  = regexp.MustCompile(`[{,](\w+)="`)
+	alertName  = regexp.MustCompile(`- alert: (\w+)`)
+)
+
+// matches returns the distinct texts that the last group of a pattern matches.
+func matches(pattern *regexp.Regexp, text string) []string {
+	found := map[string]bool{}
+	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+		found[match[len(match)-1]] = true
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
+func fetch(c *http.Client, url, token string) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := c.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return string(body), err
+}
+
+// scraper finds and reads its targets as the shipped ServiceMonitor tells Prometheus to.
+func (s *site) scraper(t *testing.T) func(token string) (string, error) {
+	var monitor struct {
+		Spec struct {
+			Selector  struct{ MatchLabels map[string]string }
+			Endpoints []struct {
+				Port, Scheme string
+				TLSConfig    struct {
+					ServerName string
+					CA         struct{ Secret struct{ Name, Key string } }
+				}
+			}
+		}
+	}
+	testbed.Must(t, yaml.Unmarshal([]byte(readFile(t, "config/monitoring/service-monitor.yaml")), &monitor))
+	endpoint := monitor.Spec.Endpoints[0]
+	roots, err := cert.NewPoolFromBytes(get(t, s, endpoint.TLSConfig.CA.Secret.Name, &corev1.Secret{}).Data[endpoint.TLSConfig.CA.Secret.Key])
+	testbed.Must(t, err)
+	c := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: endpoint.TLSConfig.ServerName}}}
+
+	var services corev1.ServiceList
+	testbed.Must(t, s.Client.List(t.Context(), &services, client.InNamespace(s.namespace), client.MatchingLabels(monitor.Spec.Selector.MatchLabels)))
+	var targets []string
+	for _, service := range services.Items {
+		for _, port := range service.Spec.Ports {
+			for _, p := range s.network.behind(&service) {
+				if port.Name == endpoint.Port {
+					targets = append(targets, endpoint.Scheme+"://"+p.ports[port.TargetPort.String()]+"/metrics")
+				}
+			}
+		}
+	}
+	if len(targets) != 2 {
+		t.Fatalf("the ServiceMonitor finds %v, want each replica once", targets)
+	}
+	return func(token string) (string, error) {
+		first, err := fetch(c, targets[0], token)
+		if err != nil {
+			return "", err
+		}
+		second, err := fetch(c, targets[1], token)
+		return first + second, err
+	}
+}
+
+func (s *site) checkMetrics(t *testing.T) {
+	scope := s.NewScope(t)
+	scrape := s.scraper(t)
+	token := func(name string) string {
+		scope.Create(&corev1.ServiceAccount{ObjectMeta: scope.Meta(name)})
+		config, err := s.ServiceAccount(t.Context(), scope.Name, name)
+		testbed.Must(t, err)
+		return config.BearerToken
+	}
+	s.kubectl(t, "create", "clusterrolebinding", "prometheus", "--clusterrole=signet-metrics-reader", "--serviceaccount="+scope.Name+":prometheus")
+	prometheus := token("prometheus")
+	for token, status := range map[string]string{"": "401 Unauthorized", token("other"): "403 Forbidden"} {
+		if _, err := scrape(token); err == nil || !strings.Contains(err.Error(), status) {
+			t.Errorf("got %v, want %s", err, status)
+		}
+	}
+
+	// An object that is there first is the backfill's, and the expression fails on every name.
+	before := &corev1.PodTemplate{ObjectMeta: scope.Meta("before"), Template: testbed.Deployment(scope.Meta("")).Spec.Template}
+	later := before.DeepCopy()
+	later.Name = "later"
+	scope.Create(before)
+	scope.StartRing("resources: [{resource: podtemplates, keyExpression: 'string(int(object.metadata.name))'}]")
+	scope.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+
+	wanted := matches(metricName, readFile(t, "config/monitoring/alerts.yaml")+readFile(t, "config/monitoring/dashboard.json"))
+	var metrics string
+	testbed.Eventually(t, func() (err error) {
+		testbed.Must(t, s.Client.Create(t.Context(), later.DeepCopy(), client.DryRunAll))
+		if metrics, err = scrape(prometheus); err != nil {
+			return err
+		}
+		exported := matches(seriesName, metrics)
+		if missing := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(exported, name) }); len(missing) > 0 {
+			return fmt.Errorf("the alerts or the dashboard name %v, which no replica exports", missing)
+		}
+		return nil
+	})
+	if leader := `leader_election_master_status{name="signet-leader"} 1`; strings.Count(metrics, leader) != 1 {
+		t.Errorf("want one replica to export %s", leader)
+	}
+	docs := readFile(t, "docs/operations.md")
+	for _, name := range matches(familyName, metrics) {
+		if !strings.Contains(docs, "`"+name+"`") {
+			t.Errorf("docs/operations.md does not describe %s", name)
+		}
+	}
+	for line := range strings.Lines(metrics) {
+		for _, label := range matches(labelName, line) {
+			if strings.HasPrefix(line, "signet_") && !slices.Contains([]string{"ring", "operation", "outcome", "certificate", "version", "le"}, label) {
+				t.Errorf("the label %s may have a value per object: %s", label, line)
+			}
+		}
+	}
+}
+
+func TestEveryAlertHasAdviceAndATest(t *testing.T) {
+	docs, cases := readFile(t, "docs/operations.md"), readFile(t, "test/install/testdata/alerts_test.yaml")
+	for _, alert := range matches(alertName, readFile(t, "config/monitoring/alerts.yaml")) {
+		if !strings.Contains(docs, "### "+alert+"\n") {
+			t.Errorf("docs/operations.md has no section on %s", alert)
+		}
+		if !strings.Contains(cases, `alertname="`+alert+`"`) {
+			t.Errorf("no case in alerts_test.yaml fires %s", alert)
+		}
+	}
+}
