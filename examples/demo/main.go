@@ -43,11 +43,16 @@ func run(up bool) (err error) {
 		return err
 	}
 
+	pluginDir, err := installPlugin(ctx)
+	if err != nil {
+		return err
+	}
+
 	s := &stage{ctx: ctx, cluster: cluster}
 	s.stampApp()
 	if up && s.err == nil {
-		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:$PATH\n\nIts log is %s. Press Ctrl-C to stop.\n",
-			cluster.Kubeconfig, filepath.Dir(cluster.KubectlPath()), server.LogPath())
+		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:%s:$PATH\n\nIts log is %s. Press Ctrl-C to stop.\n",
+			cluster.Kubeconfig, pluginDir, filepath.Dir(cluster.KubectlPath()), server.LogPath())
 		select {
 		case <-ctx.Done():
 			return nil
@@ -61,4 +66,17 @@ func run(up bool) (err error) {
 		heading("Done; stopping everything")
 	}
 	return s.err
+}
+
+// installPlugin builds the plugin into a folder in which the demo's kubectl then finds it.
+func installPlugin(ctx context.Context) (dir string, err error) {
+	plugin, err := testbed.Build(ctx, "./cmd/kubectl-signet")
+	if err != nil {
+		return "", err
+	}
+	dir = filepath.Dir(plugin)
+	if err := os.Symlink(filepath.Base(plugin), filepath.Join(dir, "kubectl_complete-signet")); err != nil && !os.IsExist(err) {
+		return "", err
+	}
+	return dir, os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
 }

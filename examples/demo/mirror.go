@@ -36,7 +36,7 @@ func (s *stage) shardMirror() {
 		}
 		return err
 	})
-	s.showTable()
+	s.kubectl("signet", "status", "mirror")
 
 	s.heading("kill -9 one of them")
 	killed := time.Now()
@@ -46,7 +46,7 @@ func (s *stage) shardMirror() {
 	})
 	s.awaitMembers(2)
 	took := time.Since(killed)
-	s.showTable()
+	s.kubectl("signet", "status", "mirror")
 	s.do(func() error {
 		after, err := s.versions()
 		writes := 0
@@ -58,10 +58,6 @@ func (s *stage) shardMirror() {
 		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(), writes)
 		return err
 	})
-}
-
-func (s *stage) showTable() {
-	s.kubectl("get", "ring", "mirror", "-o", `jsonpath={range .status.members[*]}{.name}{"\t"}{.partitions}{"\n"}{end}`)
 }
 
 func (s *stage) startMirrors(n int) ([]*testbed.Process, error) {

@@ -17,6 +17,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
+const ringDeleted = "the Ring is being deleted"
+
 // inquiry fills in what one Ring makes of an object.
 type inquiry struct {
 	Ring
@@ -43,6 +45,10 @@ func (in *inquiry) run(ctx context.Context, ring *v1alpha1.Ring) error {
 	in.rules = rules
 	name := in.obj.Resource.GroupResource()
 	res := rules.Resource(name)
+	if res == nil && ring.DeletionTimestamp != nil {
+		in.Reason = ringDeleted
+		return nil
+	}
 	if res == nil {
 		in.Reason = "it does not list " + name.String()
 		if len(problems) > 0 && in.meantToList(ring) {
@@ -138,7 +144,7 @@ func (in *inquiry) whyNeverInScope(ctx context.Context) (string, error) {
 	}
 	switch {
 	case ring.DeletionTimestamp != nil:
-		return "the Ring is being deleted", nil
+		return ringDeleted, nil
 	case res.Leaving:
 		return "it no longer lists " + res.GroupResource().String(), nil
 	case slices.Contains(in.rules.ExcludedNamespaces, namespace):

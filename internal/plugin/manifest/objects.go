@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -43,6 +45,10 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 	for i := range o.documents {
 		kind := o.documents[i].GroupVersionKind()
 		if kind.GroupKind() != res.GroupVersionKind().GroupKind() {
+			// A custom resource may share a kind's name, but a built-in group has no second one.
+			if strings.EqualFold(strings.TrimSpace(kind.Kind), res.Kind) && (kind.Group == res.Group || !strings.Contains(kind.Group, ".")) {
+				return fmt.Errorf("%s: there is no kind %q in %s; use %s in %s", o.documents[i].Source, kind.Kind, kind.GroupVersion(), res.Kind, res.GroupVersion())
+			}
 			continue
 		}
 		if res.ReadsBody && kind.Version != res.Version {
@@ -82,6 +88,9 @@ func (o *Objects) store(res *stamp.Resource, at int) (*stamp.Object, error) {
 		obj.Namespace = ""
 	} else if obj.Namespace == "" {
 		obj.Namespace = o.namespace
+	}
+	if res.Namespaced && len(validation.IsDNS1123Label(obj.Namespace)) > 0 {
+		return nil, fmt.Errorf("%s: %q cannot be a namespace's name, which has lower-case letters, digits and hyphens", o.documents[at].Source, obj.Namespace)
 	}
 	if obj.Name == "" {
 		obj.Name = fmt.Sprint(obj.GenerateName, at)

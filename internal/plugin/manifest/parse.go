@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	yamlv2 "go.yaml.in/yaml/v2"
@@ -38,7 +39,7 @@ func parse(name string, data []byte) ([]Document, error) {
 			if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
 				err = jsonErr
 			}
-			return nil, fmt.Errorf("%s: %w", name, err)
+			return nil, fmt.Errorf("%s: %w%s", name, err, likelyCause(data))
 		}
 	}
 	var documents []Document
@@ -52,6 +53,31 @@ func parse(name string, data []byte) ([]Document, error) {
 		}
 	}
 	return documents, nil
+}
+
+// The parser's own messages do not name these, and some cannot be seen.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*/[/*]`), "is a comment of a kind that neither JSON nor YAML has: remove it"},
+	{regexp.MustCompile(`(?m)(^ *|[:-])\x{a0}`), "has a no-break space: type an ordinary one"},
+	{regexp.MustCompile(`(?m)^ *\t\s*[\w-]`), "is indented with a tab: use spaces"},
+	{regexp.MustCompile(`(?m)(^ *|: )\{\{`), "looks like a template: render it first"},
+}
+
+func likelyCause(data []byte) string {
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(data); at != nil {
+			return fmt.Sprintf("\nLine %d %s", lineAt(data, at[0]), slip.advice)
+		}
+	}
+	return ""
+}
+
+func lineAt(data []byte, offset int) int {
+	return 1 + bytes.Count(data[:min(offset, len(data))], []byte("\n"))
 }
 
 // encodingOf goes by the byte-order mark, or else by where the first character, which is ASCII, has
@@ -76,8 +102,7 @@ func splitJSON(data []byte) (parts []part, err error) {
 		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
 			return parts, nil
 		} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			before := data[:min(int(syntax.Offset), len(data))]
-			return nil, fmt.Errorf("json: line %d: %w", 1+bytes.Count(before, []byte("\n")), err)
+			return nil, fmt.Errorf("json: line %d: %w", lineAt(data, int(syntax.Offset)), err)
 		} else if err != nil {
 			return nil, fmt.Errorf("json: %w", err)
 		}
@@ -123,7 +148,7 @@ func (p *part) UnmarshalYAML(unmarshal func(any) error) error {
 		data, err = yaml.YAMLToJSON(data)
 	}
 	if err != nil {
-		return fmt.Errorf("a document has no JSON form; if it is a template, render it first: %w", err)
+		return fmt.Errorf("a document has no JSON form: %w", err)
 	}
 	return strictjson.UnmarshalCaseSensitivePreserveInts(data, &p.value)
 }

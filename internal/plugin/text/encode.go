@@ -20,10 +20,10 @@ func JSON(value any) ([]byte, error) {
 		return nil, err
 	}
 	for _, r := range raw.String() {
-		if r == '\n' || r > 0xffff || unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
+		if needsEscape(r) {
 			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
 		}
 	}
 	return out.Bytes(), nil
@@ -35,5 +35,12 @@ func YAML(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return yaml.JSONToYAML(encoded)
+	converted, err := yaml.JSONToYAML(encoded)
+	// The emitter cannot be made to escape the likes of U+202E, which reverses text. JSON is YAML too.
+	if bytes.ContainsFunc(converted, needsEscape) {
+		return encoded, nil
+	}
+	return converted, err
 }
+
+func needsEscape(r rune) bool { return r != '\n' && r <= 0xffff && !unicode.IsGraphic(r) }
