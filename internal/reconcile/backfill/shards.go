@@ -1,9 +1,11 @@
 package backfill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -28,15 +30,10 @@ func (r *runner) moveByKey(ctx context.Context) {
 		return
 	}
 	r.progress.beginSweep()
-	var groups errgroup.Group
-	groups.SetLimit(r.familiesAtOnce())
-	for _, roots := range r.lineUp(ctx) {
-		groups.Go(func() error {
-			r.moveTogether(ctx, roots)
-			return nil
-		})
+	line := slices.Concat(slices.Collect(maps.Values(r.lineUp(ctx)))...)
+	for roots := range slices.Chunk(line, maxWaitingOwners) {
+		r.moveInOrder(ctx, roots)
 	}
-	_ = groups.Wait() // They report to progress.
 }
 
 // lineUp returns the roots that can move at once, by key.
@@ -64,22 +61,34 @@ func (r *runner) lineUp(ctx context.Context) map[string][]key {
 	return byKey
 }
 
-func (r *runner) moveTogether(ctx context.Context, roots []key) {
-	var workers errgroup.Group
-	workers.SetLimit(concurrency)
+// moveInOrder moves the families of some roots, which share one list of each namespace.
+func (r *runner) moveInOrder(ctx context.Context, roots []key) {
+	byNamespace := map[string]map[key]*stamp.Object{}
 	for _, k := range roots {
-		if ctx.Err() != nil {
-			break
+		if byNamespace[k.Namespace] == nil {
+			byNamespace[k.Namespace] = map[key]*stamp.Object{}
 		}
-		r.waitForRoom(ctx, false)
+		byNamespace[k.Namespace][k] = nil
+	}
+	dependents, unlisted := map[string]tree{}, map[string]error{}
+	for namespace, owners := range byNamespace {
+		dependents[namespace], unlisted[namespace] = r.listDependents(ctx, namespace, owners)
+	}
+
+	var workers errgroup.Group
+	workers.SetLimit(r.familiesAtOnce())
+	for _, k := range roots {
 		workers.Go(func() error {
 			r.inLine.Delete(k) // Before the read, so that the watch passes over no later change.
-			r.refresh(ctx, k)
+			if root, err := r.get(ctx, k); root == nil || unlisted[k.Namespace] != nil {
+				r.record(ctx, k, stamp.Step{}, cmp.Or(err, unlisted[k.Namespace]))
+			} else {
+				r.moveFamily(ctx, root, r.readOwners(ctx), dependents[k.Namespace])
+			}
 			return nil
 		})
 	}
 	_ = workers.Wait() // They report to progress.
-	r.families.flush(ctx)
 }
 
 // confirmShardGone reads the Lease of a shard that a root is about to leave without a drain. The
