@@ -2,6 +2,7 @@ package deletion_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -50,7 +51,7 @@ func TestConditionOrEvent(t *testing.T) {
 		create(s, &corev1.Pod{ObjectMeta: s.Meta("a"), Spec: testbed.Deployment(s.Meta("a")).Spec.Template.Spec}),
 	}
 	withEvents := []client.Object{s.custom("Gadget", "a"), s.custom("Pruner", "a"), s.custom("Refuser", "a")}
-	all := append(withCondition[:2:2], withEvents...)
+	all := slices.Concat(withCondition, withEvents)
 
 	for _, step := range []struct{ patch, reason string }{{"{}", "Stamped"}, {pause, "Paused"}} {
 		for _, obj := range all {
