@@ -1,0 +1,93 @@
+// Package checker judges a chaos run by its history and by the cluster at rest. It imports nothing
+// of Signet's: names and the hash are written out again from the documentation, so that a mistake
+// in the product cannot excuse itself.
+package checker
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/signet-k8s/signet/test/chaos/history"
+)
+
+// Rule is one thing that the checker requires.
+type Rule string
+
+// The rules.
+const (
+	OneWorker    Rule = "one worker"
+	Fenced       Rule = "late writes are refused"
+	NeverRefused Rule = "no request is refused"
+	NoCrash      Rule = "no crash"
+	Stamped      Rule = "stamped"
+	Reconciled   Rule = "reconciled"
+	Finalized    Rule = "finalized"
+	Gone         Rule = "gone"
+	Kept         Rule = "kept"
+)
+
+// Violation is a breach of a Rule.
+type Violation struct {
+	Rule   Rule
+	Detail string
+}
+
+// Verdict is what a check found. It is empty if all is well.
+type Verdict []Violation
+
+func (v *Verdict) add(rule Rule, format string, args ...any) {
+	*v = append(*v, Violation{rule, fmt.Sprintf(format, args...)})
+}
+
+// Breaks reports whether that rule was broken.
+func (v Verdict) Breaks(rule Rule) bool {
+	return slices.ContainsFunc(v, func(violation Violation) bool { return violation.Rule == rule })
+}
+
+// String lists the first few violations of each rule.
+func (v Verdict) String() string {
+	const perRule = 8
+	var text strings.Builder
+	fmt.Fprintf(&text, "%d violations", len(v))
+	counts := map[Rule]int{}
+	for _, violation := range v {
+		if counts[violation.Rule]++; counts[violation.Rule] <= perRule {
+			fmt.Fprintf(&text, "\n  %s: %s", violation.Rule, violation.Detail)
+		}
+	}
+	return text.String()
+}
+
+// History checks what must hold at every moment. The records are in order of time.
+func History(records []history.Record) (Verdict, Coverage) {
+	var verdict Verdict
+	coverage := checkWork(records, &verdict)
+	outages := ofType(records, history.Outage)
+	for _, r := range records {
+		switch {
+		case r.Type == history.Exited && r.Error != "":
+			verdict.add(NoCrash, "%s: %s", r.Process, r.Error)
+		case r.Type == history.Request && r.Error != "":
+			// Only the control plane's own absence excuses a failure, and never one that names a webhook.
+			during := func(outage history.Record) bool { return outage.Since.Before(r.At) && r.Since.Before(outage.At) }
+			if strings.Contains(r.Error, "webhook") || !slices.ContainsFunc(outages, during) {
+				verdict.add(NeverRefused, "%s %s at %s: %s", r.Detail, r.Name, clock(r.At), r.Error)
+			}
+		}
+	}
+	return verdict, coverage
+}
+
+func ofType(records []history.Record, t history.Type) []history.Record {
+	var found []history.Record
+	for _, r := range records {
+		if r.Type == t {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
+func clock(t time.Time) string { return t.Format("15:04:05.000") }

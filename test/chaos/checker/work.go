@@ -1,0 +1,112 @@
+package checker
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/test/chaos/history"
+)
+
+// waking is how long after a pause a process may take to record work that it was let into before it.
+const waking = 500 * time.Millisecond
+
+// Coverage says how much a history put to the test.
+type Coverage struct {
+	// Works counts calls of an actuator, and Handovers those that followed another process's on one object.
+	Works, Handovers int
+	// PausedWorks were overtaken by another member while their process was paused. They then tried
+	// LateWrites writes.
+	PausedWorks, LateWrites int
+}
+
+// work is one call of an actuator.
+type work struct {
+	history.Record           // its beginning
+	end            time.Time // or its process's; zero while it runs
+	writes         []history.Record
+}
+
+func checkWork(records []history.Record, verdict *Verdict) Coverage {
+	var coverage Coverage
+	pauses := ofType(records, history.Paused)
+	for _, works := range worksByObject(records) {
+		coverage.Works += len(works)
+		overtaken := map[*work]bool{}
+		for i, first := range works {
+			if i > 0 && works[i-1].Process != first.Process {
+				coverage.Handovers++
+			}
+			for _, second := range works[i+1:] {
+				if !first.end.IsZero() && !second.At.Before(first.end) {
+					break
+				}
+				stale := first
+				if !sleptThrough(first, second, pauses) {
+					stale = second
+					if !sleptThrough(second, first, pauses) {
+						verdict.add(OneWorker, "%s began on %s at %s, which %s had from %s to %s",
+							second.Process, first.Name, clock(second.At), first.Process, clock(first.At), clock(first.end))
+						continue
+					}
+				}
+				if !overtaken[stale] {
+					overtaken[stale] = true
+					coverage.PausedWorks++
+					coverage.LateWrites += checkLateWrites(stale, second.At, verdict)
+				}
+			}
+		}
+	}
+	return coverage
+}
+
+// sleptThrough reports whether a pause caught w, and other began only after that.
+func sleptThrough(w, other *work, pauses []history.Record) bool {
+	return slices.ContainsFunc(pauses, func(pause history.Record) bool {
+		return pause.Process == w.Process && pause.Since.Before(other.At) && other.Process != w.Process &&
+			w.At.Before(pause.At.Add(waking)) && (w.end.IsZero() || pause.Since.Before(w.end))
+	})
+}
+
+// checkLateWrites counts the writes sent since the work was overtaken. One sent earlier is not fenced.
+func checkLateWrites(stale *work, overtaken time.Time, verdict *Verdict) (late int) {
+	for _, write := range stale.writes {
+		if write.Since.Before(overtaken) {
+			continue
+		}
+		if late++; write.Error == "" {
+			verdict.add(Fenced, "%s wrote %s at %s, which another member had since %s", stale.Process, stale.Name, clock(write.Since), clock(overtaken))
+		}
+	}
+	return late
+}
+
+// worksByObject returns each object's works in the order in which they began.
+func worksByObject(records []history.Record) map[types.UID][]*work {
+	byObject := map[types.UID][]*work{}
+	running := map[string]map[int64]*work{}
+	for _, r := range records {
+		switch r.Type {
+		case history.Began:
+			w := &work{Record: r}
+			if running[r.Process] == nil {
+				running[r.Process] = map[int64]*work{}
+			}
+			running[r.Process][r.Work] = w
+			byObject[r.Object] = append(byObject[r.Object], w)
+		case history.Wrote:
+			w := running[r.Process][r.Work]
+			w.writes = append(w.writes, r)
+		case history.Ended:
+			running[r.Process][r.Work].end = r.At
+			delete(running[r.Process], r.Work)
+		case history.Exited:
+			for _, w := range running[r.Process] {
+				w.end = r.At
+			}
+		}
+	}
+	return byObject
+}

@@ -1,0 +1,183 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"syscall"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+// errNoTarget means that a fault cannot strike just now. It is not counted, and another is drawn.
+var errNoTarget = errors.New("no target")
+
+// fault is one kind of harm. strike returns whom it hit; what takes time goes on in the background.
+type fault struct {
+	name   string
+	weight int
+	strike strike
+}
+
+type strike func(ctx context.Context, s *stage, dice *rand.Rand) (target string, err error)
+
+var allFaults = []fault{
+	{"kill a member", 9, signal(aMember, kill)},
+	{"terminate a member", 9, signal(aMember, terminate)},
+	{"pause a member", 10, signal(aMember, pause)},
+	{"kill the leader", 2, signal(theLeader, kill)},
+	{"terminate the leader", 2, signal(theLeader, terminate)},
+	{"pause the leader", 2, signal(theLeader, pause)},
+	{"kill all servers", 1, signal(allServers, kill)},
+	{"terminate all servers", 1, signal(allServers, terminate)},
+	{"pause all servers", 1, signal(allServers, pause)},
+	{"cut off a member", 8, onLink(aMember, cut)},
+	{"delay a member", 8, onLink(aMember, delay)},
+	{"expire a member's watches", 5, onLink(aMember, expire)},
+	{"cut off a server", 2, onLink(aServer, cut)},
+	{"delay a server", 4, onLink(aServer, delay)},
+	{"expire a server's watches", 3, onLink(aServer, expire)},
+	{"restart the API server", 1, restartAPIServer},
+	{"restart etcd", 1, restartEtcd},
+	{"delete a member's Lease", 8, onRing(deleteLease)},
+	{"delete the leader's Lease", 2, deleteLeaderLease},
+	{"delete a webhook configuration", 5, onRing(deleteWebhookConfiguration)},
+	{"delete a Ring's status", 5, onRing(deleteStatus)},
+	{"edit a Ring", 5, onRing(editRing)},
+	{"re-create a Ring", 2, recreateRing},
+	{"rotate the certificates", 4, rotateCertificates},
+}
+
+func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
+
+func between(dice *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(dice.Int64N(int64(most-least)))
+}
+
+type victims func(context.Context, *stage, *rand.Rand) []*replica
+
+func aMember(_ context.Context, s *stage, dice *rand.Rand) []*replica {
+	return []*replica{pick(dice, s.members)}
+}
+
+func aServer(_ context.Context, s *stage, dice *rand.Rand) []*replica {
+	return []*replica{pick(dice, s.servers)}
+}
+
+func allServers(_ context.Context, s *stage, _ *rand.Rand) []*replica { return s.servers }
+
+func leaderLease() *coordinationv1.Lease {
+	return &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: testbed.Namespace, Name: "signet-leader"}}
+}
+
+// theLeader goes by the logs, because the name in the Lease does not tell which process it is.
+func theLeader(_ context.Context, s *stage, _ *rand.Rand) []*replica {
+	for _, r := range s.servers {
+		if p := r.current.Load(); p != nil && strings.Contains(strings.ToLower(p.Log()), "successfully acquired lease") {
+			return []*replica{r}
+		}
+	}
+	return nil
+}
+
+func kill(s *stage, p *process, _ time.Duration)      { s.end(p, syscall.SIGKILL) }
+func terminate(s *stage, p *process, _ time.Duration) { s.end(p, syscall.SIGTERM) }
+func pause(s *stage, p *process, span time.Duration)  { s.pause(p, span) }
+
+func pastTheLease(dice *rand.Rand) time.Duration {
+	return between(dice, leaseDuration+time.Second/2, 2*leaseDuration)
+}
+
+// signal strikes all of its victims or none.
+func signal(choose victims, send func(*stage, *process, time.Duration)) strike {
+	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
+		replicas, span := choose(ctx, s, dice), pastTheLease(dice)
+		var claimed []*process
+		for _, r := range replicas {
+			if p := r.claim(); p != nil {
+				claimed = append(claimed, p)
+			}
+		}
+		if len(claimed) == 0 || len(claimed) < len(replicas) {
+			for _, p := range claimed {
+				p.doomed.Unlock()
+			}
+			return "", errNoTarget
+		}
+		var names []string
+		for _, p := range claimed {
+			send(s, p, span)
+			names = append(names, p.name)
+		}
+		return strings.Join(names, ", "), nil
+	}
+}
+
+func cut(l *link, _ *rand.Rand, span time.Duration)    { l.cut(span) }
+func expire(l *link, _ *rand.Rand, span time.Duration) { l.expireWatches(span) }
+func delay(l *link, dice *rand.Rand, span time.Duration) {
+	l.slow(between(dice, 50*time.Millisecond, leaseDuration/4), span)
+}
+
+func onLink(choose victims, harm func(*link, *rand.Rand, time.Duration)) strike {
+	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
+		r, span := choose(ctx, s, dice)[0], between(dice, time.Second, 2*leaseDuration)
+		p := r.current.Load()
+		if p == nil {
+			return "", errNoTarget
+		}
+		harm(r.link, dice, span)
+		s.faults.Go(func() { time.Sleep(span) })
+		return p.name, nil
+	}
+}
+
+func restartAPIServer(ctx context.Context, s *stage, _ *rand.Rand) (string, error) {
+	return "kube-apiserver", s.restart(ctx, s.Env.ControlPlane.GetAPIServer())
+}
+
+func restartEtcd(ctx context.Context, s *stage, _ *rand.Rand) (string, error) {
+	return "etcd", s.restart(ctx, s.Env.ControlPlane.Etcd)
+}
+
+func deleteLeaderLease(ctx context.Context, s *stage, _ *rand.Rand) (string, error) {
+	return leaderLease().Name, s.remove(ctx, leaderLease())
+}
+
+func (s *stage) remove(ctx context.Context, obj client.Object) error {
+	err := s.Client.Delete(ctx, obj)
+	if apierrors.IsNotFound(err) {
+		return errNoTarget
+	}
+	return err
+}
+
+// rotateCertificates gives the servers a new CA and certificate, one some time after the other.
+func rotateCertificates(_ context.Context, s *stage, dice *rand.Rand) (string, error) {
+	if !s.rotating.TryLock() {
+		return "", errNoTarget
+	}
+	s.faults.Go(func() {
+		defer s.rotating.Unlock()
+		certs, err := s.issueCertificate()
+		for _, i := range dice.Perm(servers) {
+			if err == nil {
+				err = s.mount(s.servers[i].name, certs)
+			}
+			time.Sleep(between(dice, 0, 2*time.Second))
+		}
+		if err != nil {
+			s.t.Errorf("rotating the certificates: %v", err)
+		}
+	})
+	return "all servers", nil
+}

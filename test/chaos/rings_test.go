@@ -1,0 +1,139 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/chaos/checker"
+	"github.com/signet-k8s/signet/test/chaos/history"
+)
+
+const partitions = 24
+
+// keyLabels are on every root. An edit of the Ring switches from one to the other, and so moves
+// nearly every family.
+var keyLabels = [2]string{"key", "other-key"}
+
+// ring is one of the run's Rings. Its objects are in the namespace of the same name.
+type ring struct {
+	name            string
+	builtin         bool
+	replicas        int
+	leaseNamespace  string
+	root, dependent schema.GroupVersionKind
+
+	// busy is held by a fault on the Ring or on its Leases, and guards the rest.
+	busy         sync.Mutex
+	key          int
+	leaseDeleted time.Time
+}
+
+func newRings() []*ring {
+	core := corev1.SchemeGroupVersion.WithKind
+	return []*ring{
+		{name: "leases", replicas: members, leaseNamespace: "leases", root: core("ConfigMap"), dependent: core("Secret")},
+		{
+			name: "builtin", builtin: true, replicas: servers, leaseNamespace: testbed.Namespace,
+			root: appsv1.SchemeGroupVersion.WithKind("Deployment"), dependent: core("ConfigMap"),
+		},
+	}
+}
+
+func (r *ring) manifest() *v1alpha1.Ring {
+	label := func(key string) string { return fmt.Sprintf("object.metadata.labels['%s']", key) }
+	roots, _ := meta.UnsafeGuessKindToResource(r.root)
+	dependents, _ := meta.UnsafeGuessKindToResource(r.dependent)
+	finalizer, members := &v1alpha1.Finalizer{}, v1alpha1.Members{Type: v1alpha1.MembersBuiltin}
+	if !r.builtin {
+		finalizer.Name, members = history.Finalizer, v1alpha1.Members{Type: v1alpha1.MembersLeases, Namespace: r.leaseNamespace}
+	}
+	return &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: r.name}, Spec: v1alpha1.RingSpec{
+		Partitions: partitions, Members: members,
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: r.name}},
+		Resources: []v1alpha1.Resource{
+			{Group: roots.Group, Resource: roots.Resource, Finalizer: finalizer, KeyExpression: label(keyLabels[r.key])},
+			{Resource: dependents.Resource, Finalizer: finalizer, Owners: []v1alpha1.Owner{
+				{Group: roots.Group, Resource: roots.Resource, NameExpression: label(history.LabelOwner)},
+			}},
+		},
+	}}
+}
+
+// build returns a valid object of the Ring's root or dependent kind.
+func (r *ring) build(kind schema.GroupVersionKind, m metav1.ObjectMeta) client.Object {
+	m.Namespace = r.name
+	switch kind.Kind {
+	case "Deployment":
+		return testbed.Deployment(m)
+	case "Secret":
+		return &corev1.Secret{ObjectMeta: m}
+	default:
+		return &corev1.ConfigMap{ObjectMeta: m}
+	}
+}
+
+// healthy returns an error unless the Ring says that all is well, every replica has its share, and
+// the webhook stamps.
+func (r *ring) healthy(ctx context.Context, c client.Client) error {
+	live := &v1alpha1.Ring{}
+	if err := c.Get(ctx, client.ObjectKey{Name: r.name}, live); err != nil {
+		return err
+	}
+	errs := []error{testbed.SharedEvenly(live, r.replicas)}
+	for _, name := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionAssigned, v1alpha1.ConditionBackfilled} {
+		if !meta.IsStatusConditionTrue(live.Status.Conditions, name) {
+			errs = append(errs, fmt.Errorf("%s is %v", name, meta.FindStatusCondition(live.Status.Conditions, name)))
+		}
+	}
+	probe := r.build(r.root, metav1.ObjectMeta{Name: "probe"})
+	if err := c.Create(ctx, probe, client.DryRunAll); err != nil {
+		errs = append(errs, err)
+	} else if probe.GetLabels()[v1alpha1.PartitionLabel(r.name)] == "" {
+		errs = append(errs, errors.New("the webhook does not stamp"))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return fmt.Errorf("ring %s: %w", r.name, err)
+	}
+	return nil
+}
+
+// snapshot reads the Ring's objects for the checker.
+func (r *ring) snapshot(ctx context.Context, c client.Client) (checker.Ring, error) {
+	roots, rootsErr := r.list(ctx, c, r.root)
+	dependents, err := r.list(ctx, c, r.dependent)
+	return checker.Ring{
+		Name: r.name, Builtin: r.builtin, Partitions: partitions, KeyLabel: keyLabels[r.key],
+		RootKind: r.root.Group + "/" + r.root.Kind, Roots: roots, Dependents: dependents,
+	}, errors.Join(rootsErr, err)
+}
+
+func (r *ring) list(ctx context.Context, c client.Client, kind schema.GroupVersionKind) ([]checker.Object, error) {
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	if err := c.List(ctx, list, client.InNamespace(r.name)); err != nil {
+		return nil, err
+	}
+	objects := make([]checker.Object, len(list.Items))
+	for i, item := range list.Items {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &objects[i]); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}

@@ -1,0 +1,164 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/chaos/history"
+)
+
+const (
+	servers       = 2
+	members       = 4
+	leaseDuration = 3 * time.Second
+)
+
+// binaries are the programs under test.
+type binaries struct{ server, member string }
+
+// stage is a cluster with its servers, members and Rings running.
+type stage struct {
+	*testbed.Cluster
+	binaries
+	t *testing.T
+	// dir holds the history and the logs. It is kept if the test fails.
+	dir     string
+	history *history.Writer
+
+	service          *service
+	servers, members []*replica
+	rings            []*ring
+	// faults counts those that have yet to run their course.
+	faults   sync.WaitGroup
+	rotating sync.Mutex
+}
+
+func newStage(t *testing.T, programs binaries) *stage {
+	ctx := t.Context()
+	s := &stage{t: t, binaries: programs, rings: newRings()}
+	var err error
+	s.dir, err = os.MkdirTemp("", "signet-chaos-")
+	testbed.Must(t, err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("The history and the logs are in %s", s.dir)
+		} else {
+			testbed.Must(t, os.RemoveAll(s.dir))
+		}
+	})
+	s.history, err = history.NewWriter(s.dir, "harness")
+	testbed.Must(t, err)
+
+	s.Cluster, err = testbed.Start(ctx, testbed.Options{})
+	testbed.Must(t, err)
+	t.Cleanup(func() { testbed.Must(t, s.Stop()) })
+	_, err = s.Kubectl(ctx, "", "apply", "-f", "testdata/setup.yaml")
+	testbed.Must(t, err)
+	testbed.Must(t, keepControlPlaneState(s.Cluster))
+
+	s.service, err = newService()
+	testbed.Must(t, err)
+	t.Cleanup(func() { _ = s.service.Close() })
+	certs, err := s.issueCertificate()
+	testbed.Must(t, err)
+	for i := range servers {
+		name := fmt.Sprintf("server%d", i)
+		testbed.Must(t, s.mount(name, certs))
+		s.servers = append(s.servers, s.startReplica(name, testbed.Namespace, "signet-server", s.launchServer))
+	}
+	for i := range members {
+		s.members = append(s.members, s.startReplica(fmt.Sprintf("member%d", i), s.rings[0].leaseNamespace, "member", s.launchMember))
+	}
+	for _, r := range s.rings {
+		testbed.Must(t, s.Client.Create(ctx, r.manifest()))
+	}
+	for _, r := range s.rings {
+		testbed.Eventually(t, func() error { return r.healthy(ctx, s.Client) })
+	}
+	t.Cleanup(s.faults.Wait)
+	return s
+}
+
+func (s *stage) startReplica(name, namespace, account string, launch launcher) *replica {
+	t, r := s.t, &replica{name: name}
+	config, err := s.ServiceAccount(t.Context(), namespace, account)
+	testbed.Must(t, err)
+	r.link, err = newLink(s.Config)
+	testbed.Must(t, err)
+	t.Cleanup(r.link.server.Close)
+	config, err = r.link.through(config)
+	testbed.Must(t, err)
+	r.kubeconfig, err = s.WriteKubeconfig(config)
+	testbed.Must(t, err)
+
+	var supervisor sync.WaitGroup
+	supervisor.Go(func() { s.supervise(t.Context(), r, launch) })
+	t.Cleanup(supervisor.Wait)
+	return r
+}
+
+// launchServer does not use Cluster.StartServer, which waits for readiness: faults strike during
+// start-up too, and servers start while the API server is down.
+func (s *stage) launchServer(ctx context.Context, r *replica, _ string) (*testbed.Process, error) {
+	addresses, err := testbed.FreeAddresses(2)
+	if err != nil {
+		return nil, err
+	}
+	go s.service.follow(ctx, addresses[0], addresses[1])
+	return s.Run(s.server, "--kubeconfig="+r.kubeconfig, "--namespace="+testbed.Namespace, "--log-format=text",
+		"--webhook-bind-address="+addresses[0], "--health-probe-bind-address="+addresses[1],
+		"--webhook-url=https://"+s.service.Addr().String(), "--webhook-cert-path="+s.mountPoint(r.name),
+		"--lease-duration="+leaseDuration.String())
+}
+
+func (s *stage) launchMember(_ context.Context, r *replica, name string) (*testbed.Process, error) {
+	return s.Run(s.member, "--kubeconfig="+r.kubeconfig, "--ring="+s.rings[0].name, "--name="+name,
+		"--history="+s.dir, "--lease-duration="+leaseDuration.String())
+}
+
+// issueCertificate returns a folder with a certificate from a new CA.
+func (s *stage) issueCertificate() (string, error) {
+	dir, err := os.MkdirTemp(s.Dir, "certs-")
+	if err != nil {
+		return "", err
+	}
+	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return "", err
+	}
+	parsed, err := cert.ParseCertsPEM(chain)
+	if err != nil {
+		return "", err
+	}
+	ca, err := cert.EncodeCertificates(parsed[len(parsed)-1])
+	if err != nil {
+		return "", err
+	}
+	for name, content := range map[string][]byte{"tls.crt": chain, "tls.key": key, "ca.crt": ca} {
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
+			return "", err
+		}
+	}
+	return dir, nil
+}
+
+func (s *stage) mountPoint(server string) string { return filepath.Join(s.Dir, server+"-certs") }
+
+// mount swaps a server's files all at once, as the kubelet does with a Secret's.
+func (s *stage) mount(server, certs string) error {
+	next := s.mountPoint(server) + ".next"
+	if err := os.Symlink(certs, next); err != nil {
+		return err
+	}
+	return os.Rename(next, s.mountPoint(server))
+}
