@@ -77,10 +77,12 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *op
 	}
 
 	server := mgr.GetWebhookServer()
-	server.Register(webhook.PathPrefix, &webhook.Handler{Rules: book, Getter: objectClient.Getter, Log: ctrl.Log.WithName("webhook")})
-	server.Register(webhook.ValidatePath, admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
+	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{Rules: book, Getter: objectClient.Getter, Log: ctrl.Log.WithName("webhook")}))
+	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
-	}))
+	})))
+	// net/http reads the body of a request that it refuses, for as long as that takes.
+	server.WebhookMux().Handle("/", webhook.WithDeadlines(http.NotFoundHandler()))
 	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
 
 	return errors.Join(

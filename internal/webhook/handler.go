@@ -53,12 +53,19 @@ type Handler struct {
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
+// WithDeadlines frees a handler of clients that stall. controller-runtime's server bounds only the
+// wait for the headers.
+func WithDeadlines(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		now, deadlines := time.Now(), http.NewResponseController(w)
+		_ = deadlines.SetReadDeadline(now.Add(ioTimeout)) // It fails only on a closed connection.
+		_ = deadlines.SetWriteDeadline(now.Add(3 * ioTimeout))
+		next.ServeHTTP(w, request)
+	})
+}
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	start := time.Now()
-	deadlines := http.NewResponseController(w)
-	_ = deadlines.SetReadDeadline(start.Add(ioTimeout)) // Only test writers lack deadlines.
-	_ = deadlines.SetWriteDeadline(start.Add(2 * ioTimeout))
-
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer func() {
 		if buffer.Reset(); buffer.Cap() <= maxPooledBytes {

@@ -2,9 +2,7 @@ package shard
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
@@ -40,6 +37,8 @@ type feed struct {
 	splices chan splice
 	flushed chan struct{} // signalled when the informer has stored a marker
 	stopped chan struct{}
+	// behind is set while only a new list can catch up. It is the pump's alone.
+	behind bool
 
 	mu     sync.RWMutex
 	ledger ledger
@@ -49,7 +48,9 @@ type feed struct {
 type splice struct {
 	next filter
 	read *listing
-	done chan struct{}
+	// unserved is set if there was nothing to read, because the resource's CRD has gone.
+	unserved bool
+	done     chan struct{}
 }
 
 func (f *feed) filter() filter {
@@ -66,7 +67,11 @@ func (f *feed) locate(name types.NamespacedName) (e entry, cached, sharded bool)
 }
 
 func (f *feed) list(ctx context.Context, of filter) (*listing, error) {
-	pages := pager.New(f.upstream.ListWithContext)
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+		defer cancel()
+		return f.upstream.ListWithContext(ctx, opts)
+	})
 	list, _, err := pages.ListWithAlloc(withSelector(ctx, f.ledger.labels.selector(of)), metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", f.resource, err)
@@ -98,6 +103,10 @@ func (f *feed) prepare(ctx context.Context, next filter, gain v1alpha1.Partition
 	var err error
 	if s.read, err = f.list(ctx, needed); err == nil && needed != next && !ordered(s.read.version) {
 		s.read, err = f.list(ctx, next)
+	}
+	// The other kinds must not wait for it to come back.
+	if s.unserved = apierrors.IsNotFound(err); s.unserved {
+		return s, nil
 	}
 	return s, err
 }
@@ -145,21 +154,28 @@ func (f *feed) listerWatcher() toolscache.ListerWatcher {
 func (*feed) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (f *feed) pump(ctx context.Context) {
-	const firstDelay, lastDelay = 100 * time.Millisecond, 3 * time.Second
-	for delay := firstDelay; ctx.Err() == nil; {
-		err := f.follow(ctx)
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
-			err = f.relist(ctx)
+	for retry := (backoff{}); ctx.Err() == nil; {
+		step := f.follow
+		if f.behind {
+			step = f.relist
 		}
+		err := step(ctx)
 		if err == nil || ctx.Err() != nil {
-			delay = firstDelay
+			retry = backoff{}
 			continue
 		}
-		if delay == lastDelay {
+		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
+			f.behind = true
+		}
+		if retry.lasting() {
 			f.log.Error(err, "Cannot watch; retrying", "resource", f.resource.String())
 		}
-		pause(ctx, wait.Jitter(delay, 0.5))
-		delay = min(2*delay, lastDelay)
+		select {
+		case <-retry.next():
+		case s := <-f.splices:
+			f.accept(ctx, s)
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -169,11 +185,8 @@ func (f *feed) follow(ctx context.Context) error {
 	selector, position := f.ledger.labels.selector(f.ledger.filter), f.ledger.position
 	f.mu.RUnlock()
 
-	// The timeout is client-go's. It spreads watches over API servers, and ends one that has hung.
-	began := time.Now()
-	upstream, err := f.upstream.WatchWithContext(withSelector(ctx, selector), metav1.ListOptions{
-		ResourceVersion: position, TimeoutSeconds: new(300 + rand.Int64N(300)),
-	})
+	const lifetime = 5 * time.Minute // An informer's.
+	upstream, err := openWatch(withSelector(ctx, selector), f.upstream.WatchWithContext, position, lifetime)
 	if err != nil {
 		return err
 	}
@@ -183,16 +196,13 @@ func (f *feed) follow(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case s := <-f.splices:
-			f.apply(ctx, s.next, s.read)
-			close(s.done)
+			f.accept(ctx, s)
 			return nil
 		case event, open := <-upstream.ResultChan():
 			obj, isObject := event.Object.(client.Object)
 			switch {
-			case !open && time.Since(began) < time.Second:
-				return errors.New("the watch ended at once")
 			case !open:
-				return nil
+				return upstream.ended()
 			case event.Type == watch.Error || !isObject:
 				return apierrors.FromObject(event.Object)
 			}
@@ -209,10 +219,16 @@ func (f *feed) follow(ctx context.Context) error {
 func (f *feed) relist(ctx context.Context) error {
 	read, err := f.list(ctx, f.filter())
 	if err == nil {
-		read.latest = true
+		read.latest, f.behind = true, false
 		f.apply(ctx, read.of, read)
 	}
 	return err
+}
+
+func (f *feed) accept(ctx context.Context, s splice) {
+	f.behind = f.behind || s.unserved
+	f.apply(ctx, s.next, s.read)
+	close(s.done)
 }
 
 func (f *feed) apply(ctx context.Context, next filter, read *listing) {

@@ -151,9 +151,6 @@ func (m *Member) followTable(ctx context.Context) {
 // change reads for every informer before it changes any, so that no controller is told of objects
 // that it would have to wait for.
 func (s *feedSet) change(ctx context.Context, now snapshot) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-
 	s.mu.Lock()
 	if s.partitions = now.held; now.ring != nil {
 		s.resources = now.ring.Spec.Resources
@@ -176,6 +173,9 @@ func (s *feedSet) change(ctx context.Context, now snapshot) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
+	// An informer that cannot make its first list takes no splice, and that should be heard of.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
 	for i, f := range feeds {
 		if splices[i] != nil {
 			commits.Go(func() error { return f.commit(ctx, splices[i]) })

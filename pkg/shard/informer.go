@@ -25,7 +25,10 @@ func (i *informer) RunWithContext(ctx context.Context) {
 	// It cannot fail before the informer has run.
 	_, _ = i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(item any) {
 		if obj, ok := item.(client.Object); ok && obj.GetName() == flushName {
-			i.feed.flushed <- struct{}{}
+			select {
+			case i.feed.flushed <- struct{}{}:
+			default: // The feed has stopped waiting, and the informer is about to end.
+			}
 		}
 	}}, 0)
 	defer i.feeds.register(i.feed)()

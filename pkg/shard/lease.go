@@ -24,18 +24,27 @@ var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 // keepMembership holds one Lease after another until running ends. It gives up the last one when
 // stopped is closed. Requests use ctx.
 func (m *Member) keepMembership(running, ctx context.Context, stopped <-chan struct{}) error {
+	name := m.newLeaseName()
 	for running.Err() == nil {
 		ring, err := m.awaitRing(running)
 		if err != nil {
 			return ignoreIfStopped(running, err)
 		}
 		sent := time.Now()
-		lease, err := m.createLease(ctx, ring)
+		lease, err := m.createLease(ctx, ring, name)
+		// An earlier try arrived after all. Left alone, that Lease would get a share until it ran out.
+		if apierrors.IsAlreadyExists(err) {
+			if err = m.releaseStray(ctx, client.ObjectKeyFromObject(lease)); err == nil {
+				name = m.newLeaseName()
+				continue
+			}
+		}
 		if err != nil {
 			m.log.Error(err, "Could not create a Lease; retrying")
 			pause(running, wait.Jitter(time.Second/2, 1))
 			continue
 		}
+		name = m.newLeaseName()
 		log := m.log.WithValues("member", lease.Name)
 		log.Info("Joined the Ring")
 		m.gate.open(&term{Tenure: tenure.New(ring.UID, m.opts.LeaseDuration, sent), ring: ring.UID, lease: lease.UID, leaseName: lease.Name})
@@ -56,10 +65,29 @@ func (m *Member) keepMembership(running, ctx context.Context, stopped <-chan str
 	return nil
 }
 
-func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring) (*coordinationv1.Lease, error) {
+func (m *Member) newLeaseName() string {
+	return fmt.Sprintf("%s-%s-%s", m.opts.Ring, m.opts.Name, rand.String(5))
+}
+
+// releaseStray ends a Lease of this member's that it never came to use.
+func (m *Member) releaseStray(ctx context.Context, key client.ObjectKey) error {
+	reading, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
+	defer cancel()
+	stray := &coordinationv1.Lease{}
+	if err := m.control.Get(reading, key, stray); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	// One that has answered a table is a namesake's, however unlikely that is.
+	if stray.Annotations[v1alpha1.AnnotationApplied] != "" {
+		return nil
+	}
+	return m.releaseLease(ctx, stray)
+}
+
+func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string) (*coordinationv1.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
-	name, now := fmt.Sprintf("%s-%s-%s", ring.Name, m.opts.Name, rand.String(5)), metav1.NowMicro()
+	now := metav1.NowMicro()
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: m.leaseNamespace(ring), Name: name, Labels: map[string]string{v1alpha1.LabelRing: ring.Name}},
 		Spec: coordinationv1.LeaseSpec{
@@ -74,10 +102,10 @@ func (m *Member) leaseSeconds() *int32 { return new(int32(m.opts.LeaseDuration /
 // holdLease renews the Lease and answers each table. It returns nil when the member has no more
 // work and should leave.
 func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, stopped <-chan struct{}) error {
-	// That leaves time for two more tries before the tenure runs out.
-	interval := m.opts.LeaseDuration / 4
+	// If a renewal is never answered, a fifth of the duration is left for the next.
+	interval, patience := m.opts.LeaseDuration/4, m.opts.LeaseDuration/3
 	due := time.Now().Add(interval)
-	written, leaving := map[string]string{}, false
+	written := map[string]string{}
 	var lastErr error
 	for {
 		now := m.gate.snapshot()
@@ -88,19 +116,19 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 			return nil
 		}
 		annotations := now.answer.Annotations()
-		if leaving = leaving || (now.closed && !now.held.IsEmpty()); leaving {
+		if now.closed {
 			annotations[v1alpha1.AnnotationLeaving] = "true"
 		}
 
 		if sent := time.Now(); !sent.Before(due) || (lastErr == nil && !maps.Equal(annotations, written)) {
-			attempt, cancel := context.WithTimeout(ctx, min(time.Until(now.deadline), m.opts.LeaseDuration/2))
+			attempt, cancel := context.WithTimeout(ctx, min(time.Until(now.deadline), patience))
 			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) { m.renew(next, annotations) })
 			cancel()
 			switch {
 			case errors.Is(lastErr, errLeaseLost):
 				return lastErr
 			case lastErr != nil:
-				due = time.Now().Add(min(interval/4, time.Second/2))
+				due = sent.Add(min(interval/4, time.Second/2))
 			default:
 				m.gate.renewed(sent)
 				written, due = annotations, sent.Add(interval)

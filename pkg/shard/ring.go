@@ -8,12 +8,12 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -35,27 +35,54 @@ func newControlClient(mgr manager.Manager) (client.WithWatch, error) {
 
 // watchRing shows the gate each version of the Ring, in order.
 func (m *Member) watchRing(ctx context.Context) {
-	byName := func(opts metav1.ListOptions) []client.ListOption {
-		return []client.ListOption{&client.ListOptions{Raw: &opts}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}}
+	for retry := (backoff{}); ctx.Err() == nil; {
+		err := m.followRing(ctx)
+		if err == nil || ctx.Err() != nil {
+			retry = backoff{}
+			continue
+		}
+		if retry.lasting() {
+			m.log.Error(err, "Cannot watch the Ring; retrying")
+		}
+		retry.wait(ctx)
 	}
-	_, informer := toolscache.NewInformerWithOptions(toolscache.InformerOptions{
-		ObjectType: &v1alpha1.Ring{},
-		ListerWatcher: &toolscache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				rings := &v1alpha1.RingList{}
-				return rings, m.control.List(ctx, rings, byName(metav1.ListOptions{})...)
-			},
-			WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-				return m.control.Watch(ctx, &v1alpha1.RingList{}, byName(opts)...)
-			},
-		},
-		Handler: toolscache.ResourceEventHandlerFuncs{
-			AddFunc:    func(ring any) { m.gate.setRing(ring.(*v1alpha1.Ring)) },
-			UpdateFunc: func(_, ring any) { m.gate.setRing(ring.(*v1alpha1.Ring)) },
-			DeleteFunc: func(any) { m.gate.setRing(nil) },
-		},
-	})
-	informer.RunWithContext(ctx)
+}
+
+// followRing reads the Ring and watches it for a while. The read is consistent, so it never goes
+// back on what an earlier watch has shown.
+func (m *Member) followRing(ctx context.Context) error {
+	byName, rings := client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}, &v1alpha1.RingList{}
+	reading, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	if err := m.control.List(reading, rings, byName); err != nil {
+		return err
+	}
+	if len(rings.Items) == 0 {
+		m.gate.setRing(nil)
+	} else {
+		m.gate.setRing(&rings.Items[0])
+	}
+
+	// Short, because a watch that has gone silent holds up other members' handovers too.
+	const lifetime = 30 * time.Second
+	events, err := openWatch(ctx, func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+		return m.control.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, byName)
+	}, rings.ResourceVersion, lifetime)
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		switch ring, ok := event.Object.(*v1alpha1.Ring); {
+		case !ok:
+			return apierrors.FromObject(event.Object)
+		case event.Type == watch.Deleted:
+			m.gate.setRing(nil)
+		default:
+			m.gate.setRing(ring)
+		}
+	}
+	return events.ended()
 }
 
 // awaitRing returns the Ring once it exists and is not being deleted.
@@ -123,13 +150,31 @@ func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
 	return rights
 }
 
+// allowed waits for an API server that is away, but not for one that refuses the credentials.
+func (m *Member) allowed(ctx context.Context, request authorizationv1.ResourceAttributes) (bool, error) {
+	for retry := (backoff{}); ; {
+		attempt, cancel := context.WithTimeout(ctx, answerTimeout)
+		allowed, err := access.Allowed(attempt, m.control, request)
+		cancel()
+		if err == nil || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+			return allowed, err
+		}
+		if retry.lasting() {
+			m.log.Error(err, "Cannot reach the API server; retrying")
+		}
+		if !retry.wait(ctx) {
+			return false, err
+		}
+	}
+}
+
 // checkRights fails early and by name, where an informer would only retry.
 func (m *Member) checkRights(ctx context.Context, rights []right) error {
 	var missing []string
 	for _, r := range rights {
 		var verbs []string
 		for _, r.on.Verb = range r.verbs {
-			allowed, err := access.Allowed(ctx, m.control, r.on)
+			allowed, err := m.allowed(ctx, r.on)
 			if err != nil {
 				return err
 			}

@@ -100,6 +100,8 @@ type replica struct {
 	name string
 	// frozen makes its Lease requests hang, which to the coordinator is a paused process.
 	frozen atomic.Bool
+	// network, if set before the replica runs, makes its requests.
+	network func(*http.Request, http.RoundTripper) (*http.Response, error)
 	// lists has the label selector of each list request.
 	lists  sync.Map
 	cancel context.CancelFunc
@@ -122,6 +124,9 @@ func (s scope) newReplica(name string, credentials *rest.Config, mgrOpts ctrl.Op
 			}
 			if query := request.URL.Query(); !query.Has("watch") && query.Has("labelSelector") {
 				r.lists.Store(query.Get("labelSelector"), true)
+			}
+			if r.network != nil {
+				return r.network(request, next)
 			}
 			return next.RoundTrip(request)
 		})

@@ -32,6 +32,10 @@ import (
 // retryInterval follows a conflict, in case the event that explains it is filtered out or late.
 const retryInterval = 250 * time.Millisecond
 
+// passTimeout ends a pass whose request is never answered. No other pass over that Ring can start,
+// so nothing would be handed over in the meantime.
+const passTimeout = 10 * time.Second
+
 type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
@@ -50,6 +54,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error 
 		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
+			ReconciliationTimeout:   passTimeout,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, time.Second),
 		}).
 		Complete(r)

@@ -3,6 +3,7 @@ package coordinator
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -115,6 +116,11 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 	r.mu.Unlock()
 
 	missing := map[types.UID]time.Time{}
+	defer func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.missing[ring.Name] = missing
+	}()
 	for _, row := range state.Table.Rows {
 		if lease := leases[row.Name]; lease != nil && lease.UID == row.LeaseUID {
 			continue
@@ -126,6 +132,8 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 		lease := &coordinationv1.Lease{}
 		err := r.live.Get(ctx, client.ObjectKey{Namespace: r.namespaceOf(ring), Name: row.Name}, lease)
 		if err != nil && !apierrors.IsNotFound(err) {
+			// Asking about a thousand may take more than one pass.
+			maps.Copy(missing, known)
 			return nil, err
 		}
 		if err == nil && lease.UID == row.LeaseUID && (!state.Named || selectorOf(ring).Matches(leaseLabels(lease))) {
@@ -134,9 +142,6 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 			missing[row.LeaseUID] = time.Now()
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.missing[ring.Name] = missing
 	return missing, nil
 }
 

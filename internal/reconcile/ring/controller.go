@@ -30,6 +30,8 @@ import (
 const (
 	resyncInterval = time.Minute
 	retryInterval  = time.Second
+	// passTimeout keeps a request that is never answered from taking the one worker for good.
+	passTimeout = 15 * time.Second
 )
 
 type reconciler struct {
@@ -51,7 +53,8 @@ func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint
 		Watches(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringsOf)).
 		WatchesRawSource(book.Source()).
 		WithOptions(controller.Options{
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
+			ReconciliationTimeout: passTimeout,
+			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
 		}).
 		Complete(r)
 }

@@ -1,0 +1,118 @@
+package shard
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// runInformer runs an informer on a feed until the test ends. The clock is synctest's, which also
+// fails the test if a goroutine is left.
+func runInformer(t *testing.T, upstream *toolscache.ListWatch) *informer {
+	f := &feed{
+		upstream: upstream, log: logr.Discard(), blank: func() client.Object { return &corev1.ConfigMap{} },
+		events: make(chan watch.Event), splices: make(chan splice), flushed: make(chan struct{}, 1), stopped: make(chan struct{}),
+		ledger: ledger{objects: map[types.NamespacedName]entry{}},
+	}
+	i := &informer{
+		SharedIndexInformer: toolscache.NewSharedIndexInformer(f.listerWatcher(), &corev1.ConfigMap{}, 0, nil),
+		feed:                f, feeds: &feedSet{feeds: map[*feed]bool{}},
+	}
+	f.store = i.GetStore()
+	// The default handler paces itself by the real clock.
+	if err := i.SetWatchErrorHandler(func(*toolscache.Reflector, error) {}); err != nil {
+		t.Fatal(err)
+	}
+	go i.RunWithContext(t.Context())
+	return i
+}
+
+func listNothing(context.Context, metav1.ListOptions) (runtime.Object, error) {
+	return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}}, nil
+}
+
+// serveWatch sends that many events, as a stream that ends with its context.
+func serveWatch(ctx context.Context, count int) watch.Interface {
+	events := make(chan watch.Event)
+	w := watch.NewProxyWatcher(events)
+	go func() {
+		defer close(events)
+		for n := 0; ; n++ {
+			out := events
+			if n >= count {
+				out = nil
+			}
+			obj := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "object", ResourceVersion: strconv.Itoa(n + 2)}}
+			select {
+			case out <- watch.Event{Type: watch.Added, Object: obj}:
+			case <-w.StopChan():
+				return
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return w
+}
+
+func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
+	for _, hung := range []string{"list", "opening of the watch", "open watch"} {
+		t.Run(hung, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var happened atomic.Bool
+				hangs := func(step string) bool { return step == hung && !happened.Swap(true) }
+				i := runInformer(t, &toolscache.ListWatch{
+					ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+						if hangs("list") {
+							<-ctx.Done()
+							return nil, ctx.Err()
+						}
+						return listNothing(ctx, opts)
+					},
+					WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+						if hangs("opening of the watch") {
+							<-ctx.Done()
+							return nil, ctx.Err()
+						}
+						if hangs("open watch") {
+							return serveWatch(ctx, 0), nil
+						}
+						return serveWatch(ctx, 1), nil
+					},
+				})
+				time.Sleep(map[string]time.Duration{"list": 2 * time.Minute, "opening of the watch": time.Minute, "open watch": 11 * time.Minute}[hung])
+				if len(i.GetStore().List()) != 1 {
+					t.Error("the object has not arrived")
+				}
+			})
+		})
+	}
+}
+
+func TestAWatchStoppedInMidEventLeavesNoGoroutine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, err := openWatch(t.Context(), func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+			return watch.Filter(serveWatch(ctx, 2), func(event watch.Event) (watch.Event, bool) { return event, true }), nil
+		}, "1", time.Minute)
+		if err != nil {
+			t.Fatal(err)
+		}
+		synctest.Wait()
+		w.Stop()
+		if _, open := <-w.ResultChan(); open {
+			t.Error("an event was still waiting to be delivered")
+		}
+	})
+}

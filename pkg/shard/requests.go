@@ -1,0 +1,87 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+// client-go waits for an answer for ever. A member that did so would go on renewing its Lease, and
+// keep partitions that it does not serve.
+const (
+	// answerTimeout is for a small request. The API server may queue one for 15 seconds.
+	answerTimeout = 20 * time.Second
+	// pageTimeout is for one page of a list. The API server gives up on it after a minute.
+	pageTimeout = 70 * time.Second
+)
+
+// backoff spaces retries. It stays short, where an informer's grows to a minute: after an outage
+// the member has a new Lease at once, and its share waits for these requests.
+type backoff struct{ failures int }
+
+const longestBackoff = 4 // doublings
+
+func (b *backoff) next() <-chan time.Time {
+	delay := 100 * time.Millisecond << min(b.failures, longestBackoff)
+	b.failures++
+	return time.After(wait.Jitter(delay, 0.5))
+}
+
+// lasting reports whether there have been enough failures in a row to be worth a line in the log.
+func (b *backoff) lasting() bool { return b.failures >= longestBackoff }
+
+// wait reports whether ctx is still live afterwards.
+func (b *backoff) wait(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-b.next():
+		return true
+	}
+}
+
+// boundedWatch is a watch that ends in time even if the API server does not end it.
+type boundedWatch struct {
+	watch.Interface
+	began  time.Time
+	cancel context.CancelFunc
+}
+
+// openWatch watches from a version on, for between one and two lifetimes. The spread keeps members
+// from coming back together.
+func openWatch(ctx context.Context, open toolscache.WatchFuncWithContext, version string, lifetime time.Duration) (*boundedWatch, error) {
+	lifetime += rand.N(lifetime)
+	w := &boundedWatch{began: time.Now()}
+	ctx, w.cancel = context.WithTimeout(ctx, lifetime+answerTimeout)
+	defer time.AfterFunc(answerTimeout, w.cancel).Stop()
+
+	var err error
+	if w.Interface, err = open(ctx, metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: new(int64(lifetime / time.Second))}); err != nil {
+		w.cancel()
+		return nil, err
+	}
+	return w, nil
+}
+
+// Stop also takes any event that is on its way. A metadata-only watch passes through watch.Filter,
+// whose goroutine would otherwise wait for ever to deliver it.
+func (w *boundedWatch) Stop() {
+	w.Interface.Stop()
+	w.cancel()
+	for range w.ResultChan() { //nolint:revive // Only the receiving matters.
+	}
+}
+
+// ended judges a watch whose channel has closed. client-go reports some failures to connect so.
+func (w *boundedWatch) ended() error {
+	if time.Since(w.began) < time.Second {
+		return errors.New("the watch ended at once")
+	}
+	return nil
+}
