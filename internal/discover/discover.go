@@ -35,19 +35,18 @@ func Read(client discovery.ServerResourcesInterface) (*Catalog, error) {
 	if err != nil && !isPartial {
 		return nil, fmt.Errorf("discovering the cluster's resources: %w", err)
 	}
-	preferred := map[string]bool{}
+	// The lists come in no order. The groups come by priority, so that "services" finds the core group's.
+	rank := map[string]int{}
 	for _, group := range groups {
-		preferred[group.PreferredVersion.GroupVersion] = true
-	}
-	var first, rest []*metav1.APIResourceList
-	for _, list := range lists {
-		if preferred[list.GroupVersion] {
-			first = append(first, list)
-		} else {
-			rest = append(rest, list)
+		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+			if _, ranked := rank[version.GroupVersion]; !ranked {
+				rank[version.GroupVersion] = len(rank)
+			}
 		}
 	}
-	catalog := New(append(first, rest...))
+	catalog := New(slices.SortedFunc(slices.Values(lists), func(a, b *metav1.APIResourceList) int {
+		return rank[a.GroupVersion] - rank[b.GroupVersion]
+	}))
 	if isPartial {
 		for version, err := range partial.Groups {
 			catalog.failed[version.Group] = err

@@ -59,7 +59,7 @@ func TestEveryFormGivesTheSameDefaultedRing(t *testing.T) {
 		"empty documents":      "# first\n---\n---\n# Source: chart\n" + ringYAML + "...\n---\n",
 		"JSON stream":          otherJSON + ringJSON,
 		"List":                 `{"apiVersion": "v1", "kind": "List", "items": [` + otherJSON + "," + ringJSON + "]}",
-		"typed list":           `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [{` + ringJSON[strings.Index(ringJSON, `"metadata"`):] + "]}",
+		"typed list":           `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [` + strings.Replace(ringJSON, `"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", `, "", 1) + "]}",
 		"overridden merge":     strings.Replace(ringYAML, "- resource:", "- <<: {resource: pods}\n    resource:", 1),
 		"null and status":      ringYAML + "  partitions:\nstatus: {epoch: 4}\n",
 		"the later of a name":  strings.Replace(ringYAML, "configmaps", "pods", 1) + "---\n" + ringYAML,

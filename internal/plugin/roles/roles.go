@@ -4,6 +4,7 @@ package roles
 import (
 	"path"
 	"slices"
+	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -28,14 +29,14 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	server := &rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{
 		Name: "signet-ring-" + ring.Name, Labels: map[string]string{v1alpha1.LabelAggregateToServer: "true"},
 	}}
-	purpose := "What the server needs for Ring " + ring.Name + ". Apply it before the Ring, and delete it after."
+	purpose := []string{"What the server needs for Ring " + ring.Name + ". Apply it before the Ring, and delete it after."}
 	for _, right := range rules.ServerRights() {
 		server.Rules = grant(server.Rules, right.Group, path.Join(right.Resource, right.Subresource), right.Verbs...)
 		if right.Optional {
-			purpose += "\nDelete on " + right.GroupResource.String() + " is needed only with OwnerReferencesPermissionEnforcement."
+			purpose = append(purpose, "Delete on "+right.GroupResource.String()+" is needed only with OwnerReferencesPermissionEnforcement.")
 		}
 	}
-	objects := []Object{{server, purpose}}
+	objects := []Object{{server, strings.Join(purpose, "\n")}}
 	if ring.Spec.Members.Type == v1alpha1.MembersLeases {
 		objects = append(objects, memberRoles(rules, account)...)
 	}

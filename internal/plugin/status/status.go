@@ -85,6 +85,7 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 				}
 			}
 			if count, err = takeCensus(ctx, r.Cluster, &ring, r.Namespace); err != nil {
+				clear(r.counts) // The resource may be gone, so the next report reads discovery anew.
 				return Report{}, err
 			}
 		}

@@ -1,0 +1,85 @@
+package plugin_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/status"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+func TestStatusFollowsAHandover(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(leased)
+	var low, high []string
+	for i := range 12 {
+		name := fmt.Sprint("c", i)
+		s.Create(configMap(s, name))
+		if v1alpha1.PartitionOf("/ConfigMap/"+s.Name+"/"+name, 360) < 180 {
+			low = append(low, name)
+		} else {
+			high = append(high, name)
+		}
+	}
+	u.await("status "+s.Name, 0, "No members", "12 stamped, 12 with no live holder, 0 waiting")
+
+	watch, out := u.start("status", s.Name, "--watch")
+	out.await(t, "No members")
+	first := join(s, "first")
+	out.await(t, "first Live "+strings.Repeat("█", 20)+" 360 12")
+	join(s, "second")
+	out.await(t, "waiting for first to let go of 180 partitions: 180-359")
+	u.run("status", "ring/"+s.Name).want(0, "(nobody)", fmt.Sprintf("%d with no live holder", len(high)))
+
+	letGo(s, first)
+	half := strings.Repeat("█", 10) + strings.Repeat("░", 10)
+	out.await(t, fmt.Sprintf("second Live %s 180 %d", half, len(high)))
+	testbed.Must(t, watch.Process.Signal(os.Interrupt))
+	testbed.Must(t, watch.Wait())
+
+	for _, format := range []string{"json", "yaml"} {
+		ring := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0]
+		if m := ring.Members[0]; m.Name != "first" || m.Partitions != "0-179" || *m.Objects != len(low) || ring.Unassigned != "" || ring.Objects.Unheld != 0 {
+			t.Errorf("-o %s gives %+v, want first to hold 0-179 and %d objects", format, ring, len(low))
+		}
+	}
+	u.run("status", s.Name, "-n", "default").want(0, "0 stamped")
+}
+
+func TestAnUnansweredDrainNamesItsHolder(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(strings.Replace(leased, "configmaps", `configmaps, keyExpression: "object.metadata.labels['team']"`, 1))
+	join(s, "deaf")
+	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+	moving := configMap(s, "moving", "team", "red")
+	s.Create(moving)
+	awaitStamps(s, moving)
+	s.Patch(moving, `{"metadata":{"labels":{"team":"blue"}}}`)
+
+	u.await("status "+s.Name, 0, "waiting for deaf to answer the drain of 1 object", "1 waiting for a stamp", "ConfigMap/moving in "+s.Name)
+	u.run("explain", "cm/moving", "-n", s.Name).want(0, "Key: blue", "waits for its holder to let go",
+		fmt.Sprintf("Partition: %d (it belongs in %d)", v1alpha1.PartitionOf("red", 360), v1alpha1.PartitionOf("blue", 360)))
+}
+
+func TestAMisspeltResourceGetsItsSpelling(t *testing.T) {
+	t.Parallel()
+	for _, spelling := range []string{"Deployment", "deploy"} {
+		const hint = `did you mean group "apps", resource "deployments"?`
+		s, u := cluster.NewScope(t), admin(t)
+		spec := "resources: [{group: apps, resource: " + spelling + "}]"
+		u.run("plan", "-f", ringFile(t, s, spec)).want(1, hint)
+
+		s.CreateRing(spec)
+		if conditions := fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound).Status.Conditions); !strings.Contains(conditions, hint) {
+			t.Errorf("the Ring's conditions lack the right spelling: %s", conditions)
+		}
+		u.run("status", s.Name).want(0, "Ready False", hint)
+		s.Create(testbed.Deployment(s.Meta("web")))
+		u.run("explain", "deploy/web", "-n", s.Name).want(3, "Ring "+s.Name+": not in scope: its entry for deployments.apps is invalid", hint)
+	}
+}
