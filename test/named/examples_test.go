@@ -1,13 +1,16 @@
 package named_test
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,7 +20,11 @@ import (
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
-const sourceAPI = "source.toolkit.fluxcd.io/v1"
+const (
+	sourceAPI = "source.toolkit.fluxcd.io/v1"
+	// exampleLabel marks the namespaces that the examples' tests share.
+	exampleLabel = "test.example/examples"
+)
 
 func readExample(t *testing.T, dir, file string) *v1alpha1.Ring {
 	t.Helper()
@@ -32,13 +39,42 @@ func readExample(t *testing.T, dir, file string) *v1alpha1.Ring {
 func applyExample(t *testing.T, dir, file string) (ring, string) {
 	t.Helper()
 	example := readExample(t, dir, file)
+	testbed.Eventually(t, func() error {
+		if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(example), &v1alpha1.Ring{}); !apierrors.IsNotFound(err) {
+			return cmp.Or(err, errors.New("the Ring of an earlier run is still there"))
+		}
+		return nil
+	})
 	kubectl(t, "", "apply", "-f", testbed.Path("examples/"+dir+"/rbac.yaml"), "-f", testbed.Path("examples/"+dir+"/"+file))
+	t.Cleanup(func() { removeExample(t, example) })
 	return ring(example.Name), example.Spec.Members.Label
+}
+
+// removeExample lets a test, whose names are fixed, run again on the same cluster.
+func removeExample(t *testing.T, example *v1alpha1.Ring) {
+	ctx := context.Background()
+	var namespaces corev1.NamespaceList
+	testbed.Must(t, cluster.Client.List(ctx, &namespaces, client.HasLabels{exampleLabel}))
+	for _, res := range example.Spec.Resources {
+		kind := kindOf(t, res)
+		for _, namespace := range namespaces.Items {
+			testbed.Must(t, cluster.Client.DeleteAllOf(ctx, newObject(t, kind.GroupVersion().String(), kind.Kind, "", "", ""), client.InNamespace(namespace.Name)))
+		}
+	}
+	testbed.Must(t, cluster.Client.Delete(ctx, example))
+}
+
+func kindOf(t *testing.T, res v1alpha1.Resource) schema.GroupVersionKind {
+	t.Helper()
+	kind, err := cluster.Client.RESTMapper().KindFor(res.GroupResource().WithVersion(""))
+	testbed.Must(t, err)
+	return kind
 }
 
 func createNamespace(t *testing.T, name string) string {
 	t.Helper()
-	testbed.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})))
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{exampleLabel: "true"}}}
+	testbed.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), namespace)))
 	return name
 }
 
@@ -67,9 +103,7 @@ func createInNamespaces(t *testing.T, r ring) (groups []family) {
 	var kinds []schema.GroupVersionKind
 	for _, res := range r.get(t).Spec.Resources {
 		if len(res.Owners) == 0 || res.WhenUnowned == v1alpha1.UnownedRoot {
-			kind, err := cluster.Client.RESTMapper().KindFor(res.GroupResource().WithVersion(""))
-			testbed.Must(t, err)
-			kinds = append(kinds, kind)
+			kinds = append(kinds, kindOf(t, res))
 		}
 	}
 	generated := func(kind schema.GroupVersionKind, namespace string) object {
@@ -134,7 +168,7 @@ func TestFluxExamples(t *testing.T) {
 	equal(t, "shard of a pinned source", labelOf(t, pinned, label), "")
 
 	// The other Ring has the same name, so applying it changes the keys in place.
-	applyExample(t, "flux", "ring-by-namespace.yaml")
+	kubectl(t, "", "apply", "-f", testbed.Path("examples/flux/ring-by-namespace.yaml"))
 	r.awaitBackfill(t)
 	inAway := slices.DeleteFunc(slices.Concat(groups...), func(obj object) bool { return obj.GetNamespace() != away })
 	testbed.Must(t, r.check(t, inAway))
@@ -172,10 +206,10 @@ func TestMigratingFromControllerSharding(t *testing.T) {
 	members := readExample(t, "controller-sharding", "ring.yaml").Spec.Members
 	createNamespace(t, members.Namespace)
 	f := newFleet(t, members)
-	f.start("example-1")
-	f.start("example-2")
+	defer f.start("example-1").stop()
+	defer f.start("example-2").stop()
 	families := createFamilies(t, createNamespace(t, "example"), 12, map[string]string{members.Label: "example-1"})
-	// The old sharder was stopped after it had asked for this one, and so never placed it again.
+	// The old sharder was removed in the middle of this drain, which leaves the root on no shard.
 	patch(t, families[0][0], fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, members.DrainLabel))
 	h := record(t, families[1:]...)
 

@@ -2,6 +2,7 @@ package named_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -42,8 +43,8 @@ func record(t *testing.T, families ...family) *history {
 		testbed.Must(t, cluster.Client.List(t.Context(), list, client.Limit(1)))
 		// The API server may end a watch on a busy machine.
 		watcher, err := watchtools.NewRetryWatcherWithContext(t.Context(), list.GetResourceVersion(), &toolscache.ListWatch{
-			WatchFunc: func(opts metav1.ListOptions) (watch.Interface, error) {
-				return cluster.Client.Watch(t.Context(), list, &client.ListOptions{Raw: &opts})
+			WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+				return cluster.Client.Watch(ctx, list, &client.ListOptions{Raw: &opts})
 			},
 		})
 		testbed.Must(t, err)

@@ -130,6 +130,25 @@ func TestObjectsMadeDuringAMoveEndUpWithTheirFamily(t *testing.T) {
 	r.awaitPlaces(t, families...)
 }
 
+func TestADependentWhoseOwnerIsGoneKeepsItsPartition(t *testing.T) {
+	t.Parallel()
+	s := cluster.NewScope(t)
+	r := startRing(t, s, `
+resources:
+- {resource: secrets, keyExpression: "'one key'"}
+- {resource: configmaps, owners: [{resource: secrets}]}
+members: {type: Named, label: shard.example/$SCOPE, names: [a]}`)
+	f := createFamilies(t, s.Name, 1, nil)[0]
+	partition := f[1].GetLabels()[v1alpha1.PartitionLabel(s.Name)]
+	patch(t, f[1], `{"metadata":{"finalizers":["test.example/hold"]}}`)
+	testbed.Must(t, cluster.Client.Delete(t.Context(), f[0]))
+	s.AwaitGone(f[2])
+
+	r.setNames(t, "b")
+	r.awaitPlaces(t, family{f[1]})
+	equal(t, "partition", f[1].GetLabels()[v1alpha1.PartitionLabel(s.Name)], partition)
+}
+
 func TestAValueSetByHandIsReplaced(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
