@@ -152,7 +152,10 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 			problem.Detail = notServed.Reason
 		}
 		c.problems = append(c.problems, problem)
-		return
+		// Any version will do for finishing deletions.
+		if res.Mapping, err = c.resolve(name, ""); err != nil {
+			return
+		}
 	}
 	c.rules.Resources = append(c.rules.Resources, res)
 }

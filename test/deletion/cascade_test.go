@@ -251,3 +251,19 @@ func TestDeletionsFinishWhileTheRingIsNotReady(t *testing.T) {
 		})
 	}
 }
+
+// A typo takes the resource out of the spec and makes the Ring not ready, both at once.
+func TestDeletionsFinishAfterATypoInTheRing(t *testing.T) {
+	t.Parallel()
+	const spec = "resources: [{group: apps, resource: deployments, finalizer: {}}]"
+	for name, typo := range map[string]string{"resource": "deploymnets", "version": "deployments, version: v9"} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t, spec)
+			a := s.deployment("a")
+			s.EditRing(strings.Replace(spec, "deployments", typo, 1))
+			s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonSuspended)
+			s.delete(a)
+			s.AwaitGone(a)
+		})
+	}
+}

@@ -49,7 +49,8 @@ func (r *runner) settle(ctx context.Context, obj *stamp.Object) {
 		return
 	}
 	switch step := r.rules.Next(obj, goal); {
-	case r.suspended && (!goal.InScope || !obj.Deleting()):
+	case r.suspended && (!obj.Deleting() || (!goal.InScope && !obj.Resource.Leaving)):
+		// No member looks after a resource that has left the spec, so its deletions end here.
 		r.settled(k)
 	case r.suspended || obj.Carries(step.Meta):
 		r.take(ctx, obj, goal, step)
