@@ -33,7 +33,7 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	for _, right := range rules.ServerRights() {
 		server.Rules = grant(server.Rules, right.Group, path.Join(right.Resource, right.Subresource), right.Verbs...)
 		if right.Optional {
-			purpose = append(purpose, "Delete on "+right.GroupResource.String()+" is needed only with OwnerReferencesPermissionEnforcement.")
+			purpose = append(purpose, "Delete on "+right.String()+" is needed only with OwnerReferencesPermissionEnforcement.")
 		}
 	}
 	objects := []Object{{server, strings.Join(purpose, "\n")}}
