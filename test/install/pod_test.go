@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,7 +73,7 @@ func (s *site) startPod(t *testing.T, entrypoint ...string) *pod {
 	}
 	kubeconfig := s.kubeconfigOf(t, s.namespace, p.template.Spec.ServiceAccountName)
 	testbed.Must(t, os.Chmod(kubeconfig, 0o644))
-	args := append(entrypoint[1:len(entrypoint):len(entrypoint)], "--kubeconfig="+kubeconfig)
+	args := append(slices.Clone(entrypoint[1:]), "--kubeconfig="+kubeconfig)
 	for _, arg := range container.Args {
 		args = append(args, strings.NewReplacer(moves...).Replace(arg))
 	}
