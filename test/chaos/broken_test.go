@@ -24,43 +24,43 @@ func TestBrokenBuilds(t *testing.T) {
 	for _, c := range []struct {
 		name     string
 		sabotage sabotage
-		faults   []string
+		fault    string
 		breaks   checker.Rule
 	}{
 		{
 			"grants before the holder lets go",
 			sabotage{"internal/assign/plan.go", "occupied = occupied.Union(row.Releasing)", ""},
-			[]string{"terminate a member"}, checker.OneWorker,
+			"terminate a member", checker.OneWorker,
 		},
 		{
 			"writes without a Lease",
 			sabotage{"pkg/shard/client.go", "!m.gate.mayWrite(request.Context())", "false"},
-			[]string{"pause a member"}, checker.Fenced,
+			"pause a member", checker.Fenced,
 		},
 		{
 			"fails closed",
 			sabotage{"internal/webhook/configuration.go", "FailurePolicyType(ring.Spec.FailurePolicy)", `FailurePolicyType("Fail")`},
-			[]string{"kill all servers"}, checker.NeverRefused,
+			"kill all servers", checker.NeverRefused,
 		},
 		{
 			"deletes a dependent that has another owner",
 			sabotage{"internal/reconcile/builtin/purge.go", "p.keepsAlive(ctx, obj, ref)", "false"},
-			[]string{"delay a member"}, checker.Kept,
+			"delay a member", checker.Kept,
 		},
 		{
 			"releases without finalizing",
 			sabotage{"pkg/lifecycle/reconciler.go", "return r.actuator.Delete(ctx, obj)", "return DeleteResult{Release: true}, nil"},
-			[]string{"delay a member"}, checker.Finalized,
+			"delay a member", checker.Finalized,
 		},
 		{
 			"never answers a drain",
 			sabotage{"pkg/shard/drain.go", "d.answerAll(ctx)\n", "\n"},
-			[]string{"edit a Ring"}, checker.Stamped,
+			"edit a Ring", checker.Stamped,
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			faults := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !slices.Contains(c.faults, f.name) })
-			verdict, _ := run(t, build(t, &c.sabotage), plan{seed: *seedFlag, count: 15, faults: faults, patience: 5 * time.Second})
+			faults := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return f.name != c.fault })
+			verdict, _ := run(t, build(t, &c.sabotage), plan{seed: *seedFlag, count: 8, faults: faults, gap: 5 * time.Second, patience: time.Minute})
 			if t.Log(verdict); !verdict.Breaks(c.breaks) {
 				t.Errorf("the checker did not find that %q was broken", c.breaks)
 			}

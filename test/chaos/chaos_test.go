@@ -32,13 +32,9 @@ var (
 	faultsFlag = flag.Int("faults", 500, "How many faults to inject.")
 )
 
-const (
-	// faultsPerRound is how often the cluster must come to rest. Otherwise a late restart could hide
-	// what an early fault had left stuck.
-	faultsPerRound = 100
-	// longestGap is the most time from one fault to the next. Most last longer, so they overlap.
-	longestGap = 2 * time.Second
-)
+// faultsPerRound is how often the cluster must come to rest. Otherwise a late restart could hide
+// what an early fault had left stuck.
+const faultsPerRound = 100
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
@@ -50,8 +46,11 @@ func TestChaos(t *testing.T) {
 	if *faultsFlag < 1 {
 		t.Fatalf("-faults must be at least 1, not %d", *faultsFlag)
 	}
-	// After an outage, client-go can wait a minute before it watches again.
-	verdict, err := run(t, build(t, nil), plan{seed: *seedFlag, count: *faultsFlag, faults: allFaults, patience: 3 * time.Minute})
+	verdict, err := run(t, build(t, nil), plan{
+		seed: *seedFlag, count: *faultsFlag, faults: allFaults,
+		gap:      time.Second,     // Most faults last longer, so they overlap.
+		patience: 3 * time.Minute, // After an outage, client-go can wait a minute before it watches again.
+	})
 	if len(verdict) > 0 || err != nil {
 		t.Fatalf("seed %d: %s\n%v", *seedFlag, verdict, err)
 	}
@@ -62,6 +61,8 @@ type plan struct {
 	seed   uint64
 	count  int
 	faults []fault
+	// gap is the mean time from one fault to the next.
+	gap time.Duration
 	// patience is how long the cluster may take to come to rest after a round.
 	patience time.Duration
 }
@@ -80,7 +81,7 @@ func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
 
 	for done := 0; done < p.count; {
 		count := min(faultsPerRound, p.count-done)
-		s.round(ctx, users, dice, p.faults, count)
+		s.round(ctx, users, dice, p, count)
 		done += count
 
 		healed := time.Now()
@@ -94,7 +95,7 @@ func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
 }
 
 // round injects faults under load, and returns when both have ended.
-func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, faults []fault, count int) {
+func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, p plan, count int) {
 	var load sync.WaitGroup
 	defer load.Wait()
 	loading, stopLoad := context.WithCancel(ctx)
@@ -108,12 +109,12 @@ func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, fault
 	}
 
 	var deck []fault
-	for _, f := range faults {
+	for _, f := range p.faults {
 		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 	}
 	for lastStruck := time.Now(); count > 0 && !s.t.Failed(); {
 		// Each draw takes as much from the dice whatever its outcome, so a seed always gives the same draws.
-		f, gap, own := pick(dice, deck), between(dice, 0, longestGap), fork(dice)
+		f, gap, own := pick(dice, deck), between(dice, 0, 2*p.gap), fork(dice)
 		at := time.Now()
 		switch target, err := f.strike(ctx, s, own); {
 		case errors.Is(err, errNoTarget) && time.Since(lastStruck) < time.Minute:
@@ -134,15 +135,20 @@ func (s *stage) awaitRest(ctx context.Context, patience time.Duration) (checker.
 	for deadline := time.Now().Add(patience); ; sleep(ctx, time.Second) {
 		var rings []checker.Ring
 		var errs []error
+		complete := true
 		for _, r := range s.rings {
 			snapshot, err := r.snapshot(ctx, s.Client)
 			rings, errs = append(rings, snapshot), append(errs, err, r.healthy(ctx, s.Client))
+			complete = complete && err == nil
 		}
 		// Read afterwards, the history knows of every finalization that the snapshots show.
 		records := s.records()
 		verdict, _ := checker.History(records)
 		final := len(verdict) > 0 || time.Now().After(deadline)
-		verdict = append(verdict, checker.AtRest(records, rings)...)
+		if complete {
+			verdict = append(verdict, checker.AtRest(records, rings)...)
+		}
+		final = final || verdict.Breaks(checker.Kept) || verdict.Breaks(checker.Finalized)
 		if err := errors.Join(errs...); final || (len(verdict) == 0 && err == nil) {
 			return verdict, err
 		}

@@ -93,8 +93,9 @@ func kill(s *stage, p *process, _ time.Duration)      { s.end(p, syscall.SIGKILL
 func terminate(s *stage, p *process, _ time.Duration) { s.end(p, syscall.SIGTERM) }
 func pause(s *stage, p *process, span time.Duration)  { s.pause(p, span) }
 
+// pastTheLease is mostly long enough for another member to have started work.
 func pastTheLease(dice *rand.Rand) time.Duration {
-	return between(dice, leaseDuration+time.Second/2, 2*leaseDuration)
+	return between(dice, leaseDuration+time.Second, 3*leaseDuration)
 }
 
 // signal strikes all of its victims or none.
