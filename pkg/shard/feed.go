@@ -59,10 +59,14 @@ func (f *feed) filter() filter {
 	return f.ledger.filter
 }
 
+// locate does not count an object that is still on its way to the store: a reconciler would take it
+// for deleted. It is announced when it gets there.
 func (f *feed) locate(name types.NamespacedName) (e entry, cached, sharded bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	e, cached = f.ledger.objects[name]
+	if e, cached = f.ledger.objects[name]; cached {
+		_, cached, _ = f.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+	}
 	return e, cached, f.ledger.filter.sharded
 }
 

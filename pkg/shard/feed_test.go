@@ -20,7 +20,7 @@ import (
 
 // runInformer runs an informer on a feed until the test ends. The clock is synctest's, which also
 // fails the test if a goroutine is left.
-func runInformer(t *testing.T, upstream *toolscache.ListWatch) *informer {
+func runInformer(t *testing.T, upstream *toolscache.ListWatch, transform toolscache.TransformFunc) *informer {
 	f := &feed{
 		upstream: upstream, log: logr.Discard(), blank: func() client.Object { return &corev1.ConfigMap{} },
 		events: make(chan watch.Event), splices: make(chan splice), flushed: make(chan struct{}, 1), stopped: make(chan struct{}),
@@ -33,6 +33,9 @@ func runInformer(t *testing.T, upstream *toolscache.ListWatch) *informer {
 	f.store = i.GetStore()
 	// The default handler paces itself by the real clock.
 	if err := i.SetWatchErrorHandler(func(*toolscache.Reflector, error) {}); err != nil {
+		t.Fatal(err)
+	}
+	if err := i.SetTransform(transform); err != nil {
 		t.Fatal(err)
 	}
 	go i.RunWithContext(t.Context())
@@ -91,7 +94,7 @@ func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
 						}
 						return serveWatch(ctx, 1), nil
 					},
-				})
+				}, nil)
 				time.Sleep(map[string]time.Duration{"list": 2 * time.Minute, "opening of the watch": time.Minute, "open watch": 11 * time.Minute}[hung])
 				if len(i.GetStore().List()) != 1 {
 					t.Error("the object has not arrived")
@@ -99,6 +102,34 @@ func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		proceed := make(chan struct{})
+		i := runInformer(t, &toolscache.ListWatch{
+			ListWithContextFunc: listNothing,
+			WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+				time.Sleep(time.Second) // The informer is idle by then, and does not wait for the transform's lock.
+				return serveWatch(ctx, 1), nil
+			},
+		}, func(obj any) (any, error) {
+			<-proceed
+			return obj, nil
+		})
+		located := func() bool {
+			synctest.Wait()
+			_, cached, _ := i.feed.locate(types.NamespacedName{Name: "object"})
+			return cached
+		}
+		time.Sleep(time.Second)
+		if located() {
+			t.Error("it is located while the store lacks it")
+		}
+		if close(proceed); !located() {
+			t.Error("it is not located once it is stored")
+		}
+	})
 }
 
 func TestAWatchStoppedInMidEventLeavesNoGoroutine(t *testing.T) {

@@ -152,7 +152,7 @@ func (m *Member) followTable(ctx context.Context) {
 // that it would have to wait for.
 func (s *feedSet) change(ctx context.Context, now snapshot) error {
 	s.mu.Lock()
-	if s.partitions = now.held; now.ring != nil {
+	if s.partitions = now.inUse; now.ring != nil {
 		s.resources = now.ring.Spec.Resources
 	}
 	feeds := slices.Collect(maps.Keys(s.feeds))

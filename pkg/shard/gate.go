@@ -64,11 +64,14 @@ func newGate(gracePeriod time.Duration) *gate {
 	return &gate{gracePeriod: gracePeriod, running: map[*work]bool{}, barred: map[objectKey]bar{}, changed: make(chan struct{})}
 }
 
-// snapshot is the gate at one moment. Without a valid term it has only the first three fields.
+// snapshot is the gate at one moment. Without a valid term it has only the first four fields.
 type snapshot struct {
 	changed      <-chan struct{}
 	ring         *v1alpha1.Ring
 	shuttingDown bool
+	// inUse is what the caches must hold. A reconcile that has been fenced may still read them, and
+	// would take a missing object for a deleted one.
+	inUse v1alpha1.PartitionSet
 
 	term                  *term
 	leaseName             string
@@ -87,6 +90,10 @@ func (g *gate) snapshot() snapshot {
 		s.term, s.leaseName, s.deadline, s.closed = t, t.leaseName, t.Deadline(), t.Closed()
 		s.granted, s.held, s.pending, s.answer = t.Granted(), t.Held(), t.Pending(), t.Answer()
 		s.active = s.granted.Difference(s.pending.Partitions)
+	}
+	s.inUse = s.held
+	for w := range g.running {
+		s.inUse.Insert(w.partition)
 	}
 	return s
 }

@@ -42,7 +42,8 @@ type Member struct {
 
 var _ manager.Manager = &Member{}
 
-// Join makes a Member that runs for as long as mgr does, leader or not.
+// Join makes a Member that runs for as long as mgr does, leader or not. Start mgr, not the Member.
+// If the Member lacks a right or the Ring takes no such members, mgr stops with an error that says so.
 func Join(mgr manager.Manager, opts Options) (*Member, error) {
 	m, err := New(mgr, opts)
 	if err != nil {
@@ -140,7 +141,8 @@ func ignoreIfStopped(ctx context.Context, err error) error {
 }
 
 // Add adds a runnable, such as a controller, that runs on every replica. The member joins the Ring
-// once it has one, and its controllers have their caches.
+// once it has one, and its controllers have their caches. A handover waits only for reconcilers that
+// are wrapped in [Member.Guard].
 func (m *Member) Add(runnable manager.Runnable) error {
 	if elected, ok := runnable.(manager.LeaderElectionRunnable); ok && elected.NeedLeaderElection() {
 		return fmt.Errorf("%T needs leader election: add it to the manager, not to the member", runnable)

@@ -254,6 +254,7 @@ func TestAMemberPausedPastItsLease(t *testing.T) {
 	s.settle(b)
 	h.await(t, "b saw 0", 1)
 	want(t, "why the reconcile was cancelled", context.Cause(work), shard.ErrFenced)
+	s.awaitCached(a, &corev1.ConfigMapList{}, []string{"0"}) // To the reconcile, it must not look deleted.
 	a.frozen.Store(false)
 	s.settle(a, b)
 	if a.LeaseName() == first {
