@@ -15,7 +15,7 @@ import (
 type store struct {
 	version int64
 	rings   []storedRing
-	leases  [][]storedLease
+	leases  [][]*storedLease // Revisions share the Leases that did not change.
 }
 
 type storedRing struct {
@@ -45,7 +45,7 @@ func (s *store) writeTable(table assign.Table) {
 	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: table})
 }
 
-func (s *store) leasesAt(revision int) []storedLease {
+func (s *store) leasesAt(revision int) []*storedLease {
 	if revision == 0 {
 		return nil
 	}
@@ -56,19 +56,25 @@ func (s *store) lease(uid types.UID) *storedLease {
 	current := s.leasesAt(len(s.leases))
 	for i := range current {
 		if current[i].UID == uid {
-			return &current[i]
+			return current[i]
 		}
 	}
 	return nil
 }
 
 func (s *store) deleteLease(uid types.UID) {
-	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))), func(l storedLease) bool { return l.UID == uid }))
+	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))), func(l *storedLease) bool { return l.UID == uid }))
 }
 
 func (s *store) putLease(lease assign.Lease) int64 {
-	s.deleteLease(lease.UID)
-	s.leases[len(s.leases)-1] = append(s.leases[len(s.leases)-1], storedLease{lease, s.next()})
+	before := s.leasesAt(len(s.leases))
+	after := make([]*storedLease, 0, len(before)+1)
+	for _, other := range before {
+		if other.UID != lease.UID {
+			after = append(after, other)
+		}
+	}
+	s.leases = append(s.leases, append(after, &storedLease{lease, s.next()}))
 	return s.version
 }
 
@@ -128,20 +134,21 @@ func (c *coordinator) step(w *world, lag bool) {
 
 	now := c.now(w)
 	for _, row := range ring.table.Rows {
-		if slices.ContainsFunc(leases, func(l storedLease) bool { return l.UID == row.LeaseUID }) {
+		if slices.ContainsFunc(leases, func(l *storedLease) bool { return l.UID == row.LeaseUID }) {
 			continue
 		}
 		if live := w.lease(row.LeaseUID); live != nil {
-			leases = append(leases, *live)
+			leases = append(leases, live)
 		} else if _, known := c.missing[row.LeaseUID]; !known {
 			c.missing[row.LeaseUID] = now
 		}
 	}
 	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, FirstEpoch: ring.version + 1, MissingSince: c.missing}
 	versions := map[types.UID]int64{}
-	for _, lease := range leases {
-		lease.StillSince = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), now)
-		state.Leases, versions[lease.UID] = append(state.Leases, lease.Lease), lease.version
+	state.Leases = make([]assign.Lease, len(leases))
+	for i, lease := range leases {
+		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
+		state.Leases[i].StillSince = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), now)
 	}
 
 	plan := w.decide(state)

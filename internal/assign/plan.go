@@ -3,6 +3,7 @@ package assign
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -51,23 +52,21 @@ func Next(s State) Plan {
 	if s.Table.Epoch == 0 {
 		p.epoch, p.Table.Rows = s.FirstEpoch, nil
 	}
-	leases := make(map[string]Lease, len(s.Leases))
-	for _, lease := range s.Leases {
-		leases[lease.Name] = lease
+	p.rows = make([]Row, 0, max(len(p.Table.Rows), len(s.Leases)))
+	unlisted := make(map[string]*Lease, len(s.Leases))
+	for i := range s.Leases {
+		unlisted[s.Leases[i].Name] = &s.Leases[i]
 	}
-	listed := make(map[string]bool, len(p.Table.Rows))
 	for _, row := range p.Table.Rows {
-		listed[row.Name] = true
-		if lease, ok := leases[row.Name]; ok && (lease.UID == row.LeaseUID || s.Named) {
-			p.keep(row, lease)
+		if lease := unlisted[row.Name]; lease != nil && (lease.UID == row.LeaseUID || s.Named) {
+			p.keep(row, *lease)
 		} else {
 			p.waitOut(row)
 		}
+		delete(unlisted, row.Name)
 	}
-	for _, lease := range slices.SortedFunc(slices.Values(s.Leases), func(a, b Lease) int { return cmp.Compare(a.Name, b.Name) }) {
-		if !listed[lease.Name] {
-			p.admit(lease)
-		}
+	for _, name := range slices.Sorted(maps.Keys(unlisted)) {
+		p.admit(*unlisted[name])
 	}
 	p.move()
 	p.plan.Table = s.Table.succeededBy(p.rows, p.epoch)

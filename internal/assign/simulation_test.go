@@ -5,7 +5,9 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,11 +30,18 @@ const (
 
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	for seed := *firstSeed; seed < *firstSeed+*schedules; seed++ {
-		if err := simulate(seed, assign.Next); err != nil {
-			t.Fatalf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d -schedules=1", err, seed)
-		}
+	workers := uint64(runtime.GOMAXPROCS(0))
+	var running sync.WaitGroup
+	for worker := range workers {
+		running.Go(func() {
+			for seed := *firstSeed + worker; seed < *firstSeed+*schedules && !t.Failed(); seed += workers {
+				if err := simulate(seed, assign.Next); err != nil {
+					t.Errorf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d -schedules=1", err, seed)
+				}
+			}
+		})
 	}
+	running.Wait()
 }
 
 // Each of these takes one safeguard away from the real decisions.
