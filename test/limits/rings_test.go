@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -109,12 +110,16 @@ func (f fleet) deleteAll() {
 // awaitNoTrace waits until neither the cluster nor the metrics have anything of the fleet's Rings.
 func (f fleet) awaitNoTrace() {
 	f.t.Helper()
-	testbed.Eventually(f.t, func() error {
-		if n := len(f.rings()); n > 0 {
-			return fmt.Errorf("%d Rings are left", n)
-		}
-		return nil
-	})
+	for left := len(f.rings()); left > 0; {
+		testbed.Eventually(f.t, func() error {
+			before := left
+			if left = len(f.rings()); left == before {
+				time.Sleep(time.Second / 4) // The list is large.
+				return fmt.Errorf("%d Rings are left", left)
+			}
+			return nil
+		})
+	}
 	testbed.Eventually(f.t, func() error {
 		configs, leases, objects := &admissionregistrationv1.MutatingWebhookConfigurationList{}, &coordinationv1.LeaseList{}, &corev1.ConfigMapList{}
 		metrics, err := server.Metrics(f.t.Context())

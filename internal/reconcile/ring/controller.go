@@ -28,9 +28,11 @@ import (
 )
 
 const (
+	// A pass is a dozen requests in a row, so with one worker many Rings would wait in line.
+	workers        = 8
 	resyncInterval = time.Minute
 	retryInterval  = time.Second
-	// passTimeout keeps a request that is never answered from taking the one worker for good.
+	// passTimeout keeps a request that is never answered from taking a worker for good.
 	passTimeout = 15 * time.Second
 )
 
@@ -53,8 +55,9 @@ func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint
 		Watches(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringsOf)).
 		WatchesRawSource(book.Source()).
 		WithOptions(controller.Options{
-			ReconciliationTimeout: passTimeout,
-			RateLimiter:           workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
+			MaxConcurrentReconciles: workers,
+			ReconciliationTimeout:   passTimeout,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
 		}).
 		Complete(r)
 }
