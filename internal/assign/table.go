@@ -59,7 +59,7 @@ func (t Table) Write(status *v1alpha1.RingStatus) {
 }
 
 // Granted returns the partitions that some member may act on.
-func (t Table) Granted() set {
+func (t Table) Granted() v1alpha1.PartitionSet {
 	var granted set
 	for _, row := range t.Rows {
 		granted = granted.Union(row.Partitions)
@@ -68,7 +68,7 @@ func (t Table) Granted() set {
 }
 
 // GrantOf returns what the member with that Lease may act on.
-func (t Table) GrantOf(lease types.UID) set {
+func (t Table) GrantOf(lease types.UID) v1alpha1.PartitionSet {
 	for _, row := range t.Rows {
 		if row.LeaseUID == lease && t.Epoch > 0 {
 			return row.Partitions

@@ -15,7 +15,7 @@ type set = v1alpha1.PartitionSet
 
 // Target shares the partitions among the members of current, which maps each to what it holds now.
 // Shares differ by at most one, and no other even sharing moves fewer partitions.
-func Target(partitions int, current map[string]set) map[string]set {
+func Target(partitions int, current map[string]v1alpha1.PartitionSet) map[string]v1alpha1.PartitionSet {
 	if len(current) == 0 {
 		return nil
 	}

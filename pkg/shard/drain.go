@@ -141,7 +141,7 @@ func (d *drainer) answer(ctx context.Context, mapping *meta.RESTMapping, obj *me
 		_, err = d.client.Resource(mapping.Resource).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.NamespacedName.String())
+		d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.String())
 		return false
 	}
 	return true

@@ -74,7 +74,7 @@ func openWatch(ctx context.Context, open toolscache.WatchFuncWithContext, versio
 func (w *boundedWatch) Stop() {
 	w.Interface.Stop()
 	w.cancel()
-	for range w.ResultChan() { //nolint:revive // Only the receiving matters.
+	for range w.ResultChan() {
 	}
 }
 

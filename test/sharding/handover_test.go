@@ -184,7 +184,7 @@ func (s scope) startHung(name string, opts shard.Options) (a *replica, h *hang, 
 	return a, h, <-h.entered, letGo
 }
 
-func awaitCancelled(t *testing.T, ctx context.Context) {
+func awaitCancelled(ctx context.Context, t *testing.T) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
 		if ctx.Err() == nil {
@@ -213,7 +213,7 @@ func TestASlowReconcileHoldsUpOnlyItsPartition(t *testing.T) {
 	s.awaitRow(a.LeaseName(), "0-5", "11")
 	h.await(t, "b saw 10", 1)
 	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "1 of 12", a.LeaseName())
-	awaitCancelled(t, work)
+	awaitCancelled(work, t)
 	want(t, "b's reconciles of the slow object", h.count("b saw 11"), 0)
 
 	letGo()
@@ -230,7 +230,7 @@ func TestTheLeaseOutlastsAReconcileThatIgnoresShutdown(t *testing.T) {
 	lease := &coordinationv1.Lease{ObjectMeta: s.Meta(a.LeaseName())}
 
 	a.cancel()
-	awaitCancelled(t, work)
+	awaitCancelled(work, t)
 	s.awaitRow(lease.Name, "", "0")
 	h.await(t, "b saw 1", 1)
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(lease), lease))

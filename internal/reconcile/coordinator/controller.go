@@ -113,13 +113,18 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	errs := []error{r.publish(ctx, ring, plan)}
 	for _, lease := range plan.Fence {
-		errs = append(errs, r.fence(ctx, ring, leases[lease.Name]))
+		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name])); ctx.Err() != nil {
+			return result(plan, errs) // The next pass has fewer to do.
+		}
 	}
 	// If the table was not the latest, a Lease might still have a row, and would seem to have vanished.
 	if errs[0] == nil {
 		for _, lease := range plan.Delete {
 			ended := leases[lease.Name]
 			errs = append(errs, r.client.Delete(ctx, ended, client.Preconditions{UID: &ended.UID, ResourceVersion: &ended.ResourceVersion}))
+			if ctx.Err() != nil {
+				break
+			}
 		}
 	}
 	return result(plan, errs)

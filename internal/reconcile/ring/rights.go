@@ -69,7 +69,7 @@ func (c *rightsChecker) missing(ctx context.Context, ring *v1alpha1.Ring, rules 
 			}
 		}
 		if len(verbs) > 0 {
-			missing = append(missing, strings.Join(verbs, ", ")+" on "+path.Join(right.GroupResource.String(), right.Subresource))
+			missing = append(missing, strings.Join(verbs, ", ")+" on "+path.Join(right.String(), right.Subresource))
 		}
 	}
 	return missing, nil
