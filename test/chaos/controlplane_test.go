@@ -38,16 +38,28 @@ func keepControlPlaneState(c *testbed.Cluster) error {
 		}
 	}
 	apiServer.CertDir, etcd.DataDir = keys, data
+	// The API server would wait a minute for a response that a cut link is not reading.
+	apiServer.StopTimeout = 3 * time.Second
 	if err := etcd.Start(); err != nil {
 		return err
 	}
 	return apiServer.Start()
 }
 
+// stop sends SIGTERM. At its timeout envtest kills the process and reports an error, so the second
+// call is the one that tells whether it has gone.
+func stop(part restartable) error {
+	if part.Stop() == nil {
+		return nil
+	}
+	time.Sleep(time.Second / 2)
+	return part.Stop()
+}
+
 // restart returns once the control plane serves again. Other faults run their course meanwhile.
 func (s *stage) restart(ctx context.Context, part restartable) error {
 	since := time.Now()
-	if err := part.Stop(); err != nil {
+	if err := stop(part); err != nil {
 		return fmt.Errorf("stopping: %w", err)
 	}
 	if err := part.Start(); err != nil {

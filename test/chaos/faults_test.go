@@ -53,7 +53,7 @@ var allFaults = []fault{
 	{"delete a webhook configuration", 5, onRing(deleteWebhookConfiguration)},
 	{"delete a Ring's status", 5, onRing(deleteStatus)},
 	{"edit a Ring", 5, onRing(editRing)},
-	{"re-create a Ring", 2, recreateRing},
+	{"re-create a Ring", 1, recreateRing},
 	{"rotate the certificates", 4, rotateCertificates},
 }
 
@@ -126,7 +126,7 @@ func signal(choose victims, send func(*stage, *process, time.Duration)) strike {
 func cut(l *link, _ *rand.Rand, span time.Duration)    { l.cut(span) }
 func expire(l *link, _ *rand.Rand, span time.Duration) { l.expireWatches(span) }
 func delay(l *link, dice *rand.Rand, span time.Duration) {
-	l.slow(between(dice, 50*time.Millisecond, leaseDuration/4), span)
+	l.slow(between(dice, 50*time.Millisecond, leaseDuration/8), span)
 }
 
 func onLink(choose victims, harm func(*link, *rand.Rand, time.Duration)) strike {

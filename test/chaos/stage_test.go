@@ -4,6 +4,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -61,7 +62,7 @@ func newStage(t *testing.T, programs binaries) *stage {
 
 	s.Cluster, err = testbed.Start(ctx, testbed.Options{})
 	testbed.Must(t, err)
-	t.Cleanup(func() { testbed.Must(t, s.Stop()) })
+	t.Cleanup(func() { testbed.Must(t, errors.Join(stop(s.Env.ControlPlane.GetAPIServer()), s.Stop())) })
 	_, err = s.Kubectl(ctx, "", "apply", "-f", "testdata/setup.yaml")
 	testbed.Must(t, err)
 	testbed.Must(t, keepControlPlaneState(s.Cluster))
