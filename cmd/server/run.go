@@ -77,7 +77,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *op
 	}
 
 	server := mgr.GetWebhookServer()
-	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{Rules: book, Getter: objectClient.Getter, Log: ctrl.Log.WithName("webhook")}))
+	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{Rules: book, Get: objectClient.Get, Log: ctrl.Log.WithName("webhook")}))
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
 	})))

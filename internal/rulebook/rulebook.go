@@ -118,8 +118,8 @@ func (b *Book) get(name string) (*Entry, <-chan struct{}) {
 }
 
 // Await returns a Ring's entry once it has no problems and is of that generation or a later one.
-// When ctx ends it returns what there is, which may be nil. The leader can be ahead of this replica.
-func (b *Book) Await(ctx context.Context, name string, generation int64) *Entry {
+// At the deadline it returns what there is, which may be nil. The leader can be ahead of this replica.
+func (b *Book) Await(name string, generation int64, deadline time.Time) *Entry {
 	for {
 		entry, changed := b.get(name)
 		if entry != nil && entry.Rules.Ring.Generation >= generation && !entry.Unresolved() {
@@ -127,7 +127,7 @@ func (b *Book) Await(ctx context.Context, name string, generation int64) *Entry 
 		}
 		select {
 		case <-changed:
-		case <-ctx.Done():
+		case <-time.After(time.Until(deadline)):
 			return entry
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
@@ -40,15 +41,15 @@ const (
 
 // Rulebook finds a Ring's rules.
 type Rulebook interface {
-	Await(ctx context.Context, ring string, generation int64) *rulebook.Entry
+	Await(ring string, generation int64, deadline time.Time) *rulebook.Entry
 }
 
 // Handler answers the API server's admission requests.
 type Handler struct {
 	Rules Rulebook
-	// Getter returns the means to read owners.
-	Getter func(context.Context) stamp.Getter
-	Log    logr.Logger
+	// Get reads an owner. It returns nil if there is none.
+	Get func(context.Context, *stamp.Resource, types.NamespacedName) (*stamp.Object, error)
+	Log logr.Logger
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -78,17 +79,15 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 
-	// A server that is shutting down still finishes its answers.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(request.Context()), waitTimeout)
-	defer cancel()
+	deadline := time.Now().Add(waitTimeout)
 	ring, number, _ := strings.Cut(strings.TrimPrefix(request.URL.Path, PathPrefix), "/")
 	generation, _ := strconv.ParseInt(number, 10, 64)
 
 	response := &admissionv1.AdmissionResponse{UID: review.uid, Allowed: true}
-	if entry := h.Rules.Await(ctx, ring, generation); entry == nil {
+	if entry := h.Rules.Await(ring, generation, deadline); entry == nil {
 		response.Warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
 	} else {
-		h.answer(ctx, entry, review, response)
+		h.answer(entry, review, deadline, response)
 		metrics.AdmissionSeconds.WithLabelValues(ring).Observe(time.Since(start).Seconds())
 	}
 	w.Header().Set("Content-Type", "application/json")
@@ -118,9 +117,9 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 }
 
 // answer fills in the response. Under Ignore nothing here may deny, not even a panic.
-func (h *Handler) answer(ctx context.Context, entry *rulebook.Entry, review *review, response *admissionv1.AdmissionResponse) {
+func (h *Handler) answer(entry *rulebook.Entry, review *review, deadline time.Time, response *admissionv1.AdmissionResponse) {
 	ring := entry.Rules.Ring
-	result, err := h.decide(ctx, entry, review)
+	result, err := h.decide(entry, review, deadline)
 	if err != nil {
 		result = decision{outcome: outcomeError, warnings: []string{"not stamped: " + err.Error()}}
 		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
@@ -156,7 +155,7 @@ type decision struct {
 	warnings []string
 }
 
-func (h *Handler) decide(ctx context.Context, entry *rulebook.Entry, review *review) (result decision, err error) {
+func (h *Handler) decide(entry *rulebook.Entry, review *review, deadline time.Time) (result decision, err error) {
 	rules := entry.Rules
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -185,7 +184,7 @@ func (h *Handler) decide(ctx context.Context, entry *rulebook.Entry, review *rev
 		}
 		stamped, result.warnings = rules.OnUpdate(old, obj)
 	} else {
-		goal, err := rules.Goal(obj, rules.AdmissionOwners(h.Getter(ctx)))
+		goal, err := rules.Goal(obj, rules.AdmissionOwners(h.getter(deadline)))
 		if err != nil {
 			h.Log.V(1).Info("Leaving an owner to the backfill", "ring", rules.Ring.Name, "reason", err)
 		}
@@ -205,4 +204,14 @@ func (h *Handler) decide(ctx context.Context, entry *rulebook.Entry, review *rev
 		result.patch, err = json.Marshal(operations)
 	}
 	return result, err
+}
+
+// getter sets a timer only if an owner is read. It ignores the request's context, so that a server
+// that is shutting down still finishes its answers.
+func (h *Handler) getter(deadline time.Time) stamp.Getter {
+	return func(res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		return h.Get(ctx, res, name)
+	}
 }

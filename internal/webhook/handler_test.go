@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-logr/logr"
@@ -28,7 +29,7 @@ import (
 
 type oneRing struct{ entry *rulebook.Entry }
 
-func (b oneRing) Await(_ context.Context, ring string, _ int64) *rulebook.Entry {
+func (b oneRing) Await(ring string, _ int64, _ time.Time) *rulebook.Entry {
 	if ring != "r" {
 		return nil
 	}
@@ -49,7 +50,10 @@ func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	return &Handler{Rules: oneRing{&rulebook.Entry{Rules: rules}}, Getter: func(context.Context) stamp.Getter { return get }, Log: logr.Discard()}
+	return &Handler{Rules: oneRing{&rulebook.Entry{Rules: rules}}, Log: logr.Discard(),
+		Get: func(_ context.Context, res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
+			return get(res, name)
+		}}
 }
 
 func noOwners(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) { return nil, nil }
