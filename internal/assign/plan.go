@@ -12,8 +12,12 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// leaseRetention keeps an ended Lease long enough for a person to see how it ended.
-const leaseRetention = 10 * time.Second
+const (
+	// leaseRetention keeps an ended Lease long enough for a person to see how it ended.
+	leaseRetention = 10 * time.Second
+	// A Named shard that was frozen has to find its Lease taken. If it is gone, it makes another and carries on.
+	shardLeaseRetention = time.Hour
+)
 
 // State is everything that the next step depends on. Any of it may be out of date: a Plan is safe as
 // long as the table is written, and each Lease fenced, only if it is still the version that was read.
@@ -158,7 +162,11 @@ func (p *planner) waitOut(row Row) {
 func (p *planner) admit(lease Lease) {
 	switch {
 	case lease.Ended:
-		if p.Closing || p.due(lease.StillSince.Add(leaseRetention)) {
+		retention := leaseRetention
+		if p.Named {
+			retention = shardLeaseRetention
+		}
+		if (p.Closing && !p.Named) || p.due(lease.StillSince.Add(retention)) {
 			p.plan.Delete = append(p.plan.Delete, lease)
 		}
 	case lease.Problem != "":
