@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, chaos]
+  build-tags: [bench, chaos, install]
 linters:
   default: standard
   enable:

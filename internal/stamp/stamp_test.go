@@ -161,7 +161,7 @@ func TestUpdates(t *testing.T) {
 	c.create("apps", "{name: a}")
 	old := c.create("parts", "{name: p, labels: {app: a}}")
 	update := func(change func(*stamp.Object)) *stamp.Object {
-		obj := &stamp.Object{Resource: old.Resource, ObjectMeta: *old.ObjectMeta.DeepCopy()}
+		obj := &stamp.Object{Resource: old.Resource, ObjectMeta: *old.DeepCopy()}
 		change(obj)
 		m, _ := c.OnUpdate(old, obj)
 		carry(obj, m)

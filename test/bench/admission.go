@@ -1,0 +1,170 @@
+//go:build bench
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+// runBaselineWebhook serves /read, which only reads the body, and /constant, which returns a fixed patch.
+func runBaselineWebhook(ctx context.Context, address, certs string) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/read", func(_ http.ResponseWriter, request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) })
+	mux.HandleFunc("/constant", func(w http.ResponseWriter, request *http.Request) {
+		var review struct{ Request struct{ UID types.UID } }
+		_ = json.NewDecoder(request.Body).Decode(&review) // The API server reports a wrong UID.
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
+			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+			Response: &admissionv1.AdmissionResponse{
+				UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
+				Patch: []byte(`[{"op":"add","path":"/metadata/labels/example.com~1constant","value":"123"}]`),
+			},
+		})
+	})
+	server := &http.Server{Addr: address, Handler: mux}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.ListenAndServeTLS(filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key")); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+const constantWebhook = `
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: constant}
+webhooks:
+- name: constant.example.com
+  clientConfig: {url: "https://%s/constant", caBundle: %s}
+  rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]
+  namespaceSelector: {matchLabels: {bench: constant}}
+  sideEffects: None
+  admissionReviewVersions: [v1]`
+
+func (b *bench) admission() {
+	s, certs, address := b.startServer(), must(b.CertDir()), must(testbed.FreeAddresses(1))[0]
+	baseline := must(b.Run(must(os.Executable()), "webhook", address, certs))
+	ca := filepath.Join(certs, "ca.crt")
+	must(b.Kubectl(b.ctx, fmt.Sprintf(constantWebhook, address, must(json.Marshal(must(os.ReadFile(ca))))), "apply", "-f-"))
+	for _, role := range []string{"ring", "constant", "plain"} {
+		b.createNamespace(role, role)
+	}
+	b.applyRing(leaseMembers)
+
+	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: must(cert.NewPool(ca))}}}
+	members := 0
+	for _, c := range []struct {
+		members, kilobytes, requests int
+		limit                        float64
+	}{{3, 1, 20_000, 1.3}, {3, 100, 4000, 3}, {300, 1, 20_000, 1.3}} {
+		for ; members < c.members; members++ {
+			name := fmt.Sprint("member-", members)
+			check(b.Client.Create(b.ctx, &coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Namespace: leaseNamespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: ringName}},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(300))},
+			}))
+		}
+		b.await(50*time.Millisecond, func() bool { return len(b.ring().Status.Members) == members })
+
+		body, stamped := review(c.kilobytes*1024), s.count(b, "signet_admission_requests_total", `outcome="stamped"`)
+		var ours, theirs time.Duration
+		const rounds = 10 // In turns, so that both meet the same machine.
+		for range rounds {
+			ours += cpuOf(s.PID(), caller, "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1", body, c.requests/rounds)
+			theirs += cpuOf(baseline.PID(), caller, "https://"+address+"/read", body, c.requests/rounds)
+		}
+		if n := s.count(b, "signet_admission_requests_total", `outcome="stamped"`) - stamped; int(n) != c.requests {
+			check(fmt.Errorf("%.0f of %d requests were stamped", n, c.requests))
+		}
+		ratio, n := float64(ours)/float64(theirs), time.Duration(c.requests)
+		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n), microseconds(theirs/n) + ", only reading the body",
+			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
+	}
+	b.latency(s)
+}
+
+func review(size int) []byte {
+	obj := configMap(objectMeta(0), size)
+	obj.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
+	kind, resource := metav1.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, metav1.GroupVersionResource{Version: "v1", Resource: "configmaps"}
+	return must(json.Marshal(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+		Request: &admissionv1.AdmissionRequest{
+			UID: "705ab4f5-6393-11e8-b7cc-42010a800002", Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
+			Name: obj.Name, Namespace: obj.Namespace, Operation: admissionv1.Create, Object: runtime.RawExtension{Object: obj},
+			UserInfo: authenticationv1.UserInfo{Username: "admin", Groups: []string{"system:masters", "system:authenticated"}},
+		},
+	}))
+}
+
+func cpuOf(pid int, caller *http.Client, url string, body []byte, requests int) time.Duration {
+	before := cpuTime(pid)
+	for range requests {
+		response := must(caller.Post(url, "application/json", bytes.NewReader(body)))
+		must(io.Copy(io.Discard, response.Body))
+		check(response.Body.Close())
+	}
+	return cpuTime(pid) - before
+}
+
+// latency sends one request at a time, to each namespace in turn.
+func (b *bench) latency(s server) {
+	const requests = 3000
+	measure := func(namespaces [2]string, request func(client.Object) error) (took [2][]time.Duration) {
+		for i := range 2 * requests {
+			obj, side := configMap(objectMeta(i/2), 1024), (i+i/2)%2
+			obj.Namespace = namespaces[side]
+			took[side] = append(took[side], timed(func() { check(request(obj)) }))
+		}
+		slices.Sort(took[0])
+		slices.Sort(took[1])
+		return took
+	}
+
+	took := measure([2]string{"ring", "constant"}, func(obj client.Object) error {
+		if err := b.Client.Create(b.ctx, obj); err != nil || len(obj.GetLabels()) != 3 {
+			return fmt.Errorf("a create in namespace %s was not patched: %w", obj.GetNamespace(), err)
+		}
+		return nil
+	})
+	for _, percentile := range []int{50, 99} {
+		ours, theirs := took[0][requests*percentile/100], took[1][requests*percentile/100]
+		b.add(row{fmt.Sprint("Create latency, p", percentile), microseconds(ours), microseconds(theirs) + ", a constant patch",
+			times(float64(ours) / float64(theirs)), "at most 1.1", float64(ours) <= 1.1*float64(theirs)})
+	}
+
+	inParallel(requests, func(i int) error {
+		obj := configMap(objectMeta(i), 1024)
+		obj.Namespace = "plain"
+		return b.Client.Create(b.ctx, obj)
+	})
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"data":{"edited":"yes"}}`))
+	took = measure([2]string{"ring", "plain"}, func(obj client.Object) error { return b.Client.Patch(b.ctx, obj, patch) })
+	ours, theirs, calls := took[0][requests/2], took[1][requests/2], s.count(b, "signet_admission_requests_total", `operation="UPDATE"`)
+	b.add(row{"Update that leaves the stamps alone, p50", fmt.Sprintf("%s, %.0f webhook calls", microseconds(ours), calls), microseconds(theirs) + ", outside any Ring",
+		times(float64(ours) / float64(theirs)), "no webhook call", calls == 0})
+}

@@ -1,0 +1,145 @@
+//go:build bench
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+const (
+	ringName       = "bench"
+	leaseNamespace = "default"
+	// objectsPerNamespace counts roots.
+	objectsPerNamespace = 1000
+	// writers is the backfill's own concurrency, so that the baseline has no fewer.
+	writers = 8
+)
+
+const roleManifest = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: bench, labels: {signet.dev/aggregate-to-server: "true"}}
+rules: [{apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, patch]}]`
+
+// ringManifest takes the Ring's members.
+const ringManifest = `
+apiVersion: signet.dev/v1alpha1
+kind: Ring
+metadata: {name: bench}
+spec:
+  namespaceSelector: {matchLabels: {bench: ring}}
+  resources:
+  - resource: configmaps
+  - {resource: secrets, owners: [{resource: configmaps}]}
+  members: {%s}`
+
+const leaseMembers = "type: Leases, namespace: " + leaseNamespace
+
+// server is a Signet server that can be profiled.
+type server struct {
+	*testbed.Server
+	pprofAddress string
+}
+
+func (b *bench) startServer() server {
+	must(b.Kubectl(b.ctx, roleManifest, "apply", "-f-"))
+	address := must(testbed.FreeAddresses(1))[0]
+	return server{must(b.StartServer(b.ctx, "--backfill-rate=0", "--relist-interval=1h", "--pprof-bind-address="+address)), address}
+}
+
+// await polls until done, for as long as the largest case could take.
+func (b *bench) await(interval time.Duration, done func() bool) {
+	check(wait.PollUntilContextTimeout(b.ctx, interval, 30*time.Minute, true, func(context.Context) (bool, error) { return done(), nil }))
+}
+
+func (b *bench) ring() *v1alpha1.Ring {
+	ring := &v1alpha1.Ring{}
+	check(b.Client.Get(b.ctx, client.ObjectKey{Name: ringName}, ring))
+	return ring
+}
+
+func (b *bench) awaitCondition(conditionType string) {
+	b.await(50*time.Millisecond, func() bool {
+		ring := b.ring()
+		condition := meta.FindStatusCondition(ring.Status.Conditions, conditionType)
+		return condition != nil && condition.Status == metav1.ConditionTrue && condition.ObservedGeneration == ring.Generation
+	})
+}
+
+func (b *bench) applyRing(members string) {
+	must(b.Kubectl(b.ctx, fmt.Sprintf(ringManifest, members), "apply", "-f-"))
+	b.awaitCondition(v1alpha1.ConditionReady)
+}
+
+// replaceServerAndRing removes the Ring while no server runs, so that its successor finds the
+// objects already stamped.
+func (b *bench) replaceServerAndRing(old server) server {
+	check(old.Stop())
+	must(b.Kubectl(b.ctx, "", "patch", "ring", ringName, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`))
+	must(b.Kubectl(b.ctx, "", "delete", "ring", ringName))
+	must(b.Kubectl(b.ctx, "", "delete", "leases", "--all-namespaces", "-l", v1alpha1.LabelRing))
+	return b.startServer()
+}
+
+func (b *bench) createNamespace(name, role string) {
+	check(b.Client.Create(b.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"bench": role}}}))
+}
+
+func objectMeta(i int) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Namespace: fmt.Sprint("tenant-", i/objectsPerNamespace), Name: fmt.Sprint("object-", i),
+		Labels: map[string]string{"app.kubernetes.io/name": "bench", "app.kubernetes.io/instance": fmt.Sprint(i)},
+	}
+}
+
+// configMap is about that many bytes as JSON, in entries of 64.
+func configMap(m metav1.ObjectMeta, bytes int) *corev1.ConfigMap {
+	obj := &corev1.ConfigMap{ObjectMeta: m, Data: map[string]string{}}
+	for i := range (bytes - 256) / 64 {
+		obj.Data[fmt.Sprintf("setting-%05d", i)] = strings.Repeat("v", 45)
+	}
+	return obj
+}
+
+func (b *bench) createFamilies(roots int) {
+	for i := 0; i < roots; i += objectsPerNamespace {
+		b.createNamespace(objectMeta(i).Namespace, "ring")
+	}
+	inParallel(roots, func(i int) error {
+		root := configMap(objectMeta(i), 1024)
+		if err := b.Client.Create(b.ctx, root); err != nil {
+			return err
+		}
+		dependent := &corev1.Secret{ObjectMeta: objectMeta(i), StringData: map[string]string{"token": strings.Repeat("t", 512)}}
+		dependent.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)}}
+		return b.Client.Create(b.ctx, dependent)
+	})
+}
+
+func inParallel(n int, do func(int) error) {
+	group, ctx := errgroup.WithContext(context.Background())
+	group.SetLimit(writers)
+	for i := 0; i < n && ctx.Err() == nil; i++ {
+		group.Go(func() error { return do(i) })
+	}
+	check(group.Wait())
+}
+
+func timed(do func()) time.Duration {
+	start := time.Now()
+	do()
+	return time.Since(start)
+}

@@ -1,0 +1,85 @@
+//go:build bench
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+const mebibyte = 1 << 20
+
+func fetch(c *http.Client, url string) string {
+	response := must(c.Get(url))
+	defer response.Body.Close()
+	body := string(must(io.ReadAll(response.Body)))
+	if response.StatusCode != http.StatusOK {
+		check(fmt.Errorf("%s: %s: %s", url, response.Status, body))
+	}
+	return body
+}
+
+func number(text, pattern string) float64 {
+	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+	if match == nil {
+		check(fmt.Errorf("nothing matches %s", pattern))
+	}
+	return must(strconv.ParseFloat(match[1], 64))
+}
+
+// cpuTime sums a process's threads. Go does not end threads, so none is missed.
+func cpuTime(pid int) (total time.Duration) {
+	for _, path := range must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))) {
+		total += time.Duration(number(string(must(os.ReadFile(path))), `^(\d+)`))
+	}
+	return total
+}
+
+func peakResident(pid int) float64 {
+	return 1024 * number(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), `VmHWM:\s+(\d+)`)
+}
+
+// liveHeap takes two collections, because the first only ages what is pooled.
+func (s server) liveHeap() float64 {
+	url := "http://" + s.pprofAddress + "/debug/pprof/heap?gc=1&debug=1"
+	fetch(http.DefaultClient, url)
+	return number(fetch(http.DefaultClient, url), `# HeapAlloc = (\d+)`)
+}
+
+// sum adds up the series of a metric whose labels satisfy keep.
+func sum(metrics, name string, keep func(labels string) bool) (total float64) {
+	for line := range strings.Lines(metrics) {
+		if rest, ok := strings.CutPrefix(line, name+"{"); ok {
+			if labels, value, _ := strings.Cut(rest, "} "); keep(labels) {
+				total += must(strconv.ParseFloat(strings.TrimSpace(value), 64))
+			}
+		}
+	}
+	return total
+}
+
+func (s server) count(b *bench, name, label string) float64 {
+	return sum(must(s.Metrics(b.ctx)), name, func(labels string) bool { return strings.Contains(labels, label) })
+}
+
+var (
+	writeVerb      = regexp.MustCompile(`verb="(POST|PUT|PATCH|APPLY|DELETE|DELETECOLLECTION)"`)
+	objectResource = regexp.MustCompile(`resource="(configmaps|secrets)"`)
+)
+
+// writes is the API server's own count of write requests, whether or not they changed anything.
+func (b *bench) writes(keep func(labels string) bool) float64 {
+	metrics := fetch(must(rest.HTTPClientFor(b.Config)), strings.TrimSuffix(b.Config.Host, "/")+"/metrics")
+	return sum(metrics, "apiserver_request_total", func(labels string) bool { return writeVerb.MatchString(labels) && keep(labels) })
+}
+
+func (b *bench) objectWrites() float64 { return b.writes(objectResource.MatchString) }

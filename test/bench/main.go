@@ -1,0 +1,111 @@
+//go:build bench
+
+// Command bench measures Signet beside a baseline for each case, on a real control plane, and
+// prints the ratios. It reads /proc, so it needs Linux.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/internal/testbed"
+)
+
+func main() {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	// The members and the baseline webhook are this program again, so that each has a process to measure.
+	switch role := strings.Join(os.Args[1:min(2, len(os.Args))], ""); role {
+	case "member":
+		err = runMember(ctx, os.Args[2:])
+	case "webhook":
+		err = runBaselineWebhook(ctx, os.Args[2], os.Args[3])
+	default:
+		err = run(ctx)
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "Error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
+	cases := flag.String("cases", "admission,usual", "Any of admission, usual and large, which is ten times the size and needs usual.")
+	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results.")
+	flag.Parse()
+
+	results := &results{}
+	var usualMemory serverMemory
+	for _, c := range []struct {
+		name string
+		run  func(*bench)
+	}{
+		{"admission", (*bench).admission},
+		{"usual", func(b *bench) { usualMemory = b.atSize(*roots, nil) }},
+		{"large", func(b *bench) { b.atSize(10**roots, &usualMemory) }},
+	} {
+		if strings.Contains(*cases, c.name) {
+			if err := onNewCluster(ctx, results, c.run); err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+		}
+	}
+	fmt.Print("\n", results.table())
+	if *docs == "" {
+		return nil
+	}
+	return results.publish(*docs)
+}
+
+// bench is one cluster, and where its results go.
+type bench struct {
+	*testbed.Cluster
+	*results
+	ctx context.Context
+}
+
+// failure unwinds a case, whose every step depends on the last.
+type failure struct{ error }
+
+func check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func onNewCluster(ctx context.Context, results *results, run func(*bench)) (err error) {
+	cluster, err := testbed.Start(ctx, testbed.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		cause := recover()
+		err = cluster.Stop()
+		if failed, ok := cause.(failure); ok {
+			err = errors.Join(failed.error, err)
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	run(&bench{Cluster: cluster, results: results, ctx: ctx})
+	return nil
+}

@@ -1,0 +1,158 @@
+//go:build bench
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"io"
+	"net"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/clientcmd"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+// memberState is what a member process reports.
+type memberState struct {
+	Joined     time.Time
+	Timeline   []holding
+	Reconciles int64
+	// BytesRead counts the bodies of lists and watches of the objects.
+	BytesRead int64
+	LiveHeap  uint64
+}
+
+// holding is the partitions that a member has worked on from some time.
+type holding struct {
+	Since      time.Time
+	Partitions string
+}
+
+type memberProcess struct {
+	reconciles, bytesRead atomic.Int64
+
+	mu    sync.Mutex
+	state memberState
+}
+
+// runMember runs a controller of ConfigMaps that owns Secrets.
+func runMember(ctx context.Context, args []string) error {
+	flags := flag.NewFlagSet("member", flag.ContinueOnError)
+	kubeconfig, address := flags.String("kubeconfig", "", ""), flags.String("listen", "", "")
+	mode := flags.String("mode", "sharded", "sharded, unsharded, or empty: unsharded with a selector that matches nothing.")
+	work := flags.Duration("work", 0, "If set, every reconcile takes this long and asks for another.")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	if err != nil {
+		return err
+	}
+	p := &memberProcess{}
+	config.QPS, config.DisableCompression = -1, true // On loopback, compression only costs.
+	config.Wrap(p.countReads)
+
+	opts := ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}}
+	if *mode == "empty" {
+		opts.Cache = cache.Options{DefaultLabelSelector: labels.SelectorFromSet(labels.Set{"matches": "nothing"})}
+	}
+	mgr, err := ctrl.NewManager(config, opts)
+	if err != nil {
+		return err
+	}
+	host, guard := mgr, func(_ client.Object, r reconcile.Reconciler) reconcile.Reconciler { return r }
+	if *mode == "sharded" {
+		member, err := shard.Join(mgr, shard.Options{Ring: ringName, LeaseDuration: leaseDuration})
+		if err != nil {
+			return err
+		}
+		host, guard = member, member.Guard
+		go p.follow(member)
+	}
+	err = ctrl.NewControllerManagedBy(host).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
+		Complete(guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			time.Sleep(*work)
+			p.reconciles.Add(1)
+			return ctrl.Result{RequeueAfter: min(*work, time.Millisecond)}, host.GetClient().Get(ctx, req.NamespacedName, &corev1.ConfigMap{})
+		})))
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", *address)
+	if err != nil {
+		return err
+	}
+	go func() { _ = http.Serve(listener, p) }() // Until the process ends.
+	return mgr.Start(ctx)
+}
+
+func (p *memberProcess) follow(member *shard.Member) {
+	last := member.Partitions()
+	for now := range time.Tick(2 * time.Millisecond) {
+		p.mu.Lock()
+		if p.state.Joined.IsZero() && member.LeaseName() != "" {
+			p.state.Joined = now
+		}
+		if held := member.Partitions(); held != last {
+			p.state.Timeline, last = append(p.state.Timeline, holding{time.Now(), held.String()}), held
+		}
+		p.mu.Unlock()
+	}
+}
+
+func (p *memberProcess) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	p.mu.Lock()
+	state := p.state
+	p.mu.Unlock()
+	state.Reconciles, state.BytesRead = p.reconciles.Load(), p.bytesRead.Load()
+	if request.URL.Path == "/heap" {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		state.LiveHeap = stats.HeapAlloc
+	}
+	_ = json.NewEncoder(w).Encode(state) // The reader reports a short answer.
+}
+
+type transport func(*http.Request) (*http.Response, error)
+
+func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func (p *memberProcess) countReads(next http.RoundTripper) http.RoundTripper {
+	return transport(func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if path := request.URL.Path; err == nil && (strings.Contains(path, "/configmaps") || strings.Contains(path, "/secrets")) {
+			response.Body = countingBody{response.Body, &p.bytesRead}
+		}
+		return response, err
+	})
+}
+
+type countingBody struct {
+	io.ReadCloser
+	total *atomic.Int64
+}
+
+func (b countingBody) Read(buffer []byte) (int, error) {
+	n, err := b.ReadCloser.Read(buffer)
+	b.total.Add(int64(n))
+	return n, err
+}

@@ -1,0 +1,86 @@
+//go:build bench
+
+package main
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+type serverMemory struct{ peak, heap float64 }
+
+// atSize runs the cases that need many objects. Given the usual size's memory, it is the large run,
+// and leaves out the baselines that would take an hour.
+func (b *bench) atSize(roots int, usual *serverMemory) serverMemory {
+	size := ""
+	if usual != nil {
+		size = ", ten times the size"
+	}
+	b.createFamilies(roots)
+	s := b.startServer()
+	b.backfill(roots, size)
+	ours := b.handoversAndMembers(size)
+
+	memory := serverMemory{peak: peakResident(s.PID()), heap: s.liveHeap()}
+	peak := row{name: "Server's peak resident memory, Leases ring" + size, measured: mebibytes(memory.peak), target: "under 80 MiB", met: memory.peak < 80*mebibyte}
+	if usual != nil {
+		peak.baseline, peak.ratio, peak.target = mebibytes(usual.peak)+", the usual size", times(memory.peak/usual.peak), "under 80 MiB; at most 1.1"
+		peak.met = peak.met && memory.peak <= 1.1*usual.peak
+		b.add(peak)
+		b.add(row{"Its live heap afterwards", mebibytes(memory.heap), mebibytes(usual.heap) + ", the usual size", times(memory.heap / usual.heap), "at most 1.1", memory.heap <= 1.1*usual.heap})
+	} else {
+		b.add(peak)
+		b.throughput()
+	}
+
+	s = b.replaceServerAndRing(s)
+	b.builtinHeap(s, roots, size)
+	if usual != nil {
+		b.reportHandovers(ours, nil, size)
+		return memory
+	}
+	b.replaceServerAndRing(s)
+	b.reportHandovers(ours, new(b.relabellings()), size)
+	return memory
+}
+
+func (b *bench) backfill(roots int, size string) {
+	// The baseline sends what the backfill would, without having to find out what that is.
+	sample := min(roots, 5000)
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"example.com/baseline":"123"}}}`))
+	baseline := 2 * float64(sample) / timed(func() {
+		inParallel(2*sample, func(i int) error {
+			obj := &metav1.PartialObjectMetadata{ObjectMeta: objectMeta(i / 2)}
+			obj.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind([]string{"Secret", "ConfigMap"}[i%2]))
+			return b.Client.Patch(b.ctx, obj, patch)
+		})
+	}).Seconds()
+
+	before := b.objectWrites()
+	b.applyRing(leaseMembers)
+	rate := 2 * float64(roots) / timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) }).Seconds()
+	each := (b.objectWrites() - before) / float64(2*roots)
+	b.add(row{"Backfill, unpaced" + size, fmt.Sprintf("%.0f objects/s, %.3f writes each", rate, each), fmt.Sprintf("%.0f/s, a loop of patches", baseline),
+		times(rate / baseline), "at least 0.8; one write each", rate >= 0.8*baseline && each == 1})
+}
+
+func (b *bench) builtinHeap(s server, roots int, size string) {
+	floor := s.liveHeap()
+	b.applyRing("type: Builtin")
+	b.awaitCondition(v1alpha1.ConditionBackfilled)
+	last := 0.0
+	b.await(2*time.Second, func() bool {
+		before := last
+		last = s.count(b, "controller_runtime_reconcile_total", `controller="builtin"`)
+		return last >= float64(2*roots) && last == before
+	})
+	each := (s.liveHeap() - floor) / float64(2*roots)
+	b.add(row{name: "Server's heap for each object, Builtin ring" + size, measured: fmt.Sprintf("%.0f bytes", each), target: "under 2 KB", met: each < 2000})
+}
