@@ -93,7 +93,8 @@ func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caB
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(timeoutSeconds)),
 		AdmissionReviewVersions: []string{"v1"},
-		// A later webhook may add the label that the key is made of.
-		ReinvocationPolicy: new(admissionregistrationv1.IfNeededReinvocationPolicy),
+		// The API server would repeat even a call that got no answer, doubling the delay. If a later
+		// webhook changes the key, the backfill moves the object.
+		ReinvocationPolicy: new(admissionregistrationv1.NeverReinvocationPolicy),
 	}
 }

@@ -63,10 +63,12 @@ func TestMeasureAHungWebhook(t *testing.T) {
 		t.Error("that is over 3s")
 	}
 
-	// The API server asks again after a later webhook's change, even if it got no answer the first time.
 	s = startRing(t, plainRing)
 	hang(t, s, "a-")
-	t.Logf("in scope, before a webhook that changes the object: %s", timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) }))
+	took = timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
+	if t.Logf("in scope, before a webhook that changes the object: %s", took); took > 3*time.Second {
+		t.Error("that is over 3s")
+	}
 }
 
 func TestMeasureALargeObject(t *testing.T) {

@@ -89,7 +89,7 @@ func TestAHungWebhookIsAskedOnlyAboutWhatIsInScope(t *testing.T) {
 	s := startRing(t, plainRing)
 	stamped := &corev1.ConfigMap{ObjectMeta: s.Meta("edited-and-deleted")}
 	s.Create(stamped)
-	hung := hang(t, s, "z-")
+	hung := hang(t, s, "0-") // The real webhook comes later and changes the object, which is no reason to ask again.
 
 	writes := outOfScope(t, s, stamped)
 	for _, write := range writes {
