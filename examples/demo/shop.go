@@ -12,6 +12,11 @@ func (s *stage) stampApp() {
 		`custom-columns=KIND:.kind,NAME:.metadata.name,PARTITION:.metadata.labels.shop\.signet\.dev/partition,`+
 			`OWNER:.metadata.ownerReferences[*].name,FINALIZER:.metadata.finalizers[*],CREATOR:.metadata.annotations.signet\.dev/created-by`)
 
+	s.heading("The built-in controller keeps a condition on it")
+	s.kubectl("-n", "shop", "get", "deployment", "storefront", "-o",
+		"custom-columns=CONDITION:.status.conditions[*].type,STATUS:.status.conditions[*].status,"+
+			"REASON:.status.conditions[*].reason,MESSAGE:.status.conditions[*].message")
+
 	s.heading("Ask who reconciles the Deployment, and what hangs on it")
 	s.kubectl("signet", "explain", "deployment/storefront", "-n", "shop")
 }
