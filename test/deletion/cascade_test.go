@@ -201,14 +201,16 @@ func TestPausedDependentHoldsWhatIsAboveIt(t *testing.T) {
 
 func TestNamespaceFullOfFamilies(t *testing.T) {
 	s := begin(t, strings.Replace(shop, "- resource: configmaps\n", "- resource: configmaps\n  finalizer: {}\n", 1))
+	var families []client.Object
 	for i := range 8 {
 		name := fmt.Sprint("family-", i)
-		s.deployment(name)
-		s.configMap(name, label("app", name))
-		s.secret(name, label("config", name))
+		families = append(families, s.deployment(name), s.configMap(name, label("app", name)), s.secret(name, label("config", name)))
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}
 	s.delete(namespace)
+	// The namespace controller goes through every resource twice, with a pause of its own between.
+	// Waiting for each round apart shows whether it is an object or that controller that is behind.
+	s.AwaitGone(families...)
 	s.AwaitGone(namespace)
 	s.awaitMetric("signet_deletion_timeouts_total", 0)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -63,10 +64,11 @@ func TestAWatchThatExpires(t *testing.T) {
 			log.add("refused")
 			return nil, errNetwork
 		case !expired.Swap(true):
-			// The API server itself then answers 410, as it does once it has forgotten a version.
-			query.Set("resourceVersion", "1")
-			request = request.Clone(request.Context())
-			request.URL.RawQuery = query.Encode()
+			// No version is sure to be too old for a young API server, so this answers as an older one would.
+			const tooOld = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`
+			return &http.Response{
+				StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(tooOld)),
+			}, nil
 		}
 		return next.RoundTrip(request)
 	})
