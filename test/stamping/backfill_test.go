@@ -146,3 +146,15 @@ spec:
 	testbed.Must(t, s.Client.Delete(t.Context(), binding))
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 }
+
+// The test bed's API server has OwnerReferencesPermissionEnforcement on.
+func TestTheRightToChangeAnOwnerIsNamed(t *testing.T) {
+	s := parallelScope(t)
+	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("a")}, parse(t, "{apiVersion: v1, kind: Endpoints, metadata: {name: a, namespace: "+s.Name+"}}"), parse(t, fmt.Sprintf(`
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: %s, labels: {signet.dev/aggregate-to-server: "true"}}
+rules: [{apiGroups: [""], resources: [configmaps, endpoints], verbs: [get, list, watch, patch]}]`, s.Name)))
+	s.CreateRing(`resources: [{resource: configmaps}, {resource: endpoints, owners: [{resource: configmaps, nameExpression: object.metadata.name}]}]`)
+	testbed.Must(t, contains(fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status), "the right to delete endpoints"))
+}

@@ -166,7 +166,9 @@ func (r *runner) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 			return err
 		}
 	}
-	if err := r.objects.Stamp(ctx, obj, step.Meta); err != nil {
+	if err := r.objects.Stamp(ctx, obj, step.Meta); apierrors.IsForbidden(err) && obj.Labels[r.rules.OwnerLabel] != step.Meta.Labels[r.rules.OwnerLabel] {
+		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
+	} else if err != nil {
 		return err
 	}
 	r.writes.Add(1)
