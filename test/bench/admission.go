@@ -105,6 +105,7 @@ func (b *bench) admission() {
 			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
 	}
 	b.latency(s)
+	b.lateStamps()
 }
 
 func review(size int) []byte {

@@ -32,7 +32,7 @@ const roleManifest = `
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: bench, labels: {signet.dev/aggregate-to-server: "true"}}
-rules: [{apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, patch]}]`
+rules: [{apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, patch, delete]}]`
 
 // ringManifest takes the Ring's members.
 const ringManifest = `
