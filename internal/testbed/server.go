@@ -114,24 +114,29 @@ func (c *Cluster) CertDir() (string, error) {
 	} else if err != nil {
 		return "", err
 	}
+	return dir, IssueCertificate(dir)
+}
+
+// IssueCertificate writes tls.crt, tls.key and ca.crt for 127.0.0.1, from a new CA, into a folder.
+func IssueCertificate(dir string) error {
 	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
 	if err != nil {
-		return "", err
+		return err
 	}
 	parsed, err := cert.ParseCertsPEM(chain)
 	if err != nil {
-		return "", err
+		return err
 	}
 	ca, err := cert.EncodeCertificates(parsed[len(parsed)-1])
 	if err != nil {
-		return "", err
+		return err
 	}
 	for name, content := range map[string][]byte{"tls.crt": chain, "tls.key": key, "ca.crt": ca} {
 		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return dir, nil
+	return nil
 }
 
 // FreeAddresses returns n distinct loopback addresses on which nothing listens.

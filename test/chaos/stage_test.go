@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/client-go/util/cert"
 
 	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/history"
@@ -133,24 +132,7 @@ func (s *stage) issueCertificate() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
-	if err != nil {
-		return "", err
-	}
-	parsed, err := cert.ParseCertsPEM(chain)
-	if err != nil {
-		return "", err
-	}
-	ca, err := cert.EncodeCertificates(parsed[len(parsed)-1])
-	if err != nil {
-		return "", err
-	}
-	for name, content := range map[string][]byte{"tls.crt": chain, "tls.key": key, "ca.crt": ca} {
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o600); err != nil {
-			return "", err
-		}
-	}
-	return dir, nil
+	return dir, testbed.IssueCertificate(dir)
 }
 
 func (s *stage) mountPoint(server string) string { return filepath.Join(s.Dir, server+"-certs") }
