@@ -8,7 +8,7 @@ const (
 	LabelRing = Domain + "/ring"
 	// LabelPaused holds all work on an object and its dependents, whatever its value but "false".
 	LabelPaused = Domain + "/paused"
-	// LabelAggregateToServer, set to "true" on a ClusterRole, grants its rules to the server.
+	// LabelAggregateToServer grants a ClusterRole's rules to the server if it is "true".
 	LabelAggregateToServer = Domain + "/aggregate-to-server"
 	// AnnotationCreatedBy holds the name of the user who created an object.
 	AnnotationCreatedBy = Domain + "/created-by"

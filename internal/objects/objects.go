@@ -119,7 +119,7 @@ func (c *Client) EachMetadata(ctx context.Context, res *stamp.Resource, namespac
 }
 
 func newerContinueToken(err error) string {
-	if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) { //nolint:errorlint // Straight from the client.
+	if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) {
 		return status.Status().Continue
 	}
 	return ""

@@ -103,7 +103,7 @@ func (t *Tenure) Activate(gain Gain) {
 }
 
 // Granted returns the partitions that the table allows.
-func (t *Tenure) Granted() set { return t.granted }
+func (t *Tenure) Granted() v1alpha1.PartitionSet { return t.granted }
 
 // Begin reports whether work on a partition may start. If so, End must follow.
 func (t *Tenure) Begin(partition int, now time.Time) bool {
@@ -122,7 +122,7 @@ func (t *Tenure) End(partition int) {
 }
 
 // Held returns the partitions that are granted or still have work running.
-func (t *Tenure) Held() set {
+func (t *Tenure) Held() v1alpha1.PartitionSet {
 	held := t.granted
 	for p := range t.running {
 		held.Insert(p)

@@ -125,7 +125,8 @@ func review(size int) []byte {
 func cpuOf(pid int, caller *http.Client, url string, body []byte, requests int) time.Duration {
 	before := cpuTime(pid)
 	for range requests {
-		response := must(caller.Post(url, "application/json", bytes.NewReader(body)))
+		response, err := caller.Post(url, "application/json", bytes.NewReader(body))
+		check(err)
 		must(io.Copy(io.Discard, response.Body))
 		check(response.Body.Close())
 	}

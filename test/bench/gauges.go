@@ -19,7 +19,8 @@ import (
 const mebibyte = 1 << 20
 
 func fetch(c *http.Client, url string) string {
-	response := must(c.Get(url))
+	response, err := c.Get(url)
+	check(err)
 	defer response.Body.Close()
 	body := string(must(io.ReadAll(response.Body)))
 	if response.StatusCode != http.StatusOK {

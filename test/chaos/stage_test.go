@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-
 	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/history"
 )
