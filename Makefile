@@ -8,13 +8,18 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Not `go run`, which fails on Ctrl-C even when the program stops cleanly.
+.PHONY: bin/demo
+bin/demo:
+	@go build -o $@ ./examples/demo
+
 .PHONY: demo
-demo: ## Show Signet at work on a local control plane, then clean up.
-	@go run ./examples/demo
+demo: bin/demo ## Show Signet at work on a local control plane, then clean up.
+	@bin/demo
 
 .PHONY: up
-up: ## Run a local control plane and the server until interrupted.
-	@go run ./examples/demo --up
+up: bin/demo ## Run a local control plane and the server until interrupted.
+	@bin/demo --up
 
 .PHONY: test
 test: controlplane ## Run the unit and integration tests, with the race detector.
