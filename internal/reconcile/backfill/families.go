@@ -158,7 +158,7 @@ func (r *runner) moveFamily(ctx context.Context, obj *stamp.Object, owners stamp
 			}
 			// Nothing may hold up a deletion, so that goes ahead of dependents that are still draining.
 			if !r.moveDependents(ctx, k, self, dependents) && !obj.Deleting() {
-				r.progress.wait(k, behindDependents)
+				r.progress.awaitDependents(k)
 				r.queue.AddRateLimited(k)
 				return false
 			}

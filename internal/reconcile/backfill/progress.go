@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,8 +14,7 @@ import (
 type waitState int
 
 const (
-	queued waitState = iota
-	behindDependents
+	queued waitState = iota // for a worker, or for others of its family
 	draining
 	failing
 )
@@ -55,22 +53,34 @@ func (p *progress) update(k key, change func(*waiter)) {
 	p.waiters[k] = w
 }
 
-func (p *progress) wait(k key, state waitState) {
-	p.update(k, func(w *waiter) {
-		// Being looked at again does not end what it was waiting for.
-		if state != queued {
-			w.state = state
-		}
-	})
-}
+// add counts an object as waiting. Being looked at again does not end a drain or a failure.
+func (p *progress) add(k key) { p.update(k, func(*waiter) {}) }
 
-func (p *progress) drain(k key, from stamp.Place) {
+// awaitDependents does end them: what holds the object up is no longer its own.
+func (p *progress) awaitDependents(k key) { p.update(k, func(w *waiter) { w.state = queued }) }
+
+// drain reports whether the drain is news.
+func (p *progress) drain(k key, from stamp.Place) (news bool) {
 	p.update(k, func(w *waiter) {
+		news = w.state != draining
 		w.state, w.detail = draining, fmt.Sprintf("in partition %d", from.Partition)
 		if from.Shard != "" {
 			w.detail = "on shard " + from.Shard
 		}
 	})
+	return news
+}
+
+// drains returns the objects that wait for their holder.
+func (p *progress) drains() (keys []key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for k, w := range p.waiters {
+		if w.state == draining {
+			keys = append(keys, k)
+		}
+	}
+	return keys
 }
 
 // fail reports whether the failure is news.
@@ -119,47 +129,4 @@ func (p *progress) endSweep(began time.Time, complete bool) {
 	if p.sweeping = false; complete {
 		p.sweptFrom, p.sweptUntil = began, time.Now()
 	}
-}
-
-// summary is progress at one moment.
-type summary struct {
-	sweeping              bool
-	sweptFrom, sweptUntil time.Time
-	checked               int64
-	faults                []string
-	// waiting counts all that wait; leaving, those of resources that are leaving.
-	waiting, leaving int
-	oldest           time.Duration
-	// These have waited for longer than a healthy write or drain takes.
-	late     int
-	draining map[key]string
-	failing  []string
-}
-
-func (p *progress) summarize(patience time.Duration) summary {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := summary{sweeping: p.sweeping, sweptFrom: p.sweptFrom, sweptUntil: p.sweptUntil, checked: p.checked.Load(), waiting: len(p.waiters), draining: map[key]string{}}
-	for _, fault := range p.faults {
-		s.faults = append(s.faults, fault)
-	}
-	for k, w := range p.waiters {
-		age := time.Since(w.since)
-		s.oldest = max(s.oldest, age)
-		if k.resource.Leaving {
-			s.leaving++
-		}
-		switch {
-		case age < patience:
-		case w.state == failing:
-			s.failing = append(s.failing, fmt.Sprintf("%s: %s", k, w.detail))
-		case w.state == draining:
-			s.draining[k] = fmt.Sprintf("%s %s", k, w.detail)
-		default:
-			s.late++
-		}
-	}
-	slices.Sort(s.faults)
-	slices.Sort(s.failing)
-	return s
 }

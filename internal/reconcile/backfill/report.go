@@ -3,7 +3,6 @@ package backfill
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -34,13 +33,11 @@ const (
 func (r *runner) report(ctx context.Context) {
 	var lastWrite time.Time
 	for writes := int64(0); pause(ctx, reportInterval); {
-		s := r.progress.summarize(patience)
+		s := r.progress.summarize()
 		metrics.BackfillWaiting.WithLabelValues(r.rules.Ring.Name).Set(float64(s.waiting))
 		metrics.BackfillOldest.WithLabelValues(r.rules.Ring.Name).Set(s.oldest.Seconds())
-		if len(s.draining) > 0 && r.hasNoMembers(ctx, r.client) {
-			for k := range s.draining {
-				r.queue.Add(k)
-			}
+		if s.draining.count > 0 && r.hasNoMembers(ctx, r.client) {
+			r.refreshDrains()
 		}
 		if !s.sweeping && !s.sweptFrom.IsZero() {
 			writes = r.writes.Load()
@@ -79,12 +76,12 @@ func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, mess
 		return v1alpha1.ReasonSuspended, "The Ring is not ready, so stamps stay as they are"
 	case len(s.faults) > 0:
 		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
-	case len(s.failing) > 0:
-		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", len(s.failing), ringstatus.Enumerate(s.failing, namesInMessage))
+	case s.failing.count > 0:
+		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", s.failing.count, s.failing.enumerate(": "))
 	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
-	case len(s.draining) > 0:
-		return v1alpha1.ReasonWaitingForDrain, fmt.Sprintf("%d objects wait for their holder to let go: %s", len(s.draining), ringstatus.Enumerate(slices.Sorted(maps.Values(s.draining)), namesInMessage))
+	case s.draining.count > 0:
+		return v1alpha1.ReasonWaitingForDrain, fmt.Sprintf("%d objects wait for their holder to let go: %s", s.draining.count, s.draining.enumerate(" "))
 	case s.late > 0 || (s.waiting > 0 && wasBusy):
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("%d objects are waiting", s.waiting)
 	default:

@@ -22,8 +22,16 @@ import (
 const requestTimeout = 30 * time.Second
 
 func (r *runner) enqueue(k key) {
-	r.progress.wait(k, queued)
+	r.progress.add(k)
 	r.queue.Add(k)
+}
+
+// refreshDrains looks again at the objects that wait for their holder. Unlike the others that wait,
+// they are in no queue.
+func (r *runner) refreshDrains() {
+	for _, k := range r.progress.drains() {
+		r.queue.Add(k)
+	}
 }
 
 // refresh reads an object anew and settles it.
@@ -57,10 +65,10 @@ func (r *runner) settle(ctx context.Context, obj *stamp.Object) {
 	case goal.Owner != nil && goal.Owner.Moving:
 		// The owner's family pass will take it along, unless that has already listed the family.
 		r.enqueue(ownerKey(*goal.Claim))
-		r.progress.wait(k, queued)
+		r.progress.add(k)
 		r.queue.AddRateLimited(k)
 	case step.Moves && len(obj.Resource.Dependents) > 0 && !r.progress.isNewborn(k):
-		r.progress.wait(k, queued)
+		r.progress.add(k)
 		r.families.add(obj)
 	default:
 		r.take(ctx, obj, goal, step)
@@ -214,7 +222,7 @@ func (r *runner) failed(ctx context.Context, k key, err error) {
 		return
 	}
 	if apierrors.IsConflict(err) {
-		r.progress.wait(k, queued)
+		r.progress.add(k)
 	} else if r.progress.fail(k, err) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not stamp an object; retrying", "object", k.String(), "reason", objects.Describe(err))
 	}

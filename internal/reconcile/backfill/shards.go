@@ -53,7 +53,7 @@ func (r *runner) lineUp(ctx context.Context) map[string][]key {
 				k := keyOf(obj)
 				byKey[goal.Key] = append(byKey[goal.Key], k)
 				r.inLine.Store(k, true)
-				r.progress.wait(k, queued)
+				r.progress.add(k)
 			}
 			return nil
 		})

@@ -1,0 +1,47 @@
+package backfill
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &runner{rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}, progress: newProgress()}
+		res := &stamp.Resource{Mapping: stamp.Mapping{Kind: "Node"}}
+		node := func(i int) key { return key{res, types.NamespacedName{Name: fmt.Sprint("n", i)}} }
+		want := func(after, text string) {
+			t.Helper()
+			if reason, message := r.condition(r.progress.summarize(), 0, false); reason+": "+message != text {
+				t.Errorf("after %s:\n got %s: %s\nwant %s", after, reason, message, text)
+			}
+		}
+		r.progress.endSweep(time.Now(), true)
+
+		for i := range 10 {
+			r.progress.drain(node(i), stamp.Place{Partition: i})
+		}
+		want("drains have begun", "UpToDate: No object is waiting for a stamp")
+
+		time.Sleep(patience)
+		r.progress.add(node(0))
+		want("another look", "WaitingForDrain: 10 objects wait for their holder to let go: "+
+			"Node n0 in partition 0; Node n1 in partition 1; Node n2 in partition 2; and 7 more")
+
+		r.progress.fail(node(9), errors.New("refused"))
+		want("a failure", "Failing: 1 objects cannot be patched: Node n9: refused")
+
+		for i := range 10 {
+			r.progress.awaitDependents(node(i))
+		}
+		want("the holders have let go", "InProgress: 10 objects are waiting")
+	})
+}

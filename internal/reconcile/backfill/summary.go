@@ -1,0 +1,86 @@
+package backfill
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// summary is progress at one moment.
+type summary struct {
+	sweeping              bool
+	sweptFrom, sweptUntil time.Time
+	checked               int64
+	faults                []string
+	// waiting counts all that wait; leaving, those of resources that are leaving.
+	waiting, leaving int
+	oldest           time.Duration
+	// These have waited for longer than a healthy write or drain takes.
+	late              int
+	draining, failing sample
+}
+
+// summarize runs several times a second and holds up the workers, so it does no more than count.
+func (p *progress) summarize() summary {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now, s := time.Now(), summary{
+		sweeping: p.sweeping, sweptFrom: p.sweptFrom, sweptUntil: p.sweptUntil, checked: p.checked.Load(),
+		faults: slices.Sorted(maps.Values(p.faults)), waiting: len(p.waiters),
+	}
+	for k, w := range p.waiters {
+		age := now.Sub(w.since)
+		s.oldest = max(s.oldest, age)
+		if k.resource.Leaving {
+			s.leaving++
+		}
+		switch {
+		case age < patience:
+		case w.state == failing:
+			s.failing.add(example{k, w.detail})
+		case w.state == draining:
+			s.draining.add(example{k, w.detail})
+		default:
+			s.late++
+		}
+	}
+	return s
+}
+
+// sample counts objects and keeps the first few by name, so that a message changes only when they do.
+type sample struct {
+	count int
+	first []example
+}
+
+type example struct {
+	object key
+	detail string
+}
+
+func (s *sample) add(e example) {
+	s.count++
+	if at, _ := slices.BinarySearchFunc(s.first, e.object, byName); at < namesInMessage {
+		s.first = slices.Insert(s.first[:min(len(s.first), namesInMessage-1)], at, e)
+	}
+}
+
+func byName(e example, k key) int {
+	return cmp.Or(strings.Compare(e.object.resource.Kind, k.resource.Kind),
+		strings.Compare(e.object.Namespace, k.Namespace), strings.Compare(e.object.Name, k.Name))
+}
+
+// enumerate words the sample as ringstatus.Enumerate would. separator comes between a name and its detail.
+func (s *sample) enumerate(separator string) string {
+	var items []string
+	for _, e := range s.first {
+		items = append(items, e.object.String()+separator+e.detail)
+	}
+	if rest := s.count - len(items); rest > 0 {
+		items = append(items, fmt.Sprintf("and %d more", rest))
+	}
+	return strings.Join(items, "; ")
+}
