@@ -141,7 +141,10 @@ func (r *runner) record(ctx context.Context, k key, step stamp.Step, err error) 
 	case step.Draining:
 		r.queue.Forget(k)
 		from, _ := r.rules.PlaceOf(step.Meta.Labels)
-		r.progress.drain(k, from)
+		// The object may have moved or gone since it was read, and no event would then end the wait.
+		if r.progress.drain(k, from) {
+			r.queue.Add(k)
+		}
 	default:
 		r.settled(k)
 		return true

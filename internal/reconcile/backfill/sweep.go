@@ -52,6 +52,7 @@ func (r *runner) sweep(ctx context.Context, namespace string) {
 func (r *runner) sweepResources(ctx context.Context, namespace string) error {
 	if namespace == allNamespaces {
 		r.hints.reset()
+		r.refreshDrains() // No list shows a drain that has ended in a gap of the watch.
 	}
 	var errs []error
 	for _, res := range r.rules.Resources {

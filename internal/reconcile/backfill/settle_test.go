@@ -1,0 +1,106 @@
+package backfill
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// What the backfill does with a real API server is tested under test/. These are orders of events
+// that one cannot be made to produce.
+
+// drainScene is a runner that has no workers and no watch, and a ConfigMap whose drain is requested.
+type drainScene struct {
+	*runner
+	t       *testing.T
+	obj     *stamp.Object
+	deleted chan struct{}
+}
+
+func newDrainScene(t *testing.T) *drainScene {
+	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{
+		Partitions: 360, Resources: []v1alpha1.Resource{{Resource: "configmaps"}},
+	}}
+	rules, _ := stamp.Compile(ring, "signet-system", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
+		return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: "ConfigMap", Namespaced: true}, nil
+	})
+	s := &drainScene{t: t, deleted: make(chan struct{}), obj: &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{
+		Namespace: "ns", Name: "a", Labels: map[string]string{rules.PartitionLabel: "0", rules.DrainLabel: v1alpha1.DrainRequested},
+	}}}
+	server := httptest.NewServer(s)
+	t.Cleanup(server.Close)
+	objectClient, err := objects.NewClient(&rest.Config{Host: server.URL}, server.Client())
+	if err != nil {
+		t.Fatal(err)
+	}
+	noRing := fake.NewFakeClient()
+	s.runner = newRunner(cluster{Options: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient},
+		assignment{entry: &rulebook.Entry{Rules: rules}})
+	t.Cleanup(s.queue.ShutDown)
+	t.Cleanup(s.sweeps.ShutDown)
+	return s
+}
+
+// ServeHTTP gets the ConfigMap until it is deleted. Lists come only after that.
+func (s *drainScene) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	answer := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"}}
+	if strings.HasSuffix(request.URL.Path, "/configmaps") {
+		answer.Kind += "List"
+	} else {
+		select {
+		case <-s.deleted:
+			http.NotFound(w, request)
+			return
+		default:
+			answer.ObjectMeta = s.obj.ObjectMeta
+		}
+	}
+	_ = json.NewEncoder(w).Encode(answer)
+}
+
+// wantDrains does the workers' job, and then counts.
+func (s *drainScene) wantDrains(n int) {
+	s.t.Helper()
+	for looks := 1; s.queue.Len() > 0; looks++ {
+		if looks > 1 {
+			s.t.Fatal("one more look was not enough")
+		}
+		k, _ := s.queue.Get()
+		s.refresh(s.t.Context(), k)
+		s.queue.Done(k)
+	}
+	if drains, all := len(s.progress.drains()), s.progress.summarize().waiting; drains != n || all != n {
+		s.t.Fatalf("%d objects wait, %d of them for a drain; want %d", all, drains, n)
+	}
+}
+
+func TestADrainThatEndedSinceItWasListedIsNotWaitedFor(t *testing.T) {
+	s := newDrainScene(t)
+	close(s.deleted)
+	s.settle(t.Context(), s.obj)
+	s.wantDrains(0)
+}
+
+func TestADrainThatEndedInAGapOfTheWatchIsNotWaitedFor(t *testing.T) {
+	s := newDrainScene(t)
+	s.settle(t.Context(), s.obj)
+	s.wantDrains(1)
+
+	close(s.deleted)
+	s.sweep(t.Context(), allNamespaces)
+	s.wantDrains(0)
+}
