@@ -20,6 +20,8 @@ import (
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
+const listsAtOnce = 6
+
 // purge is one pass over the family of a deleted owner. It deletes, and waits for, only what the
 // garbage collector would delete once that owner was gone. Everything is read uncached.
 type purge struct {
@@ -63,19 +65,29 @@ func (p *purge) run(ctx context.Context, res *stamp.Resource) (remaining []strin
 	return remaining, cmp.Or(err, ctx.Err())
 }
 
-// list finds the family without reading the whole namespace. A member of it is in the root's
-// partition, or on its way there.
-func (p *purge) list(ctx context.Context, res *stamp.Resource) (map[*stamp.Resource]map[types.UID]*stamp.Object, error) {
-	label := p.rules.PartitionLabel
-	selectors := []string{label + "=" + p.root.Labels[label], "!" + label, p.rules.DrainLabel}
+// byResource holds objects by their resource and UID.
+type byResource map[*stamp.Resource]map[types.UID]*stamp.Object
 
-	var mu sync.Mutex
-	found := map[*stamp.Resource]map[types.UID]*stamp.Object{}
-	lists, ctx := errgroup.WithContext(ctx)
-	lists.SetLimit(2 * len(selectors))
+// list finds the family without reading the whole namespace. A member of it is in the root's
+// partition, or on its way there. The partition is listed last, or one that arrived in between
+// would be in no list, and its owner would not wait for it.
+func (p *purge) list(ctx context.Context, res *stamp.Resource) (byResource, error) {
+	found, label := byResource{}, p.rules.PartitionLabel
 	for _, below := range res.Descendants() {
-		byUID := map[types.UID]*stamp.Object{}
-		found[below] = byUID
+		found[below] = map[types.UID]*stamp.Object{}
+	}
+	if err := p.listInto(ctx, found, "!"+label, p.rules.DrainLabel); err != nil {
+		return nil, err
+	}
+	return found, p.listInto(ctx, found, label+"="+p.root.Labels[label])
+}
+
+// listInto adds the owned objects of found's resources that match any of the selectors.
+func (p *purge) listInto(ctx context.Context, found byResource, selectors ...string) error {
+	var mu sync.Mutex
+	lists, ctx := errgroup.WithContext(ctx)
+	lists.SetLimit(listsAtOnce)
+	for below, byUID := range found {
 		for _, selector := range selectors {
 			lists.Go(func() error {
 				err := p.objects.EachMetadata(ctx, below, p.root.Namespace, selector, func(obj *stamp.Object) error {
@@ -93,7 +105,7 @@ func (p *purge) list(ctx context.Context, res *stamp.Resource) (map[*stamp.Resou
 			})
 		}
 	}
-	return found, lists.Wait()
+	return lists.Wait()
 }
 
 func (p *purge) delete(ctx context.Context, obj *relative, policy metav1.DeletionPropagation) error {

@@ -1,0 +1,69 @@
+package builtin
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// arrival is an API server with one dependent, which the backfill puts into its owner's partition
+// just before a slow list that would have found it where it was.
+type arrival struct {
+	mu           sync.Mutex
+	labels, then labels.Set
+}
+
+func (a *arrival) list(request *http.Request) (*http.Response, error) {
+	selector, err := labels.Parse(request.URL.Query().Get("labelSelector"))
+	if err != nil {
+		return nil, err
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if selector.Matches(a.labels) && !selector.Matches(a.then) {
+		a.mu.Unlock()
+		time.Sleep(time.Second)
+		a.mu.Lock()
+		a.labels = a.then
+	}
+	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
+	if selector.Matches(a.labels) {
+		list.Items = []object{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: []metav1.OwnerReference{{UID: "owner"}}}}}
+	}
+	answer := httptest.NewRecorder()
+	answer.Header().Set("Content-Type", "application/json")
+	err = json.NewEncoder(answer).Encode(list)
+	return answer.Result(), err
+}
+
+func TestADependentThatArrivesBetweenListsIsFound(t *testing.T) {
+	rules, home := &stamp.Rules{PartitionLabel: "partition", DrainLabel: "drain"}, labels.Set{"partition": "1"}
+	secrets := &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")}}
+	synctest.Test(t, func(t *testing.T) {
+		for name, before := range map[string]labels.Set{"unstamped": {}, "draining": {"partition": "2", "drain": "released"}} {
+			server := &arrival{labels: before, then: home}
+			objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{Transport: promhttp.RoundTripperFunc(server.list)})
+			if err != nil {
+				t.Fatal(err)
+			}
+			p := &purge{ring: &ring{rules: rules, objects: objectClient}, root: &object{ObjectMeta: metav1.ObjectMeta{Labels: home}}}
+			found, err := p.list(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}})
+			if err != nil || len(found[secrets]) != 1 {
+				t.Errorf("%s: found %v, with error %v", name, found[secrets], err)
+			}
+		}
+	})
+}
