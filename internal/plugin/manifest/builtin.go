@@ -3,10 +3,12 @@ package manifest
 import (
 	"reflect"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -46,6 +48,17 @@ func builtinResources() []*metav1.APIResourceList {
 		}
 	}
 	return lists
+}
+
+var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupKind] { return kindsOf(builtinResources()) })
+
+// kindsOf returns the kinds of lists that resourceList made.
+func kindsOf(lists []*metav1.APIResourceList) sets.Set[schema.GroupKind] {
+	kinds := sets.New[schema.GroupKind]()
+	for _, list := range lists {
+		kinds.Insert(schema.FromAPIVersionAndKind(list.GroupVersion, list.APIResources[0].Kind).GroupKind())
+	}
+	return kinds
 }
 
 func servedKind(client reflect.Type) (schema.GroupVersionKind, bool) {

@@ -31,15 +31,12 @@ func Catalog(documents []Document) (catalog *discover.Catalog, guesses map[schem
 		lists = append(lists, definedResources(definition.Spec)...)
 	}
 
-	known := map[schema.GroupKind]bool{}
-	for _, list := range lists {
-		known[schema.FromAPIVersionAndKind(list.GroupVersion, list.APIResources[0].Kind).GroupKind()] = true
-	}
+	known := kindsOf(lists)
 	guesses = map[schema.GroupResource]string{}
 	seen := map[schema.GroupVersionKind]bool{}
 	for _, doc := range documents {
 		kind := doc.GroupVersionKind()
-		if known[kind.GroupKind()] || seen[kind] {
+		if known.Has(kind.GroupKind()) || seen[kind] {
 			continue
 		}
 		seen[kind] = true

@@ -45,8 +45,7 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 	for i := range o.documents {
 		kind := o.documents[i].GroupVersionKind()
 		if kind.GroupKind() != res.GroupVersionKind().GroupKind() {
-			// A custom resource may share a kind's name, but a built-in group has no second one.
-			if strings.EqualFold(strings.TrimSpace(kind.Kind), res.Kind) && (kind.Group == res.Group || !strings.Contains(kind.Group, ".")) {
+			if misspells(kind.GroupKind(), res) {
 				return fmt.Errorf("%s: there is no kind %q in %s; use %s in %s", o.documents[i].Source, kind.Kind, kind.GroupVersion(), res.Kind, res.GroupVersion())
 			}
 			continue
@@ -75,6 +74,13 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 		}
 	}
 	return nil
+}
+
+// misspells reports whether a kind that is not the resource's can only have been meant as that. Kinds
+// of two groups may share a name, as Knative's Service does, but a group with no dot is Kubernetes' own.
+func misspells(kind schema.GroupKind, res *stamp.Resource) bool {
+	return strings.EqualFold(strings.TrimSpace(kind.Kind), res.Kind) &&
+		(kind.Group == res.Group || (!strings.Contains(kind.Group, ".") && !builtinKinds().Has(kind)))
 }
 
 // store fills in what the API server would.

@@ -7,13 +7,18 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 )
 
-func planFiles(t *testing.T, spec string, objects ...string) (Ring, error) {
+func read(t *testing.T, content string) []manifest.Document {
 	t.Helper()
-	content := "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {" + spec + "}}\n---\n" + strings.Join(objects, "\n---\n")
 	documents, err := (&manifest.Reader{Stdin: strings.NewReader(content)}).Read([]string{"-"})
 	if err != nil {
 		t.Fatal(err)
 	}
+	return documents
+}
+
+func planFiles(t *testing.T, spec string, objects ...string) (Ring, error) {
+	t.Helper()
+	documents := read(t, "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {"+spec+"}}\n---\n"+strings.Join(objects, "\n---\n"))
 	rings, err := manifest.Rings(t.Context(), documents)
 	if err != nil {
 		t.Fatal(err)
@@ -62,6 +67,20 @@ func TestManifestsStandInForACluster(t *testing.T) {
 			objects: []string{configMap("generateName: a-"), configMap("generateName: a-")},
 			want:    Counts{Objects: 2, InScope: 2, GainStamp: 2}, key: "a-", warning: "stand-in names",
 		},
+		"a custom kind with a built-in one's name": {
+			spec: "resources: [{group: serving.knative.dev, resource: services}]",
+			objects: []string{
+				"{apiVersion: v1, kind: Service, metadata: {name: a}}",
+				"{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: b}}",
+			},
+			want: Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "serving.knative.dev/Service/here/b", warning: "add its CRD",
+		},
+		"an object that loses its owner and so moves": {
+			spec: "resources: [{resource: nodes}, {resource: configmaps, owners: [{resource: nodes}], whenUnowned: Root}]",
+			objects: []string{configMap("name: a, labels: {r.signet.dev/partition: '0', r.signet.dev/owner: x}, " +
+				"ownerReferences: [{apiVersion: v1, kind: Node, name: n1, uid: x}]")},
+			want: Counts{Objects: 1, InScope: 1, Move: 1, LoseOwner: 1}, key: "/ConfigMap/here/a",
+		},
 		"a kind with no CRD": {
 			spec:    "resources: [{group: example.com, resource: gateways, version: v1, keyExpression: object.spec.zone}]",
 			objects: []string{gateway},
@@ -105,10 +124,32 @@ func TestAnObjectThatNoClusterWouldTakeIsNotPassedOver(t *testing.T) {
 	for object, want := range map[string]string{
 		"{apiVersion: apps/v1, kind: deployment, metadata: {name: a}}":                  "use Deployment in apps/v1",
 		"{apiVersion: v1, kind: Deployment, metadata: {name: a}}":                       "use Deployment in apps/v1",
+		"{apiVersion: extensions/v1beta1, kind: Deployment, metadata: {name: a}}":       "use Deployment in apps/v1",
 		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: a, namespace: Shop}}": `"Shop" cannot be a namespace's name`,
 	} {
 		if _, err := planFiles(t, "resources: [{group: apps, resource: deployments}]", object); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", object, err, want)
+		}
+	}
+}
+
+func TestARingHasToFitInWithAnEditBeforeIt(t *testing.T) {
+	ring := func(metadata, resource string) string {
+		return "---\n{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {" + metadata + "}, spec: {partitions: 360, " +
+			"members: {type: Named, label: shard, names: [a]}, resources: [{resource: " + resource + "}]}}\n"
+	}
+	for resource, conflicts := range map[string]bool{"secrets": true, "configmaps": false} {
+		rings, err := manifest.Rings(t.Context(), read(t, ring("name: first", "secrets")+ring("name: second", resource)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		world, err := InFiles(read(t, ring("name: first, uid: saved", "configmaps")), nil, "here", "signet-system")
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = world.Plan(t.Context(), rings, 0)
+		if (err != nil) != conflicts || (conflicts && !strings.Contains(err.Error(), "Ring first already claims this label")) {
+			t.Errorf("a second Ring on %s, after the first goes from configmaps to secrets: %v", resource, err)
 		}
 	}
 }

@@ -108,8 +108,11 @@ func (w *World) plan(ctx context.Context, file manifest.Ring, memberCount int) (
 	if len(problems) > 0 {
 		return Ring{}, file.Refuse(problems)
 	}
-	if current == nil { // The Rings that follow in the files have to fit in with it.
+	// The Rings that follow in the files have to fit in with it.
+	if current == nil {
 		w.rings = append(w.rings, *ring)
+	} else {
+		*current = *ring
 	}
 	members, err := w.members(ctx, ring, memberCount)
 	if err != nil {

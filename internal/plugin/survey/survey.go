@@ -103,6 +103,6 @@ func lastStep(rules *stamp.Rules, obj *stamp.Object, goal stamp.Goal) stamp.Step
 		delete(step.Meta.Labels, rules.ShardDrainLabel)
 	}
 	released := *obj
-	released.Labels = step.Meta.Labels
+	released.Labels, released.Finalizers, released.OwnerReferences = step.Meta.Labels, step.Meta.Finalizers, step.Meta.OwnerReferences
 	return rules.Next(&released, goal)
 }
