@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -136,7 +137,7 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 		if found.Objects > 0 {
 			j.Resources = append(j.Resources, found)
 		}
-		if err = ignoreGone(err); err != nil {
+		if err = client.IgnoreNotFound(err); err != nil {
 			j.Unsearched = append(j.Unsearched, err.Error())
 		} else if found.Objects > 0 || listed.Has(name) {
 			j.resources = append(j.resources, res)

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -29,7 +28,7 @@ const (
 func (j *Job) Run(ctx context.Context) error {
 	for _, name := range j.Rings {
 		ring := j.rings[name]
-		if err := j.cluster.Client.Delete(ctx, ring, client.Preconditions{UID: &ring.UID}); ignoreGone(err) != nil {
+		if err := j.cluster.Client.Delete(ctx, ring, client.Preconditions{UID: &ring.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Ring %s: %w", name, err)
 		}
 	}
@@ -99,7 +98,7 @@ func (j *Job) deleteWebhooks(ctx context.Context) (deleted bool, err error) {
 		return false, err
 	}
 	for _, config := range configs {
-		if err := j.cluster.Client.Delete(ctx, &config, client.Preconditions{UID: &config.UID}); ignoreGone(err) != nil {
+		if err := j.cluster.Client.Delete(ctx, &config, client.Preconditions{UID: &config.UID}); client.IgnoreNotFound(err) != nil {
 			return false, fmt.Errorf("deleting webhook configuration %s: %w", config.Name, err)
 		}
 		j.progress.Done("Deleted MutatingWebhookConfiguration %s", config.Name)
@@ -123,7 +122,7 @@ func (j *Job) release(ctx context.Context, deleted *v1alpha1.Ring) error {
 		}
 		return j.cluster.Client.Patch(ctx, ring, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
-	if ignoreGone(err) != nil {
+	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	others := slices.DeleteFunc(ring.Finalizers, func(name string) bool { return name == v1alpha1.RingFinalizer })
@@ -133,11 +132,4 @@ func (j *Job) release(ctx context.Context, deleted *v1alpha1.Ring) error {
 		j.progress.Done("Deleted Ring %s", deleted.Name)
 	}
 	return nil
-}
-
-func ignoreGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/survey"
@@ -52,7 +53,7 @@ func (j *Job) pass(ctx context.Context) (found int, firstErr error) {
 		if err := workers.Wait(); err != nil {
 			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w", text.Count(failed, "object"), res.GroupResource(), err))
 		}
-		firstErr = cmp.Or(firstErr, ignoreGone(listErr))
+		firstErr = cmp.Or(firstErr, client.IgnoreNotFound(listErr))
 		if done > 0 {
 			j.progress.Done("Unstamped %s of %s", text.Count(done, "object"), res.GroupResource())
 		}
@@ -75,7 +76,7 @@ func (j *Job) leavingRules() (all []*stamp.Rules) {
 
 func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
 	res, key := obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}
-	return ignoreGone(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
 			if obj, err = j.cluster.Objects.Get(ctx, res, key); obj == nil {
 				return err

@@ -40,9 +40,7 @@ func (f *format) addFlag(cmd *cobra.Command) {
 // report is a command's result. Its JSON form is part of the plugin's interface.
 type report interface{ Print(*text.Page) }
 
-func (p *plugin) print(f format, r report) error { return write(p.Out, f, r) }
-
-func write(out io.Writer, f format, r report) error {
+func (p *plugin) print(f format, r report) error {
 	var data []byte
 	var err error
 	switch f {
@@ -52,12 +50,12 @@ func write(out io.Writer, f format, r report) error {
 		data, err = text.YAML(r)
 	default:
 		// That honours NO_COLOR and TERM=dumb.
-		page := &text.Page{Colour: printers.AllowsColorOutput(out)}
+		page := &text.Page{Colour: printers.AllowsColorOutput(p.Out)}
 		r.Print(page)
 		data = []byte(page.String())
 	}
 	if err == nil {
-		_, err = out.Write(data)
+		_, err = p.Out.Write(data)
 	}
 	return err
 }
