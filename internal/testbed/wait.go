@@ -34,11 +34,3 @@ func Eventually(t testing.TB, check func() error) {
 	// Not t.Context, which has ended by the time clean-ups run.
 	Must(t, Wait(context.Background(), check))
 }
-
-// Must fails the test at once on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

@@ -193,14 +193,10 @@ func (s scope) condition(obj client.Object) string {
 	return ""
 }
 
-func containsAll(text string, parts []string) bool {
-	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
-}
-
 func (s scope) awaitReconciled(obj client.Object, parts ...string) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
-		if got := s.condition(obj); !containsAll(got, parts) {
+		if got := s.condition(obj); testbed.Contains(got, parts...) != nil {
 			return fmt.Errorf("%s has the condition %q, want %q", obj.GetName(), got, parts)
 		}
 		return nil
@@ -221,7 +217,7 @@ func (s scope) events(obj client.Object) (found []string) {
 func (s scope) awaitEvent(obj client.Object, parts ...string) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
-		if got := s.events(obj); !slices.ContainsFunc(got, func(e string) bool { return containsAll(e, parts) }) {
+		if got := s.events(obj); !slices.ContainsFunc(got, func(e string) bool { return testbed.Contains(e, parts...) == nil }) {
 			return fmt.Errorf("%s has the Events %q, want %q", obj.GetName(), got, parts)
 		}
 		return nil

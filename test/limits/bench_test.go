@@ -23,16 +23,10 @@ import (
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
-func timed(do func()) time.Duration {
-	start := time.Now()
-	do()
-	return time.Since(start).Round(100 * time.Microsecond)
-}
-
 func median(do func()) time.Duration {
 	times := make([]time.Duration, 11)
 	for i := range times {
-		times[i] = timed(do)
+		times[i] = testbed.Timed(do)
 	}
 	slices.Sort(times)
 	return times[len(times)/2]
@@ -53,19 +47,19 @@ func TestMeasureAHungWebhook(t *testing.T) {
 	s.Create(stamped)
 	hang(t, s, "z-")
 	for name, write := range outOfScope(t, s, stamped) {
-		took := timed(write)
+		took := testbed.Timed(write)
 		if t.Logf("%s: %s", name, took); took > time.Second {
 			t.Error("that is a delay")
 		}
 	}
-	took := timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
+	took := testbed.Timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
 	if t.Logf("in scope: %s", took); took > 3*time.Second {
 		t.Error("that is over 3s")
 	}
 
 	s = startRing(t, plainRing)
 	hang(t, s, "a-")
-	took = timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
+	took = testbed.Timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
 	if t.Logf("in scope, before a webhook that changes the object: %s", took); took > 3*time.Second {
 		t.Error("that is over 3s")
 	}
@@ -83,7 +77,7 @@ func TestMeasureALargeObject(t *testing.T) {
 func TestMeasureManyLeases(t *testing.T) {
 	for _, n := range []int{500, v1alpha1.MaxMembers + 1} {
 		s := startRing(t, plainRing)
-		took := timed(func() { joinByHand(t, s, n) })
+		took := testbed.Timed(func() { joinByHand(t, s, n) })
 		if n > v1alpha1.MaxMembers {
 			refusal := meta.FindStatusCondition(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease).Status.Conditions, v1alpha1.ConditionLeasesValid)
 			if !strings.Contains(refusal.Message, "limit of 1024 members") {
@@ -100,14 +94,14 @@ func TestMeasureManyLeases(t *testing.T) {
 func TestMeasureAHundredRings(t *testing.T) {
 	f := newFleet(t)
 	t.Logf("at the start: %s", footprint(t))
-	took := timed(func() {
+	took := testbed.Timed(func() {
 		for batch := range 10 {
 			f.add(batch, 10)
 		}
 	})
 	t.Logf("100 Rings: at work after %s; %s", took, footprint(t))
 	f.deleteAll()
-	t.Logf("gone after %s", timed(f.awaitNoTrace))
+	t.Logf("gone after %s", testbed.Timed(f.awaitNoTrace))
 	t.Logf("at the end: %s", footprint(t))
 }
 
@@ -116,16 +110,16 @@ func TestMeasureAnOwnerWithManyDependents(t *testing.T) {
 		s := startRing(t, familyRing)
 		owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
 		s.Create(owner)
-		took := timed(func() {
-			inParallel(t, n, func(i int) error {
+		took := testbed.Timed(func() {
+			testbed.Must(t, testbed.InParallel(n, func(i int) error {
 				secret := &corev1.Secret{ObjectMeta: s.Meta(strconv.Itoa(i))}
 				secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
 				return s.Client.Create(t.Context(), secret)
-			})
+			}))
 		})
 		t.Logf("%d dependents: created in %s; %s", n, took, footprint(t))
 
-		took = timed(func() {
+		took = testbed.Timed(func() {
 			testbed.Must(t, s.Client.Delete(t.Context(), owner))
 			testbed.Must(t, wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 9*time.Minute, true, func(ctx context.Context) (bool, error) {
 				err := s.Client.Get(ctx, client.ObjectKeyFromObject(owner), owner)

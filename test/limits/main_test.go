@@ -20,7 +20,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -170,15 +169,4 @@ func wantPartition(t *testing.T, s *testbed.Scope, obj client.Object, key string
 
 func defaultKey(configMap client.Object) string {
 	return "/ConfigMap/" + configMap.GetNamespace() + "/" + configMap.GetName()
-}
-
-// inParallel calls do with each number below n, a few at a time.
-func inParallel(t *testing.T, n int, do func(i int) error) {
-	t.Helper()
-	var group errgroup.Group
-	group.SetLimit(8)
-	for i := range n {
-		group.Go(func() error { return do(i) })
-	}
-	testbed.Must(t, group.Wait())
 }

@@ -163,19 +163,19 @@ func TestRingsComeAndGoWithoutATrace(t *testing.T) {
 // joinByHand creates that many Leases, and answers the tables until all have a row and the shares are even.
 func joinByHand(t *testing.T, s *testbed.Scope, n int) {
 	t.Helper()
-	inParallel(t, n, func(i int) error {
+	testbed.Must(t, testbed.InParallel(n, func(i int) error {
 		return s.Client.Create(t.Context(), lease(s.Name, s.Name, fmt.Sprint("member-", i)))
-	})
+	}))
 	testbed.Eventually(t, func() error {
 		ring := s.Ring()
-		inParallel(t, len(ring.Status.Members), func(i int) error {
+		testbed.Must(t, testbed.InParallel(len(ring.Status.Members), func(i int) error {
 			row := ring.Status.Members[i]
 			if row.Releasing == "" {
 				return nil
 			}
 			answer := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%s/%d",%q:%q}}}`, v1alpha1.AnnotationApplied, ring.UID, ring.Status.Epoch, v1alpha1.AnnotationHeld, row.Partitions)
 			return s.Client.Patch(t.Context(), lease(s.Name, s.Name, row.Name), client.RawPatch(types.MergePatchType, []byte(answer)))
-		})
+		}))
 		if len(ring.Status.Members) != min(n, v1alpha1.MaxMembers) {
 			return fmt.Errorf("the table has %d rows", len(ring.Status.Members))
 		}

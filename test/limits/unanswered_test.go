@@ -54,7 +54,7 @@ func TestTheServerOutlivesRequestsThatAreNeverAnswered(t *testing.T) {
 	testbed.Must(t, err)
 	defer behindProxy.Kill()
 
-	t.Logf("ready after %s", timed(func() { s.StartRing(plainRing) }))
+	t.Logf("ready after %s", testbed.Timed(func() { s.StartRing(plainRing) }))
 	if !table.Load() || !configuration.Load() {
 		t.Error("a request that should have hung was not made")
 	}

@@ -97,7 +97,7 @@ func TestShardsJoinLeaveAndComeBack(t *testing.T) {
 	a.stop()
 	r.awaitShards(t, "b")
 	f.awaitWork(r, families)
-	equal(t, "shards that gained families, without a drain", shardsOf(h.checkMoves(t, members.Label, families), members.Label), "b")
+	testbed.Equal(t, "shards that gained families, without a drain", shardsOf(h.checkMoves(t, members.Label, families), members.Label), "b")
 
 	h = record(t, families...)
 	f.start("a")
@@ -120,17 +120,17 @@ func TestAShardThatNeverAnswers(t *testing.T) {
 	h := record(t, families...)
 
 	b := f.start("b")
-	contains(t, r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), "on shard a")
+	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), "on shard a"))
 	asked := families[slices.IndexFunc(families, func(f family) bool { return labelOf(t, f[0], members.DrainLabel) != "" })]
 
 	// A replaced manifest lacks both labels, as an answer does.
 	kubectl(t, fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":%q}}`, s.Name, asked[0].GetName()), "replace", "-f-")
-	equal(t, "drain label after a replace", labelOf(t, asked[0], members.DrainLabel), "true")
+	testbed.Equal(t, "drain label after a replace", labelOf(t, asked[0], members.DrainLabel), "true")
 	late := createDependent(t, asked[0], "late", asked[0].GetLabels())
-	equal(t, "shard of a dependent made during the drain", late.GetLabels()[members.Label], "a")
-	equal(t, "its copy of the drain label", late.GetLabels()[members.DrainLabel], "")
+	testbed.Equal(t, "shard of a dependent made during the drain", late.GetLabels()[members.Label], "a")
+	testbed.Equal(t, "its copy of the drain label", late.GetLabels()[members.DrainLabel], "")
 	for _, obj := range slices.Concat(families...) {
-		equal(t, "shard of "+id(obj), labelOf(t, obj, members.Label), "a")
+		testbed.Equal(t, "shard of "+id(obj), labelOf(t, obj, members.Label), "a")
 	}
 
 	// With nowhere to go, the requests are withdrawn.
@@ -219,7 +219,7 @@ func TestAShardThatIsBackBeforeTheTableKnowsIsStillDrained(t *testing.T) {
 	}
 	s.AwaitLabel(ofGone, members.Label, "b")
 	for _, obj := range slices.Concat(families...) {
-		equal(t, "shard of "+id(obj), labelOf(t, obj, members.Label), "a")
+		testbed.Equal(t, "shard of "+id(obj), labelOf(t, obj, members.Label), "a")
 	}
 
 	thaw()

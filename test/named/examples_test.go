@@ -84,7 +84,7 @@ func checkScaling(t *testing.T, r ring, label string, groups []family) {
 	t.Helper()
 	testbed.Must(t, r.checkPlaces(t, slices.Concat(groups...)...))
 	testbed.Must(t, r.check(t, groups...))
-	equal(t, "shards in use", shardsOf(groups, label), "shard1 shard2")
+	testbed.Equal(t, "shards in use", shardsOf(groups, label), "shard1 shard2")
 	for _, names := range [][]string{{"shard1", "shard2", "shard3"}, {"shard2", "shard3"}} {
 		h := record(t, groups...)
 		r.setNames(t, names...)
@@ -156,7 +156,7 @@ func TestFluxExamples(t *testing.T) {
 	}
 	checkScaling(t, r, label, groups)
 	for _, obj := range slices.Concat(groups...) {
-		equal(t, "owners of "+id(obj), len(obj.GetOwnerReferences()), 0)
+		testbed.Equal(t, "owners of "+id(obj), len(obj.GetOwnerReferences()), 0)
 	}
 
 	consumer, shard := groups[0][len(groups[0])-1], groups[0][0].GetLabels()[label]
@@ -165,7 +165,7 @@ func TestFluxExamples(t *testing.T) {
 	r.awaitPlaces(t, family{other, consumer})
 
 	pinned := create(t, labelled(newObject(t, sourceAPI, "GitRepository", home, "flux-system", ""), map[string]string{"shard-pinned": "true"}))
-	equal(t, "shard of a pinned source", labelOf(t, pinned, label), "")
+	testbed.Equal(t, "shard of a pinned source", labelOf(t, pinned, label), "")
 
 	// The other Ring has the same name, so applying it changes the keys in place.
 	kubectl(t, "", "apply", "-f", testbed.Path("examples/flux/ring-by-namespace.yaml"))
@@ -173,7 +173,7 @@ func TestFluxExamples(t *testing.T) {
 	inAway := slices.DeleteFunc(slices.Concat(groups...), func(obj object) bool { return obj.GetNamespace() != away })
 	testbed.Must(t, r.check(t, inAway))
 	checkScaling(t, r, label, createInNamespaces(t, r))
-	equal(t, "shard of a source in flux-system", labelOf(t, create(t, newObject(t, sourceAPI, "GitRepository", home, "new", "")), label), "")
+	testbed.Equal(t, "shard of a source in flux-system", labelOf(t, create(t, newObject(t, sourceAPI, "GitRepository", home, "new", "")), label), "")
 }
 
 func TestArgoWorkflowsExample(t *testing.T) {
@@ -192,7 +192,7 @@ func TestArgoWorkflowsExample(t *testing.T) {
 	}
 	bystander := create(t, pod(groups[0][0].GetNamespace(), "bystander"))
 	checkScaling(t, r, label, groups)
-	equal(t, "shard of a Pod that no Workflow owns", labelOf(t, bystander, label), "")
+	testbed.Equal(t, "shard of a Pod that no Workflow owns", labelOf(t, bystander, label), "")
 }
 
 func TestClusterAPIExample(t *testing.T) {
@@ -228,9 +228,9 @@ func TestARingWaitsForAMissingCRD(t *testing.T) {
 	s.Grant(v1alpha1.Resource{Resource: "secrets"})
 	s.CreateRing("resources: [{resource: secrets}, {group: missing.example, resource: widgets}]" + members)
 	r := ring(s.Name)
-	contains(t, r.await(t, v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound), "widgets.missing.example")
+	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound), "widgets.missing.example"))
 	root := create(t, newObject(t, "v1", "Secret", s.Name, "root", ""))
-	equal(t, "shard while the Ring is not ready", labelOf(t, root, shardLabel(s)), "")
+	testbed.Equal(t, "shard while the Ring is not ready", labelOf(t, root, shardLabel(s)), "")
 
 	s.EditRing("resources: [{resource: secrets}]" + members)
 	r.awaitPlaces(t, family{root})

@@ -101,7 +101,7 @@ func (h *history) checkMoves(t *testing.T, label string, families []family) (mov
 				want = 1
 				writes = append(writes, write{revision(obj), i})
 			}
-			equal(t, "writes to "+id(obj), len(h.of(t, obj)), want)
+			testbed.Equal(t, "writes to "+id(obj), len(h.of(t, obj)), want)
 		}
 	}
 	slices.SortFunc(writes, func(a, b write) int { return cmp.Compare(a.revision, b.revision) })

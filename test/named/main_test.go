@@ -237,17 +237,3 @@ func shardsOf(families []family, label string) string {
 	slices.Sort(shards)
 	return strings.Join(slices.Compact(shards), " ")
 }
-
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func contains(t *testing.T, text, want string) {
-	t.Helper()
-	if !strings.Contains(text, want) {
-		t.Errorf("%q lacks %q", text, want)
-	}
-}

@@ -50,11 +50,11 @@ func TestChangingTheNamesMovesOnlyWhatItMust(t *testing.T) {
 		return h.checkMoves(t, label, families)
 	}
 	epoch := r.get(t).Status.Epoch
-	equal(t, "families moved by reordering", len(change("b", "a")), 0)
-	equal(t, "epoch after reordering", r.get(t).Status.Epoch, epoch)
+	testbed.Equal(t, "families moved by reordering", len(change("b", "a")), 0)
+	testbed.Equal(t, "epoch after reordering", r.get(t).Status.Epoch, epoch)
 
 	moved := change("a", "b", "c")
-	equal(t, "shards that gained families", shardsOf(moved, label), "c")
+	testbed.Equal(t, "shards that gained families", shardsOf(moved, label), "c")
 	for _, f := range moved {
 		if revision(f[0]) < max(revision(f[1]), revision(f[2])) {
 			t.Errorf("%s moved before its dependents", id(f[0]))
@@ -62,7 +62,7 @@ func TestChangingTheNamesMovesOnlyWhatItMust(t *testing.T) {
 	}
 
 	onA := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return f[0].GetLabels()[label] != "a" })
-	equal(t, "families moved by removing a", len(change("b", "c")), len(onA))
+	testbed.Equal(t, "families moved by removing a", len(change("b", "c")), len(onA))
 }
 
 func TestTakeOverIsPacedAndResumesAfterARestart(t *testing.T) {
@@ -97,7 +97,7 @@ func TestTakeOverIsPacedAndResumesAfterARestart(t *testing.T) {
 	r.awaitBackfill(t)
 	testbed.Must(t, r.check(t, families...))
 	for _, obj := range slices.Concat(families...) {
-		equal(t, "writes to "+id(obj), len(h.of(t, obj)), 1)
+		testbed.Equal(t, "writes to "+id(obj), len(h.of(t, obj)), 1)
 	}
 }
 
@@ -111,7 +111,7 @@ func TestADependentMadeDuringATakeOverStaysWithItsRoot(t *testing.T) {
 	})
 	r := startRing(t, s, namesSpec)
 	dependent := createDependent(t, root, "a", root.GetLabels())
-	equal(t, "shard at admission", dependent.GetLabels()[label], "by-hand")
+	testbed.Equal(t, "shard at admission", dependent.GetLabels()[label], "by-hand")
 	thaw()
 	r.awaitPlaces(t, family{root, dependent})
 }
@@ -146,7 +146,7 @@ members: {type: Named, label: shard.example/$SCOPE, names: [a]}`)
 
 	r.setNames(t, "b")
 	r.awaitPlaces(t, family{f[1]})
-	equal(t, "partition", f[1].GetLabels()[v1alpha1.PartitionLabel(s.Name)], partition)
+	testbed.Equal(t, "partition", f[1].GetLabels()[v1alpha1.PartitionLabel(s.Name)], partition)
 }
 
 func TestAValueSetByHandIsReplaced(t *testing.T) {
@@ -159,22 +159,22 @@ func TestAValueSetByHandIsReplaced(t *testing.T) {
 	}
 	root := newObject(t, "v1", "Secret", s.Name, "root", "")
 
-	contains(t, kubectl(t, manifest(fmt.Sprintf(`%q:"mine"`, label)), "create", "-f-"), warning)
+	testbed.Must(t, testbed.Contains(kubectl(t, manifest(fmt.Sprintf(`%q:"mine"`, label)), "create", "-f-"), warning))
 	testbed.Must(t, r.check(t, family{root}))
 	shard := labelOf(t, root, label)
 	h := record(t, family{root})
 
-	contains(t, kubectl(t, "", "label", "-n", s.Name, "secret/root", "--overwrite", label+"=mine"), warning)
+	testbed.Must(t, testbed.Contains(kubectl(t, "", "label", "-n", s.Name, "secret/root", "--overwrite", label+"=mine"), warning))
 	patch(t, root, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, label))
 	kubectl(t, manifest(`"replaced":"yes"`), "replace", "-f-")
-	equal(t, "label from the replacement", labelOf(t, root, "replaced"), "yes")
+	testbed.Equal(t, "label from the replacement", labelOf(t, root, "replaced"), "yes")
 	for _, version := range h.of(t, root) {
-		equal(t, "shard", version.GetLabels()[label], shard)
+		testbed.Equal(t, "shard", version.GetLabels()[label], shard)
 	}
 
 	patch(t, root, fmt.Sprintf(`{"metadata":{"labels":{"pinned":"",%q:"mine"}}}`, label))
 	s.AwaitLabel(root, v1alpha1.PartitionLabel(s.Name), "")
-	equal(t, "shard when pinned", labelOf(t, root, label), "mine")
+	testbed.Equal(t, "shard when pinned", labelOf(t, root, label), "mine")
 	patch(t, root, `{"metadata":{"labels":{"pinned":null}}}`)
 	s.AwaitLabel(root, label, shard)
 }
@@ -206,7 +206,7 @@ func TestObjectsBeingDeleted(t *testing.T) {
 	r.awaitBackfill(t)
 	testbed.Must(t, r.check(t, living...)) // A dependent's finalizer is removed by its owner's shard.
 	for _, obj := range slices.Concat(dying...) {
-		equal(t, "shard of "+id(obj), labelOf(t, obj, label), "a")
+		testbed.Equal(t, "shard of "+id(obj), labelOf(t, obj, label), "a")
 	}
 
 	r.setNames(t, "b", "c")
@@ -219,16 +219,16 @@ func TestTwoRingsCannotClaimOneLabel(t *testing.T) {
 	label := shardLabel(first)
 	startRing(t, first, namesSpec)
 	second.CreateRing(familyResources + "members: {type: Named, label: " + label + ", names: [z]}")
-	contains(t, ring(second.Name).await(t, v1alpha1.ConditionReady, v1alpha1.ReasonLabelClaimed), "Ring "+first.Name+" already claims this label")
+	testbed.Must(t, testbed.Contains(ring(second.Name).await(t, v1alpha1.ConditionReady, v1alpha1.ReasonLabelClaimed), "Ring "+first.Name+" already claims this label"))
 	kept, waiting := createFamilies(t, first.Name, 1, nil)[0], createFamilies(t, second.Name, 1, nil)[0]
 	testbed.Must(t, ring(first.Name).check(t, kept))
-	equal(t, "shard under the second Ring", labelOf(t, waiting[0], label), "")
+	testbed.Equal(t, "shard under the second Ring", labelOf(t, waiting[0], label), "")
 
 	shard, deleted := labelOf(t, kept[0], label), first.Ring()
 	testbed.Must(t, cluster.Client.Delete(t.Context(), deleted))
 	first.AwaitGone(deleted)
-	equal(t, "shard once the Ring is deleted", labelOf(t, kept[0], label), shard)
-	equal(t, "labels left", len(kept[0].GetLabels()), 1)
+	testbed.Equal(t, "shard once the Ring is deleted", labelOf(t, kept[0], label), shard)
+	testbed.Equal(t, "labels left", len(kept[0].GetLabels()), 1)
 	ring(second.Name).awaitPlaces(t, waiting)
 }
 
@@ -250,6 +250,6 @@ func TestBadNamesAreRefused(t *testing.T) {
 		if !apierrors.IsInvalid(err) {
 			t.Fatalf("names %s: got %v, want a refusal", names, err)
 		}
-		contains(t, err.Error(), want)
+		testbed.Must(t, testbed.Contains(err.Error(), want))
 	}
 }

@@ -94,14 +94,14 @@ func TestEveryKindOfInformerWithTheUsersOptions(t *testing.T) {
 	get := func(r *replica, namespace, name string) error {
 		return r.GetClient().Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: name}, &corev1.ConfigMap{})
 	}
-	want(t, "the error for another member's object", get(a, s.Name, "11"), nil)
-	want(t, "not found, outside the user's selector", apierrors.IsNotFound(get(a, s.Name, "hidden")), true)
-	want(t, "not found, without live reads", apierrors.IsNotFound(get(b, s.Name, "0")), true)
+	testbed.Equal(t, "the error for another member's object", get(a, s.Name, "11"), nil)
+	testbed.Equal(t, "not found, outside the user's selector", apierrors.IsNotFound(get(a, s.Name, "hidden")), true)
+	testbed.Equal(t, "not found, without live reads", apierrors.IsNotFound(get(b, s.Name, "0")), true)
 
 	testbed.Must(t, b.stop())
 	s.settle(a)
 	check("10", "11")
-	want(t, "a's reconciles outside its options", log.count("a saw hidden")+log.count("a saw outside"), 0)
+	testbed.Equal(t, "a's reconciles outside its options", log.count("a saw hidden")+log.count("a saw outside"), 0)
 	testbed.Must(t, s.Client.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("3")}))
 	log.await(t, "a missed 3", 1)
 }
@@ -152,7 +152,7 @@ func TestShardedAndLeaderElectedControllersInOneManager(t *testing.T) {
 		leaders = append(leaders, elected.count(r.name))
 	}
 	slices.Sort(leaders)
-	want(t, "the leader-elected reconciles by replica", fmt.Sprint(leaders), "[0 0 12]")
+	testbed.Equal(t, "the leader-elected reconciles by replica", fmt.Sprint(leaders), "[0 0 12]")
 }
 
 func TestMembersComeAndGoInARunningManager(t *testing.T) {

@@ -71,12 +71,12 @@ func TestADrainWaitsForTheHolderAndMovesTheRootLast(t *testing.T) {
 
 	s.rekey(root, 11)
 	since := root.ResourceVersion
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), v1alpha1.ConditionBackfilled), "ConfigMap "+s.Name+"/0 in partition 0")
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), v1alpha1.ConditionBackfilled), "ConfigMap "+s.Name+"/0 in partition 0"))
 	s.AwaitLabel(root, s.drain, v1alpha1.DrainRequested)
-	want(t, "b's reconciles before a lets go", h.count("b saw 0"), 0)
+	testbed.Equal(t, "b's reconciles before a lets go", h.count("b saw 0"), 0)
 
 	letGo()
-	want(t, "the writes", fmt.Sprintf("%q", s.history("0", since, 11)), fmt.Sprintf("%q", []string{
+	testbed.Equal(t, "the writes", fmt.Sprintf("%q", s.history("0", since, 11)), fmt.Sprintf("%q", []string{
 		"root 0 requested", "root 0 released", "dependent 0 requested", "dependent 0 released", "dependent 11 ", "root 11 ",
 	}))
 	h.await(t, "b saw 0", 1)
@@ -84,7 +84,7 @@ func TestADrainWaitsForTheHolderAndMovesTheRootLast(t *testing.T) {
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("last", "key", keyIn(1))})
 	h.await(t, "a saw last", 1)
-	want(t, "a's reconciles that looked like a deletion", h.count("a missed 0"), 0)
+	testbed.Equal(t, "a's reconciles that looked like a deletion", h.count("a missed 0"), 0)
 }
 
 // The controller ignores updates of labels, and the edit's own request is dropped during the drain.
@@ -138,5 +138,5 @@ func TestLeavingTheScopeIsNotADeletion(t *testing.T) {
 	s.AwaitLabel(dependent, s.partition, "")
 	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("last", "key", "k")})
 	log.await(t, "a saw last", 1)
-	want(t, "the reconciles that looked like a deletion", log.count("a missed 0"), 0)
+	testbed.Equal(t, "the reconciles that looked like a deletion", log.count("a missed 0"), 0)
 }

@@ -103,9 +103,9 @@ func TestAWatchThatExpires(t *testing.T) {
 	for range a.lists.Range {
 		listed = true
 	}
-	want(t, "whether a listed again", listed, true)
-	want(t, "the reconciles of an untouched object", log.count(fmt.Sprint("a saw ", kept)), 1)
-	want(t, "the reconciles that took the move for a deletion", log.count(fmt.Sprint("a missed ", moved)), 0)
+	testbed.Equal(t, "whether a listed again", listed, true)
+	testbed.Equal(t, "the reconciles of an untouched object", log.count(fmt.Sprint("a saw ", kept)), 1)
+	testbed.Equal(t, "the reconciles that took the move for a deletion", log.count(fmt.Sprint("a missed ", moved)), 0)
 }
 
 // With an informer's back-off, the eighth try would come after well over a minute.
@@ -183,7 +183,7 @@ func TestPartitionsDoNotWaitForARunnableThatIsSlowToStop(t *testing.T) {
 	s.awaitRow(b.LeaseName(), "0-11", "")
 	lease := &coordinationv1.Lease{ObjectMeta: s.Meta(a.LeaseName())}
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(lease), lease))
-	want(t, "whether a still has its Lease", lease.Spec.HolderIdentity != nil, true)
+	testbed.Equal(t, "whether a still has its Lease", lease.Spec.HolderIdentity != nil, true)
 }
 
 func TestADeletedCRDDoesNotHoldUpOtherKinds(t *testing.T) {

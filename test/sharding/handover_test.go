@@ -110,12 +110,12 @@ func TestAHandoverTouchesOnlyWhatMoves(t *testing.T) {
 
 	for p, obj := range objects {
 		if !moved.Has(p) {
-			want(t, fmt.Sprint("the reconciles of kept object ", p), log.count(fmt.Sprint("a saw ", p)), 1)
+			testbed.Equal(t, fmt.Sprint("the reconciles of kept object ", p), log.count(fmt.Sprint("a saw ", p)), 1)
 		}
-		want(t, "the reconciles that looked like a deletion", log.count(fmt.Sprint("a missed ", p))+log.count(fmt.Sprint("b missed ", p)), 0)
+		testbed.Equal(t, "the reconciles that looked like a deletion", log.count(fmt.Sprint("a missed ", p))+log.count(fmt.Sprint("b missed ", p)), 0)
 		version := obj.ResourceVersion
 		s.Await(obj, func() error { return nil })
-		want(t, "the resourceVersion", obj.ResourceVersion, version)
+		testbed.Equal(t, "the resourceVersion", obj.ResourceVersion, version)
 	}
 	var values []string
 	for p := range moved.All() {
@@ -125,7 +125,7 @@ func TestAHandoverTouchesOnlyWhatMoves(t *testing.T) {
 	for selector := range a.lists.Range {
 		lists = append(lists, selector.(string))
 	}
-	want(t, "what a listed", fmt.Sprint(lists), fmt.Sprintf("[%s in (%s)]", s.partition, strings.Join(values, ",")))
+	testbed.Equal(t, "what a listed", fmt.Sprint(lists), fmt.Sprintf("[%s in (%s)]", s.partition, strings.Join(values, ",")))
 
 	testbed.Must(t, s.Client.Delete(t.Context(), objects[partitions-1]))
 	log.await(t, fmt.Sprint("a missed ", partitions-1), 1)
@@ -154,7 +154,7 @@ func TestAPendingRequeueDoesNotRunOnTheOldMember(t *testing.T) {
 	atHandover := reconciles()
 	// A kept object's requeues are the clock: the lost ones' have come due several times over by then.
 	log.await(t, "a saw 0", log.count("a saw 0")+8)
-	want(t, "a's reconciles of b's objects", reconciles(), atHandover)
+	testbed.Equal(t, "a's reconciles of b's objects", reconciles(), atHandover)
 }
 
 // hang is a reconciler that stops on one object, whatever its context says, until it is let go.
@@ -212,9 +212,9 @@ func TestASlowReconcileHoldsUpOnlyItsPartition(t *testing.T) {
 
 	s.awaitRow(a.LeaseName(), "0-5", "11")
 	h.await(t, "b saw 10", 1)
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "1 of 12", a.LeaseName())
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "1 of 12", a.LeaseName()))
 	awaitCancelled(work, t)
-	want(t, "b's reconciles of the slow object", h.count("b saw 11"), 0)
+	testbed.Equal(t, "b's reconciles of the slow object", h.count("b saw 11"), 0)
 
 	letGo()
 	s.settle(a, b)
@@ -234,8 +234,8 @@ func TestTheLeaseOutlastsAReconcileThatIgnoresShutdown(t *testing.T) {
 	s.awaitRow(lease.Name, "", "0")
 	h.await(t, "b saw 1", 1)
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(lease), lease))
-	want(t, "the Lease's holder and what it holds", ptr.Deref(lease.Spec.HolderIdentity, "")+" "+lease.Annotations[v1alpha1.AnnotationHeld], lease.Name+" 0")
-	want(t, "b's reconciles of the slow object", h.count("b saw 0"), 0)
+	testbed.Equal(t, "the Lease's holder and what it holds", ptr.Deref(lease.Spec.HolderIdentity, "")+" "+lease.Annotations[v1alpha1.AnnotationHeld], lease.Name+" 0")
+	testbed.Equal(t, "b's reconciles of the slow object", h.count("b saw 0"), 0)
 
 	letGo()
 	testbed.Must(t, a.stop())
@@ -253,7 +253,7 @@ func TestAMemberPausedPastItsLease(t *testing.T) {
 	a.frozen.Store(true)
 	s.settle(b)
 	h.await(t, "b saw 0", 1)
-	want(t, "why the reconcile was cancelled", context.Cause(work), shard.ErrFenced)
+	testbed.Equal(t, "why the reconcile was cancelled", context.Cause(work), shard.ErrFenced)
 	s.awaitCached(a, &corev1.ConfigMapList{}, []string{"0"}) // To the reconcile, it must not look deleted.
 	a.frozen.Store(false)
 	s.settle(a, b)
@@ -271,7 +271,7 @@ func TestAMemberPausedPastItsLease(t *testing.T) {
 		}
 	}
 	s.Await(objects[0], func() error { return nil })
-	want(t, "the data", len(objects[0].Data), 0)
+	testbed.Equal(t, "the data", len(objects[0].Data), 0)
 
 	letGo()
 	testbed.Eventually(t, func() error { return write(t.Context()) })
@@ -290,8 +290,8 @@ func TestARecreatedRing(t *testing.T) {
 	s.Patch(ring, `{"metadata":{"finalizers":null}}`)
 	s.AwaitGone(ring)
 	s.StartRing(ringSpec)
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "12 of 12")
-	want(t, "b's reconciles while a is on the old Ring", h.count("b saw 0"), 0)
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "12 of 12"))
+	testbed.Equal(t, "b's reconciles while a is on the old Ring", h.count("b saw 0"), 0)
 
 	letGo()
 	s.settle(a, b)

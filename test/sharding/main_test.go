@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
@@ -109,15 +110,11 @@ type replica struct {
 	err    error
 }
 
-type transport func(*http.Request) (*http.Response, error)
-
-func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (s scope) newReplica(name string, credentials *rest.Config, mgrOpts ctrl.Options) *replica {
 	s.t.Helper()
 	r, restConfig := &replica{name: name, done: make(chan struct{})}, rest.CopyConfig(credentials)
 	restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return transport(func(request *http.Request) (*http.Response, error) {
+		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 			if r.frozen.Load() && strings.Contains(request.URL.Path, "/leases") {
 				<-request.Context().Done()
 				return nil, request.Context().Err()
@@ -251,22 +248,6 @@ func (j *journal) record(ctx context.Context, r *replica, req ctrl.Request) (ctr
 		j.add(r.name + " missed " + req.Name)
 	}
 	return ctrl.Result{}, client.IgnoreNotFound(err)
-}
-
-func want[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q does not contain %q", text, part)
-		}
-	}
 }
 
 func message(ring *v1alpha1.Ring, conditionType string) string {

@@ -109,7 +109,7 @@ func TestServersShareBuiltinRingsAndMembersOutliveThem(t *testing.T) {
 	testbed.Must(t, second.Stop())
 	for _, obj := range deployments {
 		builtin.Await(obj, func() error { return nil })
-		want(t, "the resourceVersion after a handover", obj.ResourceVersion, versions[obj.Name])
+		testbed.Equal(t, "the resourceVersion after a handover", obj.ResourceVersion, versions[obj.Name])
 	}
 
 	leases.Patch(objects[0], `{"data":{"servers":"none"}}`)

@@ -42,7 +42,7 @@ func TestTheLeaseProtocolByHand(t *testing.T) {
 	s.answer(a, before, "")
 	s.Create(s.lease("clock", 999))
 	s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease)
-	want(t, "b's partitions after a stale answer", rowOf(s.Ring(), "b").Partitions, "")
+	testbed.Equal(t, "b's partitions after a stale answer", rowOf(s.Ring(), "b").Partitions, "")
 
 	s.answer(a, s.Ring().Status.Epoch, "0-5,11")
 	s.awaitRow("b", "6-10", "")
@@ -86,7 +86,7 @@ func TestAVanishedLeaseIsWaitedOut(t *testing.T) {
 	s.Create(s.lease("gone", 300), s.lease("next", 300)) // A namesake is not the same member.
 	s.awaitRow("next", "", "")
 	s.awaitRow("gone", "", "0-11")
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonLeaseVanished), v1alpha1.ConditionAssigned), "gone")
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonLeaseVanished), v1alpha1.ConditionAssigned), "gone"))
 }
 
 func TestAMemberWhoseLeaseIsDeletedRejoins(t *testing.T) {
@@ -104,9 +104,9 @@ func TestAMemberWhoseLeaseIsDeletedRejoins(t *testing.T) {
 func TestNoMembersAndMalformedLeases(t *testing.T) {
 	s := startRing(t)
 	for p, obj := range s.fill() {
-		want(t, "the partition", obj.Labels[s.partition], fmt.Sprint(p))
+		testbed.Equal(t, "the partition", obj.Labels[s.partition], fmt.Sprint(p))
 	}
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonNoMembers), v1alpha1.ConditionAssigned), "12 of 12", "no member")
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonNoMembers), v1alpha1.ConditionAssigned), "12 of 12", "no member"))
 
 	foreign, garbled, elsewhere := s.lease("foreign", 10), s.lease("garbled", 10), s.lease(s.Name, 300)
 	foreign.Spec.HolderIdentity, garbled.Annotations, elsewhere.Namespace = new("other"), map[string]string{v1alpha1.AnnotationHeld: "lots"}, "default"
@@ -116,8 +116,8 @@ func TestNoMembersAndMalformedLeases(t *testing.T) {
 	for p := range partitions {
 		log.await(t, fmt.Sprint("a saw ", p), 1)
 	}
-	wantText(t, message(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease), v1alpha1.ConditionLeasesValid),
-		"foreign: holderIdentity", "garbled: annotation signet.dev/held", "long: leaseDurationSeconds")
+	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease), v1alpha1.ConditionLeasesValid),
+		"foreign: holderIdentity", "garbled: annotation signet.dev/held", "long: leaseDurationSeconds"))
 }
 
 func TestMissingRightsAreNamed(t *testing.T) {
@@ -131,7 +131,7 @@ func TestMissingRightsAreNamed(t *testing.T) {
 		<-s.run(r).done
 		return r.err
 	}
-	wantText(t, fmt.Sprint(start()), "list, watch on rings.signet.dev")
+	testbed.Must(t, testbed.Contains(fmt.Sprint(start()), "list, watch on rings.signet.dev"))
 
 	s.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"signet.dev"}, Resources: []string{"rings"}, ResourceNames: []string{s.Name}, Verbs: []string{"list", "watch"}},
@@ -144,5 +144,5 @@ func TestMissingRightsAreNamed(t *testing.T) {
 		_, err := s.Kubectl(t.Context(), "", "auth", "can-i", "list", "secrets", "--as", s.Name)
 		return err
 	})
-	wantText(t, fmt.Sprint(start()), "create, get, update on leases.coordination.k8s.io in namespace "+s.Name, "patch on configmaps", "patch on secrets")
+	testbed.Must(t, testbed.Contains(fmt.Sprint(start()), "create, get, update on leases.coordination.k8s.io in namespace "+s.Name, "patch on configmaps", "patch on secrets"))
 }

@@ -37,27 +37,27 @@ func TestOursAreAddedAndTheirsSurvive(t *testing.T) {
 		if name == "theirs" {
 			labels["a/b"], annotations["d/e"], finalizers = "c", "f", []string{"example.com/theirs", s.finalizer}
 		}
-		want(t, name, fmt.Sprint(root.Labels, root.Annotations, root.Finalizers, root.OwnerReferences), fmt.Sprint(labels, annotations, finalizers, m.OwnerReferences))
+		testbed.Equal(t, name, fmt.Sprint(root.Labels, root.Annotations, root.Finalizers, root.OwnerReferences), fmt.Sprint(labels, annotations, finalizers, m.OwnerReferences))
 
 		dependent := &corev1.ConfigMap{ObjectMeta: s.Meta(name, "app", name)}
 		dependent.OwnerReferences = slices.Clone(theirs)
 		s.Create(dependent)
 		ours := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "Deployment", Name: name, UID: root.UID}
-		want(t, "the references", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint(append(slices.Clone(theirs), ours)))
-		want(t, "the dependent's labels", dependent.Labels[s.partition]+dependent.Labels[s.owner], s.deploymentPartition(name)+string(root.UID))
+		testbed.Equal(t, "the references", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint(append(slices.Clone(theirs), ours)))
+		testbed.Equal(t, "the dependent's labels", dependent.Labels[s.partition]+dependent.Labels[s.owner], s.deploymentPartition(name)+string(root.UID))
 
 		again := &corev1.ConfigMap{ObjectMeta: *dependent.ObjectMeta.DeepCopy()}
 		again.Name, again.UID, again.ResourceVersion = name+"-again", "", ""
 		testbed.Must(t, s.Client.Create(t.Context(), again, client.DryRunAll))
-		want(t, "a second pass", fmt.Sprint(again.Labels, again.OwnerReferences), fmt.Sprint(dependent.Labels, dependent.OwnerReferences))
+		testbed.Equal(t, "a second pass", fmt.Sprint(again.Labels, again.OwnerReferences), fmt.Sprint(dependent.Labels, dependent.OwnerReferences))
 	}
 	metrics, err := server.Metrics(t.Context())
 	testbed.Must(t, err)
-	testbed.Must(t, contains(metrics, fmt.Sprintf(`signet_admission_requests_total{operation="CREATE",outcome="unchanged",ring=%q} 4`, s.Name)))
+	testbed.Must(t, testbed.Contains(metrics, fmt.Sprintf(`signet_admission_requests_total{operation="CREATE",outcome="unchanged",ring=%q} 4`, s.Name)))
 
 	unowned := &corev1.ConfigMap{ObjectMeta: s.Meta("unowned")}
 	s.Create(unowned)
-	want(t, "an unowned dependent's labels", len(unowned.Labels), 0)
+	testbed.Equal(t, "an unowned dependent's labels", len(unowned.Labels), 0)
 }
 
 func TestEveryWayOfApplyingGivesTheSameStamps(t *testing.T) {
@@ -81,18 +81,18 @@ func TestEveryWayOfApplyingGivesTheSameStamps(t *testing.T) {
 			manifest(&corev1.ConfigMap{ObjectMeta: s.Meta(name, "app", owner.Name)}, "v1", "ConfigMap")
 
 		first := s.kubectl(app, stamps(append(slices.Clone(apply), "--dry-run=server")...)...)
-		testbed.Must(t, contains(first, `"`+s.deploymentPartition(name)+`"`, s.finalizer, string(owner.UID), "admin"))
+		testbed.Must(t, testbed.Contains(first, `"`+s.deploymentPartition(name)+`"`, s.finalizer, string(owner.UID), "admin"))
 		for _, args := range [][]string{
 			apply, apply,
 			{"patch", "-f-", "--type=merge", "-p", fmt.Sprintf(`{"metadata":{"finalizers":null,"labels":{%q:"1"}}}`, s.partition)},
 			{"replace", "-f-"},
 		} {
 			s.kubectl(app, args...)
-			want(t, "the stamps after kubectl "+args[0], s.kubectl(app, stamps("get", "-f-")...), first)
+			testbed.Equal(t, "the stamps after kubectl "+args[0], s.kubectl(app, stamps("get", "-f-")...), first)
 		}
 		s.kubectl(app, apply...)
 		s.awaitReconciled(testbed.Deployment(s.Meta(name)), "True Stamped") // A write between diff's two reads would show.
-		want(t, "the diff", s.kubectl(app, append([]string{"diff"}, apply[1:]...)...), "")
+		testbed.Equal(t, "the diff", s.kubectl(app, append([]string{"diff"}, apply[1:]...)...), "")
 	}
 }
 
@@ -109,22 +109,22 @@ func TestTheCreatorCannotBeChanged(t *testing.T) {
 
 	obj := claiming("a", "in", "scope")
 	testbed.Must(t, alice.Create(t.Context(), obj))
-	want(t, "the creator", creator(obj), "alice")
+	testbed.Equal(t, "the creator", creator(obj), "alice")
 
 	before := obj.DeepCopy()
 	obj.Annotations[v1alpha1.AnnotationCreatedBy] = "bob"
 	testbed.Must(t, bob.Patch(t.Context(), obj, client.MergeFrom(before)))
-	want(t, "the creator after an edit", creator(obj), "alice")
+	testbed.Equal(t, "the creator after an edit", creator(obj), "alice")
 
 	obj = testbed.Deployment(s.Meta("a", "in", "scope"))
 	testbed.Must(t, bob.Update(t.Context(), obj))
-	want(t, "the creator after a replace", creator(obj), "alice")
+	testbed.Equal(t, "the creator after a replace", creator(obj), "alice")
 
 	outside := claiming("outside")
 	testbed.Must(t, alice.Create(t.Context(), outside))
-	want(t, "a creator claimed outside the selector", creator(outside), "")
+	testbed.Equal(t, "a creator claimed outside the selector", creator(outside), "")
 	s.Patch(outside, `{"metadata":{"annotations":{"signet.dev/created-by":"bob"}}}`)
-	want(t, "a creator added outside the selector", fmt.Sprint(creator(outside), outside.Labels, outside.Finalizers), "map[] []")
+	testbed.Equal(t, "a creator added outside the selector", fmt.Sprint(creator(outside), outside.Labels, outside.Finalizers), "map[] []")
 }
 
 func TestOurFinalizerNeverReturns(t *testing.T) {
@@ -133,17 +133,17 @@ func TestOurFinalizerNeverReturns(t *testing.T) {
 	obj := testbed.Deployment(s.Meta("a"))
 	obj.Finalizers = []string{"example.com/theirs"}
 	s.Create(obj)
-	want(t, "the finalizers", len(obj.Finalizers), 2)
+	testbed.Equal(t, "the finalizers", len(obj.Finalizers), 2)
 
 	testbed.Must(t, s.Client.Delete(t.Context(), obj))
-	s.Await(obj, func() error { return contains(fmt.Sprint(obj.Finalizers), "[example.com/theirs]") })
+	s.Await(obj, func() error { return testbed.Contains(fmt.Sprint(obj.Finalizers), "[example.com/theirs]") })
 	s.Patch(obj, fmt.Sprintf(`{"metadata":{"labels":{"edited":"yes",%q:null}}}`, s.partition))
 	s.AwaitLabel(obj, s.partition, s.deploymentPartition("a")) // The backfill has had its turn too.
-	want(t, "the finalizers after an edit", fmt.Sprint(obj.Finalizers), "[example.com/theirs]")
+	testbed.Equal(t, "the finalizers after an edit", fmt.Sprint(obj.Finalizers), "[example.com/theirs]")
 
 	s.Patch(obj, `{"metadata":{"finalizers":null}}`)
 	s.AwaitGone(obj)
-	want(t, "the updates that reached the webhook", s.admissions("UPDATE"), 0)
+	testbed.Equal(t, "the updates that reached the webhook", s.admissions("UPDATE"), 0)
 }
 
 func TestAPlainUpdateDoesNotReachTheWebhook(t *testing.T) {
@@ -154,11 +154,11 @@ func TestAPlainUpdateDoesNotReachTheWebhook(t *testing.T) {
 
 	s.Patch(dependent, `{"data":{"key":"value"}}`)
 	s.Patch(root, `{"spec":{"replicas":3},"metadata":{"labels":{"new":"label"},"annotations":{"new":"note"}}}`)
-	want(t, "the updates that reached the webhook", s.admissions("UPDATE"), 0)
+	testbed.Equal(t, "the updates that reached the webhook", s.admissions("UPDATE"), 0)
 
 	s.Patch(dependent, fmt.Sprintf(`{"metadata":{"labels":{%q:"0"}}}`, s.partition))
-	want(t, "the updates after touching a stamp", s.admissions("UPDATE"), 1)
-	want(t, "the partition", dependent.Labels[s.partition], s.deploymentPartition("a"))
+	testbed.Equal(t, "the updates after touching a stamp", s.admissions("UPDATE"), 1)
+	testbed.Equal(t, "the partition", dependent.Labels[s.partition], s.deploymentPartition("a"))
 }
 
 func TestAFailingExpressionWarnsAndUsesTheDefaultKey(t *testing.T) {
@@ -166,10 +166,10 @@ func TestAFailingExpressionWarnsAndUsesTheDefaultKey(t *testing.T) {
 	s.StartRing(`resources: [{resource: configmaps, version: v1, keyExpression: "string(int(object.data.tenant))"}]`)
 	good := &corev1.ConfigMap{ObjectMeta: s.Meta("good"), Data: map[string]string{"tenant": "007"}}
 	s.Create(good)
-	want(t, "the partition", good.Labels[s.partition], partitionOf("7"))
+	testbed.Equal(t, "the partition", good.Labels[s.partition], partitionOf("7"))
 
 	out := s.kubectl("", "create", "configmap", "bad", "--from-literal=tenant=seven", "-o", "jsonpath={.metadata.labels}")
-	testbed.Must(t, contains(out, `"`+partitionOf("/ConfigMap/"+s.Name+"/bad")+`"`, "Warning", "spec.resources[0].keyExpression failed"))
+	testbed.Must(t, testbed.Contains(out, `"`+partitionOf("/ConfigMap/"+s.Name+"/bad")+`"`, "Warning", "spec.resources[0].keyExpression failed"))
 }
 
 func TestAClusterScopedCustomResource(t *testing.T) {
@@ -185,7 +185,7 @@ resources:
 	dependent := &corev1.ConfigMap{ObjectMeta: s.Meta("a")}
 	dependent.Annotations = map[string]string{"region": s.Name}
 	s.Create(dependent)
-	want(t, "the dependent's partition", dependent.Labels[s.partition], partitionOf("test.example/v1eu"))
+	testbed.Equal(t, "the dependent's partition", dependent.Labels[s.partition], partitionOf("test.example/v1eu"))
 
 	region := parse(t, "{apiVersion: test.example/v1, kind: Region, metadata: {name: "+s.Name+"}}")
 	s.awaitReconciled(region, "True Stamped", "1 dependent: ConfigMap/a")
@@ -200,12 +200,12 @@ func TestSomeNamespacesAreNeverInScope(t *testing.T) {
 		s.kubectl("", "label", "namespace", namespace, testbed.ScopeLabel+"="+s.Name, "--overwrite")
 		obj := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.Name}}
 		s.Create(obj)
-		want(t, "the labels in "+namespace, len(obj.Labels), 0)
+		testbed.Equal(t, "the labels in "+namespace, len(obj.Labels), 0)
 
 		s.Patch(obj, fmt.Sprintf(`{"metadata":{"labels":{%q:"1"}}}`, s.partition))
 		s.AwaitLabel(obj, s.partition, "")
 	}
-	want(t, "the requests that reached the webhook", s.admissions("CREATE")+s.admissions("UPDATE"), 0)
+	testbed.Equal(t, "the requests that reached the webhook", s.admissions("CREATE")+s.admissions("UPDATE"), 0)
 }
 
 // awaitReconciled waits until "<status> <reason> <message>" of the object's condition has those parts.
@@ -225,6 +225,6 @@ func (s scope) awaitReconciled(obj client.Object, parts ...string) {
 				text = append(text, fmt.Sprint(c["status"], " ", c["reason"], " ", c["message"]))
 			}
 		}
-		return contains(strings.Join(text, "\n"), parts...)
+		return testbed.Contains(strings.Join(text, "\n"), parts...)
 	})
 }

@@ -19,7 +19,7 @@ func TestAGeneratedName(t *testing.T) {
 	s.StartRing(appRing)
 	obj := testbed.Deployment(metav1.ObjectMeta{Namespace: s.Name, GenerateName: "a-"})
 	s.Create(obj)
-	want(t, "the stamps at admission", fmt.Sprint(obj.Labels, obj.Finalizers, obj.Annotations), fmt.Sprintf("map[] [%s] map[signet.dev/created-by:admin]", s.finalizer))
+	testbed.Equal(t, "the stamps at admission", fmt.Sprint(obj.Labels, obj.Finalizers, obj.Annotations), fmt.Sprintf("map[] [%s] map[signet.dev/created-by:admin]", s.finalizer))
 	s.AwaitLabel(obj, s.partition, s.deploymentPartition(obj.Name))
 	s.awaitReconciled(obj, "True Stamped")
 }
@@ -38,13 +38,13 @@ func TestAnOwnerThatComesLater(t *testing.T) {
 			}
 			dependent, root := &corev1.ConfigMap{ObjectMeta: s.Meta("early", "app", "a")}, testbed.Deployment(s.Meta("a"))
 			s.Create(dependent)
-			want(t, "the partition without an owner", dependent.Labels[s.partition], s.deploymentPartition("a"))
+			testbed.Equal(t, "the partition without an owner", dependent.Labels[s.partition], s.deploymentPartition("a"))
 			s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate) // So that only a watch can find it.
 
 			s.Create(root)
 			s.AwaitLabel(dependent, s.owner, string(root.UID))
 			s.AwaitLabel(dependent, s.partition, partition)
-			want(t, "the reference", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "a", UID: root.UID}}))
+			testbed.Equal(t, "the reference", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "a", UID: root.UID}}))
 			s.awaitReconciled(root, "True Stamped", "ConfigMap/early")
 		})
 	}
@@ -81,11 +81,11 @@ resources:
 			}
 			last = version
 		}
-		want(t, "the root's finalizers and creator", fmt.Sprint(root.Finalizers, root.Annotations), "[example.com/operator] map[]")
+		testbed.Equal(t, "the root's finalizers and creator", fmt.Sprint(root.Finalizers, root.Annotations), "[example.com/operator] map[]")
 	}
 	testbed.Eventually(t, func() error {
 		metrics, _ := server.Metrics(t.Context())
-		return contains(metrics, fmt.Sprintf("signet_backfill_writes_total{ring=%q} %d\n", s.Name, 3*families))
+		return testbed.Contains(metrics, fmt.Sprintf("signet_backfill_writes_total{ring=%q} %d\n", s.Name, 3*families))
 	})
 }
 
@@ -95,7 +95,7 @@ func TestARelabelledNamespaceComesIn(t *testing.T) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-other"}}
 	obj := testbed.Deployment(metav1.ObjectMeta{Namespace: namespace.Name, Name: "a"})
 	s.Create(namespace, obj)
-	want(t, "the labels outside", len(obj.Labels), 0)
+	testbed.Equal(t, "the labels outside", len(obj.Labels), 0)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 
 	s.Patch(namespace, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, testbed.ScopeLabel, s.Name))
@@ -132,13 +132,13 @@ spec:
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}]
   validations: [{expression: "false", messageExpression: "string(object.data.password)"}]`, s.Name)))
 	testbed.Eventually(t, func() error {
-		return contains(fmt.Sprint(s.Client.Update(t.Context(), locked, client.DryRunAll)), "hunter2")
+		return testbed.Contains(fmt.Sprint(s.Client.Update(t.Context(), locked, client.DryRunAll)), "hunter2")
 	})
 
 	s.StartRing("resources: [{resource: configmaps}]")
 	status := fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status)
-	testbed.Must(t, contains(status, "ConfigMap "+s.Name+"/locked", "422"))
-	if contains(status+server.Log(), "hunter2") == nil {
+	testbed.Must(t, testbed.Contains(status, "ConfigMap "+s.Name+"/locked", "422"))
+	if testbed.Contains(status+server.Log(), "hunter2") == nil {
 		t.Error("the object's data is in the Ring's status or the log")
 	}
 	s.AwaitLabel(free, s.partition, partitionOf("/ConfigMap/"+s.Name+"/free"))
@@ -156,5 +156,5 @@ kind: ClusterRole
 metadata: {name: %s, labels: {signet.dev/aggregate-to-server: "true"}}
 rules: [{apiGroups: [""], resources: [configmaps, endpoints], verbs: [get, list, watch, patch]}]`, s.Name)))
 	s.CreateRing(`resources: [{resource: configmaps}, {resource: endpoints, owners: [{resource: configmaps, nameExpression: object.metadata.name}]}]`)
-	testbed.Must(t, contains(fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status), "the right to delete endpoints"))
+	testbed.Must(t, testbed.Contains(fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status), "the right to delete endpoints"))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -96,20 +95,4 @@ func parse(t *testing.T, manifest string) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{}
 	testbed.Must(t, yaml.Unmarshal([]byte(manifest), obj))
 	return obj
-}
-
-func want[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s is %v, want %v", what, got, want)
-	}
-}
-
-func contains(text string, parts ...string) error {
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			return fmt.Errorf("%q does not contain %q", text, part)
-		}
-	}
-	return nil
 }

@@ -64,7 +64,7 @@ func TestDefaultsAndImmutableFields(t *testing.T) {
 	s := parallelScope(t)
 	ring := s.CreateRing("resources: [{resource: podtemplates, finalizer: {}}]")
 	res := ring.Spec.Resources[0]
-	want(t, "the defaults", fmt.Sprint(ring.Spec.Partitions, ring.Spec.FailurePolicy, " ", ring.Spec.Members.Type, " ", res.WhenUnowned, res.Finalizer.Timeout.Minutes()), "360Ignore Builtin Ignore10")
+	testbed.Equal(t, "the defaults", fmt.Sprint(ring.Spec.Partitions, ring.Spec.FailurePolicy, " ", ring.Spec.Members.Type, " ", res.WhenUnowned, res.Finalizer.Timeout.Minutes()), "360Ignore Builtin Ignore10")
 
 	for _, change := range []string{`{"partitions":12}`, `{"members":{"type":"Leases","namespace":"x"}}`} {
 		err := s.Client.Patch(t.Context(), ring, client.RawPatch(types.MergePatchType, []byte(`{"spec":`+change+`}`)))
@@ -89,16 +89,16 @@ func readyMessage(ring *v1alpha1.Ring) string {
 
 func TestReadinessAsKstatusAndPeopleReadIt(t *testing.T) {
 	s := parallelScope(t)
-	want(t, "a Ring that the server has not seen", statusOf(t, s.CreateRing("resources: [{resource: limitranges}]")), kstatus.InProgressStatus)
+	testbed.Equal(t, "a Ring that the server has not seen", statusOf(t, s.CreateRing("resources: [{resource: limitranges}]")), kstatus.InProgressStatus)
 
 	ring := s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonMissingRights)
-	testbed.Must(t, contains(readyMessage(ring), "spec.resources", "get, list, watch, patch on limitranges", v1alpha1.LabelAggregateToServer))
-	want(t, "a Ring without rights", statusOf(t, ring), kstatus.InProgressStatus)
+	testbed.Must(t, testbed.Contains(readyMessage(ring), "spec.resources", "get, list, watch, patch on limitranges", v1alpha1.LabelAggregateToServer))
+	testbed.Equal(t, "a Ring without rights", statusOf(t, ring), kstatus.InProgressStatus)
 	s.AwaitGone(s.configuration())
 
 	s.Grant(ring.Spec.Resources...)
-	want(t, "a ready Ring", statusOf(t, s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)), kstatus.CurrentStatus)
-	testbed.Must(t, contains(s.kubectl("", "get", "ring", s.Name), "TYPE", "PARTITIONS", "MEMBERS", "READY", "Builtin", "360", "True"))
+	testbed.Equal(t, "a ready Ring", statusOf(t, s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)), kstatus.CurrentStatus)
+	testbed.Must(t, testbed.Contains(s.kubectl("", "get", "ring", s.Name), "TYPE", "PARTITIONS", "MEMBERS", "READY", "Builtin", "360", "True"))
 
 	for _, c := range []struct {
 		spec, reason string
@@ -114,8 +114,8 @@ func TestReadinessAsKstatusAndPeopleReadIt(t *testing.T) {
 	} {
 		s.EditRing("resources: [" + c.spec + "]")
 		ring := s.AwaitCondition(v1alpha1.ConditionReady, c.reason)
-		testbed.Must(t, contains(readyMessage(ring), c.message...))
-		want(t, c.spec, statusOf(t, ring), c.status)
+		testbed.Must(t, testbed.Contains(readyMessage(ring), c.message...))
+		testbed.Equal(t, c.spec, statusOf(t, ring), c.status)
 	}
 }
 
@@ -136,5 +136,5 @@ spec:
 	s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)
 	thing := parse(t, "{apiVersion: late.example/v1, kind: Thing, metadata: {name: a, namespace: "+s.Name+"}}")
 	s.Create(thing)
-	want(t, "the partition", thing.GetLabels()[s.partition], partitionOf("late.example/Thing/"+s.Name+"/a"))
+	testbed.Equal(t, "the partition", thing.GetLabels()[s.partition], partitionOf("late.example/Thing/"+s.Name+"/a"))
 }

@@ -24,7 +24,7 @@ func TestTheConfigurationComesBack(t *testing.T) {
 	s := parallelScope(t)
 	ring, config := s.StartRing(appRing), s.configuration()
 	s.AwaitLabel(config, v1alpha1.LabelRing, s.Name)
-	want(t, "the owner", metav1.IsControlledBy(config, ring), true)
+	testbed.Equal(t, "the owner", metav1.IsControlledBy(config, ring), true)
 	original := config.DeepCopy()
 	restored := func() {
 		t.Helper()
@@ -69,12 +69,12 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	testbed.Must(t, err)
 	fail.AwaitMembers(2)
 	config := fail.configuration()
-	fail.Await(config, func() error { return contains(*config.Webhooks[0].ClientConfig.URL, server.WebhookAddress) })
+	fail.Await(config, func() error { return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, server.WebhookAddress) })
 	if metrics, err := follower.Metrics(t.Context()); err != nil || strings.Contains(metrics, "signet_provisioning_passes_total") {
 		t.Errorf("the follower provisions, or has no metrics: %v", err)
 	}
 	testbed.Must(t, server.Stop())
-	fail.Await(config, func() error { return contains(*config.Webhooks[0].ClientConfig.URL, follower.WebhookAddress) })
+	fail.Await(config, func() error { return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, follower.WebhookAddress) })
 	testbed.Must(t, follower.Stop())
 	for line := range strings.Lines(server.Log() + follower.Log()) {
 		if !json.Valid([]byte(line)) {
@@ -84,8 +84,8 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 
 	root, dependent := testbed.Deployment(ignore.Meta("a")), &corev1.ConfigMap{ObjectMeta: ignore.Meta("a", "app", "a")}
 	ignore.Create(dependent, root)
-	want(t, "the labels in an outage", len(root.Labels), 0)
-	testbed.Must(t, contains(fmt.Sprint(fail.Client.Create(t.Context(), testbed.Deployment(fail.Meta("a")))), "failed calling webhook"))
+	testbed.Equal(t, "the labels in an outage", len(root.Labels), 0)
+	testbed.Must(t, testbed.Contains(fmt.Sprint(fail.Client.Create(t.Context(), testbed.Deployment(fail.Meta("a")))), "failed calling webhook"))
 	fail.Patch(existing, `{"spec":{"replicas":2}}`)
 	testbed.Must(t, fail.Client.Delete(t.Context(), existing))
 	testbed.Must(t, ignore.Client.Delete(t.Context(), ignore.configuration(), client.PropagationPolicy(metav1.DeletePropagationBackground)))
@@ -94,7 +94,7 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	testbed.Must(t, err)
 	ignore.AwaitLabel(root, ignore.partition, ignore.deploymentPartition("a"))
 	ignore.AwaitLabel(dependent, ignore.owner, string(root.UID))
-	want(t, "the finalizers and the creator", fmt.Sprint(root.Finalizers, root.Annotations), "["+ignore.finalizer+"] map[]")
+	testbed.Equal(t, "the finalizers and the creator", fmt.Sprint(root.Finalizers, root.Annotations), "["+ignore.finalizer+"] map[]")
 	ignore.AwaitLabel(ignore.configuration(), v1alpha1.LabelRing, ignore.Name)
 	fail.AwaitGone(existing)
 }
