@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -54,12 +53,19 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 		return members, err
 	}
 	for i, member := range members {
-		members[i].State = Gone
-		if at := slices.IndexFunc(leases, func(l coordinationv1.Lease) bool { return l.UID == member.LeaseUID }); at >= 0 {
-			members[i].State = stateOf(ring, &leases[at], c.clock.now())
-		}
+		members[i].State = stateOfRow(ring, member.Row, leases, c.clock.now())
 	}
 	return members, nil
+}
+
+// stateOfRow knows a Named shard by its name: it carries on under a new Lease if its own is deleted.
+func stateOfRow(ring *v1alpha1.Ring, row assign.Row, leases []coordinationv1.Lease, now time.Time) State {
+	for i, lease := range leases {
+		if lease.UID == row.LeaseUID || (lease.Name == row.Name && ring.Spec.Members.Type == v1alpha1.MembersNamed) {
+			return stateOf(ring, &leases[i], now)
+		}
+	}
+	return Gone
 }
 
 // LiveShards returns the shards that a Named ring's leaseSelector finds now.
