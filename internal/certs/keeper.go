@@ -126,6 +126,7 @@ func (k *Keeper) Run(ctx context.Context, c client.Client) {
 			}
 			return
 		}
+		lastErr = ""
 		if time.Since(k.caChanged) >= propagation {
 			k.ready.Store(true)
 			if k.next != nil {
