@@ -27,6 +27,8 @@ type replica struct {
 	link       *link
 	kubeconfig string
 	current    atomic.Pointer[process]
+	// mayExit is set for a server, which ends when it loses leadership. A member outlives every fault.
+	mayExit bool
 }
 
 // process is one life of a replica.
@@ -34,7 +36,8 @@ type process struct {
 	*testbed.Process
 	name string
 	// doomed is held by a pause, and for good by a signal that ends the process.
-	doomed sync.Mutex
+	doomed    sync.Mutex
+	signalled atomic.Bool
 }
 
 // launcher starts a process of that name. ctx ends when the process does.
@@ -58,7 +61,8 @@ func (s *stage) live(ctx context.Context, r *replica, name string, launch launch
 	if err != nil {
 		return err
 	}
-	r.current.Store(&process{Process: started, name: name})
+	p := &process{Process: started, name: name}
+	r.current.Store(p)
 	select {
 	case <-started.Done():
 	case <-ctx.Done():
@@ -66,7 +70,9 @@ func (s *stage) live(ctx context.Context, r *replica, name string, launch launch
 	}
 	r.current.Store(nil)
 	exit, log := history.Record{At: time.Now(), Type: history.Exited, Process: name}, started.Log()
-	exit.Error = crash.FindString(log)
+	if exit.Error = crash.FindString(log); exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil {
+		exit.Error = fmt.Sprintf("it ended unasked: %v", started.Wait())
+	}
 	s.history.Add(exit)
 	return os.WriteFile(filepath.Join(s.dir, name+".log"), []byte(log), 0o600)
 }
@@ -81,6 +87,7 @@ func (r *replica) claim() *process {
 
 // end signals a claimed process. One that ignores SIGTERM is killed after a Pod's default grace period.
 func (s *stage) end(p *process, signal syscall.Signal) {
+	p.signalled.Store(true)
 	p.Signal(signal)
 	s.faults.Go(func() {
 		select {

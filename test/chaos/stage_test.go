@@ -73,10 +73,10 @@ func newStage(t *testing.T, programs binaries) *stage {
 	for i := range servers {
 		name := fmt.Sprintf("server%d", i)
 		testbed.Must(t, s.mount(name, certs))
-		s.servers = append(s.servers, s.startReplica(name, testbed.Namespace, "signet-server", s.launchServer))
+		s.servers = append(s.servers, s.startReplica(&replica{name: name, mayExit: true}, testbed.Namespace, "signet-server", s.launchServer))
 	}
 	for i := range members {
-		s.members = append(s.members, s.startReplica(fmt.Sprintf("member%d", i), s.rings[0].leaseNamespace, "member", s.launchMember))
+		s.members = append(s.members, s.startReplica(&replica{name: fmt.Sprintf("member%d", i)}, s.rings[0].leaseNamespace, "member", s.launchMember))
 	}
 	for _, r := range s.rings {
 		testbed.Must(t, s.Client.Create(ctx, r.manifest()))
@@ -88,8 +88,8 @@ func newStage(t *testing.T, programs binaries) *stage {
 	return s
 }
 
-func (s *stage) startReplica(name, namespace, account string, launch launcher) *replica {
-	t, r := s.t, &replica{name: name}
+func (s *stage) startReplica(r *replica, namespace, account string, launch launcher) *replica {
+	t := s.t
 	config, err := s.ServiceAccount(t.Context(), namespace, account)
 	testbed.Must(t, err)
 	r.link, err = newLink(s.Config)
