@@ -259,7 +259,7 @@ func (m *member) watch(w *world, lag bool) {
 	if ring := w.rings[m.ringAt]; ring.uid != m.ring {
 		m.tenure.Close()
 	} else {
-		m.tenure.Apply(ring.table.Epoch, ring.table.GrantOf(m.lease))
+		m.tenure.Apply(ring.table.Epoch, ring.table.RowOf(m.lease).Partitions)
 	}
 }
 

@@ -67,12 +67,12 @@ func (t Table) Granted() v1alpha1.PartitionSet {
 	return granted
 }
 
-// GrantOf returns what the member with that Lease may act on.
-func (t Table) GrantOf(lease types.UID) v1alpha1.PartitionSet {
+// RowOf returns the row of the member with that Lease. It is empty if there is none.
+func (t Table) RowOf(lease types.UID) Row {
 	for _, row := range t.Rows {
 		if row.LeaseUID == lease && t.Epoch > 0 {
-			return row.Partitions
+			return row
 		}
 	}
-	return set{}
+	return Row{}
 }

@@ -27,6 +27,8 @@ type term struct {
 	*tenure.Tenure
 	ring, lease types.UID
 	leaseName   string
+	// awaited is whether the table holds something up until this member answers.
+	awaited bool
 }
 
 // work is a running reconcile, or the answer to a drain.
@@ -76,7 +78,7 @@ type snapshot struct {
 	term                  *term
 	leaseName             string
 	deadline              time.Time
-	closed                bool
+	closed, awaited       bool
 	granted, active, held v1alpha1.PartitionSet
 	pending               tenure.Gain
 	answer                v1alpha1.Answer
@@ -87,7 +89,7 @@ func (g *gate) snapshot() snapshot {
 	defer g.mu.Unlock()
 	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown}
 	if t := g.term; t != nil && t.Valid(time.Now()) {
-		s.term, s.leaseName, s.deadline, s.closed = t, t.leaseName, t.Deadline(), t.Closed()
+		s.term, s.leaseName, s.deadline, s.closed, s.awaited = t, t.leaseName, t.Deadline(), t.Closed(), t.awaited
 		s.granted, s.held, s.pending, s.answer = t.Granted(), t.Held(), t.Pending(), t.Answer()
 		s.active = s.granted.Difference(s.pending.Partitions)
 	}
@@ -110,7 +112,9 @@ func (g *gate) update(change func()) {
 		}
 		if same {
 			table := assign.ReadTable(&g.ring.Status)
-			t.Apply(table.Epoch, table.GrantOf(t.lease))
+			row := table.RowOf(t.lease)
+			t.Apply(table.Epoch, row.Partitions)
+			t.awaited = !row.Releasing.IsEmpty()
 		}
 	}
 	for w := range g.running {

@@ -19,6 +19,10 @@ import (
 	"github.com/signet-k8s/signet/internal/tenure"
 )
 
+// answerDelay holds back an answer that nobody waits for. Sent at once, every member's would compete
+// with the handover, and make the new holders' consistent lists wait for the API server's cache.
+const answerDelay = time.Second
+
 var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 
 // keepMembership holds one Lease after another until running ends. It gives up the last one when
@@ -120,7 +124,15 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 			annotations[v1alpha1.AnnotationLeaving] = "true"
 		}
 
-		if sent := time.Now(); !sent.Before(due) || (lastErr == nil && !maps.Equal(annotations, written)) {
+		sent := time.Now()
+		if lastErr == nil && !maps.Equal(annotations, written) {
+			if now.awaited || now.closed {
+				due = sent
+			} else if soon := sent.Add(answerDelay); soon.Before(due) {
+				due = soon
+			}
+		}
+		if !sent.Before(due) {
 			attempt, cancel := context.WithTimeout(ctx, min(time.Until(now.deadline), patience))
 			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) { m.renew(next, annotations) })
 			cancel()

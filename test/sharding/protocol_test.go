@@ -62,6 +62,25 @@ func TestTheLeaseProtocolByHand(t *testing.T) {
 	s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)
 }
 
+// The renewals are further apart than the test's patience, so they cannot be what carries the answers.
+func TestEveryTableIsAnswered(t *testing.T) {
+	s, opts, log := startRing(t), shard.Options{LeaseDuration: 300 * time.Second}, &journal{}
+	replicas := []*replica{s.start("a", opts, log.record), s.start("b", opts, log.record)}
+	s.settle(replicas...)
+	testbed.Eventually(t, func() error {
+		ring := s.Ring()
+		for _, r := range replicas {
+			lease := &coordinationv1.Lease{}
+			testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.Name, Name: r.LeaseName()}, lease))
+			want := v1alpha1.Answer{RingUID: ring.UID, Epoch: ring.Status.Epoch, Held: r.Partitions()}
+			if got, err := v1alpha1.ParseAnswer(lease.Annotations); err != nil || got != want {
+				return fmt.Errorf("%s answers %v to epoch %d", r.name, lease.Annotations, want.Epoch)
+			}
+		}
+		return nil
+	})
+}
+
 func TestAStillLeaseIsFencedAndCleared(t *testing.T) {
 	s := startRing(t)
 	dead := s.lease("dead", 1)
