@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -38,7 +39,8 @@ type feed struct {
 	flushed chan struct{} // signalled when the informer has stored a marker
 	stopped chan struct{}
 	// behind is set while only a new list can catch up. It is the pump's alone.
-	behind bool
+	behind     bool
+	listFailed atomic.Bool
 
 	mu     sync.RWMutex
 	ledger ledger
@@ -76,8 +78,12 @@ func (f *feed) list(ctx context.Context, of filter) (*listing, error) {
 		defer cancel()
 		return f.upstream.ListWithContext(ctx, opts)
 	})
+	// After a failure the pages are client-go's small ones, in case their size was the cause.
+	if !f.listFailed.Load() {
+		pages.PageSize = pageSize
+	}
 	list, _, err := pages.ListWithAlloc(withSelector(ctx, f.ledger.labels.selector(of)), metav1.ListOptions{})
-	if err != nil {
+	if f.listFailed.Store(err != nil); err != nil {
 		return nil, fmt.Errorf("listing %s: %w", f.resource, err)
 	}
 	read := &listing{of: of}
@@ -256,6 +262,11 @@ func (f *feed) apply(ctx context.Context, next filter, read *listing) {
 		f.send(ctx, watch.Added, obj)
 	}
 	f.flush(ctx)
+	if diff.shrunk && ctx.Err() == nil {
+		// Nothing is on its way to the store, so this only builds its maps anew. It fails only on
+		// an object that the store could not have taken.
+		_ = f.store.Replace(f.store.List(), f.store.LastStoreSyncResourceVersion())
+	}
 }
 
 // flush waits until the informer has stored all that was sent. It handles events in order.

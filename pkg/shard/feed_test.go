@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -102,6 +103,27 @@ func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAListThatFailsIsRetriedInSmallerPages(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var limits []int64
+		f := &feed{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			if limits = append(limits, opts.Limit); len(limits) == 1 {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return listNothing(ctx, opts)
+		}}}
+		for try := range 3 {
+			if _, err := f.list(t.Context(), filter{}); (err != nil) != (try == 0) {
+				t.Fatalf("try %d: %v", try, err)
+			}
+		}
+		if want := []int64{pageSize, 500, pageSize}; !slices.Equal(limits, want) {
+			t.Errorf("the limits are %v, want %v", limits, want)
+		}
+	})
 }
 
 func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {

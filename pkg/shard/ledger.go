@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"maps"
 	"strconv"
 	"strings"
 
@@ -72,6 +73,8 @@ type ledger struct {
 	labels  ringLabels
 	filter  filter
 	objects map[types.NamespacedName]entry
+	// peak is the most that objects has held at a splice. A map keeps the room that it once needed.
+	peak int
 	// position is where the watch resumes. floors say up to which version each partition is known.
 	position string
 	floors   map[int]string
@@ -82,6 +85,8 @@ type difference struct {
 	// lost are no longer this member's. gone were deleted, or relabelled, unseen.
 	lost, gone []types.NamespacedName
 	changed    []client.Object
+	// shrunk is set if so much has left that maps are worth building anew.
+	shrunk bool
 }
 
 // splice changes to the next filter. read has every partition that is new to it, and may be nil.
@@ -100,6 +105,7 @@ func (l *ledger) splice(next filter, read *listing) difference {
 			diff.changed = append(diff.changed, obj)
 		}
 	}
+	l.peak = max(l.peak, len(l.objects))
 	for key, known := range l.objects {
 		switch {
 		case !next.admits(known.partition):
@@ -110,6 +116,11 @@ func (l *ledger) splice(next filter, read *listing) difference {
 			continue
 		}
 		delete(l.objects, key)
+	}
+	if diff.shrunk = len(l.objects) < l.peak*2/3; diff.shrunk {
+		kept := make(map[types.NamespacedName]entry, len(l.objects))
+		maps.Copy(kept, l.objects)
+		l.objects, l.peak = kept, len(kept)
 	}
 	l.rewind(next, read)
 	l.filter = next
