@@ -25,6 +25,9 @@ type Row struct {
 	ReleasingEpoch int64
 }
 
+// IsReleasing reports whether the table waits for the member's answer.
+func (r Row) IsReleasing() bool { return !r.Releasing.IsEmpty() }
+
 // ReadTable reads a Ring's status. A table that no coordinator could have written counts as none.
 func ReadTable(status *v1alpha1.RingStatus) Table {
 	table := Table{Epoch: status.Epoch}

@@ -78,9 +78,10 @@ func (f *feed) list(ctx context.Context, of filter) (*listing, error) {
 		defer cancel()
 		return f.upstream.ListWithContext(ctx, opts)
 	})
-	// After a failure the pages are client-go's small ones, in case their size was the cause.
-	if !f.listFailed.Load() {
-		pages.PageSize = pageSize
+	// Partitions come in one piece, from the API server's cache. For each further page it would go
+	// through all the rest of the resource again, often in etcd. After a failure, size may be the cause.
+	if of.sharded && !f.listFailed.Load() {
+		pages.PageSize = 0
 	}
 	list, _, err := pages.ListWithAlloc(withSelector(ctx, f.ledger.labels.selector(of)), metav1.ListOptions{})
 	if f.listFailed.Store(err != nil); err != nil {

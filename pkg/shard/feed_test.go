@@ -105,7 +105,7 @@ func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
 	}
 }
 
-func TestAListThatFailsIsRetriedInSmallerPages(t *testing.T) {
+func TestAListThatFailsIsRetriedInPages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var limits []int64
 		f := &feed{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
@@ -116,11 +116,11 @@ func TestAListThatFailsIsRetriedInSmallerPages(t *testing.T) {
 			return listNothing(ctx, opts)
 		}}}
 		for try := range 3 {
-			if _, err := f.list(t.Context(), filter{}); (err != nil) != (try == 0) {
+			if _, err := f.list(t.Context(), filter{sharded: true}); (err != nil) != (try == 0) {
 				t.Fatalf("try %d: %v", try, err)
 			}
 		}
-		if want := []int64{pageSize, 500, pageSize}; !slices.Equal(limits, want) {
+		if want := []int64{0, 500, 0}; !slices.Equal(limits, want) {
 			t.Errorf("the limits are %v, want %v", limits, want)
 		}
 	})

@@ -126,7 +126,7 @@ func (s *feedSet) locate(key objectKey) (newest entry, cached bool, err error) {
 // gained one when they all have it.
 func (m *Member) followTable(ctx context.Context) {
 	for {
-		now := m.gate.snapshot()
+		now := m.gatherGrants()
 		if err := m.feeds.change(ctx, now); err != nil {
 			if ctx.Err() == nil {
 				m.log.Error(err, "Cannot take up partitions until every cache has them; retrying")
@@ -144,6 +144,23 @@ func (m *Member) followTable(ctx context.Context) {
 		case <-now.changed:
 		case <-ctx.Done():
 			return
+		}
+	}
+}
+
+// gatherGrants waits a moment if more grants may follow. Members answer a table at nearly the same
+// time, and every list costs the API server a pass over the whole resource.
+func (m *Member) gatherGrants() snapshot {
+	const moment = 50 * time.Millisecond
+	for timeout := time.After(moment); ; {
+		now := m.gate.snapshot()
+		if now.pending.Partitions.IsEmpty() || !now.unsettled {
+			return now
+		}
+		select {
+		case <-now.changed:
+		case <-timeout:
+			return now
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,8 +28,8 @@ type term struct {
 	*tenure.Tenure
 	ring, lease types.UID
 	leaseName   string
-	// awaited is whether the table holds something up until this member answers.
-	awaited bool
+	// awaited is whether the table waits for this member's answer, and unsettled whether for anyone's.
+	awaited, unsettled bool
 }
 
 // work is a running reconcile, or the answer to a drain.
@@ -78,7 +79,8 @@ type snapshot struct {
 	term                  *term
 	leaseName             string
 	deadline              time.Time
-	closed, awaited       bool
+	closed                bool
+	awaited, unsettled    bool
 	granted, active, held v1alpha1.PartitionSet
 	pending               tenure.Gain
 	answer                v1alpha1.Answer
@@ -89,7 +91,8 @@ func (g *gate) snapshot() snapshot {
 	defer g.mu.Unlock()
 	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown}
 	if t := g.term; t != nil && t.Valid(time.Now()) {
-		s.term, s.leaseName, s.deadline, s.closed, s.awaited = t, t.leaseName, t.Deadline(), t.Closed(), t.awaited
+		s.term, s.leaseName, s.deadline, s.closed = t, t.leaseName, t.Deadline(), t.Closed()
+		s.awaited, s.unsettled = t.awaited, t.unsettled
 		s.granted, s.held, s.pending, s.answer = t.Granted(), t.Held(), t.Pending(), t.Answer()
 		s.active = s.granted.Difference(s.pending.Partitions)
 	}
@@ -114,7 +117,7 @@ func (g *gate) update(change func()) {
 			table := assign.ReadTable(&g.ring.Status)
 			row := table.RowOf(t.lease)
 			t.Apply(table.Epoch, row.Partitions)
-			t.awaited = !row.Releasing.IsEmpty()
+			t.awaited, t.unsettled = row.IsReleasing(), slices.ContainsFunc(table.Rows, assign.Row.IsReleasing)
 		}
 	}
 	for w := range g.running {

@@ -92,8 +92,9 @@ type difference struct {
 // splice changes to the next filter. read has every partition that is new to it, and may be nil.
 func (l *ledger) splice(next filter, read *listing) difference {
 	var diff difference
-	listed := map[types.NamespacedName]bool{}
+	var listed map[types.NamespacedName]bool
 	if read != nil {
+		listed = make(map[types.NamespacedName]bool, len(read.items))
 		for _, obj := range read.items {
 			key, e := client.ObjectKeyFromObject(obj), l.labels.entryOf(obj)
 			listed[key] = true

@@ -21,10 +21,6 @@ const (
 	pageTimeout = 70 * time.Second
 )
 
-// pageSize is large because, for each page, the API server walks all the rest of the resource. With
-// client-go's 500, the time for a handover would grow with the square of the number of objects.
-const pageSize = 10_000
-
 // backoff spaces retries. It stays short, where an informer's grows to a minute: after an outage
 // the member has a new Lease at once, and its share waits for these requests.
 type backoff struct{ failures int }
