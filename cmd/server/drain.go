@@ -22,12 +22,19 @@ const (
 // retry a call. Closing one just as a request is sent on it would fail that request.
 type drainingServer struct {
 	webhook.Server
+	mux         *http.ServeMux
 	draining    atomic.Bool
 	lastRequest atomic.Pointer[time.Time]
 }
 
+func newDrainingServer(opts webhook.Options) *drainingServer {
+	opts.WebhookMux = http.NewServeMux()
+	return &drainingServer{Server: webhook.NewServer(opts), mux: opts.WebhookMux}
+}
+
+// Register spares each request controller-runtime's metrics. Signet has its own, by Ring.
 func (s *drainingServer) Register(path string, handler http.Handler) {
-	s.Server.Register(path, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	s.mux.Handle(path, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		s.lastRequest.Store(new(time.Now()))
 		if s.draining.Load() {
 			w.Header().Set("Connection", "close")

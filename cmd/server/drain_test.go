@@ -21,11 +21,12 @@ func (unlistening) Start(ctx context.Context) error {
 
 func TestCallersAreAskedToLeaveBeforeTheServerStops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server := &drainingServer{Server: unlistening{webhook.NewServer(webhook.Options{})}}
+		server := newDrainingServer(webhook.Options{})
+		server.Server = unlistening{server.Server}
 		server.Register("/", http.NotFoundHandler())
 		askedToClose := func() bool {
 			response := httptest.NewRecorder()
-			server.WebhookMux().ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", nil))
+			server.mux.ServeHTTP(response, httptest.NewRequest(http.MethodPost, "/", nil))
 			return response.Header().Get("Connection") == "close"
 		}
 		if askedToClose() {

@@ -77,7 +77,7 @@ func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, erro
 		}
 		tlsOptions = append(tlsOptions, func(c *tls.Config) { c.ClientCAs, c.ClientAuth = pool, tls.RequireAndVerifyClientCert })
 	}
-	return &drainingServer{Server: webhook.NewServer(webhook.Options{Host: opts.webhookHost, Port: opts.webhookPort, TLSOpts: tlsOptions})}, nil
+	return newDrainingServer(webhook.Options{Host: opts.webhookHost, Port: opts.webhookPort, TLSOpts: tlsOptions}), nil
 }
 
 func metricsOptions(opts *options, keeper *certs.Keeper) metricsserver.Options {

@@ -82,7 +82,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *op
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
 	})))
 	// net/http reads the body of a request that it refuses, for as long as that takes.
-	server.WebhookMux().Handle("/", webhook.WithDeadlines(http.NotFoundHandler()))
+	server.Register("/", webhook.WithDeadlines(http.NotFoundHandler()))
 	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
 
 	return errors.Join(

@@ -2,51 +2,72 @@ package stamp
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
-	"gomodules.xyz/jsonpatch/v2"
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
-// JSONPatch returns the operations that give the object under admission that metadata.
-func (o *Object) JSONPatch(m Metadata) []jsonpatch.Operation {
-	ops := mapOperations("/metadata/labels", o.Labels, m.Labels)
-	ops = append(ops, mapOperations("/metadata/annotations", o.Annotations, m.Annotations)...)
+// JSONPatch returns the patch that gives the object under admission that metadata, or nil if it has it.
+func (o *Object) JSONPatch(m Metadata) ([]byte, error) {
+	var patch jsonPatch
+	patch.setMap("labels", o.Labels, m.Labels)
+	patch.setMap("annotations", o.Annotations, m.Annotations)
+	var err error
 	if !slices.Equal(o.Finalizers, m.Finalizers) {
-		ops = append(ops, listOperation("/metadata/finalizers", m.Finalizers))
+		err = setList(&patch, "finalizers", m.Finalizers)
 	}
-	if !sameReferences(o.OwnerReferences, m.OwnerReferences) {
-		ops = append(ops, listOperation("/metadata/ownerReferences", m.OwnerReferences))
+	if err == nil && !sameReferences(o.OwnerReferences, m.OwnerReferences) {
+		err = setList(&patch, "ownerReferences", m.OwnerReferences)
 	}
-	return ops
+	if err != nil || patch == nil {
+		return nil, err
+	}
+	return append(patch, ']'), nil
 }
 
-func mapOperations(path string, from, to map[string]string) []jsonpatch.Operation {
+// jsonPatch is a JSON patch without its closing bracket. It is written out directly, because
+// encoding it by reflection took as long as working it out.
+type jsonPatch []byte
+
+// operation appends one on a path below /metadata. A nil value removes what is there.
+func (p *jsonPatch) operation(path string, value []byte) {
+	text := append(*p, ',')
+	if *p == nil {
+		text = append(make([]byte, 0, 128), '[')
+	}
+	text = gjson.AppendJSONString(append(text, `{"path":`...), "/metadata/"+path)
+	if value == nil {
+		*p = append(text, `,"op":"remove"}`...)
+		return
+	}
+	text = append(append(text, `,"op":"add","value":`...), value...)
+	*p = append(text, '}')
+}
+
+func (p *jsonPatch) setMap(field string, from, to map[string]string) {
 	if len(from) == 0 && len(to) > 0 {
-		return []jsonpatch.Operation{jsonpatch.NewOperation("add", path, to)}
+		p.operation(field, []byte("{}"))
 	}
-	var ops []jsonpatch.Operation
-	changes := mapChanges(from, to)
-	for _, key := range slices.Sorted(maps.Keys(changes)) {
-		pointer := path + "/" + pointerEscaper.Replace(key)
-		if value := changes[key]; value != nil {
-			ops = append(ops, jsonpatch.NewOperation("add", pointer, *value))
-		} else {
-			ops = append(ops, jsonpatch.NewOperation("remove", pointer, nil))
+	for _, key := range changedKeys(from, to) {
+		var text []byte
+		if value, kept := to[key]; kept {
+			text = gjson.AppendJSONString(nil, value)
 		}
+		p.operation(field+"/"+pointerEscaper.Replace(key), text)
 	}
-	return ops
 }
 
-func listOperation[T string | metav1.OwnerReference](path string, list []T) jsonpatch.Operation {
-	if len(list) == 0 {
-		return jsonpatch.NewOperation("remove", path, nil)
+func setList[T string | metav1.OwnerReference](p *jsonPatch, field string, list []T) (err error) {
+	var text []byte
+	if len(list) > 0 {
+		text, err = json.Marshal(list)
 	}
-	return jsonpatch.NewOperation("add", path, list)
+	p.operation(field, text)
+	return err
 }
 
 // MergePatch returns a JSON merge patch that gives a stored object that metadata. It applies only
@@ -61,7 +82,14 @@ func (o *Object) MergePatch(m Metadata) ([]byte, error) {
 		} `json:"metadata"`
 	}
 	patch.Metadata.ResourceVersion = o.ResourceVersion
-	patch.Metadata.Labels = mapChanges(o.Labels, m.Labels)
+	patch.Metadata.Labels = map[string]*string{}
+	for _, key := range changedKeys(o.Labels, m.Labels) {
+		if value, kept := m.Labels[key]; kept {
+			patch.Metadata.Labels[key] = &value
+		} else {
+			patch.Metadata.Labels[key] = nil
+		}
+	}
 	if !slices.Equal(o.Finalizers, m.Finalizers) {
 		patch.Metadata.Finalizers = &m.Finalizers
 	}
@@ -71,18 +99,18 @@ func (o *Object) MergePatch(m Metadata) ([]byte, error) {
 	return json.Marshal(patch)
 }
 
-// mapChanges returns the new value of each key that differs, nil for one that is gone.
-func mapChanges(from, to map[string]string) map[string]*string {
-	changes := map[string]*string{}
+// changedKeys returns, in order, the keys that are new, changed or gone.
+func changedKeys(from, to map[string]string) (keys []string) {
 	for key := range from {
 		if _, kept := to[key]; !kept {
-			changes[key] = nil
+			keys = append(keys, key)
 		}
 	}
 	for key, value := range to {
 		if old, ok := from[key]; !ok || old != value {
-			changes[key] = new(value)
+			keys = append(keys, key)
 		}
 	}
-	return changes
+	slices.Sort(keys)
+	return keys
 }

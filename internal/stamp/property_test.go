@@ -45,8 +45,8 @@ func stampingProperties(tb testing.TB) func(*rapid.T) {
 			if !patched.Carries(m) {
 				t.Fatalf("%s: the patch gives %+v, not %+v", name, patched.ObjectMeta, m)
 			}
-			if again := pass(patched); len(patched.JSONPatch(again)) > 0 {
-				t.Fatalf("%s: a second pass gives %v", name, patched.JSONPatch(again))
+			if again, err := patched.JSONPatch(pass(patched)); again != nil || err != nil {
+				t.Fatalf("%s: a second pass gives %s, %v", name, again, err)
 			}
 			checkOthersSurvive(t, obj, patched)
 		}
@@ -83,14 +83,14 @@ func applyPatch(t *rapid.T, obj *stamp.Object, m stamp.Metadata, merge bool) *st
 	document := must(json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: obj.ObjectMeta}))
 	if merge {
 		document = must(jsonpatch.MergePatch(document, must(obj.MergePatch(m))))
-	} else if operations := obj.JSONPatch(m); len(operations) > 0 {
-		for _, operation := range operations {
-			if !strings.HasPrefix(operation.Path, "/metadata/") {
-				t.Fatalf("touches %s", operation.Path)
+	} else if text := must(obj.JSONPatch(m)); text != nil {
+		patch, err := jsonpatch.DecodePatch(text)
+		must(nil, err)
+		for _, operation := range patch {
+			if path, err := operation.Path(); err != nil || !strings.HasPrefix(path, "/metadata/") {
+				t.Fatalf("touches %s, %v", path, err)
 			}
 		}
-		patch, err := jsonpatch.DecodePatch(must(json.Marshal(operations)))
-		must(nil, err)
 		document = must(patch.Apply(document))
 	}
 	var patched metav1.PartialObjectMetadata

@@ -4,7 +4,6 @@ package webhook
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -83,19 +81,16 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	ring, number, _ := strings.Cut(strings.TrimPrefix(request.URL.Path, PathPrefix), "/")
 	generation, _ := strconv.ParseInt(number, 10, 64)
 
-	response := &admissionv1.AdmissionResponse{UID: review.uid, Allowed: true}
+	var answer response
 	if entry := h.Rules.Await(ring, generation, deadline); entry == nil {
-		response.Warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
+		answer.warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
 	} else {
-		h.answer(entry, review, deadline, response)
+		answer = h.answer(entry, review, deadline)
 		metrics.AdmissionSeconds.WithLabelValues(ring).Observe(time.Since(start).Seconds())
 	}
-	w.Header().Set("Content-Type", "application/json")
+	w.Header()["Content-Type"] = contentType
 	// If this fails the API server has gone, and applies the failure policy.
-	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
-		Response: response,
-	})
+	_, _ = w.Write(answer.appendReview(buffer.AvailableBuffer(), review.uid))
 }
 
 func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buffer) (*review, int, error) {
@@ -116,28 +111,26 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 	return review, http.StatusBadRequest, err
 }
 
-// answer fills in the response. Under Ignore nothing here may deny, not even a panic.
-func (h *Handler) answer(entry *rulebook.Entry, review *review, deadline time.Time, response *admissionv1.AdmissionResponse) {
+// answer denies nothing under Ignore, not even after a panic.
+func (h *Handler) answer(entry *rulebook.Entry, review *review, deadline time.Time) (answer response) {
 	ring := entry.Rules.Ring
 	result, err := h.decide(entry, review, deadline)
 	if err != nil {
 		result = decision{outcome: outcomeError, warnings: []string{"not stamped: " + err.Error()}}
 		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
-			response.Allowed = false
-			response.Result = &metav1.Status{Code: http.StatusInternalServerError, Message: "not stamped: " + err.Error()}
+			answer.refusal = "not stamped: " + err.Error()
 		}
 	}
-	if result.patch != nil {
-		response.Patch, response.PatchType = result.patch, new(admissionv1.PatchTypeJSONPatch)
-	}
+	answer.patch = result.patch
 	for _, warning := range result.warnings {
-		response.Warnings = append(response.Warnings, "signet: Ring "+ring.Name+": "+warning)
+		answer.warnings = append(answer.warnings, "signet: Ring "+ring.Name+": "+warning)
 	}
 	operation := "other" // The caller must not choose label values.
 	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
 		operation = string(review.operation)
 	}
 	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result.outcome)).Inc()
+	return answer
 }
 
 type outcome string
@@ -197,11 +190,8 @@ func (h *Handler) decide(entry *rulebook.Entry, review *review, deadline time.Ti
 		stamped, result.warnings = rules.OnCreate(obj, goal, review.user)
 	}
 
-	if operations := obj.JSONPatch(stamped); len(operations) > 0 {
-		if result.outcome == outcomeUnchanged {
-			result.outcome = outcomeStamped
-		}
-		result.patch, err = json.Marshal(operations)
+	if result.patch, err = obj.JSONPatch(stamped); result.patch != nil && result.outcome == outcomeUnchanged {
+		result.outcome = outcomeStamped
 	}
 	return result, err
 }
