@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -23,16 +22,20 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
-// runBaselineWebhook serves /read, which only reads the body, and /constant, which returns a fixed patch.
+// runBaselineWebhook serves /read, which only reads the body, /allow, which is controller-runtime's
+// handler with nothing to do, and /constant, which returns a fixed patch.
 func runBaselineWebhook(ctx context.Context, address, certs string) error {
 	mux := http.NewServeMux()
 	mux.HandleFunc("/read", func(_ http.ResponseWriter, request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) })
+	mux.Handle("/allow", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+		return admission.Allowed("")
+	})})
 	mux.HandleFunc("/constant", func(w http.ResponseWriter, request *http.Request) {
 		var review struct{ Request struct{ UID types.UID } }
 		_ = json.NewDecoder(request.Body).Decode(&review) // The API server reports a wrong UID.
@@ -76,7 +79,7 @@ func (b *bench) admission() {
 	b.applyRing(leaseMembers)
 
 	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: must(cert.NewPool(ca))}}}
-	members := 0
+	url, members := "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1", 0
 	for _, c := range []struct {
 		members, kilobytes, requests int
 		limit                        float64
@@ -91,10 +94,11 @@ func (b *bench) admission() {
 		b.await(50*time.Millisecond, func() bool { return len(b.ring().Status.Members) == members })
 
 		body, stamped := review(c.kilobytes*1024), s.count(b, "signet_admission_requests_total", `outcome="stamped"`)
-		var ours, theirs time.Duration
-		const rounds = 10 // In turns, so that both meet the same machine.
+		var ours, theirs, stock time.Duration
+		const rounds = 20 // In turns, so that all meet the same machine.
 		for range rounds {
-			ours += cpuOf(s.PID(), caller, "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1", body, c.requests/rounds)
+			ours += cpuOf(s.PID(), caller, url, body, c.requests/rounds)
+			stock += cpuOf(baseline.PID(), caller, "https://"+address+"/allow", body, c.requests/rounds)
 			theirs += cpuOf(baseline.PID(), caller, "https://"+address+"/read", body, c.requests/rounds)
 		}
 		if n := s.count(b, "signet_admission_requests_total", `outcome="stamped"`) - stamped; int(n) != c.requests {
@@ -103,6 +107,16 @@ func (b *bench) admission() {
 		ratio, n := float64(ours)/float64(theirs), time.Duration(c.requests)
 		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n), microseconds(theirs/n) + ", only reading the body",
 			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
+		if members == 3 {
+			b.add(row{name: "The same", baseline: microseconds(stock/n) + ", controller-runtime's handler doing nothing", ratio: times(float64(ours) / float64(stock))})
+		}
+	}
+	if b.profiles != "" {
+		saved := b.profile("admission", cpuFor(10*time.Second), onLoopback("server", s.pprofAddress))
+		for body, start := review(1024), time.Now(); time.Since(start) < 10*time.Second; {
+			cpuOf(s.PID(), caller, url, body, 1000)
+		}
+		saved()
 	}
 	b.latency(s)
 	b.lateStamps()
@@ -131,42 +145,4 @@ func cpuOf(pid int, caller *http.Client, url string, body []byte, requests int) 
 		check(response.Body.Close())
 	}
 	return cpuTime(pid) - before
-}
-
-// latency sends one request at a time, to each namespace in turn.
-func (b *bench) latency(s server) {
-	const requests = 3000
-	measure := func(namespaces [2]string, request func(client.Object) error) (took [2][]time.Duration) {
-		for i := range 2 * requests {
-			obj, side := configMap(objectMeta(i/2), 1024), (i+i/2)%2
-			obj.Namespace = namespaces[side]
-			took[side] = append(took[side], timed(func() { check(request(obj)) }))
-		}
-		slices.Sort(took[0])
-		slices.Sort(took[1])
-		return took
-	}
-
-	took := measure([2]string{"ring", "constant"}, func(obj client.Object) error {
-		if err := b.Client.Create(b.ctx, obj); err != nil || len(obj.GetLabels()) != 3 {
-			return fmt.Errorf("a create in namespace %s was not patched: %w", obj.GetNamespace(), err)
-		}
-		return nil
-	})
-	for _, percentile := range []int{50, 99} {
-		ours, theirs := took[0][requests*percentile/100], took[1][requests*percentile/100]
-		b.add(row{fmt.Sprint("Create latency, p", percentile), microseconds(ours), microseconds(theirs) + ", a constant patch",
-			times(float64(ours) / float64(theirs)), "at most 1.1", float64(ours) <= 1.1*float64(theirs)})
-	}
-
-	inParallel(requests, func(i int) error {
-		obj := configMap(objectMeta(i), 1024)
-		obj.Namespace = "plain"
-		return b.Client.Create(b.ctx, obj)
-	})
-	patch := client.RawPatch(types.MergePatchType, []byte(`{"data":{"edited":"yes"}}`))
-	took = measure([2]string{"ring", "plain"}, func(obj client.Object) error { return b.Client.Patch(b.ctx, obj, patch) })
-	ours, theirs, calls := took[0][requests/2], took[1][requests/2], s.count(b, "signet_admission_requests_total", `operation="UPDATE"`)
-	b.add(row{"Update that leaves the stamps alone, p50", fmt.Sprintf("%s, %.0f webhook calls", microseconds(ours), calls), microseconds(theirs) + ", outside any Ring",
-		times(float64(ours) / float64(theirs)), "no webhook call", calls == 0})
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,8 +23,6 @@ const (
 	leaseNamespace = "default"
 	// objectsPerNamespace counts roots.
 	objectsPerNamespace = 1000
-	// writers is the backfill's own concurrency, so that the baseline has no fewer.
-	writers = 8
 )
 
 const roleManifest = `
@@ -129,17 +126,4 @@ func (b *bench) createFamilies(roots int) {
 	})
 }
 
-func inParallel(n int, do func(int) error) {
-	group, ctx := errgroup.WithContext(context.Background())
-	group.SetLimit(writers)
-	for i := 0; i < n && ctx.Err() == nil; i++ {
-		group.Go(func() error { return do(i) })
-	}
-	check(group.Wait())
-}
-
-func timed(do func()) time.Duration {
-	start := time.Now()
-	do()
-	return time.Since(start)
-}
+func inParallel(n int, do func(int) error) { check(testbed.InParallel(n, do)) }

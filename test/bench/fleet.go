@@ -26,11 +26,8 @@ func (b *bench) startMember(args ...string) member {
 	m := member{address: must(testbed.FreeAddresses(1))[0]}
 	m.Process = must(b.Run(must(os.Executable()), append([]string{"member", "-kubeconfig", b.Kubeconfig, "-listen", m.address}, args...)...))
 	check(testbed.Wait(b.ctx, func() error {
-		response, err := http.Get("http://" + m.address)
-		if err != nil {
-			return err
-		}
-		return response.Body.Close()
+		_, err := get(http.DefaultClient, "http://"+m.address)
+		return err
 	}))
 	return m
 }
@@ -40,12 +37,16 @@ func (m member) report(path string) (state memberState) {
 	return state
 }
 
-func (s memberState) holding() (held v1alpha1.PartitionSet) {
-	if len(s.Timeline) == 0 {
-		return held
+func (s memberState) holdingAt(at time.Time) (held v1alpha1.PartitionSet) {
+	for _, change := range s.Timeline {
+		if !change.Since.After(at) {
+			held = must(v1alpha1.ParsePartitionSet(change.Partitions))
+		}
 	}
-	return must(v1alpha1.ParsePartitionSet(s.Timeline[len(s.Timeline)-1].Partitions))
+	return held
 }
+
+func (s memberState) holding() v1alpha1.PartitionSet { return s.holdingAt(time.Now()) }
 
 // fleet is the members of the Ring.
 type fleet []member

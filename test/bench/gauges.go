@@ -12,22 +12,24 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"k8s.io/client-go/rest"
 )
 
 const mebibyte = 1 << 20
 
-func fetch(c *http.Client, url string) string {
+func get(c *http.Client, url string) ([]byte, error) {
 	response, err := c.Get(url)
-	check(err)
-	defer response.Body.Close()
-	body := string(must(io.ReadAll(response.Body)))
-	if response.StatusCode != http.StatusOK {
-		check(fmt.Errorf("%s: %s: %s", url, response.Status, body))
+	if err != nil {
+		return nil, err
 	}
-	return body
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return body, err
 }
+
+func fetch(c *http.Client, url string) string { return string(must(get(c, url))) }
 
 func number(text, pattern string) float64 {
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
@@ -79,8 +81,8 @@ var (
 
 // writes is the API server's own count of write requests, whether or not they changed anything.
 func (b *bench) writes(keep func(labels string) bool) float64 {
-	metrics := fetch(must(rest.HTTPClientFor(b.Config)), strings.TrimSuffix(b.Config.Host, "/")+"/metrics")
-	return sum(metrics, "apiserver_request_total", func(labels string) bool { return writeVerb.MatchString(labels) && keep(labels) })
+	api := b.apiServer()
+	return sum(fetch(api.client, api.url+"/metrics"), "apiserver_request_total", func(labels string) bool { return writeVerb.MatchString(labels) && keep(labels) })
 }
 
 func (b *bench) objectWrites() float64 { return b.writes(objectResource.MatchString) }

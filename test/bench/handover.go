@@ -5,20 +5,33 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
 )
 
 // handover is one change of members, or the sum of several.
 type handover struct {
 	took, unserved time.Duration
-	writes         float64
+	// listing is the time that it takes only to list what the members gained.
+	listing time.Duration
+	writes  float64
 }
 
 func (h *handover) add(step handover) {
-	h.took, h.unserved, h.writes = h.took+step.took, max(h.unserved, step.unserved), h.writes+step.writes
+	h.took, h.writes = h.took+step.took, h.writes+step.writes
+	h.unserved, h.listing = max(h.unserved, step.unserved), max(h.listing, step.listing)
 }
 
 // join is timed from the new member's Lease, not from its process's start.
@@ -26,19 +39,60 @@ func (b *bench) join(f *fleet) handover {
 	writes, start := b.objectWrites(), time.Now()
 	m := b.startMember()
 	*f = append(*f, m)
-	end := b.awaitShares(*f)
+	took := b.awaitShares(*f).Sub(m.report("/").Joined)
 	b.awaitIdle(*f)
-	return handover{end.Sub(m.report("/").Joined), f.longestUnserved(start), b.objectWrites() - writes}
+	return handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
 }
 
-// leave ends the oldest member.
-func (b *bench) leave(f *fleet, end func(member)) handover {
-	writes, start := b.objectWrites(), time.Now()
-	end((*f)[0])
+// leave ends the oldest member, and is timed from the signal.
+func (b *bench) leave(f *fleet, signal syscall.Signal) handover {
+	writes, oldest := b.objectWrites(), (*f)[0]
+	if signal == syscall.SIGKILL {
+		b.awaitRenewal(oldest) // The worst moment.
+	}
+	start := time.Now()
+	oldest.Signal(signal)
+	if err := oldest.Wait(); signal != syscall.SIGKILL {
+		check(err)
+	}
 	*f = (*f)[1:]
 	took := b.awaitShares(*f).Sub(start)
 	b.awaitIdle(*f)
-	return handover{took, f.longestUnserved(start), b.objectWrites() - writes}
+	return handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
+}
+
+func (b *bench) awaitRenewal(m member) {
+	key, lease := client.ObjectKey{Namespace: leaseNamespace, Name: m.report("/").Lease}, &coordinationv1.Lease{}
+	check(b.Client.Get(b.ctx, key, lease))
+	before := lease.ResourceVersion
+	b.await(5*time.Millisecond, func() bool {
+		check(b.Client.Get(b.ctx, key, lease))
+		return lease.ResourceVersion != before
+	})
+}
+
+// listGains times the least that a handover can take: what each member has gained since start is
+// listed and decoded, all at once and unpaged, and thrown away.
+func (b *bench) listGains(f fleet, start time.Time) time.Duration {
+	config := rest.CopyConfig(b.Config)
+	config.DisableCompression = true
+	reader := must(client.New(config, client.Options{Mapper: b.Client.RESTMapper()}))
+	var selectors []labels.Selector
+	for _, state := range f.states() {
+		var values []string
+		for p := range state.holding().Difference(state.holdingAt(start)).All() {
+			values = append(values, strconv.Itoa(p))
+		}
+		if len(values) > 0 {
+			selectors = append(selectors, labels.NewSelector().Add(*must(labels.NewRequirement(v1alpha1.PartitionLabel(ringName), selection.In, values))))
+		}
+	}
+	return testbed.Timed(func() {
+		inParallel(2*len(selectors), func(i int) error {
+			list := []client.ObjectList{&corev1.ConfigMapList{}, &corev1.SecretList{}}[i%2]
+			return reader.List(b.ctx, list, client.MatchingLabelsSelector{Selector: selectors[i/2]})
+		})
+	})
 }
 
 func stop(m member) { check(m.Stop()) }
@@ -48,28 +102,32 @@ type handovers [3]handover
 
 var handoverNames = [...]string{"Join", "Clean leave", "Rolling update"}
 
-func (b *bench) handoversAndMembers(size string) (h handovers) {
+func (b *bench) handoversAndMembers(size size) (h handovers) {
 	var f fleet
 	for range 3 {
 		b.join(&f)
 	}
 	h[0] = b.join(&f)
+	b.profile(size.name+"-heap", "heap?gc=1", onLoopback("oldest", f[0].address), onLoopback("newest", f[3].address))()
 	wholeBytes := b.memberHeap(f, size)
 
 	before := f[1:].total(bytesRead)
-	h[1] = b.leave(&f, stop)
+	h[1] = b.leave(&f, syscall.SIGTERM)
 	moved := wholeBytes / 4
-	b.add(row{"Bytes read for a clean leave" + size, mebibytes(f.total(bytesRead) - before), mebibytes(moved) + ", the objects that move",
+	b.add(row{"Bytes read for a clean leave" + size.suffix, mebibytes(f.total(bytesRead) - before), mebibytes(moved) + ", the objects that move",
 		times((f.total(bytesRead) - before) / moved), "near 1, not 4", f.total(bytesRead)-before < 1.25*moved})
 
 	for range 3 {
 		h[2].add(b.join(&f))
-		h[2].add(b.leave(&f, stop))
+		h[2].add(b.leave(&f, syscall.SIGTERM))
 	}
 	b.idle(size)
 
-	killed := b.leave(&f, member.Kill)
-	b.add(row{"kill -9" + size, fmt.Sprintf("%s, %.0f object writes", seconds(killed.took), killed.writes), seconds(leaseDuration) + ", the lease",
+	saved := b.profile(size.name+"-kill", cpuFor(leaseDuration+8*time.Second), b.apiServer(), onLoopback("member", f[1].address))
+	killed := b.leave(&f, syscall.SIGKILL)
+	saved()
+	b.add(row{"kill -9" + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(killed.took), killed.writes),
+		fmt.Sprintf("%s, the lease; %s, only listing", seconds(leaseDuration), seconds(killed.listing)),
 		times(killed.took.Seconds() / leaseDuration.Seconds()), "at most 1 s more", killed.took <= leaseDuration+time.Second})
 	for _, m := range f {
 		stop(m)
@@ -78,7 +136,7 @@ func (b *bench) handoversAndMembers(size string) (h handovers) {
 }
 
 // memberHeap also returns how many bytes the unsharded controller read.
-func (b *bench) memberHeap(four fleet, size string) float64 {
+func (b *bench) memberHeap(four fleet, size size) float64 {
 	whole, empty := b.startMember("-mode=unsharded"), b.startMember("-mode=empty")
 	b.await(time.Second, func() bool { return whole.report("/").Reconciles > 0 })
 	b.awaitIdle(fleet{whole})
@@ -90,20 +148,20 @@ func (b *bench) memberHeap(four fleet, size string) float64 {
 	for _, m := range four {
 		heaps = append(heaps, float64(m.report("/heap").LiveHeap)-floor)
 	}
-	// The others have held more before, and Go's maps and slices keep their largest size.
+	// The others have held more before, and their work queues keep the room.
 	newest, baseline := heaps[3], float64(unsharded.LiveHeap)-floor
-	b.add(row{"Cache heap of the newest of 4 members" + size, mebibytes(newest), mebibytes(baseline) + ", unsharded", times(newest / baseline), "at most 0.28", newest <= 0.28*baseline})
-	b.add(row{"The same, of the one that once held everything" + size, mebibytes(slices.Max(heaps)), "the same", times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline})
+	b.add(row{"Cache heap of the newest of 4 members" + size.suffix, mebibytes(newest), mebibytes(baseline) + ", unsharded", times(newest / baseline), "at most 0.28", newest <= 0.28*baseline})
+	b.add(row{"The same, of the one that once held everything" + size.suffix, mebibytes(slices.Max(heaps)), "the same", times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline})
 	return float64(unsharded.BytesRead)
 }
 
-func (b *bench) idle(size string) {
+func (b *bench) idle(size size) {
 	const period = 20 * time.Second
 	others := func(labels string) bool { return !strings.Contains(labels, `resource="leases"`) }
 	before := b.writes(others)
 	time.Sleep(period)
 	writes := b.writes(others) - before
-	b.add(row{"Idle for " + seconds(period) + size, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none", writes == 0})
+	b.add(row{"Idle for " + seconds(period) + size.suffix, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none", writes == 0})
 }
 
 func (b *bench) throughput() {
@@ -133,7 +191,7 @@ func (b *bench) relabellings() (h handovers) {
 		names = next
 		writes := b.objectWrites()
 		b.applyRing("type: Named, label: example.com/shard, names: [" + strings.Join(names, ",") + "]")
-		took := timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) })
+		took := testbed.Timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) })
 		return handover{took: took, writes: b.objectWrites() - writes}
 	}
 	apply(names)
@@ -145,18 +203,17 @@ func (b *bench) relabellings() (h handovers) {
 	return h
 }
 
-func (b *bench) reportHandovers(ours handovers, relabelled *handovers, size string) {
+func (b *bench) reportHandovers(ours, relabelled handovers, size size) {
 	for i, h := range ours {
-		limit := 3 * time.Second
-		r := row{name: handoverNames[i] + size, measured: fmt.Sprintf("%s, %.0f object writes", seconds(h.took), h.writes), target: "no object writes", met: h.writes == 0}
-		if relabelled != nil {
-			baseline := relabelled[i]
-			faster := baseline.took.Seconds() / h.took.Seconds()
-			r.baseline, r.ratio = fmt.Sprintf("%s, %.0f writes, relabelling", seconds(baseline.took), baseline.writes), fmt.Sprintf("%.0f× faster", faster)
-			r.target, r.met, limit = "no object writes; 20× faster", r.met && faster >= 20, time.Second/2
+		baseline := relabelled[i]
+		faster := baseline.took.Seconds() / h.took.Seconds()
+		b.add(row{handoverNames[i] + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(h.took), h.writes),
+			fmt.Sprintf("%s, %.0f writes, relabelling", seconds(baseline.took), baseline.writes), fmt.Sprintf("%.0f× faster", faster),
+			"no object writes; 20× faster", h.writes == 0 && faster >= 20})
+		b.add(row{"Longest that a partition was unserved in it", seconds(h.unserved), seconds(h.listing) + ", only listing",
+			times(h.unserved.Seconds() / h.listing.Seconds()), "at most " + seconds(size.unserved), h.unserved <= size.unserved})
+		if size.usual == nil {
 			b.bars = append(b.bars, bar{handoverNames[i], h.took, baseline.took})
 		}
-		b.add(r)
-		b.add(row{name: "Longest that a partition was unserved in it", measured: seconds(h.unserved), target: "at most " + seconds(limit), met: h.unserved <= limit})
 	}
 }

@@ -34,7 +34,7 @@ func (b *bench) lateStamps() {
 	asServer := must(client.New(must(b.ServiceAccount(b.ctx, testbed.Namespace, "signet-server")), client.Options{}))
 	partition := v1alpha1.PartitionLabel("late")
 	awaitLabel := func(obj client.Object, label string) time.Duration {
-		return timed(func() {
+		return testbed.Timed(func() {
 			b.await(2*time.Millisecond, func() bool {
 				check(b.Client.Get(b.ctx, client.ObjectKeyFromObject(obj), obj))
 				return obj.GetLabels()[label] != ""

@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -46,7 +47,13 @@ func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
 	cases := flag.String("cases", "admission,usual", "Any of admission, usual and large, which is ten times the size and needs usual.")
 	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results.")
+	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
+	if *profiles != "" {
+		if err := os.MkdirAll(*profiles, 0o755); err != nil {
+			return err
+		}
+	}
 
 	results := &results{}
 	var usualMemory serverMemory
@@ -55,11 +62,13 @@ func run(ctx context.Context) error {
 		run  func(*bench)
 	}{
 		{"admission", (*bench).admission},
-		{"usual", func(b *bench) { usualMemory = b.atSize(*roots, nil) }},
-		{"large", func(b *bench) { b.atSize(10**roots, &usualMemory) }},
+		{"usual", func(b *bench) { usualMemory = b.atSize(size{"usual", "", *roots, time.Second / 2, nil}) }},
+		{"large", func(b *bench) {
+			b.atSize(size{"large", ", ten times the size", 10 * *roots, 3 * time.Second, &usualMemory})
+		}},
 	} {
 		if strings.Contains(*cases, c.name) {
-			if err := onNewCluster(ctx, results, c.run); err != nil {
+			if err := (&bench{ctx: ctx, results: results, profiles: *profiles}).onNewCluster(c.run); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
@@ -75,7 +84,8 @@ func run(ctx context.Context) error {
 type bench struct {
 	*testbed.Cluster
 	*results
-	ctx context.Context
+	ctx      context.Context
+	profiles string
 }
 
 // failure unwinds a case, whose every step depends on the last.
@@ -92,20 +102,19 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func onNewCluster(ctx context.Context, results *results, run func(*bench)) (err error) {
-	cluster, err := testbed.Start(ctx, testbed.Options{})
-	if err != nil {
+func (b *bench) onNewCluster(run func(*bench)) (err error) {
+	if b.Cluster, err = testbed.Start(b.ctx, testbed.Options{}); err != nil {
 		return err
 	}
 	defer func() {
 		cause := recover()
-		err = cluster.Stop()
+		err = b.Stop()
 		if failed, ok := cause.(failure); ok {
 			err = errors.Join(failed.error, err)
 		} else if cause != nil {
 			panic(cause)
 		}
 	}()
-	run(&bench{Cluster: cluster, results: results, ctx: ctx})
+	run(b)
 	return nil
 }

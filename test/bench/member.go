@@ -9,12 +9,14 @@ import (
 	"io"
 	"net"
 	"net/http"
+	_ "net/http/pprof" // For -profiles.
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
@@ -30,6 +32,7 @@ import (
 
 // memberState is what a member process reports.
 type memberState struct {
+	Lease      string
 	Joined     time.Time
 	Timeline   []holding
 	Reconciles int64
@@ -99,7 +102,8 @@ func runMember(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	go func() { _ = http.Serve(listener, p) }() // Until the process ends.
+	http.Handle("/", p)
+	go func() { _ = http.Serve(listener, nil) }() // Until the process ends.
 	return mgr.Start(ctx)
 }
 
@@ -108,7 +112,7 @@ func (p *memberProcess) follow(member *shard.Member) {
 	for now := range time.Tick(2 * time.Millisecond) {
 		p.mu.Lock()
 		if p.state.Joined.IsZero() && member.LeaseName() != "" {
-			p.state.Joined = now
+			p.state.Lease, p.state.Joined = member.LeaseName(), now
 		}
 		if held := member.Partitions(); held != last {
 			p.state.Timeline, last = append(p.state.Timeline, holding{time.Now(), held.String()}), held
@@ -132,12 +136,8 @@ func (p *memberProcess) ServeHTTP(w http.ResponseWriter, request *http.Request) 
 	_ = json.NewEncoder(w).Encode(state) // The reader reports a short answer.
 }
 
-type transport func(*http.Request) (*http.Response, error)
-
-func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func (p *memberProcess) countReads(next http.RoundTripper) http.RoundTripper {
-	return transport(func(request *http.Request) (*http.Response, error) {
+	return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
 		if path := request.URL.Path; err == nil && (strings.Contains(path, "/configmaps") || strings.Contains(path, "/secrets")) {
 			response.Body = countingBody{response.Body, &p.bytesRead}

@@ -33,9 +33,12 @@ func (r *results) add(result row) {
 }
 
 func (r row) line() string {
-	verdict := "**missed**"
-	if r.met {
+	var verdict string
+	switch {
+	case r.met:
 		verdict = "met"
+	case r.target != "":
+		verdict = "**missed**"
 	}
 	return "| " + strings.Join([]string{r.name, r.measured, r.baseline, r.ratio, r.target, verdict}, " | ") + " |\n"
 }

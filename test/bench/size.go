@@ -12,25 +12,31 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
 )
 
 type serverMemory struct{ peak, heap float64 }
 
-// atSize runs the cases that need many objects. Given the usual size's memory, it is the large run,
-// and leaves out the baselines that would take an hour.
-func (b *bench) atSize(roots int, usual *serverMemory) serverMemory {
-	size := ""
-	if usual != nil {
-		size = ", ten times the size"
-	}
-	b.createFamilies(roots)
+// size is how many objects a run has, and what is asked of it.
+type size struct {
+	name, suffix string
+	roots        int
+	// unserved is the longest that a moved partition may have no worker.
+	unserved time.Duration
+	// usual is the server's memory at the usual size, for a larger one to be held against.
+	usual *serverMemory
+}
+
+// atSize runs the cases that need many objects.
+func (b *bench) atSize(size size) serverMemory {
+	b.createFamilies(size.roots)
 	s := b.startServer()
-	b.backfill(roots, size)
+	b.backfill(size)
 	ours := b.handoversAndMembers(size)
 
 	memory := serverMemory{peak: peakResident(s.PID()), heap: s.liveHeap()}
-	peak := row{name: "Server's peak resident memory, Leases ring" + size, measured: mebibytes(memory.peak), target: "under 80 MiB", met: memory.peak < 80*mebibyte}
-	if usual != nil {
+	peak := row{name: "Server's peak resident memory, Leases ring" + size.suffix, measured: mebibytes(memory.peak), target: "under 80 MiB", met: memory.peak < 80*mebibyte}
+	if usual := size.usual; usual != nil {
 		peak.baseline, peak.ratio, peak.target = mebibytes(usual.peak)+", the usual size", times(memory.peak/usual.peak), "under 80 MiB; at most 1.1"
 		peak.met = peak.met && memory.peak <= 1.1*usual.peak
 		b.add(peak)
@@ -41,21 +47,17 @@ func (b *bench) atSize(roots int, usual *serverMemory) serverMemory {
 	}
 
 	s = b.replaceServerAndRing(s)
-	b.builtinHeap(s, roots, size)
-	if usual != nil {
-		b.reportHandovers(ours, nil, size)
-		return memory
-	}
+	b.builtinHeap(s, size)
 	b.replaceServerAndRing(s)
-	b.reportHandovers(ours, new(b.relabellings()), size)
+	b.reportHandovers(ours, b.relabellings(), size)
 	return memory
 }
 
-func (b *bench) backfill(roots int, size string) {
+func (b *bench) backfill(size size) {
 	// The baseline sends what the backfill would, without having to find out what that is.
-	sample := min(roots, 5000)
+	sample := min(size.roots, 5000)
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"example.com/baseline":"123"}}}`))
-	baseline := 2 * float64(sample) / timed(func() {
+	baseline := 2 * float64(sample) / testbed.Timed(func() {
 		inParallel(2*sample, func(i int) error {
 			obj := &metav1.PartialObjectMetadata{ObjectMeta: objectMeta(i / 2)}
 			obj.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind([]string{"Secret", "ConfigMap"}[i%2]))
@@ -65,13 +67,13 @@ func (b *bench) backfill(roots int, size string) {
 
 	before := b.objectWrites()
 	b.applyRing(leaseMembers)
-	rate := 2 * float64(roots) / timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) }).Seconds()
-	each := (b.objectWrites() - before) / float64(2*roots)
-	b.add(row{"Backfill, unpaced" + size, fmt.Sprintf("%.0f objects/s, %.3f writes each", rate, each), fmt.Sprintf("%.0f/s, a loop of patches", baseline),
+	rate := 2 * float64(size.roots) / testbed.Timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) }).Seconds()
+	each := (b.objectWrites() - before) / float64(2*size.roots)
+	b.add(row{"Backfill, unpaced" + size.suffix, fmt.Sprintf("%.0f objects/s, %.3f writes each", rate, each), fmt.Sprintf("%.0f/s, a loop of patches", baseline),
 		times(rate / baseline), "at least 0.8; one write each", rate >= 0.8*baseline && each == 1})
 }
 
-func (b *bench) builtinHeap(s server, roots int, size string) {
+func (b *bench) builtinHeap(s server, size size) {
 	floor := s.liveHeap()
 	b.applyRing("type: Builtin")
 	b.awaitCondition(v1alpha1.ConditionBackfilled)
@@ -79,8 +81,8 @@ func (b *bench) builtinHeap(s server, roots int, size string) {
 	b.await(2*time.Second, func() bool {
 		before := last
 		last = s.count(b, "controller_runtime_reconcile_total", `controller="builtin"`)
-		return last >= float64(2*roots) && last == before
+		return last >= float64(2*size.roots) && last == before
 	})
-	each := (s.liveHeap() - floor) / float64(2*roots)
-	b.add(row{name: "Server's heap for each object, Builtin ring" + size, measured: fmt.Sprintf("%.0f bytes", each), target: "under 2 KB", met: each < 2000})
+	each := (s.liveHeap() - floor) / float64(2*size.roots)
+	b.add(row{name: "Server's heap for each object, Builtin ring" + size.suffix, measured: fmt.Sprintf("%.0f bytes", each), target: "under 2 KB", met: each < 2000})
 }
