@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -39,8 +38,8 @@ type feed struct {
 	flushed chan struct{} // signalled when the informer has stored a marker
 	stopped chan struct{}
 	// behind is set while only a new list can catch up. It is the pump's alone.
-	behind     bool
-	listFailed atomic.Bool
+	behind bool
+	paging paging
 
 	mu     sync.RWMutex
 	ledger ledger
@@ -78,13 +77,13 @@ func (f *feed) list(ctx context.Context, of filter) (*listing, error) {
 		defer cancel()
 		return f.upstream.ListWithContext(ctx, opts)
 	})
-	// Partitions come in one piece, from the API server's cache. For each further page it would go
-	// through all the rest of the resource again, often in etcd. After a failure, size may be the cause.
-	if of.sharded && !f.listFailed.Load() {
-		pages.PageSize = 0
+	if of.sharded {
+		pages.PageSize = f.paging.size()
 	}
+	began := time.Now()
 	list, _, err := pages.ListWithAlloc(withSelector(ctx, f.ledger.labels.selector(of)), metav1.ListOptions{})
-	if f.listFailed.Store(err != nil); err != nil {
+	if err != nil {
+		f.paging.failedAfter(time.Since(began))
 		return nil, fmt.Errorf("listing %s: %w", f.resource, err)
 	}
 	read := &listing{of: of}
@@ -286,9 +285,9 @@ func (f *feed) send(ctx context.Context, change watch.EventType, obj client.Obje
 	}
 }
 
-// Neither can come from an API server: no name has a slash, and no UID is spelt so.
+// Neither can come from an API server: no key in a store has two slashes, and no UID is spelt so.
 const (
-	flushName           = "signet/flush"
+	flushName           = "signet/flush/marker"
 	markerUID types.UID = "signet/marker"
 )
 

@@ -2,8 +2,9 @@ package shard
 
 import (
 	"context"
-	"slices"
+	"errors"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -105,23 +106,50 @@ func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
 	}
 }
 
-func TestAListThatFailsIsRetriedInPages(t *testing.T) {
+func TestPagesAreSmallForAWhileAfterAListTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var limits []int64
+		var limit int64
+		var outcome string
 		f := &feed{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			if limits = append(limits, opts.Limit); len(limits) == 1 {
+			switch limit = opts.Limit; outcome {
+			case "refused":
+				return nil, errors.New("connection refused")
+			case "hangs":
 				<-ctx.Done()
 				return nil, ctx.Err()
+			default:
+				return listNothing(ctx, opts)
 			}
-			return listNothing(ctx, opts)
 		}}}
-		for try := range 3 {
-			if _, err := f.list(t.Context(), filter{sharded: true}); (err != nil) != (try == 0) {
-				t.Fatalf("try %d: %v", try, err)
+		for i, step := range []struct {
+			after   time.Duration
+			outcome string
+			limit   int64
+		}{{0, "refused", largePage}, {0, "hangs", largePage}, {0, "works", smallPage}, {time.Minute, "works", smallPage}, {time.Hour, "works", largePage}} {
+			time.Sleep(step.after)
+			outcome = step.outcome
+			if _, err := f.list(t.Context(), filter{sharded: true}); (err == nil) != (outcome == "works") || limit != step.limit {
+				t.Errorf("step %d: limit %d, want %d; error %v", i, limit, step.limit, err)
 			}
 		}
-		if want := []int64{0, 500, 0}; !slices.Equal(limits, want) {
-			t.Errorf("the limits are %v, want %v", limits, want)
+	})
+}
+
+func TestAFlushEvictsNoObject(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// The object whose key is most like the marker's.
+		parts := strings.Split(flushName, "/")
+		namesake := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: parts[0], Name: parts[1], ResourceVersion: "1"}}
+		i := runInformer(t, &toolscache.ListWatch{
+			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+				return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.ConfigMap{namesake}}, nil
+			},
+			WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+				return serveWatch(ctx, 0), nil
+			},
+		}, nil)
+		if err := i.feed.commit(t.Context(), &splice{done: make(chan struct{})}); err != nil || len(i.GetStore().List()) != 1 {
+			t.Errorf("the store has %v, with error %v", i.GetStore().ListKeys(), err)
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,32 @@ const (
 	// pageTimeout is for one page of a list. The API server gives up on it after a minute.
 	pageTimeout = 70 * time.Second
 )
+
+// paging chooses the size of the pages in which partitions are listed.
+type paging struct{ lastSlowFailure atomic.Pointer[time.Time] }
+
+const (
+	// largePage nearly always makes a list one request, which the API server answers from its cache.
+	// For each further page it goes through the rest of the resource again, often in etcd. There is
+	// a limit at all because it also turns to etcd when its cache lags.
+	largePage = 50_000
+	smallPage = 500
+)
+
+// size stays small well beyond the next success: a handover needs every kind's list to succeed together.
+func (p *paging) size() int64 {
+	if at := p.lastSlowFailure.Load(); at != nil && time.Since(*at) < time.Hour {
+		return smallPage
+	}
+	return largePage
+}
+
+// failedAfter blames the size only for a failure that took long. One that is quick is an outage.
+func (p *paging) failedAfter(took time.Duration) {
+	if took > 5*time.Second {
+		p.lastSlowFailure.Store(new(time.Now()))
+	}
+}
 
 // backoff spaces retries. It stays short, where an informer's grows to a minute: after an outage
 // the member has a new Lease at once, and its share waits for these requests.
