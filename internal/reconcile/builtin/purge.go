@@ -95,6 +95,8 @@ func (p *purge) listInto(ctx context.Context, found byResource, selectors ...str
 					defer mu.Unlock()
 					if len(obj.OwnerReferences) > 0 {
 						byUID[obj.UID] = obj
+					} else {
+						delete(byUID, obj.UID) // Orphaned since an earlier list.
 					}
 					return nil
 				})

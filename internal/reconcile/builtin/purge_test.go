@@ -24,6 +24,9 @@ import (
 type arrival struct {
 	mu           sync.Mutex
 	labels, then labels.Set
+	owners       []metav1.OwnerReference
+	// orphaned makes it arrive right after that list instead, and without its owner.
+	orphaned bool
 }
 
 func (a *arrival) list(request *http.Request) (*http.Response, error) {
@@ -33,7 +36,8 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if selector.Matches(a.labels) && !selector.Matches(a.then) {
+	leaves := selector.Matches(a.labels) && !selector.Matches(a.then)
+	if leaves && !a.orphaned {
 		a.mu.Unlock()
 		time.Sleep(time.Second)
 		a.mu.Lock()
@@ -41,7 +45,10 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	}
 	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
 	if selector.Matches(a.labels) {
-		list.Items = []object{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: []metav1.OwnerReference{{UID: "owner"}}}}}
+		list.Items = []object{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: a.owners}}}
+	}
+	if leaves && a.orphaned {
+		a.labels, a.owners = a.then, nil
 	}
 	answer := httptest.NewRecorder()
 	answer.Header().Set("Content-Type", "application/json")
@@ -49,19 +56,27 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	return answer.Result(), err
 }
 
-func TestADependentThatArrivesBetweenListsIsFound(t *testing.T) {
+func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 	rules, home := &stamp.Rules{PartitionLabel: "partition", DrainLabel: "drain"}, labels.Set{"partition": "1"}
 	secrets := &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")}}
 	synctest.Test(t, func(t *testing.T) {
-		for name, before := range map[string]labels.Set{"unstamped": {}, "draining": {"partition": "2", "drain": "released"}} {
-			server := &arrival{labels: before, then: home}
+		for name, c := range map[string]struct {
+			before   labels.Set
+			orphaned bool
+			want     int
+		}{
+			"unstamped": {labels.Set{}, false, 1},
+			"draining":  {labels.Set{"partition": "2", "drain": "released"}, false, 1},
+			"orphaned":  {labels.Set{}, true, 0},
+		} {
+			server := &arrival{labels: c.before, then: home, owners: []metav1.OwnerReference{{UID: "owner"}}, orphaned: c.orphaned}
 			objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{Transport: promhttp.RoundTripperFunc(server.list)})
 			if err != nil {
 				t.Fatal(err)
 			}
 			p := &purge{ring: &ring{rules: rules, objects: objectClient}, root: &object{ObjectMeta: metav1.ObjectMeta{Labels: home}}}
 			found, err := p.list(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}})
-			if err != nil || len(found[secrets]) != 1 {
+			if err != nil || len(found[secrets]) != c.want {
 				t.Errorf("%s: found %v, with error %v", name, found[secrets], err)
 			}
 		}
