@@ -35,17 +35,20 @@ type jsonPatch []byte
 
 // operation appends one on a path below /metadata. A nil value removes what is there.
 func (p *jsonPatch) operation(path string, value []byte) {
-	text := append(*p, ',')
-	if *p == nil {
+	text := *p
+	if text == nil {
 		text = append(make([]byte, 0, 128), '[')
+	} else {
+		text = append(text, ',')
 	}
 	text = gjson.AppendJSONString(append(text, `{"path":`...), "/metadata/"+path)
 	if value == nil {
-		*p = append(text, `,"op":"remove"}`...)
-		return
+		text = append(text, `,"op":"remove"}`...)
+	} else {
+		text = append(text, `,"op":"add","value":`...)
+		text = append(append(text, value...), '}')
 	}
-	text = append(append(text, `,"op":"add","value":`...), value...)
-	*p = append(text, '}')
+	*p = text
 }
 
 func (p *jsonPatch) setMap(field string, from, to map[string]string) {
