@@ -4,10 +4,8 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,41 +18,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 )
-
-// runBaselineWebhook serves /read, which only reads the body, /allow, which is controller-runtime's
-// handler with nothing to do, and /constant, which returns a fixed patch.
-func runBaselineWebhook(ctx context.Context, address, certs string) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("/read", func(_ http.ResponseWriter, request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) })
-	mux.Handle("/allow", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
-		return admission.Allowed("")
-	})})
-	mux.HandleFunc("/constant", func(w http.ResponseWriter, request *http.Request) {
-		var review struct{ Request struct{ UID types.UID } }
-		_ = json.NewDecoder(request.Body).Decode(&review) // The API server reports a wrong UID.
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
-			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
-			Response: &admissionv1.AdmissionResponse{
-				UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
-				Patch: []byte(`[{"op":"add","path":"/metadata/labels/example.com~1constant","value":"123"}]`),
-			},
-		})
-	})
-	server := &http.Server{Addr: address, Handler: mux}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServeTLS(filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key")); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
-}
 
 const constantWebhook = `
 apiVersion: admissionregistration.k8s.io/v1
@@ -62,17 +29,17 @@ kind: MutatingWebhookConfiguration
 metadata: {name: constant}
 webhooks:
 - name: constant.example.com
-  clientConfig: {url: "https://%s/constant", caBundle: %s}
+  clientConfig: {url: "%s", caBundle: %s}
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]
   namespaceSelector: {matchLabels: {bench: constant}}
   sideEffects: None
   admissionReviewVersions: [v1]`
 
 func (b *bench) admission() {
-	s, certs, address := b.startServer(), must(b.CertDir()), must(testbed.FreeAddresses(1))[0]
-	baseline := must(b.Run(must(os.Executable()), "webhook", address, certs))
-	ca := filepath.Join(certs, "ca.crt")
-	must(b.Kubectl(b.ctx, fmt.Sprintf(constantWebhook, address, must(json.Marshal(must(os.ReadFile(ca))))), "apply", "-f-"))
+	s, reading, constant := b.startServer(), b.startBaseline("/read"), b.startBaseline("/constant")
+	answering, allowing := b.startBaseline("/answer"), b.startBaseline("/allow")
+	ca := filepath.Join(must(b.CertDir()), "ca.crt")
+	must(b.Kubectl(b.ctx, fmt.Sprintf(constantWebhook, constant.url, must(json.Marshal(must(os.ReadFile(ca))))), "apply", "-f-"))
 	for _, role := range []string{"ring", "constant", "plain"} {
 		b.createNamespace(role, role)
 	}
@@ -94,12 +61,13 @@ func (b *bench) admission() {
 		b.await(50*time.Millisecond, func() bool { return len(b.ring().Status.Members) == members })
 
 		body, stamped := review(c.kilobytes*1024), s.count(b, "signet_admission_requests_total", `outcome="stamped"`)
-		var ours, theirs, stock time.Duration
-		const rounds = 20 // In turns, so that all meet the same machine.
+		var ours, theirs, floor, stock time.Duration
+		const rounds = 100 // In turns, so that all meet the same machine.
 		for range rounds {
 			ours += cpuOf(s.PID(), caller, url, body, c.requests/rounds)
-			stock += cpuOf(baseline.PID(), caller, "https://"+address+"/allow", body, c.requests/rounds)
-			theirs += cpuOf(baseline.PID(), caller, "https://"+address+"/read", body, c.requests/rounds)
+			stock += cpuOf(allowing.PID(), caller, allowing.url, body, c.requests/rounds)
+			floor += cpuOf(answering.PID(), caller, answering.url, body, c.requests/rounds)
+			theirs += cpuOf(reading.PID(), caller, reading.url, body, c.requests/rounds)
 		}
 		if n := s.count(b, "signet_admission_requests_total", `outcome="stamped"`) - stamped; int(n) != c.requests {
 			check(fmt.Errorf("%.0f of %d requests were stamped", n, c.requests))
@@ -108,6 +76,7 @@ func (b *bench) admission() {
 		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n), microseconds(theirs/n) + ", only reading the body",
 			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
 		if members == 3 {
+			b.add(row{name: "The same", baseline: microseconds(floor/n) + ", a fixed answer from the same kind of server", ratio: times(float64(ours) / float64(floor))})
 			b.add(row{name: "The same", baseline: microseconds(stock/n) + ", controller-runtime's handler doing nothing", ratio: times(float64(ours) / float64(stock))})
 		}
 	}
@@ -122,6 +91,8 @@ func (b *bench) admission() {
 	b.lateStamps()
 }
 
+const reviewUID = "705ab4f5-6393-11e8-b7cc-42010a800002"
+
 func review(size int) []byte {
 	obj := configMap(objectMeta(0), size)
 	obj.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
@@ -129,7 +100,7 @@ func review(size int) []byte {
 	return must(json.Marshal(admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
 		Request: &admissionv1.AdmissionRequest{
-			UID: "705ab4f5-6393-11e8-b7cc-42010a800002", Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
+			UID: reviewUID, Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
 			Name: obj.Name, Namespace: obj.Namespace, Operation: admissionv1.Create, Object: runtime.RawExtension{Object: obj},
 			UserInfo: authenticationv1.UserInfo{Username: "admin", Groups: []string{"system:masters", "system:authenticated"}},
 		},
@@ -143,6 +114,9 @@ func cpuOf(pid int, caller *http.Client, url string, body []byte, requests int) 
 		check(err)
 		must(io.Copy(io.Discard, response.Body))
 		check(response.Body.Close())
+		if response.StatusCode != http.StatusOK {
+			check(fmt.Errorf("%s: %s", url, response.Status))
+		}
 	}
 	return cpuTime(pid) - before
 }

@@ -4,12 +4,11 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,31 +33,61 @@ func (h *handover) add(step handover) {
 	h.unserved, h.listing = max(h.unserved, step.unserved), max(h.listing, step.listing)
 }
 
+// change alters the fleet, and returns the moment from which it is timed.
+type change func(*fleet) time.Time
+
 // join is timed from the new member's Lease, not from its process's start.
-func (b *bench) join(f *fleet) handover {
-	writes, start := b.objectWrites(), time.Now()
+func (b *bench) join(f *fleet) (joined time.Time) {
 	m := b.startMember()
 	*f = append(*f, m)
-	took := b.awaitShares(*f).Sub(m.report("/").Joined)
-	b.awaitIdle(*f)
-	return handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
+	b.await(100*time.Millisecond, func() bool {
+		joined = m.report("/").Joined
+		return !joined.IsZero()
+	})
+	return joined
 }
 
-// leave ends the oldest member, and is timed from the signal.
-func (b *bench) leave(f *fleet, signal syscall.Signal) handover {
-	writes, oldest := b.objectWrites(), (*f)[0]
-	if signal == syscall.SIGKILL {
-		b.awaitRenewal(oldest) // The worst moment.
-	}
-	start := time.Now()
-	oldest.Signal(signal)
-	if err := oldest.Wait(); signal != syscall.SIGKILL {
-		check(err)
-	}
+// leave stops the oldest member.
+func (*bench) leave(f *fleet) time.Time {
+	signalled := time.Now()
+	stop((*f)[0])
 	*f = (*f)[1:]
+	return signalled
+}
+
+// leaveWhileCollecting is a leave that meets a garbage collection in the API server, as any may.
+func (b *bench) leaveWhileCollecting(f *fleet) time.Time {
+	api := b.apiServer()
+	var collecting errgroup.Group
+	collecting.Go(func() error {
+		_, err := get(api.client, api.url+"/debug/pprof/heap?gc=1")
+		return err
+	})
+	signalled := b.leave(f)
+	check(collecting.Wait())
+	return signalled
+}
+
+// kill ends the oldest member at the worst moment, just after a renewal.
+func (b *bench) kill(f *fleet) time.Time {
+	b.awaitRenewal((*f)[0])
+	signalled := time.Now()
+	(*f)[0].Kill()
+	*f = (*f)[1:]
+	return signalled
+}
+
+// measure makes a change. Its profiles cover the window, and end before the baseline begins.
+func (b *bench) measure(name string, window time.Duration, f *fleet, change change) handover {
+	writes := b.objectWrites()
+	saved := b.profile(name, cpuFor(window), b.apiServer(), onLoopback("member", (*f)[1].address))
+	start := change(f)
 	took := b.awaitShares(*f).Sub(start)
 	b.awaitIdle(*f)
-	return handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
+	saved()
+	h := handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
+	progress(fmt.Sprintf("%s: unserved for %s; only listing takes %s\n", name, seconds(h.unserved), seconds(h.listing)))
+	return h
 }
 
 func (b *bench) awaitRenewal(m member) {
@@ -71,7 +100,7 @@ func (b *bench) awaitRenewal(m member) {
 	})
 }
 
-// listGains times the least that a handover can take: what each member has gained since start is
+// listGains times the work that no handover can avoid: what each member has gained since start is
 // listed and decoded, all at once and unpaged, and thrown away.
 func (b *bench) listGains(f fleet, start time.Time) time.Duration {
 	config := rest.CopyConfig(b.Config)
@@ -104,28 +133,38 @@ var handoverNames = [...]string{"Join", "Clean leave", "Rolling update"}
 
 func (b *bench) handoversAndMembers(size size) (h handovers) {
 	var f fleet
-	for range 3 {
+	grow := func() {
 		b.join(&f)
+		b.awaitShares(f)
+		b.awaitIdle(f)
 	}
-	h[0] = b.join(&f)
+	for range 3 {
+		grow()
+	}
+	window := time.Second + 2*size.unserved
+	h[0] = b.measure(size.name+"-join", window, &f, b.join)
 	b.profile(size.name+"-heap", "heap?gc=1", onLoopback("oldest", f[0].address), onLoopback("newest", f[3].address))()
 	wholeBytes := b.memberHeap(f, size)
 
 	before := f[1:].total(bytesRead)
-	h[1] = b.leave(&f, syscall.SIGTERM)
+	h[1] = b.measure(size.name+"-leave", window, &f, b.leave)
 	moved := wholeBytes / 4
 	b.add(row{"Bytes read for a clean leave" + size.suffix, mebibytes(f.total(bytesRead) - before), mebibytes(moved) + ", the objects that move",
 		times((f.total(bytesRead) - before) / moved), "near 1, not 4", f.total(bytesRead)-before < 1.25*moved})
 
-	for range 3 {
-		h[2].add(b.join(&f))
-		h[2].add(b.leave(&f, syscall.SIGTERM))
+	for i := range 3 {
+		h[2].add(b.measure(fmt.Sprint(size.name, "-rolling-join", i), window, &f, b.join))
+		h[2].add(b.measure(fmt.Sprint(size.name, "-rolling-leave", i), window, &f, b.leave))
 	}
+	grow()
+	slowed := b.measure(size.name+"-leave-collecting", window, &f, b.leaveWhileCollecting)
+	b.add(row{
+		name: "Clean leave while the API server collects garbage" + size.suffix, measured: seconds(slowed.took),
+		baseline: seconds(slowed.listing) + ", only listing, afterwards", ratio: times(slowed.took.Seconds() / slowed.listing.Seconds()),
+	})
 	b.idle(size)
 
-	saved := b.profile(size.name+"-kill", cpuFor(leaseDuration+8*time.Second), b.apiServer(), onLoopback("member", f[1].address))
-	killed := b.leave(&f, syscall.SIGKILL)
-	saved()
+	killed := b.measure(size.name+"-kill", leaseDuration*5/4+window, &f, b.kill)
 	b.add(row{"kill -9" + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(killed.took), killed.writes),
 		fmt.Sprintf("%s, the lease; %s, only listing", seconds(leaseDuration), seconds(killed.listing)),
 		times(killed.took.Seconds() / leaseDuration.Seconds()), "at most 1 s more", killed.took <= leaseDuration+time.Second})
@@ -133,55 +172,6 @@ func (b *bench) handoversAndMembers(size size) (h handovers) {
 		stop(m)
 	}
 	return h
-}
-
-// memberHeap also returns how many bytes the unsharded controller read.
-func (b *bench) memberHeap(four fleet, size size) float64 {
-	whole, empty := b.startMember("-mode=unsharded"), b.startMember("-mode=empty")
-	b.await(time.Second, func() bool { return whole.report("/").Reconciles > 0 })
-	b.awaitIdle(fleet{whole})
-	floor, unsharded := float64(empty.report("/heap").LiveHeap), whole.report("/heap")
-	stop(whole)
-	stop(empty)
-
-	var heaps []float64
-	for _, m := range four {
-		heaps = append(heaps, float64(m.report("/heap").LiveHeap)-floor)
-	}
-	// The others have held more before, and their work queues keep the room.
-	newest, baseline := heaps[3], float64(unsharded.LiveHeap)-floor
-	b.add(row{"Cache heap of the newest of 4 members" + size.suffix, mebibytes(newest), mebibytes(baseline) + ", unsharded", times(newest / baseline), "at most 0.28", newest <= 0.28*baseline})
-	b.add(row{"The same, of the one that once held everything" + size.suffix, mebibytes(slices.Max(heaps)), "the same", times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline})
-	return float64(unsharded.BytesRead)
-}
-
-func (b *bench) idle(size size) {
-	const period = 20 * time.Second
-	others := func(labels string) bool { return !strings.Contains(labels, `resource="leases"`) }
-	before := b.writes(others)
-	time.Sleep(period)
-	writes := b.writes(others) - before
-	b.add(row{"Idle for " + seconds(period) + size.suffix, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none", writes == 0})
-}
-
-func (b *bench) throughput() {
-	const period = 5 * time.Second
-	var f fleet
-	rate := func(members int) float64 {
-		for len(f) < members {
-			f = append(f, b.startMember("-work=20ms"))
-		}
-		b.awaitShares(f)
-		time.Sleep(time.Second) // The queues fill.
-		before, start := f.total(reconciles), time.Now()
-		time.Sleep(period)
-		return (f.total(reconciles) - before) / time.Since(start).Seconds()
-	}
-	one, four := rate(1), rate(4)
-	for _, m := range f {
-		stop(m)
-	}
-	b.add(row{"Reconciles a second, 20 ms each, 4 members", fmt.Sprintf("%.0f", four), fmt.Sprintf("%.0f, one member", one), times(four / one), "at least 3.6", four >= 3.6*one})
 }
 
 // relabellings makes the same changes of members on a Named ring, which rewrites what moves.

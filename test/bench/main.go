@@ -27,12 +27,12 @@ func main() {
 	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	// The members and the baseline webhook are this program again, so that each has a process to measure.
+	// The members and the baseline webhooks are this program again, so that each has a process to measure.
 	switch role := strings.Join(os.Args[1:min(2, len(os.Args))], ""); role {
 	case "member":
 		err = runMember(ctx, os.Args[2:])
 	case "webhook":
-		err = runBaselineWebhook(ctx, os.Args[2], os.Args[3])
+		err = runBaselineWebhook(ctx, os.Args[2], os.Args[3], os.Args[4])
 	default:
 		err = run(ctx)
 	}

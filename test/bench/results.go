@@ -29,8 +29,10 @@ type results struct {
 
 func (r *results) add(result row) {
 	r.rows = append(r.rows, result)
-	fmt.Fprint(os.Stderr, time.Now().Format(time.TimeOnly), " ", result.line())
+	progress(result.line())
 }
+
+func progress(line string) { fmt.Fprint(os.Stderr, time.Now().Format(time.TimeOnly), " ", line) }
 
 func (r row) line() string {
 	var verdict string
