@@ -2,6 +2,7 @@ package stamp_test
 
 import (
 	"encoding/json"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +17,13 @@ import (
 
 func TestStampingProperties(t *testing.T) { rapid.Check(t, stampingProperties(t)) }
 
-func FuzzStamp(f *testing.F) { f.Fuzz(rapid.MakeFuzz(stampingProperties(f))) }
+func FuzzStamp(f *testing.F) {
+	// rapid skips an input that runs out before its last draw, so the seed is long.
+	seed := make([]byte, 4096)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(seed) // It never fails.
+	f.Add(seed)
+	f.Fuzz(rapid.MakeFuzz(stampingProperties(f)))
+}
 
 // Whatever an object arrives with: the patch applies and gives the metadata that was decided, others'
 // entries survive, and a second pass changes nothing.
@@ -25,6 +32,7 @@ func stampingProperties(tb testing.TB) func(*rapid.T) {
 	c.create("apps", "{name: a, labels: {tenant: t}}")
 	c.create("parts", "{name: b, labels: {app: a}}")
 	return func(t *rapid.T) {
+		c.t = t // A fuzz target must not use its F.
 		res := rapid.SampledFrom(c.Resources).Draw(t, "resource")
 		obj, old := drawObject(t, res), drawObject(t, res)
 		old.UID = "stored"
