@@ -36,10 +36,13 @@ type Options struct {
 	CRDs []string
 	// APIServerFlags are extra flags for kube-apiserver, without their dashes.
 	APIServerFlags map[string]string
+	// Workloads also runs the controllers of Deployments, ReplicaSets, ReplicationControllers,
+	// StatefulSets, Jobs, CronJobs and disruption budgets, and the one that protects mounted claims.
+	Workloads bool
 }
 
-// Cluster is etcd, kube-apiserver and kube-controller-manager, with no kubelet and no workload
-// controllers. OwnerReferencesPermissionEnforcement is on.
+// Cluster is etcd, kube-apiserver and kube-controller-manager, with no kubelet.
+// OwnerReferencesPermissionEnforcement is on.
 type Cluster struct {
 	// Config, Client and Kubeconfig are an administrator's. Client is uncached.
 	Config     *rest.Config
@@ -111,10 +114,14 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme}); err != nil {
 		return err
 	}
+	controllers := "garbagecollector,namespace,clusterrole-aggregation"
+	if opts.Workloads {
+		controllers += ",deployment,replicaset,replicationcontroller,statefulset,job,cronjob,disruption,pvc-protection"
+	}
 	if _, err := c.Run(filepath.Join(c.assets, "kube-controller-manager"),
 		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=500",
-		"--controllers=garbagecollector,namespace,clusterrole-aggregation"); err != nil {
+		"--controllers="+controllers); err != nil {
 		return err
 	}
 	if opts.Bare {
