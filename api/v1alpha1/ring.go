@@ -166,6 +166,13 @@ type Resource struct {
 	// +kubebuilder:default=Ignore
 	// +optional
 	WhenUnowned UnownedPolicy `json:"whenUnowned,omitempty"`
+
+	// reportWith says how a Builtin ring reports on these objects. Condition, the default, keeps a
+	// status condition where the kind can hold one. Events leaves status alone: use it for kinds whose
+	// health other tools read from all of their conditions. Other rings do not report on objects.
+	// +kubebuilder:default=Condition
+	// +optional
+	ReportWith ReportMethod `json:"reportWith,omitempty"`
 }
 
 // GroupResource returns the resource's name.
@@ -184,6 +191,17 @@ const (
 	UnownedRoot   UnownedPolicy = "Root"
 )
 
+// ReportMethod says how a Builtin ring reports on an object.
+//
+// +kubebuilder:validation:Enum=Condition;Events
+type ReportMethod string
+
+// The ways to report on an object.
+const (
+	ReportWithCondition ReportMethod = "Condition"
+	ReportWithEvents    ReportMethod = "Events"
+)
+
 // Owner is a resource that may own a dependent.
 type Owner struct {
 	// group is the owner's API group. The default, empty, is the core group.
@@ -200,7 +218,8 @@ type Owner struct {
 
 	// nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
 	// stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
-	// the dependent.
+	// the dependent. An object that is marked to be kept, has a controller, or is named like a
+	// StatefulSet's claim gets its owner's partition but no reference.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional

@@ -103,7 +103,8 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionAssigned is true while every partition has a holder.
 	ConditionAssigned = "Assigned"
-	// ConditionBackfilled is true while no object is known to wait for a change of its stamps.
+	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
+	// other writer keeps undoing what Signet writes.
 	ConditionBackfilled = "Backfilled"
 	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted.
 	ConditionLeasesValid = "LeasesValid"
@@ -137,6 +138,7 @@ const (
 	ReasonWaitingForDrain = "WaitingForDrain"
 	ReasonFailing         = "Failing"
 	ReasonSuspended       = "Suspended"
+	ReasonContested       = "Contested"
 )
 
 // The reasons of the condition that the built-in controller keeps on an object. It is true with

@@ -22,10 +22,11 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/rulebook"
 	"github.com/signet-k8s/signet/internal/version"
 )
 
-func newManager(opts *options, keeper *certs.Keeper) (ctrl.Manager, error) {
+func newManager(opts *options, keeper *certs.Keeper, unserved rulebook.Unserved) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
 	loader.ExplicitPath = opts.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
@@ -34,6 +35,7 @@ func newManager(opts *options, keeper *certs.Keeper) (ctrl.Manager, error) {
 	}
 	// The API server's own fairness applies, and the backfill has its own pace.
 	config.QPS, config.UserAgent = -1, objects.FieldManager+"/"+version.String()
+	config.Wrap(unserved.Observe)
 
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)

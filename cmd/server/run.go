@@ -19,6 +19,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
@@ -35,11 +36,12 @@ func run(ctx context.Context, opts *options) error {
 	if err != nil {
 		return fmt.Errorf("--webhook-cert-path: %w", err)
 	}
-	mgr, err := newManager(opts, keeper)
+	unserved := rulebook.NewUnserved()
+	mgr, err := newManager(opts, keeper, unserved)
 	if err != nil {
 		return err
 	}
-	if err := setUp(ctx, mgr, keeper, opts); err != nil {
+	if err := setUp(ctx, mgr, keeper, unserved, opts); err != nil {
 		return err
 	}
 	metrics.BuildInfo.WithLabelValues(version.String()).Set(1)
@@ -47,7 +49,7 @@ func run(ctx context.Context, opts *options) error {
 	return mgr.Start(ctx)
 }
 
-func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *options) error {
+func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved rulebook.Unserved, opts *options) error {
 	// The webhook server starts before the caches, and must find its informers already there.
 	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.Ring{}); meta.IsNoMatchError(err) {
 		return errors.New("the Ring CRD is not installed: apply config/crd")
@@ -71,26 +73,31 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, opts *op
 	if err != nil {
 		return err
 	}
-	book, err := rulebook.Setup(mgr, discoveryClient, opts.namespace)
+	book, err := rulebook.Setup(mgr, discoveryClient, opts.namespace, unserved)
 	if err != nil {
 		return err
 	}
 
 	server := mgr.GetWebhookServer()
-	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{Rules: book, Get: objectClient.Get, Log: ctrl.Log.WithName("webhook")}))
+	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{
+		Rules: book, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
+	}))
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
 	})))
 	// net/http reads the body of a request that it refuses, for as long as that takes.
 	server.Register("/", webhook.WithDeadlines(http.NotFoundHandler()))
 	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
+	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { keeper.Run(ctx, mgr.GetClient()) })),
 		coordinator.Setup(ctx, mgr, opts.namespace),
-		ring.Setup(mgr, book, keeper, endpoint),
-		backfill.Setup(ctx, mgr, book, objectClient, backfill.Options{Rate: opts.backfillRate, RelistInterval: opts.relistInterval}),
-		builtin.Setup(mgr, book, objectClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
+		ring.Setup(mgr, book, keeper, endpoint, configurations),
+		backfill.Setup(ctx, mgr, book, objectClient, backfill.Options{
+			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations,
+		}),
+		builtin.Setup(mgr, book, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
 
 		// Readiness never depends on leadership: every replica answers admission requests.
 		mgr.AddHealthzCheck("ping", healthz.Ping),

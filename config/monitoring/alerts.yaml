@@ -74,6 +74,13 @@ spec:
       annotations:
         summary: Objects are waiting for a stamp.
         description: An object of Ring {{ $labels.ring }} has waited {{ $value | humanizeDuration }}, and may be seen by no member.
+    - alert: SignetContested
+      expr: max by (ring) (signet_contested_objects) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: Another writer keeps undoing Signet's writes.
+        description: Ring {{ $labels.ring }} has {{ $value }} contested objects. Its Backfilled condition names them.
     - alert: SignetMembersFenced
       # increase extrapolates, so two fences come to a little more than 2.
       expr: sum by (ring) (increase(signet_fences_total[30m])) > 2.5

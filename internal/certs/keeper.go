@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -26,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 )
 
@@ -52,6 +54,7 @@ type Keeper struct {
 	cas, servingCAs []*x509.Certificate
 
 	// Only Run uses these.
+	contests  *contest.Tracker
 	files     string
 	next      *tls.Certificate
 	caChanged time.Time // when ca.crt or a bundle last gained a CA
@@ -59,7 +62,7 @@ type Keeper struct {
 
 // NewKeeper reads the folder.
 func NewKeeper(dir string, log logr.Logger) (*Keeper, error) {
-	k := &Keeper{dir: dir, log: log, files: contents(dir)}
+	k := &Keeper{dir: dir, log: log, files: contents(dir), contests: contest.NewTracker(contest.ConfigurationBackoff)}
 	pair, err := readPair(dir)
 	if err != nil {
 		return nil, err
@@ -170,6 +173,7 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 		return err
 	}
 	own := k.own()
+	var postponed error
 	for _, config := range configs.Items {
 		if len(config.Webhooks) == 0 {
 			continue
@@ -183,6 +187,11 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 		}) {
 			continue
 		}
+		write := contest.Write{Object: config.Name, Goal: string(encode(own...))}
+		if wait, _ := k.contests.Wait(write); wait > 0 {
+			postponed = fmt.Errorf("another writer keeps taking it out of %s", config.Name)
+			continue
+		}
 		config := config.DeepCopy()
 		bundle := k.Bundle(config)
 		for i := range config.Webhooks {
@@ -191,9 +200,10 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 		if err := client.IgnoreNotFound(c.Update(ctx, config)); err != nil {
 			return err
 		}
+		k.contests.Record(write)
 		k.caChanged = time.Now()
 	}
-	return nil
+	return postponed
 }
 
 func (k *Keeper) own() []*x509.Certificate {

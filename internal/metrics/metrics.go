@@ -38,6 +38,7 @@ var (
 	Fences               = counter("fences_total", "Members fenced because their Lease stood still.")
 	BackfillWaiting      = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
 	BackfillOldest       = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
+	ContestedObjects     = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")
 	BackfillWrites       = counter("backfill_writes_total", "Objects patched by the backfill.")
 )
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"gomodules.xyz/jsonpatch/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,39 +15,67 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// RemoveCondition takes a condition off an object that has it, and updates obj's resourceVersion.
-// It fails with a conflict if the object changed since it was read.
-func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string) error {
-	if !obj.Resource.HasStatus {
-		return nil
+// Whole reads all of an object. It fails with a conflict if the object changed since it was read.
+func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Unstructured, error) {
+	whole, err := c.dynamic.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	if err == nil && whole.GetResourceVersion() != obj.ResourceVersion {
+		return nil, apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("it has changed since it was read"))
 	}
-	resource := c.dynamic.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace)
-	whole, err := resource.Get(ctx, obj.Name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	if whole.GetResourceVersion() != obj.ResourceVersion {
-		return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("it has changed since it was read"))
-	}
-	conditions, _, _ := unstructured.NestedSlice(whole.Object, "status", "conditions") // Any other shape has none of ours.
-	at := slices.IndexFunc(conditions, func(item any) bool {
+	return whole, err
+}
+
+// FindCondition returns the index of a condition, or -1, and the number of the object's conditions.
+func FindCondition(whole *unstructured.Unstructured, conditionType string) (at, of int) {
+	field, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "status", "conditions")
+	conditions, _ := field.([]any) // Any other shape has none of ours.
+	return slices.IndexFunc(conditions, func(item any) bool {
 		condition, ok := item.(map[string]any)
 		return ok && condition["type"] == conditionType
-	})
+	}), len(conditions)
+}
+
+// RemoveCondition takes a condition off an object that has it, and returns the object with its new
+// resourceVersion. It fails with a conflict if the object changed since it was read.
+func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string) (*stamp.Object, error) {
+	if !obj.Resource.HasStatus {
+		return obj, nil
+	}
+	whole, err := c.Whole(ctx, obj)
+	if err != nil {
+		return nil, err
+	}
+	at, _ := FindCondition(whole, conditionType)
 	if at < 0 {
-		return nil
+		return obj, nil
 	}
-	patch, err := json.Marshal([]jsonpatch.Operation{
-		jsonpatch.NewOperation("replace", "/metadata/resourceVersion", obj.ResourceVersion),
-		jsonpatch.NewOperation("remove", fmt.Sprintf("/status/conditions/%d", at), nil),
-	})
+	patched := *obj // Others may be reading obj.
+	patched.ResourceVersion, err = c.patchStatus(ctx, obj.Resource, whole, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)})
+	return &patched, err
+}
+
+// MoveFirstConditionLast returns the object's new resourceVersion. It fails with a conflict if the
+// object changed since it was read.
+func (c *Client) MoveFirstConditionLast(ctx context.Context, res *stamp.Resource, whole *unstructured.Unstructured) (string, error) {
+	return c.patchStatus(ctx, res, whole, operation{Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-"})
+}
+
+// operation is part of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	From  string `json:"from,omitempty"`
+	Path  string `json:"path"`
+	Value string `json:"value,omitempty"`
+}
+
+func (c *Client) patchStatus(ctx context.Context, res *stamp.Resource, whole *unstructured.Unstructured, change operation) (string, error) {
+	patch, err := json.Marshal([]operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: whole.GetResourceVersion()}, change})
 	if err != nil {
-		return err
+		return "", err
 	}
-	patched, err := resource.Patch(ctx, obj.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: FieldManager}, "status")
+	patched, err := c.dynamic.Resource(res.GroupVersionResource).Namespace(whole.GetNamespace()).
+		Patch(ctx, whole.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: FieldManager}, "status")
 	if err != nil {
-		return err
+		return "", err
 	}
-	obj.ResourceVersion = patched.GetResourceVersion()
-	return nil
+	return patched.GetResourceVersion(), nil
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/signet-k8s/signet/internal/notfound"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -58,7 +59,7 @@ func (c *Client) Get(ctx context.Context, res *stamp.Resource, key types.Namespa
 	} else {
 		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	}
-	if apierrors.IsNotFound(err) {
+	if notfound.Object(err, key.Name) {
 		return nil, nil
 	}
 	if err != nil {
@@ -133,15 +134,28 @@ func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.Lis
 	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)
 }
 
-// Stamp gives an object that metadata. It fails with a conflict if the object changed since it was read.
-func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, m stamp.Metadata) error {
+// Stamp gives an object that metadata, and returns what the API server stored, which admission may
+// have changed. It fails with a conflict if the object changed since it was read.
+func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, m stamp.Metadata) (*stamp.Object, error) {
 	patch, err := obj.MergePatch(m)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).
+	stored, err := c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).
 		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return Convert(obj.Resource, stored)
+}
+
+// ManagedFields reads the record of who wrote an object's fields, which Convert drops.
+func (c *Client) ManagedFields(ctx context.Context, obj *stamp.Object) ([]metav1.ManagedFieldsEntry, error) {
+	stored, err := c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return stored.ManagedFields, nil
 }
 
 // Convert makes a stamp.Object of a metadata-only or an unstructured object, sharing its memory.

@@ -70,6 +70,8 @@ type Book struct {
 	// Only Reconcile, which has one worker, uses the catalog.
 	catalog     *discover.Catalog
 	catalogTime time.Time
+	// catalogOutdated is set when a request has shown that the catalog is wrong.
+	catalogOutdated atomic.Bool
 
 	mu      sync.RWMutex
 	entries map[string]*Entry
@@ -78,12 +80,12 @@ type Book struct {
 }
 
 // Setup adds a Book to the manager.
-func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface, serverNamespace string) (*Book, error) {
+func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface, serverNamespace string, unserved Unserved) (*Book, error) {
 	b := &Book{
 		rings: mgr.GetCache(), discovery: discoveryClient, namespace: serverNamespace,
 		entries: map[string]*Entry{}, changed: make(chan struct{}),
 	}
-	return b, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).
+	return b, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).WatchesRawSource(b.recompileAfter(unserved)).
 		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(b)
 }
 
@@ -189,7 +191,7 @@ func (b *Book) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
 }
 
 func (b *Book) resolver(maxAge time.Duration) stamp.Resolver {
-	if b.catalog == nil || time.Since(b.catalogTime) >= maxAge {
+	if b.catalogOutdated.Swap(false) || b.catalog == nil || time.Since(b.catalogTime) >= maxAge {
 		catalog, err := discover.Read(b.discovery)
 		if err != nil {
 			return func(schema.GroupResource, string) (stamp.Mapping, error) { return stamp.Mapping{}, err }
@@ -203,7 +205,12 @@ func (b *Book) resolver(maxAge time.Duration) stamp.Resolver {
 // down for a moment should not unregister a Ring.
 func stillResolves(rules *stamp.Rules, resolve stamp.Resolver) bool {
 	return !slices.ContainsFunc(rules.Resources, func(res *stamp.Resource) bool {
-		mapping, err := resolve(res.GroupResource(), res.Version)
+		// Following the preferred version moves Signet's references on before the old one is retired.
+		version := ""
+		if res.VersionPinned {
+			version = res.Version
+		}
+		mapping, err := resolve(res.GroupResource(), version)
 		_, gone := errors.AsType[*stamp.NotServedError](err)
 		return gone || (err == nil && mapping != res.Mapping)
 	})

@@ -71,15 +71,7 @@ func (r *Rules) OnUpdate(old, obj *Object) (Metadata, []string) {
 		restore(m.Labels, old.Labels, r.DrainLabel)
 	}
 
-	// An update that drops the reference together with its label is a manifest replacing the object.
-	// Keeping the reference spares its author the right to delete, which changing it can require.
-	// The garbage collector leaves the label when it orphans, so this never undoes that.
-	if _, labelled := obj.Labels[r.OwnerLabel]; !labelled {
-		if ours := r.ourReference(old); ours != nil && !m.refersTo(ours) {
-			at := min(slices.Index(old.OwnerReferences, *ours), len(m.OwnerReferences))
-			m.OwnerReferences = slices.Insert(m.OwnerReferences, at, *ours)
-		}
-	}
+	warnings := r.restoreReference(old, obj, &m)
 
 	if !slices.Contains(old.Finalizers, r.ownFinalizer) {
 		r.setFinalizer(&m, "", false)
@@ -93,7 +85,7 @@ func (r *Rules) OnUpdate(old, obj *Object) (Metadata, []string) {
 		restore(m.Labels, old.Labels, r.ShardLabel)
 		restore(m.Labels, old.Labels, r.ShardDrainLabel)
 	}
-	return m, r.shardWarning(obj, m)
+	return m, append(warnings, r.shardWarning(obj, m)...)
 }
 
 func (r *Rules) restoresShard(old, obj *Object) bool {

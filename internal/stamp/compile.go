@@ -137,9 +137,10 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 		return
 	}
 	res := &Resource{
-		RecordCreator: spec.RecordCreator,
-		CanBeRoot:     len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
-		VersionPinned: spec.Version != "",
+		RecordCreator:     spec.RecordCreator,
+		ReportsWithEvents: spec.ReportWith == v1alpha1.ReportWithEvents,
+		CanBeRoot:         len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
+		VersionPinned:     spec.Version != "",
 	}
 	res.key = c.expression(res, spec.KeyExpression, path.Child("keyExpression"))
 	c.finalizer(res, spec, path.Child("finalizer", "name"))

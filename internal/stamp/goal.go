@@ -20,6 +20,8 @@ type Claim struct {
 	UID types.UID
 	// ByName is whether a nameExpression made the claim. Any owner of that name will then do.
 	ByName bool
+	// Withheld says why the dependent gets no reference to an owner that it names; empty if it gets one.
+	Withheld string
 	// Illegal says why no such owner can exist; empty if it can.
 	Illegal string
 }
@@ -63,6 +65,9 @@ type Goal struct {
 	reference     *metav1.OwnerReference
 	setsReference bool
 }
+
+// Summary is equal for two goals that call for the same stamps.
+func (g Goal) Summary() string { return fmt.Sprint(g.InScope, g.Place, g.reference) }
 
 // Goal says where an object belongs. It fails only if owners does. The Goal then holds what is known
 // without the owner, which is enough for admission.
@@ -128,7 +133,7 @@ func (r *Rules) asDependent(obj *Object, goal *Goal) {
 	if claim.Illegal != "" {
 		goal.Warnings = append(goal.Warnings, fmt.Sprintf("no ownerReference to %s: %s", claim, claim.Illegal))
 	}
-	if !claim.ByName {
+	if !claim.ByName || claim.Withheld != "" {
 		return
 	}
 
@@ -136,7 +141,7 @@ func (r *Rules) asDependent(obj *Object, goal *Goal) {
 		goal.reference = &metav1.OwnerReference{
 			APIVersion: claim.Resource.GroupVersion().String(), Kind: claim.Resource.Kind, Name: claim.Name, UID: owner.UID,
 		}
-	} else if ours := r.ourReference(obj); ours != nil && ours.UID == claim.UID {
+	} else if ours := r.OwnReference(obj); ours != nil && ours.UID == claim.UID {
 		// Taking the reference off an owner that is gone would leak the dependent.
 		goal.reference = ours
 	}
@@ -194,7 +199,7 @@ func (r *Rules) claims(obj *Object, goal *Goal) []Claim {
 			continue
 		}
 		claim := newClaim(obj, name.owner, ownerName)
-		claim.ByName = true
+		claim.ByName, claim.Withheld = true, whyWithheld(obj)
 		for _, ref := range obj.OwnerReferences {
 			if ref.Name == ownerName && obj.Resource.OwnerFor(ref) == name.owner && (claim.UID == "" || r.isOurs(obj, ref)) {
 				claim.UID = ref.UID
@@ -226,13 +231,16 @@ func newClaim(obj *Object, owner *Resource, name string) Claim {
 
 // OwnerFor returns the listed owner resource that a reference points into, or nil.
 func (r *Resource) OwnerFor(ref metav1.OwnerReference) *Resource {
-	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 	for _, owner := range r.Owners {
-		if owner.Group == kind.Group && owner.Kind == kind.Kind {
+		if owner.isKindOf(ref) {
 			return owner
 		}
 	}
 	return nil
+}
+
+func (r *Resource) isKindOf(ref metav1.OwnerReference) bool {
+	return r.Kind == ref.Kind && r.Group == schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
 }
 
 func (r *Rules) evaluate(e *expression, obj *Object, goal *Goal, consequence string) string {

@@ -56,20 +56,24 @@ func stampingProperties(tb testing.TB) func(*rapid.T) {
 			if again, err := patched.JSONPatch(pass(patched)); again != nil || err != nil {
 				t.Fatalf("%s: a second pass gives %s, %v", name, again, err)
 			}
-			checkOthersSurvive(t, obj, patched)
+			marked := []string{obj.Labels[ownerLabel]}
+			if name == "update" {
+				marked = append(marked, old.Labels[ownerLabel])
+			}
+			checkOthersSurvive(t, obj, patched, marked)
 		}
 	}
 }
 
 func drawObject(t *rapid.T, res *stamp.Resource) *stamp.Object {
-	words := rapid.SampledFrom([]string{"", "a", "b", "7", "007", "9999", "requested", "released", "a/b~c", "\x00\n\"é"})
+	words := rapid.SampledFrom([]string{"", "a", "b", "7", "007", "9999", "requested", "released", "true", "a/b~c", "\x00\n\"é"})
 	entries := func(name string, keys ...string) map[string]string {
 		return rapid.MapOfN(rapid.SampledFrom(keys), words, 0, 4).Draw(t, name)
 	}
 	obj := &stamp.Object{Resource: res, ObjectMeta: metav1.ObjectMeta{
 		Name:        rapid.SampledFrom([]string{"", "x"}).Draw(t, "name"),
 		Labels:      entries("labels", "app", "tenant", "their~/label", partitionLabel, drainLabel, ownerLabel),
-		Annotations: entries("annotations", "their/note", "signet.dev/created-by"),
+		Annotations: entries("annotations", "their/note", "signet.dev/keep", "signet.dev/created-by"),
 		Finalizers:  rapid.SliceOfN(rapid.SampledFrom([]string{finalizer, "example.com/theirs"}), 0, 3).Draw(t, "finalizers"),
 	}}
 	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "7"}), 0, 3, rapid.ID).Draw(t, "owners") {
@@ -106,7 +110,8 @@ func applyPatch(t *rapid.T, obj *stamp.Object, m stamp.Metadata, merge bool) *st
 	return &stamp.Object{Resource: obj.Resource, ObjectMeta: patched.ObjectMeta}
 }
 
-func checkOthersSurvive(t *rapid.T, before, after *stamp.Object) {
+// checkOthersSurvive takes the UIDs that an owner label marks as Signet's.
+func checkOthersSurvive(t *rapid.T, before, after *stamp.Object, marked []string) {
 	for _, pair := range [][2]map[string]string{{before.Labels, after.Labels}, {before.Annotations, after.Annotations}} {
 		for key, value := range pair[0] {
 			if kept, ok := pair[1][key]; !strings.Contains(key, "signet.dev/") && (!ok || kept != value) {
@@ -118,7 +123,7 @@ func checkOthersSurvive(t *rapid.T, before, after *stamp.Object) {
 		t.Fatal("lost their finalizer")
 	}
 	for _, ref := range before.OwnerReferences {
-		theirs := string(ref.UID) != before.Labels[ownerLabel] || (ref.Controller != nil && *ref.Controller)
+		theirs := !slices.Contains(marked, string(ref.UID)) || (ref.Controller != nil && *ref.Controller)
 		if theirs && !slices.ContainsFunc(after.OwnerReferences, func(kept metav1.OwnerReference) bool { return kept.UID == ref.UID }) {
 			t.Fatalf("lost their reference to %s", ref.Name)
 		}

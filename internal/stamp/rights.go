@@ -13,7 +13,7 @@ type Right struct {
 	schema.GroupResource
 	Subresource string
 	Verbs       []string
-	// Optional rights are needed on some clusters only, so a Ring is registered without them.
+	// Optional rights are needed in some cases only, so a Ring is registered without them.
 	Optional bool
 }
 
@@ -35,7 +35,8 @@ func (r *Rules) ServerRights() []Right {
 			rights = append(rights, Right{GroupResource: res.GroupResource(), Verbs: []string{"delete"}, Optional: true})
 		}
 		if builtin && res.HasStatus {
-			rights = append(rights, Right{GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"}})
+			// With Events, this serves only to take off a condition that was written earlier.
+			rights = append(rights, Right{GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"}, Optional: res.ReportsWithEvents})
 		}
 	}
 	return rights

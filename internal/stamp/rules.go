@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
@@ -44,6 +45,8 @@ type Resource struct {
 	Finalizer        string
 	FinalizerTimeout time.Duration
 	RecordCreator    bool
+	// ReportsWithEvents is whether the Ring asks a Builtin member to keep no condition on the objects.
+	ReportsWithEvents bool
 	// CanBeRoot is whether an object with no owner is in scope.
 	CanBeRoot bool
 	// ReadsBody is whether an expression needs Object.Body.
@@ -136,6 +139,11 @@ type Object struct {
 	metav1.ObjectMeta
 	// Body is the whole object, unstructured. It is needed only if Resource.ReadsBody.
 	Body map[string]any
+}
+
+// Key returns the object's namespace and name.
+func (o *Object) Key() types.NamespacedName {
+	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
 // Deleting reports whether the object is being deleted.

@@ -20,6 +20,9 @@ func TestWhoIsTheOwner(t *testing.T) {
 		"the name, before a plain one":    {"labels: {app: b}, ownerReferences: [" + ref("App", "a", false) + "]", "tb", "a,b", "b"},
 		"a plain reference":               {"ownerReferences: [" + ref("Other", "x", true) + "," + ref("App", "a", false) + "]", "ta", "x,a", ""},
 		"someone else's reference":        {"labels: {app: a}, ownerReferences: [" + ref("App", "a", false) + "]", "ta", "a", ""},
+		"an unlisted controller":          {"labels: {app: a}, ownerReferences: [" + ref("Other", "x", true) + "]", "ta", "x", ""},
+		"a keep mark":                     {"labels: {app: a, signet.dev/keep: 'true'}", "ta", "", ""},
+		"a label without its reference":   {"labels: {app: a, r.signet.dev/owner: a}", "ta", "a", "a"},
 		"a missing owner":                 {"labels: {app: c}", "test.example/App/ns/c", "", ""},
 		"an owner being deleted":          {"labels: {app: going}", "tg", "", ""},
 		"a name that cannot be":           {"labels: {app: '..'}", "test.example/App/ns/..", "", ""},
@@ -110,7 +113,7 @@ func TestOurReferenceFollowsTheName(t *testing.T) {
 	c := newCluster(t, familyRing)
 	c.create("apps", "{name: a, labels: {tenant: t}}")
 	c.create("apps", "{name: b, labels: {tenant: t}}")
-	part := c.create("parts", "{name: p, labels: {app: a}, ownerReferences: ["+ref("Other", "x", true)+"]}")
+	part := c.create("parts", "{name: p, labels: {app: a}, ownerReferences: ["+ref("Other", "x", false)+"]}")
 
 	part.Labels["app"] = "b"
 	c.backfill(part)
@@ -154,6 +157,16 @@ func TestLeavingKeepsWhatIsNotOnlySignets(t *testing.T) {
 	c.backfill(app)
 	want(t, "the root", fmt.Sprint(app.Labels, app.Finalizers, app.Annotations), "map[] [example.com/theirs] map[signet.dev/created-by:alice]")
 	want(t, "the dependent", fmt.Sprint(part.Labels, owners(part)), "map[app:a]a")
+}
+
+func TestAKeptObjectLeavesWithoutOurReference(t *testing.T) {
+	c := newCluster(t, familyRing)
+	c.create("apps", "{name: a}")
+	part := c.create("parts", "{name: p, labels: {app: a}}")
+	part.Annotations["helm.sh/resource-policy"] = "keep"
+	want(t, "the owners before", owners(part), "a")
+	carry(part, c.Next(part, stamp.Goal{}).Meta)
+	want(t, "the labels and owners", fmt.Sprint(part.Labels, owners(part)), "map[app:a]")
 }
 
 func TestUpdates(t *testing.T) {

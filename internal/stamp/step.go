@@ -19,8 +19,11 @@ func (r *Rules) Next(obj *Object, goal Goal) Step {
 	step := Step{Meta: obj.Metadata()}
 	m := &step.Meta
 	// Changing references under a deletion could change what the garbage collector does with it.
-	if goal.setsReference && !obj.Deleting() {
-		r.setReference(obj, m, goal.reference)
+	if !obj.Deleting() {
+		r.nextReference(obj, goal, m)
+	}
+	if goal.InScope || r.HasStamps(obj) {
+		completeJobLabels(obj, m)
 	}
 	if !goal.InScope {
 		r.leave(obj, &step)

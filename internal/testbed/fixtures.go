@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -140,6 +142,39 @@ func (s *Scope) Create(objects ...client.Object) {
 	for _, obj := range objects {
 		Must(s.t, s.Client.Create(s.t.Context(), obj))
 	}
+}
+
+// MustKubectl runs kubectl in the scope's namespace, and fails the test if that fails.
+func (s *Scope) MustKubectl(stdin string, args ...string) string {
+	s.t.Helper()
+	out, err := s.Kubectl(s.t.Context(), stdin, append([]string{"-n", s.Name}, args...)...)
+	Must(s.t, err)
+	return out
+}
+
+// ClientOf returns a client with those credentials, as User and ServiceAccount return them.
+func (s *Scope) ClientOf(config *rest.Config, err error) client.Client {
+	s.t.Helper()
+	Must(s.t, err)
+	c, err := client.New(config, client.Options{Mapper: s.Client.RESTMapper()})
+	Must(s.t, err)
+	return c
+}
+
+// Metric adds up the Ring's series of one of a server's metrics, as far as they have those labels,
+// given as name="value".
+func (s *Scope) Metric(server *Server, name string, labels ...string) (total int) {
+	s.t.Helper()
+	metrics, err := server.Metrics(s.t.Context())
+	Must(s.t, err)
+	for line := range strings.Lines(metrics) {
+		if series, value, _ := strings.Cut(strings.TrimSpace(line), "} "); strings.HasPrefix(series, name+"{") && Contains(series, append(labels, `ring="`+s.Name+`"`)...) == nil {
+			n, err := strconv.Atoi(value)
+			Must(s.t, err)
+			total += n
+		}
+	}
+	return total
 }
 
 // Patch sends a JSON merge patch as the administrator, and leaves the result in obj.

@@ -31,7 +31,25 @@ func stampConditions(rules *stamp.Rules, res *stamp.Resource, serverUser string)
 	if res.RecordCreator {
 		changes = append(changes, changed("annotations", v1alpha1.AnnotationCreatedBy))
 	}
+	if res.NamesOwners() {
+		changes = append(changes, referenceChanges(rules))
+	}
 	return condition("stamps-needed", mayNeedStamps(rules, res), changes, serverUser)
+}
+
+// referenceChanges matches an update that leaves the owner label alone, but brings back or alters the
+// reference that the label marks, or touches a keep mark.
+func referenceChanges(rules *stamp.Rules) string {
+	owner := entry("oldObject", "labels", rules.OwnerLabel)
+	changes := []string{fmt.Sprintf("object.metadata.?ownerReferences.orValue([]).exists(r, r.?uid == %s && "+
+		"!r.?controller.orValue(false) && !r.?blockOwnerDeletion.orValue(false) && !(r in oldObject.metadata.?ownerReferences.orValue([])))", owner)}
+	for _, mark := range stamp.KeepMarks {
+		changes = append(changes, changed("annotations", mark.Key))
+		if mark.AlsoLabel {
+			changes = append(changes, changed("labels", mark.Key))
+		}
+	}
+	return fmt.Sprintf("(%s.hasValue() && (%s))", owner, strings.Join(changes, " || "))
 }
 
 // mayNeedStamps is false for a new dependent that plainly has no owner and no stamps to lose.

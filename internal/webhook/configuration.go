@@ -8,6 +8,7 @@ import (
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -42,6 +43,10 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 		selects := rules.Ring.Spec.ObjectSelector != nil && len(res.Owners) == 0
 		if selects {
 			hook.ObjectSelector = rules.Ring.Spec.ObjectSelector.DeepCopy()
+		}
+		// On several built-in kinds, a write of the status can change the ownerReferences too.
+		if res.NamesOwners() && res.HasStatus && clientgoscheme.Scheme.IsGroupRegistered(res.Group) {
+			hook.Rules[0].Resources = append(hook.Rules[0].Resources, res.Resource+"/status")
 		}
 		hooks = append(hooks, hook)
 

@@ -16,6 +16,7 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
@@ -47,7 +48,9 @@ type Handler struct {
 	Rules Rulebook
 	// Get reads an owner. It returns nil if there is none.
 	Get func(context.Context, *stamp.Resource, types.NamespacedName) (*stamp.Object, error)
-	Log logr.Logger
+	// Reviews creates SubjectAccessReviews.
+	Reviews client.Writer
+	Log     logr.Logger
 }
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -188,6 +191,17 @@ func (h *Handler) decide(entry *rulebook.Entry, review *review, deadline time.Ti
 			metrics.ExpressionFailures.WithLabelValues(rules.Ring.Name).Add(float64(failed))
 		}
 		stamped, result.warnings = rules.OnCreate(obj, goal, review.user)
+		if goal.InScope && res.IsJob() && !obj.Carries(stamped) && review.takesTemplateLabels(obj) {
+			stamp.AddJobLabels(obj, &stamped)
+		}
+	}
+	if rules.InheritsCreator(obj, stamped, h.getter(deadline)) && h.requesterMay(review, "update", res, types.NamespacedName{}, deadline) {
+		stamped.Annotations[v1alpha1.AnnotationCreatedBy] = obj.Annotations[v1alpha1.AnnotationCreatedBy]
+	}
+	// Some clusters refuse a change of ownerReferences from a user who may not delete the object. For
+	// such a user it is left to the backfill.
+	if kept, changes := rules.WithoutKeptReference(obj, stamped); changes && h.requesterMay(review, "delete", res, obj.Key(), deadline) {
+		stamped = kept
 	}
 
 	if result.patch, err = obj.JSONPatch(stamped); result.patch != nil && result.outcome == outcomeUnchanged {

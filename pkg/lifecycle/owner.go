@@ -7,11 +7,12 @@ import (
 	"reflect"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // ErrOwnerNotFound means that an object has no reference to that kind, or that what it refers to is
@@ -91,7 +92,7 @@ func (r *OwnerResolver) read(ctx context.Context, reader client.Reader, dependen
 		return fmt.Errorf("%w: no %s can be named %q", ErrOwnerNotFound, ref.Kind, ref.Name)
 	}
 	switch err := reader.Get(ctx, key, owner); {
-	case apierrors.IsNotFound(err):
+	case notfound.Object(err, ref.Name):
 		return fmt.Errorf("%w: %s %s does not exist", ErrOwnerNotFound, ref.Kind, ref.Name)
 	case err != nil:
 		return fmt.Errorf("reading owner %s %s: %w", ref.Kind, ref.Name, err)

@@ -22,6 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // busyPeriod is the wait, before jitter, of an object whose key is taken or whose copy is stale.
@@ -105,7 +107,7 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 		// The cached object may be long gone, and what it stood for may be a namesake's by now.
 		live := r.blank()
 		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, live); err != nil || !r.finalizes(live) {
-			return reconcile.Result{}, client.IgnoreNotFound(err)
+			return reconcile.Result{}, notfound.Ignore(err, req.Name)
 		}
 		if live.GetUID() != obj.GetUID() {
 			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // Its key may be another.
@@ -138,7 +140,7 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 		return reconcile.Result{}, err
 	}
 	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer {
-		if err := r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		if err := r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer); apierrors.IsConflict(err) || notfound.Object(err, obj.GetName()) {
 			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
 		} else if err != nil {
 			return reconcile.Result{}, fmt.Errorf("adding the finalizer: %w", err)
@@ -148,7 +150,7 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 	before := deepCopy(obj)
 	result, err := r.act(ctx, obj, paused)
 	// Status comes first: without the finalizer the object may be gone, or may be someone else's to describe.
-	statusErr := client.IgnoreNotFound(r.status.Patch(ctx, before, obj))
+	statusErr := notfound.Ignore(r.status.Patch(ctx, before, obj), before.GetName())
 	if err == nil && deleting && result.Release {
 		// A status that cannot be saved must not keep the object for ever.
 		return reconcile.Result{}, join(r.release(ctx, before), statusErr)
@@ -231,7 +233,7 @@ func (r *Reconciler[T]) release(ctx context.Context, obj T) error {
 		}
 		return err
 	})
-	if client.IgnoreNotFound(err) != nil {
+	if notfound.Ignore(err, key.Name) != nil {
 		return fmt.Errorf("removing the finalizer: %w", err)
 	}
 	return nil

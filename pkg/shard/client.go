@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // ErrFenced is why a write was not sent: the Lease under which the work began has run out, or the
@@ -106,5 +109,10 @@ func (r liveOnMiss) Get(ctx context.Context, key client.ObjectKey, obj client.Ob
 	} else if !selected {
 		return miss
 	}
-	return r.member.GetAPIReader().Get(ctx, key, obj, opts...)
+	err = r.member.GetAPIReader().Get(ctx, key, obj, opts...)
+	if notfound.Unserved(err, key.Name) {
+		// The cause is not wrapped, or the caller would take the object for deleted.
+		return fmt.Errorf("cannot read %s %s: %s is not served", kind.Kind, key, kind.GroupVersion())
+	}
+	return err
 }

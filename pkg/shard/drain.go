@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // drainer answers the drains of the member's objects. It has watches of its own, because the
@@ -36,6 +38,8 @@ type drainWatch struct {
 	mapping *meta.RESTMapping
 	stores  []toolscache.Store
 	stop    context.CancelFunc
+	// unserved is set once the API server has stopped serving the mapping's version.
+	unserved atomic.Bool
 }
 
 func (m *Member) answerDrains(ctx context.Context) {
@@ -61,7 +65,7 @@ func (m *Member) answerDrains(ctx context.Context) {
 		case <-d.wake:
 		case <-retry.C:
 			m.gate.liftOldBars()
-			watched = nil // A CRD may have arrived.
+			watched = nil // A CRD may have arrived, or changed its versions.
 		case <-ctx.Done():
 			return
 		}
@@ -77,11 +81,17 @@ func (d *drainer) watch(ctx context.Context, resources []v1alpha1.Resource) {
 		}
 	}
 	for _, res := range resources {
-		if d.watches[res.GroupResource()] != nil {
-			continue
-		}
-		if mapping, err := d.member.mappingOf(res.GroupResource()); err == nil {
-			d.watches[res.GroupResource()] = d.startWatch(ctx, mapping)
+		name := res.GroupResource()
+		switch w := d.watches[name]; {
+		case w == nil:
+			if mapping, err := mappingOf(d.member.GetRESTMapper(), name); err == nil {
+				d.watches[name] = d.startWatch(ctx, mapping)
+			}
+		case w.unserved.Load():
+			if mapping, err := d.member.rediscover(name); err == nil {
+				w.stop()
+				d.watches[name] = d.startWatch(ctx, mapping)
+			}
 		}
 	}
 }
@@ -99,7 +109,13 @@ func (d *drainer) startWatch(ctx context.Context, mapping *meta.RESTMapping) *dr
 		informer := metadatainformer.NewFilteredMetadataInformer(d.client, mapping.Resource, namespace, 0, nil, func(opts *metav1.ListOptions) {
 			opts.LabelSelector = d.member.feeds.labels.drain + "=" + v1alpha1.DrainRequested
 		}).Informer()
-		// It cannot fail before the informer has run.
+		// Neither call can fail before the informer has run.
+		_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
+			if apierrors.IsNotFound(err) {
+				w.unserved.Store(true)
+			}
+			toolscache.DefaultWatchErrorHandler(ctx, r, err)
+		})
 		_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: wake, UpdateFunc: func(_, obj any) { wake(obj) }})
 		w.stores = append(w.stores, informer.GetStore())
 		d.watching.Go(func() { informer.RunWithContext(ctx) })
@@ -140,7 +156,7 @@ func (d *drainer) answer(ctx context.Context, mapping *meta.RESTMapping, obj *me
 	if err == nil {
 		_, err = d.client.Resource(mapping.Resource).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+	if err != nil && !apierrors.IsConflict(err) && !notfound.Object(err, obj.Name) {
 		d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.String())
 		return false
 	}

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // lookAgain is the wait for a request whose object is cached but may not be worked on. Soon either
@@ -100,7 +101,7 @@ func (g *guard) begin(ctx context.Context, key objectKey, seen entry) (context.C
 func (g *guard) livesElsewhere(ctx context.Context, req reconcile.Request, partition int) (bool, error) {
 	obj := &metav1.PartialObjectMetadata{}
 	obj.SetGroupVersionKind(g.kind)
-	if err := g.member.GetAPIReader().Get(ctx, req.NamespacedName, obj); apierrors.IsNotFound(err) {
+	if err := g.member.GetAPIReader().Get(ctx, req.NamespacedName, obj); notfound.Object(err, req.Name) {
 		return false, nil
 	} else if err != nil {
 		return false, fmt.Errorf("checking whether the object was deleted: %w", err)

@@ -160,6 +160,13 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 func (m *Member) renew(lease *coordinationv1.Lease, annotations map[string]string) {
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NowMicro()), m.leaseSeconds()
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, v1alpha1.LabelRing, m.opts.Ring)
+	if m.opts.LeaseAnnotations != nil {
+		for key, value := range m.opts.LeaseAnnotations() {
+			if metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value); value == "" {
+				delete(lease.Annotations, key)
+			}
+		}
+	}
 	for _, key := range []string{v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

@@ -136,7 +136,7 @@ func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
 		return rights // The server reports what it lacks on the Ring, and serves the other resources.
 	}
 	for _, res := range ring.Spec.Resources {
-		mapping, err := m.mappingOf(res.GroupResource())
+		mapping, err := mappingOf(m.GetRESTMapper(), res.GroupResource())
 		if err != nil {
 			continue // The Ring's Ready condition reports a resource that is not served.
 		}

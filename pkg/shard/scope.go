@@ -16,18 +16,29 @@ import (
 )
 
 // mappingOf maps one of the Ring's resources.
-func (m *Member) mappingOf(resource schema.GroupResource) (*meta.RESTMapping, error) {
-	kinds, err := m.GetRESTMapper().KindsFor(resource.WithVersion(""))
+func mappingOf(mapper meta.RESTMapper, resource schema.GroupResource) (*meta.RESTMapping, error) {
+	kinds, err := mapper.KindsFor(resource.WithVersion(""))
 	if err != nil {
 		return nil, err
 	}
 	// To the mapper, the core group's empty name means any group.
 	for _, kind := range kinds {
 		if kind.Group == resource.Group {
-			return m.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+			return mapper.RESTMapping(kind.GroupKind(), kind.Version)
 		}
 	}
 	return nil, fmt.Errorf("resource %s is not served", resource)
+}
+
+// rediscover maps a resource with a new mapper, because the manager's never forgets a version.
+func (m *Member) rediscover(resource schema.GroupResource) (*meta.RESTMapping, error) {
+	impatient := *m.Manager.GetHTTPClient()
+	impatient.Timeout = answerTimeout
+	mapper, err := apiutil.NewDynamicRESTMapper(m.Manager.GetConfig(), &impatient)
+	if err != nil {
+		return nil, err
+	}
+	return mappingOf(mapper, resource)
 }
 
 // cacheOptionsOf returns the user's cache options for a kind, with the default namespaces filled in.

@@ -1,5 +1,5 @@
 // Package deletion_test tests the built-in controller, and the ways out of a Ring, against the real
-// garbage collector.
+// garbage collector and workload controllers.
 package deletion_test
 
 import (
@@ -48,7 +48,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	opts := testbed.Options{CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml")}}
+	opts := testbed.Options{Workloads: true, CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml")}}
 	testbed.Main(m, opts, func(ctx context.Context, c *testbed.Cluster) (err error) {
 		cluster = c
 		server, err = c.StartServer(ctx, fmt.Sprint("--backfill-rate=", backfillRate))

@@ -134,7 +134,13 @@ func TestUserWhoMayOnlyCreateAndUpdate(t *testing.T) {
 	testbed.Eventually(t, func() error { return kubectl("create", testbed.Deployment(s.Meta("a"))) }) // The role takes a moment.
 	testbed.Must(t, kubectl("create", configMap("app", "a")))
 	s.awaitReconciled(a, "1 dependent")
-	testbed.Must(t, kubectl("replace", testbed.Deployment(s.Meta("a", "replaced", "yes"))))
+	testbed.Eventually(t, func() error {
+		err := kubectl("replace", testbed.Deployment(s.Meta("a", "replaced", "yes")))
+		if err != nil { // Only a write of the Deployment's controller may come between kubectl's read and its update.
+			testbed.Must(t, testbed.Contains(err.Error(), "(Conflict)"))
+		}
+		return err
+	})
 	testbed.Must(t, kubectl("replace", configMap("app", "a", "replaced", "yes")))
 	if s.read(a); len(a.Finalizers) != 1 {
 		t.Errorf("the replaced Deployment has the finalizers %v", a.Finalizers)

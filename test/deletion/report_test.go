@@ -7,10 +7,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
@@ -95,4 +97,62 @@ func TestBackOffFromAControllerThatWipesTheCondition(t *testing.T) {
 	wipe()
 	s.Patch(widget, pause)
 	s.awaitReconciled(widget, "Paused")
+}
+
+func (s scope) awaitConditionTypes(obj *unstructured.Unstructured, types ...string) {
+	s.t.Helper()
+	s.Await(obj, func() error {
+		conditions, _, _ := unstructured.NestedSlice(obj.Object, "status", "conditions")
+		var got []string
+		for _, condition := range conditions {
+			got = append(got, condition.(map[string]any)["type"].(string))
+		}
+		if !slices.Equal(got, types) {
+			return fmt.Errorf("%s has the conditions %q, want %q", obj.GetName(), got, types)
+		}
+		return nil
+	})
+}
+
+func TestTheConditionComesAfterTheControllersOwn(t *testing.T) {
+	s := begin(t, shop+"- {group: test.example.com, resource: widgets}\n- {group: batch, resource: jobs}")
+	ours := v1alpha1.ReconciledCondition(s.Name)
+	widget := s.custom("Widget", "a")
+	s.awaitConditionTypes(widget, ours)
+	conditions, _, _ := unstructured.NestedSlice(widget.Object, "status", "conditions")
+	written, err := time.Parse(time.RFC3339, conditions[0].(map[string]any)["lastTransitionTime"].(string))
+	testbed.Must(t, err)
+	if waited := written.Sub(widget.GetCreationTimestamp().Time); waited < 3*time.Second {
+		t.Errorf("the only condition was written %s after the object's creation", waited)
+	}
+
+	appendReady := `[{"op":"add","path":"/status/conditions/-","value":{"type":"Ready","status":"True"}}]`
+	testbed.Must(t, s.Client.Status().Patch(t.Context(), widget, client.RawPatch(types.JSONPatchType, []byte(appendReady))))
+	s.awaitConditionTypes(widget, "Ready", ours)
+
+	// A running Job has no condition of its own, and its controller appends the first.
+	s.MustKubectl("", "create", "job", "job", "--image=example.com/image")
+	job := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "batch/v1", "kind": "Job", "metadata": map[string]any{"namespace": s.Name, "name": "job"}}}
+	s.awaitConditionTypes(job, ours)
+	s.Patch(job, `{"spec":{"suspend":true}}`)
+	s.awaitConditionTypes(job, "Suspended", ours)
+}
+
+func TestReportingWithEvents(t *testing.T) {
+	const budgets = shop + `- group: policy
+  resource: poddisruptionbudgets
+  owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
+`
+	s := begin(t, budgets)
+	budget := func(name string) *policyv1.PodDisruptionBudget {
+		return create(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta(name, "app", "missing")})
+	}
+	before := budget("before")
+	s.awaitReconciled(before, "False OwnerNotFound")
+
+	s.EditRing(budgets + "  reportWith: Events")
+	s.awaitEvent(before, "Warning OwnerNotFound")
+	after := budget("after")
+	s.awaitEvent(after, "Warning OwnerNotFound")
+	testbed.Equal(t, "the conditions", s.condition(before)+s.condition(after), "")
 }

@@ -80,19 +80,19 @@ func TestEveryWayOfApplyingGivesTheSameStamps(t *testing.T) {
 		app := manifest(testbed.Deployment(s.Meta(name)), "apps/v1", "Deployment") +
 			manifest(&corev1.ConfigMap{ObjectMeta: s.Meta(name, "app", owner.Name)}, "v1", "ConfigMap")
 
-		first := s.kubectl(app, stamps(append(slices.Clone(apply), "--dry-run=server")...)...)
+		first := s.MustKubectl(app, stamps(append(slices.Clone(apply), "--dry-run=server")...)...)
 		testbed.Must(t, testbed.Contains(first, `"`+s.deploymentPartition(name)+`"`, s.finalizer, string(owner.UID), "admin"))
 		for _, args := range [][]string{
 			apply, apply,
 			{"patch", "-f-", "--type=merge", "-p", fmt.Sprintf(`{"metadata":{"finalizers":null,"labels":{%q:"1"}}}`, s.partition)},
 			{"replace", "-f-"},
 		} {
-			s.kubectl(app, args...)
-			testbed.Equal(t, "the stamps after kubectl "+args[0], s.kubectl(app, stamps("get", "-f-")...), first)
+			s.MustKubectl(app, args...)
+			testbed.Equal(t, "the stamps after kubectl "+args[0], s.MustKubectl(app, stamps("get", "-f-")...), first)
 		}
-		s.kubectl(app, apply...)
+		s.MustKubectl(app, apply...)
 		s.awaitReconciled(testbed.Deployment(s.Meta(name)), "True Stamped") // A write between diff's two reads would show.
-		testbed.Equal(t, "the diff", s.kubectl(app, append([]string{"diff"}, apply[1:]...)...), "")
+		testbed.Equal(t, "the diff", s.MustKubectl(app, append([]string{"diff"}, apply[1:]...)...), "")
 	}
 }
 
@@ -168,7 +168,7 @@ func TestAFailingExpressionWarnsAndUsesTheDefaultKey(t *testing.T) {
 	s.Create(good)
 	testbed.Equal(t, "the partition", good.Labels[s.partition], partitionOf("7"))
 
-	out := s.kubectl("", "create", "configmap", "bad", "--from-literal=tenant=seven", "-o", "jsonpath={.metadata.labels}")
+	out := s.MustKubectl("", "create", "configmap", "bad", "--from-literal=tenant=seven", "-o", "jsonpath={.metadata.labels}")
 	testbed.Must(t, testbed.Contains(out, `"`+partitionOf("/ConfigMap/"+s.Name+"/bad")+`"`, "Warning", "spec.resources[0].keyExpression failed"))
 }
 
@@ -197,7 +197,7 @@ func TestSomeNamespacesAreNeverInScope(t *testing.T) {
 	s := parallelScope(t)
 	s.StartRing("resources: [{resource: serviceaccounts}]")
 	for _, namespace := range []string{"kube-system", "kube-node-lease", testbed.Namespace} {
-		s.kubectl("", "label", "namespace", namespace, testbed.ScopeLabel+"="+s.Name, "--overwrite")
+		s.MustKubectl("", "label", "namespace", namespace, testbed.ScopeLabel+"="+s.Name, "--overwrite")
 		obj := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: s.Name}}
 		s.Create(obj)
 		testbed.Equal(t, "the labels in "+namespace, len(obj.Labels), 0)

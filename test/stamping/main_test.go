@@ -3,8 +3,6 @@ package stamping
 
 import (
 	"context"
-	"fmt"
-	"regexp"
 	"strconv"
 	"testing"
 
@@ -60,34 +58,12 @@ func (s scope) deploymentPartition(name string) string {
 	return partitionOf("apps/Deployment/" + s.Name + "/" + name)
 }
 
-func (s scope) kubectl(stdin string, args ...string) string {
-	s.t.Helper()
-	out, err := s.Kubectl(s.t.Context(), stdin, append([]string{"-n", s.Name}, args...)...)
-	testbed.Must(s.t, err)
-	return out
-}
-
 // as returns the client of a user who may do anything.
-func (s scope) as(name string) client.Client {
-	s.t.Helper()
-	config, err := s.User(name, "system:masters")
-	testbed.Must(s.t, err)
-	c, err := client.New(config, client.Options{Mapper: s.Client.RESTMapper()})
-	testbed.Must(s.t, err)
-	return c
-}
+func (s scope) as(name string) client.Client { return s.ClientOf(s.User(name, "system:masters")) }
 
 // admissions counts the requests of one operation that have reached the Ring's webhook.
-func (s scope) admissions(operation string) (total int) {
-	s.t.Helper()
-	metrics, err := server.Metrics(s.t.Context())
-	testbed.Must(s.t, err)
-	series := regexp.MustCompile(fmt.Sprintf(`signet_admission_requests_total\{operation=%q,outcome="\w+",ring=%q\} (\d+)`, operation, s.Name))
-	for _, match := range series.FindAllStringSubmatch(metrics, -1) {
-		n, _ := strconv.Atoi(match[1])
-		total += n
-	}
-	return total
+func (s scope) admissions(operation string) int {
+	return s.Metric(server, "signet_admission_requests_total", `operation="`+operation+`"`)
 }
 
 func parse(t *testing.T, manifest string) *unstructured.Unstructured {

@@ -98,7 +98,7 @@ func TestReadinessAsKstatusAndPeopleReadIt(t *testing.T) {
 
 	s.Grant(ring.Spec.Resources...)
 	testbed.Equal(t, "a ready Ring", statusOf(t, s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)), kstatus.CurrentStatus)
-	testbed.Must(t, testbed.Contains(s.kubectl("", "get", "ring", s.Name), "TYPE", "PARTITIONS", "MEMBERS", "READY", "Builtin", "360", "True"))
+	testbed.Must(t, testbed.Contains(s.MustKubectl("", "get", "ring", s.Name), "TYPE", "PARTITIONS", "MEMBERS", "READY", "Builtin", "360", "True"))
 
 	for _, c := range []struct {
 		spec, reason string

@@ -390,7 +390,8 @@ spec:
                             description: |-
                               nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
                               stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
-                              the dependent.
+                              the dependent. An object that is marked to be kept, has a controller, or is named like a
+                              StatefulSet's claim gets its owner's partition but no reference.
                             maxLength: 4096
                             minLength: 1
                             type: string
@@ -414,6 +415,16 @@ spec:
                         recordCreator keeps the name of the user who created each object in the annotation
                         signet.dev/created-by.
                       type: boolean
+                    reportWith:
+                      default: Condition
+                      description: |-
+                        reportWith says how a Builtin ring reports on these objects. Condition, the default, keeps a
+                        status condition where the kind can hold one. Events leaves status alone: use it for kinds whose
+                        health other tools read from all of their conditions. Other rings do not report on objects.
+                      enum:
+                      - Condition
+                      - Events
+                      type: string
                     resource:
                       description: resource is the plural name, such as deployments.
                       maxLength: 63

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/notfound"
 	"github.com/signet-k8s/signet/internal/plugin/survey"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -76,7 +77,7 @@ func (j *Job) leavingRules() (all []*stamp.Rules) {
 
 func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
 	res, key := obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}
-	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
+	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
 			if obj, err = j.cluster.Objects.Get(ctx, res, key); obj == nil {
 				return err
@@ -85,11 +86,11 @@ func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.R
 		err = j.write(ctx, obj, leaving)
 		obj = nil
 		return err
-	}))
+	}), key.Name)
 }
 
 // write takes the labels off last: they are what finds the object again if this is cut short.
-func (j *Job) write(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
+func (j *Job) write(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) (err error) {
 	bare := *obj
 	for _, rules := range leaving {
 		if !rules.HasStamps(obj) {
@@ -97,15 +98,16 @@ func (j *Job) write(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rul
 		}
 		// Only a Builtin ring keeps a condition, but the type of one that is gone is not known.
 		if cmp.Or(rules.Ring.Spec.Members.Type, v1alpha1.MembersBuiltin) == v1alpha1.MembersBuiltin {
-			if err := j.cluster.Objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(rules.Ring.Name)); err != nil {
+			if obj, err = j.cluster.Objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(rules.Ring.Name)); err != nil {
 				return err
 			}
 		}
 		step := rules.Next(&bare, stamp.Goal{})
-		bare.Labels, bare.Finalizers = step.Meta.Labels, step.Meta.Finalizers
+		bare.Labels, bare.Finalizers, bare.OwnerReferences = step.Meta.Labels, step.Meta.Finalizers, step.Meta.OwnerReferences
 	}
 	if obj.Carries(bare.Metadata()) {
 		return nil
 	}
-	return j.cluster.Objects.Stamp(ctx, obj, bare.Metadata())
+	_, err = j.cluster.Objects.Stamp(ctx, obj, bare.Metadata())
+	return err
 }

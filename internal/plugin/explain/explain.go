@@ -71,6 +71,8 @@ type Owner struct {
 	Missing bool `json:"missing,omitempty"`
 	// ByExpression is whether a nameExpression names it, rather than an ownerReference of the object's own.
 	ByExpression bool `json:"byExpression,omitempty"`
+	// NoReference says why the object has no reference to it, and so will not be deleted with it.
+	NoReference string `json:"noReference,omitempty"`
 }
 
 // Problem is something wrong, and what to do about it.

@@ -79,6 +79,9 @@ func (o Owner) describe() string {
 	if o.ByExpression {
 		description += ", by nameExpression"
 	}
+	if o.NoReference != "" {
+		description += "; not deleted with it, because " + o.NoReference
+	}
 	if o.Missing {
 		description += " (does not exist)"
 	}

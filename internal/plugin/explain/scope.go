@@ -120,6 +120,9 @@ func (in *inquiry) goal(ctx context.Context) (goal stamp.Goal, err error) {
 	goal, err = in.rules.Goal(in.obj, owners)
 	if claim := goal.Claim; claim != nil {
 		in.Owner = &Owner{Kind: claim.Resource.Kind, Name: claim.Name, ByExpression: claim.ByName, Missing: err == nil && goal.Owner == nil}
+		if goal.Owner != nil {
+			in.Owner.NoReference = in.rules.WhyNoReference(in.obj, *claim, goal.Owner.UID)
+		}
 	}
 	in.Reason = in.reason(goal)
 

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
@@ -30,6 +31,10 @@ type Options struct {
 	Rate float64
 	// RelistInterval is the time between sweeps over all of a Ring's objects, before jitter.
 	RelistInterval time.Duration
+	// Namespace is the server's, where the members of Builtin rings keep their Leases.
+	Namespace string
+	// Configurations has the fights over webhook configurations, which the backfill reports with its own.
+	Configurations *contest.Tracker
 }
 
 // cluster is what runners share.

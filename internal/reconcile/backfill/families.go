@@ -3,96 +3,24 @@ package backfill
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
-	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// familyQueue gathers, by namespace, the owners that are about to change place. Finding dependents
-// takes a list of the namespace, which the owners gathered by then share.
-type familyQueue struct {
-	namespaces workqueue.TypedInterface[string]
-
-	mu      sync.Mutex
-	waiting map[string]*batch
-	open    map[*batch]bool // waiting or under way
-	size    int
-}
-
-type batch struct {
-	owners map[key]*stamp.Object
-	done   chan struct{}
-}
-
-func newFamilyQueue() *familyQueue {
-	return &familyQueue{namespaces: workqueue.NewTyped[string](), waiting: map[string]*batch{}, open: map[*batch]bool{}}
-}
-
-func (q *familyQueue) add(owner *stamp.Object) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	b := q.waiting[owner.Namespace]
-	if b == nil {
-		b = &batch{owners: map[key]*stamp.Object{}, done: make(chan struct{})}
-		q.waiting[owner.Namespace], q.open[b] = b, true
-		q.namespaces.Add(owner.Namespace)
-	}
-	if b.owners[keyOf(owner)] == nil {
-		q.size++
-	}
-	b.owners[keyOf(owner)] = owner
-}
-
-// take returns a namespace's owners, and a function to call when they have been seen to.
-func (q *familyQueue) take(namespace string) (map[key]*stamp.Object, func()) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	b := q.waiting[namespace]
-	if b == nil {
-		return nil, func() {}
-	}
-	delete(q.waiting, namespace)
-	return b.owners, func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.size -= len(b.owners)
-		delete(q.open, b)
-		close(b.done)
-	}
-}
-
-func (q *familyQueue) len() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.size
-}
-
-// flush waits for the owners that were added before it was called.
-func (q *familyQueue) flush(ctx context.Context) {
-	q.mu.Lock()
-	open := slices.Collect(maps.Keys(q.open))
-	q.mu.Unlock()
-	for _, b := range open {
-		select {
-		case <-b.done:
-		case <-ctx.Done():
-		}
-	}
-}
-
 // tree maps each owner to the objects that claim it.
 type tree map[key][]*stamp.Object
 
-func (r *runner) moveFamilies(ctx context.Context, namespace string) {
-	owners, finish := r.families.take(namespace)
-	defer finish()
+// moveFamilies moves the owners of one namespace that are about to change place. It returns the time
+// that it took to find their dependents.
+func (r *runner) moveFamilies(ctx context.Context, namespace string, owners map[key]*stamp.Object) time.Duration {
+	began := time.Now()
 	dependents, err := r.listDependents(ctx, namespace, owners)
+	listing := time.Since(began)
 
 	var workers errgroup.Group
 	workers.SetLimit(r.familiesAtOnce())
@@ -107,6 +35,7 @@ func (r *runner) moveFamilies(ctx context.Context, namespace string) {
 		})
 	}
 	_ = workers.Wait() // They report to progress.
+	return listing
 }
 
 func (r *runner) listDependents(ctx context.Context, namespace string, owners map[key]*stamp.Object) (tree, error) {

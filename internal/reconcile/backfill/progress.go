@@ -17,6 +17,7 @@ const (
 	queued waitState = iota // for a worker, or for others of its family
 	draining
 	failing
+	contested // for its next turn against another writer
 )
 
 type waiter struct {
@@ -58,6 +59,15 @@ func (p *progress) add(k key) { p.update(k, func(*waiter) {}) }
 
 // awaitDependents does end them: what holds the object up is no longer its own.
 func (p *progress) awaitDependents(k key) { p.update(k, func(w *waiter) { w.state = queued }) }
+
+// postpone ends a drain or a failure too: the object now waits for its turn.
+func (p *progress) postpone(k key, isContested bool) {
+	p.update(k, func(w *waiter) {
+		if w.state = queued; isContested {
+			w.state = contested
+		}
+	})
+}
 
 // drain reports whether the drain is news.
 func (p *progress) drain(k key, from stamp.Place) (news bool) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +48,8 @@ func (r *runner) report(ctx context.Context) {
 		if err := r.client.Get(ctx, client.ObjectKeyFromObject(r.rules.Ring), cached, client.UnsafeDisableDeepCopy); err != nil || !isCurrent(r.entry, cached) {
 			continue
 		}
+		s.contested = r.contested(ctx, cached)
+		metrics.ContestedObjects.WithLabelValues(r.rules.Ring.Name).Set(float64(s.contested.Count))
 		// What a sweep has just set going counts as its work, however young.
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
 		reason, message := r.condition(s, r.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.sweptUntil) < patience)
@@ -78,6 +81,9 @@ func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, mess
 		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
 	case s.failing.count > 0:
 		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", s.failing.count, s.failing.enumerate(": "))
+	case s.contested.Count > 0:
+		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes to %d objects, so they are made ever less often. The first are: %s. "+
+			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested.Count, strings.Join(s.contested.First, "; "))
 	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
 	case s.draining.count > 0:

@@ -11,6 +11,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/reconcile/byowner"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -23,9 +26,7 @@ type key struct {
 	types.NamespacedName
 }
 
-func keyOf(obj *stamp.Object) key {
-	return key{obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}}
-}
+func keyOf(obj *stamp.Object) key { return key{obj.Resource, obj.Key()} }
 
 func ownerKey(claim stamp.Claim) key { return key{claim.Resource, claim.NamespacedName} }
 
@@ -45,12 +46,15 @@ type runner struct {
 	pace    *rate.Limiter
 	writes  atomic.Int64
 
-	queue    workqueue.TypedRateLimitingInterface[key]
-	families *familyQueue
-	sweeps   workqueue.TypedRateLimitingInterface[string] // by namespace; empty for all
-	hints    *hints
-	orphans  *orphans
-	progress *progress
+	queue     workqueue.TypedRateLimitingInterface[key]
+	families  *batch.Queue[string, key, *stamp.Object] // by namespace
+	collected workqueue.TypedInterface[collected]
+	sweeps    workqueue.TypedRateLimitingInterface[string] // by namespace; empty for all
+	hints     *hints
+	// unreferenced has the dependents that name an owner but have no reference to it.
+	unreferenced *byowner.Index[key]
+	contests     *contest.Tracker
+	progress     *progress
 	// inLine has the keys of the roots that wait for their turn in moveByKey.
 	inLine sync.Map
 }
@@ -62,12 +66,14 @@ func newRunner(c cluster, job assignment) *runner {
 	}
 	return &runner{
 		cluster: c, assignment: job, rules: job.entry.Rules, started: time.Now(), pace: pace,
-		queue:    workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond, 30*time.Second)),
-		sweeps:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 10*time.Second)),
-		families: newFamilyQueue(),
-		hints:    newHints(job.entry.Rules),
-		orphans:  newOrphans(),
-		progress: newProgress(),
+		queue:        workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[key](100*time.Millisecond, 30*time.Second)),
+		sweeps:       workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 10*time.Second)),
+		families:     batch.NewQueue[string, key, *stamp.Object](),
+		collected:    workqueue.NewTyped[collected](),
+		hints:        newHints(job.entry.Rules),
+		unreferenced: byowner.NewIndex[key](),
+		contests:     contest.NewTracker(stampBackoff),
+		progress:     newProgress(),
 	}
 }
 
@@ -90,15 +96,18 @@ func (r *runner) run(ctx context.Context) {
 	for range concurrency {
 		running.Go(func() { work(r.queue, func(k key) { r.refresh(ctx, k) }) })
 	}
-	for range r.familiesAtOnce() {
-		running.Go(func() { work(r.families.namespaces, func(namespace string) { r.moveFamilies(ctx, namespace) }) })
-	}
+	running.Go(func() {
+		r.families.Run(ctx, r.familiesAtOnce(), func(namespace string, owners map[key]*stamp.Object) time.Duration {
+			return r.moveFamilies(ctx, namespace, owners)
+		})
+	})
+	running.Go(func() { work(r.collected, func(c collected) { r.reportCollected(ctx, c) }) })
 	running.Go(func() { r.report(ctx) })
 
 	<-ctx.Done()
 	r.queue.ShutDown()
 	r.sweeps.ShutDown()
-	r.families.namespaces.ShutDown()
+	r.collected.ShutDown()
 }
 
 // familiesAtOnce is one where families that share the pace would each be split between two Named

@@ -14,6 +14,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/notfound"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -41,7 +42,7 @@ func (r *runner) refresh(ctx context.Context, k key) {
 	case err != nil:
 		r.failed(ctx, k, err)
 	case obj == nil:
-		r.orphans.forget(k)
+		r.unreferenced.Forget(k)
 		r.settled(k)
 	default:
 		r.settle(ctx, obj)
@@ -69,7 +70,7 @@ func (r *runner) settle(ctx context.Context, obj *stamp.Object) {
 		r.queue.AddRateLimited(k)
 	case step.Moves && len(obj.Resource.Dependents) > 0 && !r.progress.isNewborn(k):
 		r.progress.add(k)
-		r.families.add(obj)
+		r.families.Add(obj.Namespace, k, obj)
 	default:
 		r.take(ctx, obj, goal, step)
 	}
@@ -83,22 +84,30 @@ func (r *runner) goal(ctx context.Context, obj *stamp.Object, owners stamp.Owner
 		inScope, err = r.namespaceInScope(ctx, obj, r.live)
 	}
 	if err != nil || !inScope {
-		r.orphans.forget(k)
+		r.unreferenced.Forget(k)
 		return stamp.Goal{}, err
 	}
 	goal, err := r.rules.Goal(obj, func(claim stamp.Claim) (*stamp.Owner, error) {
-		if claim.ByName {
-			r.orphans.await(k, ownerKey(claim))
-		}
+		r.followOwner(obj, claim)
 		return owners(claim)
 	})
-	if owner := goal.Owner; err == nil && (goal.Claim == nil || !goal.Claim.ByName || (owner != nil && owner.InScope && !owner.Deleting)) {
-		r.orphans.forget(k)
+	if owner := goal.Owner; err == nil && (goal.Claim == nil || !goal.Claim.ByName ||
+		(owner != nil && owner.InScope && !owner.Deleting && r.rules.WhyNoReference(obj, *goal.Claim, owner.UID) == "")) {
+		r.unreferenced.Forget(k)
 	}
 	for _, path := range goal.FailedExpressions {
 		ctrl.LoggerFrom(ctx).V(1).Info("An expression failed", "field", path, "object", k.String())
 	}
 	return goal, err
+}
+
+// followOwner has a dependent looked at again when the owner that it names comes or goes, unless that
+// could change nothing.
+func (r *runner) followOwner(obj *stamp.Object, claim stamp.Claim) {
+	indifferent := claim.Withheld != "" && len(obj.Resource.Owners) == 1 && r.rules.Predictable(claim.Resource)
+	if claim.ByName && !indifferent {
+		r.unreferenced.Add(keyOf(obj), ownerKey(claim))
+	}
 }
 
 func (r *runner) namespaceInScope(ctx context.Context, obj *stamp.Object, reader client.Reader) (bool, error) {
@@ -132,10 +141,16 @@ func (r *runner) take(ctx context.Context, obj *stamp.Object, goal stamp.Goal, s
 }
 
 func (r *runner) record(ctx context.Context, k key, step stamp.Step, err error) bool {
-	switch {
-	case apierrors.IsNotFound(err):
+	switch put, isPostponed := errors.AsType[postponed](err); {
+	case notfound.Object(err, k.Name):
 		r.settled(k)
 		return true
+	case isPostponed:
+		r.progress.postpone(k, put.contested)
+		r.queue.AddAfter(k, put.wait)
+		return put.contested // The other writer has won, and the rest of the family must not wait for that to change.
+	case errors.Is(err, errNoEffect):
+		r.enqueue(k) // No event follows a patch that changed nothing.
 	case err != nil:
 		r.failed(ctx, k, err)
 	case step.Draining:
@@ -152,12 +167,15 @@ func (r *runner) record(ctx context.Context, k key, step stamp.Step, err error) 
 	return false
 }
 
-func (r *runner) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+func (r *runner) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) (err error) {
 	if obj.Carries(step.Meta) {
 		if !step.Draining || !r.nobodyHolds(ctx) {
 			return nil
 		}
 		step.Meta.Labels[r.rules.DrainLabel] = v1alpha1.DrainReleased
+	}
+	if err := r.awaitTurn(ctx, obj, goal, step); err != nil {
+		return err
 	}
 	if err := r.pace.Wait(ctx); err != nil {
 		return err
@@ -173,17 +191,22 @@ func (r *runner) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	}
 	// The labels go last: they are what finds the object again if this is cut short.
 	if !goal.InScope && r.rules.Ring.Spec.Members.Type == v1alpha1.MembersBuiltin {
-		if err := r.objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(r.rules.Ring.Name)); err != nil {
+		if obj, err = r.objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(r.rules.Ring.Name)); err != nil {
 			return err
 		}
 	}
-	if err := r.objects.Stamp(ctx, obj, step.Meta); apierrors.IsForbidden(err) && obj.Labels[r.rules.OwnerLabel] != step.Meta.Labels[r.rules.OwnerLabel] {
+	stored, err := r.objects.Stamp(ctx, obj, step.Meta)
+	if apierrors.IsForbidden(err) && obj.Labels[r.rules.OwnerLabel] != step.Meta.Labels[r.rules.OwnerLabel] {
 		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
 	} else if err != nil {
 		return err
 	}
 	r.writes.Add(1)
 	metrics.BackfillWrites.WithLabelValues(r.rules.Ring.Name).Inc()
+	r.contests.Record(stampWrite(obj, goal))
+	if !tookEffect(obj, stored, step.Meta) {
+		return errNoEffect
+	}
 	return nil
 }
 
@@ -218,6 +241,7 @@ func (r *runner) hasNoMembers(ctx context.Context, reader client.Reader) bool {
 func (r *runner) settled(k key) {
 	r.queue.Forget(k)
 	r.progress.done(k)
+	r.contests.Settle(k.String())
 }
 
 func (r *runner) failed(ctx context.Context, k key, err error) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -63,7 +64,10 @@ func (s *drainScene) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	} else {
 		select {
 		case <-s.deleted:
-			http.NotFound(w, request)
+			gone := apierrors.NewNotFound(s.obj.Resource.GroupResource(), s.obj.Name).Status()
+			gone.APIVersion, gone.Kind = "v1", "Status"
+			w.WriteHeader(http.StatusNotFound)
+			_ = json.NewEncoder(w).Encode(gone)
 			return
 		default:
 			answer.ObjectMeta = s.obj.ObjectMeta

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/signet-k8s/signet/internal/contest"
 )
 
 // summary is progress at one moment.
@@ -21,6 +23,7 @@ type summary struct {
 	// These have waited for longer than a healthy write or drain takes.
 	late              int
 	draining, failing sample
+	contested         contest.Summary
 }
 
 // summarize runs several times a second and holds up the workers, so it does no more than count.
@@ -34,7 +37,8 @@ func (p *progress) summarize() summary {
 	for k, w := range p.waiters {
 		age := now.Sub(w.since)
 		s.oldest = max(s.oldest, age)
-		if k.resource.Leaving {
+		// A stamp that another writer insists on must not keep a deleted Ring for ever.
+		if k.resource.Leaving && w.state != contested {
 			s.leaving++
 		}
 		switch {

@@ -77,7 +77,7 @@ func (r *runner) sweepResources(ctx context.Context, namespace string) error {
 		if err != nil {
 			errs = append(errs, fmt.Errorf("listing %s: %w", res.GroupResource(), err))
 		}
-		r.families.flush(ctx)
+		r.families.Flush(ctx)
 	}
 	return errors.Join(append(errs, ctx.Err())...)
 }
@@ -89,7 +89,7 @@ func (r *runner) waitForRoom(ctx context.Context, drains bool) {
 		limit = maxDrains
 	}
 	deadline := time.Now().Add(5 * time.Second)
-	for r.queue.Len()+r.families.len() >= limit {
+	for r.queue.Len()+r.families.Len() >= limit {
 		if time.Now().After(deadline) || !pause(ctx, 5*time.Millisecond) {
 			return
 		}

@@ -74,16 +74,18 @@ func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func(
 
 func (r *runner) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
 	k := keyOf(obj)
-	if change == watch.Deleted {
-		r.hints.forget(obj.UID)
-		r.orphans.forget(k)
-		r.progress.done(k)
-		return
-	}
-	if change == watch.Added {
-		for _, dependent := range r.orphans.adopt(k) {
+	if change != watch.Modified {
+		for _, dependent := range r.unreferenced.Dependents(k) {
 			r.enqueue(dependent)
 		}
+	}
+	if change == watch.Deleted {
+		r.hints.forget(obj)
+		r.unreferenced.Forget(k)
+		r.progress.done(k)
+		r.contests.Forget(k.String())
+		r.noteDeletion(obj)
+		return
 	}
 	needed, _ := r.screen(ctx, obj, r.hints.set)
 	if _, inLine := r.inLine.Load(k); needed && !inLine {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -31,6 +32,8 @@ type actuator struct {
 	owners   *lifecycle.OwnerResolver
 	// usesEvents is set once the kind has turned out to keep no conditions.
 	usesEvents atomic.Bool
+	// queue is the controller's, from the time that it has started.
+	queue atomic.Pointer[queue]
 }
 
 func newActuator(r *ring, res *stamp.Resource) *actuator {
@@ -40,12 +43,21 @@ func newActuator(r *ring, res *stamp.Resource) *actuator {
 		// Without the lock, a condition could land on an object that has just left the Ring.
 		status: lifecycle.NewStatusPatcher(c, live).WithOptimisticLock(),
 	}
-	a.usesEvents.Store(!res.HasStatus)
+	a.usesEvents.Store(!res.HasStatus || res.ReportsWithEvents)
 	return a
 }
 
+func (a *actuator) key(obj *object) noteKey {
+	return noteKey{a.resource, client.ObjectKeyFromObject(obj)}
+}
+
+// wake has an object reconciled that has been before.
+func (a *actuator) wake(name client.ObjectKey) {
+	(*a.queue.Load()).Add(ctrl.Request{NamespacedName: name})
+}
+
 func (a *actuator) Reconcile(ctx context.Context, obj *object) (lifecycle.Result, error) {
-	missing, err := a.missingOwner(ctx, obj)
+	missing, unowned, err := a.checkOwner(ctx, obj)
 	if err != nil {
 		return lifecycle.Result{}, err
 	}
@@ -64,13 +76,16 @@ func (a *actuator) Reconcile(ctx context.Context, obj *object) (lifecycle.Result
 		}
 		message += ", with " + enumerate(names)
 	}
+	if unowned != "" {
+		message += ". " + unowned
+	}
 	return a.report(ctx, obj, state{v1alpha1.ReasonStamped, message})
 }
 
 // Paused holds the deletion of dependents, but not the owner's release.
 func (a *actuator) Paused(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
 	if obj.DeletionTimestamp != nil {
-		return a.finalize(ctx, obj, true)
+		return a.finalize(ctx, obj, true), nil
 	}
 	result, err := a.report(ctx, obj, state{v1alpha1.ReasonPaused, pausedMessage(obj)})
 	return lifecycle.DeleteResult{Result: result}, err
@@ -83,28 +98,43 @@ func pausedMessage(obj *object) string {
 	return "Held by the label " + v1alpha1.LabelPaused + " on its owner"
 }
 
-// missingOwner says which owner an object claims in vain. It returns nothing if all is well.
-func (a *actuator) missingOwner(ctx context.Context, obj *object) (string, error) {
+// checkOwner says which owner an object claims in vain, or why it has no reference to one that exists.
+// Both are empty for an object that has its owner, or needs none.
+func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowned string, err error) {
 	for _, owner := range a.cached(a.resource.Owners) {
 		if err := a.owners.Get(ctx, obj, blank(owner.GroupVersionKind())); !errors.Is(err, lifecycle.ErrOwnerNotFound) {
-			return "", err
+			a.unreferenced.Forget(a.key(obj))
+			return "", "", err
 		}
 	}
 	whole := &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}
 	if a.resource.NamesOwners() {
-		// The expression may read what the cache leaves out.
-		var err error
-		if whole, err = a.objects.Get(ctx, a.resource, client.ObjectKeyFromObject(obj)); whole == nil {
-			return "", err
+		// The expression and the keep marks may be in what the cache leaves out.
+		if whole, err = a.objects.Get(ctx, a.resource, whole.Key()); whole == nil {
+			return "", "", err
 		}
 	}
-	switch claims := a.rules.Claims(whole); {
+	claims := a.rules.Claims(whole)
+	for _, claim := range claims {
+		if !claim.ByName || claim.Illegal != "" || !slices.Contains(a.resources, claim.Resource) {
+			continue
+		}
+		a.notes.put(a.key(obj), a.notes.get(a.key(obj), obj.UID)) // The note is how the entry comes to be forgotten.
+		a.unreferenced.Add(a.key(obj), noteKey{claim.Resource, claim.NamespacedName})
+		owner := blank(claim.Resource.GroupVersionKind())
+		if err := a.member.GetClient().Get(ctx, claim.NamespacedName, owner); client.IgnoreNotFound(err) != nil {
+			return "", "", err
+		} else if why := a.rules.WhyNoReference(whole, claim, owner.UID); err == nil && why != "" {
+			return "", fmt.Sprintf("It will not be deleted with %s, because %s", claim, why), nil
+		}
+	}
+	switch {
 	case len(claims) == 0:
-		return "", nil
+		return "", "", nil
 	case claims[0].Illegal != "":
-		return fmt.Sprintf("It cannot be owned by %s: %s", claims[0], claims[0].Illegal), nil
+		return fmt.Sprintf("It cannot be owned by %s: %s", claims[0], claims[0].Illegal), "", nil
 	default:
-		return fmt.Sprintf("Its owner %s does not exist, or is being deleted", claims[0]), nil
+		return fmt.Sprintf("Its owner %s does not exist, or is being deleted", claims[0]), "", nil
 	}
 }
 

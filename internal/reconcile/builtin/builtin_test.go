@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,30 +30,12 @@ func TestTheRecordOfDependentsFitsAConditionWhateverTheirNumber(t *testing.T) {
 	}
 }
 
-func TestQuietDoublesToALimitAndEndsWithTheFight(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var n note
-		for i := range 20 {
-			n.rewrote()
-			quiet := time.Until(n.quietUntil())
-			if want := min(time.Second<<i, 30*time.Minute); quiet != want {
-				t.Fatalf("rewrite %d is followed by %s of quiet, want %s", i+1, quiet, want)
-			}
-			time.Sleep(quiet)
-		}
-		time.Sleep(2 * time.Minute)
-		if n.rewrote(); time.Until(n.quietUntil()) != time.Second {
-			t.Errorf("a wipe after a peace is followed by %s of quiet", time.Until(n.quietUntil()))
-		}
-	})
-}
-
 func TestAPodsTimeoutCountsFromTheRequest(t *testing.T) {
 	requested := time.Unix(1000, 0)
 	pod := &object{ObjectMeta: metav1.ObjectMeta{
 		DeletionTimestamp: &metav1.Time{Time: requested.Add(30 * time.Second)}, DeletionGracePeriodSeconds: new(int64(30)),
 	}}
-	if got := deletionBegan(pod); !got.Equal(requested.Add(time.Second)) {
+	if got := deletionBegan(&pod.ObjectMeta); !got.Equal(requested.Add(time.Second)) {
 		t.Errorf("the deletion began at %s, want the second after %s", got, requested)
 	}
 }

@@ -8,15 +8,21 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/reconcile/byowner"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 	"github.com/signet-k8s/signet/pkg/shard"
@@ -45,7 +51,22 @@ type ring struct {
 	// resources are those that the member caches.
 	resources []*stamp.Resource
 	objects   *objects.Client
+	discovery *discovery.DiscoveryClient
 	notes     *notebook
+	deletions *deletions
+	lists     *batch.Queue[listGroup, types.UID, listRequest]
+	// unreferenced has the dependents that name an owner but have no reference to it.
+	unreferenced                      *byowner.Index[noteKey]
+	conditionContests, deleteContests *contest.Tracker
+}
+
+type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// leaseAnnotations tell the leader, who alone writes the Ring's status, of this member's fights.
+func (r *ring) leaseAnnotations() map[string]string {
+	var summary contest.Summary
+	summary.Add(slices.Concat(r.conditionContests.Contests(), r.deleteContests.Contests())...)
+	return map[string]string{contest.Annotation: summary.Encode()}
 }
 
 // cached returns those of some resources that the member caches.
@@ -68,7 +89,8 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 			return err
 		}
 	}
-	reconciler, err := lifecycle.New(r.member, example, newActuator(r, res), opts)
+	actuator := newActuator(r, res)
+	reconciler, err := lifecycle.New(r.member, example, actuator, opts)
 	if err != nil {
 		return err
 	}
@@ -78,8 +100,17 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 		SkipNameValidation:      new(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 15*time.Second),
 	})
+	b = b.WatchesRawSource(source.Func(func(_ context.Context, q queue) error {
+		actuator.queue.Store(&q)
+		return nil
+	}))
 	for _, dependent := range r.cached(res.Dependents) {
-		b = b.Watches(blank(dependent.GroupVersionKind()), enqueueOwners(res, dependent, r.rules.PartitionLabel))
+		b = b.Watches(blank(dependent.GroupVersionKind()), r.enqueueOwners(res, dependent))
+	}
+	if res.NamesOwners() {
+		for _, owner := range r.cached(res.Owners) {
+			b = b.Watches(blank(owner.GroupVersionKind()), r.enqueueUnreferenced(owner, res))
+		}
 	}
 	return b.Complete(r.member.Guard(example, reconciler))
 }
@@ -94,8 +125,8 @@ func ownerUIDs(obj client.Object) []string {
 
 // enqueueOwners wakes an owner when it gains or loses a dependent. One that changes owner gets its
 // reference first and its partition later, and counts only with both.
-func enqueueOwners(owner, dependent *stamp.Resource, partitionLabel string) handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHandler {
+	partitionLabel := r.rules.PartitionLabel
 	enqueue := func(obj client.Object, q queue) {
 		for _, ref := range obj.GetOwnerReferences() {
 			if dependent.OwnerFor(ref) != owner {
@@ -105,6 +136,7 @@ func enqueueOwners(owner, dependent *stamp.Resource, partitionLabel string) hand
 			if owner.Namespaced {
 				key.Namespace = obj.GetNamespace()
 			}
+			r.deletions.dependentChanged(ref.UID)
 			q.AddAfter(ctrl.Request{NamespacedName: key}, gatherPeriod)
 		}
 	}
@@ -119,5 +151,20 @@ func enqueueOwners(owner, dependent *stamp.Resource, partitionLabel string) hand
 				enqueue(e.ObjectNew, q)
 			}
 		},
+	}
+}
+
+// enqueueUnreferenced wakes the dependents that name an owner, when that comes or goes.
+func (r *ring) enqueueUnreferenced(owner, dependent *stamp.Resource) handler.EventHandler {
+	enqueue := func(obj client.Object, q queue) {
+		for _, key := range r.unreferenced.Dependents(noteKey{owner, client.ObjectKeyFromObject(obj)}) {
+			if key.resource == dependent {
+				q.AddAfter(ctrl.Request{NamespacedName: key.NamespacedName}, gatherPeriod)
+			}
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { enqueue(e.Object, q) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(e.Object, q) },
 	}
 }

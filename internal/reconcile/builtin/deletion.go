@@ -3,6 +3,7 @@ package builtin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -10,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
@@ -21,52 +21,85 @@ import (
 // reasonDeletionTimedOut is an Event's only: by then there is no object to hold a condition.
 const reasonDeletionTimedOut = "DeletionTimedOut"
 
+// leastTime is what a deletion gets for its passes even if its timeout ran out while no member was there.
+const leastTime = 5 * time.Second
+
+var errNotListed = errors.New("the API server has not listed them")
+
 func (a *actuator) Delete(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
-	return a.finalize(ctx, obj, false)
+	return a.finalize(ctx, obj, false), nil
 }
 
 // finalize deletes an owner's dependents, unless it is paused, and releases it when they are gone or
-// its time is up. It returns no error: a retry's back-off could run past the timeout.
-func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) (lifecycle.DeleteResult, error) {
-	key, log := noteKey{a.resource, client.ObjectKeyFromObject(obj)}, ctrl.LoggerFrom(ctx)
+// its time is up. Each pass takes two calls: one asks for a list, and the list's arrival brings the other.
+// It returns no error: a retry's back-off could run past the timeout.
+func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifecycle.DeleteResult {
 	if len(a.resource.Dependents) == 0 || slices.Contains(obj.Finalizers, metav1.FinalizerOrphanDependents) {
-		a.notes.forget(key)
-		return lifecycle.DeleteResult{Release: true}, nil
+		return a.release(obj)
 	}
-	began := deletionBegan(obj)
-	deadline := began.Add(cmp.Or(a.resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout))
+	d := a.deletions.of(a.key(obj), obj.UID)
+	deadline := deletionBegan(&obj.ObjectMeta).Add(cmp.Or(a.resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout))
 
-	// One pass gets its chance even if the time ran out while no member was there.
-	pass, cancel := context.WithDeadline(ctx, later(deadline, time.Now().Add(5*time.Second)))
-	defer cancel()
-	remaining, err := (&purge{ring: a.ring, root: obj, lookOnly: paused}).run(pass, a.resource)
-	s := state{v1alpha1.ReasonDeletingDependents, "Waiting for " + enumerate(remaining)}
-	if err != nil {
-		log.Error(nil, "Could not delete all dependents", "reason", objects.Describe(err))
-		s.message = "Could not delete all dependents: " + objects.Describe(err)
+	result := outcome{err: errNotListed}
+	list, outdated := d.takeList()
+	if list != nil {
+		pass, cancel := context.WithDeadline(ctx, later(deadline, time.Now().Add(leastTime)))
+		defer cancel()
+		result = (&purge{actuator: a, root: obj, deletion: d, paused: paused}).run(pass, list)
+	}
+	if result.err == nil && len(result.remaining) == 0 {
+		return a.release(obj)
+	}
+	// While there is headway, nothing is reported: most owners are gone before anyone could read it.
+	if list == nil || (result.headway && time.Now().Before(later(deadline, d.firstSeen.Add(leastTime)))) {
+		if wait := time.Until(later(deadline, a.requestList(d, obj).Add(leastTime))); wait > 0 {
+			return after(wait)
+		}
+	}
+
+	s := waitingState(obj, result, paused)
+	if result.err != nil {
+		ctrl.LoggerFrom(ctx).Error(nil, "Could not delete all dependents", "reason", objects.Describe(result.err))
+	}
+	if ctx.Err() == nil && time.Now().After(deadline) {
+		a.emit(ctx, obj, state{reasonDeletionTimedOut, "Released at its timeout; the rest is left to the garbage collector. " + s.message})
+		metrics.DeletionTimeouts.WithLabelValues(a.rules.Ring.Name).Inc()
+		return a.release(obj)
+	}
+	s.message += fmt.Sprintf(", until %s at the latest", deadline.UTC().Format(time.RFC3339))
+	_, _ = a.report(ctx, obj, s) // For a deletion, it falls back on an Event instead of failing.
+	if outdated {
+		return after(gatherPeriod)
+	}
+	// A direct dependent that goes wakes its owner. Anything deeper is polled for, ever less often.
+	poll := min(max(time.Since(deletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
+	return after(min(poll, time.Until(deadline)))
+}
+
+func (a *actuator) release(obj *object) lifecycle.DeleteResult {
+	a.forget(a.key(obj))
+	a.deletions.end(obj.UID)
+	return lifecycle.DeleteResult{Release: true}
+}
+
+func after(wait time.Duration) lifecycle.DeleteResult {
+	return lifecycle.DeleteResult{Result: lifecycle.Result{RequeueAfter: max(wait, time.Millisecond)}}
+}
+
+func waitingState(obj *object, result outcome, paused bool) state {
+	s := state{v1alpha1.ReasonDeletingDependents, "Waiting for " + enumerate(result.remaining)}
+	if result.err != nil {
+		s.message = "Could not delete all dependents: " + objects.Describe(result.err)
 	}
 	if paused {
 		s = state{v1alpha1.ReasonPaused, pausedMessage(obj) + ". " + s.message}
 	}
-
-	if done := err == nil && len(remaining) == 0; done || (ctx.Err() == nil && time.Now().After(deadline)) {
-		if !done {
-			a.emit(ctx, obj, state{reasonDeletionTimedOut, "Released at its timeout; the rest is left to the garbage collector. " + s.message})
-			metrics.DeletionTimeouts.WithLabelValues(a.rules.Ring.Name).Inc()
-		}
-		a.notes.forget(key)
-		return lifecycle.DeleteResult{Release: true}, nil
-	}
-	s.message += fmt.Sprintf(", until %s at the latest", deadline.UTC().Format(time.RFC3339))
-	_, _ = a.report(ctx, obj, s) // For a deletion, it falls back on an Event instead of failing.
-	// A direct dependent that goes wakes its owner. Anything deeper is polled for, ever less often.
-	poll := min(max(time.Since(began)/4, time.Second/2), 30*time.Second)
-	return lifecycle.DeleteResult{Result: lifecycle.Result{RequeueAfter: max(min(poll, time.Until(deadline)), time.Millisecond)}}, nil
+	return s
 }
 
 // deletionBegan rounds up, because the timestamp is cut to whole seconds. A Pod's is the end of its
 // grace period.
-func deletionBegan(obj *object) time.Time {
+func deletionBegan(obj *metav1.ObjectMeta) time.Time {
 	return obj.DeletionTimestamp.Add(time.Duration(1-ptr.Deref(obj.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
 

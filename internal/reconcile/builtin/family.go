@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -23,6 +24,8 @@ type relative struct {
 	below []*relative
 	// spared is set on one that is waited for but must not be deleted.
 	spared bool
+	// disown is set on a spared one that is waited for only until Signet has taken its reference off.
+	disown bool
 	// controller is the relative that would replace it for as long as that one lives.
 	controller *relative
 }
@@ -49,7 +52,7 @@ func (f *family) owns(obj *stamp.Object) bool {
 func (f *family) givesUp(owner types.UID) bool { return f.owners[owner] != nil }
 
 // add takes in a dependent, after all of its owners.
-func (f *family) add(obj *stamp.Object, spared bool) {
+func (f *family) add(obj *stamp.Object, spared bool) *relative {
 	r := &relative{Object: obj, spared: spared}
 	f.dependents = append(f.dependents, r)
 	for _, ref := range obj.OwnerReferences {
@@ -60,9 +63,44 @@ func (f *family) add(obj *stamp.Object, spared bool) {
 			}
 		}
 	}
-	// With one of these finalizers, it settles the fate of its own dependents once it is deleted.
-	if !spared && !r.has(f.finalizer) && !r.has(metav1.FinalizerOrphanDependents) && !r.has(metav1.FinalizerDeleteDependents) {
+	// With one of these finalizers, it settles the fate of its own dependents once it is deleted. What a
+	// foreground deletion waits for is followed, to see whether that in turn waits for the root.
+	decidesItself := r.has(f.finalizer) || r.has(metav1.FinalizerOrphanDependents) || (r.has(metav1.FinalizerDeleteDependents) && !r.Deleting())
+	if !spared && !decidesItself {
 		f.owners[obj.UID] = r
+	}
+	return r
+}
+
+// awaited returns the dependents that the root waits for.
+func (f *family) awaited(now time.Time) []*relative {
+	return slices.DeleteFunc(slices.Clone(f.dependents), func(r *relative) bool { return r.inUse(now) })
+}
+
+// inUseFinalizers keep a deleted object for as long as something uses it, as a Pod does a claim. The user
+// may well be one that goes only after the root.
+var inUseFinalizers = []string{
+	"kubernetes.io/pvc-protection",
+	"kubernetes.io/pv-protection",
+	"kubernetes.io/vac-protection",
+	"resource.kubernetes.io/delete-protection",
+	"networking.k8s.io/service-cidr-finalizer",
+	"gateway-exists-finalizer.gateway.networking.k8s.io",
+}
+
+// inUseGrace is the time that a controller gets to take such a finalizer off an object that is not in use.
+const inUseGrace = 500 * time.Millisecond
+
+// inUse reports whether a deleted relative stays only because it is in use, or waits for such ones.
+func (r *relative) inUse(now time.Time) bool {
+	switch {
+	case !r.Deleting():
+		return false
+	case slices.ContainsFunc(inUseFinalizers, r.has):
+		return now.After(deletionBegan(&r.ObjectMeta).Add(inUseGrace))
+	default:
+		return r.has(metav1.FinalizerDeleteDependents) && len(r.below) > 0 &&
+			!slices.ContainsFunc(r.below, func(below *relative) bool { return !below.inUse(now) })
 	}
 }
 
@@ -75,8 +113,8 @@ func (r *relative) held() bool { return r.spared || slices.ContainsFunc(r.below,
 
 // due reports whether the relative is to be deleted now, and how. What it controls goes through the
 // garbage collector's foreground deletion, which stops the controller first.
-func (r *relative) due() (metav1.DeletionPropagation, bool) {
-	waits := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == nil })
+func (r *relative) due(now time.Time) (metav1.DeletionPropagation, bool) {
+	waits := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == nil && !below.inUse(now) })
 	controls := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == r })
 	switch {
 	case r.Deleting() || r.controller != nil || waits || r.held():

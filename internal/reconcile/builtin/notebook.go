@@ -3,6 +3,7 @@ package builtin
 import (
 	"context"
 	"hash/maphash"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,47 +15,29 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-const (
-	firstQuiet = time.Second
-	lastQuiet  = 30 * time.Minute
-)
-
 type noteKey struct {
 	resource *stamp.Resource
 	types.NamespacedName
 }
 
+func (k noteKey) String() string {
+	return k.resource.Kind + " " + strings.TrimPrefix(k.NamespacedName.String(), "/")
+}
+
 // note is what was last reported of an object. It stands in for the status that is not cached.
 type note struct {
-	uid        types.UID
-	state      uint64
-	version    string
-	generation int64
-	deleting   bool
-	// rewrites counts the times in a row that the same condition had to be written again.
-	rewrites  uint8
-	rewriteAt int64 // Unix milliseconds
+	uid   types.UID
+	state uint64
+	// version is the resourceVersion at which the object had its condition.
+	version  string
+	deleting bool
+	// refused is whether the API server refused the condition.
+	refused bool
 }
 
 var digestSeed = maphash.MakeSeed()
 
 func (s state) digest() uint64 { return maphash.Comparable(digestSeed, s) | 1 }
-
-// quietUntil backs off from a controller that keeps wiping the condition. Each of our writes would
-// wake it, and each of its writes us.
-func (n note) quietUntil() time.Time {
-	if n.rewrites == 0 {
-		return time.Time{}
-	}
-	return time.UnixMilli(n.rewriteAt).Add(min(firstQuiet<<(n.rewrites-1), lastQuiet))
-}
-
-func (n *note) rewrote() {
-	if time.Since(n.quietUntil()) > time.Minute {
-		n.rewrites = 0 // It stayed for a good while.
-	}
-	n.rewrites, n.rewriteAt = min(n.rewrites+1, 12), time.Now().UnixMilli()
-}
 
 type notebook struct {
 	mu    sync.Mutex
@@ -96,11 +79,23 @@ func (b *notebook) keys(onlyDeleting bool) []noteKey {
 	return keys
 }
 
-// keepHouse counts waiting deletions, and drops the notes of objects that have gone or moved.
+// forget drops what is known of an object that has gone or moved.
+func (r *ring) forget(key noteKey) {
+	r.notes.forget(key)
+	r.unreferenced.Forget(key)
+	r.conditionContests.Forget(key.String())
+}
+
+// keepHouse counts waiting deletions, and forgets the objects that have gone or moved.
 func (r *ring) keepHouse(ctx context.Context) error {
 	waiting := metrics.DeletionsWaiting.WithLabelValues(r.rules.Ring.Name)
 	metrics.DeletionTimeouts.WithLabelValues(r.rules.Ring.Name).Add(0)
 	defer waiting.Set(0)
+	cachedUID := func(key noteKey) (_ types.UID, gone bool) {
+		obj := blank(key.resource.GroupVersionKind())
+		err := r.member.GetCache().Get(ctx, key.NamespacedName, obj, client.UnsafeDisableDeepCopy)
+		return obj.UID, apierrors.IsNotFound(err)
+	}
 	ticker := time.NewTicker(2 * time.Second)
 	defer ticker.Stop()
 	for tick := 1; ; tick++ {
@@ -110,8 +105,13 @@ func (r *ring) keepHouse(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		for _, key := range r.notes.keys(tick%30 != 0) {
-			if err := r.member.GetCache().Get(ctx, key.NamespacedName, blank(key.resource.GroupVersionKind()), client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
-				r.notes.forget(key)
+			if _, gone := cachedUID(key); gone {
+				r.forget(key)
+			}
+		}
+		for owner, d := range r.deletions.all() {
+			if uid, _ := cachedUID(d.key); uid != owner {
+				r.deletions.end(owner)
 			}
 		}
 		waiting.Set(float64(len(r.notes.keys(true))))

@@ -6,13 +6,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -20,8 +23,11 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/access"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/reconcile/byowner"
 	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 	"github.com/signet-k8s/signet/internal/reconcile/supervise"
 	"github.com/signet-k8s/signet/internal/rulebook"
@@ -37,11 +43,11 @@ type Options struct {
 
 // supervisor keeps one member for each Builtin ring.
 type supervisor struct {
-	mgr     ctrl.Manager
-	book    *rulebook.Book
-	objects *objects.Client
-	opts    Options
-	members *supervise.Group[membership]
+	mgr       ctrl.Manager
+	book      *rulebook.Book
+	discovery *discovery.DiscoveryClient
+	opts      Options
+	members   *supervise.Group[membership]
 }
 
 // membership is what a member is started with.
@@ -51,8 +57,8 @@ type membership struct {
 }
 
 // Setup adds the controller, which runs on every replica.
-func Setup(mgr ctrl.Manager, book *rulebook.Book, objectClient *objects.Client, opts Options) error {
-	s := &supervisor{mgr: mgr, book: book, objects: objectClient, opts: opts, members: supervise.NewGroup[membership](false)}
+func Setup(mgr ctrl.Manager, book *rulebook.Book, discoveryClient *discovery.DiscoveryClient, opts Options) error {
+	s := &supervisor{mgr: mgr, book: book, discovery: discoveryClient, opts: opts, members: supervise.NewGroup[membership](false)}
 	if err := mgr.Add(s.members); err != nil {
 		return err
 	}
@@ -96,14 +102,29 @@ func (s *supervisor) runMember(ctx context.Context, job membership) error {
 	if err != nil || len(resources) == 0 {
 		return err
 	}
+	shared := &ring{
+		rules: rules, resources: resources, discovery: s.discovery,
+		notes: newNotebook(), deletions: newDeletions(), lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[noteKey](),
+		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
+	}
+	var listing sync.WaitGroup
+	defer listing.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	listing.Go(func() { shared.serveLists(ctx) })
+
 	member, err := shard.New(s.mgr, shard.Options{
-		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace,
+		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace, LeaseAnnotations: shared.leaseAnnotations,
 		Cache: cache.Options{DefaultTransform: trim, ReaderFailOnMissingInformer: true},
 	})
 	if err != nil {
 		return err
 	}
-	shared := &ring{member: member, rules: rules, resources: resources, objects: s.objects, notes: newNotebook()}
+	shared.member = member
+	// Through the member's HTTP client, its writes stop with the Lease.
+	if shared.objects, err = objects.NewClient(s.mgr.GetConfig(), member.GetHTTPClient()); err != nil {
+		return err
+	}
 	for _, res := range resources {
 		if err := shared.addController(ctx, res); err != nil {
 			return fmt.Errorf("setting up the controller of %s: %w", res.GroupResource(), err)

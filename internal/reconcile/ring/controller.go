@@ -21,6 +21,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 	"github.com/signet-k8s/signet/internal/rulebook"
@@ -44,11 +45,11 @@ type reconciler struct {
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint webhook.Endpoint) error {
+func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint webhook.Endpoint, contests *contest.Tracker) error {
 	r := &reconciler{
 		client:      mgr.GetClient(),
 		book:        book,
-		provisioner: &provisioner{client: mgr.GetClient(), certs: keeper, endpoint: endpoint},
+		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: keeper, endpoint: endpoint, contests: contests},
 		rights:      newRightsChecker(mgr.GetClient()),
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("ring").For(&v1alpha1.Ring{}).
@@ -79,7 +80,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
 		r.rights.forget(req.Name)
 		metrics.Forget(req.Name)
-		return ctrl.Result{}, r.provisioner.remove(ctx, req.Name, "")
+		if postponed, err := r.provisioner.remove(ctx, req.Name, ""); !postponed || err != nil {
+			return ctrl.Result{}, err
+		}
+		return ctrl.Result{RequeueAfter: retryInterval}, nil
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -115,7 +119,9 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 		return state, err
 	}
 	if state.reason != v1alpha1.ReasonRegistered {
-		return state, r.provisioner.remove(ctx, ring.Name, "")
+		postponed, err := r.provisioner.remove(ctx, ring.Name, "")
+		state.retry = state.retry || postponed
+		return state, err
 	}
 	// The coordinator takes a finalizer without a table to mean that the table was lost.
 	if ring.Status.Epoch == 0 || !entry.HasTable(ring) {
@@ -127,7 +133,7 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	if err := r.recordResources(ctx, ring); err != nil {
 		return state, err
 	}
-	switch err := r.provisioner.apply(ctx, entry.Rules); {
+	switch state.retry, err = r.provisioner.apply(ctx, entry.Rules); {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return readiness{retry: true}, nil // The cache is behind.
 	case err != nil:
@@ -149,7 +155,7 @@ func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) e
 
 // retire stops admission, then waits for the backfill to empty status.resources.
 func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
-	if err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
+	if _, err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
 		return readiness{}, err
 	}
 	state := readiness{reason: v1alpha1.ReasonDeleting, retry: true}

@@ -2,32 +2,43 @@ package ring
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
 
+type configuration = admissionregistrationv1.MutatingWebhookConfiguration
+
 // provisioner keeps one MutatingWebhookConfiguration per Ring.
 type provisioner struct {
 	client   client.Client
+	live     client.Reader
+	contests *contest.Tracker
 	certs    *certs.Keeper
 	endpoint webhook.Endpoint
 }
 
-// apply makes the Ring's configuration what the rules call for.
-func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) error {
+// apply makes the Ring's configuration what the rules call for. again is whether it has to be called
+// once more, because a write was put off or may have had no effect.
+func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) (again bool, err error) {
 	ring, outcome := rules.Ring.Name, "unchanged"
-	applied, err := p.write(ctx, rules)
+	applied, postponed, err := p.write(ctx, rules)
 	if err == nil {
-		err = p.remove(ctx, ring, webhook.ConfigurationName(ring))
+		again, err = p.remove(ctx, ring, webhook.ConfigurationName(ring))
 	}
 	if err != nil {
 		outcome = "error"
@@ -35,15 +46,16 @@ func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) error {
 		outcome = "applied"
 	}
 	metrics.ProvisioningPasses.WithLabelValues(ring, outcome).Inc()
-	return err
+	return again || applied || postponed, err
 }
 
-// write replaces the list of webhooks whole, which also undoes what an edit has added.
-func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied bool, err error) {
+// write replaces the list of webhooks whole. That undoes every edit but the terms that were added to a
+// namespaceSelector.
+func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied, postponed bool, err error) {
 	ring := rules.Ring
-	config := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(ring.Name)}}
+	config := &configuration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(ring.Name)}}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
-		return false, err
+		return false, false, err
 	}
 	before := config.DeepCopy()
 	metav1.SetMetaDataLabel(&config.ObjectMeta, v1alpha1.LabelRing, ring.Name)
@@ -51,30 +63,82 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied bo
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: "Ring", Name: ring.Name, UID: ring.UID, Controller: new(true),
 	}}
 	config.Webhooks = webhook.Webhooks(rules, p.endpoint, p.certs.Bundle(config))
+	keepAddedTerms(before, config)
 
-	switch {
-	case config.ResourceVersion == "":
-		return true, p.client.Create(ctx, config)
-	case equality.Semantic.DeepEqual(before, config):
-		return false, nil
-	default:
-		return true, p.client.Update(ctx, config)
+	write := contest.Write{Object: describe(config), Goal: fmt.Sprint(ring.UID, ring.Generation)}
+	if equality.Semantic.DeepEqual(before, config) {
+		p.contests.Settle(write.Object)
+		return false, false, nil
 	}
+	if !p.mayWrite(ctx, ring.Name, before, write, changedField(before, config)) {
+		return false, true, nil
+	}
+	if config.ResourceVersion == "" {
+		err = p.client.Create(ctx, config)
+	} else {
+		err = p.client.Update(ctx, config)
+	}
+	if err == nil {
+		p.contests.Record(write)
+	}
+	return true, false, err
 }
 
 // remove deletes the configurations that are labelled for the Ring, apart from the one named keep.
-func (p *provisioner) remove(ctx context.Context, ring, keep string) error {
+func (p *provisioner) remove(ctx context.Context, ring, keep string) (postponed bool, err error) {
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	if err := p.client.List(ctx, &configs, client.MatchingLabels{v1alpha1.LabelRing: ring}); err != nil {
-		return err
+		return false, err
 	}
 	for _, config := range configs.Items {
-		if config.Name == keep {
+		if config.Name == keep || config.DeletionTimestamp != nil {
 			continue
 		}
-		if err := p.client.Delete(ctx, &config, client.Preconditions{UID: &config.UID}); client.IgnoreNotFound(err) != nil {
-			return err
+		write := contest.Write{Object: describe(&config), Goal: "deleted"}
+		if !p.mayWrite(ctx, ring, &config, write, "its deletion") {
+			postponed = true
+			continue
+		}
+		if err := p.client.Delete(ctx, &config, client.Preconditions{UID: &config.UID}); err == nil {
+			p.contests.Record(write)
+		} else if client.IgnoreNotFound(err) != nil {
+			return false, err
 		}
 	}
-	return nil
+	return postponed, nil
+}
+
+// mayWrite reports whether it is the write's turn, and lists the configuration if it is contested.
+func (p *provisioner) mayWrite(ctx context.Context, ring string, config *configuration, write contest.Write, field string) bool {
+	wait, contested := p.contests.Wait(write)
+	if contested {
+		// The cache has no managedFields. The report can do without a writer.
+		var stored configuration
+		_ = p.live.Get(ctx, client.ObjectKeyFromObject(config), &stored)
+		p.contests.Report(write, contest.Contest{Ring: ring, Field: field, Writer: contest.OtherWriter(stored.ManagedFields, objects.FieldManager, field)})
+	}
+	return wait == 0
+}
+
+func describe(config *configuration) string { return "MutatingWebhookConfiguration " + config.Name }
+
+// changedField names a field in which a stored configuration differs from the wanted one.
+func changedField(stored, want *configuration) string {
+	if stored.ResourceVersion == "" {
+		return "its creation"
+	}
+	if len(stored.Webhooks) != len(want.Webhooks) {
+		return "webhooks"
+	}
+	for i := range want.Webhooks {
+		// Converting an API type cannot fail.
+		have, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&stored.Webhooks[i])
+		need, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&want.Webhooks[i])
+		for _, field := range slices.Sorted(maps.Keys(need)) {
+			if !equality.Semantic.DeepEqual(have[field], need[field]) {
+				return "webhooks." + field
+			}
+		}
+	}
+	return "metadata"
 }

@@ -225,6 +225,23 @@ tests:
   - expr: *firing
     eval_time: 80m
     exp_samples: []
+- name: one Ring's fight lasts, and another's ends
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_contested_objects{ring="a"}'
+    values: 2x30
+  - series: 'signet_contested_objects{ring="b"}'
+    values: 1x3 0x27
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 5m
+    exp_samples: []
+  - expr: *firing
+    eval_time: 15m
+    exp_samples:
+    - {labels: '{alertname="SignetContested", ring="a"}', value: 1}
 - name: one replica's certificate has 13 days left
   interval: 1m
   input_series:

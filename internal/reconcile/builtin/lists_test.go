@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
 	"github.com/signet-k8s/signet/internal/objects"
@@ -74,10 +75,9 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			p := &purge{ring: &ring{rules: rules, objects: objectClient}, root: &object{ObjectMeta: metav1.ObjectMeta{Labels: home}}}
-			found, err := p.list(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}})
-			if err != nil || len(found[secrets]) != c.want {
-				t.Errorf("%s: found %v, with error %v", name, found[secrets], err)
+			found, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}}, "", map[types.UID]string{"owner": "1"})
+			if err != nil || len(found["owner"]) != c.want {
+				t.Errorf("%s: found %v, with error %v", name, found, err)
 			}
 		}
 	})

@@ -1,0 +1,87 @@
+package builtin
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// controllerGrace is the time that an object's own controller gets to write the first condition, which
+// is where many programs look for it. It is counted from a timestamp that is cut to whole seconds.
+const controllerGrace = 4 * time.Second
+
+// conditionBackoff is for a controller that keeps wiping the condition. Each of Signet's writes would
+// wake it, and each of its writes Signet.
+var conditionBackoff = contest.Backoff{Free: 2, First: time.Second, Longest: 30 * time.Minute}
+
+// keepCondition gives an object its condition, behind any other. It returns the resourceVersion at which
+// the object has it, or else how long the write is put off. refused is whether the last write was.
+func (a *actuator) keepCondition(ctx context.Context, obj *object, s state, refused bool) (version string, wait time.Duration, err error) {
+	whole, err := a.objects.Whole(ctx, &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta})
+	if err != nil {
+		return "", 0, err
+	}
+	condition := a.condition(obj, s)
+	at, count := objects.FindCondition(whole, condition.Type)
+	if young := controllerGrace - time.Since(obj.CreationTimestamp.Time); count == 0 && young > 0 && young <= 2*controllerGrace {
+		return "", min(young, controllerGrace), nil
+	}
+
+	write := contest.Write{Object: a.key(obj).String(), Goal: fmt.Sprint(obj.UID, obj.Generation, s)}
+	wait, contested := a.conditionContests.Wait(write)
+	if inPlace := at > 0 || (at == 0 && count == 1); inPlace {
+		a.conditionContests.Settle(write.Object)
+	} else if contested && !refused {
+		const field = "status.conditions"
+		a.conditionContests.Report(write, contest.Contest{Field: field, Writer: contest.OtherWriter(whole.GetManagedFields(), objects.FieldManager, field)})
+	}
+	if wait > 0 {
+		return "", wait, nil
+	}
+	if version, err = a.writeCondition(ctx, whole, condition); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (err == nil && version != obj.ResourceVersion) {
+		a.conditionContests.Record(write)
+	}
+	return version, 0, err
+}
+
+// writeCondition sends nothing if the condition is as it should be.
+func (a *actuator) writeCondition(ctx context.Context, whole *unstructured.Unstructured, condition metav1.Condition) (version string, err error) {
+	if _, err := a.status.SetCondition(ctx, whole, condition); err != nil {
+		return "", err
+	}
+	if at, count := objects.FindCondition(whole, condition.Type); at == 0 && count > 1 {
+		return a.objects.MoveFirstConditionLast(ctx, a.resource, whole)
+	}
+	return whole.GetResourceVersion(), nil
+}
+
+// removeCondition takes off one that was written before the Ring asked for Events.
+func (a *actuator) removeCondition(ctx context.Context, obj *object) error {
+	_, err := a.objects.RemoveCondition(ctx, &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}, v1alpha1.ReconciledCondition(a.rules.Ring.Name))
+	if apierrors.IsForbidden(err) {
+		ctrl.LoggerFrom(ctx).Error(nil, "Could not take an outdated condition off", "reason", objects.Describe(err))
+		return nil
+	}
+	return err
+}
+
+func (a *actuator) condition(obj *object, s state) metav1.Condition {
+	status := metav1.ConditionFalse
+	if s.reason == v1alpha1.ReasonStamped {
+		status = metav1.ConditionTrue
+	}
+	return metav1.Condition{
+		Type: v1alpha1.ReconciledCondition(a.rules.Ring.Name), Status: status,
+		Reason: s.reason, Message: s.message, ObservedGeneration: obj.Generation,
+	}
+}

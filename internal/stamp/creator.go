@@ -1,0 +1,32 @@
+package stamp
+
+import (
+	"slices"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// InheritsCreator reports whether an object under admission brings its controller's creator, which m
+// would replace. A controller that copies annotations to its children, as the one of Deployments does,
+// would otherwise try again at every pass, and never get on to the rest of its work.
+func (r *Rules) InheritsCreator(obj *Object, m Metadata, get Getter) bool {
+	creator := obj.Annotations[v1alpha1.AnnotationCreatedBy]
+	at := slices.IndexFunc(obj.OwnerReferences, isController)
+	if creator == "" || creator == m.Annotations[v1alpha1.AnnotationCreatedBy] || at < 0 {
+		return false
+	}
+	ref := obj.OwnerReferences[at]
+	for _, res := range r.Resources {
+		if !res.isKindOf(ref) {
+			continue
+		}
+		claim := newClaim(obj, res, ref.Name)
+		if claim.Illegal != "" {
+			return false
+		}
+		controller, _ := get(res, claim.NamespacedName) // After an error, the controller's next try gets through.
+		return controller != nil && controller.UID == ref.UID && controller.Annotations[v1alpha1.AnnotationCreatedBy] == creator
+	}
+	// The server may not read a controller that the Ring does not list.
+	return obj.Resource.Group == "apps" && obj.Resource.Kind == "ReplicaSet" && ref.Kind == "Deployment"
+}
