@@ -45,8 +45,8 @@ func main() {
 
 func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
-	cases := flag.String("cases", "admission,usual", "Any of admission, usual and large, which is ten times the size and needs usual.")
-	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results.")
+	cases := flag.String("cases", "admission,usual,families", "Any of admission, usual, families and large, which is ten times the size and needs usual.")
+	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
 	if *profiles != "" {
@@ -55,29 +55,37 @@ func run(ctx context.Context) error {
 		}
 	}
 
-	results := &results{}
+	general, families := &results{marker: "results"}, &results{marker: "families"}
 	var usualMemory serverMemory
 	for _, c := range []struct {
-		name string
-		run  func(*bench)
+		name    string
+		results *results
+		run     func(*bench)
 	}{
-		{"admission", (*bench).admission},
-		{"usual", func(b *bench) { usualMemory = b.atSize(size{"usual", "", *roots, time.Second / 2, nil}) }},
-		{"large", func(b *bench) {
+		{"admission", general, (*bench).admission},
+		{"usual", general, func(b *bench) { usualMemory = b.atSize(size{"usual", "", *roots, time.Second / 2, nil}) }},
+		{"large", general, func(b *bench) {
 			b.atSize(size{"large", ", ten times the size", 10 * *roots, 3 * time.Second, &usualMemory})
 		}},
+		{"families", families, (*bench).families},
 	} {
 		if strings.Contains(*cases, c.name) {
-			if err := (&bench{ctx: ctx, results: results, profiles: *profiles}).onNewCluster(c.run); err != nil {
+			if err := (&bench{ctx: ctx, results: c.results, profiles: *profiles}).onNewCluster(c.run); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
 	}
-	fmt.Print("\n", results.table())
-	if *docs == "" {
-		return nil
+	var errs []error
+	for _, r := range []*results{general, families} {
+		if len(r.rows) == 0 {
+			continue
+		}
+		fmt.Print("\n", r.table())
+		if *docs != "" {
+			errs = append(errs, r.publish(*docs))
+		}
 	}
-	return results.publish(*docs)
+	return errors.Join(errs...)
 }
 
 // bench is one cluster, and where its results go.

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,9 +21,12 @@ type bar struct {
 	ours, baseline time.Duration
 }
 
+// results are one table.
 type results struct {
-	rows []row
-	bars []bar
+	// marker names the comments that enclose the table in performance.md.
+	marker string
+	rows   []row
+	bars   []bar
 }
 
 func (r *results) add(result row) {
@@ -61,9 +63,9 @@ func seconds(d time.Duration) string {
 	return fmt.Sprintf("%.3g s", d.Round(10*time.Millisecond).Seconds())
 }
 
-// publish replaces the table in performance.md, and the chart beside it.
+// publish replaces the table in performance.md, and the chart beside it if there are bars to draw.
 func (r *results) publish(dir string) error {
-	const begin, end = "<!-- results -->\n", "<!-- end of results -->\n"
+	begin, end := "<!-- "+r.marker+" -->\n", "<!-- end of "+r.marker+" -->\n"
 	path := filepath.Join(dir, "performance.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
@@ -72,11 +74,12 @@ func (r *results) publish(dir string) error {
 	before, rest, _ := strings.Cut(string(page), begin)
 	_, after, ok := strings.Cut(rest, end)
 	if !ok {
-		return fmt.Errorf("%s has no place marked for the results", path)
+		return fmt.Errorf("%s has no place marked with %q and %q", path, begin, end)
 	}
-	return errors.Join(
-		os.WriteFile(path, []byte(before+begin+r.table()+end+after), 0o644),
-		os.WriteFile(filepath.Join(dir, "handover.svg"), []byte(r.chart()), 0o644))
+	if err := os.WriteFile(path, []byte(before+begin+r.table()+end+after), 0o644); err != nil || len(r.bars) == 0 {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, "handover.svg"), []byte(r.chart()), 0o644)
 }
 
 func (r *results) chart() string {
