@@ -134,9 +134,9 @@ func TestAFightOverTheConfigurationIsReported(t *testing.T) {
 		},
 		// Each replica's keeper of certificates writes this one too.
 		"clientConfig": func(hook *admissionregistrationv1.MutatingWebhook) bool {
-			was := hook.ClientConfig.CABundle
-			hook.ClientConfig.CABundle = nil
-			return was != nil
+			was := string(hook.ClientConfig.CABundle)
+			hook.ClientConfig.CABundle = []byte("theirs")
+			return was != "theirs"
 		},
 	} {
 		t.Run(field, func(t *testing.T) {

@@ -28,6 +28,7 @@ func TestAReplicaSetHasItsDeploymentsCreator(t *testing.T) {
 	s := parallelScope(t)
 	s.StartRing(creatorsRing)
 	web := testbed.Deployment(s.Meta("web"))
+	web.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType // A rolling update would wait for a ready Pod.
 	testbed.Must(t, s.ClientOf(s.User("alice", "system:masters")).Create(t.Context(), web))
 	awaitRevision := func(revision string) {
 		t.Helper()
