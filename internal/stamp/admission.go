@@ -33,7 +33,7 @@ func (r *Rules) OnCreate(obj *Object, goal Goal, creator string) (Metadata, []st
 		return m, warnings
 	}
 
-	r.setFinalizer(&m, obj.Resource.Finalizer, true)
+	r.setFinalizer(&m, r.finalizerOf(obj), true)
 	if obj.Resource.RecordCreator {
 		m.Annotations[v1alpha1.AnnotationCreatedBy] = creator
 	}

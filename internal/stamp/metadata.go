@@ -69,6 +69,15 @@ func (r *Rules) labelKeys() []string {
 	return slices.DeleteFunc(append(r.ownLabelKeys(), r.ShardLabel, r.ShardDrainLabel), func(key string) bool { return key == "" })
 }
 
+// finalizerOf returns the finalizer that an object should have; empty for none. A Helm hook does not get
+// Signet's: Helm deletes a hook's last run and applies the next without waiting, which fails if that is held.
+func (r *Rules) finalizerOf(obj *Object) string {
+	if _, isHook := obj.Annotations["helm.sh/hook"]; isHook && obj.Resource.Finalizer == r.ownFinalizer {
+		return ""
+	}
+	return obj.Resource.Finalizer
+}
+
 // setFinalizer adds the resource's finalizer if add is set, and removes Signet's own if unwanted.
 // An operator's finalizer is never removed.
 func (r *Rules) setFinalizer(m *Metadata, want string, add bool) {

@@ -102,13 +102,6 @@ func (r *Rules) restoreReference(old, obj *Object, m *Metadata) (warnings []stri
 	return warnings
 }
 
-// Disowned returns an object's metadata without Signet's reference and its label.
-func (r *Rules) Disowned(obj *Object) Metadata {
-	m := obj.Metadata()
-	r.setReference(obj, &m, nil)
-	return m
-}
-
 // WithoutKeptReference returns m, the metadata of an object under admission, without Signet's
 // reference. changes is false unless it has one although the object is to be kept.
 func (r *Rules) WithoutKeptReference(obj *Object, m Metadata) (_ Metadata, changes bool) {
@@ -117,7 +110,9 @@ func (r *Rules) WithoutKeptReference(obj *Object, m Metadata) (_ Metadata, chang
 	}
 	stamped := *obj
 	stamped.Labels, stamped.Annotations, stamped.Finalizers, stamped.OwnerReferences = m.Labels, m.Annotations, m.Finalizers, m.OwnerReferences
-	return r.Disowned(&stamped), r.OwnReference(&stamped) != nil
+	kept := stamped.Metadata()
+	r.setReference(&stamped, &kept, nil)
+	return kept, r.OwnReference(&stamped) != nil
 }
 
 func indexOfOwner(references []metav1.OwnerReference, owner types.UID) int {

@@ -29,7 +29,7 @@ func (r *Rules) Next(obj *Object, goal Goal) Step {
 		r.leave(obj, &step)
 		return step
 	}
-	r.setFinalizer(m, obj.Resource.Finalizer, !obj.Deleting())
+	r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
 	if r.named() {
 		r.moveShard(obj, goal, &step)
 	} else {

@@ -134,6 +134,17 @@ func TestAMarkThatTheBackfillHasNotSeenIsHonoured(t *testing.T) {
 	s.expectAlive(kept, deep)
 }
 
+// The Deployment's controller copies the mark to the ReplicaSet, which goes with the Deployment all the same.
+func TestAMarkedOwnerStillWaitsForWhatItControls(t *testing.T) {
+	s := begin(t, shop+"- {group: apps, resource: replicasets, owners: [{group: apps, resource: deployments}]}")
+	a := s.deployment("a", annotation("argocd.argoproj.io/sync-options", "Prune=false"))
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(s.MustKubectl("", "get", "replicasets", "-o", "yaml"), "Prune=false")
+	})
+	s.delete(a)
+	s.awaitEvent(a, "DependentDeleted: Deleted ReplicaSet/a-")
+}
+
 func TestAChildOfAnUnlistedControllerGoesWithThatController(t *testing.T) {
 	s := begin(t, shop)
 	a, controller := s.deployment("a"), create(s, &corev1.ServiceAccount{ObjectMeta: s.Meta("controller")})

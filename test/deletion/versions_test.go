@@ -62,24 +62,29 @@ func TestAnOwnerInARetiredVersionStillCounts(t *testing.T) {
 			if readable {
 				s.Grant(v1alpha1.Resource{Group: s.group(), Resource: "things"})
 			}
-			thing := s.createThing("v1", "other")
-			// The first deletion has the server learn of v1.
-			first, second := s.deployment("first"), s.deployment("second")
-			early, late := s.configMap("early", label("app", "first"), ownedBy(thing)), s.configMap("late", label("app", "second"), ownedBy(thing))
-			s.awaitOwners(late, thing, second)
-			s.delete(first)
-			s.AwaitGone(first)
+			thing, a := s.createThing("v1", "other"), s.deployment("a")
+			direct, middle := s.configMap("direct", label("app", "a"), ownedBy(thing)), s.configMap("middle", label("app", "a"))
+			deep := s.secret("deep", label("config", "middle"), ownedBy(thing))
+			// It keeps the ConfigMap alive for long enough that the backfill could put a reference back.
+			sibling := s.secret("sibling", label("config", "middle"), finalizer(foreign))
+			s.awaitOwners(direct, thing, a)
+			s.awaitOwners(deep, thing, middle)
+			// Only a garbage collector that knows v1 takes its 404 for the owner's end.
+			ghost := s.thing("v1", "ghost")
+			ghost.SetUID("ghost")
+			s.AwaitGone(s.configMap("probe", ownedBy(ghost)))
 
 			s.serveThings("v2")
 			if err := s.Client.Get(t.Context(), client.ObjectKeyFromObject(thing), thing.DeepCopy()); !apierrors.IsNotFound(err) {
 				t.Fatalf("reading the owner in v1 gives %v, want a 404", err)
 			}
-			s.delete(second)
-			s.AwaitGone(second)
-			s.awaitOwners(late, thing)
+			s.delete(a)
+			s.awaitEvent(a, "Waiting for 2 dependents: ConfigMap/middle, Secret/sibling")
+			s.letGo(sibling)
+			s.AwaitGone(a, middle)
 			s.awaitCollector()
-			s.expectAlive(late)
-			testbed.Must(t, client.IgnoreNotFound(s.Client.Delete(t.Context(), early)))
+			s.awaitOwners(direct, thing)
+			s.awaitOwners(deep, thing)
 		})
 	}
 }

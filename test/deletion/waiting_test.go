@@ -148,3 +148,20 @@ func TestAChildThatIsMadeAgainIsLeftToTheCollector(t *testing.T) {
 		})
 	}
 }
+
+func TestChildrenThatOnlyComeLateAreNoFight(t *testing.T) {
+	s := begin(t, shop)
+	a := s.deployment("a")
+	held := s.configMap("held", label("app", "a"), finalizer(foreign))
+	s.delete(a)
+	s.awaitDeleting(held)
+	for i := range 3 {
+		s.AwaitGone(s.configMap(fmt.Sprint("late", i), controlledBy(a)))
+	}
+	last := s.configMap("last", controlledBy(a))
+	s.letGo(held)
+	s.AwaitGone(a, last)
+	if events := fmt.Sprint(s.events(a)); strings.Contains(events, "Contested") || strings.Contains(events, "ConfigMap/last") {
+		t.Errorf("the owner has the Events %s, want the last child left to the collector without a word", events)
+	}
+}

@@ -9,18 +9,18 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // tree maps each owner to the objects that claim it.
 type tree map[key][]*stamp.Object
 
-// moveFamilies moves the owners of one namespace that are about to change place. It returns the time
-// that it took to find their dependents.
-func (r *runner) moveFamilies(ctx context.Context, namespace string, owners map[key]*stamp.Object) time.Duration {
+// moveFamilies moves the owners of one namespace that are about to change place.
+func (r *runner) moveFamilies(ctx context.Context, namespace string, owners map[key]*stamp.Object) batch.Cost {
 	began := time.Now()
-	dependents, err := r.listDependents(ctx, namespace, owners)
-	listing := time.Since(began)
+	dependents, listed, err := r.listDependents(ctx, namespace, owners)
+	cost := batch.Cost{Objects: listed, Time: time.Since(began)}
 
 	var workers errgroup.Group
 	workers.SetLimit(r.familiesAtOnce())
@@ -35,10 +35,10 @@ func (r *runner) moveFamilies(ctx context.Context, namespace string, owners map[
 		})
 	}
 	_ = workers.Wait() // They report to progress.
-	return listing
+	return cost
 }
 
-func (r *runner) listDependents(ctx context.Context, namespace string, owners map[key]*stamp.Object) (tree, error) {
+func (r *runner) listDependents(ctx context.Context, namespace string, owners map[key]*stamp.Object) (_ tree, listed int, _ error) {
 	dependents, wanted := tree{}, map[*stamp.Resource]bool{}
 	for k := range owners {
 		dependents[k], wanted[k.resource] = nil, true
@@ -48,6 +48,7 @@ func (r *runner) listDependents(ctx context.Context, namespace string, owners ma
 			continue
 		}
 		err := r.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
+			listed++
 			for _, claim := range r.rules.Claims(obj) {
 				siblings, inFamily := dependents[ownerKey(claim)]
 				if !inFamily {
@@ -61,10 +62,10 @@ func (r *runner) listDependents(ctx context.Context, namespace string, owners ma
 			return nil
 		})
 		if err != nil {
-			return nil, fmt.Errorf("listing its dependents among %s: %w", res.GroupResource(), err)
+			return nil, listed, fmt.Errorf("listing its dependents among %s: %w", res.GroupResource(), err)
 		}
 	}
-	return dependents, nil
+	return dependents, listed, nil
 }
 
 // moveFamily takes an object's step, after its dependents' if it changes place. It reports whether

@@ -97,7 +97,7 @@ func (r *runner) run(ctx context.Context) {
 		running.Go(func() { work(r.queue, func(k key) { r.refresh(ctx, k) }) })
 	}
 	running.Go(func() {
-		r.families.Run(ctx, r.familiesAtOnce(), func(namespace string, owners map[key]*stamp.Object) time.Duration {
+		r.families.Run(ctx, r.familiesAtOnce(), func(namespace string, owners map[key]*stamp.Object) batch.Cost {
 			return r.moveFamilies(ctx, namespace, owners)
 		})
 	})

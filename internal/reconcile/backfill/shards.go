@@ -72,7 +72,7 @@ func (r *runner) moveInOrder(ctx context.Context, roots []key) {
 	}
 	dependents, unlisted := map[string]tree{}, map[string]error{}
 	for namespace, owners := range byNamespace {
-		dependents[namespace], unlisted[namespace] = r.listDependents(ctx, namespace, owners)
+		dependents[namespace], _, unlisted[namespace] = r.listDependents(ctx, namespace, owners)
 	}
 
 	var workers errgroup.Group

@@ -89,7 +89,7 @@ func (r *runner) waitForRoom(ctx context.Context, drains bool) {
 		limit = maxDrains
 	}
 	deadline := time.Now().Add(5 * time.Second)
-	for r.queue.Len()+r.families.Len() >= limit {
+	for r.queue.Len()+r.families.Backlog() >= limit {
 		if time.Now().After(deadline) || !pause(ctx, 5*time.Millisecond) {
 			return
 		}

@@ -17,12 +17,23 @@ const (
 	burst = 4
 	// idle is the pause after which a group has a new burst.
 	idle = time.Second
-	// After the burst, a batch waits until nothing has joined it for quiet, but no longer than
-	// shortestLimit. That limit rises to keep a slow list to a tenth of the time, up to longestLimit.
-	quiet         = 50 * time.Millisecond
-	shortestLimit = 750 * time.Millisecond
-	longestLimit  = 10 * time.Second
+	// After the burst, a batch is due once it has an item for every objectsPerItem that the list will read.
+	objectsPerItem = 5
+	// It is due too once the items have stopped coming. The more have come, the longer a gap it takes to tell.
+	quiet, quietPerItem = 50 * time.Millisecond, 5 * time.Millisecond
+	// Failing both, it waits waitPerObject for each object that the list will read, up to LongestWait.
+	waitPerObject = 4 * time.Millisecond
+	// LongestWait is the most that a batch is held back.
+	LongestWait = 10 * time.Second
+	// timePerObject turns a list's duration into objects, for one that goes through many and returns few.
+	timePerObject = 100 * time.Microsecond
 )
+
+// Cost is what a batch's lists took.
+type Cost struct {
+	Objects int
+	Time    time.Duration
+}
 
 // Queue holds items by group, and hands each group's items over together.
 type Queue[G, K comparable, V any] struct {
@@ -31,22 +42,24 @@ type Queue[G, K comparable, V any] struct {
 	mu      sync.Mutex
 	waiting map[G]*batch[K, V]
 	open    map[*batch[K, V]]bool // waiting or under way
-	size    int
+	backlog int
 	streaks map[G]streak
 	pruned  time.Time
 }
 
 type batch[K comparable, V any] struct {
-	items       map[K]V
-	first, last time.Time // when items joined
-	done        chan struct{}
+	items         map[K]V
+	first, last   time.Time // when items joined
+	held, flushed bool
+	done          chan struct{}
 }
 
 // streak is a group's recent batches.
 type streak struct {
 	batches int
 	ended   time.Time
-	listing time.Duration // of the last one
+	// items and objects are the size of the last one, and of its list.
+	items, objects int
 }
 
 // NewQueue returns an empty Queue. It must be run, or it leaks a goroutine.
@@ -67,22 +80,30 @@ func (q *Queue[G, K, V]) Add(group G, key K, item V) {
 		q.groups.Add(group)
 	}
 	if _, known := b.items[key]; !known {
-		q.size++
-		b.last = time.Now()
+		if b.last = time.Now(); !b.held {
+			q.backlog++
+		}
 	}
-	b.items[key] = item
+	if b.items[key] = item; len(b.items)*objectsPerItem >= q.streaks[group].objects {
+		q.groups.Add(group)
+	}
 }
 
-// Len counts the items that are waiting or being handled.
-func (q *Queue[G, K, V]) Len() int {
+// Backlog counts the items that are being handled or wait for a worker. It leaves out those of a batch
+// that is held back until more have come.
+func (q *Queue[G, K, V]) Backlog() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.size
+	return q.backlog
 }
 
-// Flush waits for the items that were added before it was called.
+// Flush waits for the items that were added before it was called, and holds none of them back.
 func (q *Queue[G, K, V]) Flush(ctx context.Context) {
 	q.mu.Lock()
+	for group, b := range q.waiting {
+		b.flushed = true
+		q.groups.Add(group)
+	}
 	open := slices.Collect(maps.Keys(q.open))
 	q.mu.Unlock()
 	for _, b := range open {
@@ -93,9 +114,8 @@ func (q *Queue[G, K, V]) Flush(ctx context.Context) {
 	}
 }
 
-// Run handles batches, one at a time for each group, until ctx ends. handle returns the time that it
-// spent on listing.
-func (q *Queue[G, K, V]) Run(ctx context.Context, workers int, handle func(G, map[K]V) time.Duration) {
+// Run handles batches, one at a time for each group, until ctx ends.
+func (q *Queue[G, K, V]) Run(ctx context.Context, workers int, handle func(G, map[K]V) Cost) {
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
@@ -122,26 +142,48 @@ func (q *Queue[G, K, V]) take(group G) *batch[K, V] {
 	}
 	if b.first.Sub(s.ended) > idle {
 		delete(q.streaks, group)
-	} else if s.batches >= burst {
-		limit := min(max(shortestLimit, 10*s.listing), longestLimit)
-		if wait := min(time.Until(b.last.Add(quiet)), time.Until(b.first.Add(limit))); wait > 0 {
-			q.groups.AddAfter(group, wait)
-			return nil
-		}
+	} else if wait := s.wait(len(b.items), b.first, b.last); wait > 0 && !b.flushed {
+		q.hold(b, true)
+		q.groups.AddAfter(group, wait)
+		return nil
 	}
+	q.hold(b, false)
 	delete(q.waiting, group)
 	return b
 }
 
-func (q *Queue[G, K, V]) finish(group G, b *batch[K, V], listing time.Duration) {
+func (q *Queue[G, K, V]) hold(b *batch[K, V], held bool) {
+	switch {
+	case held && !b.held:
+		q.backlog -= len(b.items)
+	case !held && b.held:
+		q.backlog += len(b.items)
+	}
+	b.held = held
+}
+
+// wait returns the time until the next batch is due, given its size and when items joined it.
+func (s streak) wait(items int, first, last time.Time) time.Duration {
+	if s.batches < burst || items*objectsPerItem >= s.objects {
+		return 0
+	}
+	stopped := last.Add(quiet + time.Duration(max(items, s.items/2))*quietPerItem)
+	overdue := first.Add(min(time.Duration(s.objects)*waitPerObject, LongestWait))
+	return min(time.Until(stopped), time.Until(overdue))
+}
+
+func (q *Queue[G, K, V]) finish(group G, b *batch[K, V], cost Cost) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.size -= len(b.items)
+	q.backlog -= len(b.items)
 	delete(q.open, b)
 	close(b.done)
-	q.streaks[group] = streak{batches: q.streaks[group].batches + 1, ended: time.Now(), listing: listing}
-	if time.Since(q.pruned) > longestLimit {
-		maps.DeleteFunc(q.streaks, func(_ G, s streak) bool { return time.Since(s.ended) > 2*longestLimit })
+	q.streaks[group] = streak{
+		batches: q.streaks[group].batches + 1, ended: time.Now(),
+		items: len(b.items), objects: max(cost.Objects, int(cost.Time/timePerObject)),
+	}
+	if time.Since(q.pruned) > LongestWait {
+		maps.DeleteFunc(q.streaks, func(_ G, s streak) bool { return time.Since(s.ended) > 2*LongestWait })
 		q.pruned = time.Now()
 	}
 }

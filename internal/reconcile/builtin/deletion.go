@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
@@ -52,7 +53,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 	}
 	// While there is headway, nothing is reported: most owners are gone before anyone could read it.
 	if list == nil || (result.headway && time.Now().Before(later(deadline, d.firstSeen.Add(leastTime)))) {
-		if wait := time.Until(later(deadline, a.requestList(d, obj).Add(leastTime))); wait > 0 {
+		if wait := time.Until(later(deadline, a.requestList(d, obj).Add(batch.LongestWait+leastTime))); wait > 0 {
 			return after(wait)
 		}
 	}

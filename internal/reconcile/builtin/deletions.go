@@ -1,26 +1,31 @@
 package builtin
 
 import (
+	"cmp"
 	"maps"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // maxListAge keeps a pass from going by a list that waited through a backlog or a handover.
-const maxListAge = 30 * time.Second
+const maxListAge = 5 * time.Second
 
 // deletion is what is kept of a deleted owner between passes.
 type deletion struct {
 	key       noteKey
 	firstSeen time.Time
 
-	// Only the owner's reconcile uses these two. untouched are the dependents of the first list that Signet
-	// has yet to write to. gaveUp is whether it has said that it no longer deletes the others.
+	// Only the owner's reconcile uses these. untouched are the dependents of the first list that Signet
+	// has yet to write to, and written has the series of those that it has written to.
 	untouched sets.Set[types.UID]
-	gaveUp    bool
+	written   sets.Set[series]
+	// gaveUp is whether dependents that come late are left alone, and reported whether an Event has said so.
+	gaveUp, reported bool
 
 	mu sync.Mutex
 	// requested is when the list was asked for; zero unless one is on its way.
@@ -28,6 +33,16 @@ type deletion struct {
 	list      *familyList
 	// changed is whether a dependent has changed since the list was asked for.
 	changed bool
+}
+
+// series is what an object has in common with the one that replaces it: its name or its generateName.
+type series struct {
+	resource        *stamp.Resource
+	namespace, stem string
+}
+
+func seriesOf(obj *stamp.Object) series {
+	return series{obj.Resource, obj.Namespace, cmp.Or(obj.GenerateName, obj.Name)}
 }
 
 // request returns when the next list was asked for, and whether that is now.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -53,25 +54,25 @@ func (a *actuator) requestList(d *deletion, owner *object) time.Time {
 
 // serveLists answers requestList until ctx ends.
 func (r *ring) serveLists(ctx context.Context) {
-	r.lists.Run(ctx, workers, func(group listGroup, requests map[types.UID]listRequest) time.Duration {
+	r.lists.Run(ctx, workers, func(group listGroup, requests map[types.UID]listRequest) batch.Cost {
 		ctx, cancel := context.WithTimeout(ctx, listTimeout)
 		defer cancel()
 		began, partitions := time.Now(), map[types.UID]string{}
 		for owner, request := range requests {
 			partitions[owner] = request.partition
 		}
-		families, err := r.listFamilies(ctx, group.actuator.resource, group.namespace, partitions)
+		families, listed, err := r.listFamilies(ctx, group.actuator.resource, group.namespace, partitions)
 		for owner, request := range requests {
 			request.deliver(&familyList{dependents: families[owner], err: err, made: time.Now()})
 			group.actuator.wake(request.key.NamespacedName)
 		}
-		return time.Since(began)
+		return batch.Cost{Objects: listed, Time: time.Since(began)}
 	})
 }
 
 // listFamilies finds the dependents of some owners, given with their partitions, by the owners' UIDs.
 // It goes down a level at a time, so that it keeps no other object.
-func (r *ring) listFamilies(ctx context.Context, res *stamp.Resource, namespace string, owners map[types.UID]string) (map[types.UID][]*stamp.Object, error) {
+func (r *ring) listFamilies(ctx context.Context, res *stamp.Resource, namespace string, owners map[types.UID]string) (_ map[types.UID][]*stamp.Object, listed int, _ error) {
 	families, rootsOf, partitions := map[types.UID][]*stamp.Object{}, map[types.UID]sets.Set[types.UID]{}, sets.New[string]()
 	for owner, partition := range owners {
 		rootsOf[owner] = sets.New(owner)
@@ -90,11 +91,12 @@ func (r *ring) listFamilies(ctx context.Context, res *stamp.Resource, namespace 
 		// A member of a family is in its root's partition, or on its way there. The partitions are listed
 		// last, or one that arrived in between would be in no list, and its owner would not wait for it.
 		if err := found.add(ctx, "!"+label, r.rules.DrainLabel); err != nil {
-			return nil, err
+			return nil, listed, err
 		}
 		if err := found.add(ctx, fmt.Sprintf("%s in (%s)", label, strings.Join(sets.List(partitions), ","))); err != nil {
-			return nil, err
+			return nil, listed, err
 		}
+		listed += found.listed
 		for uid, obj := range found.byUID {
 			rootsOf[uid] = roots(obj)
 			for root := range rootsOf[uid] {
@@ -102,7 +104,7 @@ func (r *ring) listFamilies(ctx context.Context, res *stamp.Resource, namespace 
 			}
 		}
 	}
-	return families, nil
+	return families, listed, nil
 }
 
 // levelsBelow groups the resources below one so that each comes in a later group than its owners.
@@ -128,8 +130,9 @@ type levelList struct {
 	resources []*stamp.Resource
 	belongs   func(*stamp.Object) bool
 
-	mu    sync.Mutex
-	byUID map[types.UID]*stamp.Object
+	mu     sync.Mutex
+	byUID  map[types.UID]*stamp.Object
+	listed int
 }
 
 // add lists by each of the selectors.
@@ -152,7 +155,7 @@ func (l *levelList) add(ctx context.Context, selectors ...string) error {
 func (l *levelList) visit(obj *stamp.Object) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.belongs(obj) {
+	if l.listed++; l.belongs(obj) {
 		l.byUID[obj.UID] = obj
 	} else {
 		delete(l.byUID, obj.UID) // It may have been orphaned since an earlier list.

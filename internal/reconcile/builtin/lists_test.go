@@ -75,7 +75,7 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			found, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}}, "", map[types.UID]string{"owner": "1"})
+			found, _, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}}, "", map[types.UID]string{"owner": "1"})
 			if err != nil || len(found["owner"]) != c.want {
 				t.Errorf("%s: found %v, with error %v", name, found, err)
 			}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,8 +26,8 @@ import (
 
 const writesAtOnce = 4
 
-// deletionBackoff counts the passes that find dependents which have come back. It is short because the
-// owner waits meanwhile. Once they are contested, they are left to the garbage collector.
+// deletionBackoff counts the passes that write to dependents which have come, or come back, since the
+// first. It is short because the owner waits meanwhile. After its rounds they are left to the garbage collector.
 var deletionBackoff = contest.Backoff{Free: 1, First: 250 * time.Millisecond, Longest: time.Second}
 
 // purge is one pass over the family of a deleted owner. It deletes, and waits for, only what the
@@ -52,16 +53,17 @@ func (p *purge) run(ctx context.Context, list *familyList) (result outcome) {
 		return outcome{err: list.err}
 	}
 	if p.deletion.untouched == nil {
-		p.deletion.untouched = sets.New[types.UID]()
+		p.deletion.untouched, p.deletion.written = sets.New[types.UID](), sets.New[series]()
 		for _, obj := range list.dependents {
 			p.deletion.untouched.Insert(obj.UID)
 		}
 	}
 	round := contest.Write{Object: p.key(p.root).String(), Goal: string(p.root.UID)}
 	wait, contested := p.deleteContests.Wait(round)
-	family, returned := p.gather(ctx, list.dependents, contested)
+	p.deletion.gaveUp = p.deletion.gaveUp || contested
+	family, returned := p.gather(ctx, list.dependents)
 	if returned != nil {
-		p.giveUp(ctx, round, returned)
+		p.reportReturn(ctx, round, returned)
 	}
 
 	var due []*relative
@@ -78,6 +80,7 @@ func (p *purge) run(ctx context.Context, list *familyList) (result outcome) {
 	}
 	for _, obj := range written {
 		p.deletion.untouched.Delete(obj.UID)
+		p.deletion.written.Insert(seriesOf(obj))
 	}
 	// A read that was cut short has made its dependent look as if it were to stay.
 	result.err = cmp.Or(err, ctx.Err())
@@ -91,40 +94,43 @@ func (p *purge) cameLate(obj *stamp.Object) bool {
 	return !obj.Deleting() && !p.deletion.untouched.Has(obj.UID)
 }
 
-// gather returns the family that goes with the root. If contested, that leaves out the dependents that
-// came late, and one of those is returned.
-func (p *purge) gather(ctx context.Context, dependents []*stamp.Object, contested bool) (_ *family, late *stamp.Object) {
+// gather returns the family that goes with the root. Once Signet has given up, that leaves out the
+// dependents that came late. returned is one of those that replaces an object which it has deleted.
+func (p *purge) gather(ctx context.Context, dependents []*stamp.Object) (_ *family, returned *stamp.Object) {
 	family := newFamily(&stamp.Object{Resource: p.resource, ObjectMeta: p.root.ObjectMeta}, v1alpha1.ObjectFinalizer(p.rules.Ring.Name))
 	judge := newJudge(p.ring, family)
 	for _, obj := range dependents {
 		if !family.owns(obj) || !judge.inScope(ctx, obj) {
 			continue
 		}
-		fate, kept, ours := judge.fate(ctx, obj), obj.Kept() != "", p.rules.OwnReference(obj)
+		// A child goes with its controller whatever its marks, which it often has only as copies of the controller's.
+		fate, kept, ours := judge.fate(ctx, obj), obj.Kept() != "" && metav1.GetControllerOfNoCopy(obj) == nil, p.rules.OwnReference(obj)
 		// Left in place, Signet's reference would have the garbage collector delete the object.
 		disown := (kept || fate == unknown) && ours != nil && family.givesUp(ours.UID) && !obj.Deleting()
 		switch {
-		case !disown && (kept || fate != goes):
-		case contested && p.cameLate(obj):
-			late = obj
 		case disown:
 			family.add(obj, true).disown = true
+		case kept || fate != goes:
+		case p.deletion.gaveUp && p.cameLate(obj):
+			if p.deletion.written.Has(seriesOf(obj)) {
+				returned = obj
+			}
 		default:
 			family.add(obj, lifecycle.IsPaused(obj) || judge.changingOwner(ctx, obj))
 		}
 	}
-	return family, late
+	return family, returned
 }
 
-// giveUp reports that some controller ignores the owner's deletion, and keeps making dependents for it.
-func (p *purge) giveUp(ctx context.Context, round contest.Write, example *stamp.Object) {
+// reportReturn says that some controller ignores the owner's deletion, and keeps making dependents for it.
+func (p *purge) reportReturn(ctx context.Context, round contest.Write, example *stamp.Object) {
 	name, writer := example.Resource.Kind+"/"+example.Name, ""
 	if managers, _ := p.objects.ManagedFields(ctx, example); len(managers) > 0 { // The report can do without a writer.
 		writer = contest.OtherWriter(managers, objects.FieldManager, "metadata.ownerReferences")
 	}
 	p.deleteContests.Report(round, contest.Contest{Field: "the deletion of its dependent " + name, Writer: writer})
-	if !p.deletion.gaveUp {
-		p.deletion.gaveUp = true
+	if !p.deletion.reported {
+		p.deletion.reported = true
 		p.emit(ctx, p.root, state{v1alpha1.ReasonContested, fmt.Sprintf("Dependents such as %s keep being made again, by %s, so they are left to the garbage collector",
 			name, cmp.Or(writer, "another writer"))})
 	}
@@ -156,7 +162,12 @@ func (p *purge) writeAll(ctx context.Context, due []*relative) (written []*stamp
 
 func (p *purge) write(ctx context.Context, dependent *relative) error {
 	if dependent.disown {
-		_, err := p.objects.Stamp(ctx, dependent.Object, p.rules.Disowned(dependent.Object))
+		// The label stays, which keeps the backfill from putting the reference back while its owner lives.
+		m := dependent.Metadata()
+		m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ref.UID == p.rules.OwnReference(dependent.Object).UID
+		})
+		_, err := p.objects.Stamp(ctx, dependent.Object, m)
 		return err
 	}
 	target := blank(dependent.Resource.GroupVersionKind())
