@@ -24,6 +24,6 @@ chart-files:
 	cp config/monitoring/alerts.yaml config/monitoring/dashboard.json charts/signet/files/
 
 .PHONY: test-install
-test-install: controlplane ## Test the chart, alerts, image and archives. Needs helm, promtool and buildah.
+test-install: controlplane ## Test the chart, alerts, image and archives, and Helm under a Ring. Needs helm, promtool and buildah.
 	PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/signet/tools/bin:$$PATH" \
-	go test -tags install -count=1 -timeout=30m -run '^Test(Chart|Promtool|Release)' ./test/install
+	go test -tags install -count=1 -timeout=30m -run '^Test(Chart|Promtool|Release|Helm)' ./test/install ./test/equivalence

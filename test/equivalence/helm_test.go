@@ -1,0 +1,28 @@
+//go:build install
+
+package equivalence_test
+
+import "testing"
+
+func helm(args string) command { return command{program: "helm", args: args, outputVaries: true} }
+
+func TestHelmRelease(t *testing.T) {
+	compare(t, func(c *comparison) {
+		c.step(helm("install shop ./chart"))
+		c.step(helm("upgrade shop ./chart --set=tag=2,extra=false"))
+		c.step(helm("rollback shop 1"))
+		c.rest()
+		c.step(helm("uninstall shop")) // The objects marked keep and the StatefulSet's claim stay.
+		c.step(helm("install shop ./chart"))
+		c.step(helm("uninstall shop --cascade=foreground --wait"))
+	})
+}
+
+// Without --wait the install races the removal of the old objects' finalizers, and can lose.
+// It has a new tag, or the new ReplicaSet's name would depend on whether the old one had gone yet.
+func TestHelmReinstall(t *testing.T) {
+	compare(t, func(c *comparison) {
+		c.step(helm("install shop ./chart"))
+		c.step(helm("uninstall shop --wait"), helm("install shop ./chart --set=tag=2"))
+	})
+}

@@ -1,0 +1,3 @@
+tag: 1
+# extra adds two ConfigMaps, one of them marked keep.
+extra: true
