@@ -26,3 +26,12 @@ func TestHelmReinstall(t *testing.T) {
 		c.step(helm("uninstall shop --wait"), helm("install shop ./chart --set=tag=2"))
 	})
 }
+
+// Unless it is told to wait, Helm 4 takes a hook's old Job to be gone as soon as it has deleted it.
+func TestHelmHookRunsAgain(t *testing.T) {
+	compare(t, func(c *comparison) {
+		c.step(helm("install hook ./hook-chart"))
+		c.step(helm("upgrade hook ./hook-chart --wait"))
+		c.step(helm("upgrade hook ./hook-chart"))
+	})
+}

@@ -105,7 +105,9 @@ func isWorkload(obj client.Object) bool {
 func (s state) unstamped(ring string) (found []finding) {
 	for _, obj := range s {
 		_, placed := obj.GetLabels()[v1alpha1.PartitionLabel(ring)]
-		if isWorkload(obj) && (!placed || !slices.Contains(obj.GetFinalizers(), v1alpha1.ObjectFinalizer(ring))) {
+		_, hook := obj.GetAnnotations()["helm.sh/hook"] // A finalizer would be in the way of its next run.
+		finalized := hook || slices.Contains(obj.GetFinalizers(), v1alpha1.ObjectFinalizer(ring))
+		if isWorkload(obj) && (!placed || !finalized) {
 			found = append(found, finding{nameOf(obj), "lacks its partition or its finalizer"})
 		}
 		if owner := s.wantedOwner(obj); owner != nil && !slices.ContainsFunc(obj.GetOwnerReferences(), refersTo(owner)) {
