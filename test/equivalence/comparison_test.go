@@ -20,8 +20,13 @@ type comparison struct {
 	reported map[string]bool
 }
 
-// compare runs a scenario as a parallel test.
+// compare runs a scenario as a parallel test, under the Rings that list every kind.
 func compare(t *testing.T, scenario func(*comparison)) {
+	t.Helper()
+	compareUnder(t, fullRings, scenario)
+}
+
+func compareUnder(t *testing.T, rings []string, scenario func(*comparison)) {
 	t.Helper()
 	t.Parallel()
 	c := &comparison{t: t, namespaces: []namespace{newNamespace(t, "")}, reported: map[string]bool{}}

@@ -31,7 +31,7 @@ func TestDeploymentAppliedServerSide(t *testing.T) {
 }
 
 func TestDeploymentIsDeleted(t *testing.T) {
-	compare(t, func(c *comparison) {
+	compareUnder(t, allRings, func(c *comparison) {
 		app := c.load("web.yaml", "web-dependents.yaml")
 		c.step(app.kubectl("apply"))
 		c.step(kubectl("delete deployment/web --cascade=orphan"))

@@ -18,16 +18,19 @@ import (
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
-// rings are the Rings of testdata/rings.yaml. Each selects the namespaces that have its name as
-// their testbed.ScopeLabel.
-var rings = []string{"ignore", "fail"}
+// The Rings are in testdata/rings.yaml. Each selects the namespaces that have its name as their
+// testbed.ScopeLabel.
+var (
+	fullRings = []string{"ignore", "fail"}
+	allRings  = []string{"ignore", "fail", "no-pods"}
+)
 
 func startRings(ctx context.Context) error {
 	if _, err := cluster.Kubectl(ctx, "", "apply", "-f", testbed.Path("test/equivalence/testdata/rings.yaml")); err != nil {
 		return err
 	}
 	return testbed.Wait(ctx, func() error {
-		for _, name := range rings {
+		for _, name := range allRings {
 			ring := &v1alpha1.Ring{}
 			if err := cluster.Client.Get(ctx, client.ObjectKey{Name: name}, ring); err != nil {
 				return err

@@ -126,3 +126,18 @@ spec:
     - {group: apps, resource: statefulsets, nameExpression: "object.metadata.labels['app']"}
     - {group: batch, resource: cronjobs, nameExpression: "object.metadata.labels['app']"}
     - {group: batch, resource: jobs, nameExpression: "object.metadata.labels['app']"}
+---
+# Here Signet cannot delete a Deployment's Pods, so a claim that they mount cannot go before the Deployment.
+apiVersion: signet.dev/v1alpha1
+kind: Ring
+metadata: {name: no-pods}
+spec:
+  namespaceSelector: {matchLabels: {test.example/scope: no-pods}}
+  resources:
+  - {group: apps, resource: deployments, finalizer: {}, recordCreator: true}
+  - resource: persistentvolumeclaims
+    owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
+  - resource: services
+    owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
+  - resource: configmaps
+    owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
