@@ -13,7 +13,7 @@ type RingStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, Stalled, Assigned, Backfilled and LeasesValid.
+	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled and LeasesValid.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
@@ -106,6 +106,9 @@ const (
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
 	ConditionBackfilled = "Backfilled"
+	// ConditionReachable is true while a dry-run request of the server's gets through the API server to
+	// the Ring's webhook and back.
+	ConditionReachable = "Reachable"
 	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted.
 	ConditionLeasesValid = "LeasesValid"
 )
@@ -121,14 +124,23 @@ const (
 	ReasonDeleting           = "Deleting"
 )
 
+// The reasons of a Ring's Reachable condition.
+const (
+	ReasonAnswered      = "Answered"
+	ReasonCallFailed    = "CallFailed"
+	ReasonNotCalled     = "NotCalled"
+	ReasonNotRegistered = "NotRegistered"
+)
+
 // The reasons of a Ring's Assigned and LeasesValid conditions.
 const (
-	ReasonAllAssigned    = "AllAssigned"
-	ReasonNoMembers      = "NoMembers"
-	ReasonHandingOver    = "HandingOver"
-	ReasonLeaseVanished  = "LeaseVanished"
-	ReasonAllValid       = "AllValid"
-	ReasonMalformedLease = "MalformedLease"
+	ReasonAllAssigned      = "AllAssigned"
+	ReasonNoMembers        = "NoMembers"
+	ReasonHandingOver      = "HandingOver"
+	ReasonLeaseVanished    = "LeaseVanished"
+	ReasonMemberNotServing = "MemberNotServing"
+	ReasonAllValid         = "AllValid"
+	ReasonMalformedLease   = "MalformedLease"
 )
 
 // The reasons of a Ring's Backfilled condition.

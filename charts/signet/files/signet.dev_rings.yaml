@@ -498,8 +498,8 @@ spec:
               observedGeneration is -1, so that tools which wait on it do not take silence for success.
             properties:
               conditions:
-                description: conditions are Ready, Stalled, Assigned, Backfilled and
-                  LeasesValid.
+                description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled
+                  and LeasesValid.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
