@@ -121,7 +121,9 @@ const (
 	ReasonMissingRights      = "MissingRights"
 	ReasonLabelClaimed       = "LabelClaimed"
 	ReasonRegistrationFailed = "RegistrationFailed"
-	ReasonDeleting           = "Deleting"
+	// ReasonCannotTell goes with the status Unknown, on Ready and on Reachable.
+	ReasonCannotTell = "CannotTell"
+	ReasonDeleting   = "Deleting"
 )
 
 // The reasons of a Ring's Reachable condition.

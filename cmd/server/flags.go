@@ -78,6 +78,9 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	return o, errors.Join(o.setWebhookAddress(*webhookAddress), o.validate())
 }
 
+func (o *options) renewDeadline() time.Duration { return o.leaseDuration * 2 / 3 }
+func (o *options) retryPeriod() time.Duration   { return max(o.leaseDuration/15, 200*time.Millisecond) }
+
 func defaultNamespace() string {
 	inPod, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 	return cmp.Or(strings.TrimSpace(string(inPod)), "signet-system")

@@ -3,7 +3,6 @@ package main
 import (
 	"crypto/tls"
 	"fmt"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,13 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/cert"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
@@ -61,25 +58,13 @@ func newManager(opts *options, keeper *certs.Keeper, unserved rulebook.Unserved)
 		PprofBindAddress:       opts.pprofAddress,
 
 		LeaderElection:                opts.leaderElect,
-		LeaderElectionID:              "signet-leader",
+		LeaderElectionID:              leaderLease,
 		LeaderElectionNamespace:       opts.namespace,
 		LeaderElectionReleaseOnCancel: true,
 		LeaseDuration:                 &opts.leaseDuration,
-		RenewDeadline:                 new(opts.leaseDuration * 2 / 3),
-		RetryPeriod:                   new(max(opts.leaseDuration/15, 200*time.Millisecond)),
+		RenewDeadline:                 new(opts.renewDeadline()),
+		RetryPeriod:                   new(opts.retryPeriod()),
 	})
-}
-
-func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, error) {
-	tlsOptions := []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate }}
-	if opts.webhookClientCA != "" {
-		pool, err := cert.NewPool(opts.webhookClientCA)
-		if err != nil {
-			return nil, fmt.Errorf("--webhook-client-ca-file: %w", err)
-		}
-		tlsOptions = append(tlsOptions, func(c *tls.Config) { c.ClientCAs, c.ClientAuth = pool, tls.RequireAndVerifyClientCert })
-	}
-	return newDrainingServer(webhook.Options{Host: opts.webhookHost, Port: opts.webhookPort, TLSOpts: tlsOptions}), nil
 }
 
 func metricsOptions(opts *options, keeper *certs.Keeper) metricsserver.Options {

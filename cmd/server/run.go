@@ -44,6 +44,11 @@ func run(ctx context.Context, opts *options) error {
 	if err := setUp(ctx, mgr, keeper, unserved, opts); err != nil {
 		return err
 	}
+	if !opts.leaderElect {
+		if err := addHeartbeat(mgr, opts); err != nil {
+			return err
+		}
+	}
 	metrics.BuildInfo.WithLabelValues(version.String()).Set(1)
 	ctrl.Log.Info("Starting", "version", version.String(), "namespace", opts.namespace)
 	return mgr.Start(ctx)

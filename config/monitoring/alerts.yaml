@@ -74,6 +74,27 @@ spec:
       annotations:
         summary: Objects are waiting for a stamp.
         description: An object of Ring {{ $labels.ring }} has waited {{ $value | humanizeDuration }}, and may be seen by no member.
+    - alert: SignetRingUnreachable
+      expr: max by (ring) (signet_ring_reachable) == 0
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: The API server does not reach a Ring's webhook.
+        description: The probes of Ring {{ $labels.ring }} fail. Its Reachable condition has the API server's error.
+    - alert: SignetMemberNotServing
+      expr: max by (ring) (signet_ring_members_not_serving) > 0
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: A member cannot serve.
+        description: Ring {{ $labels.ring }} has {{ $value }} members with a problem. Its Assigned condition says what it is.
+    - alert: SignetRingFailing
+      expr: max by (ring) (signet_ring_failures) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: The server's requests for a Ring keep failing.
+        description: Ring {{ $labels.ring }} has objects that cannot be read, patched or released. Its Backfilled condition names them.
     - alert: SignetContested
       expr: max by (ring) (signet_contested_objects) > 0
       for: 10m

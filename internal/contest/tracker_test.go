@@ -1,6 +1,7 @@
 package contest
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,10 +43,8 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 		tracker, write := NewTracker(backoff), Write{Object: "Pod a"}
 		want := func(when, text string) {
 			t.Helper()
-			var summary, decoded Summary
-			summary.Add(tracker.Contests()...)
-			if decoded.AddEncoded(summary.Encode()); decoded.Encode() != text {
-				t.Errorf("%s: got %s, want %s", when, decoded.Encode(), text)
+			if got := fmt.Sprint(tracker.Contests()); got != text {
+				t.Errorf("%s: got %s, want %s", when, got, text)
 			}
 		}
 		for range 10 {
@@ -53,14 +52,14 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 		}
 		tracker.Report(write, Contest{Field: "status", Writer: "operator"})
 		tracker.Report(write, Contest{Field: "status"})
-		const listed = `{"count":1,"first":["Pod a, status, by operator"]}`
+		const listed = "[Pod a, status, by operator]"
 		time.Sleep(3 * linger)
 		want("while the next write is not due", listed)
 		tracker.Settle(write.Object)
 		time.Sleep(linger / 2)
 		want("just after a write", listed)
 		time.Sleep(linger)
-		want("once it has held", "")
+		want("once it has held", "[]")
 	})
 }
 

@@ -41,6 +41,7 @@ var (
 	BackfillWaiting      = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
 	BackfillOldest       = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
 	ContestedObjects     = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")
+	Failures             = gauge("ring_failures", "Objects that the server keeps failing to patch, report on or release, and its lists and watches that keep failing.")
 	BackfillWrites       = counter("backfill_writes_total", "Objects patched by the backfill.")
 )
 

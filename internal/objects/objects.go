@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,9 @@ const (
 	metadataPageSize = 500
 	bodyPageSize     = 100
 )
+
+// pageTimeout turns a page that never comes into an error. The API server gives up on one after a minute.
+const pageTimeout = 70 * time.Second
 
 // Client reads and patches objects of any resource.
 type Client struct {
@@ -77,6 +81,8 @@ func (c *Client) Getter(ctx context.Context) stamp.Getter {
 
 // List returns one page of a consistent list. An empty namespace means all.
 func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string, opts metav1.ListOptions) (runtime.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
 	if !res.Namespaced {
 		namespace = ""
 	}

@@ -3,7 +3,6 @@ package rulebook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
@@ -60,6 +60,17 @@ func (e *Entry) Unresolved() bool {
 	return len(e.Problems) > 0 && !slices.ContainsFunc(e.Problems, func(p *field.Error) bool { return !stamp.MayPass(p) })
 }
 
+// InDoubt reports whether the only problem is that discovery could not tell about some resources.
+func (e *Entry) InDoubt() bool {
+	return len(e.Problems) > 0 && !slices.ContainsFunc(e.Problems, func(p *field.Error) bool { return p.Type != field.ErrorTypeInternal })
+}
+
+// Covers reports whether the entry is of that Ring, at that generation or a later one. An empty UID
+// stands for any.
+func (e *Entry) Covers(uid types.UID, generation int64) bool {
+	return e != nil && (uid == "" || e.Rules.Ring.UID == uid) && e.Rules.Ring.Generation >= generation
+}
+
 // Book holds the Entry of every Ring.
 type Book struct {
 	rings     client.Reader
@@ -67,7 +78,9 @@ type Book struct {
 	namespace string
 	loaded    atomic.Bool
 
-	// Only Reconcile, which has one worker, uses the catalog.
+	// Only Reconcile, which has one worker, uses the catalog, and what it has found missing from it.
+	absentSince map[schema.GroupResource]time.Time
+	doubted     map[string]bool // by Ring
 	catalog     *discover.Catalog
 	catalogTime time.Time
 	// catalogOutdated is set when a request has shown that the catalog is wrong.
@@ -84,6 +97,7 @@ func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface,
 	b := &Book{
 		rings: mgr.GetCache(), discovery: discoveryClient, namespace: serverNamespace,
 		entries: map[string]*Entry{}, changed: make(chan struct{}),
+		absentSince: map[schema.GroupResource]time.Time{}, doubted: map[string]bool{},
 	}
 	return b, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).WatchesRawSource(b.recompileAfter(unserved)).
 		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(b)
@@ -119,12 +133,12 @@ func (b *Book) get(name string) (*Entry, <-chan struct{}) {
 	return b.entries[name], b.changed
 }
 
-// Await returns a Ring's entry once it has no problems and is of that generation or a later one.
+// Await returns a Ring's entry once it has no problems and Covers that UID and generation.
 // At the deadline it returns what there is, which may be nil. The leader can be ahead of this replica.
-func (b *Book) Await(name string, generation int64, deadline time.Time) *Entry {
+func (b *Book) Await(name string, uid types.UID, generation int64, deadline time.Time) *Entry {
 	for {
 		entry, changed := b.get(name)
-		if entry != nil && entry.Rules.Ring.Generation >= generation && !entry.Unresolved() {
+		if entry.Covers(uid, generation) && !entry.Unresolved() {
 			return entry
 		}
 		select {
@@ -150,6 +164,7 @@ func (b *Book) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 	ring := &v1alpha1.Ring{}
 	if err := b.rings.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
 		b.set(req.Name, nil)
+		delete(b.doubted, req.Name)
 		metrics.Forget(req.Name)
 		return ctrl.Result{}, nil
 	} else if err != nil {
@@ -157,63 +172,40 @@ func (b *Book) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 	}
 
 	old := b.Get(ring.Name)
-	entry := b.compile(ring, old)
+	entry, doubted := b.compile(ring, old)
 	if ring.Spec.Members.Type == v1alpha1.MembersNamed && (entry != old || entry.epoch != ring.Status.Epoch) {
 		entry = &Entry{Rules: entry.Rules.WithTable(ring.Status.Members), Problems: entry.Problems, leaving: entry.leaving, epoch: ring.Status.Epoch}
 	}
 	if entry != old {
 		b.set(ring.Name, entry)
 	}
-	if entry.Unresolved() {
+	if b.doubted[ring.Name] = doubted; !doubted {
+		delete(b.doubted, ring.Name)
+	}
+	if entry.Unresolved() || doubted {
 		return ctrl.Result{RequeueAfter: retryInterval}, nil
 	}
 	return ctrl.Result{RequeueAfter: wait.Jitter(refreshInterval, 0.2)}, nil
 }
 
-// compile returns old if that still stands.
-func (b *Book) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
+// compile returns old if that still stands. doubted is whether discovery left anything open.
+func (b *Book) compile(ring *v1alpha1.Ring, old *Entry) (_ *Entry, doubted bool) {
 	current := old.Describes(ring)
 	maxAge := refreshInterval
 	if !current {
 		maxAge = 0 // Its CRD may have come in the same apply.
-	} else if old.Unresolved() {
+	} else if old.Unresolved() || b.doubted[ring.Name] {
 		maxAge = retryInterval
 	}
-	resolve := b.resolver(maxAge)
-	if current && len(old.Problems) == 0 && stillResolves(old.Rules, resolve) {
-		return old
+	r := b.newResolver(ring, old, maxAge)
+	if current && len(old.Problems) == 0 && r.stillResolves(old.Rules) {
+		return old, r.doubted
 	}
-	rules, problems := stamp.Compile(ring, b.namespace, resolve)
-	if current && sameProblems(old.Problems, problems) && stillResolves(old.Rules, resolve) && len(old.Rules.Resources) == len(rules.Resources) {
-		return old
+	rules, problems := stamp.Compile(ring, b.namespace, r.resolve)
+	if current && sameProblems(old.Problems, problems) && r.stillResolves(old.Rules) && len(old.Rules.Resources) == len(rules.Resources) {
+		return old, r.doubted
 	}
-	return &Entry{Rules: rules, Problems: problems, leaving: stamp.LeavingResources(ring)}
-}
-
-func (b *Book) resolver(maxAge time.Duration) stamp.Resolver {
-	if b.catalogOutdated.Swap(false) || b.catalog == nil || time.Since(b.catalogTime) >= maxAge {
-		catalog, err := discover.Read(b.discovery)
-		if err != nil {
-			return func(schema.GroupResource, string) (stamp.Mapping, error) { return stamp.Mapping{}, err }
-		}
-		b.catalog, b.catalogTime = catalog, time.Now()
-	}
-	return b.catalog.Resolve
-}
-
-// stillResolves gives the benefit of the doubt to a resource whose discovery fails: an API that is
-// down for a moment should not unregister a Ring.
-func stillResolves(rules *stamp.Rules, resolve stamp.Resolver) bool {
-	return !slices.ContainsFunc(rules.Resources, func(res *stamp.Resource) bool {
-		// Following the preferred version moves Signet's references on before the old one is retired.
-		version := ""
-		if res.VersionPinned {
-			version = res.Version
-		}
-		mapping, err := resolve(res.GroupResource(), version)
-		_, gone := errors.AsType[*stamp.NotServedError](err)
-		return gone || (err == nil && mapping != res.Mapping)
-	})
+	return &Entry{Rules: rules, Problems: problems, leaving: stamp.LeavingResources(ring)}, r.doubted
 }
 
 func sameProblems(a, b field.ErrorList) bool {

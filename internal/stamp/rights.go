@@ -3,6 +3,7 @@ package stamp
 import (
 	"slices"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -15,6 +16,8 @@ type Right struct {
 	Verbs       []string
 	// Optional rights are needed in some cases only, so a Ring is registered without them.
 	Optional bool
+	// Note says what whoever grants it should know; empty if nothing.
+	Note string
 }
 
 // ServerRights returns what the server needs in order to stamp by the rules and to undo that.
@@ -32,11 +35,40 @@ func (r *Rules) ServerRights() []Right {
 		rights = append(rights, right)
 		if res.NamesOwners() && !deletes {
 			// OwnerReferencesPermissionEnforcement asks this of whoever changes a reference.
-			rights = append(rights, Right{GroupResource: res.GroupResource(), Verbs: []string{"delete"}, Optional: true})
+			rights = append(rights, Right{GroupResource: res.GroupResource(), Verbs: []string{"delete"}, Optional: true,
+				Note: "Delete on " + res.GroupResource().String() + " is needed only with OwnerReferencesPermissionEnforcement."})
 		}
 		if builtin && res.HasStatus {
-			// With Events, this serves only to take off a condition that was written earlier.
-			rights = append(rights, Right{GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"}, Optional: res.ReportsWithEvents})
+			status := Right{GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"}, Optional: res.ReportsWithEvents}
+			if status.Optional {
+				status.Note = "Patch on " + res.GroupResource().String() + "/status is needed only to take off conditions that were written earlier."
+			}
+			rights = append(rights, status)
+		}
+	}
+	return append(rights, r.rbacRights()...)
+}
+
+// rbacRights are what the API server asks of whoever changes a role or a binding, if only its labels,
+// without holding all that it grants.
+func (r *Rules) rbacRights() (rights []Right) {
+	lists := func(resource string) bool {
+		return r.Resource(schema.GroupResource{Group: rbacv1.GroupName, Resource: resource}) != nil
+	}
+	for _, need := range []struct {
+		needed         bool
+		verb, resource string
+	}{
+		{lists("roles"), "escalate", "roles"},
+		{lists("clusterroles"), "escalate", "clusterroles"},
+		{lists("rolebindings"), "bind", "roles"},
+		{lists("rolebindings") || lists("clusterrolebindings"), "bind", "clusterroles"},
+	} {
+		if need.needed {
+			rights = append(rights, Right{
+				GroupResource: schema.GroupResource{Group: rbacv1.GroupName, Resource: need.resource}, Verbs: []string{need.verb},
+				Note: "The right to " + need.verb + " " + need.resource + " lets the server gain any other. Leave roles and bindings out of the Ring if you can.",
+			})
 		}
 	}
 	return rights

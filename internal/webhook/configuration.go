@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -58,12 +57,12 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 			hooks = append(hooks, guard)
 		}
 	}
-	return hooks
+	return append(hooks, probeWebhook(rules, endpoint, caBundle))
 }
 
 func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
 	ring := rules.Ring
-	path := fmt.Sprintf("%s%s/%d", PathPrefix, ring.Name, ring.Generation)
+	path := pathOf(ring)
 	config := admissionregistrationv1.WebhookClientConfig{CABundle: caBundle}
 	if endpoint.URL != "" {
 		config.URL = new(strings.TrimSuffix(endpoint.URL, "/") + path)

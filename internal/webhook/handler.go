@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"runtime/debug"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,9 +22,6 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// PathPrefix is followed by the Ring's name and the generation that was registered.
-const PathPrefix = "/stamp/"
-
 const (
 	// An update carries two objects of up to 3 MiB, which JSON can inflate.
 	maxRequestBytes = 16 << 20
@@ -40,7 +35,7 @@ const (
 
 // Rulebook finds a Ring's rules.
 type Rulebook interface {
-	Await(ring string, generation int64, deadline time.Time) *rulebook.Entry
+	Await(ring string, uid types.UID, generation int64, deadline time.Time) *rulebook.Entry
 }
 
 // Handler answers the API server's admission requests.
@@ -81,15 +76,25 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 
 	deadline := time.Now().Add(waitTimeout)
-	ring, number, _ := strings.Cut(strings.TrimPrefix(request.URL.Path, PathPrefix), "/")
-	generation, _ := strconv.ParseInt(number, 10, 64)
+	to := parseRoute(request.URL.Path)
+	entry := h.Rules.Await(to.ring, to.uid, to.generation, deadline)
+	isProbe := review.resource == probeResource.GroupResource()
+	fails := to.fails || isProbe || (to.uid == "" && entry != nil && entry.Rules.Ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail)
 
 	var answer response
-	if entry := h.Rules.Await(ring, generation, deadline); entry == nil {
+	switch {
+	case fails && !entry.Covers(to.uid, to.generation):
+		answer.refusal = "not stamped: this replica of the server has not seen the current spec of Ring " + to.ring + "; try again"
+	case !entry.Covers(to.uid, 0):
 		answer.warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
-	} else {
+	case isProbe && len(entry.Problems) > 0:
+		answer.refusal = "this replica of the server cannot stamp: " + entry.Problems.ToAggregate().Error()
+	case isProbe:
+		answer.patch = probeAnswer
+	default:
+		// Under Ignore an older spec will do: the backfill corrects what it gets wrong.
 		answer = h.answer(entry, review, deadline)
-		metrics.AdmissionSeconds.WithLabelValues(ring).Observe(time.Since(start).Seconds())
+		metrics.AdmissionSeconds.WithLabelValues(to.ring).Observe(time.Since(start).Seconds())
 	}
 	w.Header()["Content-Type"] = contentType
 	// If this fails the API server has gone, and applies the failure policy.

@@ -29,7 +29,7 @@ import (
 
 type oneRing struct{ entry *rulebook.Entry }
 
-func (b oneRing) Await(ring string, _ int64, _ time.Time) *rulebook.Entry {
+func (b oneRing) Await(ring string, _ types.UID, _ int64, _ time.Time) *rulebook.Entry {
 	if ring != "r" {
 		return nil
 	}
@@ -38,7 +38,7 @@ func (b oneRing) Await(ring string, _ int64, _ time.Time) *rulebook.Entry {
 
 // newHandler serves a Ring in which Secrets are roots, and own the ConfigMaps that name them.
 func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *Handler {
-	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{
+	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "uid", Generation: 1}, Spec: v1alpha1.RingSpec{
 		Partitions: 360, FailurePolicy: policy, Resources: []v1alpha1.Resource{
 			{Resource: "secrets", Finalizer: &v1alpha1.Finalizer{}, RecordCreator: true},
 			{Resource: "configmaps", Version: "v1", Owners: []v1alpha1.Owner{{Resource: "secrets", NameExpression: "object.data.owner"}}},
@@ -105,6 +105,30 @@ func TestASlowOwnerIsLeftToTheBackfill(t *testing.T) {
 		creation(t, "configmaps", "alice", []byte(`{"metadata":{"name":"a"},"data":{"owner":"b"}}`)))
 	if patch := string(response.Patch); !response.Allowed || !strings.Contains(patch, "partition") || strings.Contains(patch, "owner") {
 		t.Errorf("allowed %t with %s", response.Allowed, patch)
+	}
+}
+
+func TestAReplicaThatLagsGoesByTheRegisteredPolicy(t *testing.T) {
+	for _, c := range []struct {
+		known v1alpha1.FailurePolicy
+		path  string
+		want  string
+	}{
+		{"Fail", "r/1/uid/fail", "stamped"},
+		{"Fail", "r/2/uid/fail", "refused"},
+		{"Fail", "r/2", "refused"},
+		{"Ignore", "r/2/uid/fail", "refused"},
+		{"Fail", "r/1/successor/fail", "refused"},
+		{"Fail", "new/1/other/fail", "refused"},
+		{"Ignore", "r/2/uid/ignore", "stamped"},
+		{"Fail", "r/1/successor/ignore", "admitted"},
+		{"Fail", "new/1/other/ignore", "admitted"},
+	} {
+		_, response := post(t, newHandler(t, c.known, noOwners), PathPrefix+c.path, creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
+		got := map[[2]bool]string{{true, true}: "stamped", {true, false}: "admitted", {false, false}: "refused"}[[2]bool{response.Allowed, response.Patch != nil}]
+		if got != c.want {
+			t.Errorf("a replica that knows %s, called at %s: %s, want %s", c.known, c.path, got, c.want)
+		}
 	}
 }
 

@@ -189,8 +189,8 @@ func (b *bench) awaitRest(relay *relay) {
 	})
 }
 
-// relay stands between the server and the API server, and counts all traffic but that of Leases,
-// which grows with time and not with work.
+// relay stands between the server and the API server, and counts all traffic but that of Leases and
+// probes, which grows with time and not with work.
 type relay struct {
 	*httptest.Server
 	// kubeconfig has the server's credentials and the relay's address.
@@ -210,7 +210,7 @@ func (b *bench) startRelay() *relay {
 			request.Out.Header.Del("Accept-Encoding")
 		},
 		ModifyResponse: func(response *http.Response) error {
-			if !strings.HasPrefix(response.Request.URL.Path, "/apis/coordination.k8s.io/") {
+			if !strings.HasPrefix(response.Request.URL.Path, "/apis/coordination.k8s.io/") && !response.Request.URL.Query().Has("dryRun") {
 				r.requests.Add(1)
 				response.Body = countingBody{response.Body, &r.bytes}
 			}

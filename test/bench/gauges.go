@@ -79,10 +79,13 @@ var (
 	objectResource = regexp.MustCompile(`resource="(configmaps|secrets)"`)
 )
 
-// writes is the API server's own count of write requests, whether or not they changed anything.
+// writes is the API server's own count of write requests, whether or not they changed anything. It
+// leaves out dry runs, which the server's probes are.
 func (b *bench) writes(keep func(labels string) bool) float64 {
 	api := b.apiServer()
-	return sum(fetch(api.client, api.url+"/metrics"), "apiserver_request_total", func(labels string) bool { return writeVerb.MatchString(labels) && keep(labels) })
+	return sum(fetch(api.client, api.url+"/metrics"), "apiserver_request_total", func(labels string) bool {
+		return writeVerb.MatchString(labels) && strings.Contains(labels, `dry_run=""`) && keep(labels)
+	})
 }
 
 func (b *bench) objectWrites() float64 { return b.writes(objectResource.MatchString) }

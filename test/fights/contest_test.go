@@ -228,3 +228,13 @@ func TestAConditionThatIsWipedIsReported(t *testing.T) {
 	s.awaitContested(fmt.Sprintf("Service %s/a, status.conditions, by operator", s.Name), "reportWith: Events")
 	expectFew(t, int(operator.writes.Load()))
 }
+
+func TestAConfigurationThatIsDeletedIsReported(t *testing.T) {
+	s := parallelScope(t)
+	s.StartRing(appRing)
+	remove := func(ctx context.Context, config *configuration) error { return s.Client.Delete(ctx, config) }
+	pruner := startRival(s, &admissionregistrationv1.MutatingWebhookConfigurationList{}, s.configuration(), remove, func(*configuration) bool { return true })
+	s.awaitContested(s.configuration().Name + ", its creation")
+	s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonNotCalled)
+	expectFew(t, int(pruner.writes.Load()))
+}

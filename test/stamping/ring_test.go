@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -137,4 +139,28 @@ spec:
 	thing := parse(t, "{apiVersion: late.example/v1, kind: Thing, metadata: {name: a, namespace: "+s.Name+"}}")
 	s.Create(thing)
 	testbed.Equal(t, "the partition", thing.GetLabels()[s.partition], partitionOf("late.example/Thing/"+s.Name+"/a"))
+}
+
+func TestRolesAndBindingsNeedMoreRights(t *testing.T) {
+	s := parallelScope(t)
+	role := &rbacv1.Role{ObjectMeta: s.Meta("a"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods/exec"}, Verbs: []string{"create"}}}}
+	binding := &rbacv1.RoleBinding{ObjectMeta: s.Meta("a"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "a"}}
+	s.Create(role, binding)
+	ring := s.CreateRing("resources: [{group: rbac.authorization.k8s.io, resource: roles, finalizer: {}}, {group: rbac.authorization.k8s.io, resource: rolebindings}]")
+	s.Grant(ring.Spec.Resources...)
+	s.Await(ring, func() error {
+		return testbed.Contains(fmt.Sprint(ring.Status), "lacks escalate on roles.rbac.authorization.k8s.io; bind on roles.rbac.authorization.k8s.io; bind on clusterroles")
+	})
+
+	s.Create(&rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name, Labels: map[string]string{v1alpha1.LabelAggregateToServer: "true"}},
+		Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"roles"}, Verbs: []string{"escalate", "bind"}},
+			{APIGroups: []string{rbacv1.GroupName}, Resources: []string{"clusterroles"}, Verbs: []string{"bind"}},
+		},
+	})
+	s.AwaitLabel(binding, s.partition, partitionOf("rbac.authorization.k8s.io/RoleBinding/"+s.Name+"/a"))
+	s.AwaitLabel(role, s.partition, partitionOf("rbac.authorization.k8s.io/Role/"+s.Name+"/a"))
+	testbed.Must(t, s.Client.Delete(t.Context(), role))
+	s.AwaitGone(role)
 }

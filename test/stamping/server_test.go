@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +42,7 @@ func TestTheConfigurationComesBack(t *testing.T) {
 
 	config.Labels, config.Webhooks[0].ClientConfig.CABundle, config.Webhooks[0].MatchConditions = nil, []byte("junk"), nil
 	config.Webhooks = append(config.Webhooks, *config.Webhooks[1].DeepCopy())
-	config.Webhooks[2].Name = "added.example.com"
+	config.Webhooks[len(config.Webhooks)-1].Name = "added.example.com"
 	testbed.Must(t, s.Client.Update(t.Context(), config))
 	restored()
 
@@ -90,8 +91,10 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	testbed.Must(t, fail.Client.Delete(t.Context(), existing))
 	testbed.Must(t, ignore.Client.Delete(t.Context(), ignore.configuration(), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 
-	server, err = cluster.StartServer(t.Context())
+	server, err = cluster.StartServer(t.Context(), "--leader-elect=false")
 	testbed.Must(t, err)
+	leader := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: testbed.Namespace, Name: "signet-leader"}}
+	ignore.Await(leader, func() error { return testbed.Contains(leader.Spec.String(), "unelected") })
 	ignore.AwaitLabel(root, ignore.partition, ignore.deploymentPartition("a"))
 	ignore.AwaitLabel(dependent, ignore.owner, string(root.UID))
 	testbed.Equal(t, "the finalizers and the creator", fmt.Sprint(root.Finalizers, root.Annotations), "["+ignore.finalizer+"] map[]")

@@ -35,6 +35,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Backfilled")].status
       name: Backfilled
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Reachable")].status
+      name: Reachable
+      type: string
     - jsonPath: .status.epoch
       name: Epoch
       priority: 1

@@ -32,8 +32,8 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	purpose := []string{"What the server needs for Ring " + ring.Name + ". Apply it before the Ring, and delete it after."}
 	for _, right := range rules.ServerRights() {
 		server.Rules = grant(server.Rules, right.Group, path.Join(right.Resource, right.Subresource), right.Verbs...)
-		if right.Optional {
-			purpose = append(purpose, "Delete on "+right.String()+" is needed only with OwnerReferencesPermissionEnforcement.")
+		if right.Note != "" {
+			purpose = append(purpose, right.Note)
 		}
 	}
 	objects := []Object{{server, strings.Join(purpose, "\n")}}

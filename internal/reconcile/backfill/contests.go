@@ -7,10 +7,6 @@ import (
 	"strings"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -56,21 +52,4 @@ func (r *runner) awaitTurn(ctx context.Context, obj *stamp.Object, goal stamp.Go
 func tookEffect(before, stored *stamp.Object, m stamp.Metadata) bool {
 	patched := before.Differences(m)
 	return !slices.ContainsFunc(stored.Differences(m), func(field string) bool { return slices.Contains(patched, field) })
-}
-
-// contested sums up the fights over the Ring's stamps, its webhook configuration, and whatever its
-// Builtin members report.
-func (r *runner) contested(ctx context.Context, ring *v1alpha1.Ring) (all contest.Summary) {
-	all.Add(r.contests.Contests()...)
-	all.Add(slices.DeleteFunc(r.Configurations.Contests(), func(c contest.Contest) bool { return c.Ring != ring.Name })...)
-	if ring.Spec.Members.Type != v1alpha1.MembersBuiltin {
-		return all
-	}
-	for _, member := range ring.Status.Members {
-		var lease coordinationv1.Lease
-		if r.client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: member.Name}, &lease, client.UnsafeDisableDeepCopy) == nil {
-			all.AddEncoded(lease.Annotations[contest.Annotation])
-		}
-	}
-	return all
 }

@@ -4,14 +4,15 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -48,7 +49,8 @@ func (r *runner) report(ctx context.Context) {
 		if err := r.client.Get(ctx, client.ObjectKeyFromObject(r.rules.Ring), cached, client.UnsafeDisableDeepCopy); err != nil || !isCurrent(r.entry, cached) {
 			continue
 		}
-		s.contested = r.contested(ctx, cached)
+		r.addOthers(ctx, cached, &s)
+		metrics.Failures.WithLabelValues(r.rules.Ring.Name).Set(float64(len(s.faults) + s.failing.count + s.membersFailing.Count))
 		metrics.ContestedObjects.WithLabelValues(r.rules.Ring.Name).Set(float64(s.contested.Count))
 		// What a sweep has just set going counts as its work, however young.
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
@@ -72,6 +74,23 @@ func (r *runner) report(ctx context.Context) {
 	}
 }
 
+// addOthers adds the fights over the Ring's stamps and its webhook configuration to a summary, and what
+// its Builtin members report.
+func (r *runner) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *summary) {
+	configurations := slices.DeleteFunc(r.Configurations.Contests(), func(c contest.Contest) bool { return c.Ring != ring.Name })
+	s.contested = ringstatus.Summarize(slices.Concat(r.contests.Contests(), configurations))
+	if ring.Spec.Members.Type != v1alpha1.MembersBuiltin {
+		return
+	}
+	for _, member := range ring.Status.Members {
+		var lease coordinationv1.Lease
+		if r.client.Get(ctx, client.ObjectKey{Namespace: r.Namespace, Name: member.Name}, &lease, client.UnsafeDisableDeepCopy) == nil {
+			s.contested.Add(ringstatus.DecodeSummary(lease.Annotations[ringstatus.AnnotationContested]))
+			s.membersFailing.Add(ringstatus.DecodeSummary(lease.Annotations[ringstatus.AnnotationFailing]))
+		}
+	}
+}
+
 // condition words the Backfilled condition. patched counts the writes of the current sweep.
 func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, message string) {
 	switch {
@@ -81,9 +100,11 @@ func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, mess
 		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
 	case s.failing.count > 0:
 		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", s.failing.count, s.failing.enumerate(": "))
+	case s.membersFailing.Count > 0:
+		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be reported on or let go, often because of an admission policy or a missing right: %s", s.membersFailing.Count, s.membersFailing)
 	case s.contested.Count > 0:
-		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes to %d objects, so they are made ever less often. The first are: %s. "+
-			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested.Count, strings.Join(s.contested.First, "; "))
+		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes to %d objects, so they are made ever less often: %s. "+
+			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested.Count, s.contested)
 	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
 	case s.draining.count > 0:

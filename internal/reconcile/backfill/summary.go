@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 )
 
 // summary is progress at one moment.
@@ -23,7 +23,8 @@ type summary struct {
 	// These have waited for longer than a healthy write or drain takes.
 	late              int
 	draining, failing sample
-	contested         contest.Summary
+	// These include what the runner does not see to itself.
+	contested, membersFailing ringstatus.Summary
 }
 
 // summarize runs several times a second and holds up the workers, so it does no more than count.

@@ -3,6 +3,7 @@ package backfill
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,18 +27,20 @@ func (r *runner) watch(ctx context.Context, res *stamp.Resource, tried func()) {
 				r.sweeps.Add(allNamespaces)
 			}
 			delay = time.Second
-			r.progress.setFault("watching "+res.GroupResource().String(), nil)
+			r.progress.setFault(watching(res), nil)
 			tried()
 		})
 		tried()
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
-			r.progress.setFault("watching "+res.GroupResource().String(), err)
+			r.progress.setFault(watching(res), fmt.Errorf("%s: %w", watching(res), err))
 		}
 		if !pause(ctx, delay) {
 			return
 		}
 	}
 }
+
+func watching(res *stamp.Resource) string { return "watching " + res.GroupResource().String() }
 
 func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
 	page, err := r.objects.List(ctx, res, allNamespaces, metav1.ListOptions{Limit: 1})
@@ -48,9 +51,17 @@ func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func(
 	if err != nil {
 		return err
 	}
+	failures := 0 // The watcher retries most errors for ever, without a word.
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			return r.objects.Watch(ctx, res, opts)
+			events, err := r.objects.Watch(ctx, res, opts)
+			if failures++; err == nil {
+				failures = 0
+				r.progress.setFault(watching(res), nil)
+			} else if failures >= 3 {
+				r.progress.setFault(watching(res), fmt.Errorf("%s: %w", watching(res), err))
+			}
+			return events, err
 		},
 	})
 	if err != nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 	"github.com/signet-k8s/signet/pkg/shard"
@@ -54,6 +55,7 @@ type ring struct {
 	discovery *discovery.DiscoveryClient
 	notes     *notebook
 	deletions *deletions
+	failures  *failures
 	lists     *batch.Queue[listGroup, types.UID, listRequest]
 	// unreferenced has the dependents that name an owner but have no reference to it.
 	unreferenced                      *byowner.Index[noteKey]
@@ -62,11 +64,12 @@ type ring struct {
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
-// leaseAnnotations tell the leader, who alone writes the Ring's status, of this member's fights.
+// leaseAnnotations tell the leader, who alone writes the Ring's status, what is stuck at this member.
 func (r *ring) leaseAnnotations() map[string]string {
-	var summary contest.Summary
-	summary.Add(slices.Concat(r.conditionContests.Contests(), r.deleteContests.Contests())...)
-	return map[string]string{contest.Annotation: summary.Encode()}
+	return map[string]string{
+		ringstatus.AnnotationContested: ringstatus.Summarize(slices.Concat(r.conditionContests.Contests(), r.deleteContests.Contests())).Encode(),
+		ringstatus.AnnotationFailing:   ringstatus.Summarize(r.failures.lasting()).Encode(),
+	}
 }
 
 // cached returns those of some resources that the member caches.
@@ -112,7 +115,7 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 			b = b.Watches(blank(owner.GroupVersionKind()), r.enqueueUnreferenced(owner, res))
 		}
 	}
-	return b.Complete(r.member.Guard(example, reconciler))
+	return b.Complete(r.member.Guard(example, actuator.reportFailures(reconciler)))
 }
 
 func ownerUIDs(obj client.Object) []string {

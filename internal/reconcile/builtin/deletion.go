@@ -39,6 +39,9 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 		return a.release(obj)
 	}
 	d := a.deletions.of(a.key(obj), obj.UID)
+	if d.finished {
+		return a.release(obj)
+	}
 	deadline := deletionBegan(&obj.ObjectMeta).Add(cmp.Or(a.resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout))
 
 	result := outcome{err: errNotListed}
@@ -49,6 +52,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 		result = (&purge{actuator: a, root: obj, deletion: d, paused: paused}).run(pass, list)
 	}
 	if result.err == nil && len(result.remaining) == 0 {
+		d.finished = true
 		return a.release(obj)
 	}
 	// While there is headway, nothing is reported: most owners are gone before anyone could read it.
@@ -64,6 +68,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 	}
 	if ctx.Err() == nil && time.Now().After(deadline) {
 		a.emit(ctx, obj, state{reasonDeletionTimedOut, "Released at its timeout; the rest is left to the garbage collector. " + s.message})
+		d.finished = true
 		metrics.DeletionTimeouts.WithLabelValues(a.rules.Ring.Name).Inc()
 		return a.release(obj)
 	}
@@ -77,9 +82,9 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 	return after(min(poll, time.Until(deadline)))
 }
 
+// release keeps the deletion's record, because removing the finalizer may fail. It goes with the object.
 func (a *actuator) release(obj *object) lifecycle.DeleteResult {
 	a.forget(a.key(obj))
-	a.deletions.end(obj.UID)
 	return lifecycle.DeleteResult{Release: true}
 }
 

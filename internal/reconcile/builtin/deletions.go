@@ -26,6 +26,8 @@ type deletion struct {
 	written   sets.Set[series]
 	// gaveUp is whether dependents that come late are left alone, and reported whether an Event has said so.
 	gaveUp, reported bool
+	// finished is set once the dependents have gone or the time is up. Only the finalizer is then left to remove.
+	finished bool
 
 	mu sync.Mutex
 	// requested is when the list was asked for; zero unless one is on its way.

@@ -109,6 +109,11 @@ func (r *ring) keepHouse(ctx context.Context) error {
 				r.forget(key)
 			}
 		}
+		for _, failure := range r.failures.all() {
+			if _, gone := cachedUID(failure.key); gone {
+				r.failures.record(failure.key, nil)
+			}
+		}
 		for owner, d := range r.deletions.all() {
 			if uid, _ := cachedUID(d.key); uid != owner {
 				r.deletions.end(owner)

@@ -3,6 +3,7 @@ package builtin
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -67,6 +68,6 @@ func (r *ring) events() events.Sender {
 func (a *actuator) emit(ctx context.Context, obj *object, s state) {
 	a.events().Send(ctx, events.Event{
 		Regarding: events.Reference(a.resource, &obj.ObjectMeta), Reason: s.reason, Note: s.message,
-		Warning: s.reason == v1alpha1.ReasonOwnerNotFound || s.reason == reasonDeletionTimedOut || s.reason == v1alpha1.ReasonContested,
+		Warning: slices.Contains([]string{v1alpha1.ReasonOwnerNotFound, v1alpha1.ReasonContested, reasonDeletionTimedOut, reasonReleaseFailed}, s.reason),
 	})
 }

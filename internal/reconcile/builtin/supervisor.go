@@ -84,6 +84,11 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if !entry.Describes(ring) || readiness == "" || len(ring.Status.Resources) == 0 {
 		return ctrl.Result{}, nil
 	}
+	// This replica's discovery has failed where the leader's has not. A member with only some of the
+	// resources would take partitions and leave the others' objects unserved.
+	if readiness == v1alpha1.ReasonRegistered && len(entry.Problems) > 0 {
+		return ctrl.Result{}, nil
+	}
 	job := membership{entry: entry, ready: readiness == v1alpha1.ReasonRegistered}
 	log := ctrl.Log.WithName("builtin").WithValues("ring", ring.Name)
 	s.members.Ensure(ring.Name, job, func(ctx context.Context) {
@@ -104,7 +109,8 @@ func (s *supervisor) runMember(ctx context.Context, job membership) error {
 	}
 	shared := &ring{
 		rules: rules, resources: resources, discovery: s.discovery,
-		notes: newNotebook(), deletions: newDeletions(), lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[noteKey](),
+		notes: newNotebook(), deletions: newDeletions(), failures: newFailures(),
+		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[noteKey](),
 		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
 	}
 	var listing sync.WaitGroup

@@ -52,6 +52,9 @@ func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint
 		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: keeper, endpoint: endpoint, contests: contests},
 		rights:      newRightsChecker(mgr.GetClient()),
 	}
+	if err := setUpProber(mgr); err != nil {
+		return err
+	}
 	return ctrl.NewControllerManagedBy(mgr).Named("ring").For(&v1alpha1.Ring{}).
 		Watches(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringsOf)).
 		WatchesRawSource(book.Source()).
@@ -97,6 +100,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		pass = r.retire
 	}
 	state, err := pass(ctx, ring, entry)
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Could not finish a pass over the Ring")
+		state, err = failedPass(ring, err), nil
+	}
 	if err == nil && state.reason != "" {
 		err = r.report(ctx, ring, state)
 	}
@@ -117,6 +124,9 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	state, err := r.check(ctx, ring, entry)
 	if err != nil {
 		return state, err
+	}
+	if state.reason == v1alpha1.ReasonCannotTell {
+		return state, nil // Whatever is registered stays.
 	}
 	if state.reason != v1alpha1.ReasonRegistered {
 		postponed, err := r.provisioner.remove(ctx, ring.Name, "")
@@ -197,17 +207,13 @@ func (r *reconciler) setFinalizer(ctx context.Context, ring *v1alpha1.Ring, chan
 func (r *reconciler) report(ctx context.Context, ring *v1alpha1.Ring, state readiness) error {
 	before, ready := ring.DeepCopy(), state.reason == v1alpha1.ReasonRegistered
 	ring.Status.ObservedGeneration = ring.Generation
-	ringstatus.SetCondition(ring, v1alpha1.ConditionReady, ready, state.reason, state.message)
+	ringstatus.SetConditionStatus(ring, v1alpha1.ConditionReady, state.status(), state.reason, state.message)
 	if state.stalled {
 		ringstatus.SetCondition(ring, v1alpha1.ConditionStalled, true, state.reason, state.message)
 	} else {
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionStalled)
 	}
-	if gauge := metrics.RingReady.WithLabelValues(ring.Name); ready {
-		gauge.Set(1)
-	} else {
-		gauge.Set(0)
-	}
+	metrics.RingReady.WithLabelValues(ring.Name).Set(gaugeValue(ready))
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package ring
 import (
 	"context"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -18,12 +19,38 @@ type readiness struct {
 	stalled, retry bool
 }
 
+func (r readiness) status() metav1.ConditionStatus {
+	switch r.reason {
+	case v1alpha1.ReasonRegistered:
+		return metav1.ConditionTrue
+	case v1alpha1.ReasonCannotTell:
+		return metav1.ConditionUnknown
+	default:
+		return metav1.ConditionFalse
+	}
+}
+
+// failedPass is the outcome of a pass that a request cut short. A Ring that is at work stays as it is.
+func failedPass(ring *v1alpha1.Ring, err error) readiness {
+	switch {
+	case ring.DeletionTimestamp != nil:
+		return readiness{reason: v1alpha1.ReasonDeleting, message: "Cannot finish the deletion: " + err.Error(), retry: true}
+	case ringstatus.Reason(ring, v1alpha1.ConditionReady) == v1alpha1.ReasonRegistered:
+		return readiness{retry: true}
+	default:
+		return readiness{reason: v1alpha1.ReasonCannotTell, message: "A request of the server's failed, and is being retried: " + err.Error(), retry: true}
+	}
+}
+
 // check says whether the Ring can be registered.
 func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
 	if len(entry.Problems) > 0 {
 		messages := make([]string, len(entry.Problems))
 		for i, problem := range entry.Problems {
 			messages[i] = problem.Error()
+		}
+		if entry.InDoubt() {
+			return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + ringstatus.Enumerate(messages, 8)}, nil
 		}
 		if entry.Unresolved() {
 			return readiness{reason: v1alpha1.ReasonResourceNotFound, message: ringstatus.Enumerate(messages, 8)}, nil
@@ -42,7 +69,8 @@ func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *rule
 	}
 
 	missing, err := r.rights.missing(ctx, ring, entry.Rules)
-	if err != nil {
+	// A new leader whose access reviews fail goes by its predecessor's, and keeps the webhook up to date.
+	if err != nil && ringstatus.Reason(ring, v1alpha1.ConditionReady) != v1alpha1.ReasonRegistered {
 		return readiness{}, err
 	}
 	if len(missing) > 0 {

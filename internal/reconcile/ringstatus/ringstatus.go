@@ -31,6 +31,11 @@ func SetCondition(ring *v1alpha1.Ring, conditionType string, holds bool, reason,
 	if holds {
 		status = metav1.ConditionTrue
 	}
+	SetConditionStatus(ring, conditionType, status, reason, message)
+}
+
+// SetConditionStatus is SetCondition for a condition that may be unknown.
+func SetConditionStatus(ring *v1alpha1.Ring, conditionType string, status metav1.ConditionStatus, reason, message string) {
 	if len(message) > maxMessageBytes {
 		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
 	}

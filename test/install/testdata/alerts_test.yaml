@@ -225,6 +225,57 @@ tests:
   - expr: *firing
     eval_time: 80m
     exp_samples: []
+- name: one Ring's probes keep failing, and another's recover
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_ring_reachable{ring="a"}'
+    values: 0x30
+  - series: 'signet_ring_reachable{ring="b"}'
+    values: 0x2 1x28
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 4m
+    exp_samples: []
+  - expr: *firing
+    eval_time: 8m
+    exp_samples:
+    - {labels: '{alertname="SignetRingUnreachable", ring="a"}', value: 1}
+- name: one Ring's member keeps its problem, and another's recovers
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_ring_members_not_serving{ring="a"}'
+    values: 1x30
+  - series: 'signet_ring_members_not_serving{ring="b"}'
+    values: 1x2 0x28
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 4m
+    exp_samples: []
+  - expr: *firing
+    eval_time: 8m
+    exp_samples:
+    - {labels: '{alertname="SignetMemberNotServing", ring="a"}', value: 1}
+- name: one Ring's patches keep failing, and another's recover
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_ring_failures{ring="a"}'
+    values: 3x30
+  - series: 'signet_ring_failures{ring="b"}'
+    values: 3x2 0x28
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 4m
+    exp_samples: []
+  - expr: *firing
+    eval_time: 12m
+    exp_samples:
+    - {labels: '{alertname="SignetRingFailing", ring="a"}', value: 1}
 - name: one Ring's fight lasts, and another's ends
   interval: 1m
   input_series:

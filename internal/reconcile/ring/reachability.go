@@ -1,0 +1,146 @@
+package ring
+
+import (
+	"context"
+	"errors"
+	"regexp"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/webhook"
+)
+
+const (
+	probeInterval = 10 * time.Second
+	probeTimeout  = 8 * time.Second
+	// probePatience allows for API servers to load a new configuration, and for a change of leader.
+	probePatience = 3 * time.Second
+	probeRetry    = 250 * time.Millisecond
+)
+
+// prober keeps each Ring's Reachable condition.
+type prober struct {
+	client client.Client
+
+	mu           sync.Mutex
+	failingSince map[string]time.Time
+}
+
+func setUpProber(mgr ctrl.Manager) error {
+	// The table and the other conditions change far more often, and say nothing of the webhook.
+	readinessChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		before, after := e.ObjectOld.(*v1alpha1.Ring), e.ObjectNew.(*v1alpha1.Ring)
+		return before.Status.ObservedGeneration != after.Status.ObservedGeneration ||
+			ringstatus.Reason(before, v1alpha1.ConditionReady) != ringstatus.Reason(after, v1alpha1.ConditionReady)
+	}}
+	return ctrl.NewControllerManagedBy(mgr).Named("reachability").For(&v1alpha1.Ring{}, builder.WithPredicates(readinessChanged)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4 * workers}). // A probe that is not answered takes two seconds.
+		Complete(&prober{client: mgr.GetClient(), failingSince: map[string]time.Time{}})
+}
+
+func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ring := &v1alpha1.Ring{}
+	if err := p.client.Get(ctx, req.NamespacedName, ring); err != nil {
+		p.failedFor(req.Name, nil)
+		metrics.RingReachable.DeleteLabelValues(req.Name)
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	next := ctrl.Result{RequeueAfter: wait.Jitter(probeInterval, 0.1)}
+	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so it has no webhook"}
+	switch ringstatus.Reason(ring, v1alpha1.ConditionReady) {
+	case "":
+		return next, nil
+	case v1alpha1.ReasonRegistered, v1alpha1.ReasonCannotTell:
+		probing, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		err := webhook.Probe(probing, p.client, ring.Name)
+		if lasted := p.failedFor(ring.Name, err); err != nil && lasted < probePatience {
+			return ctrl.Result{RequeueAfter: probeRetry}, nil
+		}
+		want = reachability(err)
+		metrics.RingReachable.WithLabelValues(ring.Name).Set(gaugeValue(err == nil))
+		if err != nil {
+			next.RequeueAfter /= 2
+		}
+	default:
+		p.failedFor(ring.Name, nil)
+		metrics.RingReachable.DeleteLabelValues(ring.Name)
+	}
+	if err := p.report(ctx, ring, want); err != nil {
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			ctrl.LoggerFrom(ctx).Error(err, "Could not report reachability")
+			return next, nil
+		}
+		next.RequeueAfter = probeRetry
+	}
+	return next, nil
+}
+
+// failedFor takes a probe's error, and returns for how long the probes of the Ring have been failing.
+func (p *prober) failedFor(ring string, err error) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		delete(p.failingSince, ring)
+		return 0
+	}
+	if p.failingSince[ring].IsZero() {
+		p.failingSince[ring] = time.Now()
+	}
+	return time.Since(p.failingSince[ring])
+}
+
+func reachability(err error) metav1.Condition {
+	switch {
+	case err == nil:
+		return metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonAnswered, Message: "The API server reaches the webhook"}
+	case errors.Is(err, webhook.ErrCallFailed):
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonCallFailed,
+			Message: "Check the webhook's Service, its certificate, and any firewall before the server's port, because " + err.Error()}
+	case errors.Is(err, webhook.ErrNotCalled):
+		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotCalled,
+			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration"}
+	default:
+		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonCannotTell, Message: "A dry run of a patch to this Ring failed: " + err.Error()}
+	}
+}
+
+var numbers = regexp.MustCompile(`[0-9]+`)
+
+// report does not count an error that differs only in a port or a time as new, since every member
+// watches the Ring.
+func (p *prober) report(ctx context.Context, ring *v1alpha1.Ring, want metav1.Condition) error {
+	// Others have probably written the status during a probe that was slow.
+	before := &v1alpha1.Ring{}
+	if err := p.client.Get(ctx, client.ObjectKeyFromObject(ring), before); err != nil || before.UID != ring.UID || before.Generation != ring.Generation {
+		return err
+	}
+	have := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReachable)
+	if have != nil && numbers.ReplaceAllString(have.Message, "") == numbers.ReplaceAllString(want.Message, "") && have.ObservedGeneration == ring.Generation {
+		return nil
+	}
+	ring = before.DeepCopy()
+	ringstatus.SetConditionStatus(ring, v1alpha1.ConditionReachable, want.Status, want.Reason, want.Message)
+	return ringstatus.Save(ctx, p.client, before, ring)
+}
+
+func gaugeValue(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,67 @@
+package ringstatus
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Only the leader writes a Ring's status, so a Builtin member keeps these Summaries on its Lease.
+const (
+	// AnnotationContested has the objects on which another writer keeps undoing the member's writes.
+	AnnotationContested = v1alpha1.Domain + "/contested"
+	// AnnotationFailing has the objects whose reconcile keeps failing.
+	AnnotationFailing = v1alpha1.Domain + "/failing"
+)
+
+// described is how many objects a Summary describes.
+const described = 3
+
+// Summary counts objects, and describes the first few in the order of the alphabet.
+type Summary struct {
+	Count int      `json:"count"`
+	First []string `json:"first"`
+}
+
+// Summarize counts some items.
+func Summarize[T fmt.Stringer](items []T) (s Summary) {
+	for _, item := range items {
+		s.Add(Summary{1, []string{item.String()}})
+	}
+	return s
+}
+
+// DecodeSummary reads what Encode returned. Any other text counts for nothing.
+func DecodeSummary(text string) (s Summary) {
+	if json.Unmarshal([]byte(text), &s) != nil || s.Count < len(s.First) {
+		return Summary{}
+	}
+	return s
+}
+
+// Add counts another Summary's objects too.
+func (s *Summary) Add(other Summary) {
+	s.Count += other.Count
+	s.First = slices.Sorted(slices.Values(slices.Concat(s.First, other.First)))
+	s.First = s.First[:min(len(s.First), described)]
+}
+
+// Encode returns an annotation's value, which is empty for no objects.
+func (s Summary) Encode() string {
+	if s.Count == 0 {
+		return ""
+	}
+	text, _ := json.Marshal(s) // A number and strings always encode.
+	return string(text)
+}
+
+// String words the Summary as Enumerate would.
+func (s Summary) String() string {
+	if rest := s.Count - len(s.First); rest > 0 {
+		return fmt.Sprintf("%s; and %d more", strings.Join(s.First, "; "), rest)
+	}
+	return strings.Join(s.First, "; ")
+}
