@@ -36,6 +36,8 @@ func (b *Book) newResolver(ring *v1alpha1.Ring, old *Entry, maxAge time.Duration
 		var catalog *discover.Catalog
 		if catalog, r.err = discover.Read(b.discovery); r.err == nil {
 			b.catalog, b.catalogTime = catalog, time.Now()
+		} else {
+			b.catalogOutdated.Store(true) // The old one must not be taken to show that a new CRD is missing.
 		}
 	}
 	return r
