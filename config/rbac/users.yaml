@@ -11,6 +11,11 @@ rules:
 - apiGroups: [signet.dev]
   resources: [rings]
   verbs: [get, list, watch]
+# This Lease tells whether anybody is still writing the Rings' status.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [signet-leader]
+  verbs: [get, list]
 ---
 # For members. Use a RoleBinding in the Ring's members.namespace: bound cluster-wide, it would
 # reach every leader election in the cluster.

@@ -66,6 +66,19 @@ func TestAnUnansweredDrainNamesItsHolder(t *testing.T) {
 		fmt.Sprintf("Partition: %d (it belongs in %d)", v1alpha1.PartitionOf("red", 360), v1alpha1.PartitionOf("blue", 360)))
 }
 
+func TestStatusShowsWhyAMemberCannotServe(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(leased)
+	s.Patch(join(s, "blind"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"It cannot list secrets\u001b[2J"}}}`, v1alpha1.AnnotationProblem))
+
+	u.await("status "+s.Name, 0, "Members that cannot serve:", `blind: It cannot list secrets\x1b[2J`)
+	report := decode[status.Report](u.run("status", s.Name, "-o", "json").want(0))
+	if ring := report.Rings[0]; report.Server.State != "Live" || ring.Stale || ring.Members[0].Problem != "It cannot list secrets\x1b[2J" {
+		t.Errorf("got %+v, want a live server and the member's problem", report)
+	}
+}
+
 func TestAMisspeltResourceGetsItsSpelling(t *testing.T) {
 	t.Parallel()
 	for _, spelling := range []string{"Deployment", "deploy"} {

@@ -110,6 +110,10 @@ rules:
 - apiGroups: [signet.dev]
   resources: [rings]
   verbs: [get, list, watch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [signet-leader]
+  verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -46,6 +46,8 @@ type Cluster struct {
 
 	clock     *clock
 	discovery discovery.DiscoveryInterface
+	// statedNamespace is the server's namespace by the user's word or its webhooks; empty without either.
+	statedNamespace func() string
 }
 
 // Connect reads a cluster's discovery. An empty serverNamespace is looked up when it is first needed.
@@ -70,12 +72,13 @@ func Connect(ctx context.Context, config *rest.Config, serverNamespace string) (
 	if c.Client, err = newClient(config, httpClient); err != nil {
 		return nil, err
 	}
-	c.ServerNamespace = sync.OnceValue(func() string {
+	c.statedNamespace = sync.OnceValue(func() string {
 		if serverNamespace != "" {
 			return serverNamespace
 		}
-		return c.findServerNamespace(ctx)
+		return c.namespaceInWebhooks(ctx)
 	})
+	c.ServerNamespace = sync.OnceValue(func() string { return c.findServerNamespace(ctx) })
 	return c, c.Rediscover(ctx)
 }
 
@@ -91,6 +94,9 @@ func newClient(config *rest.Config, httpClient *http.Client) (client.WithWatch, 
 	mapper.Add(admissionregistrationv1.SchemeGroupVersion.WithKind("MutatingWebhookConfiguration"), meta.RESTScopeRoot)
 	return client.NewWithWatch(config, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: httpClient})
 }
+
+// Now returns the API server's time, to within a second.
+func (c *Cluster) Now() time.Time { return c.clock.now() }
 
 // Rediscover reads the Catalog anew.
 func (c *Cluster) Rediscover(ctx context.Context) error {
@@ -113,26 +119,6 @@ func (c *Cluster) Rediscover(ctx context.Context) error {
 		}
 		return r.err
 	}
-}
-
-// findServerNamespace goes by the namespaces that the server keeps out of its webhooks.
-func (c *Cluster) findServerNamespace(ctx context.Context) string {
-	var configs admissionregistrationv1.MutatingWebhookConfigurationList
-	if c.Client.List(ctx, &configs, client.HasLabels{v1alpha1.LabelRing}) != nil {
-		return DefaultServerNamespace
-	}
-	for _, config := range configs.Items {
-		for _, hook := range config.Webhooks {
-			if hook.NamespaceSelector == nil || len(hook.NamespaceSelector.MatchExpressions) == 0 {
-				continue
-			}
-			last := hook.NamespaceSelector.MatchExpressions[len(hook.NamespaceSelector.MatchExpressions)-1]
-			if last.Key == corev1.LabelMetadataName && slices.Contains(last.Values, corev1.NamespaceNodeLease) {
-				return last.Values[len(last.Values)-1]
-			}
-		}
-	}
-	return DefaultServerNamespace
 }
 
 // Rings returns every Ring, by name. It fails with ErrNoCRD if the cluster has no such resource.
@@ -182,6 +168,18 @@ func (c *Cluster) Ring(ctx context.Context, name string) (*v1alpha1.Ring, error)
 		missing.others = append(missing.others, other.Name)
 	}
 	return nil, missing
+}
+
+// RingOrAll returns the Ring of that name, or every Ring if the name is empty.
+func (c *Cluster) RingOrAll(ctx context.Context, name string) ([]v1alpha1.Ring, error) {
+	if name == "" {
+		return c.Rings(ctx)
+	}
+	ring, err := c.Ring(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return []v1alpha1.Ring{*ring}, nil
 }
 
 // Rules compiles a stored Ring as the server does.

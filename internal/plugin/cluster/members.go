@@ -12,7 +12,11 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/plugin/text"
 )
+
+// maxProblemLength keeps an annotation, which may have 256 KiB, from filling the screen.
+const maxProblemLength = 1024
 
 // State is what a member's Lease says of it. The table alone would not do: with every server down,
 // it goes on naming members that have died.
@@ -37,6 +41,8 @@ func (s State) Dead() bool { return s == Silent || s == Gone }
 type Member struct {
 	assign.Row
 	State State
+	// Problem is the member's own word on why it cannot serve; empty if it can, or if it is dead.
+	Problem string
 }
 
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
@@ -54,18 +60,28 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 	}
 	for i, member := range members {
 		members[i].State = stateOfRow(ring, member.Row, leases, c.clock.now())
+		if !members[i].State.Dead() {
+			members[i].Problem = text.Clip(leaseOfRow(ring, member.Row, leases).Annotations[v1alpha1.AnnotationProblem], maxProblemLength)
+		}
 	}
 	return members, nil
 }
 
-// stateOfRow knows a Named shard by its name: it carries on under a new Lease if its own is deleted.
 func stateOfRow(ring *v1alpha1.Ring, row assign.Row, leases []coordinationv1.Lease, now time.Time) State {
-	for i, lease := range leases {
-		if lease.UID == row.LeaseUID || (lease.Name == row.Name && ring.Spec.Members.Type == v1alpha1.MembersNamed) {
-			return stateOf(ring, &leases[i], now)
-		}
+	if lease := leaseOfRow(ring, row, leases); lease != nil {
+		return stateOf(ring, lease, now)
 	}
 	return Gone
+}
+
+// leaseOfRow knows a Named shard by its name: it carries on under a new Lease if its own is deleted.
+func leaseOfRow(ring *v1alpha1.Ring, row assign.Row, leases []coordinationv1.Lease) *coordinationv1.Lease {
+	for i, lease := range leases {
+		if lease.UID == row.LeaseUID || (lease.Name == row.Name && ring.Spec.Members.Type == v1alpha1.MembersNamed) {
+			return &leases[i]
+		}
+	}
+	return nil
 }
 
 // LiveShards returns the shards that a Named ring's leaseSelector finds now.
@@ -105,18 +121,21 @@ func stateOf(ring *v1alpha1.Ring, lease *coordinationv1.Lease, now time.Time) St
 	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
 		read = assign.ReadShardLease(lease)
 	}
-	renewed := lease.CreationTimestamp.Time
-	if lease.Spec.RenewTime != nil {
-		renewed = lease.Spec.RenewTime.Time
-	}
 	switch {
 	case read.Ended:
 		return Gone
-	case now.Sub(renewed) > read.Duration:
+	case now.Sub(renewedAt(lease)) > read.Duration:
 		return Silent
 	case read.Leaving:
 		return Leaving
 	default:
 		return Live
 	}
+}
+
+func renewedAt(lease *coordinationv1.Lease) time.Time {
+	if lease.Spec.RenewTime != nil {
+		return lease.Spec.RenewTime.Time
+	}
+	return lease.CreationTimestamp.Time
 }

@@ -12,7 +12,9 @@ import (
 
 // Print lays the report out for people.
 func (r Report) Print(page *text.Page) {
+	r.Server.print(page)
 	if len(r.Rings) == 0 {
+		page.Gap()
 		page.Linef(text.Plain, "There are no Rings. Preview one with kubectl signet plan -f ring.yaml")
 	}
 	for _, ring := range r.Rings {
@@ -21,6 +23,8 @@ func (r Report) Print(page *text.Page) {
 		ring.printConditions(page)
 		page.Gap()
 		ring.printMembers(page)
+		problems := ring.problems()
+		page.List(text.Bad, "Members that cannot serve:", problems, len(problems))
 		handovers := ring.handovers()
 		page.List(text.Caution, "Handovers under way:", handovers, len(handovers))
 		if objects := ring.Objects; objects != nil {
@@ -36,14 +40,27 @@ func (r Report) Print(page *text.Page) {
 	}
 }
 
+func (s Server) print(page *text.Page) {
+	switch {
+	case s.State.Dead():
+		page.Linef(text.Bad, "%s.", s.Message)
+		page.Linef(text.Bad, "Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.")
+	case s.State == cluster.Unknown:
+		page.Linef(text.Caution, "%s", s.Message)
+	}
+}
+
 func (r Ring) printConditions(page *text.Page) {
 	var rows []text.Row
 	for _, c := range r.Conditions {
-		tone := text.Good
+		tone, status := text.Good, string(c.Status)
+		if r.Stale {
+			tone, status = text.Caution, status+" (stale)"
+		}
 		if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
 			tone = text.Bad
 		}
-		rows = append(rows, text.Cells(tone, c.Type, c.Status, c.Message))
+		rows = append(rows, text.Cells(tone, c.Type, status, c.Message))
 	}
 	page.Table(rows...)
 }
@@ -57,7 +74,7 @@ func (r Ring) printMembers(page *text.Page) {
 	unassigned := r.Partitions
 	for _, m := range r.Members {
 		tone, objects := text.Plain, "?"
-		if m.State.Dead() {
+		if m.State.Dead() || m.Problem != "" {
 			tone = text.Bad
 		} else if m.State == cluster.Leaving {
 			tone = text.Caution
@@ -72,6 +89,15 @@ func (r Ring) printMembers(page *text.Page) {
 		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, r.Partitions), unassigned))
 	}
 	page.Table(rows...)
+}
+
+func (r Ring) problems() (lines []string) {
+	for _, m := range r.Members {
+		if m.Problem != "" {
+			lines = append(lines, m.Name+": "+m.Problem)
+		}
+	}
+	return lines
 }
 
 func (r Ring) handovers() (lines []string) {

@@ -14,7 +14,15 @@ import (
 
 // Report is the output of kubectl signet status.
 type Report struct {
-	Rings []Ring `json:"rings"`
+	Server Server `json:"server"`
+	Rings  []Ring `json:"rings"`
+}
+
+// Server says whether anybody is writing the Rings' status. It has no time of renewal, which would
+// make a watch print every report.
+type Server struct {
+	State   cluster.State `json:"state"`
+	Message string        `json:"message"`
 }
 
 // Ring is the state of one Ring.
@@ -24,7 +32,9 @@ type Ring struct {
 	Partitions int                  `json:"partitions"`
 	Epoch      int64                `json:"epoch"`
 	Conditions []metav1.Condition   `json:"conditions"`
-	Members    []Member             `json:"members"`
+	// Stale is whether the conditions and the table are only the last word of a server that has stopped.
+	Stale   bool     `json:"stale,omitempty"`
+	Members []Member `json:"members"`
 	// Unassigned are the partitions that no member may act on, such as "0-119".
 	Unassigned string `json:"unassigned"`
 	// Objects is absent if they could not be listed.
@@ -44,6 +54,8 @@ type Member struct {
 	Objects        *int   `json:"objects,omitempty"`
 	// Draining counts the objects whose move waits for this member.
 	Draining int `json:"draining,omitempty"`
+	// Problem is the member's own word on why it cannot serve.
+	Problem string `json:"problem,omitempty"`
 }
 
 // Objects counts a Ring's objects.
@@ -69,11 +81,11 @@ type Reporter struct {
 
 // Report reads the Rings and their Leases, and their objects if the last count is no longer fresh.
 func (r *Reporter) Report(ctx context.Context) (Report, error) {
-	rings, err := r.rings(ctx)
+	rings, err := r.Cluster.RingOrAll(ctx, r.Ring)
 	if err != nil {
 		return Report{}, err
 	}
-	report, counts := Report{Rings: []Ring{}}, map[string]*census{}
+	report, counts := Report{Server: r.server(ctx), Rings: []Ring{}}, map[string]*census{}
 	for _, ring := range rings {
 		version := fmt.Sprint(ring.UID, "/", ring.Generation)
 		count := r.counts[version]
@@ -92,6 +104,7 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 		counts[version] = count
 		members, err := r.Cluster.Members(ctx, &ring)
 		state := describe(&ring, members, count)
+		state.Stale = report.Server.State.Dead()
 		if err != nil {
 			state.Warnings = append(state.Warnings, fmt.Sprintf("Cannot tell whether the members are alive: %v", err))
 		}
@@ -101,15 +114,12 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 	return report, ctx.Err()
 }
 
-func (r *Reporter) rings(ctx context.Context) ([]v1alpha1.Ring, error) {
-	if r.Ring == "" {
-		return r.Cluster.Rings(ctx)
-	}
-	ring, err := r.Cluster.Ring(ctx, r.Ring)
+func (r *Reporter) server(ctx context.Context) Server {
+	leader, err := r.Cluster.Leader(ctx)
 	if err != nil {
-		return nil, err
+		return Server{cluster.Unknown, fmt.Sprintf("Cannot tell whether a Signet server is running, so the conditions may be stale: %v", err)}
 	}
-	return []v1alpha1.Ring{*ring}, nil
+	return Server{leader.State, leader.String()}
 }
 
 func describe(ring *v1alpha1.Ring, members []cluster.Member, count *census) Ring {
@@ -125,7 +135,7 @@ func describe(ring *v1alpha1.Ring, members []cluster.Member, count *census) Ring
 	for _, m := range members {
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
-			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(),
+			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
 		}
 		if state.Objects != nil {
 			share := count.shareOf(m)
