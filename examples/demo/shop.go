@@ -19,6 +19,9 @@ func (s *stage) stampApp() {
 
 	s.heading("Ask who reconciles the Deployment, and what hangs on it")
 	s.kubectl("signet", "explain", "deployment/storefront", "-n", "shop")
+
+	s.heading("Check that all is well, from the server to the last object")
+	s.kubectl("signet", "check")
 }
 
 func (s *stage) deleteApp() {

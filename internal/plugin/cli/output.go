@@ -66,13 +66,14 @@ func (p *plugin) warnf(format string, args ...any) {
 
 func canRedraw(out io.Writer) bool { return printers.IsTerminal(out) && os.Getenv("TERM") != "dumb" }
 
-// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds.
+// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds, if there is news.
 type progress struct {
 	out    io.Writer
 	redraw bool
 
 	mu    sync.Mutex
 	shown time.Time
+	last  string
 }
 
 const eraseLine = "\r\x1b[K"
@@ -89,8 +90,11 @@ func (p *progress) Working(format string, args ...any) {
 		layout, interval = eraseLine+"%s", 100*time.Millisecond
 	}
 	if time.Since(p.shown) >= interval {
-		p.shown = time.Now()
-		fmt.Fprintf(p.out, layout, text.Escape(fmt.Sprintf(format, args...)))
+		line := text.Escape(fmt.Sprintf(format, args...))
+		if p.redraw || line != p.last {
+			fmt.Fprintf(p.out, layout, line)
+		}
+		p.shown, p.last = time.Now(), line
 	}
 }
 

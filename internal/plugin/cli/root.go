@@ -61,6 +61,9 @@ func (p *plugin) rootCommand() *cobra.Command {
 		Example: `  # Try a Ring before installing anything
   kubectl signet plan -f ring.yaml
 
+  # See whether all is well, after an install or in an incident
+  kubectl signet check
+
   # Find out why an object is not being reconciled
   kubectl signet explain deployment/storefront -n shop`,
 	}
@@ -69,7 +72,7 @@ func (p *plugin) rootCommand() *cobra.Command {
 	root.SetErr(p.ErrOut)
 	root.SetFlagErrorFunc(usageError)
 	p.config.AddFlags(root.PersistentFlags())
-	root.AddCommand(p.statusCommand(), p.explainCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
+	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
 	completeFlag(root, "context", p.completeContexts)
 	completeFlag(root, "namespace", p.completeNamespaces)
 	return root

@@ -1,0 +1,100 @@
+package check
+
+import (
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+var now = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestARenewalCountsForMoreThanAClock(t *testing.T) {
+	for name, c := range map[string]struct {
+		byClock          cluster.State
+		renewed, watched time.Duration
+		want             cluster.State
+	}{
+		"between two renewals":         {cluster.Live, 0, time.Second, cluster.Live},
+		"killed a moment ago":          {cluster.Live, 0, 10 * time.Second, cluster.Silent},
+		"renewing by a slow clock":     {cluster.Silent, time.Second, time.Second, cluster.Live},
+		"killed early in a long watch": {cluster.Silent, time.Second, time.Minute, cluster.Silent},
+	} {
+		first := cluster.Leader{State: c.byClock, Holder: "a", Renewed: now, Duration: 15 * time.Second}
+		s := snapshot{leader: first}
+		s.leader.Renewed = now.Add(c.renewed)
+		if s.compareLeader(first, c.watched); s.leader.State != c.want {
+			t.Errorf("%s: got %s, want %s", name, s.leader.State, c.want)
+		}
+	}
+}
+
+func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
+	for age, want := range map[time.Duration]bool{time.Second: true, time.Hour: false} {
+		ring := &v1alpha1.Ring{Status: v1alpha1.RingStatus{Conditions: []metav1.Condition{
+			{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Add(-age))},
+		}}}
+		if got := (&snapshot{now: now}).mayYetProbe(ringState{Ring: ring}); got != want {
+			t.Errorf("ready for %s: got %t, want %t", age, got, want)
+		}
+	}
+}
+
+var (
+	testRules    = &stamp.Rules{Ring: &v1alpha1.Ring{}, DrainLabel: "drain"}
+	testResource = &stamp.Resource{Finalizer: "ours", FinalizerTimeout: time.Minute}
+)
+
+func unstamped(uid types.UID, age time.Duration) survey.Finding {
+	return survey.Finding{
+		Object: &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(now.Add(-age))}},
+		Rest:   stamp.Metadata{Labels: map[string]string{"partition": "1"}},
+	}
+}
+
+func deleted(ago time.Duration, graceSeconds int64, finalizer string, labels map[string]string) survey.Finding {
+	obj := &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{
+		DeletionTimestamp: new(metav1.NewTime(now.Add(time.Duration(graceSeconds)*time.Second - ago))), DeletionGracePeriodSeconds: &graceSeconds,
+		Finalizers: []string{finalizer}, Labels: labels,
+	}}
+	return survey.Finding{Object: obj, Rest: obj.Metadata()}
+}
+
+func TestWhatCountsAsADelay(t *testing.T) {
+	for name, c := range map[string]struct {
+		finding survey.Finding
+		want    delay
+	}{
+		"created a moment ago":        {unstamped("a", time.Second), notDelayed},
+		"unstamped for a minute":      {unstamped("a", time.Minute), forStamp},
+		"within its timeout":          {deleted(time.Minute, 0, "ours", nil), notDelayed},
+		"past its timeout":            {deleted(2*time.Minute, 0, "ours", nil), forFinalizer},
+		"a Pod with a long grace":     {deleted(2*time.Minute, 600, "ours", nil), forFinalizer},
+		"held by another's finalizer": {deleted(time.Hour, 0, "theirs", nil), notDelayed},
+		"paused under its controller": {deleted(time.Hour, 0, "ours", map[string]string{v1alpha1.LabelPaused: "true"}), notDelayed},
+	} {
+		if got := delayOf(testRules, c.finding, now); got != c.want {
+			t.Errorf("%s: got delay %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestAnObjectIsStuckOnlyIfEveryPassFindsItDelayed(t *testing.T) {
+	var last *tally
+	for _, uids := range [][]types.UID{{"stuck", "early"}, {"stuck", "late"}} {
+		next := newTally(testRules, "")
+		for _, uid := range uids {
+			next.add(unstamped(uid, time.Hour), last, now)
+		}
+		last = next
+	}
+	if len(last.delayed) != 1 || !last.delayed["stuck"] {
+		t.Errorf("got %v, want only the stuck one", last.delayed)
+	}
+}

@@ -1,0 +1,64 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// nextStep says what to do about the reason of a false condition.
+func nextStep(ring ringState, reason string) string {
+	printRoles := fmt.Sprintf("kubectl get ring %s -o yaml | kubectl signet rbac -f -", ring.Name)
+	switch reason {
+	case v1alpha1.ReasonInvalidSpec:
+		return "Fix the field that is named. kubectl signet plan -f ring.yaml tries the edit."
+	case v1alpha1.ReasonResourceNotFound:
+		return "Install the resource's CRD, or fix its name. The Ring then starts by itself."
+	case v1alpha1.ReasonMissingRights:
+		return "Grant them. This prints the roles to apply: " + printRoles
+	case v1alpha1.ReasonLabelClaimed:
+		return "Take the resource out of one of the two Rings, or delete one."
+	case v1alpha1.ReasonRegistrationFailed:
+		return "Remove what refuses the webhook configuration, such as a policy or a missing right. The server keeps trying."
+	case v1alpha1.ReasonDeleting:
+		return "Wait while its stamps come off, or finish that with kubectl signet cleanup " + ring.Name + "."
+
+	case v1alpha1.ReasonCallFailed:
+		return "Check that the Service signet-webhook has endpoints, that no firewall or NetworkPolicy keeps the API server " +
+			"from the server's port 9443, and that the certificate is valid. With --webhook-url, check that address."
+	case v1alpha1.ReasonNotCalled:
+		return fmt.Sprintf("See whether something edits kubectl get mutatingwebhookconfiguration %s.%s, and that the API server "+
+			"runs the MutatingAdmissionWebhook plugin.", ring.Name, v1alpha1.Domain)
+	case v1alpha1.ReasonNotRegistered:
+		return "Run this again: the webhook is probed once the Ring is ready."
+
+	case v1alpha1.ReasonNoMembers:
+		if ring.Spec.Members.Namespace == "" {
+			return "Start the server. If it runs, read its log for why it does not join."
+		}
+		return "Start the controller, which must keep its Lease in namespace " + ring.Spec.Members.Namespace + ". If it runs, read its log."
+	case v1alpha1.ReasonHandingOver:
+		return "If this lasts, the member that is named has a reconcile that does not return: restart it."
+	case v1alpha1.ReasonLeaseVanished:
+		return "Wait for the Lease's duration. If this recurs, find what deletes the Leases."
+	case v1alpha1.ReasonMemberNotServing:
+		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles
+	case v1alpha1.ReasonMalformedLease:
+		return "Fix or delete those Leases."
+
+	case v1alpha1.ReasonInProgress:
+		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name + " --watch shows the progress."
+	case v1alpha1.ReasonWaitingForDrain:
+		return drainStep
+	case v1alpha1.ReasonFailing:
+		return "Remove what refuses the server's requests. Often that is an admission policy, or a right that was taken away."
+	case v1alpha1.ReasonContested:
+		return "Stop the other writer, or take the objects out of the Ring."
+	case v1alpha1.ReasonSuspended:
+		return "Run this again: the backfill starts once the Ring is ready."
+	default:
+		return "Act on the message. kubectl signet status " + ring.Name + " shows more."
+	}
+}
+
+const drainStep = "kubectl signet explain TYPE/NAME names the holder. Read its log, or restart it."

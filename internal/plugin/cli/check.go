@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/signet-k8s/signet/internal/plugin/check"
+)
+
+func (p *plugin) checkCommand() *cobra.Command {
+	var output format
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "check [RING]",
+		Short: "Say whether all is well, and what to do if not",
+		Long: `Go through the installation, the webhook's reachability, the server's rights, the members
+and the objects, and give the next step for each problem. Nothing is written.
+
+Objects are searched in all namespaces, unless -n is given.
+
+The exit status is 0 if all is well. It is 1 if there is a problem, or if something could
+not be told, as when you may not read it.`,
+		Example: `  # After an install, or in an incident
+  kubectl signet check
+
+  # In a pipeline, give a Ring and its controller two minutes to start
+  kubectl signet check shop --wait=2m
+
+  # How things stand this instant, for a script
+  kubectl signet check --wait=0 -o json`,
+		Args:              arguments(0, 1, "check takes one Ring at most"),
+		ValidArgsFunction: p.completeRings,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ring, err := ringArgument(args)
+			if err != nil {
+				return err
+			}
+			if wait < 0 {
+				return usageError(cmd, errors.New("--wait must not be negative"))
+			}
+			c, err := p.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			progress := newProgress(p.ErrOut)
+			checker := &check.Checker{Cluster: c, Ring: ring, Namespace: *p.config.Namespace, Wait: wait, Working: progress.Working}
+			report, err := checker.Run(cmd.Context())
+			progress.erase()
+			if err != nil {
+				return err
+			}
+			if err := p.print(output, report); err != nil || report.Healthy {
+				return err
+			}
+			return exitFailed
+		},
+	}
+	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "How long a problem gets to pass before it is reported.")
+	completeFlag(cmd, "wait", cobra.NoFileCompletions)
+	output.addFlag(cmd)
+	p.addServerNamespaceFlag(cmd)
+	return cmd
+}
