@@ -28,7 +28,7 @@ type plugin struct {
 
 func (p *plugin) addServerNamespaceFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&p.serverNamespace, "server-namespace", "",
-		"The Signet server's namespace, which is never in scope. The default is read from its webhooks, or else is "+cluster.DefaultServerNamespace+".")
+		"The Signet server's namespace, which is never in scope. The default is read from its webhooks or its Lease, or else is "+cluster.DefaultServerNamespace+".")
 	completeFlag(cmd, "server-namespace", p.completeNamespaces)
 }
 
