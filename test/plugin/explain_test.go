@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/explain"
@@ -47,6 +49,28 @@ func TestExplainAFamily(t *testing.T) {
 	testbed.Must(t, s.Client.Delete(t.Context(), web))
 	u.await("explain deploy/web -n "+s.Name, 0, "Its deletion is waiting for:", "its dependents to go (ConfigMap/stuck), until about",
 		"ConfigMap/stuck (being deleted; waits for example.com/hold)")
+}
+
+func TestExplainCountsAPodsDeadlineFromItsDeletion(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(`resources:
+- {resource: pods, finalizer: {timeout: 1h}}
+- {resource: configmaps, owners: [{resource: pods, nameExpression: "object.metadata.labels['pod']"}]}`)
+	// Only a Pod that is on a node gets a grace period.
+	pod := &corev1.Pod{ObjectMeta: s.Meta("web"), Spec: corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "main", Image: "web"}}}}
+	stuck := configMap(s, "stuck", "pod", "web")
+	stuck.Finalizers = []string{"example.com/hold"}
+	s.Create(pod, stuck)
+	u.await("explain pod/web -n "+s.Name, 0, "its dependents to go (ConfigMap/stuck)")
+
+	testbed.Must(t, s.Client.Delete(t.Context(), pod, client.GracePeriodSeconds(600)))
+	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
+	asked := pod.DeletionTimestamp.Add(-10 * time.Minute).UTC()
+	deadline := asked.Add(time.Hour + time.Second).Format(time.RFC3339)
+	// The first deadline is in the server's condition, and the second is the plugin's own.
+	u.await("explain pod/web -n "+s.Name, 0, "until "+deadline+" at the latest", "until about "+deadline,
+		"Deleted: "+asked.Format(time.RFC3339)+", with a grace period of 10m0s")
 }
 
 func TestExplainFailsWithNoLiveHolder(t *testing.T) {

@@ -8,7 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -23,9 +25,11 @@ type Report struct {
 	Name      string `json:"name"`
 	Creator   string `json:"creator,omitempty"`
 	// DeletionTimestamp is set while the object is being deleted.
-	DeletionTimestamp *time.Time  `json:"deletionTimestamp,omitempty"`
-	Finalizers        []Finalizer `json:"finalizers,omitempty"`
-	Rings             []Ring      `json:"rings"`
+	DeletionTimestamp *time.Time `json:"deletionTimestamp,omitempty"`
+	// DeletionGracePeriodSeconds is how long before DeletionTimestamp the deletion was asked for.
+	DeletionGracePeriodSeconds int64       `json:"deletionGracePeriodSeconds,omitempty"`
+	Finalizers                 []Finalizer `json:"finalizers,omitempty"`
+	Rings                      []Ring      `json:"rings"`
 	// Problems are those that belong to no existing Ring.
 	Problems []Problem `json:"problems,omitempty"`
 }
@@ -109,6 +113,7 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 	}
 	if obj.Deleting() {
 		report.DeletionTimestamp = new(obj.DeletionTimestamp.UTC())
+		report.DeletionGracePeriodSeconds = ptr.Deref(obj.DeletionGracePeriodSeconds, 0)
 	}
 	waits := map[string]string{}
 	for _, ring := range rings {
@@ -148,8 +153,12 @@ func read(ctx context.Context, c *cluster.Cluster, typeName string, key types.Na
 	}
 	obj, err := c.Objects.Get(ctx, &stamp.Resource{Mapping: mapping, ReadsBody: true}, key)
 	switch {
-	case err != nil || obj != nil:
-		return obj, err
+	case err != nil:
+		return nil, err
+	case obj != nil:
+		// Get leaves the grace period out of the metadata, and a Pod's deadline depends on it.
+		obj.DeletionGracePeriodSeconds = (&unstructured.Unstructured{Object: obj.Body}).GetDeletionGracePeriodSeconds()
+		return obj, nil
 	case mapping.Namespaced:
 		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(), key.Name, key.Namespace)
 	default:

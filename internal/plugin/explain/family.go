@@ -99,10 +99,9 @@ func (in *inquiry) finalizerWait() string {
 	for _, d := range in.Dependents {
 		names = append(names, d.Kind+"/"+d.Name)
 	}
-	timeout := cmp.Or(in.obj.Resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout)
-	limit := "for at most " + timeout.String()
+	limit := "for at most " + cmp.Or(in.obj.Resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout).String()
 	if in.obj.Deleting() {
-		limit = "until about " + in.obj.DeletionTimestamp.Add(timeout).UTC().Format(time.RFC3339)
+		limit = "until about " + in.obj.Resource.DeletionDeadline(&in.obj.ObjectMeta).UTC().Format(time.RFC3339)
 	}
 	return fmt.Sprintf("its dependents to go (%s), %s", text.Enumerate(names, 3), limit)
 }

@@ -18,7 +18,12 @@ func (r Report) Print(page *text.Page) {
 	field(page, text.Plain, "Creator", cmp.Or(r.Creator, "not recorded"))
 	heading := "Deleting it would wait for:"
 	if r.DeletionTimestamp != nil {
-		field(page, text.Caution, "Deleted", r.DeletionTimestamp.Format(time.RFC3339))
+		grace := time.Duration(r.DeletionGracePeriodSeconds) * time.Second
+		deleted := r.DeletionTimestamp.Add(-grace).Format(time.RFC3339)
+		if grace > 0 {
+			deleted += ", with a grace period of " + grace.String()
+		}
+		field(page, text.Caution, "Deleted", deleted)
 		heading = "Its deletion is waiting for:"
 	}
 	printProblems(page, r.Problems)
