@@ -2,6 +2,7 @@ package plugin_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -105,4 +106,42 @@ func TestPlanForetellsNamedShards(t *testing.T) {
 
 	rival := strings.Replace(kubectl(t, cluster, "", "get", "ring", s.Name, "-o", "yaml"), "\n  name: "+s.Name, "\n  name: rival", 1)
 	u.piping(rival).run("plan", "-f", "-").want(1, "Ring "+s.Name+" already claims this label")
+}
+
+func TestPlanOfAKustomization(t *testing.T) {
+	t.Parallel()
+	offline := user{t: t, kubeconfig: writeFile(t, "")}
+	const base, overlay, ring = "testdata/kustomize/base", "testdata/kustomize/prod", "testdata/kustomize/base/ring.yaml"
+
+	built := offline.plan("-f", ring, "-k", overlay)
+	if built.HeaviestKeys[0].Key != "/ConfigMap/prod/eu-web" || len(built.Warnings) > 0 {
+		t.Errorf("the overlay plans %+v", built)
+	}
+	piped := offline.piping(kubectl(t, cluster, "", "kustomize", overlay)).plan("-f", ring, "--objects", "-")
+	if diff := cmp.Diff(piped, built); diff != "" {
+		t.Errorf("the plan differs from that of kubectl's build (-kubectl +ours):\n%s", diff)
+	}
+	offline.run("plan", "-k", overlay, "--objects", overlay).want(0, "Ring eu-settings would be created", "/ConfigMap/prod/eu-web")
+	admin(t).run("plan", "-k", overlay, "-n", "default").want(0, "Ring eu-settings would be created", "Only namespace default was read")
+	offline.run("rbac", "-k", overlay).want(0, "signet-ring-eu-settings")
+
+	const warning = "give the folder with -k"
+	offline.run("plan", "-f", ring, "--objects", base, "-o", "json").want(0, "/ConfigMap/default/web", warning)
+	offline.run("plan", "-f", overlay).want(1, "holds no Ring", warning)
+	offline.run("rbac", "-f", base).want(0, "signet-ring-settings", warning)
+	offline.run("plan", "-f", ring, "-k", "").want(1, "-k needs a folder")
+	offline.run("plan", "-f", ring, "-k", "absent").want(1, `"absent" does not exist`)
+	offline.run("plan", "-f", ring, "-k", "testdata").want(1, "building testdata with kustomize", "kustomization.yaml")
+}
+
+func TestEveryExampleRingPlansWithNoCluster(t *testing.T) {
+	t.Parallel()
+	offline := user{t: t, kubeconfig: writeFile(t, "")}
+	rings, err := filepath.Glob(testbed.Path("examples/*/ring*.yaml"))
+	if err != nil || len(rings) == 0 {
+		t.Fatalf("found the Rings %v: %v", rings, err)
+	}
+	for _, ring := range rings {
+		offline.run("plan", "-f", ring, "--objects", testbed.Path("examples/shop/app.yaml")).want(0, "would be created")
+	}
 }

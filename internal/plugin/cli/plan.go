@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,7 @@ import (
 )
 
 type planOptions struct {
-	files   ringFiles
+	files   manifestFlags
 	objects []string
 	members int
 	output  format
@@ -23,7 +24,7 @@ type planOptions struct {
 func (p *plugin) planCommand() *cobra.Command {
 	var o planOptions
 	cmd := &cobra.Command{
-		Use:   "plan -f FILE",
+		Use:   "plan (-f FILE | -k DIR)",
 		Short: "Preview what a new or edited Ring would do, writing nothing",
 		Long: `Check a Ring, and count the objects that would gain a stamp, an owner or a finalizer, move, or
 lose their stamps. Show the resulting balance, the heaviest keys, and where an expression fails.
@@ -37,12 +38,15 @@ unless -n is given. With --objects it needs no cluster, and -n is for objects th
   kubectl signet plan -f ring.yaml --members 5
 
   # With no cluster
-  helm template ./chart | kubectl signet plan -f ring.yaml --objects - -n shop`,
+  helm template ./chart | kubectl signet plan -f ring.yaml --objects - -n shop
+
+  # With no cluster, on what kubectl apply -k would apply
+  kubectl signet plan -f ring.yaml -k overlays/prod`,
 		Args:              arguments(0, 0, "plan takes no arguments; give files with -f and --objects"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
 	}
-	o.files.addFlags(cmd)
+	o.files.addFlags(cmd, "A folder to build with kustomize. Alone it holds the Ring; beside -f it holds objects, as --objects does.")
 	cmd.Flags().StringSliceVar(&o.objects, "objects", nil, "A file or folder of manifests to use in place of a cluster, or - for standard input. May be repeated.")
 	completeFlag(cmd, "objects", completeManifests)
 	cmd.Flags().IntVar(&o.members, "members", 0, fmt.Sprintf("Show the balance among this many members. The default is the Ring's own, or else %d.", plan.DefaultMembers))
@@ -59,19 +63,30 @@ func (p *plugin) plan(cmd *cobra.Command, o *planOptions) error {
 	if cmd.Flags().Changed("objects") && len(o.objects) == 0 {
 		return usageError(cmd, errors.New("--objects needs a file"))
 	}
+	if len(o.files.paths) > 0 && o.files.Kustomize != "" {
+		o.objects = append(o.objects, o.files.Kustomize)
+	}
+	report, err := p.makePlan(cmd, o)
+	if err != nil {
+		p.warnOfFiles(&o.files)
+		return err
+	}
+	for i := range report.Rings {
+		report.Rings[i].Warnings = append(o.files.Warnings(), report.Rings[i].Warnings...)
+	}
+	return p.print(o.output, report)
+}
+
+func (p *plugin) makePlan(cmd *cobra.Command, o *planOptions) (plan.Report, error) {
 	rings, documents, err := o.files.read(cmd)
 	if err != nil {
-		return err
+		return plan.Report{}, err
 	}
 	world, err := p.world(cmd, o, documents)
 	if err != nil {
-		return err
+		return plan.Report{}, err
 	}
-	report, err := world.Plan(cmd.Context(), rings, o.members)
-	if err != nil {
-		return err
-	}
-	return p.print(o.output, report)
+	return world.Plan(cmd.Context(), rings, o.members)
 }
 
 func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Document) (*plan.World, error) {
@@ -87,7 +102,7 @@ func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Doc
 		return nil, err
 	}
 	if len(objects) == 0 {
-		return nil, errors.New("--objects holds no object")
+		return nil, fmt.Errorf("there is no object in %s", strings.Join(o.objects, ", "))
 	}
 	return plan.InFiles(objects, beside, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
 }

@@ -25,7 +25,7 @@ import (
 )
 
 type rbacOptions struct {
-	files   ringFiles
+	files   manifestFlags
 	account string
 	output  format
 }
@@ -33,7 +33,7 @@ type rbacOptions struct {
 func (p *plugin) rbacCommand() *cobra.Command {
 	o := rbacOptions{output: formatYAML}
 	cmd := &cobra.Command{
-		Use:   "rbac -f FILE",
+		Use:   "rbac (-f FILE | -k DIR)",
 		Short: "Print the least roles that a Ring needs",
 		Long: `Print the ClusterRole that the Signet server needs for a Ring and, if its members are of type
 Leases, the roles that they need in order to join.
@@ -49,22 +49,26 @@ It needs no cluster. It asks one only about a custom resource whose CRD is not a
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.rbac(cmd, &o) },
 	}
-	o.files.addFlags(cmd)
+	o.files.addFlags(cmd, "A folder to build with kustomize, and to read as -f is read.")
 	cmd.Flags().StringVar(&o.account, "service-account", "", "Bind the members' roles to this [NAMESPACE:]NAME. The default namespace is the Ring's members.namespace.")
 	o.output.addFlag(cmd)
 	return cmd
 }
 
 func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
+	if len(o.files.paths) > 0 && o.files.Kustomize != "" {
+		o.files.paths = append(o.files.paths, o.files.Kustomize)
+	}
 	rings, documents, err := o.files.read(cmd)
+	p.warnOfFiles(&o.files)
 	if err != nil {
 		return err
 	}
-	catalog, _, err := manifest.Catalog(documents)
+	catalog, err := manifest.NewCatalog(documents)
 	if err != nil {
 		return err
 	}
-	resolve := p.resolveForRoles(cmd.Context(), catalog)
+	resolve := p.resolveForRoles(cmd.Context(), catalog.Catalog)
 	var objects []roles.Object
 	for _, ring := range rings {
 		rules, problems := stamp.Compile(ring.Ring, cluster.DefaultServerNamespace, resolve)

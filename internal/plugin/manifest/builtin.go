@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,6 +16,9 @@ import (
 
 // oldestMinor is the oldest supported Kubernetes. APIs removed by then are served nowhere.
 const oldestMinor = 34
+
+// removedUndated are served nowhere either, but their types do not say so.
+var removedUndated = []string{"node.k8s.io/v1alpha1", "rbac.authorization.k8s.io/v1alpha1"}
 
 // Only discovery has the short names. They serve to suggest the right spelling, nothing more.
 var shortNames = map[string]string{
@@ -50,16 +54,13 @@ func builtinResources() []*metav1.APIResourceList {
 	return lists
 }
 
-var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupKind] { return kindsOf(builtinResources()) })
-
-// kindsOf returns the kinds of lists that resourceList made.
-func kindsOf(lists []*metav1.APIResourceList) sets.Set[schema.GroupKind] {
+var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupKind] {
 	kinds := sets.New[schema.GroupKind]()
-	for _, list := range lists {
+	for _, list := range builtinResources() {
 		kinds.Insert(schema.FromAPIVersionAndKind(list.GroupVersion, list.APIResources[0].Kind).GroupKind())
 	}
 	return kinds
-}
+})
 
 func servedKind(client reflect.Type) (schema.GroupVersionKind, bool) {
 	get, ok := client.MethodByName("Get")
@@ -70,16 +71,15 @@ func servedKind(client reflect.Type) (schema.GroupVersionKind, bool) {
 	if !ok {
 		return schema.GroupVersionKind{}, false
 	}
-	if lifecycle, ok := example.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
-		if _, minor := lifecycle.APILifecycleRemoved(); minor <= oldestMinor {
-			return schema.GroupVersionKind{}, false
-		}
-	}
 	kinds, _, err := scheme.Scheme.ObjectKinds(example)
 	if err != nil {
 		return schema.GroupVersionKind{}, false
 	}
-	return kinds[0], true
+	if lifecycle, ok := example.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
+		_, minor := lifecycle.APILifecycleRemoved()
+		return kinds[0], minor > oldestMinor
+	}
+	return kinds[0], !slices.Contains(removedUndated, kinds[0].GroupVersion().String())
 }
 
 // resourceList is what discovery would say of one resource.

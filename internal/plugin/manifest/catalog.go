@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -11,46 +12,116 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // Catalog stands in for discovery. It has Kubernetes' own resources, those that CRDs among the
-// documents define, and a guess for every other kind among them, of which guesses has a line each.
-func Catalog(documents []Document) (catalog *discover.Catalog, guesses map[schema.GroupResource]string, err error) {
+// documents define, and a guess for every other kind that the documents have or name as an owner.
+type Catalog struct {
+	*discover.Catalog
+	// defined are the resources that have a CRD, whether or not it serves a version.
+	defined sets.Set[schema.GroupResource]
+	// guessed has the kind of each resource that is a guess.
+	guessed map[schema.GroupResource]schema.GroupKind
+}
+
+// NewCatalog returns the Catalog of documents.
+func NewCatalog(documents []Document) (*Catalog, error) {
+	c := &Catalog{defined: sets.New[schema.GroupResource](), guessed: map[schema.GroupResource]schema.GroupKind{}}
 	lists := builtinResources()
+	known := sets.New[schema.GroupKind]()
+	var kinds []schema.GroupVersionKind
 	for _, doc := range documents {
+		kinds = append(kinds, doc.GroupVersionKind())
 		if doc.GroupVersionKind() != apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition") {
 			continue
 		}
 		var definition apiextensionsv1.CustomResourceDefinition
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(doc.Object, &definition); err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", doc.Source, err)
+			return nil, fmt.Errorf("%s: %w", doc.Source, err)
 		}
-		lists = append(lists, definedResources(definition.Spec)...)
+		spec := definition.Spec
+		lists = append(lists, definedResources(spec)...)
+		known.Insert(schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind})
+		c.defined.Insert(schema.GroupResource{Group: spec.Group, Resource: spec.Names.Plural})
+	}
+	for _, doc := range documents {
+		for _, ref := range doc.GetOwnerReferences() {
+			kinds = append(kinds, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+		}
 	}
 
-	known := kindsOf(lists)
-	guesses = map[schema.GroupResource]string{}
-	seen := map[schema.GroupVersionKind]bool{}
-	for _, doc := range documents {
-		kind := doc.GroupVersionKind()
-		if known.Has(kind.GroupKind()) || seen[kind] {
+	seen := sets.New[schema.GroupVersionKind]()
+	for _, kind := range kinds {
+		if !isCustom(kind.Group) || known.Has(kind.GroupKind()) || seen.Has(kind) {
 			continue
 		}
-		seen[kind] = true
+		seen.Insert(kind)
 		// Most kinds are namespaced, and many manifests leave the namespace to kubectl.
 		for _, plural := range plurals(kind) {
 			lists = append(lists, resourceList(kind.GroupVersion(), metav1.APIResource{Name: plural, Kind: kind.Kind, Namespaced: true}, true))
-			guesses[schema.GroupResource{Group: kind.Group, Resource: plural}] = fmt.Sprintf(
-				"%s is taken to be the namespaced kind %s. If it is cluster-scoped, add its CRD to the files.", plural, kind.GroupKind())
+			c.guessed[schema.GroupResource{Group: kind.Group, Resource: plural}] = kind.GroupKind()
 		}
 	}
 	slices.SortStableFunc(lists, func(a, b *metav1.APIResourceList) int {
 		return version.CompareKubeAwareVersionStrings(path.Base(b.GroupVersion), path.Base(a.GroupVersion))
 	})
-	return discover.New(lists), guesses, nil
+	c.Catalog = discover.New(lists)
+	return c, nil
+}
+
+// isCustom reports whether a group can be a CRD's, which has a dot and is not one of Kubernetes' own.
+func isCustom(group string) bool {
+	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group)
+}
+
+// Assume is a stamp.Resolver that refuses only what the documents show to be wrong. Without its CRD,
+// nothing shows whether a cluster has a custom resource, or in which versions.
+func (c *Catalog) Assume(name schema.GroupResource, version string) (stamp.Mapping, error) {
+	if _, guessed := c.guessed[name]; guessed && !c.defined.Has(name) {
+		mapping, err := c.Resolve(name, "")
+		mapping.Version = cmp.Or(version, mapping.Version)
+		return mapping, err
+	}
+	switch _, similar := c.Suggest(name); {
+	case c.unknown(name):
+		// No object has this kind, so the resource's name can stand in for it.
+		return stamp.Mapping{GroupVersionResource: name.WithVersion(version), Kind: name.Resource, Namespaced: true, HasStatus: true}, nil
+	case similar:
+		return c.Resolve(name, version)
+	case c.defined.Has(name):
+		return stamp.Mapping{}, &stamp.NotServedError{Reason: "its CRD serves no version"}
+	default:
+		return stamp.Mapping{}, &stamp.NotServedError{Reason: "it is not built in; for a custom resource, give the group in full, and the resource as a lower-case plural"}
+	}
+}
+
+// unknown reports whether a name could be a custom resource's, and the documents say nothing of it.
+func (c *Catalog) unknown(name schema.GroupResource) bool {
+	meant, similar := c.Suggest(name)
+	return isCustom(name.Group) && name.Resource == strings.ToLower(name.Resource) && !c.defined.Has(name) && (!similar || meant.Group != name.Group)
+}
+
+// Assumptions say what Assume took for granted of resources.
+func (c *Catalog) Assumptions(resources []*stamp.Resource) (lines []string) {
+	for _, res := range resources {
+		name := res.GroupResource()
+		if kind, guessed := c.guessed[name]; guessed {
+			lines = append(lines, fmt.Sprintf("%s is taken to be the namespaced kind %s. If it is cluster-scoped, add its CRD to the files.", name.Resource, kind))
+		} else if c.unknown(name) {
+			line := fmt.Sprintf("%s: the files have neither its CRD nor an object of it, so its spelling is unchecked.", name)
+			if meant, ok := c.Suggest(name); ok {
+				line += fmt.Sprintf(" Did you mean %s?", meant)
+			}
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 func definedResources(spec apiextensionsv1.CustomResourceDefinitionSpec) []*metav1.APIResourceList {

@@ -16,12 +16,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // Objects are documents as a cluster would hold them after kubectl apply.
 type Objects struct {
 	documents []Document
+	catalog   *Catalog
 	namespace string
 	// standIns are the UIDs given to objects that had none, for references to them.
 	standIns map[identity]types.UID
@@ -34,20 +36,25 @@ type identity struct {
 }
 
 // NewObjects puts documents that name no namespace into the given one.
-func NewObjects(documents []Document, namespace string) *Objects {
-	return &Objects{documents: documents, namespace: namespace, standIns: map[identity]types.UID{}, warnings: sets.New[string]()}
+func NewObjects(documents []Document, catalog *Catalog, namespace string) *Objects {
+	return &Objects{documents: documents, catalog: catalog, namespace: namespace, standIns: map[identity]types.UID{}, warnings: sets.New[string]()}
 }
 
 // Each visits the objects of a resource. Owners must be visited before their dependents.
 func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp.Object) error) error {
 	var objects []*stamp.Object
 	index := map[identity]int{}
+	unserved := map[string][]string{} // The sources of objects, by the reason.
 	for i := range o.documents {
 		kind := o.documents[i].GroupVersionKind()
 		if kind.GroupKind() != res.GroupVersionKind().GroupKind() {
 			if misspells(kind.GroupKind(), res) {
 				return fmt.Errorf("%s: there is no kind %q in %s; use %s in %s", o.documents[i].Source, kind.Kind, kind.GroupVersion(), res.Kind, res.GroupVersion())
 			}
+			continue
+		}
+		if _, err := o.catalog.Assume(res.GroupResource(), kind.Version); err != nil {
+			unserved[err.Error()] = append(unserved[err.Error()], o.documents[i].Source)
 			continue
 		}
 		if res.ReadsBody && kind.Version != res.Version {
@@ -67,6 +74,10 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 		} else {
 			index[id], objects = len(objects), append(objects, obj)
 		}
+	}
+	for reason, sources := range unserved {
+		o.warnings.Insert(fmt.Sprintf("The plan leaves out %s of %s that a cluster would refuse (%s): %s.",
+			text.Count(len(sources), "object"), res.GroupResource(), text.Enumerate(sources, 3), reason))
 	}
 	for _, obj := range objects {
 		if err := visit(obj); err != nil {

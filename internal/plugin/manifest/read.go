@@ -9,58 +9,46 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/resource"
 )
 
-// Document is one object from a file.
-type Document struct {
-	unstructured.Unstructured
-	// Source says where it was read, for messages.
-	Source string
-
-	// repeated is the path of a key that its part of the file has twice.
-	repeated string
-}
-
-// Reader reads what kubectl's -f takes, apart from URLs.
+// Reader reads what kubectl's -f and -k take, apart from URLs.
 type Reader struct {
 	Stdin io.Reader
 	// Recursive descends into the folders within a folder.
 	Recursive bool
+	// Kustomize is the one folder that is built with kustomize, wherever it is among the paths.
+	Kustomize string
 
 	// piped keeps standard input, so that "-" can be given for both the Ring and the objects.
 	piped []byte
+	// unbuilt are the kustomizations that were passed over.
+	unbuilt []string
 }
 
 // Read returns the objects in files, folders and "-", with Lists taken apart.
 func (r *Reader) Read(paths []string) ([]Document, error) {
 	var documents []Document
 	for _, path := range paths {
-		files, err := r.expand(path)
+		found, err := r.readPath(path)
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range files {
-			name, data, err := r.load(file)
-			if err != nil {
-				return nil, err
-			}
-			found, err := parse(name, data)
-			if err != nil {
-				return nil, err
-			}
-			documents = append(documents, found...)
-		}
+		documents = append(documents, found...)
 	}
 	return documents, nil
 }
 
-func (r *Reader) expand(path string) (files []string, err error) {
+func (r *Reader) readPath(path string) (_ []Document, err error) {
 	if path == "-" {
-		return []string{path}, nil
+		if r.piped == nil {
+			if r.piped, err = io.ReadAll(r.Stdin); err != nil {
+				return nil, fmt.Errorf("standard input: %w", err)
+			}
+		}
+		return parse("standard input", r.piped)
 	}
 	if strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://") {
 		return nil, fmt.Errorf("%s is a URL: download it, or pipe it in and give - as the file", path)
@@ -70,33 +58,45 @@ func (r *Reader) expand(path string) (files []string, err error) {
 		return nil, fmt.Errorf("the path %q does not exist", path)
 	case err != nil:
 		return nil, err
-	case !info.IsDir():
-		return []string{path}, nil
+	case r.builds(info):
+		return build(path)
+	case info.IsDir():
+		return r.readFolder(path)
+	default:
+		return r.readFile(path)
 	}
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %w", path, err)
-		case entry.IsDir() && name != "." && !r.Recursive:
-			return fs.SkipDir
-		case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
-			files = append(files, filepath.Join(path, name))
-		}
-		return nil
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("the folder %q has no .yaml, .yml or .json file; -R looks in the folders within it", path)
-	}
-	return files, err
 }
 
-func (r *Reader) load(file string) (name string, data []byte, err error) {
-	if file != "-" {
-		data, err = os.ReadFile(file)
-		return file, data, err
+func (r *Reader) readFolder(path string) ([]Document, error) {
+	// Without the separator, a link to a folder would be taken for a file.
+	files, err := resource.ExpandPathsToFileVisitors(nil, path+string(filepath.Separator), r.Recursive, resource.FileExtensions, nil)
+	if err != nil {
+		return nil, err
 	}
-	if r.piped == nil {
-		r.piped, err = io.ReadAll(r.Stdin)
+	r.noteKustomizationIn(path)
+	if len(files) == 0 {
+		return nil, fmt.Errorf("the folder %q has no .yaml, .yml or .json file; -R looks in the folders within it", path)
 	}
-	return "standard input", r.piped, err
+	var documents []Document
+	for _, visitor := range files {
+		file := visitor.(*resource.FileVisitor).Path
+		r.noteKustomizationIn(filepath.Dir(file))
+		found, err := r.readFile(file)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, found...)
+	}
+	return documents, nil
+}
+
+func (r *Reader) readFile(path string) ([]Document, error) {
+	if r.noteKustomization(path) {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, data)
 }

@@ -64,7 +64,7 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 	if slices.Sort(others); len(others) > 0 {
 		found = "only " + text.Enumerate(slices.Compact(others), 5)
 	}
-	return nil, fmt.Errorf("-f holds no %s of %s: it has %s", ringKind, v1alpha1.GroupVersion, found)
+	return nil, fmt.Errorf("the input holds no %s of %s: it has %s\nGive the Ring's file with -f", ringKind, v1alpha1.GroupVersion, found)
 }
 
 // admit takes the API server's steps for a custom resource, in its order.

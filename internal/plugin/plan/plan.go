@@ -41,7 +41,10 @@ type Ring struct {
 	// FirstNewOwners and FirstFailures name some of what Total.GainOwner and Total.Failed count.
 	FirstNewOwners []NewOwner `json:"firstNewOwners,omitempty"`
 	FirstFailures  []Failure  `json:"firstFailures,omitempty"`
-	Warnings       []string   `json:"warnings,omitempty"`
+	// FirstMissingOwners and FirstNoReferences name some of what Total.OwnerMissing and Total.NoReference count.
+	FirstMissingOwners []Dependent `json:"firstMissingOwners,omitempty"`
+	FirstNoReferences  []Dependent `json:"firstNoReferences,omitempty"`
+	Warnings           []string    `json:"warnings,omitempty"`
 }
 
 // Resource is what happens to the objects of one resource.
@@ -63,6 +66,8 @@ type Counts struct {
 	LoseFinalizer int `json:"loseFinalizer"`
 	// OwnerMissing name an owner that does not exist.
 	OwnerMissing int `json:"ownerMissing"`
+	// NoReference follow an owner that exists, but get no ownerReference to it.
+	NoReference int `json:"noReference"`
 	// Failed are those on which an expression fails.
 	Failed int `json:"failed"`
 }
@@ -85,6 +90,14 @@ type Key struct {
 type NewOwner struct {
 	Object string `json:"object"`
 	Owner  string `json:"owner"`
+}
+
+// Dependent is an object that names an owner, and gets no ownerReference to it from Signet.
+type Dependent struct {
+	Object string `json:"object"`
+	Owner  string `json:"owner"`
+	// Reason says why it gets none. It is empty if all that it lacks is the owner.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Failure is an object on which an expression fails.
@@ -140,6 +153,8 @@ func (t *tally) add(f survey.Finding) {
 	from, was := t.rules.PlaceOf(obj.Labels)
 	to, will := t.rules.PlaceOf(f.Rest.Labels)
 	gainsOwner := hasOwnerNotIn(f.Rest.OwnerReferences, obj.OwnerReferences)
+	ownerMissing := will && f.Goal.Claim != nil && f.Goal.Owner == nil
+	noReference := t.whyNoReference(f)
 	fails := len(f.Goal.FailedExpressions) > 0
 	for _, counts := range []*Counts{t.byResource[obj.Resource], &t.plan.Total} {
 		counts.Objects++
@@ -151,7 +166,8 @@ func (t *tally) add(f survey.Finding) {
 		count(&counts.LoseOwner, !gainsOwner && hasOwnerNotIn(obj.OwnerReferences, f.Rest.OwnerReferences))
 		count(&counts.GainFinalizer, hasNameNotIn(f.Rest.Finalizers, obj.Finalizers))
 		count(&counts.LoseFinalizer, hasNameNotIn(obj.Finalizers, f.Rest.Finalizers))
-		count(&counts.OwnerMissing, will && f.Goal.Claim != nil && f.Goal.Owner == nil)
+		count(&counts.OwnerMissing, ownerMissing)
+		count(&counts.NoReference, noReference != "")
 		count(&counts.Failed, fails)
 	}
 	if will {
@@ -163,8 +179,33 @@ func (t *tally) add(f survey.Finding) {
 	if gainsOwner && t.plan.Total.GainOwner <= namedObjects {
 		t.plan.FirstNewOwners = append(t.plan.FirstNewOwners, NewOwner{survey.Name(obj), f.Goal.Claim.String()})
 	}
+	if claim := f.Goal.Claim; ownerMissing && t.plan.Total.OwnerMissing <= namedObjects {
+		t.plan.FirstMissingOwners = append(t.plan.FirstMissingOwners, Dependent{survey.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld)})
+	}
+	if noReference != "" && t.plan.Total.NoReference <= namedObjects {
+		t.plan.FirstNoReferences = append(t.plan.FirstNoReferences, Dependent{survey.Name(obj), f.Goal.Claim.String(), noReference})
+	}
 	if fails && t.plan.Total.Failed <= namedObjects {
 		t.plan.FirstFailures = append(t.plan.FirstFailures, Failure{survey.Name(obj), f.Goal.Warnings})
+	}
+}
+
+// whyNoReference says why an object in scope ends up with no reference to its owner, which exists.
+func (t *tally) whyNoReference(f survey.Finding) string {
+	owner := f.Goal.Owner
+	if !f.Goal.InScope || owner == nil || slices.ContainsFunc(f.Rest.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+		return ""
+	}
+	reason := t.rules.WhyNoReference(f.Object, *f.Goal.Claim, owner.UID)
+	switch {
+	case reason != "":
+		return reason
+	case f.Object.Deleting():
+		return "it is being deleted"
+	case owner.Deleting:
+		return "the owner is being deleted"
+	default:
+		return ""
 	}
 }
 

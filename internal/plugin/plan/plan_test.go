@@ -1,10 +1,14 @@
 package plan
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
+	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
 func read(t *testing.T, content string) []manifest.Document {
@@ -86,6 +90,40 @@ func TestManifestsStandInForACluster(t *testing.T) {
 			objects: []string{gateway},
 			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "north", warning: "add its CRD",
 		},
+		"a version that no object is written in": {
+			spec:    "resources: [{group: example.com, resource: gateways, version: v2, keyExpression: object.spec.zone}]",
+			objects: []string{gateway},
+			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "north", warning: "written in v1",
+		},
+		"a resource that the files say nothing of": {
+			spec:    "resources: [{resource: configmaps}, {group: example.org, resource: gateways}]",
+			objects: []string{configMap("name: a"), gateway},
+			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "/ConfigMap/here/a",
+			warning: "neither its CRD nor an object of it, so its spelling is unchecked. Did you mean gateways.example.com?",
+		},
+		"a kind that only a reference names": {
+			spec:    "resources: [{group: example.com, resource: gateways}, {resource: configmaps, owners: [{group: example.com, resource: gateways}], whenUnowned: Root}]",
+			objects: []string{configMap("name: a"), configMap("name: b, ownerReferences: [{apiVersion: example.com/v1, kind: Gateway, name: g, uid: x}]")},
+			want:    Counts{Objects: 2, InScope: 2, GainStamp: 2, OwnerMissing: 1}, key: "/ConfigMap/here/a", warning: "add its CRD",
+		},
+		"a built-in version that is no longer served": {
+			spec:    "resources: [{group: batch, resource: cronjobs}]",
+			objects: []string{"{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: old}}", "{apiVersion: batch/v1, kind: CronJob, metadata: {name: new}}"},
+			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "batch/CronJob/here/new",
+			warning: "1 object of cronjobs.batch that a cluster would refuse (standard input, document 2): version v1beta1 is not served, only v1",
+		},
+		"a removed version whose type does not say so": {
+			spec:    "resources: [{group: node.k8s.io, resource: runtimeclasses}]",
+			objects: []string{"{apiVersion: node.k8s.io/v1alpha1, kind: RuntimeClass, metadata: {name: old}}", "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: new}}"},
+			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "node.k8s.io/RuntimeClass//new", warning: "version v1alpha1 is not served",
+		},
+		"a version that its CRD does not serve": {
+			spec: "resources: [{group: example.com, resource: gateways}]",
+			objects: []string{gateway, "{apiVersion: example.com/v2, kind: Gateway, metadata: {name: new}}",
+				"{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: gateways.example.com}, " +
+					"spec: {group: example.com, names: {plural: gateways, kind: Gateway}, versions: [{name: v1, served: false}, {name: v2, served: true}]}}"},
+			want: Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "example.com/Gateway/here/new", warning: "version v1 is not served, only v2",
+		},
 		"a kind with its CRD": {
 			spec: "resources: [{group: example.com, resource: doors}]",
 			objects: []string{gateway, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: doors.example.com}, " +
@@ -108,11 +146,14 @@ func TestManifestsStandInForACluster(t *testing.T) {
 func TestProblemsWithNoCluster(t *testing.T) {
 	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {version: 1.0}}}"
 	for resource, want := range map[string]string{
-		"resource: deploy":                          `did you mean group "apps", resource "deployments"?`,
-		"resource: Ingress":                         `did you mean group "networking.k8s.io", resource "ingresses"?`,
-		"group: example.com, resource: widgets":     "neither its CRD nor an object of it",
-		"resource: pods, keyExpression: 'object.('": "does not compile",
-		"resource: configmaps":                      "document 2: metadata",
+		"resource: deploy":                                   `did you mean group "apps", resource "deployments"?`,
+		"resource: Ingress":                                  `did you mean group "networking.k8s.io", resource "ingresses"?`,
+		"group: example.com, resource: Widget":               "lower-case plural",
+		"resource: widgets":                                  "it is not built in",
+		"group: networking.k8s.io, resource: widgets":        "it is not built in",
+		"group: batch, resource: cronjobs, version: v1beta1": "version v1beta1 is not served",
+		"resource: pods, keyExpression: 'object.('":          "does not compile",
+		"resource: configmaps":                               "document 2: metadata",
 	} {
 		if _, err := planFiles(t, "resources: [{"+resource+"}]", object); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", resource, err, want)
@@ -151,5 +192,70 @@ func TestARingHasToFitInWithAnEditBeforeIt(t *testing.T) {
 		if (err != nil) != conflicts || (conflicts && !strings.Contains(err.Error(), "Ring first already claims this label")) {
 			t.Errorf("a second Ring on %s, after the first goes from configmaps to secrets: %v", resource, err)
 		}
+	}
+}
+
+func TestARemovedResourceIsNotGuessedFromItsObjects(t *testing.T) {
+	_, err := planFiles(t, "resources: [{group: policy, resource: podsecuritypolicies}]", "{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: a}}")
+	if err == nil || !strings.Contains(err.Error(), "it is not built in") {
+		t.Errorf("got %v", err)
+	}
+}
+
+const ownedByApp = `resources: [{group: apps, resource: deployments},
+  {resource: configmaps, owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]}]`
+
+func dependent(metadata string) string {
+	return "{apiVersion: v1, kind: ConfigMap, metadata: {" + metadata + "}}"
+}
+
+func TestDependentsWithNoReferenceAreNamed(t *testing.T) {
+	const keep = "annotations: {helm.sh/resource-policy: keep}"
+	got, err := planFiles(t, ownedByApp,
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, uid: w}}",
+		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: old, deletionTimestamp: '2026-01-01T00:00:00Z'}}",
+		dependent("name: plain, labels: {app: web}"),
+		dependent("name: kept, labels: {app: web}, "+keep),
+		dependent("name: theirs, labels: {app: web}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: w}], "+keep),
+		dependent("name: controlled, labels: {app: web}, ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: p, controller: true}]"),
+		dependent("name: orphaned, labels: {app: web, r.signet.dev/owner: w}"),
+		dependent("name: late, labels: {app: old}"),
+		dependent("name: early, labels: {app: later}"),
+		dependent("name: early-kept, labels: {app: later}, "+keep),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(Counts{Objects: 10, InScope: 10, GainStamp: 10, GainOwner: 1, NoReference: 4, OwnerMissing: 2}, got.Total); diff != "" {
+		t.Errorf("the counts (-want +got):\n%s", diff)
+	}
+	var page text.Page
+	Report{Rings: []Ring{got}}.Print(&page)
+	const want = `These gain an owner, and will be deleted when it is:
+  ConfigMap/plain in here: Deployment/web
+
+These follow an owner, but get no reference to it:
+  ConfigMap/kept in here: Deployment/web, because it is marked to be kept by helm.sh/resource-policy
+  ConfigMap/controlled in here: Deployment/web, because it has a controller, of kind Pod
+  ConfigMap/orphaned in here: Deployment/web, because another writer removed the reference
+  ConfigMap/late in here: Deployment/old, because the owner is being deleted
+
+These wait for an owner that was not found:
+  ConfigMap/early in here: Deployment/later
+  ConfigMap/early-kept in here: Deployment/later; it will get no reference, because it is marked to be kept by helm.sh/resource-policy
+`
+	if !strings.Contains(page.String(), want) {
+		t.Errorf("got:\n%s\nwant:\n%s", page.String(), want)
+	}
+}
+
+func TestOnlyTheFirstThatWaitAreNamed(t *testing.T) {
+	var objects []string
+	for i := range namedObjects + 3 {
+		objects = append(objects, dependent(fmt.Sprintf("name: c%d, labels: {app: later}", i)))
+	}
+	got, err := planFiles(t, ownedByApp, objects...)
+	if err != nil || got.Total.OwnerMissing != len(objects) || len(got.FirstMissingOwners) != namedObjects {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -27,11 +27,24 @@ func (r Report) Print(page *text.Page) {
 			failures = append(failures, f.Object+": "+strings.Join(f.Messages, "; "))
 		}
 		page.List(text.Caution, "These gain an owner, and will be deleted when it is:", owners, ring.Total.GainOwner)
+		page.List(text.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
+		page.List(text.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
 		page.List(text.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
 		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
 	page.Gap()
 	page.Linef(text.Plain, "Nothing was written.")
+}
+
+func describe(dependents []Dependent, beforeReason string) (lines []string) {
+	for _, d := range dependents {
+		line := d.Object + ": " + d.Owner
+		if d.Reason != "" {
+			line += beforeReason + d.Reason
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }
 
 func (r Ring) printChanges(page *text.Page) {
@@ -53,7 +66,6 @@ func (r Ring) printChanges(page *text.Page) {
 	}
 	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
 	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
-	note(r.Total.OwnerMissing, "wait for an owner that does not exist")
 	page.List(text.Plain, "Also:", also, len(also))
 }
 

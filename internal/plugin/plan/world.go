@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
@@ -51,29 +49,16 @@ func InCluster(ctx context.Context, c *cluster.Cluster, namespace string) (*Worl
 
 // InFiles returns the objects in manifests. Those beside them are read only for their CRDs.
 func InFiles(documents, beside []manifest.Document, namespace, serverNamespace string) (*World, error) {
-	catalog, guesses, err := manifest.Catalog(slices.Concat(documents, beside))
+	catalog, err := manifest.NewCatalog(slices.Concat(documents, beside))
 	if err != nil {
 		return nil, err
 	}
-	objects := manifest.NewObjects(documents, namespace)
+	objects := manifest.NewObjects(documents, catalog, namespace)
 	rings, err := objects.Rings()
 	return &World{
-		source: objects, rings: rings, serverNamespace: serverNamespace,
-		resolve: func(name schema.GroupResource, version string) (stamp.Mapping, error) {
-			mapping, err := catalog.Resolve(name, version)
-			if _, known := catalog.Suggest(name); err != nil && !known {
-				err = &stamp.NotServedError{Reason: "it is not built in, and the files have neither its CRD nor an object of it"}
-			}
-			return mapping, err
-		},
+		source: objects, resolve: catalog.Assume, rings: rings, serverNamespace: serverNamespace,
 		caveats: func(rules *stamp.Rules) []string {
-			caveats := objects.TakeWarnings()
-			for _, res := range rules.Resources {
-				if guess := guesses[res.GroupResource()]; guess != "" {
-					caveats = append(caveats, guess)
-				}
-			}
-			return caveats
+			return append(objects.TakeWarnings(), catalog.Assumptions(rules.Resources)...)
 		},
 	}, err
 }

@@ -1,0 +1,102 @@
+package manifest
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/cli-runtime/pkg/resource"
+)
+
+// newBuilder returns kubectl's reader of manifests, set to ask no cluster.
+func newBuilder() *resource.Builder { return resource.NewLocalBuilder().Unstructured().Flatten() }
+
+func newDocument(info *resource.Info) Document {
+	return Document{Unstructured: *info.Object.(*unstructured.Unstructured)}
+}
+
+// part is one YAML document or JSON value, and the objects in it.
+type part struct {
+	json    []byte
+	objects []Document
+}
+
+// parts is given to the builder as its schema, which is its only way to tell which document it is at.
+type parts []part
+
+func (p *parts) ValidateBytes(json []byte) error {
+	*p = append(*p, part{json: json})
+	return nil
+}
+
+func parse(name string, data []byte) ([]Document, error) {
+	text, err := toText(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	repeated, err := checkSyntax(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w%s", name, err, likelyCause(text))
+	}
+	var read parts
+	result := newBuilder().Schema(&read).Stream(bytes.NewReader(forBuilder(text)), name).ContinueOnError().Do()
+	readErr := result.IgnoreErrors(undecodable).Visit(func(info *resource.Info, err error) error {
+		if err == nil {
+			last := &read[len(read)-1]
+			last.objects = append(last.objects, newDocument(info))
+		}
+		return err
+	})
+
+	var documents []Document
+	for i, p := range read {
+		source := name
+		if len(repeated) > 1 {
+			source = fmt.Sprintf("%s, document %d", name, i+1)
+		}
+		if len(p.objects) == 0 || readErr != nil {
+			if err := p.review(source); err != nil {
+				return nil, err
+			}
+		}
+		for item, doc := range p.objects {
+			if doc.Source = source; len(p.objects) > 1 {
+				doc.Source += fmt.Sprint(", item ", item+1)
+			}
+			if err := doc.checkType(); err != nil {
+				return nil, err
+			}
+			if i < len(repeated) {
+				doc.repeated = repeated[i]
+			}
+			documents = append(documents, doc)
+		}
+	}
+	if readErr != nil {
+		return nil, fmt.Errorf("%w%s", readErr, likelyCause(text))
+	}
+	return documents, nil
+}
+
+// undecodable matches the errors that review words. The builder's own can quote a whole Secret.
+func undecodable(err error) bool { return strings.HasPrefix(err.Error(), "unable to decode") }
+
+// review says why the builder refused a part. It keeps an object whose only fault is in its metadata,
+// because that is an error only if a Ring covers the object.
+func (p *part) review(source string) error {
+	whole := Document{Source: source}
+	if utiljson.Unmarshal(p.json, &whole.Object) != nil {
+		return fmt.Errorf("%s: this is not a Kubernetes object", source)
+	}
+	if err := whole.checkType(); err != nil {
+		return err
+	}
+	if !strings.HasSuffix(whole.GetKind(), "List") || whole.Object["items"] == nil {
+		p.objects = []Document{whole}
+	} else if items, ok := whole.Object["items"].([]any); !ok || len(p.objects) < len(items) {
+		return fmt.Errorf("%s: this list has an item that is not a Kubernetes object, with an apiVersion and a kind", source)
+	}
+	return nil
+}

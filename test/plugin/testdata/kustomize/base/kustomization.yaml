@@ -1,0 +1,1 @@
+resources: [ring.yaml, web.yaml]

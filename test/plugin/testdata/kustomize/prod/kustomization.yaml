@@ -1,0 +1,3 @@
+namespace: prod
+namePrefix: eu-
+resources: [../base]
