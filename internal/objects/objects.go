@@ -176,7 +176,8 @@ func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
 			Name: raw.GetName(), GenerateName: raw.GetGenerateName(), Namespace: raw.GetNamespace(),
 			UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion(), Generation: raw.GetGeneration(),
 			CreationTimestamp: raw.GetCreationTimestamp(), DeletionTimestamp: raw.GetDeletionTimestamp(),
-			Labels: raw.GetLabels(), Annotations: raw.GetAnnotations(),
+			DeletionGracePeriodSeconds: raw.GetDeletionGracePeriodSeconds(),
+			Labels:                     raw.GetLabels(), Annotations: raw.GetAnnotations(),
 			Finalizers: raw.GetFinalizers(), OwnerReferences: raw.GetOwnerReferences(),
 		}
 	default:

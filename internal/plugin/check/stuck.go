@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/survey"
@@ -60,9 +59,7 @@ func isOverdue(rules *stamp.Rules, obj *stamp.Object, now time.Time) bool {
 	if rules.Ring.Spec.Members.Type != v1alpha1.MembersBuiltin && lifecycle.IsPaused(obj) {
 		return false
 	}
-	// A Pod's deletionTimestamp is the end of its grace period, and the timeout counts from the start.
-	began := obj.DeletionTimestamp.Add(-time.Duration(ptr.Deref(obj.DeletionGracePeriodSeconds, 0)) * time.Second)
-	return now.Sub(began) > res.FinalizerTimeout+grace
+	return now.Sub(res.DeletionDeadline(&obj.ObjectMeta)) > grace
 }
 
 // tally is the outcome of one pass over a Ring's objects.

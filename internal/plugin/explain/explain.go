@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -153,12 +152,8 @@ func read(ctx context.Context, c *cluster.Cluster, typeName string, key types.Na
 	}
 	obj, err := c.Objects.Get(ctx, &stamp.Resource{Mapping: mapping, ReadsBody: true}, key)
 	switch {
-	case err != nil:
-		return nil, err
-	case obj != nil:
-		// Get leaves the grace period out of the metadata, and a Pod's deadline depends on it.
-		obj.DeletionGracePeriodSeconds = (&unstructured.Unstructured{Object: obj.Body}).GetDeletionGracePeriodSeconds()
-		return obj, nil
+	case err != nil || obj != nil:
+		return obj, err
 	case mapping.Namespaced:
 		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(), key.Name, key.Namespace)
 	default:

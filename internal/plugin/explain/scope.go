@@ -105,7 +105,6 @@ func (in *inquiry) adopt(ctx context.Context, res *stamp.Resource) error {
 			return err
 		}
 		obj = *cmp.Or(converted, in.obj)
-		obj.DeletionGracePeriodSeconds = in.obj.DeletionGracePeriodSeconds
 	}
 	obj.Resource, in.obj = res, &obj
 	return nil

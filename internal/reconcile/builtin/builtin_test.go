@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 func TestTheCacheKeepsNoCopyOfASecretsData(t *testing.T) {
@@ -35,7 +37,7 @@ func TestAPodsTimeoutCountsFromTheRequest(t *testing.T) {
 	pod := &object{ObjectMeta: metav1.ObjectMeta{
 		DeletionTimestamp: &metav1.Time{Time: requested.Add(30 * time.Second)}, DeletionGracePeriodSeconds: new(int64(30)),
 	}}
-	if got := deletionBegan(&pod.ObjectMeta); !got.Equal(requested.Add(time.Second)) {
+	if got := stamp.DeletionBegan(&pod.ObjectMeta); !got.Equal(requested.Add(time.Second)) {
 		t.Errorf("the deletion began at %s, want the second after %s", got, requested)
 	}
 }

@@ -1,7 +1,6 @@
 package builtin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,13 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
@@ -42,7 +41,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 	if d.finished {
 		return a.release(obj)
 	}
-	deadline := deletionBegan(&obj.ObjectMeta).Add(cmp.Or(a.resource.FinalizerTimeout, v1alpha1.DefaultFinalizerTimeout))
+	deadline := a.resource.DeletionDeadline(&obj.ObjectMeta)
 
 	result := outcome{err: errNotListed}
 	list, outdated := d.takeList()
@@ -78,7 +77,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 		return after(gatherPeriod)
 	}
 	// A direct dependent that goes wakes its owner. Anything deeper is polled for, ever less often.
-	poll := min(max(time.Since(deletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
+	poll := min(max(time.Since(stamp.DeletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
 	return after(min(poll, time.Until(deadline)))
 }
 
@@ -101,12 +100,6 @@ func waitingState(obj *object, result outcome, paused bool) state {
 		s = state{v1alpha1.ReasonPaused, pausedMessage(obj) + ". " + s.message}
 	}
 	return s
-}
-
-// deletionBegan rounds up, because the timestamp is cut to whole seconds. A Pod's is the end of its
-// grace period.
-func deletionBegan(obj *metav1.ObjectMeta) time.Time {
-	return obj.DeletionTimestamp.Add(time.Duration(1-ptr.Deref(obj.DeletionGracePeriodSeconds, 0)) * time.Second)
 }
 
 func later(a, b time.Time) time.Time {

@@ -97,7 +97,7 @@ func (r *relative) inUse(now time.Time) bool {
 	case !r.Deleting():
 		return false
 	case slices.ContainsFunc(inUseFinalizers, r.has):
-		return now.After(deletionBegan(&r.ObjectMeta).Add(inUseGrace))
+		return now.After(stamp.DeletionBegan(&r.ObjectMeta).Add(inUseGrace))
 	default:
 		return r.has(metav1.FinalizerDeleteDependents) && len(r.below) > 0 &&
 			!slices.ContainsFunc(r.below, func(below *relative) bool { return !below.inUse(now) })
