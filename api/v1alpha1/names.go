@@ -8,7 +8,7 @@ const (
 	LabelRing = Domain + "/ring"
 	// LabelPaused holds all work on an object and its dependents, whatever its value but "false".
 	LabelPaused = Domain + "/paused"
-	// LabelKeep, set to "true" as a label or an annotation, keeps Signet's ownerReference off an object.
+	// LabelKeep keeps Signet's ownerReference off an object if it is "true", as a label or an annotation.
 	LabelKeep = Domain + "/keep"
 	// LabelAggregateToServer grants a ClusterRole's rules to the server if it is "true".
 	LabelAggregateToServer = Domain + "/aggregate-to-server"

@@ -133,6 +133,10 @@ func (r *Rules) asDependent(obj *Object, goal *Goal) {
 	if claim.Illegal != "" {
 		goal.Warnings = append(goal.Warnings, fmt.Sprintf("no ownerReference to %s: %s", claim, claim.Illegal))
 	}
+	if claim.ByName && claim.UID != "" && obj.keepMark() != "" && r.OwnReference(obj) == nil && !slices.ContainsFunc(obj.OwnerReferences, isController) {
+		goal.Warnings = append(goal.Warnings, fmt.Sprintf(
+			"it is marked to be kept, but will be deleted with %s: that ownerReference is not Signet's to remove, so remove it yourself", claim))
+	}
 	if !claim.ByName || claim.Withheld != "" {
 		return
 	}

@@ -35,7 +35,7 @@ func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string
 	case claim.Withheld != "":
 		return claim.Withheld
 	case r.referenceWasRemoved(obj, owner):
-		return "another writer removed the reference"
+		return "the reference was removed, and is not put back"
 	default:
 		return ""
 	}

@@ -159,6 +159,15 @@ func TestLeavingKeepsWhatIsNotOnlySignets(t *testing.T) {
 	want(t, "the dependent", fmt.Sprint(part.Labels, owners(part)), "map[app:a]a")
 }
 
+func TestAMarkWarnsOfAReferenceThatIsNotOurs(t *testing.T) {
+	c := newCluster(t, familyRing)
+	c.create("apps", "{name: a}")
+	part := c.object("parts", "{name: p, labels: {app: a, signet.dev/keep: 'true'}, ownerReferences: ["+ref("App", "a", false)+"]}")
+	want(t, "the warnings", fmt.Sprint(c.admit(part)),
+		"[it is marked to be kept, but will be deleted with App/a: that ownerReference is not Signet's to remove, so remove it yourself]")
+	want(t, "the owners", owners(part), "a")
+}
+
 func TestAKeptObjectLeavesWithoutOurReference(t *testing.T) {
 	c := newCluster(t, familyRing)
 	c.create("apps", "{name: a}")

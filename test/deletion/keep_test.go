@@ -72,7 +72,7 @@ func TestKeepMarks(t *testing.T) {
 	s.Patch(unmarked, `{"metadata":{"labels":{"signet.dev/keep":null}}}`)
 	s.awaitOwners(unmarked, a)
 	s.expectPartitionOf(a, kept...)
-	s.awaitEvent(kept[0], "Normal Stamped", "will not be deleted with Deployment/a", "helm.sh/resource-policy")
+	s.awaitEvent(kept[0], "Normal Stamped", "will not be deleted with the owner that it names", "helm.sh/resource-policy")
 
 	s.delete(a)
 	s.AwaitGone(a, plain, unmarked)

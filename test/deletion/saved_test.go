@@ -96,7 +96,7 @@ func TestARemovedReferenceStaysRemoved(t *testing.T) {
 	saved := s.save(service)
 
 	s.Patch(service, `{"metadata":{"ownerReferences":null}}`)
-	s.awaitReconciled(service, "True Stamped", "will not be deleted with Deployment/a, because another writer removed the reference")
+	s.awaitReconciled(service, "True Stamped", "will not be deleted with Deployment/a, because the reference was removed")
 	s.writeEveryWay(saved)
 	s.awaitBackfill(a)
 	s.awaitOwners(service)

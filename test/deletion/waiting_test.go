@@ -28,7 +28,7 @@ func TestAnOwnerDoesNotWaitForAClaimThatItsPodsHold(t *testing.T) {
   - {resource: configmaps}`)
 	a := s.deployment("a", func(obj client.Object) {
 		pod := &obj.(*appsv1.Deployment).Spec.Template.Spec
-		pod.NodeName, pod.TerminationGracePeriodSeconds = "node", new(int64(0))
+		pod.NodeName = "node" // With no kubelet there, it outlasts its deletion.
 		for _, name := range []string{"direct", "deep", "controlled"} {
 			pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
@@ -41,12 +41,18 @@ func TestAnOwnerDoesNotWaitForAClaimThatItsPodsHold(t *testing.T) {
 		create(s, claim(s.Meta("deep")), ownedBy(middle)),
 		create(s, claim(s.Meta("controlled")), controlledBy(controller)),
 	}
+	unused := create(s, claim(s.Meta("unused", "app", "a")), finalizer(foreign))
 	testbed.Eventually(t, func() error { return testbed.Contains(s.MustKubectl("", "get", "pods", "-o", "name"), "pod/a-") })
 	s.awaitCollector()
 
 	s.delete(a)
+	s.awaitEvent(a, "Waiting for 1 dependent: PersistentVolumeClaim/unused")
+	s.letGo(unused)
 	s.AwaitGone(a)
-	s.awaitEvent(a, "DeletingDependents", "PersistentVolumeClaim/direct") // The Pod did hold it.
+	for _, claim := range claims {
+		s.awaitDeleting(claim) // The Pod still holds it.
+	}
+	s.MustKubectl("", "delete", "replicasets,pods", "--all", "--force", "--ignore-not-found")
 	s.AwaitGone(append(claims, middle, controller)...)
 }
 

@@ -19,7 +19,7 @@ func (in *inquiry) checkStamps(goal stamp.Goal) {
 	for _, warning := range goal.Warnings {
 		in.problemf("Change the object, or the Ring; kubectl signet plan tries an edit.", "%s", warning)
 	}
-	if goal.InScope && goal.Claim != nil && goal.Owner == nil && goal.Claim.Illegal == "" {
+	if goal.InScope && goal.Claim != nil && goal.Owner == nil && goal.Claim.Illegal == "" && goal.Claim.Withheld == "" {
 		next := "Create the owner, or change what names it."
 		if goal.Claim.UID != "" {
 			next = "None: the garbage collector deletes the object, unless it has another owner."

@@ -49,6 +49,6 @@ func (r *runner) reportCollected(ctx context.Context, c collected) {
 	events.Sender{Client: r.client, Ring: r.rules.Ring.Name, Controller: "backfill", Instance: "leader"}.Send(ctx, events.Event{
 		Regarding: events.Reference(c.owner.resource, &metav1.ObjectMeta{Namespace: c.owner.Namespace, Name: c.owner.Name, UID: c.ownerUID}),
 		Related:   &c.dependent, Reason: events.ReasonDependentDeleted,
-		Note: fmt.Sprintf("%s/%s has been deleted, and so has this object, which Ring %s made its owner", c.dependent.Kind, c.dependent.Name, r.rules.Ring.Name),
+		Note: fmt.Sprintf("Its dependent %s/%s has been deleted too. Ring %s had set the ownerReference", c.dependent.Kind, c.dependent.Name, r.rules.Ring.Name),
 	})
 }

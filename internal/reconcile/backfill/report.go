@@ -101,10 +101,10 @@ func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, mess
 	case s.failing.count > 0:
 		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", s.failing.count, s.failing.enumerate(": "))
 	case s.membersFailing.Count > 0:
-		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be reported on or let go, often because of an admission policy or a missing right: %s", s.membersFailing.Count, s.membersFailing)
+		return v1alpha1.ReasonFailing, "Some objects cannot be reported on or let go, often because of an admission policy or a missing right: " + s.membersFailing.String()
 	case s.contested.Count > 0:
-		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes to %d objects, so they are made ever less often: %s. "+
-			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested.Count, s.contested)
+		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes, so they are made ever less often: %s. "+
+			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested)
 	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
 	case s.draining.count > 0:

@@ -115,6 +115,9 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 		}
 	}
 	claims := a.rules.Claims(whole)
+	if len(claims) > 0 && claims[0].Withheld != "" && claims[0].UID == "" {
+		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil // Whether that exists is all the same.
+	}
 	for _, claim := range claims {
 		if !claim.ByName || claim.Illegal != "" || !slices.Contains(a.resources, claim.Resource) {
 			continue

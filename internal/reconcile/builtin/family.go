@@ -89,7 +89,20 @@ var inUseFinalizers = []string{
 }
 
 // inUseGrace is the time that a controller gets to take such a finalizer off an object that is not in use.
+// That matters only if the object has others, which are then waited for.
 const inUseGrace = 500 * time.Millisecond
+
+func (r *relative) hasOtherFinalizers() bool {
+	return slices.ContainsFunc(r.Finalizers, func(name string) bool { return !slices.Contains(inUseFinalizers, name) })
+}
+
+// doneOnceDeleted reports whether the root need not wait for a relative once its deletion is accepted.
+// Pods and Namespaces take their time without a finalizer.
+func (r *relative) doneOnceDeleted(now time.Time) bool {
+	policy, due := r.due(now)
+	graceful := r.Resource.IsNamespace() || (r.Resource.Group == "" && r.Resource.Kind == "Pod")
+	return due && policy == metav1.DeletePropagationBackground && !graceful && !r.hasOtherFinalizers()
+}
 
 // inUse reports whether a deleted relative stays only because it is in use, or waits for such ones.
 func (r *relative) inUse(now time.Time) bool {
@@ -97,7 +110,7 @@ func (r *relative) inUse(now time.Time) bool {
 	case !r.Deleting():
 		return false
 	case slices.ContainsFunc(inUseFinalizers, r.has):
-		return now.After(stamp.DeletionBegan(&r.ObjectMeta).Add(inUseGrace))
+		return !r.hasOtherFinalizers() || now.After(stamp.DeletionBegan(&r.ObjectMeta).Add(inUseGrace))
 	default:
 		return r.has(metav1.FinalizerDeleteDependents) && len(r.below) > 0 &&
 			!slices.ContainsFunc(r.below, func(below *relative) bool { return !below.inUse(now) })

@@ -67,8 +67,8 @@ func (p *purge) run(ctx context.Context, list *familyList) (result outcome) {
 	}
 
 	var due []*relative
-	for _, dependent := range family.awaited(time.Now()) {
-		result.remaining = append(result.remaining, dependent.name())
+	awaited := family.awaited(time.Now())
+	for _, dependent := range awaited {
 		_, goes := dependent.due(time.Now())
 		if (dependent.disown || (goes && !p.paused)) && (wait == 0 || !p.cameLate(dependent.Object)) {
 			due = append(due, dependent)
@@ -81,6 +81,13 @@ func (p *purge) run(ctx context.Context, list *familyList) (result outcome) {
 	for _, obj := range written {
 		p.deletion.untouched.Delete(obj.UID)
 		p.deletion.written.Insert(seriesOf(obj))
+	}
+	// Every moment that the owner is held is one in which a tool can take it for alive, so no further list is
+	// made just to see that they have gone.
+	if len(written) < len(awaited) || slices.ContainsFunc(awaited, func(r *relative) bool { return !r.doneOnceDeleted(time.Now()) }) {
+		for _, dependent := range awaited {
+			result.remaining = append(result.remaining, dependent.name())
+		}
 	}
 	// A read that was cut short has made its dependent look as if it were to stay.
 	result.err = cmp.Or(err, ctx.Err())
