@@ -237,7 +237,7 @@ func TestDependentsWithNoReferenceAreNamed(t *testing.T) {
 These follow an owner, but get no reference to it:
   ConfigMap/kept in here: Deployment/web, because it is marked to be kept by helm.sh/resource-policy
   ConfigMap/controlled in here: Deployment/web, because it has a controller, of kind Pod
-  ConfigMap/orphaned in here: Deployment/web, because another writer removed the reference
+  ConfigMap/orphaned in here: Deployment/web, because the reference was removed, and is not put back
   ConfigMap/late in here: Deployment/old, because the owner is being deleted
 
 These wait for an owner that was not found:
