@@ -148,7 +148,7 @@ func (c *coordinator) step(w *world, lag bool) {
 	state.Leases = make([]assign.Lease, len(leases))
 	for i, lease := range leases {
 		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
-		state.Leases[i].StillSince = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), now)
+		state.Leases[i].StillSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
 	}
 
 	plan := w.decide(state)
@@ -172,6 +172,8 @@ func (c *coordinator) step(w *world, lag bool) {
 type member struct {
 	clock
 	pausedUntil, cutOffUntil time.Time
+	// problem keeps it from taking up partitions, but not from working on those that it has.
+	problem string
 
 	tenure      *tenure.Tenure
 	ring, lease types.UID
@@ -251,7 +253,7 @@ func (m *member) join(w *world) {
 	m.ring, m.lease = w.rings[m.ringAt].uid, w.newUID()
 	m.tenure = tenure.New(m.ring, leaseDuration, m.now(w))
 	m.stray, m.request, m.reply, m.reading, m.running = m.request, nil, nil, nil, nil
-	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration})
+	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem})
 }
 
 func (m *member) watch(w *world, lag bool) {
@@ -264,6 +266,9 @@ func (m *member) watch(w *world, lag bool) {
 }
 
 func (m *member) fillCache() {
+	if m.problem != "" {
+		return
+	}
 	if m.reading == nil {
 		m.reading = new(m.tenure.Pending())
 		return
@@ -284,7 +289,7 @@ func (m *member) renew(w *world) {
 		return
 	}
 	own, version, sent := m.tenure, m.version, m.now(w)
-	lease := assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, Answer: own.Answer(), Leaving: own.Closed()}
+	lease := assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, Answer: own.Answer(), Leaving: own.Closed(), NotServing: m.problem}
 	if lease.Ended = own.Closed() && own.Held().IsEmpty(); lease.Ended {
 		own.Expire()
 	}

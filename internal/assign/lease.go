@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -30,7 +32,11 @@ type Lease struct {
 	Leaving bool
 	// Problem says why it cannot be a member; empty if it can.
 	Problem string
-	Answer  v1alpha1.Answer
+	// NotServing is a member's own word on why it cannot serve, made fit for a message; empty if it can.
+	NotServing string
+	// ServingChanged is when the coordinator first saw the Lease, or last saw NotServing come or go.
+	ServingChanged time.Time
+	Answer         v1alpha1.Answer
 }
 
 // ReadLease reads the Lease of a member of a Builtin or Leases ring.
@@ -38,8 +44,9 @@ func ReadLease(ring string, lease *coordinationv1.Lease) Lease {
 	holder, seconds := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
 	read := Lease{
 		Name: lease.Name, UID: lease.UID, Ended: holder == "",
-		Duration: time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second,
-		Leaving:  lease.Annotations[v1alpha1.AnnotationLeaving] == "true",
+		Duration:   time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second,
+		Leaving:    lease.Annotations[v1alpha1.AnnotationLeaving] == "true",
+		NotServing: printable(lease.Annotations[v1alpha1.AnnotationProblem]),
 	}
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
@@ -53,6 +60,22 @@ func ReadLease(ring string, lease *coordinationv1.Lease) Lease {
 		read.Problem = err.Error()
 	}
 	return read
+}
+
+// printable makes one short line of text that anyone who can write a Lease may have chosen.
+func printable(text string) string {
+	const maxBytes = 300
+	var line strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if !unicode.IsPrint(r) {
+			r = '?'
+		}
+		if line.Len()+utf8.RuneLen(r) > maxBytes {
+			return line.String() + "..."
+		}
+		line.WriteRune(r)
+	}
+	return line.String()
 }
 
 // ReadShardLease reads the leader-election Lease of a Named shard.
@@ -77,14 +100,20 @@ func ReadShardLease(lease *coordinationv1.Lease) Lease {
 type Sightings map[types.UID]sighting
 
 type sighting struct {
-	version string
-	since   time.Time
+	version               string
+	serving               bool
+	since, servingChanged time.Time
 }
 
-// Seen returns when this version of a Lease was first seen. now must be read after the Lease was.
-func (s Sightings) Seen(lease types.UID, resourceVersion string, now time.Time) time.Time {
-	if last, ok := s[lease]; !ok || last.version != resourceVersion {
-		s[lease] = sighting{version: resourceVersion, since: now}
+// Seen returns a Lease's StillSince and ServingChanged. now must be read after the Lease was.
+func (s Sightings) Seen(lease types.UID, resourceVersion string, serving bool, now time.Time) (stillSince, servingChanged time.Time) {
+	last, known := s[lease]
+	if !known || last.version != resourceVersion {
+		last.version, last.since = resourceVersion, now
 	}
-	return s[lease].since
+	if !known || last.serving != serving {
+		last.serving, last.servingChanged = serving, now
+	}
+	s[lease] = last
+	return last.since, last.servingChanged
 }

@@ -17,6 +17,8 @@ const (
 	leaseRetention = 10 * time.Second
 	// A Named shard that was frozen has to find its Lease taken. If it is gone, it makes another and carries on.
 	shardLeaseRetention = time.Hour
+	// fencePatience is how long past its duration a Lease may wait for its fence before that is reported.
+	fencePatience = 5 * time.Second
 )
 
 // State is everything that the next step depends on. Any of it may be out of date: a Plan is safe as
@@ -46,13 +48,16 @@ type Plan struct {
 	Fence, Delete []Lease
 	// Vanished are the members being waited out. Refused has a line for each Lease that is no member.
 	Vanished, Refused []string
+	// NotServing has a line for each member that reports a problem. Unfenced names those in Fence that
+	// have been there for long, so that earlier tries must have failed.
+	NotServing, Unfenced []string
 	// Wake is when time alone will call for another step; zero if it never will.
 	Wake time.Time
 }
 
 // Next returns the next safe step towards the Target.
 func Next(s State) Plan {
-	p := planner{State: s, epoch: s.Table.Epoch + 1, eligible: map[string]set{}}
+	p := planner{State: s, epoch: s.Table.Epoch + 1, eligible: map[string]candidate{}}
 	if s.Table.Epoch == 0 {
 		p.epoch, p.Table.Rows = s.FirstEpoch, nil
 	}
@@ -111,8 +116,8 @@ type planner struct {
 	plan  Plan
 	epoch int64
 	rows  []Row
-	// eligible maps the members that should have a share to what they hold.
-	eligible map[string]set
+	// eligible are the members that may have a share.
+	eligible map[string]candidate
 }
 
 // due reports whether a time has come, and otherwise asks to be woken then.
@@ -141,12 +146,18 @@ func (p *planner) keep(row Row, lease Lease) {
 	}
 	if p.due(lease.StillSince.Add(row.LeaseDuration)) {
 		p.plan.Fence = append(p.plan.Fence, lease)
+		if p.due(lease.StillSince.Add(row.LeaseDuration + fencePatience)) {
+			p.plan.Unfenced = append(p.plan.Unfenced, lease.Name)
+		}
+	}
+	if lease.NotServing != "" {
+		p.plan.NotServing = append(p.plan.NotServing, lease.Name+": "+lease.NotServing)
 	}
 	// An answer from before the last partition was taken away says nothing about that partition.
 	if answer := lease.Answer; answer.RingUID == p.RingUID && row.ReleasingEpoch <= answer.Epoch && answer.Epoch <= p.Table.Epoch {
 		row.Releasing = row.Releasing.Intersection(answer.Held)
 	}
-	p.add(row, lease.Problem == "" && !lease.Leaving)
+	p.add(row, lease, lease.Problem == "" && !lease.Leaving)
 }
 
 // waitOut keeps a member whose Lease is gone for as long as its last renewal could be good.
@@ -156,7 +167,7 @@ func (p *planner) waitOut(row Row) {
 		return
 	}
 	p.plan.Vanished = append(p.plan.Vanished, row.Name)
-	p.add(row, p.Named)
+	p.add(row, Lease{}, p.Named)
 }
 
 func (p *planner) admit(lease Lease) {
@@ -187,16 +198,16 @@ func (p *planner) refuse(lease Lease, why string) {
 	p.plan.Refused = append(p.plan.Refused, lease.Name+": "+why)
 }
 
-func (p *planner) add(row Row, eligible bool) {
+func (p *planner) add(row Row, lease Lease, eligible bool) {
 	p.rows = append(p.rows, row)
 	if eligible && (!p.Closing || p.Named) {
-		p.eligible[row.Name] = row.Partitions
+		p.eligible[row.Name] = candidate{holds: row.Partitions, serving: lease.NotServing == "", since: lease.ServingChanged}
 	}
 }
 
 // move takes away what is outside each member's target, and grants what nobody can be working on.
 func (p *planner) move() {
-	target := Target(p.Partitions, p.eligible)
+	target := p.target()
 	var occupied set
 	for i := range p.rows {
 		row := &p.rows[i]

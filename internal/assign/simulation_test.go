@@ -26,6 +26,8 @@ const (
 	leaseDuration = 10 * time.Second
 	faultySteps   = 500
 	calmRounds    = 200
+	// stillRounds last longer than any delay of the coordinator's.
+	stillRounds = 15
 )
 
 func TestSimulation(t *testing.T) {
@@ -114,12 +116,16 @@ func simulate(seed uint64, decide func(assign.State) assign.Plan) error {
 		w.members = append(w.members, newMember(w))
 	}
 
+	problems := w.IntN(3) > 0
 	for step := range faultySteps {
 		switch n := w.IntN(100); {
 		case n < 8:
 			w.now = w.now.Add(time.Duration(w.Int64N(int64(leaseDuration / 8))))
 		case n < 10:
 			w.fault()
+		case n < 11 && problems:
+			m := pick(w, w.members)
+			m.problem = pick(w, []string{"", "cannot list", "cannot watch"})
 		case n < 35:
 			pick(w, w.coordinators).step(w, true)
 		default:
@@ -130,21 +136,63 @@ func simulate(seed uint64, decide func(assign.State) assign.Plan) error {
 		}
 	}
 
+	// The problems that are left stay for a while, and then end.
+	if err := w.comeToRest(); err != nil {
+		return fmt.Errorf("after the faults: %w", err)
+	}
+	if !problems {
+		return nil
+	}
+	if err := w.checkStaysAtRest(); err != nil {
+		return err
+	}
+	for _, m := range w.members {
+		m.problem = ""
+	}
+	if err := w.comeToRest(); err != nil {
+		return fmt.Errorf("after the problems: %w", err)
+	}
+	return nil
+}
+
+func (w *world) comeToRest() error {
 	for range calmRounds {
-		w.now = w.now.Add(leaseDuration / 10)
-		w.coordinators[0].step(w, false)
-		w.coordinators[0].step(w, false)
-		for _, m := range w.members {
-			m.catchUp(w)
-			if err := w.checkOneWorker(); err != nil {
-				return fmt.Errorf("after the faults: %w", err)
-			}
-		}
-		if w.sharesAreEven() {
-			return nil
+		if err := w.calmRound(); err != nil || w.sharesAreRight() {
+			return err
 		}
 	}
-	return fmt.Errorf("the shares are still not even: %+v", w.ring().table)
+	return fmt.Errorf("the shares are still not right: %+v", w.ring().table)
+}
+
+// checkStaysAtRest requires that problems which do not change move nothing. It first lets the faults'
+// last effects pass, such as a dead member's Lease that has yet to run out.
+func (w *world) checkStaysAtRest() error {
+	var rested assign.Table
+	for round := range 3 * stillRounds {
+		if round == 2*stillRounds {
+			rested = w.ring().table
+		}
+		if err := w.calmRound(); err != nil {
+			return fmt.Errorf("at rest: %w", err)
+		}
+	}
+	if table := w.ring().table; table.Epoch != rested.Epoch || !w.sharesAreRight() {
+		return fmt.Errorf("at rest, the table went from %+v to %+v", rested, table)
+	}
+	return nil
+}
+
+func (w *world) calmRound() error {
+	w.now = w.now.Add(leaseDuration / 10)
+	w.coordinators[0].step(w, false)
+	w.coordinators[0].step(w, false)
+	for _, m := range w.members {
+		m.catchUp(w)
+		if err := w.checkOneWorker(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
@@ -203,14 +251,18 @@ func (w *world) checkOneWorker() error {
 	return nil
 }
 
-func (w *world) sharesAreEven() bool {
-	var all set
+// sharesAreRight requires even shares among the members without a problem, and none for the others.
+// If all have one, it only requires that every partition has a holder.
+func (w *world) sharesAreRight() bool {
+	var all, served set
 	var sizes []int
 	for _, m := range w.members {
-		if !m.valid(w) || !m.tenure.Pending().Partitions.IsEmpty() {
+		if !m.valid(w) || (m.problem == "" && !m.tenure.Pending().Partitions.IsEmpty()) {
 			return false
 		}
-		all, sizes = all.Union(m.tenure.Granted()), append(sizes, m.tenure.Granted().Len())
+		if all = all.Union(m.tenure.Granted()); m.problem == "" {
+			served, sizes = served.Union(m.tenure.Granted()), append(sizes, m.tenure.Granted().Len())
+		}
 	}
-	return all == v1alpha1.FirstPartitions(w.partitions) && slices.Max(sizes)-slices.Min(sizes) <= 1
+	return all == v1alpha1.FirstPartitions(w.partitions) && (len(sizes) == 0 || (served == all && slices.Max(sizes)-slices.Min(sizes) <= 1))
 }

@@ -105,7 +105,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	} else {
 		var err error
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
-			return ctrl.Result{}, err
+			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
 		state.FirstEpoch = firstEpoch(ring, state.Leases)
 		plan = assign.Next(state)
@@ -172,10 +172,24 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assi
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
 	}
 	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
+	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing)))
 	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
 	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
 	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0)
 	return nil
+}
+
+// publishUnread keeps the Ring from staying green while its table cannot be worked out.
+func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cause error) error {
+	if errors.Is(cause, context.Canceled) {
+		return nil // The server is stopping.
+	}
+	// The read may have used up the pass's time.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), passTimeout/2)
+	defer cancel()
+	before := ring.DeepCopy()
+	setUnread(ring, cause)
+	return ringstatus.Save(ctx, r.client, before, ring)
 }
 
 // fence ends a Lease, unless it was renewed after the version that stood still.

@@ -41,8 +41,8 @@ func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace strin
 		return nil, err
 	}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { r.stillSince(obj.(*coordinationv1.Lease)) },
-		UpdateFunc: func(_, obj any) { r.stillSince(obj.(*coordinationv1.Lease)) },
+		AddFunc:    func(obj any) { r.see(obj.(*coordinationv1.Lease)) },
+		UpdateFunc: func(_, obj any) { r.see(obj.(*coordinationv1.Lease)) },
 		DeleteFunc: func(obj any) {
 			if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
 				obj = unknown.Obj
@@ -55,10 +55,10 @@ func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace strin
 	return r, err
 }
 
-func (r *leaseReader) stillSince(lease *coordinationv1.Lease) time.Time {
+func (r *leaseReader) see(lease *coordinationv1.Lease) (stillSince, servingChanged time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.seen.Seen(lease.UID, lease.ResourceVersion, time.Now())
+	return r.seen.Seen(lease.UID, lease.ResourceVersion, lease.Annotations[v1alpha1.AnnotationProblem] == "", time.Now())
 }
 
 func (r *leaseReader) forget(ring string) {
@@ -102,7 +102,7 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 		if !state.Named {
 			read = assign.ReadLease(ring.Name, lease)
 		}
-		read.StillSince = r.stillSince(lease)
+		read.StillSince, read.ServingChanged = r.see(lease)
 		state.Leases = append(state.Leases, read)
 	}
 	state.Now = time.Now()

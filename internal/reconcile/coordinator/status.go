@@ -2,6 +2,7 @@ package coordinator
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,34 @@ func setConditions(ring *v1alpha1.Ring, plan assign.Plan) {
 	}
 }
 
+// setUnread says that the API server was asked about Leases in vain. It is asked only when there is
+// no table, or when a member's Lease is not in the cache.
+func setUnread(ring *v1alpha1.Ring, cause error) {
+	reason := v1alpha1.ReasonLeaseVanished
+	if len(ring.Status.Members) == 0 {
+		reason = v1alpha1.ReasonNoMembers
+	}
+	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, false, reason, "No partition can move until the server can read the members' Leases: "+cause.Error())
+}
+
+// assignment puts members that do not serve first, since they are often why a handover waits.
 func assignment(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
+	reason, message = holders(ring, plan)
+	lines := slices.Clone(plan.NotServing)
+	for _, name := range plan.Unfenced {
+		lines = append(lines, name+": Its Lease has run out and is not yet fenced, so check that the server can watch and update Leases")
+	}
+	if len(lines) == 0 {
+		return reason, message
+	}
+	notServing := ringstatus.Enumerate(lines, namesInMessage)
+	if reason != v1alpha1.ReasonAllAssigned {
+		notServing += "; " + message
+	}
+	return v1alpha1.ReasonMemberNotServing, notServing
+}
+
+func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 	total := int(ring.Spec.Partitions)
 	unassigned := total - plan.Table.Granted().Len()
 	if unassigned == 0 {

@@ -1,0 +1,53 @@
+package assign
+
+import (
+	"maps"
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Members often share a fault, such as a lost right, and report it moments apart. Moving partitions
+// to the one that has yet to report it would only stop the work that still goes on.
+const (
+	// problemDelay is how long a member keeps its partitions once it has reported a problem.
+	problemDelay = 3 * time.Second
+	// servingDelay is how long a member must have reported none before it takes them over. It is
+	// longer than a new member needs to notice one.
+	servingDelay = 10 * time.Second
+)
+
+// candidate is a member that may have a share.
+type candidate struct {
+	holds   set
+	serving bool
+	// since is when serving last changed.
+	since time.Time
+}
+
+// target shares the partitions evenly among the members that serve. One that does not keeps what it
+// holds until another can take over, and gains partitions only if no member serves.
+func (p *planner) target() map[string]set {
+	free := v1alpha1.FirstPartitions(p.Partitions)
+	serving, keeping := make(map[string]set, len(p.eligible)), map[string]set{}
+	var servingSince time.Time
+	for name, c := range p.eligible {
+		if c.serving {
+			if len(serving) == 0 || c.since.Before(servingSince) {
+				servingSince = c.since
+			}
+			serving[name] = c.holds
+		}
+	}
+	for name, c := range p.eligible {
+		if !c.serving && (len(serving) == 0 || !p.due(servingSince.Add(servingDelay)) || !p.due(c.since.Add(problemDelay))) {
+			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
+		}
+	}
+	if len(serving) == 0 {
+		return topUp(free, keeping)
+	}
+	target := shareEvenly(free, serving)
+	maps.Copy(target, keeping)
+	return target
+}
