@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,49 +15,55 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/tenure"
 )
 
 // drainer answers the drains of the member's objects. It has watches of its own, because the
 // controllers need not watch every kind of the Ring, or every object of a kind.
 type drainer struct {
-	member   *Member
-	client   metadata.Interface
-	watches  map[schema.GroupResource]*drainWatch
-	watching sync.WaitGroup
-	wake     chan struct{}
+	member    *Member
+	client    metadata.Interface
+	resources map[schema.GroupResource]*drainResource
+	watching  sync.WaitGroup
+	wake      chan struct{}
 	// answered holds the versions that were answered, until the watch has caught up.
 	answered map[types.UID]string
+
+	unmapped failures
+	// records has the failures of the present resources, for other goroutines to read.
+	records atomic.Pointer[[]*failures]
 }
 
-type drainWatch struct {
+// drainResource is the drainer's state for one of the Ring's resources.
+type drainResource struct {
 	mapping *meta.RESTMapping
-	stores  []toolscache.Store
+	watches []*drainWatch
 	stop    context.CancelFunc
-	// unserved is set once the API server has stopped serving the mapping's version.
-	unserved atomic.Bool
+
+	unanswered failures
+	// refused is the object of the last answer that failed. retried is whether that was in the last pass.
+	refused types.NamespacedName
+	retried bool
 }
 
-func (m *Member) answerDrains(ctx context.Context) {
+func newDrainer(m *Member) (*drainer, error) {
 	fenced, err := metadata.NewForConfigAndClient(m.Manager.GetConfig(), m.httpClient)
-	if err != nil {
-		m.runnables.fail(err)
-		return
-	}
-	d := &drainer{member: m, client: fenced, watches: map[schema.GroupResource]*drainWatch{}, wake: make(chan struct{}, 1)}
-	defer d.watching.Wait()
+	return &drainer{member: m, client: fenced, resources: map[schema.GroupResource]*drainResource{}, wake: make(chan struct{}, 1)}, err
+}
 
-	retry := time.NewTicker(2 * time.Second)
+func (d *drainer) run(ctx context.Context) {
+	defer d.watching.Wait()
+	retry := time.NewTicker(recheckInterval)
 	defer retry.Stop()
 	for watched := (*v1alpha1.Ring)(nil); ; {
-		now := m.gate.snapshot()
+		now := d.member.gate.snapshot()
 		if now.ring != nil && now.ring != watched {
-			d.watch(ctx, now.ring.Spec.Resources)
+			d.watch(ctx, now.ring)
 			watched = now.ring
 		}
 		d.answerAll(ctx)
@@ -64,7 +71,8 @@ func (m *Member) answerDrains(ctx context.Context) {
 		case <-now.changed:
 		case <-d.wake:
 		case <-retry.C:
-			m.gate.liftOldBars()
+			d.recheck(ctx)
+			d.member.gate.liftOldBars()
 			watched = nil // A CRD may have arrived, or changed its versions.
 		case <-ctx.Done():
 			return
@@ -72,64 +80,84 @@ func (m *Member) answerDrains(ctx context.Context) {
 	}
 }
 
-// watch follows the requests on exactly these resources, as far as they are served.
-func (d *drainer) watch(ctx context.Context, resources []v1alpha1.Resource) {
-	for name, w := range d.watches {
-		if !slices.ContainsFunc(resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == name }) {
-			w.stop()
-			delete(d.watches, name)
+func (d *drainer) failures() []tenure.Failure {
+	all := d.unmapped.current()
+	if records := d.records.Load(); records != nil {
+		for _, record := range *records {
+			all = append(all, record.current()...)
 		}
 	}
-	for _, res := range resources {
-		name := res.GroupResource()
-		switch w := d.watches[name]; {
-		case w == nil:
-			if mapping, err := mappingOf(d.member.GetRESTMapper(), name); err == nil {
-				d.watches[name] = d.startWatch(ctx, mapping)
-			}
-		case w.unserved.Load():
-			if mapping, err := d.member.rediscover(name); err == nil {
-				w.stop()
-				d.watches[name] = d.startWatch(ctx, mapping)
+	return all
+}
+
+// watch follows the requests on exactly the Ring's resources, as far as they are served.
+func (d *drainer) watch(ctx context.Context, ring *v1alpha1.Ring) {
+	for name, res := range d.resources {
+		if !slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == name }) {
+			res.stop()
+			delete(d.resources, name)
+		}
+	}
+	var records []*failures
+	unmapped := false
+	for _, spec := range ring.Spec.Resources {
+		name := spec.GroupResource()
+		// A Ring that is not ready already reports a resource that is not served.
+		if err := d.ensureWatches(ctx, name); err != nil && meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) {
+			d.member.log.Error(err, "Cannot look up a resource of the Ring; retrying", "resource", name.String())
+			d.unmapped.record("look up "+name.String(), time.Now(), err)
+			unmapped = true
+		}
+		if res := d.resources[name]; res != nil {
+			records = append(records, &res.unanswered)
+			for _, w := range res.watches {
+				records = append(records, &w.failed)
 			}
 		}
+	}
+	if d.records.Store(&records); !unmapped {
+		d.unmapped.clear()
 	}
 }
 
-func (d *drainer) startWatch(ctx context.Context, mapping *meta.RESTMapping) *drainWatch {
-	w := &drainWatch{mapping: mapping}
-	ctx, w.stop = context.WithCancel(ctx)
-	wake := func(any) {
-		select {
-		case d.wake <- struct{}{}:
-		default:
+func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) (err error) {
+	var mapping *meta.RESTMapping
+	switch old := d.resources[name]; {
+	case old == nil:
+		mapping, err = mappingOf(d.member.GetRESTMapper(), name)
+	case slices.ContainsFunc(old.watches, func(w *drainWatch) bool { return w.unserved.Load() }):
+		if mapping, err = d.member.rediscover(name); err == nil {
+			old.stop()
 		}
+	default:
+		return nil
 	}
+	if err != nil {
+		return err
+	}
+	res := &drainResource{mapping: mapping}
+	ctx, res.stop = context.WithCancel(ctx)
 	for _, namespace := range d.member.cachedNamespaces(mapping) {
-		informer := metadatainformer.NewFilteredMetadataInformer(d.client, mapping.Resource, namespace, 0, nil, func(opts *metav1.ListOptions) {
-			opts.LabelSelector = d.member.feeds.labels.drain + "=" + v1alpha1.DrainRequested
-		}).Informer()
-		// Neither call can fail before the informer has run.
-		_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-			if apierrors.IsNotFound(err) {
-				w.unserved.Store(true)
-			}
-			toolscache.DefaultWatchErrorHandler(ctx, r, err)
-		})
-		_, _ = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: wake, UpdateFunc: func(_, obj any) { wake(obj) }})
-		w.stores = append(w.stores, informer.GetStore())
-		d.watching.Go(func() { informer.RunWithContext(ctx) })
+		w := &drainWatch{
+			client: d.client.Resource(mapping.Resource).Namespace(namespace), resource: name, log: d.member.log,
+			selector: d.member.feeds.labels.drain + "=" + v1alpha1.DrainRequested,
+			store:    toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), wake: d.wake,
+		}
+		res.watches = append(res.watches, w)
+		d.watching.Go(func() { w.run(ctx) })
 	}
-	return w
+	d.resources[name] = res
+	return nil
 }
 
 func (d *drainer) answerAll(ctx context.Context) {
 	answered := map[types.UID]string{}
-	for _, w := range d.watches {
-		for _, store := range w.stores {
-			for _, item := range store.List() {
+	for _, res := range d.resources {
+		res.retried = false
+		for _, w := range res.watches {
+			for _, item := range w.store.List() {
 				obj := item.(*metav1.PartialObjectMetadata)
-				if d.answered[obj.UID] == obj.ResourceVersion || d.answer(ctx, w.mapping, obj) {
+				if d.answered[obj.UID] == obj.ResourceVersion || d.answer(ctx, res, obj) {
 					answered[obj.UID] = obj.ResourceVersion
 				}
 			}
@@ -140,25 +168,60 @@ func (d *drainer) answerAll(ctx context.Context) {
 
 // answer releases an object if it is this member's and nothing is working on it. It reports whether
 // that version needs no further look.
-func (d *drainer) answer(ctx context.Context, mapping *meta.RESTMapping, obj *metav1.PartialObjectMetadata) bool {
-	names, key := d.member.feeds.labels, objectKey{mapping.GroupVersionKind.GroupKind(), client.ObjectKeyFromObject(obj)}
-	ctx, end, ok := d.member.gate.beginRelease(ctx, key, names.entryOf(obj).partition, obj.ResourceVersion)
+func (d *drainer) answer(ctx context.Context, res *drainResource, obj *metav1.PartialObjectMetadata) bool {
+	key := objectKey{res.mapping.GroupVersionKind.GroupKind(), client.ObjectKeyFromObject(obj)}
+	ctx, end, ok := d.member.gate.beginRelease(ctx, key, d.member.feeds.labels.entryOf(obj).partition, obj.ResourceVersion)
 	if !ok {
 		return false
 	}
 	defer end()
+	err := d.release(ctx, res, key.NamespacedName, obj.ResourceVersion, metav1.PatchOptions{})
+	if err == nil {
+		return true
+	}
+	d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.String())
+	if ctx.Err() == nil && !errors.Is(err, ErrFenced) && !refusesObject(err) {
+		res.refused, res.retried = key.NamespacedName, true
+		res.recordAnswer(err)
+	}
+	return false
+}
+
+// recheck repeats a failed answer as a dry run, once the member no longer sends it in earnest.
+func (d *drainer) recheck(ctx context.Context) {
+	for _, res := range d.resources {
+		if res.retried || len(res.unanswered.current()) == 0 {
+			continue
+		}
+		switch err := d.release(ctx, res, res.refused, "", metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); {
+		case refusesObject(err):
+			res.unanswered.clear()
+		case !errors.Is(err, ErrFenced):
+			res.recordAnswer(err)
+		}
+	}
+}
+
+func (r *drainResource) recordAnswer(err error) {
+	r.unanswered.record("patch "+r.mapping.Resource.GroupResource().String()+" to answer drains", time.Now(), err)
+}
+
+// refusesObject reports whether any member would get that error for the object. Reported as the
+// member's problem, it would pass from one to the next, until the last had every partition.
+func refusesObject(err error) bool { return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) }
+
+// release sets the drain label to released. An object that has changed or gone is no error.
+func (d *drainer) release(ctx context.Context, res *drainResource, name types.NamespacedName, version string, opts metav1.PatchOptions) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		ResourceVersion: obj.ResourceVersion, Labels: map[string]string{names.drain: v1alpha1.DrainReleased},
+		ResourceVersion: version, Labels: map[string]string{d.member.feeds.labels.drain: v1alpha1.DrainReleased},
 	}})
 	if err == nil {
-		_, err = d.client.Resource(mapping.Resource).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err = d.client.Resource(res.mapping.Resource).Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, patch, opts)
 	}
-	if err != nil && !apierrors.IsConflict(err) && !notfound.Object(err, obj.Name) {
-		d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.String())
-		return false
+	if apierrors.IsConflict(err) {
+		return nil
 	}
-	return true
+	return notfound.Ignore(err, name.Name)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -40,6 +41,11 @@ type feed struct {
 	// behind is set while only a new list can catch up. It is the pump's alone.
 	behind bool
 	paging paging
+
+	// stale has the failures to keep up with the filter, and unlisted those to read for another.
+	stale, unlisted failures
+	// lastRead is the filter of the latest read for a change, which recheck repeats if that failed.
+	lastRead atomic.Pointer[filter]
 
 	mu     sync.RWMutex
 	ledger ledger
@@ -111,14 +117,29 @@ func (f *feed) prepare(ctx context.Context, next filter, gain v1alpha1.Partition
 		return s, nil
 	}
 	var err error
-	if s.read, err = f.list(ctx, needed); err == nil && needed != next && !ordered(s.read.version) {
-		s.read, err = f.list(ctx, next)
+	if s.read, err = f.listForChange(ctx, needed); err == nil && needed != next && !ordered(s.read.version) {
+		s.read, err = f.listForChange(ctx, next)
 	}
 	// The other kinds must not wait for it to come back.
 	if s.unserved = apierrors.IsNotFound(err); s.unserved {
 		return s, nil
 	}
 	return s, err
+}
+
+func (f *feed) listForChange(ctx context.Context, of filter) (*listing, error) {
+	f.lastRead.Store(&of)
+	began := time.Now()
+	read, err := f.list(ctx, of)
+	f.unlisted.record("list "+f.resource.String(), began, err)
+	return read, err
+}
+
+// recheck repeats a read that failed. One of no partitions could succeed where that one would not.
+func (f *feed) recheck(ctx context.Context) {
+	if len(f.unlisted.current()) > 0 {
+		_, _ = f.listForChange(ctx, *f.lastRead.Load()) // Only the record of its outcome is wanted.
+	}
 }
 
 // commit returns once the informer's store reflects the splice.
@@ -141,8 +162,9 @@ func (f *feed) commit(ctx context.Context, s *splice) error {
 func (f *feed) listerWatcher() toolscache.ListerWatcher {
 	return toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			began := time.Now()
 			read, err := f.list(ctx, f.filter())
-			if err != nil {
+			if f.stale.record("list "+f.resource.String(), began, err); err != nil {
 				return nil, err
 			}
 			list := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: read.version}}
@@ -165,18 +187,17 @@ func (*feed) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (f *feed) pump(ctx context.Context) {
 	for retry := (backoff{}); ctx.Err() == nil; {
-		step := f.follow
+		step, verb := f.follow, "watch "
 		if f.behind {
-			step = f.relist
+			step, verb = f.relist, "list "
 		}
 		err := step(ctx)
 		if err == nil || ctx.Err() != nil {
 			retry = backoff{}
 			continue
 		}
-		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) {
-			f.behind = true
-		}
+		f.behind = f.behind || needsList(err)
+		f.stale.record(verb+f.resource.String(), time.Now(), err)
 		if retry.lasting() {
 			f.log.Error(err, "Cannot watch; retrying", "resource", f.resource.String())
 		}
@@ -195,8 +216,7 @@ func (f *feed) follow(ctx context.Context) error {
 	selector, position := f.ledger.labels.selector(f.ledger.filter), f.ledger.position
 	f.mu.RUnlock()
 
-	const lifetime = 5 * time.Minute // An informer's.
-	upstream, err := openWatch(withSelector(ctx, selector), f.upstream.WatchWithContext, position, lifetime)
+	upstream, err := openWatch(withSelector(ctx, selector), f.upstream.WatchWithContext, position, informerWatchLifetime)
 	if err != nil {
 		return err
 	}
@@ -208,6 +228,8 @@ func (f *feed) follow(ctx context.Context) error {
 		case s := <-f.splices:
 			f.accept(ctx, s)
 			return nil
+		case <-upstream.established:
+			f.stale.clear()
 		case event, open := <-upstream.ResultChan():
 			obj, isObject := event.Object.(client.Object)
 			switch {

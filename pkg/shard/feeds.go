@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/tenure"
 )
 
 // feedSet keeps all of a member's informers on the same partitions.
@@ -32,6 +33,8 @@ type feedSet struct {
 	// resources and partitions are what a new informer starts with.
 	resources  []v1alpha1.Resource
 	partitions v1alpha1.PartitionSet
+
+	uncommitted failures
 }
 
 func newFeedSet(m *Member) *feedSet {
@@ -122,6 +125,34 @@ func (s *feedSet) locate(key objectKey) (newest entry, cached bool, err error) {
 	return newest, cached, nil
 }
 
+// ofRing returns the feeds of the Ring's kinds, and of those that have yet to stop being sharded.
+func (s *feedSet) ofRing() []*feed {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.DeleteFunc(slices.Collect(maps.Keys(s.feeds)), func(f *feed) bool {
+		return !s.filterOf(f.resource).sharded && !f.filter().sharded
+	})
+}
+
+func (s *feedSet) failures() []tenure.Failure {
+	all := s.uncommitted.current()
+	for _, f := range s.ofRing() {
+		all = slices.Concat(all, f.stale.current(), f.unlisted.current())
+	}
+	return all
+}
+
+// recheckLists finds out when lists work again, while followTable has no reason to make any.
+func (m *Member) recheckLists(ctx context.Context) {
+	for pause(ctx, recheckInterval) {
+		if m.gate.snapshot().pending.Partitions.IsEmpty() {
+			for _, f := range m.feeds.ofRing() {
+				f.recheck(ctx)
+			}
+		}
+	}
+}
+
 // followTable keeps the caches on the partitions that the member holds, and lets work start on a
 // gained one when they all have it.
 func (m *Member) followTable(ctx context.Context) {
@@ -193,10 +224,13 @@ func (s *feedSet) change(ctx context.Context, now snapshot) error {
 	// An informer that cannot make its first list takes no splice, and that should be heard of.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
+	began := time.Now()
 	for i, f := range feeds {
 		if splices[i] != nil {
 			commits.Go(func() error { return f.commit(ctx, splices[i]) })
 		}
 	}
-	return commits.Wait()
+	err := commits.Wait()
+	s.uncommitted.record("update its caches", began, err)
+	return err
 }

@@ -53,6 +53,7 @@ type gate struct {
 	running      map[*work]bool
 	barred       map[objectKey]bar
 	shuttingDown bool
+	problem      string        // why the member cannot serve, if it cannot
 	changed      chan struct{} // closed and replaced when a snapshot would differ
 }
 
@@ -67,11 +68,12 @@ func newGate(gracePeriod time.Duration) *gate {
 	return &gate{gracePeriod: gracePeriod, running: map[*work]bool{}, barred: map[objectKey]bar{}, changed: make(chan struct{})}
 }
 
-// snapshot is the gate at one moment. Without a valid term it has only the first four fields.
+// snapshot is the gate at one moment. Without a valid term it has only the first five fields.
 type snapshot struct {
 	changed      <-chan struct{}
 	ring         *v1alpha1.Ring
 	shuttingDown bool
+	problem      string
 	// inUse is what the caches must hold. A reconcile that has been fenced may still read them, and
 	// would take a missing object for a deleted one.
 	inUse v1alpha1.PartitionSet
@@ -89,7 +91,7 @@ type snapshot struct {
 func (g *gate) snapshot() snapshot {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown}
+	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown, problem: g.problem}
 	if t := g.term; t != nil && t.Valid(time.Now()) {
 		s.term, s.leaseName, s.deadline, s.closed = t, t.leaseName, t.Deadline(), t.Closed()
 		s.awaited, s.unsettled = t.awaited, t.unsettled
@@ -142,6 +144,7 @@ func (g *gate) hurry(w *work) {
 }
 
 func (g *gate) setRing(ring *v1alpha1.Ring)        { g.update(func() { g.ring = ring }) }
+func (g *gate) setProblem(problem string)          { g.update(func() { g.problem = problem }) }
 func (g *gate) open(t *term)                       { g.update(func() { g.term = t }) }
 func (g *gate) expire()                            { g.update(func() { g.term.Expire() }) }
 func (g *gate) activate(t *term, gain tenure.Gain) { g.update(func() { t.Activate(gain) }) }
@@ -222,12 +225,13 @@ func (g *gate) end(w *work) {
 	}
 }
 
-// liftOldBars forgets drains that every cache has long since seen.
+// liftOldBars forgets drains that every cache has long since seen. A member with a problem may have
+// a cache that has seen nothing since.
 func (g *gate) liftOldBars() {
 	const longerThanAnyLag = 15 * time.Minute
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.barred, func(_ objectKey, b bar) bool { return time.Since(b.since) > longerThanAnyLag })
+	maps.DeleteFunc(g.barred, func(_ objectKey, b bar) bool { return g.problem == "" && time.Since(b.since) > longerThanAnyLag })
 }
 
 // mayWrite reports whether a request made under ctx may be sent.

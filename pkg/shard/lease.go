@@ -44,6 +44,7 @@ func (m *Member) keepMembership(running, ctx context.Context, stopped <-chan str
 			}
 		}
 		if err != nil {
+			m.leaseFailed.Store(new(time.Now()))
 			m.log.Error(err, "Could not create a Lease; retrying")
 			pause(running, wait.Jitter(time.Second/2, 1))
 			continue
@@ -98,6 +99,9 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
 	}
+	if problem := m.gate.snapshot().problem; problem != "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationProblem, problem)
+	}
 	return lease, m.control.Create(ctx, lease)
 }
 
@@ -109,7 +113,7 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 	// If a renewal is never answered, a fifth of the duration is left for the next.
 	interval, patience := m.opts.LeaseDuration/4, m.opts.LeaseDuration/3
 	due := time.Now().Add(interval)
-	written := map[string]string{}
+	written := maps.Clone(lease.Annotations)
 	var lastErr error
 	for {
 		now := m.gate.snapshot()
@@ -122,6 +126,9 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 		annotations := now.answer.Annotations()
 		if now.closed {
 			annotations[v1alpha1.AnnotationLeaving] = "true"
+		}
+		if now.problem != "" {
+			annotations[v1alpha1.AnnotationProblem] = now.problem
 		}
 
 		sent := time.Now()
@@ -140,6 +147,7 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 			case errors.Is(lastErr, errLeaseLost):
 				return lastErr
 			case lastErr != nil:
+				m.leaseFailed.Store(new(time.Now()))
 				due = sent.Add(min(interval/4, time.Second/2))
 			default:
 				m.gate.renewed(sent)
@@ -167,7 +175,7 @@ func (m *Member) renew(lease *coordinationv1.Lease, annotations map[string]strin
 			}
 		}
 	}
-	for _, key := range []string{v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving} {
+	for _, key := range []string{v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 		} else {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,10 @@ type Member struct {
 	feeds     *feedSet
 	graves    *graveyard
 	runnables *runnables
+
+	ringFailures failures
+	// leaseFailed is when a write of the Lease last failed.
+	leaseFailed atomic.Pointer[time.Time]
 
 	cache      cache.Cache
 	client     client.Client
@@ -104,9 +109,15 @@ func (m *Member) Start(ctx context.Context) error {
 	if err != nil {
 		return ignoreIfStopped(ctx, err)
 	}
+	drains, err := newDrainer(m)
+	if err != nil {
+		return err
+	}
 	m.feeds.begin(ring)
 	supporting.Go(func() { m.followTable(support) })
-	supporting.Go(func() { m.answerDrains(support) })
+	supporting.Go(func() { m.recheckLists(support) })
+	supporting.Go(func() { drains.run(support) })
+	supporting.Go(func() { m.reportProblems(support, drains) })
 
 	group, running := errgroup.WithContext(ctx)
 	controllers, stopControllers := context.WithCancel(support)

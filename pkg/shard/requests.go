@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -20,6 +21,8 @@ const (
 	answerTimeout = 20 * time.Second
 	// pageTimeout is for one page of a list. The API server gives up on it after a minute.
 	pageTimeout = 70 * time.Second
+	// informerWatchLifetime is how long an informer keeps a watch open, at the least.
+	informerWatchLifetime = 5 * time.Minute
 )
 
 // paging chooses the size of the pages in which partitions are listed.
@@ -78,7 +81,12 @@ type boundedWatch struct {
 	watch.Interface
 	began  time.Time
 	cancel context.CancelFunc
+	// established fires once the watch has lasted for long enough to count as working. An API server
+	// accepts some watches only to send an error.
+	established <-chan time.Time
 }
+
+const shortestWatch = time.Second
 
 // openWatch watches from a version on, for between one and two lifetimes. The spread keeps members
 // from coming back together.
@@ -93,6 +101,7 @@ func openWatch(ctx context.Context, open toolscache.WatchFuncWithContext, versio
 		w.cancel()
 		return nil, err
 	}
+	w.established = time.After(shortestWatch)
 	return w, nil
 }
 
@@ -105,9 +114,32 @@ func (w *boundedWatch) Stop() {
 	}
 }
 
+// needsList reports whether a watch failed because it cannot resume from its version.
+func needsList(err error) bool {
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+}
+
+// each passes on a watch's events until it ends. It clears failed once the watch is established.
+func (w *boundedWatch) each(failed *failures, handle func(watch.Event)) error {
+	for {
+		select {
+		case <-w.established:
+			failed.clear()
+		case event, open := <-w.ResultChan():
+			switch {
+			case !open:
+				return w.ended()
+			case event.Type == watch.Error:
+				return apierrors.FromObject(event.Object)
+			}
+			handle(event)
+		}
+	}
+}
+
 // ended judges a watch whose channel has closed. client-go reports some failures to connect so.
 func (w *boundedWatch) ended() error {
-	if time.Since(w.began) < time.Second {
+	if time.Since(w.began) < shortestWatch {
 		return errors.New("the watch ended at once")
 	}
 	return nil

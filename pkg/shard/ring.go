@@ -41,6 +41,7 @@ func (m *Member) watchRing(ctx context.Context) {
 			retry = backoff{}
 			continue
 		}
+		m.ringFailures.record("read the Ring", time.Now(), err)
 		if retry.lasting() {
 			m.log.Error(err, "Cannot watch the Ring; retrying")
 		}
@@ -72,17 +73,13 @@ func (m *Member) followRing(ctx context.Context) error {
 		return err
 	}
 	defer events.Stop()
-	for event := range events.ResultChan() {
-		switch ring, ok := event.Object.(*v1alpha1.Ring); {
-		case !ok:
-			return apierrors.FromObject(event.Object)
-		case event.Type == watch.Deleted:
+	return events.each(&m.ringFailures, func(event watch.Event) {
+		if event.Type == watch.Deleted {
 			m.gate.setRing(nil)
-		default:
+		} else if ring, ok := event.Object.(*v1alpha1.Ring); ok {
 			m.gate.setRing(ring)
 		}
-	}
-	return events.ended()
+	})
 }
 
 // awaitRing returns the Ring once it exists and is not being deleted.

@@ -1,0 +1,42 @@
+package tenure_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/signet-k8s/signet/internal/tenure"
+)
+
+func TestProblem(t *testing.T) {
+	second := func(n int) time.Time { return time.Unix(int64(1000+n), 0) }
+	failing := func(sentence string, first, last int) tenure.Failure {
+		return tenure.Failure{Sentence: sentence, First: second(first), Last: second(last)}
+	}
+	type failures = []tenure.Failure
+	var problem tenure.Problem
+	for _, step := range []struct {
+		what            string
+		at, leaseFailed int
+		failures        failures
+		want            string
+	}{
+		{"a blip", 4, 0, failures{failing("b", 0, 4)}, ""},
+		{"a retry that is slow", 9, 0, failures{failing("b", 0, 4)}, ""},
+		{"an outage of everything", 20, 19, failures{failing("b", 0, 20)}, ""},
+		{"it outlasts the outage", 24, 19, failures{failing("b", 0, 24)}, "b"},
+		{"a second failure", 25, 19, failures{failing("a", 20, 25), failing("b", 0, 25)}, "b"},
+		{"the first ends", 26, 19, failures{failing("a", 20, 26)}, "a"},
+		{"another outage", 30, 30, failures{failing("a", 20, 30)}, "a"},
+		{"one success", 31, 30, nil, "a"},
+		{"it has ended", 32, 30, nil, ""},
+		{"a relapse", 40, 30, failures{failing("a", 35, 40)}, "a"},
+		{"the hold is longer", 43, 30, nil, "a"},
+		{"the longer hold is over", 44, 30, nil, ""},
+		{"much later", 500, 30, failures{failing("a", 495, 500)}, "a"},
+		{"the hold is short again", 502, 30, nil, ""},
+	} {
+		if got := problem.Update(second(step.at), step.failures, second(step.leaseFailed)); got != step.want {
+			t.Errorf("%s: got %q, want %q", step.what, got, step.want)
+		}
+	}
+}

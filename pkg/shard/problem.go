@@ -1,0 +1,96 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/signet-k8s/signet/internal/tenure"
+)
+
+// recheckInterval spaces the requests that only find out whether a failure has ended. A member that
+// has lost its partitions makes no others, and would get them back only to fail again.
+const recheckInterval = 2 * time.Second
+
+// failures records whether one sort of request keeps failing. The zero value has seen no failure.
+type failures struct {
+	mu  sync.Mutex
+	run tenure.Failure
+}
+
+// record takes the outcome of a request. action completes "Cannot ...".
+func (f *failures) record(action string, began time.Time, err error) {
+	if err == nil {
+		f.clear()
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.run.Sentence == "" {
+		f.run.First = began
+	}
+	f.run.Sentence, f.run.Last = "Cannot "+action+": "+causeOf(err), time.Now()
+}
+
+func (f *failures) clear() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.run = tenure.Failure{}
+}
+
+// current returns the failure that has not ended, if there is one.
+func (f *failures) current() []tenure.Failure {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.run.Sentence == "" {
+		return nil
+	}
+	return []tenure.Failure{f.run}
+}
+
+// causeOf never quotes an error: one from a webhook or a decoder can hold an object's data.
+func causeOf(err error) string {
+	var status apierrors.APIStatus
+	switch {
+	case apierrors.IsForbidden(err):
+		return "the request is forbidden, so check the member's rights"
+	case apierrors.IsNotFound(err):
+		return "the version that the member uses is not served, so serve it or update the member"
+	case errors.As(err, &status):
+		code := int(status.Status().Code)
+		return fmt.Sprintf("the API server answers %d %s, so see the member's log", code, http.StatusText(code))
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+		return "there is no answer in time, so see the member's log"
+	default:
+		return "the request fails, so see the member's log"
+	}
+}
+
+// reportProblems keeps the gate told of what the Lease should say about the member's failures.
+func (m *Member) reportProblems(ctx context.Context, drains *drainer) {
+	var problem tenure.Problem
+	for reported := ""; pause(ctx, time.Second/2); {
+		var leaseFailed time.Time
+		if at := m.leaseFailed.Load(); at != nil {
+			leaseFailed = *at
+		}
+		all := slices.Concat(m.ringFailures.current(), m.feeds.failures(), drains.failures())
+		sentence := problem.Update(time.Now(), all, leaseFailed)
+		if sentence == reported {
+			continue
+		}
+		reported = sentence
+		m.gate.setProblem(sentence)
+		if sentence == "" {
+			m.log.Info("Can serve again")
+		} else {
+			m.log.Error(nil, "Cannot serve; reporting it on the Lease", "problem", sentence)
+		}
+	}
+}
