@@ -51,7 +51,7 @@ type gate struct {
 	ring         *v1alpha1.Ring
 	term         *term // the latest; nil before the first
 	running      map[*work]bool
-	barred       map[objectKey]bar
+	barred       map[objectKey]*bar
 	shuttingDown bool
 	problem      string        // why the member cannot serve, if it cannot
 	changed      chan struct{} // closed and replaced when a snapshot would differ
@@ -62,10 +62,16 @@ type gate struct {
 type bar struct {
 	version string
 	since   time.Time
+	// later is a version that a read has shown to come after the drain, where versions have no order.
+	later string
+}
+
+func (b *bar) blocks(version string) bool {
+	return b != nil && version != "" && version != b.later && !newer(version, b.version)
 }
 
 func newGate(gracePeriod time.Duration) *gate {
-	return &gate{gracePeriod: gracePeriod, running: map[*work]bool{}, barred: map[objectKey]bar{}, changed: make(chan struct{})}
+	return &gate{gracePeriod: gracePeriod, running: map[*work]bool{}, barred: map[objectKey]*bar{}, changed: make(chan struct{})}
 }
 
 // snapshot is the gate at one moment. Without a valid term it has only the first five fields.
@@ -173,10 +179,28 @@ func (g *gate) shutDown() {
 func (g *gate) begin(ctx context.Context, key objectKey, partition int, version string) (_ context.Context, end func(), ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if b, barred := g.barred[key]; barred && version != "" && !newer(version, b.version) {
+	if g.barred[key].blocks(version) {
 		return nil, nil, false
 	}
 	return g.admit(ctx, key, partition)
+}
+
+// unorderedBar returns the bar that blocks a version only because the two cannot be compared.
+func (g *gate) unorderedBar(key objectKey, version string) *bar {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if b := g.barred[key]; b.blocks(version) && (!ordered(version) || !ordered(b.version)) {
+		return b
+	}
+	return nil
+}
+
+// passBar lets one version past a bar. The bar stays, because another informer of the kind may still
+// have a version from before the drain. A new drain has a new bar, which this does not affect.
+func (g *gate) passBar(b *bar, version string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	b.later = version
 }
 
 // beginRelease bars a draining object. Once nothing is working on it, it starts the work of answering,
@@ -187,7 +211,7 @@ func (g *gate) beginRelease(ctx context.Context, key objectKey, partition int, v
 	if g.term == nil || !g.term.Granted().Has(partition) {
 		return nil, nil, false
 	}
-	g.barred[key] = bar{version: version, since: time.Now()}
+	g.barred[key] = &bar{version: version, since: time.Now()}
 	busy := false
 	for w := range g.running {
 		if w.key == key {
@@ -231,7 +255,7 @@ func (g *gate) liftOldBars() {
 	const longerThanAnyLag = 15 * time.Minute
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	maps.DeleteFunc(g.barred, func(_ objectKey, b bar) bool { return g.problem == "" && time.Since(b.since) > longerThanAnyLag })
+	maps.DeleteFunc(g.barred, func(_ objectKey, b *bar) bool { return g.problem == "" && time.Since(b.since) > longerThanAnyLag })
 }
 
 // mayWrite reports whether a request made under ctx may be sent.

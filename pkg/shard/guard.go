@@ -53,6 +53,9 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		return reconcile.Result{}, nil // It lives elsewhere, and is announced if it comes back.
 	}
 
+	if err := g.checkBar(ctx, key, seen.version); err != nil {
+		return reconcile.Result{}, err
+	}
 	ctx, end, ok := g.begin(ctx, key, seen)
 	if !ok {
 		return reconcile.Result{RequeueAfter: lookAgain}, nil
@@ -75,6 +78,27 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		g.deleted.clear(req.NamespacedName, grave)
 	}
 	return result, err
+}
+
+// checkBar finds out whether a cached version, which is not draining, comes after the object's last
+// drain, on an API whose versions do not tell. It does if it is the latest, as of a read that began
+// after the drain was seen.
+func (g *guard) checkBar(ctx context.Context, key objectKey, version string) error {
+	b := g.member.gate.unorderedBar(key, version)
+	if b == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(g.kind)
+	if err := g.member.GetAPIReader().Get(ctx, key.NamespacedName, live); notfound.Ignore(err, key.Name) != nil {
+		return fmt.Errorf("checking whether the object's drain is over: %w", err)
+	}
+	if live.ResourceVersion == version {
+		g.member.gate.passBar(b, version)
+	}
+	return nil
 }
 
 // begin waits a moment for a partition that is being gained: its objects are announced just before
