@@ -142,17 +142,6 @@ func (s *feedSet) failures() []tenure.Failure {
 	return all
 }
 
-// recheckLists finds out when lists work again, while followTable has no reason to make any.
-func (m *Member) recheckLists(ctx context.Context) {
-	for pause(ctx, recheckInterval) {
-		if m.gate.snapshot().pending.Partitions.IsEmpty() {
-			for _, f := range m.feeds.ofRing() {
-				f.recheck(ctx)
-			}
-		}
-	}
-}
-
 // followTable keeps the caches on the partitions that the member holds, and lets work start on a
 // gained one when they all have it.
 func (m *Member) followTable(ctx context.Context) {

@@ -5,13 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-
-	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // lookAgain is the wait for a request whose object is cached but may not be worked on. Soon either
@@ -28,7 +25,7 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 			return reconcile.Result{}, reconcile.TerminalError(fmt.Errorf("guarding %T: %w", obj, err))
 		})
 	}
-	return &guard{member: m, kind: kind, next: reconciler, deleted: m.graves.plot(kind.GroupKind())}
+	return &guard{member: m, kind: kind, next: reconciler, deleted: m.graves.plot(kind.GroupKind()), live: m.liveReaders.add(m.GetAPIReader(), kind)}
 }
 
 type guard struct {
@@ -36,6 +33,7 @@ type guard struct {
 	kind    schema.GroupVersionKind
 	next    reconcile.Reconciler
 	deleted *plot
+	live    *liveReader
 }
 
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -88,14 +86,11 @@ func (g *guard) checkBar(ctx context.Context, key objectKey, version string) err
 	if b == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	live := &metav1.PartialObjectMetadata{}
-	live.SetGroupVersionKind(g.kind)
-	if err := g.member.GetAPIReader().Get(ctx, key.NamespacedName, live); notfound.Ignore(err, key.Name) != nil {
+	live, err := g.live.get(ctx, key.NamespacedName)
+	if err != nil {
 		return fmt.Errorf("checking whether the object's drain is over: %w", err)
 	}
-	if live.ResourceVersion == version {
+	if live != nil && live.ResourceVersion == version {
 		g.member.gate.passBar(b, version)
 	}
 	return nil
@@ -123,12 +118,12 @@ func (g *guard) begin(ctx context.Context, key objectKey, seen entry) (context.C
 
 // livesElsewhere tells a deletion from a change of labels, which a filtered watch reports alike.
 func (g *guard) livesElsewhere(ctx context.Context, req reconcile.Request, partition int) (bool, error) {
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(g.kind)
-	if err := g.member.GetAPIReader().Get(ctx, req.NamespacedName, obj); notfound.Object(err, req.Name) {
-		return false, nil
-	} else if err != nil {
+	obj, err := g.live.get(ctx, req.NamespacedName)
+	if err != nil {
 		return false, fmt.Errorf("checking whether the object was deleted: %w", err)
+	}
+	if obj == nil {
+		return false, nil
 	}
 	// If it is still ours, it has left the user's own selector, which controllers see as a deletion.
 	live := g.member.feeds.labels.entryOf(obj)

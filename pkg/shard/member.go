@@ -34,6 +34,7 @@ type Member struct {
 	graves    *graveyard
 	runnables *runnables
 
+	liveReaders  liveReaders
 	ringFailures failures
 	// leaseFailed is when a write of the Lease last failed.
 	leaseFailed atomic.Pointer[time.Time]
@@ -115,7 +116,7 @@ func (m *Member) Start(ctx context.Context) error {
 	}
 	m.feeds.begin(ring)
 	supporting.Go(func() { m.followTable(support) })
-	supporting.Go(func() { m.recheckLists(support) })
+	supporting.Go(func() { m.recheckReads(support) })
 	supporting.Go(func() { drains.run(support) })
 	supporting.Go(func() { m.reportProblems(support, drains) })
 

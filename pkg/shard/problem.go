@@ -72,6 +72,21 @@ func causeOf(err error) string {
 	}
 }
 
+// recheckReads finds out when reads that have failed work again.
+func (m *Member) recheckReads(ctx context.Context) {
+	for pause(ctx, recheckInterval) {
+		for _, r := range m.liveReaders.all() {
+			r.recheck(ctx)
+		}
+		// With partitions to take up, followTable makes the lists.
+		if m.gate.snapshot().pending.Partitions.IsEmpty() {
+			for _, f := range m.feeds.ofRing() {
+				f.recheck(ctx)
+			}
+		}
+	}
+}
+
 // reportProblems keeps the gate told of what the Lease should say about the member's failures.
 func (m *Member) reportProblems(ctx context.Context, drains *drainer) {
 	var problem tenure.Problem
@@ -81,6 +96,9 @@ func (m *Member) reportProblems(ctx context.Context, drains *drainer) {
 			leaseFailed = *at
 		}
 		all := slices.Concat(m.ringFailures.current(), m.feeds.failures(), drains.failures())
+		for _, r := range m.liveReaders.all() {
+			all = append(all, r.failed.current()...)
+		}
 		sentence := problem.Update(time.Now(), all, leaseFailed)
 		if sentence == reported {
 			continue
