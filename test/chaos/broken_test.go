@@ -44,7 +44,7 @@ func TestBrokenBuilds(t *testing.T) {
 		},
 		{
 			"deletes a dependent that has another owner",
-			sabotage{"internal/reconcile/builtin/purge.go", "p.keepsAlive(ctx, obj, ref)", "false"},
+			sabotage{"internal/reconcile/builtin/purge.go", "case kept || fate != goes:", "case kept:"},
 			"delay a member", checker.Kept,
 		},
 		{

@@ -172,6 +172,8 @@ func summary(records []history.Record) string {
 			counts["load: failed tries"]++
 		case r.Type == history.Request:
 			counts["load: "+r.Detail]++
+		case r.Type == history.Observed && r.Green:
+			counts["observations of a green Ring"]++
 		case r.Type == history.Exited:
 			counts["processes restarted"]++
 		case r.Type == history.Finalized:

@@ -43,6 +43,7 @@ var allFaults = []fault{
 	{"cut off a member", 8, onLink(aMember, cut)},
 	{"delay a member", 8, onLink(aMember, delay)},
 	{"expire a member's watches", 5, onLink(aMember, expire)},
+	{"forbid a member to list", 4, forbidListing},
 	{"cut off a server", 2, onLink(aServer, cut)},
 	{"delay a server", 4, onLink(aServer, delay)},
 	{"expire a server's watches", 3, onLink(aServer, expire)},

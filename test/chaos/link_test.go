@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -25,6 +26,8 @@ const expiredEvent = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1
 type link struct {
 	server *httptest.Server
 	proxy  *httputil.ReverseProxy
+	// forbidden counts the requests that the API server has refused for want of a right.
+	forbidden atomic.Int64
 
 	mu                               sync.Mutex
 	cutUntil, slowUntil, expireUntil time.Time
@@ -46,6 +49,9 @@ func newLink(apiServer *rest.Config) (*link, error) {
 	l.proxy = &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, ErrorLog: quiet,
 		ModifyResponse: func(response *http.Response) error {
+			if response.StatusCode == http.StatusForbidden {
+				l.forbidden.Add(1)
+			}
 			response.Body = &heldBody{response.Body, func() { l.hold(response.Request.Context()) }}
 			return nil
 		},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -113,12 +114,35 @@ func (r *ring) healthy(ctx context.Context, c client.Client) error {
 	return nil
 }
 
+// observe records, until ctx ends, whether the Ring is green and which objects wait for a member.
+func (r *ring) observe(ctx context.Context, c client.Client, out *history.Writer) {
+	for sleep(ctx, 2*time.Second) {
+		live := &v1alpha1.Ring{}
+		reading, cancel := context.WithTimeout(ctx, 3*time.Second)
+		objects, err := r.objects(reading, c)
+		err = errors.Join(err, client.IgnoreNotFound(c.Get(reading, client.ObjectKey{Name: r.name}, live)))
+		if cancel(); err != nil {
+			continue // The checker does not count the gap.
+		}
+		conditions := live.Status.Conditions
+		green := len(conditions) > 0 && !slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
+		out.Add(history.Record{Type: history.Observed, Name: r.name, Green: green, Unserved: objects.Unserved()})
+	}
+}
+
 // snapshot reads the Ring's objects for the checker.
 func (r *ring) snapshot(ctx context.Context, c client.Client) (checker.Ring, error) {
+	snapshot, err := r.objects(ctx, c)
+	snapshot.KeyLabel = keyLabels[r.key]
+	return snapshot, err
+}
+
+// objects leaves out the key, so it can be called while faults edit that.
+func (r *ring) objects(ctx context.Context, c client.Client) (checker.Ring, error) {
 	roots, rootsErr := r.list(ctx, c, r.root)
 	dependents, err := r.list(ctx, c, r.dependent)
 	return checker.Ring{
-		Name: r.name, Builtin: r.builtin, Partitions: partitions, KeyLabel: keyLabels[r.key],
+		Name: r.name, Builtin: r.builtin, Partitions: partitions,
 		RootKind: r.root.Group + "/" + r.root.Kind, Roots: roots, Dependents: dependents,
 	}, errors.Join(rootsErr, err)
 }

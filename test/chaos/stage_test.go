@@ -12,6 +12,9 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/history"
 )
@@ -76,7 +79,10 @@ func newStage(t *testing.T, programs binaries) *stage {
 		s.servers = append(s.servers, s.startReplica(&replica{name: name, mayExit: true}, testbed.Namespace, "signet-server", s.launchServer))
 	}
 	for i := range members {
-		s.members = append(s.members, s.startReplica(&replica{name: fmt.Sprintf("member%d", i)}, s.rings[0].leaseNamespace, "member", s.launchMember))
+		name, namespace := fmt.Sprintf("member%d", i), s.rings[0].leaseNamespace
+		testbed.Must(t, s.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
+		testbed.Must(t, s.allowListing(ctx, name, true))
+		s.members = append(s.members, s.startReplica(&replica{name: name}, namespace, name, s.launchMember))
 	}
 	for _, r := range s.rings {
 		testbed.Must(t, s.Client.Create(ctx, r.manifest()))
@@ -84,6 +90,11 @@ func newStage(t *testing.T, programs binaries) *stage {
 	for _, r := range s.rings {
 		testbed.Eventually(t, func() error { return r.healthy(ctx, s.Client) })
 	}
+	var observers sync.WaitGroup
+	for _, r := range s.rings {
+		observers.Go(func() { r.observe(ctx, s.Client, s.history) })
+	}
+	t.Cleanup(observers.Wait)
 	t.Cleanup(s.faults.Wait)
 	return s
 }

@@ -21,6 +21,7 @@ const (
 	Fenced       Rule = "late writes are refused"
 	NeverRefused Rule = "no request is refused"
 	NoCrash      Rule = "no crash"
+	NeverSilent  Rule = "never stuck while green"
 	Stamped      Rule = "stamped"
 	Reconciled   Rule = "reconciled"
 	Finalized    Rule = "finalized"
@@ -64,6 +65,7 @@ func (v Verdict) String() string {
 func History(records []history.Record) (Verdict, Coverage) {
 	var verdict Verdict
 	coverage := checkWork(records, &verdict)
+	checkSilence(records, &verdict)
 	outages := ofType(records, history.Outage)
 	for _, r := range records {
 		switch {

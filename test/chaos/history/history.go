@@ -46,6 +46,7 @@ const (
 	Outage   Type = "outage"   // the API server or etcd was down from Since
 	Request  Type = "request"  // the load sent the verb in Detail at Since; Error is set if it failed
 	Intended Type = "intended" // what the load now expects of Object
+	Observed Type = "observed" // Ring Name was Green or not, and had those objects Unserved
 )
 
 // Fate is what should become of an object.
@@ -76,6 +77,10 @@ type Record struct {
 	Edit string `json:"edit,omitempty"`
 	// Held is whether the object has been seen with the members' finalizer.
 	Held bool `json:"held,omitempty"`
+
+	// Green is whether the Ring had conditions, and all were true.
+	Green    bool     `json:"green,omitempty"`
+	Unserved []string `json:"unserved,omitempty"`
 }
 
 // Writer appends to one process's file. It is safe for concurrent use.

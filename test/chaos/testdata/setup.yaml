@@ -7,10 +7,6 @@ apiVersion: v1
 kind: Namespace
 metadata: {name: builtin}
 ---
-apiVersion: v1
-kind: ServiceAccount
-metadata: {name: member, namespace: leases}
----
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -27,7 +23,7 @@ kind: ClusterRole
 metadata: {name: chaos-member}
 rules:
 - {apiGroups: [signet.dev], resources: [rings], verbs: [list, watch]}
-- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, list, watch, patch]}
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [get, watch, patch]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -35,4 +31,11 @@ kind: ClusterRoleBinding
 metadata: {name: chaos-member}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: chaos-member}
 subjects:
-- {kind: ServiceAccount, name: member, namespace: leases}
+- {kind: Group, name: "system:serviceaccounts:leases"}
+---
+# Each member has a binding of its own to this, which a fault deletes.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: chaos-list}
+rules:
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [list]}
