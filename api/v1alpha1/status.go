@@ -101,7 +101,7 @@ const (
 	ConditionReady = "Ready"
 	// ConditionStalled is present, and true, while only an edit can make the Ring ready.
 	ConditionStalled = "Stalled"
-	// ConditionAssigned is true while every partition has a holder.
+	// ConditionAssigned is true while every partition has a holder, and no member says that it cannot serve.
 	ConditionAssigned = "Assigned"
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
