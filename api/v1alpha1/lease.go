@@ -20,6 +20,9 @@ const (
 	// AnnotationProblem says, in a sentence, why the member cannot serve its partitions. The Ring reports
 	// it, and partitions go to members without one where there are any.
 	AnnotationProblem = Domain + "/problem"
+	// AnnotationProblemWithObjects, set to "true", says that any holder of the member's partitions would
+	// have its problem, as with an object that cannot be decoded. The partitions then stay where they are.
+	AnnotationProblemWithObjects = Domain + "/problem-with-objects"
 )
 
 const (

@@ -82,7 +82,7 @@ func (d *drainer) dismissIdle() (open int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for conn, state := range d.states {
-		if (state == http.StateIdle || state == http.StateNew) && speaksHTTP1(conn) {
+		if (state == http.StateIdle && isHTTP1(conn)) || (state == http.StateNew && soonHTTP1(conn)) {
 			_ = conn.SetWriteDeadline(time.Now().Add(hangUpLimit)) // Either call fails only if the caller has gone.
 			_, _ = io.WriteString(conn, retryElsewhere)
 			d.states[conn] = http.StateClosed
@@ -94,14 +94,19 @@ func (d *drainer) dismissIdle() (open int) {
 	return open
 }
 
-// speaksHTTP1 is false during the handshake too. HTTP/2 has a polite way to close, which Shutdown uses.
-func speaksHTTP1(conn net.Conn) bool {
-	// ConnectionState waits for a handshake that is under way, which its caller can drag out.
-	known := make(chan tls.ConnectionState, 1)
-	go func() { known <- conn.(*tls.Conn).ConnectionState() }()
+// isHTTP1 waits for a handshake that is under way. HTTP/2 has a polite way to close, which Shutdown uses.
+func isHTTP1(conn net.Conn) bool {
+	state := conn.(*tls.Conn).ConnectionState()
+	return state.HandshakeComplete && state.NegotiatedProtocol != "h2"
+}
+
+// soonHTTP1 is isHTTP1 for a connection whose caller could drag the handshake out.
+func soonHTTP1(conn net.Conn) bool {
+	answer := make(chan bool, 1)
+	go func() { answer <- isHTTP1(conn) }()
 	select {
-	case state := <-known:
-		return state.HandshakeComplete && state.NegotiatedProtocol != "h2"
+	case is := <-answer:
+		return is
 	case <-time.After(10 * time.Millisecond):
 		return false
 	}

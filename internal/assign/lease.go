@@ -34,7 +34,9 @@ type Lease struct {
 	Problem string
 	// NotServing is a member's own word on why it cannot serve, made fit for a message; empty if it can.
 	NotServing string
-	// ServingChanged is when the coordinator first saw the Lease, or last saw NotServing come or go.
+	// WithObjects is whether any holder of its partitions would have that problem.
+	WithObjects bool
+	// ServingChanged is when the coordinator first saw the Lease, or last saw Serving change.
 	ServingChanged time.Time
 	Answer         v1alpha1.Answer
 }
@@ -44,9 +46,10 @@ func ReadLease(ring string, lease *coordinationv1.Lease) Lease {
 	holder, seconds := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
 	read := Lease{
 		Name: lease.Name, UID: lease.UID, Ended: holder == "",
-		Duration:   time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second,
-		Leaving:    lease.Annotations[v1alpha1.AnnotationLeaving] == "true",
-		NotServing: printable(lease.Annotations[v1alpha1.AnnotationProblem]),
+		Duration:    time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second,
+		Leaving:     lease.Annotations[v1alpha1.AnnotationLeaving] == "true",
+		NotServing:  printable(lease.Annotations[v1alpha1.AnnotationProblem]),
+		WithObjects: lease.Annotations[v1alpha1.AnnotationProblemWithObjects] == "true",
 	}
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
@@ -61,6 +64,10 @@ func ReadLease(ring string, lease *coordinationv1.Lease) Lease {
 	}
 	return read
 }
+
+// Serving reports whether a member has no problem of its own. One with its objects would follow the
+// partitions from member to member, and stop the work on the others that moved with them.
+func (l Lease) Serving() bool { return l.NotServing == "" || l.WithObjects }
 
 // printable makes one short line of text that anyone who can write a Lease may have chosen.
 func printable(text string) string {

@@ -201,7 +201,7 @@ func (p *planner) refuse(lease Lease, why string) {
 func (p *planner) add(row Row, lease Lease, eligible bool) {
 	p.rows = append(p.rows, row)
 	if eligible && (!p.Closing || p.Named) {
-		p.eligible[row.Name] = candidate{holds: row.Partitions, serving: lease.NotServing == "", since: lease.ServingChanged}
+		p.eligible[row.Name] = candidate{holds: row.Partitions, serving: lease.Serving(), since: lease.ServingChanged}
 	}
 }
 

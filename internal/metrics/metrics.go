@@ -31,7 +31,7 @@ var (
 // Only the leader reports these.
 var (
 	RingReachable        = gauge("ring_reachable", "Whether the API server reached the Ring's webhook at the last probe.")
-	MembersNotServing    = gauge("ring_members_not_serving", "Members that report a problem on their Lease.")
+	MembersNotServing    = gauge("ring_members_not_serving", "Members that report a problem, cannot be fenced, or whose Leases cannot be read.")
 	RingReady            = gauge("ring_ready", "Whether the Ring's Ready condition is true.")
 	ProvisioningPasses   = counter("provisioning_passes_total", "Passes over a webhook configuration, by outcome: unchanged, applied or error.", "outcome")
 	Members              = gauge("ring_members", "Members in the Ring's table.")

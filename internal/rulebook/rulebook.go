@@ -42,6 +42,8 @@ type Entry struct {
 
 	leaving []schema.GroupResource
 	epoch   int64
+	// lastGood is the Ring's last entry without problems, while this one is InDoubt.
+	lastGood *Entry
 }
 
 // Describes reports whether the entry is that of the Ring as given.
@@ -141,6 +143,10 @@ func (b *Book) Await(name string, uid types.UID, generation int64, deadline time
 		if entry.Covers(uid, generation) && !entry.Unresolved() {
 			return entry
 		}
+		// An edit that cannot be compiled for now leaves the earlier spec registered, and so in force.
+		if entry != nil && entry.lastGood.Covers(uid, generation) {
+			return entry.lastGood
+		}
 		select {
 		case <-changed:
 		case <-time.After(time.Until(deadline)):
@@ -177,6 +183,11 @@ func (b *Book) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 		entry = &Entry{Rules: entry.Rules.WithTable(ring.Status.Members), Problems: entry.Problems, leaving: entry.leaving, epoch: ring.Status.Epoch}
 	}
 	if entry != old {
+		if old != nil && entry.InDoubt() {
+			if entry.lastGood = old.lastGood; len(old.Problems) == 0 {
+				entry.lastGood = old
+			}
+		}
 		b.set(ring.Name, entry)
 	}
 	if b.doubted[ring.Name] = doubted; !doubted {

@@ -20,6 +20,8 @@ const (
 type Failure struct {
 	// Sentence says what fails, and why.
 	Sentence string
+	// WithObjects is whether any holder of the same partitions would fail too.
+	WithObjects bool
 	// First is when the first of them began, and Last when the latest failed.
 	First, Last time.Time
 }
@@ -27,10 +29,19 @@ type Failure struct {
 // Problem decides what a member's Lease says about its failures. It outlives a Tenure, so that a
 // member which joins again does not pass for healthy. It is not safe for concurrent use.
 type Problem struct {
-	sentence             string
-	hold                 time.Duration
-	lastFailing, lastOff time.Time
+	sentence    string
+	withObjects bool
+	// written is whether the sentence has reached the Lease.
+	written                      bool
+	hold                         time.Duration
+	lastOn, lastFailing, lastOff time.Time
 }
+
+// WithObjects reports whether the problem is one that any holder of the same partitions would have.
+func (p *Problem) WithObjects() bool { return p.sentence != "" && p.withObjects }
+
+// LeaseWritten takes the time at which the last successful write of the Lease was sent.
+func (p *Problem) LeaseWritten(sent time.Time) { p.written = sent.After(p.lastOn) }
 
 // Update takes the failures that have not ended, and returns the sentence for the Lease, if any.
 // Failures count only since the member last failed to write its Lease: an outage of the whole API
@@ -51,8 +62,13 @@ func (p *Problem) Update(now time.Time, failures []Failure, leaseFailed time.Tim
 				p.hold = 0
 			}
 			p.hold = min(max(2*p.hold, shortestHold), longestHold)
+			p.lastOn, p.written = now, false
 		}
-		p.sentence = slices.MinFunc(lasting, func(a, b Failure) int { return cmp.Compare(a.Sentence, b.Sentence) }).Sentence
+		first := slices.MinFunc(lasting, func(a, b Failure) int { return cmp.Compare(a.Sentence, b.Sentence) })
+		p.sentence, p.withObjects = first.Sentence, first.WithObjects
+	case !p.written && leaseFailed.After(p.lastOn):
+		// With a long Lease, the attempt to report a problem can be the first sign that it is an outage.
+		p.sentence = ""
 	case p.sentence != "" && now.Sub(p.lastFailing) >= p.hold:
 		p.sentence, p.lastOff = "", now
 	}

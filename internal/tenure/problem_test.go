@@ -35,8 +35,21 @@ func TestProblem(t *testing.T) {
 		{"much later", 500, 30, failures{failing("a", 495, 500)}, "a"},
 		{"the hold is short again", 502, 30, nil, ""},
 	} {
+		problem.LeaseWritten(second(step.at - 1))
 		if got := problem.Update(second(step.at), step.failures, second(step.leaseFailed)); got != step.want {
 			t.Errorf("%s: got %q, want %q", step.what, got, step.want)
 		}
+	}
+}
+
+func TestAProblemThatCouldNotBeWrittenWasAnOutage(t *testing.T) {
+	second := func(n int) time.Time { return time.Unix(int64(1000+n), 0) }
+	var problem tenure.Problem
+	update := func(at, leaseFailed int) string {
+		problem.LeaseWritten(second(0))
+		return problem.Update(second(at), []tenure.Failure{{Sentence: "a", First: second(10), Last: second(at)}}, second(leaseFailed))
+	}
+	if before, after := update(15, 0), update(17, 16); before != "a" || after != "" {
+		t.Errorf("the sentence is %q before the Lease fails and %q after", before, after)
 	}
 }

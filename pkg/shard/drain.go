@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -46,9 +47,9 @@ type drainResource struct {
 	stop    context.CancelFunc
 
 	unanswered failures
-	// refused is the object of the last answer that failed. retried is whether that was in the last pass.
-	refused types.NamespacedName
-	retried bool
+	// refusedIn is the namespace of the last answer that failed. retried is whether that was in the last pass.
+	refusedIn string
+	retried   bool
 }
 
 func newDrainer(m *Member) (*drainer, error) {
@@ -180,35 +181,31 @@ func (d *drainer) answer(ctx context.Context, res *drainResource, obj *metav1.Pa
 		return true
 	}
 	d.member.log.Error(err, "Could not answer a drain; retrying", "kind", key.kind.String(), "object", key.String())
-	if ctx.Err() == nil && !errors.Is(err, ErrFenced) && !refusesObject(err) {
-		res.refused, res.retried = key.NamespacedName, true
-		res.recordAnswer(err)
+	if ctx.Err() == nil && !errors.Is(err, ErrFenced) && !res.retried {
+		res.refusedIn, res.retried = key.Namespace, true
+		d.tryPatch(ctx, res)
 	}
 	return false
 }
 
-// recheck repeats a failed answer as a dry run, once the member no longer sends it in earnest.
+// recheck finds out whether answers would still fail, once the member no longer sends them.
 func (d *drainer) recheck(ctx context.Context) {
 	for _, res := range d.resources {
-		if res.retried || len(res.unanswered.current()) == 0 {
-			continue
-		}
-		switch err := d.release(ctx, res, res.refused, "", metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); {
-		case refusesObject(err):
-			res.unanswered.clear()
-		case !errors.Is(err, ErrFenced):
-			res.recordAnswer(err)
+		if !res.retried && len(res.unanswered.current()) > 0 {
+			d.tryPatch(ctx, res)
 		}
 	}
 }
 
-func (r *drainResource) recordAnswer(err error) {
-	r.unanswered.record("patch "+r.mapping.Resource.GroupResource().String()+" to answer drains", time.Now(), err)
+// tryPatch records whether the member can patch the resource at all, with a dry run on an object that
+// does not exist. That meets authorization but not admission, which would refuse an object to any member:
+// reported as this one's problem, it would pass from one to the next until the last had every partition.
+func (d *drainer) tryPatch(ctx context.Context, res *drainResource) {
+	nothing := types.NamespacedName{Namespace: res.refusedIn, Name: string(uuid.NewUUID())}
+	if err := d.release(ctx, res, nothing, "", metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); !errors.Is(err, ErrFenced) {
+		res.unanswered.record("patch "+res.mapping.Resource.GroupResource().String()+" to answer drains", time.Now(), err)
+	}
 }
-
-// refusesObject reports whether any member would get that error for the object. Reported as the
-// member's problem, it would pass from one to the next, until the last had every partition.
-func refusesObject(err error) bool { return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) }
 
 // release sets the drain label to released. An object that has changed or gone is no error.
 func (d *drainer) release(ctx context.Context, res *drainResource, name types.NamespacedName, version string, opts metav1.PatchOptions) error {

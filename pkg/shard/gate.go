@@ -54,6 +54,7 @@ type gate struct {
 	barred       map[objectKey]*bar
 	shuttingDown bool
 	problem      string        // why the member cannot serve, if it cannot
+	withObjects  bool          // whether any holder would have that problem
 	changed      chan struct{} // closed and replaced when a snapshot would differ
 }
 
@@ -80,6 +81,7 @@ type snapshot struct {
 	ring         *v1alpha1.Ring
 	shuttingDown bool
 	problem      string
+	withObjects  bool
 	// inUse is what the caches must hold. A reconcile that has been fenced may still read them, and
 	// would take a missing object for a deleted one.
 	inUse v1alpha1.PartitionSet
@@ -97,7 +99,7 @@ type snapshot struct {
 func (g *gate) snapshot() snapshot {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown, problem: g.problem}
+	s := snapshot{changed: g.changed, ring: g.ring, shuttingDown: g.shuttingDown, problem: g.problem, withObjects: g.withObjects}
 	if t := g.term; t != nil && t.Valid(time.Now()) {
 		s.term, s.leaseName, s.deadline, s.closed = t, t.leaseName, t.Deadline(), t.Closed()
 		s.awaited, s.unsettled = t.awaited, t.unsettled
@@ -150,10 +152,13 @@ func (g *gate) hurry(w *work) {
 }
 
 func (g *gate) setRing(ring *v1alpha1.Ring)        { g.update(func() { g.ring = ring }) }
-func (g *gate) setProblem(problem string)          { g.update(func() { g.problem = problem }) }
 func (g *gate) open(t *term)                       { g.update(func() { g.term = t }) }
 func (g *gate) expire()                            { g.update(func() { g.term.Expire() }) }
 func (g *gate) activate(t *term, gain tenure.Gain) { g.update(func() { t.Activate(gain) }) }
+
+func (g *gate) setProblem(problem string, withObjects bool) {
+	g.update(func() { g.problem, g.withObjects = problem, withObjects })
+}
 
 func (g *gate) renewed(sent time.Time) {
 	g.mu.Lock()

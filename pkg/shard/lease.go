@@ -99,9 +99,7 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
 	}
-	if problem := m.gate.snapshot().problem; problem != "" {
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationProblem, problem)
-	}
+	lease.Annotations = m.gate.snapshot().problemAnnotations()
 	return lease, m.control.Create(ctx, lease)
 }
 
@@ -127,9 +125,7 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 		if now.closed {
 			annotations[v1alpha1.AnnotationLeaving] = "true"
 		}
-		if now.problem != "" {
-			annotations[v1alpha1.AnnotationProblem] = now.problem
-		}
+		maps.Copy(annotations, now.problemAnnotations())
 
 		sent := time.Now()
 		if lastErr == nil && !maps.Equal(annotations, written) {
@@ -151,6 +147,7 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 				due = sent.Add(min(interval/4, time.Second/2))
 			default:
 				m.gate.renewed(sent)
+				m.leaseWritten.Store(&sent)
 				written, due = annotations, sent.Add(interval)
 			}
 			continue
@@ -175,7 +172,9 @@ func (m *Member) renew(lease *coordinationv1.Lease, annotations map[string]strin
 			}
 		}
 	}
-	for _, key := range []string{v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem} {
+	for _, key := range []string{
+		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem, v1alpha1.AnnotationProblemWithObjects,
+	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 		} else {

@@ -36,8 +36,8 @@ type Member struct {
 
 	liveReaders  liveReaders
 	ringFailures failures
-	// leaseFailed is when a write of the Lease last failed.
-	leaseFailed atomic.Pointer[time.Time]
+	// leaseFailed is when a write of the Lease last failed, and leaseWritten when the last good one was sent.
+	leaseFailed, leaseWritten atomic.Pointer[time.Time]
 
 	cache      cache.Cache
 	client     client.Client

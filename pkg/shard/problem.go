@@ -4,13 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/tenure"
 )
 
@@ -36,6 +41,8 @@ func (f *failures) record(action string, began time.Time, err error) {
 		f.run.First = began
 	}
 	f.run.Sentence, f.run.Last = "Cannot "+action+": "+causeOf(err), time.Now()
+	// A list that is too large to finish would be so for any member.
+	f.run.WithObjects = undecodable(err) || (strings.HasPrefix(action, "list ") && errors.Is(err, context.DeadlineExceeded))
 }
 
 func (f *failures) clear() {
@@ -54,6 +61,17 @@ func (f *failures) current() []tenure.Failure {
 	return []tenure.Failure{f.run}
 }
 
+// undecodable reports whether an answer came, but could not be read. A decoder's errors have no common
+// type, so for a list this goes by what they are not.
+func undecodable(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return apierrors.HasStatusCause(err, "ClientWatchDecoding")
+	}
+	_, network := errors.AsType[net.Error](err)
+	return !network && !errors.Is(err, context.Canceled) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, errWatchEnded) && !meta.IsNoMatchError(err)
+}
+
 // causeOf never quotes an error: one from a webhook or a decoder can hold an object's data.
 func causeOf(err error) string {
 	var status apierrors.APIStatus
@@ -62,6 +80,8 @@ func causeOf(err error) string {
 		return "the request is forbidden, so check the member's rights"
 	case apierrors.IsNotFound(err):
 		return "the version that the member uses is not served, so serve it or update the member"
+	case undecodable(err):
+		return "an object cannot be decoded, so see the member's log"
 	case errors.As(err, &status):
 		code := int(status.Status().Code)
 		return fmt.Sprintf("the API server answers %d %s, so see the member's log", code, http.StatusText(code))
@@ -95,6 +115,9 @@ func (m *Member) reportProblems(ctx context.Context, drains *drainer) {
 		if at := m.leaseFailed.Load(); at != nil {
 			leaseFailed = *at
 		}
+		if at := m.leaseWritten.Load(); at != nil {
+			problem.LeaseWritten(*at)
+		}
 		all := slices.Concat(m.ringFailures.current(), m.feeds.failures(), drains.failures())
 		for _, r := range m.liveReaders.all() {
 			all = append(all, r.failed.current()...)
@@ -104,11 +127,22 @@ func (m *Member) reportProblems(ctx context.Context, drains *drainer) {
 			continue
 		}
 		reported = sentence
-		m.gate.setProblem(sentence)
+		m.gate.setProblem(sentence, problem.WithObjects())
 		if sentence == "" {
 			m.log.Info("Can serve again")
 		} else {
 			m.log.Error(nil, "Cannot serve; reporting it on the Lease", "problem", sentence)
 		}
+	}
+}
+
+func (s snapshot) problemAnnotations() map[string]string {
+	switch {
+	case s.problem == "":
+		return nil
+	case s.withObjects:
+		return map[string]string{v1alpha1.AnnotationProblem: s.problem, v1alpha1.AnnotationProblemWithObjects: "true"}
+	default:
+		return map[string]string{v1alpha1.AnnotationProblem: s.problem}
 	}
 }

@@ -137,10 +137,12 @@ func (w *boundedWatch) each(failed *failures, handle func(watch.Event)) error {
 	}
 }
 
+var errWatchEnded = errors.New("the watch ended at once")
+
 // ended judges a watch whose channel has closed. client-go reports some failures to connect so.
 func (w *boundedWatch) ended() error {
 	if time.Since(w.began) < shortestWatch {
-		return errors.New("the watch ended at once")
+		return errWatchEnded
 	}
 	return nil
 }

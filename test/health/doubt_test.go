@@ -26,14 +26,24 @@ func TestAFailedRequestChangesNothingThatIsRegistered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := cluster.NewScope(t)
 			s.Grant(v1alpha1.Resource{Resource: "configmaps"})
-			s.StartRing(deployments)
+			const spec = "failurePolicy: Fail\n" + deployments
+			s.StartRing(spec)
+			s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonAnswered)
+			s.AwaitMembers(1)
 			before := registered(t, s)
 
 			end := api.inject(t, c.matches, unavailable)
-			s.EditRing(deployments + "- resource: " + c.added)
+			s.EditRing(spec + "- resource: " + c.added)
 			awaitCondition(t, s, v1alpha1.ConditionReady, v1alpha1.ReasonCannotTell, metav1.ConditionUnknown, c.message)
 			testbed.Equal(t, "the configuration", registered(t, s), before)
-			s.EditRing(deployments)
+			// The earlier spec is still at work.
+			obj := testbed.Deployment(s.Meta("a"))
+			s.Create(obj)
+			testbed.Equal(t, "the finalizers", len(obj.Finalizers), 1)
+			testbed.Must(t, s.Client.Delete(t.Context(), obj))
+			s.AwaitGone(obj)
+			s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonAnswered)
+			s.EditRing(spec)
 			end()
 			s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)
 			testbed.Equal(t, "the configuration", registered(t, s), before)

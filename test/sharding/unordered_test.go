@@ -75,8 +75,9 @@ func TestADrainOnAnAPIWithUnorderedVersions(t *testing.T) {
 		})
 	}
 	s.join(a, shard.Options{})
+	name := root.Name // The patches below write to root.
 	s.addController(a, func(ctx context.Context, r *replica, req ctrl.Request) (ctrl.Result, error) {
-		if req.Name != root.Name {
+		if req.Name != name {
 			return ctrl.Result{}, nil
 		}
 		_, err := log.record(ctx, r, req)

@@ -89,6 +89,10 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if readiness == v1alpha1.ReasonRegistered && len(entry.Problems) > 0 {
 		return ctrl.Result{}, nil
 	}
+	// A new member would need the very requests that are failing.
+	if readiness == v1alpha1.ReasonCannotTell && s.members.Runs(ring.Name) {
+		return ctrl.Result{}, nil
+	}
 	job := membership{entry: entry, ready: readiness == v1alpha1.ReasonRegistered}
 	log := ctrl.Log.WithName("builtin").WithValues("ring", ring.Name)
 	s.members.Ensure(ring.Name, job, func(ctx context.Context) {
@@ -103,9 +107,9 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 func (s *supervisor) runMember(ctx context.Context, job membership) error {
 	rules := job.entry.Rules
-	resources, err := s.usableResources(ctx, job)
-	if err != nil || len(resources) == 0 {
-		return err
+	resources := s.usableResources(ctx, job)
+	if len(resources) == 0 {
+		return nil
 	}
 	shared := &ring{
 		rules: rules, resources: resources, discovery: s.discovery,
@@ -143,26 +147,23 @@ func (s *supervisor) runMember(ctx context.Context, job membership) error {
 }
 
 // usableResources leaves out what the server cannot watch, which would keep the member from joining.
-func (s *supervisor) usableResources(ctx context.Context, job membership) ([]*stamp.Resource, error) {
+func (s *supervisor) usableResources(ctx context.Context, job membership) []*stamp.Resource {
 	resources := slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool { return res.Leaving })
 	if job.ready {
-		return resources, nil
+		return resources
 	}
 	var usable []*stamp.Resource
 	for _, res := range resources {
 		allowed := true
 		for _, verb := range []string{"list", "watch"} {
 			ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{Verb: verb, Group: res.Group, Resource: res.Resource})
-			if err != nil {
-				return nil, err
-			}
-			allowed = allowed && ok
+			allowed = allowed && (ok || err != nil) // A review that fails must not stop the deletions.
 		}
 		if allowed {
 			usable = append(usable, res)
 		}
 	}
-	return usable, nil
+	return usable
 }
 
 // trim keeps the cache small, and keeps out the annotation in which kubectl copies a Secret's data.

@@ -172,7 +172,7 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assi
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
 	}
 	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
-	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing)))
+	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing) + len(plan.Unfenced)))
 	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
 	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
 	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0)
@@ -189,6 +189,8 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 	defer cancel()
 	before := ring.DeepCopy()
 	setUnread(ring, cause)
+	// None of them is known to serve.
+	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(max(len(ring.Status.Members), 1)))
 	return ringstatus.Save(ctx, r.client, before, ring)
 }
 

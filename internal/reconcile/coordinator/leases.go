@@ -58,7 +58,7 @@ func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace strin
 func (r *leaseReader) see(lease *coordinationv1.Lease) (stillSince, servingChanged time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.seen.Seen(lease.UID, lease.ResourceVersion, lease.Annotations[v1alpha1.AnnotationProblem] == "", time.Now())
+	return r.seen.Seen(lease.UID, lease.ResourceVersion, assign.ReadLease("", lease).Serving(), time.Now())
 }
 
 func (r *leaseReader) forget(ring string) {

@@ -61,10 +61,10 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	}
 	next := ctrl.Result{RequeueAfter: wait.Jitter(probeInterval, 0.1)}
 	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so it has no webhook"}
-	switch ringstatus.Reason(ring, v1alpha1.ConditionReady) {
-	case "":
+	switch readiness := ringstatus.Reason(ring, v1alpha1.ConditionReady); {
+	case readiness == "":
 		return next, nil
-	case v1alpha1.ReasonRegistered, v1alpha1.ReasonCannotTell:
+	case readiness == v1alpha1.ReasonRegistered || (readiness == v1alpha1.ReasonCannotTell && p.isRegistered(ctx, ring.Name)):
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		err := webhook.Probe(probing, p.client, ring.Name)
@@ -72,7 +72,11 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 			return ctrl.Result{RequeueAfter: probeRetry}, nil
 		}
 		want = reachability(err)
-		metrics.RingReachable.WithLabelValues(ring.Name).Set(gaugeValue(err == nil))
+		if want.Status == metav1.ConditionUnknown {
+			metrics.RingReachable.DeleteLabelValues(ring.Name)
+		} else {
+			metrics.RingReachable.WithLabelValues(ring.Name).Set(gaugeValue(err == nil))
+		}
 		if err != nil {
 			next.RequeueAfter /= 2
 		}
@@ -88,6 +92,10 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		next.RequeueAfter = probeRetry
 	}
 	return next, nil
+}
+
+func (p *prober) isRegistered(ctx context.Context, ring string) bool {
+	return p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring)}, &configuration{}, client.UnsafeDisableDeepCopy) == nil
 }
 
 // failedFor takes a probe's error, and returns for how long the probes of the Ring have been failing.
@@ -113,7 +121,8 @@ func reachability(err error) metav1.Condition {
 			Message: "Check the webhook's Service, its certificate, and any firewall before the server's port, because " + err.Error()}
 	case errors.Is(err, webhook.ErrNotCalled):
 		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotCalled,
-			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration"}
+			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration. " +
+				"During an upgrade, a replica of the first release may have taken the call"}
 	default:
 		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonCannotTell, Message: "A dry run of a patch to this Ring failed: " + err.Error()}
 	}

@@ -52,6 +52,14 @@ func (g *Group[K]) Ensure(ring string, key K, run func(context.Context)) {
 	}
 }
 
+// Runs reports whether the Ring has a job that has not been stopped.
+func (g *Group[K]) Runs(ring string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var none K
+	return g.jobs[ring] != nil && g.jobs[ring].key != none
+}
+
 // Stop stops the Ring's job, if it has one, and then calls after. Stop itself does not wait.
 func (g *Group[K]) Stop(ring string, after func()) {
 	g.mu.Lock()

@@ -1,0 +1,88 @@
+package sharding
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+// spoil makes a ConfigMap with the entry bad: x undecodable, as a custom resource with a malformed duration is.
+func spoil(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+	if !is(request, http.MethodGet, "configmaps") {
+		return next.RoundTrip(request)
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("Accept", strings.ReplaceAll(request.Header.Get("Accept"), "vnd.kubernetes.protobuf", "json"))
+	response, err := next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	original := response.Body
+	reader, writer := io.Pipe()
+	response.Body, response.ContentLength = reader, -1
+	go func() {
+		defer original.Close()
+		for lines := bufio.NewReader(original); ; {
+			line, err := lines.ReadBytes('\n')
+			if _, closed := writer.Write(bytes.ReplaceAll(line, []byte(`"bad":"x"`), []byte(`"bad":1`))); err != nil || closed != nil {
+				writer.CloseWithError(err)
+				return
+			}
+		}
+	}()
+	return response, nil
+}
+
+func (s scope) startOn(network func(*http.Request, http.RoundTripper) (*http.Response, error), name string, log *journal) *replica {
+	r := s.newReplica(name, cluster.Config, ctrl.Options{})
+	r.network = network
+	s.join(r, shard.Options{})
+	s.addController(r, log.record)
+	return s.run(r)
+}
+
+func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	objects := s.fill()
+	counted := func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if is(request, http.MethodGet, "configmaps") {
+			log.add("read")
+		}
+		return spoil(request, next)
+	}
+	a, b := s.startOn(counted, "a", log), s.startOn(counted, "b", log)
+	s.settle(a, b)
+	epoch := s.Ring().Status.Epoch
+	s.Patch(objects[3], `{"data":{"bad":"x"}}`)
+	s.awaitNotServing("an object cannot be decoded")
+	log.await(t, "read", log.count("read")+6) // Its retries outlast the time for which a member keeps its share.
+	testbed.Equal(t, "the epoch", s.Ring().Status.Epoch, epoch)
+}
+
+func TestADrainThatAdmissionRefusesIsNotTheMembersProblem(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	objects := s.fill()
+	refuse := func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.Method != http.MethodPatch || !strings.HasSuffix(request.URL.Path, "/configmaps/3") {
+			return next.RoundTrip(request)
+		}
+		log.add("refused")
+		const denial = `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Forbidden","message":"a webhook denied it","code":403}`
+		return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(denial))}, nil
+	}
+	s.settle(s.startOn(refuse, "a", log))
+	s.rekey(objects[3], 9)
+	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
+	log.await(t, "refused", log.count("refused")+4) // For longer than a problem takes to be reported.
+	testbed.Must(t, testbed.Contains(fmt.Sprint(s.Ring().Status), v1alpha1.ReasonAllAssigned))
+}
