@@ -14,6 +14,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/tenure"
@@ -31,7 +32,8 @@ type failures struct {
 
 // record takes the outcome of a request. action completes "Cannot ...".
 func (f *failures) record(action string, began time.Time, err error) {
-	if err == nil {
+	// An API server that restarts refuses connections, and then asks for a new list. Neither is the member's problem.
+	if err == nil || utilnet.IsConnectionRefused(err) || needsList(err) {
 		f.clear()
 		return
 	}

@@ -9,7 +9,13 @@ import (
 // nextStep says what to do about the reason of a false condition.
 func nextStep(ring ringState, reason string) string {
 	printRoles := fmt.Sprintf("kubectl get ring %s -o yaml | kubectl signet rbac -f -", ring.Name)
+	memberAccount := ""
+	if ring.Spec.Members.Type == v1alpha1.MembersLeases {
+		memberAccount = " --service-account NAMESPACE:NAME"
+	}
 	switch reason {
+	case v1alpha1.ReasonCannotTell:
+		return "The server keeps trying. If discovery fails, look for an API that is not available: kubectl get apiservices"
 	case v1alpha1.ReasonInvalidSpec:
 		return "Fix the field that is named. kubectl signet plan -f ring.yaml tries the edit."
 	case v1alpha1.ReasonResourceNotFound:
@@ -34,7 +40,7 @@ func nextStep(ring ringState, reason string) string {
 
 	case v1alpha1.ReasonNoMembers:
 		if ring.Spec.Members.Namespace == "" {
-			return "Start the server. If it runs, read its log for why it does not join."
+			return "The server joins once it runs and the Ring has been ready. If both are so, read its log."
 		}
 		return "Start the controller, which must keep its Lease in namespace " + ring.Spec.Members.Namespace + ". If it runs, read its log."
 	case v1alpha1.ReasonHandingOver:
@@ -42,7 +48,7 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonLeaseVanished:
 		return "Wait for the Lease's duration. If this recurs, find what deletes the Leases."
 	case v1alpha1.ReasonMemberNotServing:
-		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles
+		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles + memberAccount
 	case v1alpha1.ReasonMalformedLease:
 		return "Fix or delete those Leases."
 
@@ -51,7 +57,8 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonWaitingForDrain:
 		return drainStep
 	case v1alpha1.ReasonFailing:
-		return "Remove what refuses the server's requests. Often that is an admission policy, or a right that was taken away."
+		return "Remove what refuses the server's requests. Often that is an admission policy, or a right that was taken away. " +
+			"For the API server's own words, patch such an object with --dry-run=server and --as the server's ServiceAccount."
 	case v1alpha1.ReasonContested:
 		return "Stop the other writer, or take the objects out of the Ring."
 	case v1alpha1.ReasonSuspended:

@@ -16,6 +16,10 @@ import (
 // firstProbeWithin is how soon after a Ring is ready a server that probes has said something.
 const firstProbeWithin = 15 * time.Second
 
+// firstProbes is how long a new leader takes to report a webhook that the API server does not reach. Until
+// then Reachable is its predecessor's.
+const firstProbes = 8 * time.Second
+
 // awaited says what another look might settle; empty if nothing.
 func (s *snapshot) awaited() string {
 	if errors.Is(s.ringsErr, cluster.ErrNoCRD) {
@@ -27,6 +31,9 @@ func (s *snapshot) awaited() string {
 	}
 	if s.leader.State == cluster.Live && !s.leaderRenews {
 		return "the server has yet to renew its Lease"
+	}
+	if s.leader.State == cluster.Live && s.leader.Tenure < firstProbes && len(s.rings) > 0 {
+		return "the new leader has yet to probe its webhooks"
 	}
 	for _, ring := range s.rings {
 		if s.mayYetProbe(ring) {

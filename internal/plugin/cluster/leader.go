@@ -26,7 +26,9 @@ type Leader struct {
 	// Holder is empty if the Lease is released or missing.
 	Holder string
 	// Renewed is by the server's own clock; zero if the Lease is missing.
-	Renewed  time.Time
+	Renewed time.Time
+	// Tenure is how long the holder had led by then.
+	Tenure   time.Duration
 	Duration time.Duration
 }
 
@@ -81,6 +83,9 @@ func readLeader(lease *coordinationv1.Lease, now time.Time) Leader {
 	leader := Leader{
 		State: Live, Namespace: lease.Namespace, Holder: ptr.Deref(lease.Spec.HolderIdentity, ""), Renewed: renewedAt(lease),
 		Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+	}
+	if acquired := lease.Spec.AcquireTime; acquired != nil {
+		leader.Tenure = leader.Renewed.Sub(acquired.Time)
 	}
 	if leader.Holder == "" {
 		leader.State = Gone

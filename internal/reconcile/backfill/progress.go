@@ -1,10 +1,13 @@
 package backfill
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -27,20 +30,29 @@ type waiter struct {
 	newborn bool
 }
 
+// fault is a run of failures of a list or a watch.
+type fault struct {
+	text        string
+	first, last time.Time
+}
+
+// lasting is false for the few seconds in which an API server that is starting forbids everything.
+func (f fault) lasting() bool { return f.last.Sub(f.first) >= 2*patience }
+
 // progress is what a runner knows to be unfinished.
 type progress struct {
 	checked atomic.Int64 // by the current sweep
 
 	mu      sync.Mutex
 	waiters map[key]waiter
-	faults  map[string]string // of watches and lists, by activity
+	faults  map[string]fault // of watches and lists, by activity
 	// sweeping is whether a sweep is under way. The times are those of the last complete one.
 	sweeping              bool
 	sweptFrom, sweptUntil time.Time
 }
 
 func newProgress() *progress {
-	return &progress{waiters: map[key]waiter{}, faults: map[string]string{}}
+	return &progress{waiters: map[key]waiter{}, faults: map[string]fault{}}
 }
 
 func (p *progress) update(k key, change func(*waiter)) {
@@ -119,11 +131,12 @@ func (p *progress) done(k key) {
 func (p *progress) setFault(activity string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if err == nil {
+	if err == nil || utilnet.IsConnectionRefused(err) {
 		delete(p.faults, activity)
-	} else {
-		p.faults[activity] = err.Error()
+		return
 	}
+	now := time.Now()
+	p.faults[activity] = fault{text: err.Error(), first: cmp.Or(p.faults[activity].first, now), last: now}
 }
 
 func (p *progress) beginSweep() {

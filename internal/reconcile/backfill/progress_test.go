@@ -26,6 +26,13 @@ func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 		}
 		r.progress.endSweep(time.Now(), true)
 
+		r.progress.setFault("watching", errors.New("forbidden"))
+		time.Sleep(2 * patience)
+		want("one failure of a watch", "UpToDate: No object is waiting for a stamp")
+		r.progress.setFault("watching", errors.New("forbidden"))
+		want("another, much later", "Failing: forbidden")
+		r.progress.setFault("watching", nil)
+
 		for i := range 10 {
 			r.progress.drain(node(i), stamp.Place{Partition: i})
 		}

@@ -3,7 +3,6 @@ package backfill
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,8 +32,14 @@ func (p *progress) summarize() summary {
 	defer p.mu.Unlock()
 	now, s := time.Now(), summary{
 		sweeping: p.sweeping, sweptFrom: p.sweptFrom, sweptUntil: p.sweptUntil, checked: p.checked.Load(),
-		faults: slices.Sorted(maps.Values(p.faults)), waiting: len(p.waiters),
+		waiting: len(p.waiters),
 	}
+	for _, f := range p.faults {
+		if f.lasting() {
+			s.faults = append(s.faults, f.text)
+		}
+	}
+	slices.Sort(s.faults)
 	for k, w := range p.waiters {
 		age := now.Sub(w.since)
 		s.oldest = max(s.oldest, age)

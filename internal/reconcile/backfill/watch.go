@@ -27,12 +27,11 @@ func (r *runner) watch(ctx context.Context, res *stamp.Resource, tried func()) {
 				r.sweeps.Add(allNamespaces)
 			}
 			delay = time.Second
-			r.progress.setFault(watching(res), nil)
 			tried()
 		})
 		tried()
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
-			r.progress.setFault(watching(res), fmt.Errorf("%s: %w", watching(res), err))
+			r.noteWatch(res, err)
 		}
 		if !pause(ctx, delay) {
 			return
@@ -40,7 +39,13 @@ func (r *runner) watch(ctx context.Context, res *stamp.Resource, tried func()) {
 	}
 }
 
-func watching(res *stamp.Resource) string { return "watching " + res.GroupResource().String() }
+func (r *runner) noteWatch(res *stamp.Resource, err error) {
+	activity := "watching " + res.GroupResource().String()
+	if err != nil {
+		err = fmt.Errorf("%s: %w", activity, err)
+	}
+	r.progress.setFault(activity, err)
+}
 
 func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
 	page, err := r.objects.List(ctx, res, allNamespaces, metav1.ListOptions{Limit: 1})
@@ -51,16 +56,10 @@ func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func(
 	if err != nil {
 		return err
 	}
-	failures := 0 // The watcher retries most errors for ever, without a word.
 	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			events, err := r.objects.Watch(ctx, res, opts)
-			if failures++; err == nil {
-				failures = 0
-				r.progress.setFault(watching(res), nil)
-			} else if failures >= 3 {
-				r.progress.setFault(watching(res), fmt.Errorf("%s: %w", watching(res), err))
-			}
+			r.noteWatch(res, err) // The watcher retries most errors for ever, without a word.
 			return events, err
 		},
 	})

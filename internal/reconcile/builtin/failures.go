@@ -72,7 +72,7 @@ func (a *actuator) reportFailures(next reconcile.Reconciler) reconcile.Reconcile
 		if a.failures.record(noteKey{a.resource, req.NamespacedName}, err) {
 			obj := blank(a.resource.GroupVersionKind())
 			if a.member.GetCache().Get(ctx, req.NamespacedName, obj) == nil && obj.DeletionTimestamp != nil {
-				a.emit(ctx, obj, state{reasonReleaseFailed, "Signet cannot let it go, and keeps trying. Look for an admission policy that refuses the server's patch. The error is: " + objects.Describe(err)})
+				a.emit(ctx, obj, state{reasonReleaseFailed, "Signet cannot let it go, and keeps trying. Look for an admission policy that refuses the server's patch; its log has the details. The error is: " + objects.Describe(err)})
 			}
 		}
 		return result, err

@@ -11,11 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -48,8 +50,16 @@ func setUpProber(mgr ctrl.Manager) error {
 			ringstatus.Reason(before, v1alpha1.ConditionReady) != ringstatus.Reason(after, v1alpha1.ConditionReady)
 	}}
 	return ctrl.NewControllerManagedBy(mgr).Named("reachability").For(&v1alpha1.Ring{}, builder.WithPredicates(readinessChanged)).
+		Watches(&configuration{}, handler.Funcs{UpdateFunc: probeSoon}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4 * workers}). // A probe that is not answered takes two seconds.
 		Complete(&prober{client: mgr.GetClient(), failingSince: map[string]time.Time{}})
+}
+
+// probeSoon tries a configuration's new address or CA once the API servers have had time to load it.
+func probeSoon(ctx context.Context, e event.UpdateEvent, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) {
+	for _, ring := range ringsOf(ctx, e.ObjectNew) {
+		time.AfterFunc(time.Second, func() { queue.Add(ring) }) // AddAfter would fold into a probe that is due sooner.
+	}
 }
 
 func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {

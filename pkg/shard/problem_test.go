@@ -1,0 +1,37 @@
+package shard
+
+import (
+	"errors"
+	"net/url"
+	"syscall"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+func TestWhoseFailureItIs(t *testing.T) {
+	for name, c := range map[string]struct {
+		err  error
+		want string
+	}{
+		"an API server that is down":    {&url.Error{Err: syscall.ECONNREFUSED}, "nobody's"},
+		"one that has restarted":        {apierrors.NewResourceExpired("too old"), "nobody's"},
+		"a missing right":               {apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no")), "the member's"},
+		"a broken network":              {&url.Error{Err: syscall.EHOSTUNREACH}, "the member's"},
+		"an object with a bad duration": {errors.New(`time: invalid duration "soon"`), "the objects'"},
+	} {
+		var f failures
+		f.record("list things", time.Now(), c.err)
+		got := "nobody's"
+		for _, failure := range f.current() {
+			if got = "the member's"; failure.WithObjects {
+				got = "the objects'"
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s is %s, want %s", name, got, c.want)
+		}
+	}
+}
