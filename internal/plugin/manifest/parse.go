@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -80,8 +81,10 @@ func parse(name string, data []byte) ([]Document, error) {
 	return documents, nil
 }
 
-// undecodable matches the errors that review words. The builder's own can quote a whole Secret.
-func undecodable(err error) bool { return strings.HasPrefix(err.Error(), "unable to decode") }
+// undecodable matches the errors that review words or mends. The builder's own can quote a whole Secret.
+func undecodable(err error) bool {
+	return strings.HasPrefix(err.Error(), "unable to decode") || strings.Contains(err.Error(), "is not a list")
+}
 
 // review says why the builder refused a part. It keeps an object whose only fault is in its metadata,
 // because that is an error only if a Ring covers the object.
@@ -93,10 +96,26 @@ func (p *part) review(source string) error {
 	if err := whole.checkType(); err != nil {
 		return err
 	}
-	if !strings.HasSuffix(whole.GetKind(), "List") || whole.Object["items"] == nil {
+	switch items, ok := whole.Object["items"].([]any); {
+	case !strings.HasSuffix(whole.GetKind(), "List") || whole.Object["items"] == nil:
 		p.objects = []Document{whole}
-	} else if items, ok := whole.Object["items"].([]any); !ok || len(p.objects) < len(items) {
+	case slices.ContainsFunc(items, isList):
+		// The builder gives a typed list's kind to its items only at the top of a document.
+		var stream []byte
+		for _, item := range items {
+			text, _ := utiljson.Marshal(item) // It has just been decoded.
+			stream = append(append(stream, text...), '\n')
+		}
+		var err error
+		p.objects, err = parse(source, stream)
+		return err
+	case !ok || len(p.objects) < len(items):
 		return fmt.Errorf("%s: this list has an item that is not a Kubernetes object, with an apiVersion and a kind", source)
 	}
 	return nil
+}
+
+func isList(item any) bool {
+	fields, _ := item.(map[string]any)
+	return fields["items"] != nil
 }
