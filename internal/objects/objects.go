@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/notfound"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -155,13 +156,14 @@ func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, m stamp.Metadata)
 	return Convert(obj.Resource, stored)
 }
 
-// ManagedFields reads the record of who wrote an object's fields, which Convert drops.
-func (c *Client) ManagedFields(ctx context.Context, obj *stamp.Object) ([]metav1.ManagedFieldsEntry, error) {
+// OtherWriter names who is likely to have undone a write of an object's field. It reads the object again,
+// because Convert drops managedFields, and returns nothing if that fails: a report can do without.
+func (c *Client) OtherWriter(ctx context.Context, obj *stamp.Object, field string) string {
 	stored, err := c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, err
+		return ""
 	}
-	return stored.ManagedFields, nil
+	return contest.OtherWriter(stored.ManagedFields, FieldManager, field)
 }
 
 // Convert makes a stamp.Object of a metadata-only or an unstructured object, sharing its memory.

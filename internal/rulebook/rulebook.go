@@ -190,9 +190,7 @@ func (b *Book) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, er
 		}
 		b.set(ring.Name, entry)
 	}
-	if b.doubted[ring.Name] = doubted; !doubted {
-		delete(b.doubted, ring.Name)
-	}
+	b.doubted[ring.Name] = doubted
 	if entry.Unresolved() || doubted {
 		return ctrl.Result{RequeueAfter: retryInterval}, nil
 	}

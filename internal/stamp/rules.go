@@ -31,6 +31,14 @@ func (m Mapping) GroupVersionKind() schema.GroupVersionKind {
 	return m.GroupVersion().WithKind(m.Kind)
 }
 
+// Describe names one of the resource's objects in a message, as in "Pod shop/web".
+func (m Mapping) Describe(name types.NamespacedName) string {
+	if name.Namespace == "" {
+		return m.Kind + " " + name.Name
+	}
+	return m.Kind + " " + name.String()
+}
+
 // IsNamespace reports whether the objects are Namespaces, which a namespaceSelector matches by
 // their own labels.
 func (m Mapping) IsNamespace() bool { return m.Group == "" && m.Resource == "namespaces" }

@@ -30,7 +30,12 @@ var errNetwork = errors.New("the network is down")
 // startBehind runs replica a behind a faulty network.
 func (s scope) startBehind(opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error)) *replica {
 	s.t.Helper()
-	r := s.newReplica("a", cluster.Config, ctrl.Options{})
+	return s.startNamedBehind("a", opts, log, network)
+}
+
+func (s scope) startNamedBehind(name string, opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error)) *replica {
+	s.t.Helper()
+	r := s.newReplica(name, cluster.Config, ctrl.Options{})
 	r.network = network
 	s.join(r, opts)
 	s.addController(r, log.record)

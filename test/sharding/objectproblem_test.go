@@ -1,15 +1,12 @@
 package sharding
 
 import (
-	"bufio"
 	"bytes"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
-
-	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
@@ -21,34 +18,7 @@ func spoil(request *http.Request, next http.RoundTripper) (*http.Response, error
 	if !is(request, http.MethodGet, "configmaps") {
 		return next.RoundTrip(request)
 	}
-	request = request.Clone(request.Context())
-	request.Header.Set("Accept", strings.ReplaceAll(request.Header.Get("Accept"), "vnd.kubernetes.protobuf", "json"))
-	response, err := next.RoundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	original := response.Body
-	reader, writer := io.Pipe()
-	response.Body, response.ContentLength = reader, -1
-	go func() {
-		defer original.Close()
-		for lines := bufio.NewReader(original); ; {
-			line, err := lines.ReadBytes('\n')
-			if _, closed := writer.Write(bytes.ReplaceAll(line, []byte(`"bad":"x"`), []byte(`"bad":1`))); err != nil || closed != nil {
-				writer.CloseWithError(err)
-				return
-			}
-		}
-	}()
-	return response, nil
-}
-
-func (s scope) startOn(network func(*http.Request, http.RoundTripper) (*http.Response, error), name string, log *journal) *replica {
-	r := s.newReplica(name, cluster.Config, ctrl.Options{})
-	r.network = network
-	s.join(r, shard.Options{})
-	s.addController(r, log.record)
-	return s.run(r)
+	return rewriteJSON(request, next, func(line []byte) []byte { return bytes.ReplaceAll(line, []byte(`"bad":"x"`), []byte(`"bad":1`)) })
 }
 
 func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
@@ -60,7 +30,7 @@ func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
 		}
 		return spoil(request, next)
 	}
-	a, b := s.startOn(counted, "a", log), s.startOn(counted, "b", log)
+	a, b := s.startBehind(shard.Options{}, log, counted), s.startNamedBehind("b", shard.Options{}, log, counted)
 	s.settle(a, b)
 	epoch := s.Ring().Status.Epoch
 	s.Patch(objects[3], `{"data":{"bad":"x"}}`)
@@ -80,7 +50,7 @@ func TestADrainThatAdmissionRefusesIsNotTheMembersProblem(t *testing.T) {
 		const denial = `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Forbidden","message":"a webhook denied it","code":403}`
 		return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(denial))}, nil
 	}
-	s.settle(s.startOn(refuse, "a", log))
+	s.settle(s.startBehind(shard.Options{}, log, refuse))
 	s.rekey(objects[3], 9)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
 	log.await(t, "refused", log.count("refused")+4) // For longer than a problem takes to be reported.

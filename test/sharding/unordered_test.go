@@ -24,7 +24,6 @@ var versionField = regexp.MustCompile(`"resourceVersion":"(\d)`)
 // It calls hold before it passes on each event or answer.
 func unordered(request *http.Request, next http.RoundTripper, hold func()) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.Header.Set("Accept", strings.ReplaceAll(request.Header.Get("Accept"), "vnd.kubernetes.protobuf", "json"))
 	request.URL.RawQuery = strings.ReplaceAll(request.URL.RawQuery, "resourceVersion=v", "resourceVersion=")
 	if request.Body != nil {
 		body, err := io.ReadAll(request.Body)
@@ -34,6 +33,16 @@ func unordered(request *http.Request, next http.RoundTripper, hold func()) (*htt
 		body = bytes.ReplaceAll(body, []byte(`"resourceVersion":"v`), []byte(`"resourceVersion":"`))
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	}
+	return rewriteJSON(request, next, func(line []byte) []byte {
+		hold()
+		return versionField.ReplaceAll(line, []byte(`"resourceVersion":"v$1`))
+	})
+}
+
+// rewriteJSON asks for the answer as JSON, and passes each of its lines through rewrite as it comes.
+func rewriteJSON(request *http.Request, next http.RoundTripper, rewrite func(line []byte) []byte) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("Accept", strings.ReplaceAll(request.Header.Get("Accept"), "vnd.kubernetes.protobuf", "json"))
 	response, err := next.RoundTrip(request)
 	if err != nil {
 		return nil, err
@@ -45,8 +54,7 @@ func unordered(request *http.Request, next http.RoundTripper, hold func()) (*htt
 		defer original.Close()
 		for lines := bufio.NewReader(original); ; {
 			line, err := lines.ReadBytes('\n')
-			hold()
-			if _, closed := writer.Write(versionField.ReplaceAll(line, []byte(`"resourceVersion":"v$1`))); err != nil || closed != nil {
+			if _, closed := writer.Write(rewrite(line)); err != nil || closed != nil {
 				writer.CloseWithError(err)
 				return
 			}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/internal/contest"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -39,8 +38,7 @@ func (r *runner) awaitTurn(ctx context.Context, obj *stamp.Object, goal stamp.Go
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		fields := obj.Differences(step.Meta)
-		managers, _ := r.objects.ManagedFields(ctx, obj) // The report can do without a writer.
-		r.contests.Report(write, contest.Contest{Field: strings.Join(fields, " and "), Writer: contest.OtherWriter(managers, objects.FieldManager, fields[0])})
+		r.contests.Report(write, contest.Contest{Field: strings.Join(fields, " and "), Writer: r.objects.OtherWriter(ctx, obj, fields[0])})
 	}
 	if wait > 0 {
 		return postponed{wait, contested}

@@ -30,12 +30,7 @@ func keyOf(obj *stamp.Object) key { return key{obj.Resource, obj.Key()} }
 
 func ownerKey(claim stamp.Claim) key { return key{claim.Resource, claim.NamespacedName} }
 
-func (k key) String() string {
-	if k.Namespace == "" {
-		return k.resource.Kind + " " + k.Name
-	}
-	return k.resource.Kind + " " + k.NamespacedName.String()
-}
+func (k key) String() string { return k.resource.Describe(k.NamespacedName) }
 
 // runner backfills one Ring by one set of rules.
 type runner struct {

@@ -2,7 +2,6 @@ package backfill
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -83,14 +82,11 @@ func byName(e example, k key) int {
 		strings.Compare(e.object.Namespace, k.Namespace), strings.Compare(e.object.Name, k.Name))
 }
 
-// enumerate words the sample as ringstatus.Enumerate would. separator comes between a name and its detail.
+// enumerate words the sample. separator comes between a name and its detail.
 func (s *sample) enumerate(separator string) string {
 	var items []string
 	for _, e := range s.first {
 		items = append(items, e.object.String()+separator+e.detail)
 	}
-	if rest := s.count - len(items); rest > 0 {
-		items = append(items, fmt.Sprintf("and %d more", rest))
-	}
-	return strings.Join(items, "; ")
+	return ringstatus.Summary{Count: s.count, First: items}.String()
 }

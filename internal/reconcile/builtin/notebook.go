@@ -3,7 +3,6 @@ package builtin
 import (
 	"context"
 	"hash/maphash"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,9 +19,7 @@ type noteKey struct {
 	types.NamespacedName
 }
 
-func (k noteKey) String() string {
-	return k.resource.Kind + " " + strings.TrimPrefix(k.NamespacedName.String(), "/")
-}
+func (k noteKey) String() string { return k.resource.Describe(k.NamespacedName) }
 
 // note is what was last reported of an object. It stands in for the status that is not cached.
 type note struct {

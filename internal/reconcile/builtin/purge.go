@@ -18,7 +18,6 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/notfound"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/events"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
@@ -131,10 +130,7 @@ func (p *purge) gather(ctx context.Context, dependents []*stamp.Object) (_ *fami
 
 // reportReturn says that some controller ignores the owner's deletion, and keeps making dependents for it.
 func (p *purge) reportReturn(ctx context.Context, round contest.Write, example *stamp.Object) {
-	name, writer := example.Resource.Kind+"/"+example.Name, ""
-	if managers, _ := p.objects.ManagedFields(ctx, example); len(managers) > 0 { // The report can do without a writer.
-		writer = contest.OtherWriter(managers, objects.FieldManager, "metadata.ownerReferences")
-	}
+	name, writer := example.Resource.Kind+"/"+example.Name, p.objects.OtherWriter(ctx, example, "metadata.ownerReferences")
 	p.deleteContests.Report(round, contest.Contest{Field: "the deletion of its dependent " + name, Writer: writer})
 	if !p.deletion.reported {
 		p.deletion.reported = true

@@ -3,7 +3,6 @@ package ringstatus
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -55,8 +54,5 @@ func Reason(ring *v1alpha1.Ring, conditionType string) string {
 
 // Enumerate joins the first few items for a message, and counts the rest.
 func Enumerate(items []string, most int) string {
-	if len(items) <= most {
-		return strings.Join(items, "; ")
-	}
-	return fmt.Sprintf("%s; and %d more", strings.Join(items[:most], "; "), len(items)-most)
+	return Summary{Count: len(items), First: items[:min(len(items), most)]}.String()
 }

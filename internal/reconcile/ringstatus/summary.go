@@ -58,7 +58,7 @@ func (s Summary) Encode() string {
 	return string(text)
 }
 
-// String words the Summary as Enumerate would.
+// String joins the objects that are described, and counts the rest.
 func (s Summary) String() string {
 	if rest := s.Count - len(s.First); rest > 0 {
 		return fmt.Sprintf("%s; and %d more", strings.Join(s.First, "; "), rest)
