@@ -19,11 +19,11 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
 	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/version"
 )
 
-func newManager(opts *options, keeper *certs.Keeper, unserved rulebook.Unserved) (ctrl.Manager, error) {
+func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
 	loader.ExplicitPath = opts.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()

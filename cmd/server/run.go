@@ -26,7 +26,7 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/builtin"
 	"github.com/signet-k8s/signet/internal/reconcile/coordinator"
 	"github.com/signet-k8s/signet/internal/reconcile/ring"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/version"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
@@ -36,7 +36,7 @@ func run(ctx context.Context, opts *options) error {
 	if err != nil {
 		return fmt.Errorf("--webhook-cert-path: %w", err)
 	}
-	unserved := rulebook.NewUnserved()
+	unserved := ringcache.NewUnserved()
 	mgr, err := newManager(opts, keeper, unserved)
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func run(ctx context.Context, opts *options) error {
 	return mgr.Start(ctx)
 }
 
-func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved rulebook.Unserved, opts *options) error {
+func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved ringcache.Unserved, opts *options) error {
 	// The webhook server starts before the caches, and must find its informers already there.
 	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.Ring{}); meta.IsNoMatchError(err) {
 		return errors.New("the Ring CRD is not installed: apply config/crd")
@@ -78,14 +78,14 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 	if err != nil {
 		return err
 	}
-	book, err := rulebook.Setup(mgr, discoveryClient, opts.namespace, unserved)
+	rings, err := ringcache.Setup(mgr, discoveryClient, opts.namespace, unserved)
 	if err != nil {
 		return err
 	}
 
 	server := mgr.GetWebhookServer()
 	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{
-		Rules: book, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
+		Rules: rings, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
 	}))
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
@@ -98,17 +98,17 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { keeper.Run(ctx, mgr.GetClient()) })),
 		coordinator.Setup(ctx, mgr, opts.namespace),
-		ring.Setup(mgr, book, keeper, endpoint, configurations),
-		backfill.Setup(ctx, mgr, book, objectClient, backfill.Options{
+		ring.Setup(mgr, rings, keeper, endpoint, configurations),
+		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations,
 		}),
-		builtin.Setup(mgr, book, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
+		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
 
 		// Readiness never depends on leadership: every replica answers admission requests.
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
 		mgr.AddReadyzCheck("certificate", keeper.Check),
-		mgr.AddReadyzCheck("rings", func(request *http.Request) error { return book.Check(request.Context()) }),
+		mgr.AddReadyzCheck("rings", func(request *http.Request) error { return rings.Check(request.Context()) }),
 	)
 }
 

@@ -12,14 +12,8 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-const (
-	// leaseRetention keeps an ended Lease long enough for a person to see how it ended.
-	leaseRetention = 10 * time.Second
-	// A Named shard that was frozen has to find its Lease taken. If it is gone, it makes another and carries on.
-	shardLeaseRetention = time.Hour
-	// fencePatience is how long past its duration a Lease may wait for its fence before that is reported.
-	fencePatience = 5 * time.Second
-)
+// fencePatience is how long past its duration a Lease may wait for its fence before that is reported.
+const fencePatience = 5 * time.Second
 
 // State is everything that the next step depends on. Any of it may be out of date: a Plan is safe as
 // long as the table is written, and each Lease fenced, only if it is still the version that was read.
@@ -32,8 +26,8 @@ type State struct {
 	FirstEpoch int64
 	// Closing takes every partition away, because the Ring is being deleted.
 	Closing bool
-	// Named shards do not answer tables, so their partitions move at once.
-	Named bool
+	// NoAnswers is set for members that do not answer tables, so that their partitions move at once.
+	NoAnswers bool
 	// Leases must come from a consistent read if there is no table.
 	Leases []Lease
 	// MissingSince says when each row's Lease that is not among Leases was found to be gone.
@@ -67,7 +61,7 @@ func Next(s State) Plan {
 		unlisted[s.Leases[i].Name] = &s.Leases[i]
 	}
 	for _, row := range p.Table.Rows {
-		if lease := unlisted[row.Name]; lease != nil && (lease.UID == row.LeaseUID || s.Named) {
+		if lease := unlisted[row.Name]; lease != nil && lease.Of(row) {
 			p.keep(row, *lease)
 		} else {
 			p.waitOut(row)
@@ -140,7 +134,7 @@ func (p *planner) keep(row Row, lease Lease) {
 	row.LeaseUID, row.LeaseDuration = lease.UID, max(row.LeaseDuration, lease.Duration)
 	if lease.Problem != "" {
 		p.refuse(lease, lease.Problem)
-		if p.Named {
+		if p.NoAnswers {
 			return
 		}
 	}
@@ -167,17 +161,13 @@ func (p *planner) waitOut(row Row) {
 		return
 	}
 	p.plan.Vanished = append(p.plan.Vanished, row.Name)
-	p.add(row, Lease{}, p.Named)
+	p.add(row, Lease{}, p.NoAnswers)
 }
 
 func (p *planner) admit(lease Lease) {
 	switch {
 	case lease.Ended:
-		retention := leaseRetention
-		if p.Named {
-			retention = shardLeaseRetention
-		}
-		if (p.Closing && !p.Named) || p.due(lease.StillSince.Add(retention)) {
+		if p.Closing || p.due(lease.StillSince.Add(lease.Retention)) {
 			p.plan.Delete = append(p.plan.Delete, lease)
 		}
 	case lease.Problem != "":
@@ -186,7 +176,7 @@ func (p *planner) admit(lease Lease) {
 		p.refuse(lease, fmt.Sprintf("the Ring has its limit of %d members", v1alpha1.MaxMembers))
 	default:
 		row := Row{Name: lease.Name}
-		if p.Table.Epoch == 0 && !p.Named {
+		if p.Table.Epoch == 0 {
 			// Under an earlier table, it could be working on anything.
 			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.epoch
 		}
@@ -200,7 +190,7 @@ func (p *planner) refuse(lease Lease, why string) {
 
 func (p *planner) add(row Row, lease Lease, eligible bool) {
 	p.rows = append(p.rows, row)
-	if eligible && (!p.Closing || p.Named) {
+	if eligible && !p.Closing {
 		p.eligible[row.Name] = candidate{holds: row.Partitions, serving: lease.Serving(), since: lease.ServingChanged}
 	}
 }
@@ -211,11 +201,11 @@ func (p *planner) move() {
 	var occupied set
 	for i := range p.rows {
 		row := &p.rows[i]
-		if taken := row.Partitions.Difference(target[row.Name]); !taken.IsEmpty() && !p.Named {
+		if taken := row.Partitions.Difference(target[row.Name]); !taken.IsEmpty() {
 			row.Releasing, row.ReleasingEpoch = row.Releasing.Union(taken), p.epoch
 		}
-		if row.Releasing.IsEmpty() {
-			row.ReleasingEpoch = 0
+		if row.Releasing.IsEmpty() || p.NoAnswers {
+			row.Releasing, row.ReleasingEpoch = set{}, 0
 		}
 		occupied = occupied.Union(row.Releasing)
 	}

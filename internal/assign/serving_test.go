@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -66,19 +64,5 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 				t.Errorf("the next step is after %s, want %s", wake, c.wake)
 			}
 		})
-	}
-}
-
-func TestAProblemIsReadAsOneShortLine(t *testing.T) {
-	for text, want := range map[string]string{
-		"Cannot list secrets":             "Cannot list secrets",
-		" \n":                             "",
-		"one\r\n\ttwo \x1b[2J\u202ethree": "one two ?[2J?three",
-		"x" + strings.Repeat("é", 9000):   "x" + strings.Repeat("é", 149) + "...",
-	} {
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationProblem: text}}}
-		if got := assign.ReadLease("ring", lease).NotServing; got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 
@@ -91,19 +90,5 @@ func TestMembersBeyondTheLimitAreRefused(t *testing.T) {
 	}
 	if plan := assign.Next(state); len(plan.Table.Rows) != v1alpha1.MaxMembers || len(plan.Refused) != 2 || plan.Table.Granted().Len() != 360 {
 		t.Errorf("%d rows, %d refused, %d granted", len(plan.Table.Rows), len(plan.Refused), plan.Table.Granted().Len())
-	}
-}
-
-func TestEndedLeasesAreKeptForAWhile(t *testing.T) {
-	for _, c := range []struct {
-		named   bool
-		age     time.Duration
-		deleted int
-	}{{false, time.Second, 0}, {false, time.Minute, 1}, {true, time.Minute, 0}, {true, 2 * time.Hour, 1}} {
-		now := time.Now()
-		state := assign.State{Now: now, Named: c.named, Table: assign.Table{Epoch: 1}, Leases: []assign.Lease{{Ended: true, StillSince: now.Add(-c.age)}}}
-		if got := len(assign.Next(state).Delete); got != c.deleted {
-			t.Errorf("%+v: %d deleted", c, got)
-		}
 	}
 }

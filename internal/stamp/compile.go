@@ -14,6 +14,7 @@ import (
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 // Resolver maps a resource's name to its kind. An empty version asks for the preferred one.
@@ -37,19 +38,20 @@ var refusedGroups = []string{
 // Rules come back even with problems. They then lack the parts at fault, and are good only for
 // finishing deletions.
 func Compile(ring *v1alpha1.Ring, serverNamespace string, resolve Resolver) (*Rules, field.ErrorList) {
+	members := membership.Of(ring)
 	c := compiler{resolve: resolve, rules: &Rules{
 		Ring:               ring,
 		ExcludedNamespaces: []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease},
-		PartitionLabel:     v1alpha1.PartitionLabel(ring.Name),
-		DrainLabel:         v1alpha1.DrainLabel(ring.Name),
+		Members:            members,
+		Labels:             members.Labels,
 		OwnerLabel:         v1alpha1.OwnerLabel(ring.Name),
-		ShardLabel:         ring.Spec.Members.Label,
-		ShardDrainLabel:    ring.Spec.Members.DrainLabel,
 		ownFinalizer:       v1alpha1.ObjectFinalizer(ring.Name),
-		partitions:         int(ring.Spec.Partitions),
 		namespaceSelector:  labels.Everything(),
 		objectSelector:     labels.Everything(),
 	}}
+	for _, keyOf := range ownLabels {
+		c.rules.ownLabels = append(c.rules.ownLabels, keyOf(ring.Name))
+	}
 	if !slices.Contains(c.rules.ExcludedNamespaces, serverNamespace) {
 		c.rules.ExcludedNamespaces = append(c.rules.ExcludedNamespaces, serverNamespace)
 	}
@@ -123,7 +125,7 @@ func (c *compiler) selector(spec *metav1.LabelSelector, path *field.Path) labels
 	}
 	requirements, _ := selector.Requirements()
 	for _, requirement := range requirements {
-		if slices.Contains(c.rules.labelKeys(), requirement.Key()) {
+		if c.rules.stampsLabel(requirement.Key()) {
 			c.invalid(path, requirement.Key(), "must not select by a label that this Ring stamps")
 		}
 	}

@@ -6,6 +6,23 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
+// recordCreator names the creator of a new object. One that is out of scope gets no creator, and cannot bring a false one.
+func recordCreator(obj *Object, inScope bool, creator string, m *Metadata) {
+	switch {
+	case !obj.Resource.RecordCreator:
+	case inScope:
+		m.Annotations[v1alpha1.AnnotationCreatedBy] = creator
+	case m.Annotations[v1alpha1.AnnotationCreatedBy] != creator:
+		delete(m.Annotations, v1alpha1.AnnotationCreatedBy)
+	}
+}
+
+func restoreCreator(old *Object, m *Metadata) {
+	if old.Resource.RecordCreator {
+		restore(m.Annotations, old.Annotations, v1alpha1.AnnotationCreatedBy)
+	}
+}
+
 // InheritsCreator reports whether an object under admission brings its controller's creator, which m
 // would replace. A controller that copies annotations to its children, as the one of Deployments does,
 // would otherwise try again at every pass, and never get on to the rest of its work.

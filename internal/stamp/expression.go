@@ -3,7 +3,6 @@ package stamp
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"unicode"
@@ -14,8 +13,6 @@ import (
 	"github.com/google/cel-go/common/types"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 const (
@@ -121,48 +118,6 @@ func (e *expression) eval(view map[string]any) (string, error) {
 	default:
 		return "", fmt.Errorf("yields %s, not a string", value.Type().TypeName())
 	}
-}
-
-// view is the object as expressions see it: only what is the same at admission and ever after
-// unless a user changes it. Otherwise stamping an object could change its key.
-func (r *Rules) view(obj *Object) map[string]any {
-	metadata := map[string]any{
-		"labels":      r.withoutStamps(obj.Labels),
-		"annotations": r.withoutStamps(obj.Annotations),
-	}
-	for name, value := range map[string]string{"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace} {
-		if value != "" {
-			metadata[name] = value
-		}
-	}
-	var references []map[string]any
-	for _, ref := range obj.OwnerReferences {
-		if !r.isOurs(obj, ref) {
-			references = append(references, map[string]any{
-				"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name, "uid": string(ref.UID),
-				"controller": isController(ref),
-			})
-		}
-	}
-	metadata["ownerReferences"] = references
-
-	view := make(map[string]any, len(obj.Body)+2)
-	maps.Copy(view, obj.Body)
-	delete(view, "status")
-	view["kind"], view["metadata"] = obj.Resource.Kind, metadata
-	return view
-}
-
-func (r *Rules) withoutStamps(values map[string]string) map[string]string {
-	kept := make(map[string]string, len(values))
-	for key, value := range values {
-		stamp := key == v1alpha1.AnnotationCreatedBy || key == r.ShardLabel || key == r.ShardDrainLabel ||
-			strings.Contains(key, "."+v1alpha1.Domain+"/")
-		if !stamp {
-			kept[key] = value
-		}
-	}
-	return kept
 }
 
 // clip makes users' text fit for one line of a message.

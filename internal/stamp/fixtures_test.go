@@ -60,7 +60,7 @@ func tryCompile(t failer, spec string) (*stamp.Rules, field.ErrorList) {
 
 // cluster is a Ring and the objects that it can read.
 type cluster struct {
-	*stamp.Rules
+	stamp.Stamper
 	t       failer
 	objects map[string]*stamp.Object
 	reads   int
@@ -72,7 +72,7 @@ func newCluster(t failer, spec string) *cluster {
 	if len(problems) > 0 {
 		t.Fatalf("%v", problems.ToAggregate())
 	}
-	return &cluster{Rules: rules, t: t, objects: map[string]*stamp.Object{}}
+	return &cluster{Stamper: stamp.Stamper{Rules: rules}, t: t, objects: map[string]*stamp.Object{}}
 }
 
 // object parses metadata, given as YAML.

@@ -7,34 +7,22 @@ import "k8s.io/apimachinery/pkg/types"
 type Getter func(*Resource, types.NamespacedName) (*Object, error)
 
 // ReadOwners finds owners, and their owners in turn, through get.
-func (r *Rules) ReadOwners(get Getter) Owners {
-	var owners Owners
-	owners = func(claim Claim) (*Owner, error) {
+func (r Stamper) ReadOwners(get Getter) Owners {
+	return func(claim Claim) (*Owner, error) {
 		obj, err := get(claim.Resource, claim.NamespacedName)
 		if obj == nil || err != nil {
 			return nil, err
 		}
-		goal, err := r.Goal(obj, owners)
-		if err != nil {
-			return nil, err
-		}
-		return r.AsOwner(obj, r.Next(obj, goal)), nil
+		return r.afterNextStep(obj, r.ReadOwners(get))
 	}
-	return owners
-}
-
-// AsOwner returns an object as its dependents should see it, given its next step.
-func (r *Rules) AsOwner(obj *Object, step Step) *Owner {
-	place, placed := r.PlaceOf(step.Meta.Labels)
-	return &Owner{UID: obj.UID, Deleting: obj.Deleting(), InScope: placed, Place: place, Moving: step.Moves}
 }
 
 // AdmissionOwners is ReadOwners for a new object, with as few reads as will do: none where the
 // owner can be predicted, and otherwise one unless the owner itself has no place yet.
-func (r *Rules) AdmissionOwners(get Getter) Owners {
-	var owners Owners
-	owners = func(claim Claim) (*Owner, error) {
-		if !claim.ByName && !r.named() && r.Predictable(claim.Resource) {
+func (r Stamper) AdmissionOwners(get Getter) Owners {
+	return func(claim Claim) (*Owner, error) {
+		// An owner's shard label can lag behind the table, so it cannot be predicted.
+		if !claim.ByName && r.ShardLabel == "" && r.Predictable(claim.Resource) {
 			return r.PredictOwner(claim), nil
 		}
 		obj, err := get(claim.Resource, claim.NamespacedName)
@@ -42,14 +30,23 @@ func (r *Rules) AdmissionOwners(get Getter) Owners {
 			return nil, err
 		}
 		// An owner that is yet to be released still has its dependents with it.
-		if place, placed := r.PlaceOf(obj.Labels); placed && !r.released(obj) {
+		if place, placed := r.PlaceOf(obj.Labels); placed && !r.Members.Released(obj.Labels) {
 			return &Owner{UID: obj.UID, Deleting: obj.Deleting(), InScope: true, Place: place}, nil
 		}
-		goal, err := r.Goal(obj, owners)
-		if err != nil {
-			return nil, err
-		}
-		return r.AsOwner(obj, r.Next(obj, goal)), nil
+		return r.afterNextStep(obj, r.AdmissionOwners(get))
 	}
-	return owners
+}
+
+func (r Stamper) afterNextStep(obj *Object, owners Owners) (*Owner, error) {
+	goal, err := r.Goal(obj, owners)
+	if err != nil {
+		return nil, err
+	}
+	return r.AsOwner(obj, r.Next(obj, goal)), nil
+}
+
+// AsOwner returns an object as its dependents should see it, given its next step.
+func (r *Rules) AsOwner(obj *Object, step Step) *Owner {
+	place, placed := r.PlaceOf(step.Meta.Labels)
+	return &Owner{UID: obj.UID, Deleting: obj.Deleting(), InScope: placed, Place: place, Moving: step.Moves}
 }

@@ -4,27 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
-
-// isOurs reports whether Signet stamped a reference. The label alone does not show that: some
-// controllers copy labels to the objects they control.
-func (r *Rules) isOurs(obj *Object, ref metav1.OwnerReference) bool {
-	blocks := ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
-	return ref.UID != "" && string(ref.UID) == obj.Labels[r.OwnerLabel] && !isController(ref) && !blocks
-}
-
-// OwnReference returns the ownerReference that Signet stamped on an object, or nil.
-func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
-	for i, ref := range obj.OwnerReferences {
-		if r.isOurs(obj, ref) {
-			return &obj.OwnerReferences[i]
-		}
-	}
-	return nil
-}
 
 // WhyNoReference says why an object at rest has no reference to the owner that it names, although
 // that owner exists. It returns nothing if the object has one, or is due to get one.
@@ -43,6 +25,15 @@ func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string
 
 func (r *Rules) referenceWasRemoved(obj *Object, owner types.UID) bool {
 	return obj.Labels[r.OwnerLabel] == string(owner) && indexOfOwner(obj.OwnerReferences, owner) < 0
+}
+
+// referenceNew sets the reference that a new object should have. One that came with a copy or a restore
+// may point at an owner that is gone, and the garbage collector would then delete the new object.
+func (r *Rules) referenceNew(obj *Object, goal Goal, m *Metadata) {
+	if goal.Owner == nil || goal.Owner.Deleting || !goal.InScope {
+		goal.reference = nil
+	}
+	r.setReference(obj, m, goal.reference)
 }
 
 // nextReference sets the reference that a stored object should have.
@@ -77,6 +68,7 @@ func (r *Rules) setReference(obj *Object, m *Metadata, want *metav1.OwnerReferen
 // restoreReference leaves an updated object with Signet's stored reference and no other of Signet's.
 // One that comes in a saved copy may be to an owner that is gone, and would have the object collected.
 func (r *Rules) restoreReference(old, obj *Object, m *Metadata) (warnings []string) {
+	restore(m.Labels, old.Labels, r.OwnerLabel)
 	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		stale := (r.isOurs(obj, ref) || r.isOurs(old, ref)) && indexOfOwner(old.OwnerReferences, ref.UID) < 0
 		if stale {
@@ -108,21 +100,18 @@ func (r *Rules) WithoutKeptReference(obj *Object, m Metadata) (_ Metadata, chang
 	if m.Labels[r.OwnerLabel] == "" || obj.Deleting() || obj.Kept() == "" {
 		return m, false
 	}
-	stamped := *obj
-	stamped.Labels, stamped.Annotations, stamped.Finalizers, stamped.OwnerReferences = m.Labels, m.Annotations, m.Finalizers, m.OwnerReferences
+	stamped := obj.With(m)
 	kept := stamped.Metadata()
-	r.setReference(&stamped, &kept, nil)
-	return kept, r.OwnReference(&stamped) != nil
+	r.setReference(stamped, &kept, nil)
+	return kept, r.OwnReference(stamped) != nil
 }
 
-func indexOfOwner(references []metav1.OwnerReference, owner types.UID) int {
-	return slices.IndexFunc(references, func(ref metav1.OwnerReference) bool { return ref.UID == owner })
-}
-
-func isController(ref metav1.OwnerReference) bool { return ref.Controller != nil && *ref.Controller }
-
-func sameReferences(a, b []metav1.OwnerReference) bool {
-	return slices.EqualFunc(a, b, func(x, y metav1.OwnerReference) bool {
-		return x == y || equality.Semantic.DeepEqual(x, y)
+// Disown returns the step that takes Signet's reference off a stored object. The owner label stays, which
+// keeps the backfill from putting the reference back while that owner lives.
+func (r *Rules) Disown(obj *Object) Step {
+	m := obj.Metadata()
+	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return string(ref.UID) == obj.Labels[r.OwnerLabel]
 	})
+	return Step{Meta: m}
 }

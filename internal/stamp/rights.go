@@ -5,8 +5,6 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 // Right is a set of verbs on a resource, cluster-wide.
@@ -23,7 +21,7 @@ type Right struct {
 // ServerRights returns what the server needs in order to stamp by the rules and to undo that.
 func (r *Rules) ServerRights() []Right {
 	var rights []Right
-	builtin := r.Ring.Spec.Members.Type == v1alpha1.MembersBuiltin
+	builtin := r.Members.ServerReconciles
 	for _, res := range r.Resources {
 		right := Right{GroupResource: res.GroupResource(), Verbs: []string{"get", "list", "watch", "patch"}}
 		deletes := builtin && slices.ContainsFunc(r.Resources, func(above *Resource) bool {

@@ -2,20 +2,20 @@ package stamp
 
 import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 // Step is the next safe write on the way to a Goal.
 type Step struct {
 	// Meta is the object's metadata after the step. It may be what the object already carries.
 	Meta Metadata
-	// Moves is whether the step changes where the object's dependents belong. They go first.
-	Moves bool
-	// Draining is whether the object then waits for its holder to let go.
-	Draining bool
+	// RemoveConditions are the types of the conditions to take off the object before Meta is written.
+	RemoveConditions []string
+	membership.Outcome
 }
 
 // Next returns the step that takes an existing object towards its goal.
-func (r *Rules) Next(obj *Object, goal Goal) Step {
+func (r Stamper) Next(obj *Object, goal Goal) Step {
 	step := Step{Meta: obj.Metadata()}
 	m := &step.Meta
 	// Changing references under a deletion could change what the garbage collector does with it.
@@ -30,72 +30,43 @@ func (r *Rules) Next(obj *Object, goal Goal) Step {
 		return step
 	}
 	r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
-	if r.named() {
-		r.moveShard(obj, goal, &step)
-	} else {
-		r.movePartition(obj, goal, &step)
-	}
+	step.Outcome = r.Members.Move(m.Labels, membership.Move{
+		To: goal.Place, Shards: r.Shards, Root: goal.Claim == nil, HasOwner: goal.Owner != nil, Deleting: obj.Deleting(),
+	})
 	return step
+}
+
+// Last returns an object's final step: the next one, or the one after its holder has answered a drain.
+func (r Stamper) Last(obj *Object, goal Goal) Step {
+	step := r.Next(obj, goal)
+	if !step.Draining {
+		return step
+	}
+	r.Members.Release(step.Meta.Labels)
+	return r.Next(obj.With(step.Meta), goal)
+}
+
+// Unstamp returns the one step that takes an object out of all of some Rings.
+func Unstamp(obj *Object, rings []*Rules) Step {
+	all := Step{Meta: obj.Metadata()}
+	for _, rules := range rings {
+		if rules.HasStamps(obj) {
+			step := Stamper{Rules: rules}.Next(obj.With(all.Meta), Goal{})
+			all.Meta, all.RemoveConditions = step.Meta, append(all.RemoveConditions, step.RemoveConditions...)
+		}
+	}
+	return all
 }
 
 func (r *Rules) leave(obj *Object, step *Step) {
 	if _, step.Moves = obj.Labels[r.PartitionLabel]; step.Moves {
 		delete(step.Meta.Labels, r.ShardDrainLabel)
 	}
-	for _, key := range r.ownLabelKeys() {
+	for _, key := range r.ownLabels {
 		delete(step.Meta.Labels, key)
 	}
 	r.setFinalizer(&step.Meta, "", false)
-}
-
-func (r *Rules) movePartition(obj *Object, goal Goal, step *Step) {
-	current, placed := r.PlaceOf(obj.Labels)
-	target := goal.Place
-	if placed && obj.Deleting() {
-		target = current // Its holder must be free to finalize it.
+	if r.Members.ServerReconciles {
+		step.RemoveConditions = []string{v1alpha1.ReconciledCondition(r.Ring.Name)}
 	}
-	if placed && current != target && !r.released(obj) {
-		step.Meta.Labels[r.DrainLabel] = v1alpha1.DrainRequested
-		step.Draining = true
-		return
-	}
-	// Dependents of a released object may have gone ahead, even if it now stays.
-	step.Moves = !placed || r.released(obj)
-	delete(step.Meta.Labels, r.DrainLabel)
-	r.setPlace(&step.Meta, target)
-}
-
-func (r *Rules) moveShard(obj *Object, goal Goal, step *Step) {
-	current, placed := r.PlaceOf(obj.Labels)
-	target, live := goal.Place, r.liveShards[current.Shard]
-	if placed && r.holders != nil && goal.Claim != nil && goal.Claim.UID != "" && goal.Owner == nil {
-		// Its owner was deleted. A new partition would only race the garbage collector.
-		target = Place{Partition: current.Partition, Shard: r.holders[current.Partition]}
-	}
-	// A shard keeps what it is finalizing. A dependent is finalized by its owner's shard.
-	if target.Shard == "" || (live && obj.Deleting() && goal.Owner == nil) {
-		target.Shard = current.Shard
-	}
-	delete(step.Meta.Labels, r.DrainLabel)
-
-	// Shards answer drains on roots only; dependents follow once their root is released.
-	if r.ShardDrainLabel != "" && goal.Claim == nil && live && current.Shard != target.Shard {
-		step.Meta.Labels[r.ShardDrainLabel] = "true"
-		step.Draining = true
-		if !placed {
-			r.setPlace(&step.Meta, Place{Partition: target.Partition, Shard: current.Shard})
-		}
-		return
-	}
-	step.Moves = !placed || current != target
-	delete(step.Meta.Labels, r.ShardDrainLabel)
-	r.setPlace(&step.Meta, target)
-}
-
-// released reports whether the object's holder has let go of it.
-func (r *Rules) released(obj *Object) bool {
-	if r.named() {
-		return obj.Labels[r.ShardLabel] == ""
-	}
-	return obj.Labels[r.DrainLabel] == v1alpha1.DrainReleased
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -33,14 +33,14 @@ const (
 	waitTimeout = time.Second
 )
 
-// Rulebook finds a Ring's rules.
-type Rulebook interface {
-	Await(ring string, uid types.UID, generation int64, deadline time.Time) *rulebook.Entry
+// RingCache finds a Ring's rules.
+type RingCache interface {
+	Await(ring string, uid types.UID, generation int64, deadline time.Time) *ringcache.Entry
 }
 
 // Handler answers the API server's admission requests.
 type Handler struct {
-	Rules Rulebook
+	Rules RingCache
 	// Get reads an owner. It returns nil if there is none.
 	Get func(context.Context, *stamp.Resource, types.NamespacedName) (*stamp.Object, error)
 	// Reviews creates SubjectAccessReviews.
@@ -120,7 +120,7 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 }
 
 // answer denies nothing under Ignore, not even after a panic.
-func (h *Handler) answer(entry *rulebook.Entry, review *review, deadline time.Time) (answer response) {
+func (h *Handler) answer(entry *ringcache.Entry, review *review, deadline time.Time) (answer response) {
 	ring := entry.Rules.Ring
 	result, err := h.decide(entry, review, deadline)
 	if err != nil {
@@ -156,8 +156,8 @@ type decision struct {
 	warnings []string
 }
 
-func (h *Handler) decide(entry *rulebook.Entry, review *review, deadline time.Time) (result decision, err error) {
-	rules := entry.Rules
+func (h *Handler) decide(entry *ringcache.Entry, review *review, deadline time.Time) (result decision, err error) {
+	rules := entry.Stamper()
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = errors.New("internal error; see the server's log")

@@ -23,13 +23,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-type oneRing struct{ entry *rulebook.Entry }
+type oneRing struct{ entry *ringcache.Entry }
 
-func (b oneRing) Await(ring string, _ types.UID, _ int64, _ time.Time) *rulebook.Entry {
+func (b oneRing) Await(ring string, _ types.UID, _ int64, _ time.Time) *ringcache.Entry {
 	if ring != "r" {
 		return nil
 	}
@@ -50,7 +50,7 @@ func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	return &Handler{Rules: oneRing{&rulebook.Entry{Rules: rules}}, Log: logr.Discard(),
+	return &Handler{Rules: oneRing{&ringcache.Entry{Rules: rules}}, Log: logr.Discard(),
 		Get: func(_ context.Context, res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
 			return get(res, name)
 		}}

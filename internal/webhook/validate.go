@@ -15,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -110,7 +111,7 @@ func reportWarnings(ring *v1alpha1.Ring) admission.Warnings {
 	hasBudgets := slices.ContainsFunc(ring.Spec.Resources, func(res v1alpha1.Resource) bool {
 		return res.Group == "policy" && res.Resource == "poddisruptionbudgets" && res.ReportWith != v1alpha1.ReportWithEvents
 	})
-	if !hasBudgets || ring.Spec.Members.Type != v1alpha1.MembersBuiltin {
+	if !hasBudgets || !membership.Of(ring).ServerReconciles {
 		return nil
 	}
 	return admission.Warnings{"Argo CD shows a PodDisruptionBudget as degraded while Signet's condition is false; set reportWith: Events on poddisruptionbudgets"}

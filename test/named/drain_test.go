@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
@@ -177,7 +177,7 @@ objectSelector: {matchLabels: {test: $SCOPE}}
 	var fenced object
 	testbed.Eventually(t, func() error {
 		for _, fenced = range h.of(t, lease) {
-			if holder, _, _ := unstructured.NestedString(fenced.Object, "spec", "holderIdentity"); holder == assign.ShardFenceHolder {
+			if holder, _, _ := unstructured.NestedString(fenced.Object, "spec", "holderIdentity"); holder == membership.ShardFenceHolder {
 				return nil
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/survey"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -47,7 +48,7 @@ func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
 }
 
 var (
-	testRules    = &stamp.Rules{Ring: &v1alpha1.Ring{}, DrainLabel: "drain"}
+	testRules    = &stamp.Rules{Ring: &v1alpha1.Ring{}, Labels: membership.Labels{DrainLabel: "drain"}}
 	testResource = &stamp.Resource{Finalizer: "ours", FinalizerTimeout: time.Minute}
 )
 

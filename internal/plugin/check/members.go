@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 )
 
 // judgeMembers goes by the Leases as well as the conditions, because the Leases are right without a server.
@@ -21,10 +23,10 @@ func (s *snapshot) judgeMembers(ring ringState) (findings []Finding) {
 	}
 
 	// The Leases say the same as MemberNotServing, and in full.
-	if c := current(ring, v1alpha1.ConditionAssigned); c == nil || c.Reason != v1alpha1.ReasonMemberNotServing || len(problems) == 0 {
+	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionAssigned); c == nil || c.Reason != v1alpha1.ReasonMemberNotServing || len(problems) == 0 {
 		findings = append(findings, s.judgeCondition(members, ring, v1alpha1.ConditionAssigned, "whether every partition has a holder"))
 	}
-	if c := current(ring, v1alpha1.ConditionLeasesValid); c != nil && !isTrue(c) {
+	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionLeasesValid); c != nil && !isTrue(c) {
 		findings = append(findings, s.judgeUntrue(members, ring, c))
 	}
 	slices.Sort(problems)
@@ -36,7 +38,7 @@ func (s *snapshot) judgeMembers(ring ringState) (findings []Finding) {
 	switch {
 	case ring.membersErr != nil:
 		findings = append(findings, unreadable(members, aliveQuestion, ring.membersErr))
-	case len(ring.Spec.Members.Names) > 0:
+	case len(membership.Of(ring.Ring).Names) > 0:
 		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion, "the Ring lists its shards by name, and reads no Leases", ""))
 	case len(dead) > 0:
 		findings = append(findings, problemf(members, "Look at those members' Pods. A running server hands their partitions on within the Lease's duration.",

@@ -11,6 +11,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 )
 
 const (
@@ -19,7 +20,7 @@ const (
 )
 
 func (s *snapshot) judgeRing(ring ringState) []Finding {
-	ready := current(ring, v1alpha1.ConditionReady)
+	ready := ringstatus.Current(ring.Ring, v1alpha1.ConditionReady)
 	if ring.DeletionTimestamp != nil {
 		message := "The Ring is being deleted"
 		if ready != nil && ready.Reason == v1alpha1.ReasonDeleting {
@@ -43,7 +44,7 @@ func (s *snapshot) judgeRing(ring ringState) []Finding {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
 	findings = append(findings, s.judgeMembers(ring)...)
-	if backfilled := current(ring, v1alpha1.ConditionBackfilled); isTrue(ready) && !isTrue(backfilled) {
+	if backfilled := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled); isTrue(ready) && !isTrue(backfilled) {
 		findings = append(findings, s.judgeCondition(objects, ring, v1alpha1.ConditionBackfilled, "whether the backfill is done"))
 	}
 	return findings
@@ -95,7 +96,7 @@ func (s *snapshot) judgeReachability(ring ringState) Finding {
 
 // judgeCondition passes on the server's own answer to a question.
 func (s *snapshot) judgeCondition(area Area, ring ringState, conditionType, question string) Finding {
-	switch condition := current(ring, conditionType); {
+	switch condition := ringstatus.Current(ring.Ring, conditionType); {
 	case condition == nil && s.leader.State.Dead():
 		return s.ifFresh(Finding{Area: area}, question)
 	case condition == nil:
@@ -132,14 +133,6 @@ func (s *snapshot) judgeUntrue(area Area, ring ringState, c *metav1.Condition) F
 		return couldNotTell(area, Unknown, "whether the Ring is "+c.Type, c.Message, s.readLog())
 	}
 	return problemf(area, nextStep(ring, c.Reason), "%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message)
-}
-
-// current returns a condition, unless it is about an earlier version of the Ring.
-func current(ring ringState, conditionType string) *metav1.Condition {
-	if c := meta.FindStatusCondition(ring.Status.Conditions, conditionType); c != nil && c.ObservedGeneration == ring.Generation {
-		return c
-	}
-	return nil
 }
 
 func isTrue(c *metav1.Condition) bool { return c != nil && c.Status == metav1.ConditionTrue }

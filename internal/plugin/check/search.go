@@ -42,12 +42,12 @@ func (c *Checker) searchObjects(ctx context.Context, rings []ringState, wait tim
 }
 
 func (c *Checker) pass(ctx context.Context, ring *v1alpha1.Ring, before *tally) *tally {
-	rules, problems := c.Cluster.Rules(ring)
+	rules, problems := c.Cluster.Stamper(ring)
 	// A CRD may have arrived while the check was waiting.
 	if len(problems) > 0 && c.Cluster.Rediscover(ctx) == nil {
-		rules, problems = c.Cluster.Rules(ring)
+		rules, problems = c.Cluster.Stamper(ring)
 	}
-	t := newTally(rules, c.Namespace)
+	t := newTally(rules.Rules, c.Namespace)
 	if len(problems) > 0 {
 		t.rulesErr = problems[0]
 	}

@@ -4,13 +4,14 @@ import (
 	"fmt"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 // nextStep says what to do about the reason of a false condition.
 func nextStep(ring ringState, reason string) string {
 	printRoles := fmt.Sprintf("kubectl get ring %s -o yaml | kubectl signet rbac -f -", ring.Name)
 	memberAccount := ""
-	if ring.Spec.Members.Type == v1alpha1.MembersLeases {
+	if membership.Of(ring.Ring).NeedsRole() {
 		memberAccount = " --service-account NAMESPACE:NAME"
 	}
 	switch reason {

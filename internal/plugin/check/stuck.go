@@ -34,13 +34,12 @@ const (
 
 func delayOf(rules *stamp.Rules, f survey.Finding, now time.Time) delay {
 	obj := f.Object
-	_, shardAsked := obj.Labels[rules.ShardDrainLabel]
 	switch {
 	case isOverdue(rules, obj, now):
 		return forFinalizer
 	case obj.Carries(f.Rest):
 		return notDelayed
-	case shardAsked || obj.Labels[rules.DrainLabel] == v1alpha1.DrainRequested:
+	case rules.DrainRequested(obj.Labels):
 		return forDrain
 	case now.Sub(obj.CreationTimestamp.Time) < grace:
 		return notDelayed
@@ -56,7 +55,7 @@ func isOverdue(rules *stamp.Rules, obj *stamp.Object, now time.Time) bool {
 		return false
 	}
 	// A controller holds a paused object for as long as it is paused. Signet's own timeout runs on.
-	if rules.Ring.Spec.Members.Type != v1alpha1.MembersBuiltin && lifecycle.IsPaused(obj) {
+	if !rules.Members.ServerReconciles && lifecycle.IsPaused(obj) {
 		return false
 	}
 	return now.Sub(res.DeletionDeadline(&obj.ObjectMeta)) > grace
@@ -141,7 +140,7 @@ func (t *tally) judge() (findings []Finding) {
 }
 
 func (t *tally) finalizerStep() string {
-	if t.rules.Ring.Spec.Members.Type == v1alpha1.MembersBuiltin {
+	if t.rules.Members.ServerReconciles {
 		return "The server must be running, and no admission policy may refuse the removal of " + v1alpha1.ObjectFinalizer(t.rules.Ring.Name) + "."
 	}
 	return "The finalizer is your controller's: read the log of the holder, which kubectl signet explain TYPE/NAME names. " +

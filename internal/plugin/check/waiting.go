@@ -11,6 +11,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 )
 
 // firstProbeWithin is how soon after a Ring is ready a server that probes has said something.
@@ -65,7 +66,7 @@ func (s *snapshot) compareLeader(first cluster.Leader, watched time.Duration) {
 
 // mayYetProbe tells a Ring that is new from one whose server is too old to write Reachable.
 func (s *snapshot) mayYetProbe(ring ringState) bool {
-	ready := current(ring, v1alpha1.ConditionReady)
+	ready := ringstatus.Current(ring.Ring, v1alpha1.ConditionReady)
 	return isTrue(ready) && s.now.Sub(ready.LastTransitionTime.Time) < firstProbeWithin &&
 		meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReachable) == nil
 }

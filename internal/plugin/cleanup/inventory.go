@@ -18,7 +18,6 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -147,7 +146,7 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 }
 
 func (j *Job) count(obj *stamp.Object, found *Resource) {
-	rings := slices.DeleteFunc(survey.RingsOn(&obj.ObjectMeta), func(ring string) bool { return !j.concerns(ring) })
+	rings := slices.DeleteFunc(stamp.RingsOn(obj), func(ring string) bool { return !j.concerns(ring) })
 	if len(rings) == 0 {
 		return
 	}

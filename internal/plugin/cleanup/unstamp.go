@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -62,7 +61,8 @@ func (j *Job) pass(ctx context.Context) (found int, firstErr error) {
 	return found, firstErr
 }
 
-// leavingRules are those of the Rings as they are deleted. Of a Ring that is gone, the name will do.
+// leavingRules are those of the Rings as they are deleted. A Ring that is gone is taken to
+// have been Builtin, the one type that leaves a condition.
 func (j *Job) leavingRules() (all []*stamp.Rules) {
 	for name := range j.names {
 		ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}}
@@ -76,38 +76,17 @@ func (j *Job) leavingRules() (all []*stamp.Rules) {
 }
 
 func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
-	res, key := obj.Resource, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}
+	res, key := obj.Resource, obj.Key()
 	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
 			if obj, err = j.cluster.Objects.Get(ctx, res, key); obj == nil {
 				return err
 			}
 		}
-		err = j.write(ctx, obj, leaving)
+		if step := stamp.Unstamp(obj, leaving); !obj.Carries(step.Meta) {
+			_, err = j.cluster.Objects.Stamp(ctx, obj, step)
+		}
 		obj = nil
 		return err
 	}), key.Name)
-}
-
-// write takes the labels off last: they are what finds the object again if this is cut short.
-func (j *Job) write(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) (err error) {
-	bare := *obj
-	for _, rules := range leaving {
-		if !rules.HasStamps(obj) {
-			continue
-		}
-		// Only a Builtin ring keeps a condition, but the type of one that is gone is not known.
-		if cmp.Or(rules.Ring.Spec.Members.Type, v1alpha1.MembersBuiltin) == v1alpha1.MembersBuiltin {
-			if obj, err = j.cluster.Objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(rules.Ring.Name)); err != nil {
-				return err
-			}
-		}
-		step := rules.Next(&bare, stamp.Goal{})
-		bare.Labels, bare.Finalizers, bare.OwnerReferences = step.Meta.Labels, step.Meta.Finalizers, step.Meta.OwnerReferences
-	}
-	if obj.Carries(bare.Metadata()) {
-		return nil
-	}
-	_, err = j.cluster.Objects.Stamp(ctx, obj, bare.Metadata())
-	return err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 	"github.com/signet-k8s/signet/internal/plugin/roles"
@@ -116,8 +117,8 @@ func (p *plugin) memberAccount(flag string, ring *v1alpha1.Ring) (*rbacv1.Subjec
 	if flag == "" {
 		return nil, nil
 	}
-	if members := ring.Spec.Members.Type; members != v1alpha1.MembersLeases {
-		p.warnf("--service-account is not used for Ring %s, because %s members need no role of their own", ring.Name, members)
+	if !membership.Of(ring).NeedsRole() {
+		p.warnf("--service-account is not used for Ring %s, because %s members need no role of their own", ring.Name, ring.Spec.Members.Type)
 		return nil, nil
 	}
 	account := &rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: ring.Spec.Members.Namespace, Name: flag}

@@ -182,11 +182,8 @@ func (c *Cluster) RingOrAll(ctx context.Context, name string) ([]v1alpha1.Ring, 
 	return []v1alpha1.Ring{*ring}, nil
 }
 
-// Rules compiles a stored Ring as the server does.
-func (c *Cluster) Rules(ring *v1alpha1.Ring) (*stamp.Rules, field.ErrorList) {
+// Stamper compiles a stored Ring as the server does.
+func (c *Cluster) Stamper(ring *v1alpha1.Ring) (stamp.Stamper, field.ErrorList) {
 	rules, problems := stamp.Compile(ring, c.ServerNamespace(), c.Catalog.Resolve)
-	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
-		rules = rules.WithTable(ring.Status.Members)
-	}
-	return rules, problems
+	return stamp.Stamper{Rules: rules, Shards: rules.Shards(&ring.Status)}, problems
 }

@@ -3,15 +3,16 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
@@ -48,10 +49,11 @@ type Member struct {
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
 func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
 	var members []Member
+	kind := membership.Of(ring)
 	for _, row := range assign.ReadTable(&ring.Status).Rows {
 		members = append(members, Member{Row: row, State: Unknown})
 	}
-	if len(members) == 0 || len(ring.Spec.Members.Names) > 0 {
+	if len(members) == 0 || len(kind.Names) > 0 {
 		return members, nil
 	}
 	leases, err := c.leases(ctx, ring)
@@ -59,36 +61,28 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 		return members, err
 	}
 	for i, member := range members {
-		members[i].State = stateOfRow(ring, member.Row, leases, c.clock.now())
-		if !members[i].State.Dead() {
-			members[i].Problem = text.Clip(leaseOfRow(ring, member.Row, leases).Annotations[v1alpha1.AnnotationProblem], maxProblemLength)
-		}
+		members[i] = readMember(kind, member.Row, leases, c.clock.now())
 	}
 	return members, nil
 }
 
-func stateOfRow(ring *v1alpha1.Ring, row assign.Row, leases []coordinationv1.Lease, now time.Time) State {
-	if lease := leaseOfRow(ring, row, leases); lease != nil {
-		return stateOf(ring, lease, now)
+func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Lease, now time.Time) Member {
+	member := Member{Row: row, State: Gone}
+	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Name == row.Name && kind.ReadLease(&lease).Of(row) })
+	if at >= 0 {
+		member.State = stateOf(kind, &leases[at], now)
 	}
-	return Gone
-}
-
-// leaseOfRow knows a Named shard by its name: it carries on under a new Lease if its own is deleted.
-func leaseOfRow(ring *v1alpha1.Ring, row assign.Row, leases []coordinationv1.Lease) *coordinationv1.Lease {
-	for i, lease := range leases {
-		if lease.UID == row.LeaseUID || (lease.Name == row.Name && ring.Spec.Members.Type == v1alpha1.MembersNamed) {
-			return &leases[i]
-		}
+	if !member.State.Dead() {
+		member.Problem = text.Clip(leases[at].Annotations[v1alpha1.AnnotationProblem], maxProblemLength)
 	}
-	return nil
+	return member
 }
 
 // LiveShards returns the shards that a Named ring's leaseSelector finds now.
 func (c *Cluster) LiveShards(ctx context.Context, ring *v1alpha1.Ring) (names []string, err error) {
 	leases, err := c.leases(ctx, ring)
 	for _, lease := range leases {
-		if assign.ReadShardLease(&lease).Problem == "" && stateOf(ring, &lease, c.clock.now()) == Live {
+		if kind := membership.Of(ring); kind.ReadLease(&lease).Problem == "" && stateOf(kind, &lease, c.clock.now()) == Live {
 			names = append(names, lease.Name)
 		}
 	}
@@ -96,17 +90,14 @@ func (c *Cluster) LiveShards(ctx context.Context, ring *v1alpha1.Ring) (names []
 }
 
 func (c *Cluster) leases(ctx context.Context, ring *v1alpha1.Ring) ([]coordinationv1.Lease, error) {
-	var matching client.ListOption = client.MatchingLabels{v1alpha1.LabelRing: ring.Name}
-	if spec := ring.Spec.Members.LeaseSelector; spec != nil {
-		selector, err := metav1.LabelSelectorAsSelector(spec)
-		if err != nil {
-			return nil, fmt.Errorf("spec.members.leaseSelector: %w", err)
-		}
-		matching = client.MatchingLabelsSelector{Selector: selector}
+	selector, err := membership.Of(ring).LeaseSelector()
+	if err != nil {
+		return nil, fmt.Errorf("spec.members.leaseSelector: %w", err)
 	}
+	matching := client.MatchingLabelsSelector{Selector: selector}
 	// A Builtin ring names no namespace, and the server's may only be a guess, so look in all first.
 	var leases coordinationv1.LeaseList
-	err := c.Client.List(ctx, &leases, matching, client.InNamespace(ring.Spec.Members.Namespace))
+	err = c.Client.List(ctx, &leases, matching, client.InNamespace(ring.Spec.Members.Namespace))
 	if apierrors.IsForbidden(err) && ring.Spec.Members.Namespace == "" {
 		err = c.Client.List(ctx, &leases, matching, client.InNamespace(c.ServerNamespace()))
 	}
@@ -116,12 +107,8 @@ func (c *Cluster) leases(ctx context.Context, ring *v1alpha1.Ring) ([]coordinati
 	return leases.Items, nil
 }
 
-func stateOf(ring *v1alpha1.Ring, lease *coordinationv1.Lease, now time.Time) State {
-	read := assign.ReadLease(ring.Name, lease)
-	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
-		read = assign.ReadShardLease(lease)
-	}
-	switch {
+func stateOf(kind membership.Kind, lease *coordinationv1.Lease, now time.Time) State {
+	switch read := kind.ReadLease(lease); {
 	case read.Ended:
 		return Gone
 	case now.Sub(renewedAt(lease)) > read.Duration:

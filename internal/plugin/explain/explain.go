@@ -13,7 +13,6 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -101,7 +100,7 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 		return Report{}, err
 	}
 	// Stamps can outlive the CRD, and are then all the more in need of explaining.
-	stampedBy := survey.RingsOn(&obj.ObjectMeta)
+	stampedBy := stamp.RingsOn(obj)
 	rings, err := c.Rings(ctx)
 	if err != nil && (!errors.Is(err, cluster.ErrNoCRD) || len(stampedBy) == 0) {
 		return Report{}, err

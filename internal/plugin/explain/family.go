@@ -9,9 +9,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/family"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
@@ -28,50 +28,28 @@ type Dependent struct {
 	// Finalizers are set only while it is being deleted.
 	Finalizers []string    `json:"finalizers,omitempty"`
 	Dependents []Dependent `json:"dependents,omitempty"`
-
-	uid types.UID
 }
 
-// findDependents lists owners before their dependents, so it need keep only the family.
 func (in *inquiry) findDependents(ctx context.Context) error {
-	family := map[types.UID]*stamp.Resource{in.obj.UID: in.obj.Resource}
-	below := map[types.UID][]Dependent{}
-	descendants := in.obj.Resource.Descendants()
-	for _, res := range in.rules.Resources {
-		if !slices.Contains(descendants, res) {
-			continue
-		}
-		err := in.cluster.Objects.EachMetadata(ctx, res, in.obj.Namespace, "", func(obj *stamp.Object) error {
-			for _, ref := range obj.OwnerReferences {
-				// Matching the kind too rules out cycles, since the Ring's resources form none.
-				if owner := family[ref.UID]; owner != nil && owner == res.OwnerFor(ref) {
-					family[obj.UID], below[ref.UID] = res, append(below[ref.UID], in.dependent(obj))
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return fmt.Errorf("listing %s: %w", res.GroupResource(), err)
-		}
+	tree, err := family.Query{Rules: in.rules.Rules, Namespace: in.obj.Namespace}.List(ctx, in.cluster.Objects, in.obj)
+	if err == nil {
+		in.Dependents = in.dependentsOf(in.obj, tree)
 	}
-	for _, dependents := range below {
-		for i := range dependents {
-			dependents[i].Dependents = below[dependents[i].uid]
-		}
-	}
-	in.Dependents = below[in.obj.UID]
-	return nil
+	return err
 }
 
-func (in *inquiry) dependent(obj *stamp.Object) Dependent {
-	d := Dependent{Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj), uid: obj.UID}
-	if obj.Namespace != in.obj.Namespace {
-		d.Namespace = obj.Namespace
+func (in *inquiry) dependentsOf(owner *stamp.Object, tree *family.Tree) (dependents []Dependent) {
+	for _, obj := range tree.Dependents(owner) {
+		d := Dependent{Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj), Dependents: in.dependentsOf(obj, tree)}
+		if obj.Namespace != in.obj.Namespace {
+			d.Namespace = obj.Namespace
+		}
+		if d.Deleting {
+			d.Finalizers = obj.Finalizers
+		}
+		dependents = append(dependents, d)
 	}
-	if d.Deleting {
-		d.Finalizers = obj.Finalizers
-	}
-	return d
+	return dependents
 }
 
 func (in *inquiry) readCondition() {
@@ -90,7 +68,7 @@ func (in *inquiry) finalizerWait() string {
 		holder = "its holder, " + in.Holder.Name
 	}
 	switch {
-	case in.rules.Ring.Spec.Members.Type != v1alpha1.MembersBuiltin:
+	case !in.rules.Members.ServerReconciles:
 		return holder + "; only that controller removes it"
 	case !in.Held || len(in.Dependents) == 0 || slices.Contains(in.obj.Finalizers, metav1.FinalizerOrphanDependents):
 		return holder

@@ -52,7 +52,6 @@ func (in *inquiry) findHolder(ctx context.Context) error {
 	if placed {
 		in.Partition = &place.Partition
 	}
-	named := in.rules.ShardLabel != ""
 	if !placed && place.Shard == "" {
 		return nil
 	}
@@ -60,9 +59,7 @@ func (in *inquiry) findHolder(ctx context.Context) error {
 	if err := in.tolerate(err, "whether its holder is alive"); err != nil {
 		return err
 	}
-	holder := slices.IndexFunc(members, func(m cluster.Member) bool {
-		return (named && m.Name == place.Shard) || (!named && m.Partitions.Has(place.Partition))
-	})
+	holder := slices.IndexFunc(members, func(m cluster.Member) bool { return in.rules.Members.Holds(m.Row, place) })
 	releasing := slices.IndexFunc(members, func(m cluster.Member) bool { return m.Releasing.Has(place.Partition) })
 	switch {
 	case holder >= 0:
@@ -75,7 +72,7 @@ func (in *inquiry) findHolder(ctx context.Context) error {
 		in.problemf(in.checkServer(), "The Ring has no partition table yet.")
 	case len(members) == 0:
 		in.problemf(in.howToGetMembers(), "The Ring has no members.")
-	case named:
+	case in.rules.ShardLabel != "":
 		in.problemf(in.checkServer(), "Its label %s names no shard of the Ring.", in.rules.ShardLabel)
 	case releasing >= 0:
 		in.problemf("If this lasts, look at that member's log for a slow reconcile, or restart it.",

@@ -24,7 +24,7 @@ type inquiry struct {
 	Ring
 	cluster *cluster.Cluster
 	obj     *stamp.Object
-	rules   *stamp.Rules
+	rules   stamp.Stamper
 }
 
 func (in *inquiry) problemf(nextStep, format string, args ...any) {
@@ -41,7 +41,7 @@ func (in *inquiry) tolerate(err error, unknown string) error {
 }
 
 func (in *inquiry) run(ctx context.Context, ring *v1alpha1.Ring) error {
-	rules, problems := in.cluster.Rules(ring)
+	rules, problems := in.cluster.Stamper(ring)
 	in.rules = rules
 	name := in.obj.Resource.GroupResource()
 	res := rules.Resource(name)

@@ -110,19 +110,16 @@ type Failure struct {
 func tallyUp(ctx context.Context, rules *stamp.Rules, members members, source survey.Source) (Ring, error) {
 	ring := rules.Ring
 	table := assign.NextNamed(assign.ReadTable(&ring.Status), 1, int(ring.Spec.Partitions), members.names)
-	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
-		var status v1alpha1.RingStatus
-		if !members.assumed { // Otherwise no shard is live, and shard labels stay as they are.
-			table.Write(&status)
-		}
-		rules = rules.WithTable(status.Members)
+	var status v1alpha1.RingStatus
+	if !members.assumed { // Otherwise no shard is live, and shard labels stay as they are.
+		table.Write(&status)
 	}
 	t := tally{rules: rules, byResource: map[*stamp.Resource]*Counts{}, byKey: map[string]int{}}
 	t.plan = Ring{Name: ring.Name, Partitions: int(ring.Spec.Partitions), MembersAssumed: members.assumed}
 	for _, res := range rules.Resources {
 		t.byResource[res] = &Counts{}
 	}
-	if err := survey.Walk(ctx, rules, source, t.add); err != nil {
+	if err := survey.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, t.add); err != nil {
 		return Ring{}, err
 	}
 

@@ -116,7 +116,7 @@ type members struct {
 
 func (w *World) members(ctx context.Context, ring *v1alpha1.Ring, count int) (m members, err error) {
 	switch spec := ring.Spec.Members; {
-	case count > 0 && spec.Type == v1alpha1.MembersNamed && len(spec.Names) > 0:
+	case count > 0 && len(spec.Names) > 0:
 		return m, fmt.Errorf("--members does not apply to Ring %s: edit its members.names instead", ring.Name)
 	case count > 0:
 	case len(spec.Names) > 0:

@@ -37,7 +37,7 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 		}
 	}
 	objects := []Object{{server, strings.Join(purpose, "\n")}}
-	if ring.Spec.Members.Type == v1alpha1.MembersLeases {
+	if rules.Members.NeedsRole() {
 		objects = append(objects, memberRoles(rules, account)...)
 	}
 	return objects

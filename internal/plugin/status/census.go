@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/survey"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -18,9 +19,8 @@ const namedWaiting = 5
 // census counts objects by partition rather than by member, so it stays good through a rollout.
 type census struct {
 	Objects
-	named       bool
-	byPartition [v1alpha1.MaxPartitions]share
-	byShard     map[string]share
+	members membership.Kind
+	byPlace map[membership.Place]share
 
 	problems   field.ErrorList
 	forbidden  error
@@ -35,9 +35,9 @@ func (s share) plus(other share) share {
 
 func takeCensus(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring, namespace string) (*census, error) {
 	began := time.Now()
-	rules, problems := c.Rules(ring)
-	count := &census{named: rules.ShardLabel != "", byShard: map[string]share{}, problems: problems}
-	err := survey.Walk(ctx, rules, c.Source(namespace), func(f survey.Finding) { count.add(rules, f) })
+	rules, problems := c.Stamper(ring)
+	count := &census{members: rules.Members, byPlace: map[membership.Place]share{}, problems: problems}
+	err := survey.Walk(ctx, rules, c.Source(namespace), func(f survey.Finding) { count.add(rules.Rules, f) })
 	if apierrors.IsForbidden(err) {
 		count.forbidden, err = err, nil
 	}
@@ -50,12 +50,11 @@ func (c *census) add(rules *stamp.Rules, f survey.Finding) {
 	labels := f.Object.Labels
 	if place, placed := rules.PlaceOf(labels); placed {
 		one := share{objects: 1}
-		if _, asked := labels[rules.ShardDrainLabel]; asked || labels[rules.DrainLabel] == v1alpha1.DrainRequested {
+		if rules.DrainRequested(labels) {
 			one.draining = 1
 		}
 		c.Stamped++
-		c.byPartition[place.Partition] = c.byPartition[place.Partition].plus(one)
-		c.byShard[place.Shard] = c.byShard[place.Shard].plus(one)
+		c.byPlace[place] = c.byPlace[place].plus(one)
 	}
 	// Rules with problems lack the parts at fault, so their goals are not the Ring's.
 	if len(c.problems) == 0 && !f.Object.Carries(f.Rest) {
@@ -65,13 +64,11 @@ func (c *census) add(rules *stamp.Rules, f survey.Finding) {
 	}
 }
 
-// shareOf goes by the label that the member selects on.
 func (c *census) shareOf(member cluster.Member) (total share) {
-	if c.named {
-		return c.byShard[member.Name]
-	}
-	for p := range member.Partitions.All() {
-		total = total.plus(c.byPartition[p])
+	for place, objects := range c.byPlace {
+		if c.members.Holds(member.Row, place) {
+			total = total.plus(objects)
+		}
 	}
 	return total
 }

@@ -7,9 +7,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -38,18 +36,13 @@ func Name(obj *stamp.Object) string {
 	return fmt.Sprintf("%s/%s in %s", obj.Resource.Kind, obj.Name, obj.Namespace)
 }
 
-type ownerName struct {
-	resource *stamp.Resource
-	types.NamespacedName
-}
-
 type owner struct {
 	stamp.Owner
 	key string
 }
 
 // Walk visits every object of the rules' resources, owners first.
-func Walk(ctx context.Context, rules *stamp.Rules, source Source, visit func(Finding)) error {
+func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Finding)) error {
 	labelsOf := func(string) map[string]string { return nil }
 	if selector := rules.Ring.Spec.NamespaceSelector; selector != nil {
 		var err error
@@ -57,9 +50,9 @@ func Walk(ctx context.Context, rules *stamp.Rules, source Source, visit func(Fin
 			return err
 		}
 	}
-	owners := map[ownerName]*owner{}
+	owners := map[stamp.ID]*owner{}
 	find := func(claim stamp.Claim) (*stamp.Owner, error) {
-		if found := owners[ownerName{claim.Resource, claim.NamespacedName}]; found != nil {
+		if found := owners[claim.ID]; found != nil {
 			return &found.Owner, nil
 		}
 		return nil, nil
@@ -73,12 +66,11 @@ func Walk(ctx context.Context, rules *stamp.Rules, source Source, visit func(Fin
 				}
 			}
 			if f.Key = f.Goal.Key; f.Goal.Owner != nil {
-				f.Key = owners[ownerName{f.Goal.Claim.Resource, f.Goal.Claim.NamespacedName}].key
+				f.Key = owners[f.Goal.Claim.ID].key
 			}
-			step := lastStep(rules, obj, f.Goal)
+			step := rules.Last(obj, f.Goal)
 			if f.Rest = step.Meta; len(res.Dependents) > 0 {
-				name := ownerName{res, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}}
-				owners[name] = &owner{Owner: *rules.AsOwner(obj, step), key: f.Key}
+				owners[obj.ID()] = &owner{Owner: *rules.AsOwner(obj, step), key: f.Key}
 			}
 			visit(f)
 			return nil
@@ -88,21 +80,4 @@ func Walk(ctx context.Context, rules *stamp.Rules, source Source, visit func(Fin
 		}
 	}
 	return nil
-}
-
-// lastStep answers a drain as the holder would, and returns the step after that.
-func lastStep(rules *stamp.Rules, obj *stamp.Object, goal stamp.Goal) stamp.Step {
-	step := rules.Next(obj, goal)
-	if !step.Draining {
-		return step
-	}
-	if rules.ShardLabel == "" {
-		step.Meta.Labels[rules.DrainLabel] = v1alpha1.DrainReleased
-	} else {
-		delete(step.Meta.Labels, rules.ShardLabel)
-		delete(step.Meta.Labels, rules.ShardDrainLabel)
-	}
-	released := *obj
-	released.Labels, released.Finalizers, released.OwnerReferences = step.Meta.Labels, step.Meta.Finalizers, step.Meta.OwnerReferences
-	return rules.Next(&released, goal)
 }

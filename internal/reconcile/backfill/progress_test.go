@@ -10,14 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &runner{rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}, progress: newProgress()}
+		r := &reporter{job: &job{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: newProgress()}}
 		res := &stamp.Resource{Mapping: stamp.Mapping{Kind: "Node"}}
-		node := func(i int) key { return key{res, types.NamespacedName{Name: fmt.Sprint("n", i)}} }
+		node := func(i int) stamp.ID {
+			return stamp.ID{Resource: res, NamespacedName: types.NamespacedName{Name: fmt.Sprint("n", i)}}
+		}
 		want := func(after, text string) {
 			t.Helper()
 			if reason, message := r.condition(r.progress.summarize(), 0, false); reason+": "+message != text {
@@ -34,7 +37,7 @@ func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 		r.progress.setFault("watching", nil)
 
 		for i := range 10 {
-			r.progress.drain(node(i), stamp.Place{Partition: i})
+			r.progress.drain(node(i), membership.Place{Partition: i})
 		}
 		want("drains have begun", "UpToDate: No object is waiting for a stamp")
 

@@ -14,7 +14,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -22,27 +22,27 @@ const (
 	reportInterval = 250 * time.Millisecond
 	// progressInterval spaces out writes that only update the counts. Every member watches the Ring.
 	progressInterval = 2 * time.Second
-	// patience keeps everyday work, such as a generated name, out of the Ring's status.
-	patience = 2 * time.Second
-	// admissionGrace is allowed for API servers to drop a webhook, and for requests that it has
-	// stamped to be stored.
-	admissionGrace = 3 * time.Second
-	namesInMessage = 3
 )
 
-// report keeps the Backfilled condition and the metrics, and strikes resources that have left off
-// the Ring's status.
-func (r *runner) report(ctx context.Context) {
+// reporter keeps the Backfilled condition and the metrics, and removes from the Ring's status the
+// resources that carry no more stamps.
+type reporter struct {
+	*job
+	queue  *queue
+	writer *writer
+}
+
+func (r *reporter) run(ctx context.Context) {
 	var lastWrite time.Time
-	for writes := int64(0); pause(ctx, reportInterval); {
+	for writes := int64(0); sleep(ctx, reportInterval); {
 		s := r.progress.summarize()
 		metrics.BackfillWaiting.WithLabelValues(r.rules.Ring.Name).Set(float64(s.waiting))
 		metrics.BackfillOldest.WithLabelValues(r.rules.Ring.Name).Set(s.oldest.Seconds())
 		if s.draining.count > 0 && r.hasNoMembers(ctx, r.client) {
-			r.refreshDrains()
+			r.queue.addDraining()
 		}
 		if !s.sweeping && !s.sweptFrom.IsZero() {
-			writes = r.writes.Load()
+			writes = r.writer.writes.Load()
 		}
 
 		cached := &v1alpha1.Ring{}
@@ -52,9 +52,9 @@ func (r *runner) report(ctx context.Context) {
 		r.addOthers(ctx, cached, &s)
 		metrics.Failures.WithLabelValues(r.rules.Ring.Name).Set(float64(len(s.faults) + s.failing.count + s.membersFailing.Count))
 		metrics.ContestedObjects.WithLabelValues(r.rules.Ring.Name).Set(float64(s.contested.Count))
-		// What a sweep has just set going counts as its work, however young.
+		// Objects that a sweep has just queued keep the condition false, even though they have not waited long.
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
-		reason, message := r.condition(s, r.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.sweptUntil) < patience)
+		reason, message := r.condition(s, r.writer.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.sweptUntil) < patience)
 		sameReason, left := reason == previous, r.hasLeft(s)
 		if !left && sameReason && (reason == v1alpha1.ReasonUpToDate || time.Since(lastWrite) < progressInterval) {
 			continue
@@ -76,10 +76,10 @@ func (r *runner) report(ctx context.Context) {
 
 // addOthers adds the fights over the Ring's stamps and its webhook configuration to a summary, and what
 // its Builtin members report.
-func (r *runner) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *summary) {
+func (r *reporter) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *summary) {
 	configurations := slices.DeleteFunc(r.Configurations.Contests(), func(c contest.Contest) bool { return c.Ring != ring.Name })
 	s.contested = ringstatus.Summarize(slices.Concat(r.contests.Contests(), configurations))
-	if ring.Spec.Members.Type != v1alpha1.MembersBuiltin {
+	if !r.rules.Members.ServerReconciles {
 		return
 	}
 	for _, member := range ring.Status.Members {
@@ -91,8 +91,8 @@ func (r *runner) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *summary)
 	}
 }
 
-// condition words the Backfilled condition. patched counts the writes of the current sweep.
-func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, message string) {
+// condition returns the text of the Backfilled condition. patched counts the writes of the current sweep.
+func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, message string) {
 	switch {
 	case r.suspended:
 		return v1alpha1.ReasonSuspended, "The Ring is not ready, so stamps stay as they are"
@@ -116,12 +116,7 @@ func (r *runner) condition(s summary, patched int64, wasBusy bool) (reason, mess
 	}
 }
 
-func (r *runner) hasLeavingResources() bool { return len(stamp.LeavingResources(r.rules.Ring)) > 0 }
-
-// admissionEnded is when no more objects of the leaving resources can arrive with stamps.
-func (r *runner) admissionEnded() time.Time { return r.started.Add(admissionGrace) }
-
 // hasLeft reports whether the leaving resources carry no more stamps.
-func (r *runner) hasLeft(s summary) bool {
+func (r *reporter) hasLeft(s summary) bool {
 	return r.hasLeavingResources() && !r.suspended && len(r.entry.Problems) == 0 && s.leaving == 0 && !s.sweptFrom.Before(r.admissionEnded())
 }

@@ -6,8 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/stamp"
 )
+
+const namesInMessage = 3
 
 // summary is progress at one moment.
 type summary struct {
@@ -21,7 +24,7 @@ type summary struct {
 	// These have waited for longer than a healthy write or drain takes.
 	late              int
 	draining, failing sample
-	// These include what the runner does not see to itself.
+	// These include what the Builtin members and the webhook configuration add.
 	contested, membersFailing ringstatus.Summary
 }
 
@@ -39,19 +42,19 @@ func (p *progress) summarize() summary {
 		}
 	}
 	slices.Sort(s.faults)
-	for k, w := range p.waiters {
+	for id, w := range p.waiters {
 		age := now.Sub(w.since)
 		s.oldest = max(s.oldest, age)
 		// A stamp that another writer insists on must not keep a deleted Ring for ever.
-		if k.resource.Leaving && w.state != contested {
+		if id.Resource.Leaving && w.state != contested {
 			s.leaving++
 		}
 		switch {
 		case age < patience:
 		case w.state == failing:
-			s.failing.add(example{k, w.detail})
+			s.failing.add(example{id, w.detail})
 		case w.state == draining:
-			s.draining.add(example{k, w.detail})
+			s.draining.add(example{id, w.detail})
 		default:
 			s.late++
 		}
@@ -66,7 +69,7 @@ type sample struct {
 }
 
 type example struct {
-	object key
+	object stamp.ID
 	detail string
 }
 
@@ -77,12 +80,12 @@ func (s *sample) add(e example) {
 	}
 }
 
-func byName(e example, k key) int {
-	return cmp.Or(strings.Compare(e.object.resource.Kind, k.resource.Kind),
-		strings.Compare(e.object.Namespace, k.Namespace), strings.Compare(e.object.Name, k.Name))
+func byName(e example, id stamp.ID) int {
+	return cmp.Or(strings.Compare(e.object.Resource.Kind, id.Resource.Kind),
+		strings.Compare(e.object.Namespace, id.Namespace), strings.Compare(e.object.Name, id.Name))
 }
 
-// enumerate words the sample. separator comes between a name and its detail.
+// enumerate returns the sample as text. separator comes between a name and its detail.
 func (s *sample) enumerate(separator string) string {
 	var items []string
 	for _, e := range s.first {

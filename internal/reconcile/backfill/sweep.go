@@ -7,90 +7,99 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-const allNamespaces = metav1.NamespaceAll
-
 const (
-	// maxWaitingOwners bounds a sweep's memory. Each family pass lists a namespace, so more is faster.
+	// maxWaitingOwners bounds a sweep's memory. Waiting owners share a list of their namespace, so more is faster.
 	maxWaitingOwners = 2000
 	// maxDrains keeps a sweep from stopping work on objects much faster than they can be moved.
 	maxDrains = 64
 )
 
+// sweeper lists the Ring's objects, to find those that no event has brought.
+type sweeper struct {
+	*worker
+	// due has the namespaces to sweep, or allNamespaces.
+	due workqueue.TypedRateLimitingInterface[string]
+}
+
+func newSweeper(w *worker) *sweeper {
+	return &sweeper{w, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 10*time.Second))}
+}
+
 // sweep looks at every object in a namespace, or in all, and schedules its own repeat.
-func (r *runner) sweep(ctx context.Context, namespace string) {
+func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
-	r.progress.beginSweep()
-	err := r.sweepResources(ctx, namespace)
-	r.progress.endSweep(began, err == nil && namespace == allNamespaces)
+	s.progress.beginSweep()
+	err := s.sweepResources(ctx, namespace)
+	s.progress.endSweep(began, err == nil && namespace == allNamespaces)
 	if ctx.Err() != nil {
 		return
 	}
-	r.progress.setFault("sweeping "+namespace, err)
+	s.progress.setFault("sweeping "+namespace, err)
 	if err != nil {
-		r.sweeps.AddRateLimited(namespace)
+		s.due.AddRateLimited(namespace)
 		return
 	}
-	r.sweeps.Forget(namespace)
+	s.due.Forget(namespace)
 	if namespace != allNamespaces {
 		return
 	}
-	next := wait.Jitter(r.RelistInterval, 0.2)
-	if r.hasLeavingResources() && began.Before(r.admissionEnded()) {
-		next = time.Until(r.admissionEnded())
+	next := wait.Jitter(s.RelistInterval, 0.2)
+	if s.hasLeavingResources() && began.Before(s.admissionEnded()) {
+		next = time.Until(s.admissionEnded())
 	}
-	r.sweeps.AddAfter(allNamespaces, next)
+	s.due.AddAfter(allNamespaces, next)
 }
 
 // sweepResources goes from owners to dependents. By the time it reaches a dependent, its owner is
-// among the hints and has taken it along if it moved.
-func (r *runner) sweepResources(ctx context.Context, namespace string) error {
+// in the owner cache, and has moved it if it had to.
+func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 	if namespace == allNamespaces {
-		r.hints.reset()
-		r.refreshDrains() // No list shows a drain that has ended in a gap of the watch.
+		s.goals.owners.reset()
+		s.queue.addDraining() // No list shows a drain that has ended in a gap of the watch.
 	}
 	var errs []error
-	for _, res := range r.rules.Resources {
+	for _, res := range s.rules.Resources {
 		if namespace != allNamespaces && !res.Namespaced {
 			continue
 		}
 		var workers errgroup.Group
 		workers.SetLimit(concurrency)
-		err := r.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
-			r.progress.checked.Add(1)
-			needed, drains := r.screen(ctx, obj, r.hints.add)
+		err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
+			s.progress.checked.Add(1)
+			needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
 			if needed {
-				r.waitForRoom(ctx, drains)
+				s.waitForRoom(ctx, drains)
 				workers.Go(func() error {
-					r.settle(ctx, obj)
+					s.advance(ctx, obj, s.goals.readOwners(ctx), nil)
 					return nil
 				})
 			}
 			return ctx.Err()
 		})
-		_ = workers.Wait() // They report to progress.
+		_ = workers.Wait() // The queue has their errors.
 		if err != nil {
 			errs = append(errs, fmt.Errorf("listing %s: %w", res.GroupResource(), err))
 		}
-		r.families.Flush(ctx)
+		s.families.Flush(ctx)
 	}
 	return errors.Join(append(errs, ctx.Err())...)
 }
 
 // waitForRoom gives up after a while, so that steady traffic cannot starve the sweep.
-func (r *runner) waitForRoom(ctx context.Context, drains bool) {
+func (s *sweeper) waitForRoom(ctx context.Context, drains bool) {
 	limit := maxWaitingOwners
 	if drains {
 		limit = maxDrains
 	}
 	deadline := time.Now().Add(5 * time.Second)
-	for r.queue.Len()+r.families.Backlog() >= limit {
-		if time.Now().After(deadline) || !pause(ctx, 5*time.Millisecond) {
+	for s.queue.ids.Len()+s.families.Backlog() >= limit {
+		if time.Now().After(deadline) || !sleep(ctx, 5*time.Millisecond) {
 			return
 		}
 	}

@@ -18,37 +18,45 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// watch follows a resource's changes from now on, and asks for a sweep after each gap. It calls
+// watcher queues the objects whose events show that they may need a write.
+type watcher struct {
+	*worker
+	sweeper  *sweeper
+	keyMover *keyMover
+	events   *deletionEvents
+}
+
+// run follows a resource's changes from now on, and asks for a sweep after each gap. It calls
 // tried once the first attempt has begun or failed.
-func (r *runner) watch(ctx context.Context, res *stamp.Resource, tried func()) {
+func (w *watcher) run(ctx context.Context, res *stamp.Resource, tried func()) {
 	for attempt, delay := 0, time.Second; ; attempt, delay = attempt+1, min(2*delay, 10*time.Second) {
-		err := r.watchOnce(ctx, res, func() {
+		err := w.watchOnce(ctx, res, func() {
 			if attempt > 0 {
-				r.sweeps.Add(allNamespaces)
+				w.sweeper.due.Add(allNamespaces)
 			}
 			delay = time.Second
 			tried()
 		})
 		tried()
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
-			r.noteWatch(res, err)
+			w.recordFault(res, err)
 		}
-		if !pause(ctx, delay) {
+		if !sleep(ctx, delay) {
 			return
 		}
 	}
 }
 
-func (r *runner) noteWatch(res *stamp.Resource, err error) {
+func (w *watcher) recordFault(res *stamp.Resource, err error) {
 	activity := "watching " + res.GroupResource().String()
 	if err != nil {
 		err = fmt.Errorf("%s: %w", activity, err)
 	}
-	r.progress.setFault(activity, err)
+	w.progress.setFault(activity, err)
 }
 
-func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
-	page, err := r.objects.List(ctx, res, allNamespaces, metav1.ListOptions{Limit: 1})
+func (w *watcher) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
+	page, err := w.objects.List(ctx, res, allNamespaces, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
 	}
@@ -56,20 +64,20 @@ func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func(
 	if err != nil {
 		return err
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, now, &toolscache.ListWatch{
+	stream, err := watchtools.NewRetryWatcherWithContext(ctx, now, &toolscache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			events, err := r.objects.Watch(ctx, res, opts)
-			r.noteWatch(res, err) // The watcher retries most errors for ever, without a word.
+			events, err := w.objects.Watch(ctx, res, opts)
+			w.recordFault(res, err) // RetryWatcher retries most errors for ever, silently.
 			return events, err
 		},
 	})
 	if err != nil {
 		return err
 	}
-	defer watcher.Stop()
+	defer stream.Stop()
 	begun()
 
-	for event := range watcher.ResultChan() {
+	for event := range stream.ResultChan() {
 		if event.Type == watch.Error {
 			return apierrors.FromObject(event.Object)
 		}
@@ -77,47 +85,47 @@ func (r *runner) watchOnce(ctx context.Context, res *stamp.Resource, begun func(
 		if err != nil {
 			return err
 		}
-		r.observe(ctx, event.Type, obj)
+		w.observe(ctx, event.Type, obj)
 	}
 	return errors.New("the watch ended")
 }
 
-func (r *runner) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
-	k := keyOf(obj)
+func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
+	id := obj.ID()
 	if change != watch.Modified {
-		for _, dependent := range r.unreferenced.Dependents(k) {
-			r.enqueue(dependent)
+		for _, dependent := range w.goals.unreferenced.Dependents(id) {
+			w.queue.add(dependent)
 		}
 	}
 	if change == watch.Deleted {
-		r.hints.forget(obj)
-		r.unreferenced.Forget(k)
-		r.progress.done(k)
-		r.contests.Forget(k.String())
-		r.noteDeletion(obj)
+		w.goals.owners.forget(obj)
+		w.goals.unreferenced.Forget(id)
+		w.progress.done(id)
+		w.contests.Forget(id.String())
+		w.events.add(obj)
 		return
 	}
-	needed, _ := r.screen(ctx, obj, r.hints.set)
-	if _, inLine := r.inLine.Load(k); needed && !inLine {
+	needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set)
+	if _, pending := w.keyMover.pending.Load(id); needed && !pending {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
-		if _, placed := r.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
-			r.progress.markNewborn(k)
+		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
+			w.progress.markJustNamed(id)
 		}
-		r.enqueue(k)
+		w.queue.add(id)
 	}
 }
 
 // watchNamespaces sweeps a namespace whose labels take it into or out of scope.
-func (r *runner) watchNamespaces(ctx context.Context) (stop func()) {
-	registration, err := r.namespaces.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
+func (w *watcher) watchNamespaces(ctx context.Context) (stop func()) {
+	registration, err := w.namespaces.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
 		before, after := oldObj.(metav1.Object), newObj.(metav1.Object)
-		if r.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != r.rules.NamespaceInScope(after.GetName(), after.GetLabels()) {
-			r.sweeps.Add(after.GetName())
+		if w.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != w.rules.NamespaceInScope(after.GetName(), after.GetLabels()) {
+			w.sweeper.due.Add(after.GetName())
 		}
 	}})
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Not following namespaces' labels")
 		return func() {}
 	}
-	return func() { _ = r.namespaces.RemoveEventHandler(registration) } // It fails only on a foreign registration.
+	return func() { _ = w.namespaces.RemoveEventHandler(registration) } // It fails only on a foreign registration.
 }

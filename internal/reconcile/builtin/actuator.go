@@ -47,8 +47,12 @@ func newActuator(r *ring, res *stamp.Resource) *actuator {
 	return a
 }
 
-func (a *actuator) key(obj *object) noteKey {
-	return noteKey{a.resource, client.ObjectKeyFromObject(obj)}
+func (a *actuator) key(obj *object) stamp.ID {
+	return stamp.ID{Resource: a.resource, NamespacedName: client.ObjectKeyFromObject(obj)}
+}
+
+func (a *actuator) stampObject(obj *object) *stamp.Object {
+	return &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}
 }
 
 // wake has an object reconciled that has been before.
@@ -107,7 +111,7 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 			return "", "", err
 		}
 	}
-	whole := &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}
+	whole := a.stampObject(obj)
 	if a.resource.NamesOwners() {
 		// The expression and the keep marks may be in what the cache leaves out.
 		if whole, err = a.objects.Get(ctx, a.resource, whole.Key()); whole == nil {
@@ -123,7 +127,7 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 			continue
 		}
 		a.notes.put(a.key(obj), a.notes.get(a.key(obj), obj.UID)) // The note is how the entry comes to be forgotten.
-		a.unreferenced.Add(a.key(obj), noteKey{claim.Resource, claim.NamespacedName})
+		a.unreferenced.Add(a.key(obj), claim.ID)
 		owner := blank(claim.Resource.GroupVersionKind())
 		if err := a.member.GetClient().Get(ctx, claim.NamespacedName, owner); client.IgnoreNotFound(err) != nil {
 			return "", "", err

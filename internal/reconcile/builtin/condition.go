@@ -13,7 +13,6 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // controllerGrace is the time that an object's own controller gets to write the first condition, which
@@ -27,7 +26,7 @@ var conditionBackoff = contest.Backoff{Free: 2, First: time.Second, Longest: 30 
 // keepCondition gives an object its condition, behind any other. It returns the resourceVersion at which
 // the object has it, or else how long the write is put off. refused is whether the last write was.
 func (a *actuator) keepCondition(ctx context.Context, obj *object, s state, refused bool) (version string, wait time.Duration, err error) {
-	whole, err := a.objects.Whole(ctx, &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta})
+	whole, err := a.objects.Whole(ctx, a.stampObject(obj))
 	if err != nil {
 		return "", 0, err
 	}
@@ -67,7 +66,7 @@ func (a *actuator) writeCondition(ctx context.Context, whole *unstructured.Unstr
 
 // removeCondition takes off one that was written before the Ring asked for Events.
 func (a *actuator) removeCondition(ctx context.Context, obj *object) error {
-	_, err := a.objects.RemoveCondition(ctx, &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}, v1alpha1.ReconciledCondition(a.rules.Ring.Name))
+	_, err := a.objects.RemoveCondition(ctx, a.stampObject(obj), v1alpha1.ReconciledCondition(a.rules.Ring.Name))
 	if apierrors.IsForbidden(err) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not take an outdated condition off", "reason", objects.Describe(err))
 		return nil

@@ -23,7 +23,7 @@ import (
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 	"github.com/signet-k8s/signet/pkg/shard"
@@ -58,7 +58,7 @@ type ring struct {
 	failures  *failures
 	lists     *batch.Queue[listGroup, types.UID, listRequest]
 	// unreferenced has the dependents that name an owner but have no reference to it.
-	unreferenced                      *byowner.Index[noteKey]
+	unreferenced                      *byowner.Index[stamp.ID]
 	conditionContests, deleteContests *contest.Tracker
 }
 
@@ -135,12 +135,8 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 			if dependent.OwnerFor(ref) != owner {
 				continue
 			}
-			key := client.ObjectKey{Name: ref.Name}
-			if owner.Namespaced {
-				key.Namespace = obj.GetNamespace()
-			}
 			r.deletions.dependentChanged(ref.UID)
-			q.AddAfter(ctrl.Request{NamespacedName: key}, gatherPeriod)
+			q.AddAfter(ctrl.Request{NamespacedName: owner.OwnerID(obj.GetNamespace(), ref.Name).NamespacedName}, gatherPeriod)
 		}
 	}
 	return handler.Funcs{
@@ -160,8 +156,8 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 // enqueueUnreferenced wakes the dependents that name an owner, when that comes or goes.
 func (r *ring) enqueueUnreferenced(owner, dependent *stamp.Resource) handler.EventHandler {
 	enqueue := func(obj client.Object, q queue) {
-		for _, key := range r.unreferenced.Dependents(noteKey{owner, client.ObjectKeyFromObject(obj)}) {
-			if key.resource == dependent {
+		for _, key := range r.unreferenced.Dependents(stamp.ID{Resource: owner, NamespacedName: client.ObjectKeyFromObject(obj)}) {
+			if key.Resource == dependent {
 				q.AddAfter(ctrl.Request{NamespacedName: key.NamespacedName}, gatherPeriod)
 			}
 		}

@@ -17,7 +17,7 @@ const maxListAge = 5 * time.Second
 
 // deletion is what is kept of a deleted owner between passes.
 type deletion struct {
-	key       noteKey
+	key       stamp.ID
 	firstSeen time.Time
 
 	// Only the owner's reconcile uses these. untouched are the dependents of the first list that Signet
@@ -86,7 +86,7 @@ type deletions struct {
 
 func newDeletions() *deletions { return &deletions{byUID: map[types.UID]*deletion{}} }
 
-func (s *deletions) of(key noteKey, owner types.UID) *deletion {
+func (s *deletions) of(key stamp.ID, owner types.UID) *deletion {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byUID[owner] == nil {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 
 // failure is an object whose last reconcile returned an error.
 type failure struct {
-	key    noteKey
+	key    stamp.ID
 	cause  string
 	since  time.Time
 	lasted bool
@@ -32,13 +33,13 @@ func (f failure) String() string { return f.key.String() + ": " + f.cause }
 
 type failures struct {
 	mu    sync.Mutex
-	byKey map[noteKey]failure
+	byKey map[stamp.ID]failure
 }
 
-func newFailures() *failures { return &failures{byKey: map[noteKey]failure{}} }
+func newFailures() *failures { return &failures{byKey: map[stamp.ID]failure{}} }
 
 // record takes a reconcile's error, and reports whether the object has just begun to count as failing.
-func (s *failures) record(key noteKey, err error) (news bool) {
+func (s *failures) record(key stamp.ID, err error) (news bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
@@ -69,7 +70,7 @@ func (s *failures) lasting() []failure {
 func (a *actuator) reportFailures(next reconcile.Reconciler) reconcile.Reconciler {
 	return reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 		result, err := next.Reconcile(ctx, req)
-		if a.failures.record(noteKey{a.resource, req.NamespacedName}, err) {
+		if a.failures.record(stamp.ID{Resource: a.resource, NamespacedName: req.NamespacedName}, err) {
 			obj := blank(a.resource.GroupVersionKind())
 			if a.member.GetCache().Get(ctx, req.NamespacedName, obj) == nil && obj.DeletionTimestamp != nil {
 				a.emit(ctx, obj, state{reasonReleaseFailed, "Signet cannot let it go, and keeps trying. Look for an admission policy that refuses the server's patch; its log has the details. The error is: " + objects.Describe(err)})

@@ -33,7 +33,7 @@ const (
 // judge works out dependents' fates, and remembers what it has read for one pass.
 type judge struct {
 	*ring
-	family *family
+	family *order
 	// served has nil for a version that is not served, or whose discovery failed.
 	served map[string]*metav1.APIResourceList
 	// The same reference means something else in another namespace.
@@ -45,7 +45,7 @@ type referenceInNamespace struct {
 	uid                               types.UID
 }
 
-func newJudge(r *ring, f *family) *judge {
+func newJudge(r *ring, f *order) *judge {
 	return &judge{ring: r, family: f, served: map[string]*metav1.APIResourceList{}, fates: map[referenceInNamespace]fate{}}
 }
 

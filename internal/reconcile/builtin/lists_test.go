@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -58,8 +58,11 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 }
 
 func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
-	rules, home := &stamp.Rules{PartitionLabel: "partition", DrainLabel: "drain"}, labels.Set{"partition": "1"}
+	home := labels.Set{"partition": "1"}
+	owner := &stamp.Object{Resource: &stamp.Resource{}, ObjectMeta: metav1.ObjectMeta{UID: "owner", Labels: home}}
 	secrets := &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")}}
+	secrets.Owners, owner.Resource.Dependents = []*stamp.Resource{owner.Resource}, []*stamp.Resource{secrets}
+	rules := &stamp.Rules{Resources: []*stamp.Resource{owner.Resource, secrets}, Labels: membership.Labels{PartitionLabel: "partition", DrainLabel: "drain"}}
 	synctest.Test(t, func(t *testing.T) {
 		for name, c := range map[string]struct {
 			before   labels.Set
@@ -75,8 +78,8 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			found, _, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), &stamp.Resource{Dependents: []*stamp.Resource{secrets}}, "", map[types.UID]string{"owner": "1"})
-			if err != nil || len(found["owner"]) != c.want {
+			tree, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), "", []*stamp.Object{owner})
+			if found := tree.Descendants(owner); err != nil || len(found) != c.want {
 				t.Errorf("%s: found %v, with error %v", name, found, err)
 			}
 		}

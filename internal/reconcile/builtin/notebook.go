@@ -14,13 +14,6 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-type noteKey struct {
-	resource *stamp.Resource
-	types.NamespacedName
-}
-
-func (k noteKey) String() string { return k.resource.Describe(k.NamespacedName) }
-
 // note is what was last reported of an object. It stands in for the status that is not cached.
 type note struct {
 	uid   types.UID
@@ -38,12 +31,12 @@ func (s state) digest() uint64 { return maphash.Comparable(digestSeed, s) | 1 }
 
 type notebook struct {
 	mu    sync.Mutex
-	notes map[noteKey]note
+	notes map[stamp.ID]note
 }
 
-func newNotebook() *notebook { return &notebook{notes: map[noteKey]note{}} }
+func newNotebook() *notebook { return &notebook{notes: map[stamp.ID]note{}} }
 
-func (b *notebook) get(key noteKey, uid types.UID) note {
+func (b *notebook) get(key stamp.ID, uid types.UID) note {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n := b.notes[key]; n.uid == uid {
@@ -52,22 +45,22 @@ func (b *notebook) get(key noteKey, uid types.UID) note {
 	return note{uid: uid}
 }
 
-func (b *notebook) put(key noteKey, n note) {
+func (b *notebook) put(key stamp.ID, n note) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.notes[key] = n
 }
 
-func (b *notebook) forget(key noteKey) {
+func (b *notebook) forget(key stamp.ID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.notes, key)
 }
 
-func (b *notebook) keys(onlyDeleting bool) []noteKey {
+func (b *notebook) keys(onlyDeleting bool) []stamp.ID {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var keys []noteKey
+	var keys []stamp.ID
 	for key, n := range b.notes {
 		if n.deleting || !onlyDeleting {
 			keys = append(keys, key)
@@ -77,7 +70,7 @@ func (b *notebook) keys(onlyDeleting bool) []noteKey {
 }
 
 // forget drops what is known of an object that has gone or moved.
-func (r *ring) forget(key noteKey) {
+func (r *ring) forget(key stamp.ID) {
 	r.notes.forget(key)
 	r.unreferenced.Forget(key)
 	r.conditionContests.Forget(key.String())
@@ -88,8 +81,8 @@ func (r *ring) keepHouse(ctx context.Context) error {
 	waiting := metrics.DeletionsWaiting.WithLabelValues(r.rules.Ring.Name)
 	metrics.DeletionTimeouts.WithLabelValues(r.rules.Ring.Name).Add(0)
 	defer waiting.Set(0)
-	cachedUID := func(key noteKey) (_ types.UID, gone bool) {
-		obj := blank(key.resource.GroupVersionKind())
+	cachedUID := func(key stamp.ID) (_ types.UID, gone bool) {
+		obj := blank(key.Resource.GroupVersionKind())
 		err := r.member.GetCache().Get(ctx, key.NamespacedName, obj, client.UnsafeDisableDeepCopy)
 		return obj.UID, apierrors.IsNotFound(err)
 	}

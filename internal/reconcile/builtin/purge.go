@@ -102,8 +102,8 @@ func (p *purge) cameLate(obj *stamp.Object) bool {
 
 // gather returns the family that goes with the root. Once Signet has given up, that leaves out the
 // dependents that came late. returned is one of those that replaces an object which it has deleted.
-func (p *purge) gather(ctx context.Context, dependents []*stamp.Object) (_ *family, returned *stamp.Object) {
-	family := newFamily(&stamp.Object{Resource: p.resource, ObjectMeta: p.root.ObjectMeta}, v1alpha1.ObjectFinalizer(p.rules.Ring.Name))
+func (p *purge) gather(ctx context.Context, dependents []*stamp.Object) (_ *order, returned *stamp.Object) {
+	family := newOrder(p.stampObject(p.root), v1alpha1.ObjectFinalizer(p.rules.Ring.Name))
 	judge := newJudge(p.ring, family)
 	for _, obj := range dependents {
 		if !family.owns(obj) || !judge.inScope(ctx, obj) {
@@ -165,12 +165,7 @@ func (p *purge) writeAll(ctx context.Context, due []*relative) (written []*stamp
 
 func (p *purge) write(ctx context.Context, dependent *relative) error {
 	if dependent.disown {
-		// The label stays, which keeps the backfill from putting the reference back while its owner lives.
-		m := dependent.Metadata()
-		m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
-			return ref.UID == p.rules.OwnReference(dependent.Object).UID
-		})
-		_, err := p.objects.Stamp(ctx, dependent.Object, m)
+		_, err := p.objects.Stamp(ctx, dependent.Object, p.rules.Disown(dependent.Object))
 		return err
 	}
 	target := blank(dependent.Resource.GroupVersionKind())

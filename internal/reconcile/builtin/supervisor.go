@@ -24,13 +24,14 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/access"
 	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
 	"github.com/signet-k8s/signet/internal/reconcile/supervise"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/shard"
 )
@@ -44,25 +45,25 @@ type Options struct {
 // supervisor keeps one member for each Builtin ring.
 type supervisor struct {
 	mgr       ctrl.Manager
-	book      *rulebook.Book
+	rings     *ringcache.Cache
 	discovery *discovery.DiscoveryClient
 	opts      Options
-	members   *supervise.Group[membership]
+	members   *supervise.Group[memberSpec]
 }
 
-// membership is what a member is started with.
-type membership struct {
-	entry *rulebook.Entry
+// memberSpec is what a member is started with.
+type memberSpec struct {
+	entry *ringcache.Entry
 	ready bool
 }
 
 // Setup adds the controller, which runs on every replica.
-func Setup(mgr ctrl.Manager, book *rulebook.Book, discoveryClient *discovery.DiscoveryClient, opts Options) error {
-	s := &supervisor{mgr: mgr, book: book, discovery: discoveryClient, opts: opts, members: supervise.NewGroup[membership](false)}
+func Setup(mgr ctrl.Manager, rings *ringcache.Cache, discoveryClient *discovery.DiscoveryClient, opts Options) error {
+	s := &supervisor{mgr: mgr, rings: rings, discovery: discoveryClient, opts: opts, members: supervise.NewGroup[memberSpec](false)}
 	if err := mgr.Add(s.members); err != nil {
 		return err
 	}
-	return ctrl.NewControllerManagedBy(mgr).Named("builtin-rings").For(&v1alpha1.Ring{}).WatchesRawSource(book.Source()).
+	return ctrl.NewControllerManagedBy(mgr).Named("builtin-rings").For(&v1alpha1.Ring{}).WatchesRawSource(rings.Source()).
 		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(s)
 }
 
@@ -74,26 +75,23 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
-	if ring.Spec.Members.Type != v1alpha1.MembersBuiltin || ring.DeletionTimestamp != nil {
+	if !membership.Of(ring).ServerReconciles || ring.DeletionTimestamp != nil {
 		s.members.Stop(ring.Name, func() {})
 		return ctrl.Result{}, nil
 	}
-	// Until the leader has judged an edit, the member goes on as it is. A Ring that is not ready keeps
-	// its member too, or its finalizers would never be released.
-	entry, readiness := s.book.Get(ring.Name), ringstatus.Reason(ring, v1alpha1.ConditionReady)
-	if !entry.Describes(ring) || readiness == "" || len(ring.Status.Resources) == 0 {
+	entry := s.rings.Get(ring.Name)
+	state := entry.State(ring)
+	switch {
+	case state == ringstatus.Pending:
+		return ctrl.Result{}, nil // The member goes on by the old spec.
+	case state == ringstatus.Diverged:
+		// A member with only some of the resources would take partitions and leave the others' objects unserved.
 		return ctrl.Result{}, nil
+	case state == ringstatus.CannotTell && s.members.Runs(ring.Name):
+		return ctrl.Result{}, nil // A new member would need the very requests that are failing.
 	}
-	// This replica's discovery has failed where the leader's has not. A member with only some of the
-	// resources would take partitions and leave the others' objects unserved.
-	if readiness == v1alpha1.ReasonRegistered && len(entry.Problems) > 0 {
-		return ctrl.Result{}, nil
-	}
-	// A new member would need the very requests that are failing.
-	if readiness == v1alpha1.ReasonCannotTell && s.members.Runs(ring.Name) {
-		return ctrl.Result{}, nil
-	}
-	job := membership{entry: entry, ready: readiness == v1alpha1.ReasonRegistered}
+	// A Ring that is not ready has a member too, or its finalizers would never be removed.
+	job := memberSpec{entry: entry, ready: state == ringstatus.Ready}
 	log := ctrl.Log.WithName("builtin").WithValues("ring", ring.Name)
 	s.members.Ensure(ring.Name, job, func(ctx context.Context) {
 		wait.JitterUntilWithContext(logr.NewContext(ctx, log), func(ctx context.Context) {
@@ -105,7 +103,7 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
-func (s *supervisor) runMember(ctx context.Context, job membership) error {
+func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	rules := job.entry.Rules
 	resources := s.usableResources(ctx, job)
 	if len(resources) == 0 {
@@ -114,7 +112,7 @@ func (s *supervisor) runMember(ctx context.Context, job membership) error {
 	shared := &ring{
 		rules: rules, resources: resources, discovery: s.discovery,
 		notes: newNotebook(), deletions: newDeletions(), failures: newFailures(),
-		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[noteKey](),
+		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[stamp.ID](),
 		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
 	}
 	var listing sync.WaitGroup
@@ -147,7 +145,7 @@ func (s *supervisor) runMember(ctx context.Context, job membership) error {
 }
 
 // usableResources leaves out what the server cannot watch, which would keep the member from joining.
-func (s *supervisor) usableResources(ctx context.Context, job membership) []*stamp.Resource {
+func (s *supervisor) usableResources(ctx context.Context, job memberSpec) []*stamp.Resource {
 	resources := slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool { return res.Leaving })
 	if job.ready {
 		return resources

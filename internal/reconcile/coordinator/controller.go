@@ -12,7 +12,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -25,8 +24,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 )
 
 // retryInterval follows a conflict, in case the event that explains it is filtered out or late.
@@ -94,14 +94,16 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 
+	members := membership.Of(ring)
 	state := assign.State{
 		RingUID: ring.UID, Partitions: int(ring.Spec.Partitions), Table: assign.ReadTable(&ring.Status),
-		Closing: ring.DeletionTimestamp != nil, Named: ring.Spec.Members.Type == v1alpha1.MembersNamed,
+		// Members that do not follow the table would keep working even if it were emptied.
+		Closing: ring.DeletionTimestamp != nil && members.AnswersTables, NoAnswers: !members.AnswersTables,
 	}
 	var plan assign.Plan
 	var leases map[string]*coordinationv1.Lease
-	if names := ring.Spec.Members.Names; len(names) > 0 {
-		plan.Table = assign.NextNamed(state.Table, firstEpoch(ring, nil), state.Partitions, names)
+	if len(members.Names) > 0 {
+		plan.Table = assign.NextNamed(state.Table, firstEpoch(ring, nil), state.Partitions, members.Names)
 	} else {
 		var err error
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
@@ -197,10 +199,7 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 // fence ends a Lease, unless it was renewed after the version that stood still.
 func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, still *coordinationv1.Lease) error {
 	lease := still.DeepCopy()
-	lease.Spec.HolderIdentity = nil
-	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
-		lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(assign.ShardFenceHolder), new(metav1.NowMicro())
-	}
+	membership.Of(ring).Fence(lease)
 	if err := r.client.Update(ctx, lease); err != nil {
 		return err
 	}

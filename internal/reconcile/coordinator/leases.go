@@ -10,7 +10,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 // leaseReader reads a Ring's Leases, and knows how long each has stood still or been missing.
@@ -58,7 +58,7 @@ func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace strin
 func (r *leaseReader) see(lease *coordinationv1.Lease) (stillSince, servingChanged time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.seen.Seen(lease.UID, lease.ResourceVersion, assign.ReadLease("", lease).Serving(), time.Now())
+	return r.seen.Seen(lease.UID, lease.ResourceVersion, membership.ReadProblem(lease).Serving(), time.Now())
 }
 
 func (r *leaseReader) forget(ring string) {
@@ -86,22 +86,23 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 	for _, row := range state.Table.Rows {
 		rows[row.Name] = row.LeaseUID
 	}
-	leases, selector := map[string]*coordinationv1.Lease{}, selectorOf(ring)
-	for i, lease := range list.Items {
-		// A member whose Lease loses its label can still renew it, so it is followed all the same.
-		if selector.Matches(leaseLabels(&lease)) || (rows[lease.Name] == lease.UID && !state.Named) {
-			leases[lease.Name] = &list.Items[i]
+	members, selector := membership.Of(ring), selectorOf(ring)
+	// A member that follows the table holds its partitions for as long as it renews, even if its Lease loses its label.
+	counts := func(lease *coordinationv1.Lease) bool {
+		return selector.Matches(leaseLabels(lease)) || (members.AnswersTables && rows[lease.Name] == lease.UID)
+	}
+	leases := map[string]*coordinationv1.Lease{}
+	for i := range list.Items {
+		if lease := &list.Items[i]; counts(lease) {
+			leases[lease.Name] = lease
 		}
 	}
 	var err error
-	if state.MissingSince, err = r.findMissing(ctx, ring, state, leases); err != nil {
+	if state.MissingSince, err = r.findMissing(ctx, ring, state.Table, leases, counts); err != nil {
 		return nil, err
 	}
 	for _, lease := range leases {
-		read := assign.ReadShardLease(lease)
-		if !state.Named {
-			read = assign.ReadLease(ring.Name, lease)
-		}
+		read := members.ReadLease(lease)
 		read.StillSince, read.ServingChanged = r.see(lease)
 		state.Leases = append(state.Leases, read)
 	}
@@ -110,7 +111,8 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 }
 
 // findMissing asks the API server about each row whose Lease the cache lacks: it may only be behind.
-func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, state *assign.State, leases map[string]*coordinationv1.Lease) (map[types.UID]time.Time, error) {
+func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table assign.Table, leases map[string]*coordinationv1.Lease,
+	counts func(*coordinationv1.Lease) bool) (map[types.UID]time.Time, error) {
 	r.mu.Lock()
 	known := r.missing[ring.Name]
 	r.mu.Unlock()
@@ -121,7 +123,7 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 		defer r.mu.Unlock()
 		r.missing[ring.Name] = missing
 	}()
-	for _, row := range state.Table.Rows {
+	for _, row := range table.Rows {
 		if lease := leases[row.Name]; lease != nil && lease.UID == row.LeaseUID {
 			continue
 		}
@@ -136,7 +138,7 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 			maps.Copy(missing, known)
 			return nil, err
 		}
-		if err == nil && lease.UID == row.LeaseUID && (!state.Named || selectorOf(ring).Matches(leaseLabels(lease))) {
+		if err == nil && lease.UID == row.LeaseUID && counts(lease) {
 			leases[row.Name] = lease
 		} else {
 			missing[row.LeaseUID] = time.Now()
@@ -147,10 +149,7 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, stat
 
 // selectorOf returns the selector of a Ring's Leases.
 func selectorOf(ring *v1alpha1.Ring) labels.Selector {
-	if ring.Spec.Members.Type != v1alpha1.MembersNamed {
-		return labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelRing: ring.Name})
-	}
-	selector, err := metav1.LabelSelectorAsSelector(ring.Spec.Members.LeaseSelector)
+	selector, err := membership.Of(ring).LeaseSelector()
 	if err != nil {
 		return labels.Nothing() // The Ready condition reports it.
 	}

@@ -10,8 +10,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 )
 
 const namesInMessage = 5
@@ -21,7 +22,7 @@ func setConditions(ring *v1alpha1.Ring, plan assign.Plan) {
 	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, reason == v1alpha1.ReasonAllAssigned, reason, message)
 
 	switch {
-	case len(ring.Spec.Members.Names) > 0:
+	case len(membership.Of(ring).Names) > 0:
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
 	case len(plan.Refused) > 0:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease,

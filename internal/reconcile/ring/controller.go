@@ -22,9 +22,10 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
 	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
 
@@ -39,16 +40,16 @@ const (
 
 type reconciler struct {
 	client      client.Client
-	book        *rulebook.Book
+	rings       *ringcache.Cache
 	provisioner *provisioner
 	rights      *rightsChecker
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint webhook.Endpoint, contests *contest.Tracker) error {
+func Setup(mgr ctrl.Manager, rings *ringcache.Cache, keeper *certs.Keeper, endpoint webhook.Endpoint, contests *contest.Tracker) error {
 	r := &reconciler{
 		client:      mgr.GetClient(),
-		book:        book,
+		rings:       rings,
 		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: keeper, endpoint: endpoint, contests: contests},
 		rights:      newRightsChecker(mgr.GetClient()),
 	}
@@ -57,7 +58,7 @@ func Setup(mgr ctrl.Manager, book *rulebook.Book, keeper *certs.Keeper, endpoint
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("ring").For(&v1alpha1.Ring{}).
 		Watches(&admissionregistrationv1.MutatingWebhookConfiguration{}, handler.EnqueueRequestsFromMapFunc(ringsOf)).
-		WatchesRawSource(book.Source()).
+		WatchesRawSource(rings.Source()).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   passTimeout,
@@ -90,9 +91,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
-	entry := r.book.Get(ring.Name)
+	entry := r.rings.Get(ring.Name)
 	if !entry.Describes(ring) {
-		return ctrl.Result{}, nil // The book calls again when it has caught up.
+		return ctrl.Result{}, nil // The cache calls again when it has caught up.
 	}
 
 	pass := r.register
@@ -120,7 +121,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 }
 
 // register takes its steps in an order that leaves no stamp unaccounted for if it is cut short.
-func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
+func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
 	state, err := r.check(ctx, ring, entry)
 	if err != nil {
 		return state, err
@@ -164,7 +165,7 @@ func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) e
 }
 
 // retire stops admission, then waits for the backfill to empty status.resources.
-func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
+func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
 	if _, err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
 		return readiness{}, err
 	}
@@ -190,7 +191,7 @@ func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *rul
 // membersMayBeWorking keeps the table for one lease duration at most. It is the only record of a
 // member whose Lease has vanished; a successor Ring waits for the live ones by itself.
 func membersMayBeWorking(ring *v1alpha1.Ring) bool {
-	return ring.Spec.Members.Type != v1alpha1.MembersNamed && slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
+	return membership.Of(ring).AnswersTables && slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
 		patience := time.Duration(m.LeaseDurationSeconds+1) * time.Second
 		return m.Partitions+m.Releasing != "" && time.Since(ring.DeletionTimestamp.Time) < patience
 	})

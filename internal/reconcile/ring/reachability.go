@@ -22,7 +22,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
 
@@ -71,10 +71,10 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	}
 	next := ctrl.Result{RequeueAfter: wait.Jitter(probeInterval, 0.1)}
 	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so it has no webhook"}
-	switch readiness := ringstatus.Reason(ring, v1alpha1.ConditionReady); {
-	case readiness == "":
+	switch state := ringstatus.StateOf(ring); {
+	case state == ringstatus.Pending:
 		return next, nil
-	case readiness == v1alpha1.ReasonRegistered || (readiness == v1alpha1.ReasonCannotTell && p.isRegistered(ctx, ring.Name)):
+	case state == ringstatus.Ready || (state == ringstatus.CannotTell && p.isRegistered(ctx, ring.Name)):
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		err := webhook.Probe(probing, p.client, ring.Name)

@@ -7,8 +7,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/reconcile/ringstatus"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -35,7 +35,7 @@ func failedPass(ring *v1alpha1.Ring, err error) readiness {
 	switch {
 	case ring.DeletionTimestamp != nil:
 		return readiness{reason: v1alpha1.ReasonDeleting, message: "Cannot finish the deletion: " + err.Error(), retry: true}
-	case ringstatus.Reason(ring, v1alpha1.ConditionReady) == v1alpha1.ReasonRegistered:
+	case ringstatus.StateOf(ring) == ringstatus.Ready:
 		return readiness{retry: true}
 	default:
 		return readiness{reason: v1alpha1.ReasonCannotTell, message: "A request of the server's failed, and is being retried: " + err.Error(), retry: true}
@@ -43,22 +43,21 @@ func failedPass(ring *v1alpha1.Ring, err error) readiness {
 }
 
 // check says whether the Ring can be registered.
-func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *rulebook.Entry) (readiness, error) {
-	if len(entry.Problems) > 0 {
-		messages := make([]string, len(entry.Problems))
-		for i, problem := range entry.Problems {
-			messages[i] = problem.Error()
-		}
-		if entry.InDoubt() {
-			return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + ringstatus.Enumerate(messages, 8)}, nil
-		}
-		if entry.Unresolved() {
-			return readiness{reason: v1alpha1.ReasonResourceNotFound, message: ringstatus.Enumerate(messages, 8)}, nil
-		}
-		return readiness{reason: v1alpha1.ReasonInvalidSpec, message: ringstatus.Enumerate(messages, 8), stalled: true}, nil
+func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
+	var messages []string
+	for _, problem := range entry.Problems {
+		messages = append(messages, problem.Error())
+	}
+	switch problems := ringstatus.Enumerate(messages, 8); entry.Compiled() {
+	case ringstatus.CannotTell:
+		return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + problems}, nil
+	case ringstatus.Blocked:
+		return readiness{reason: v1alpha1.ReasonResourceNotFound, message: problems}, nil
+	case ringstatus.Invalid:
+		return readiness{reason: v1alpha1.ReasonInvalidSpec, message: problems, stalled: true}, nil
 	}
 
-	if ring.Spec.Members.Label != "" {
+	if entry.Rules.ShardLabel != "" {
 		var rings v1alpha1.RingList
 		if err := r.client.List(ctx, &rings, client.UnsafeDisableDeepCopy); err != nil {
 			return readiness{}, err
@@ -70,7 +69,7 @@ func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *rule
 
 	missing, err := r.rights.missing(ctx, ring, entry.Rules)
 	// A new leader whose access reviews fail goes by its predecessor's, and keeps the webhook up to date.
-	if err != nil && ringstatus.Reason(ring, v1alpha1.ConditionReady) != v1alpha1.ReasonRegistered {
+	if err != nil && ringstatus.StateOf(ring) != ringstatus.Ready {
 		return readiness{}, err
 	}
 	if len(missing) > 0 {

@@ -10,8 +10,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// family is a deleted owner and the dependents that go with it. It decides the order, without I/O.
-type family struct {
+// order is a deleted owner and the dependents that go with it. It decides which to delete next, without I/O.
+type order struct {
 	root       *relative
 	dependents []*relative
 	// owners are the relatives whose dependents go in this pass, the root among them.
@@ -30,29 +30,29 @@ type relative struct {
 	controller *relative
 }
 
-func newFamily(root *stamp.Object, finalizer string) *family {
-	f := &family{root: &relative{Object: root}, finalizer: finalizer}
+func newOrder(root *stamp.Object, finalizer string) *order {
+	f := &order{root: &relative{Object: root}, finalizer: finalizer}
 	f.owners = map[types.UID]*relative{root.UID: f.root}
 	return f
 }
 
 // owner returns the relative that a reference points to as one of the Ring's owners, or nil.
-func (f *family) owner(obj *stamp.Object, ref metav1.OwnerReference) *relative {
+func (f *order) owner(obj *stamp.Object, ref metav1.OwnerReference) *relative {
 	if owner := f.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
 		return owner
 	}
 	return nil
 }
 
-func (f *family) owns(obj *stamp.Object) bool {
+func (f *order) owns(obj *stamp.Object) bool {
 	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return f.owner(obj, ref) != nil })
 }
 
 // givesUp reports whether an owner is one whose dependents go.
-func (f *family) givesUp(owner types.UID) bool { return f.owners[owner] != nil }
+func (f *order) givesUp(owner types.UID) bool { return f.owners[owner] != nil }
 
 // add takes in a dependent, after all of its owners.
-func (f *family) add(obj *stamp.Object, spared bool) *relative {
+func (f *order) add(obj *stamp.Object, spared bool) *relative {
 	r := &relative{Object: obj, spared: spared}
 	f.dependents = append(f.dependents, r)
 	for _, ref := range obj.OwnerReferences {
@@ -73,7 +73,7 @@ func (f *family) add(obj *stamp.Object, spared bool) *relative {
 }
 
 // awaited returns the dependents that the root waits for.
-func (f *family) awaited(now time.Time) []*relative {
+func (f *order) awaited(now time.Time) []*relative {
 	return slices.DeleteFunc(slices.Clone(f.dependents), func(r *relative) bool { return r.inUse(now) })
 }
 

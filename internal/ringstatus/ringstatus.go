@@ -1,4 +1,4 @@
-// Package ringstatus writes Ring status for the controllers that share it.
+// Package ringstatus reads and writes a Ring's status, for the controllers that share it and for the plugin.
 package ringstatus
 
 import (
@@ -41,15 +41,6 @@ func SetConditionStatus(ring *v1alpha1.Ring, conditionType string, status metav1
 	meta.SetStatusCondition(&ring.Status.Conditions, metav1.Condition{
 		Type: conditionType, Status: status, Reason: reason, Message: message, ObservedGeneration: ring.Generation,
 	})
-}
-
-// Reason returns a condition's reason, or nothing if it is missing or about an older generation.
-func Reason(ring *v1alpha1.Ring, conditionType string) string {
-	condition := meta.FindStatusCondition(ring.Status.Conditions, conditionType)
-	if condition == nil || condition.ObservedGeneration != ring.Generation {
-		return ""
-	}
-	return condition.Reason
 }
 
 // Enumerate joins the first few items for a message, and counts the rest.

@@ -1,12 +1,14 @@
-package rulebook
+package ringcache
 
 import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/discover"
@@ -18,29 +20,39 @@ import (
 // webhook, or finish its deletion with finalizers still on the objects.
 const absencePatience = 5 * time.Second
 
+// discoveryCache is what discovery last said.
+type discoveryCache struct {
+	client      discovery.ServerResourcesInterface
+	catalog     *discover.Catalog
+	read        time.Time
+	absentSince map[schema.GroupResource]time.Time
+	// outdated is set, from any goroutine, when a request has shown that the catalog is wrong.
+	outdated atomic.Bool
+}
+
+func (d *discoveryCache) refresh(maxAge time.Duration) error {
+	if !d.outdated.Swap(false) && d.catalog != nil && time.Since(d.read) < maxAge {
+		return nil
+	}
+	catalog, err := discover.Read(d.client)
+	if err != nil {
+		d.outdated.Store(true) // The old catalog must not be taken to show that a new CRD is missing.
+		return err
+	}
+	d.catalog, d.read = catalog, time.Now()
+	return nil
+}
+
 // resolver resolves a Ring's resources. Where discovery cannot tell, it goes by the Ring's old entry,
 // which may be nil, and then by what discovery last found.
 type resolver struct {
-	book *Book
+	*discoveryCache
 	ring *v1alpha1.Ring
 	old  *Entry
 	// err is that of reading discovery.
 	err error
-	// doubted is set once an answer has been a guess, or none.
+	// doubted is set once discovery has failed to settle a resource.
 	doubted bool
-}
-
-func (b *Book) newResolver(ring *v1alpha1.Ring, old *Entry, maxAge time.Duration) *resolver {
-	r := &resolver{book: b, ring: ring, old: old}
-	if b.catalogOutdated.Swap(false) || b.catalog == nil || time.Since(b.catalogTime) >= maxAge {
-		var catalog *discover.Catalog
-		if catalog, r.err = discover.Read(b.discovery); r.err == nil {
-			b.catalog, b.catalogTime = catalog, time.Now()
-		} else {
-			b.catalogOutdated.Store(true) // The old one must not be taken to show that a new CRD is missing.
-		}
-	}
-	return r
 }
 
 // resolve is a stamp.Resolver.
@@ -48,7 +60,7 @@ func (r *resolver) resolve(name schema.GroupResource, version string) (stamp.Map
 	mapping, err := r.discover(name, version)
 	_, notServed := errors.AsType[*stamp.NotServedError](err)
 	// While one version of a group cannot be read, another would pass for the preferred one.
-	if notServed || (err == nil && !slices.Contains(r.book.catalog.FailedGroups(), name.Group)) {
+	if notServed || (err == nil && !slices.Contains(r.catalog.FailedGroups(), name.Group)) {
 		return mapping, err
 	}
 	r.doubted = true
@@ -57,8 +69,8 @@ func (r *resolver) resolve(name schema.GroupResource, version string) (stamp.Map
 			return known.Mapping, nil
 		}
 	}
-	if r.err != nil && r.book.catalog != nil {
-		if known, unknown := r.book.catalog.Resolve(name, version); unknown == nil {
+	if r.err != nil && r.catalog != nil {
+		if known, unknown := r.catalog.Resolve(name, version); unknown == nil {
 			return known, nil
 		}
 	}
@@ -66,22 +78,21 @@ func (r *resolver) resolve(name schema.GroupResource, version string) (stamp.Map
 }
 
 func (r *resolver) discover(name schema.GroupResource, version string) (stamp.Mapping, error) {
-	b := r.book
 	if r.err != nil {
 		return stamp.Mapping{}, r.err
 	}
-	_, err := b.catalog.Resolve(name, "")
+	_, err := r.catalog.Resolve(name, "")
 	if _, absent := errors.AsType[*stamp.NotServedError](err); !absent {
-		delete(b.absentSince, name)
+		delete(r.absentSince, name)
 	} else if slices.Contains(r.ring.Status.Resources, v1alpha1.ResourceStatus{Group: name.Group, Resource: name.Resource}) {
-		if b.absentSince[name].IsZero() {
-			b.absentSince[name] = b.catalogTime
+		if r.absentSince[name].IsZero() {
+			r.absentSince[name] = r.read
 		}
-		if b.catalogTime.Sub(b.absentSince[name]) < absencePatience {
+		if r.read.Sub(r.absentSince[name]) < absencePatience {
 			return stamp.Mapping{}, fmt.Errorf("%s has only just gone from discovery", name)
 		}
 	}
-	return b.catalog.Resolve(name, version)
+	return r.catalog.Resolve(name, version)
 }
 
 // stillResolves reports whether the rules' mappings stand.

@@ -16,29 +16,29 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/rulebook"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // What the backfill does with a real API server is tested under test/. These are orders of events
 // that one cannot be made to produce.
 
-// drainScene is a runner that has no workers and no watch, and a ConfigMap whose drain is requested.
-type drainScene struct {
+// drainFixture is a runner that has no workers and no watch, and a ConfigMap whose drain is requested.
+type drainFixture struct {
 	*runner
 	t       *testing.T
 	obj     *stamp.Object
 	deleted chan struct{}
 }
 
-func newDrainScene(t *testing.T) *drainScene {
+func newDrainFixture(t *testing.T) *drainFixture {
 	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{
 		Partitions: 360, Resources: []v1alpha1.Resource{{Resource: "configmaps"}},
 	}}
 	rules, _ := stamp.Compile(ring, "signet-system", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
 		return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: "ConfigMap", Namespaced: true}, nil
 	})
-	s := &drainScene{t: t, deleted: make(chan struct{}), obj: &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{
+	s := &drainFixture{t: t, deleted: make(chan struct{}), obj: &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{
 		Namespace: "ns", Name: "a", Labels: map[string]string{rules.PartitionLabel: "0", rules.DrainLabel: v1alpha1.DrainRequested},
 	}}}
 	server := httptest.NewServer(s)
@@ -49,14 +49,14 @@ func newDrainScene(t *testing.T) *drainScene {
 	}
 	noRing := fake.NewFakeClient()
 	s.runner = newRunner(cluster{Options: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient},
-		assignment{entry: &rulebook.Entry{Rules: rules}})
-	t.Cleanup(s.queue.ShutDown)
-	t.Cleanup(s.sweeps.ShutDown)
+		spec{entry: &ringcache.Entry{Rules: rules}})
+	t.Cleanup(s.queue.ids.ShutDown)
+	t.Cleanup(s.sweeper.due.ShutDown)
 	return s
 }
 
 // ServeHTTP gets the ConfigMap until it is deleted. Lists come only after that.
-func (s *drainScene) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (s *drainFixture) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	answer := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"}}
 	if strings.HasSuffix(request.URL.Path, "/configmaps") {
@@ -77,15 +77,15 @@ func (s *drainScene) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 // wantDrains does the workers' job, and then counts.
-func (s *drainScene) wantDrains(n int) {
+func (s *drainFixture) wantDrains(n int) {
 	s.t.Helper()
-	for looks := 1; s.queue.Len() > 0; looks++ {
+	for looks := 1; s.queue.ids.Len() > 0; looks++ {
 		if looks > 1 {
 			s.t.Fatal("one more look was not enough")
 		}
-		k, _ := s.queue.Get()
-		s.refresh(s.t.Context(), k)
-		s.queue.Done(k)
+		k, _ := s.queue.ids.Get()
+		s.reconcile(s.t.Context(), k)
+		s.queue.ids.Done(k)
 	}
 	if drains, all := len(s.progress.drains()), s.progress.summarize().waiting; drains != n || all != n {
 		s.t.Fatalf("%d objects wait, %d of them for a drain; want %d", all, drains, n)
@@ -93,18 +93,18 @@ func (s *drainScene) wantDrains(n int) {
 }
 
 func TestADrainThatEndedSinceItWasListedIsNotWaitedFor(t *testing.T) {
-	s := newDrainScene(t)
+	s := newDrainFixture(t)
 	close(s.deleted)
-	s.settle(t.Context(), s.obj)
+	s.advance(t.Context(), s.obj, nil, nil)
 	s.wantDrains(0)
 }
 
 func TestADrainThatEndedInAGapOfTheWatchIsNotWaitedFor(t *testing.T) {
-	s := newDrainScene(t)
-	s.settle(t.Context(), s.obj)
+	s := newDrainFixture(t)
+	s.advance(t.Context(), s.obj, nil, nil)
 	s.wantDrains(1)
 
 	close(s.deleted)
-	s.sweep(t.Context(), allNamespaces)
+	s.sweeper.sweep(t.Context(), allNamespaces)
 	s.wantDrains(0)
 }

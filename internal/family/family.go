@@ -1,0 +1,185 @@
+// Package family lists the dependents of some owners, at any depth. It goes down a level at a time, so
+// that it keeps no object outside the families.
+package family
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// metadataListsAtOnce does not apply to lists that may have bodies, whose pages can be large.
+const metadataListsAtOnce = 6
+
+// Query says how to find dependents.
+type Query struct {
+	Rules     *stamp.Rules
+	Namespace string
+	// ByClaim follows the owners that objects name by the Ring's rules, with or without a reference.
+	// Otherwise ownerReferences are followed, as the garbage collector does, and only metadata is read.
+	ByClaim bool
+	// Rounds has the label selectors to list each resource by; nil for all objects. A round begins when
+	// the one before has ended, and its version of an object counts.
+	Rounds [][]string
+}
+
+// owner is an owner as a dependent names it: by name in a claim, and by UID in a reference.
+type owner struct {
+	stamp.ID
+	uid types.UID
+}
+
+func (q Query) asOwner(obj *stamp.Object) owner {
+	if q.ByClaim {
+		return owner{ID: obj.ID()}
+	}
+	return owner{stamp.ID{Resource: obj.Resource}, obj.UID}
+}
+
+func (q Query) ownersOf(obj *stamp.Object) (owners []owner) {
+	if q.ByClaim {
+		for _, claim := range q.Rules.Claims(obj) {
+			owners = append(owners, owner{ID: claim.ID})
+		}
+		return owners
+	}
+	// Matching the kind too rules out cycles, since a Ring's resources form none.
+	for _, ref := range obj.OwnerReferences {
+		owners = append(owners, owner{stamp.ID{Resource: obj.Resource.OwnerFor(ref)}, ref.UID})
+	}
+	return owners
+}
+
+// Tree is the families that a Query found. They can share objects, so those must not be changed.
+type Tree struct {
+	// Listed counts the objects that were read, in a family or not.
+	Listed int
+
+	query Query
+	// dependents has an entry for each object of the families that can be an owner.
+	dependents map[owner][]*stamp.Object
+}
+
+// List finds the dependents of some owners in uncached lists. After an error, the Tree is incomplete.
+func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp.Object) (*Tree, error) {
+	t := &Tree{query: q, dependents: map[owner][]*stamp.Object{}}
+	var below []*stamp.Resource
+	found := map[*stamp.Resource]bool{}
+	for _, root := range roots {
+		if t.dependents[q.asOwner(root)] = nil; !found[root.Resource] {
+			found[root.Resource], below = true, append(below, root.Resource.Descendants()...)
+		}
+	}
+	for _, level := range levels(slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool { return !slices.Contains(below, res) })) {
+		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool {
+			return !slices.ContainsFunc(res.Owners, func(above *stamp.Resource) bool { return found[above] })
+		})
+		members, err := t.listLevel(ctx, client, level)
+		if err != nil {
+			return t, err
+		}
+		for obj, owners := range members {
+			for _, above := range owners {
+				t.dependents[above] = append(t.dependents[above], obj)
+			}
+			if len(obj.Resource.Dependents) > 0 {
+				t.dependents[q.asOwner(obj)], found[obj.Resource] = nil, true
+			}
+		}
+	}
+	return t, nil
+}
+
+// levels groups resources so that each comes in a later group than its owners.
+func levels(rest []*stamp.Resource) (levels [][]*stamp.Resource) {
+	for len(rest) > 0 {
+		var level, deeper []*stamp.Resource
+		for _, res := range rest {
+			if slices.ContainsFunc(res.Owners, func(above *stamp.Resource) bool { return slices.Contains(rest, above) }) {
+				deeper = append(deeper, res)
+			} else {
+				level = append(level, res)
+			}
+		}
+		levels, rest = append(levels, level), deeper
+	}
+	return levels
+}
+
+// listLevel returns the objects of some resources that have an owner in the tree, with those owners.
+func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*stamp.Resource) (map[*stamp.Object][]owner, error) {
+	var mu sync.Mutex
+	members, byUID := map[*stamp.Object][]owner{}, map[types.UID]*stamp.Object{}
+	visit := func(obj *stamp.Object) error {
+		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool { _, inTree := t.dependents[o]; return !inTree })
+		mu.Lock()
+		defer mu.Unlock()
+		t.Listed++
+		delete(members, byUID[obj.UID]) // It may have been orphaned since an earlier round.
+		if len(owners) > 0 {
+			members[obj], byUID[obj.UID] = owners, obj
+		}
+		return nil
+	}
+	each, atOnce, rounds := client.EachMetadata, metadataListsAtOnce, t.query.Rounds
+	if t.query.ByClaim {
+		each, atOnce = client.Each, 1
+	}
+	if rounds == nil {
+		rounds = [][]string{{""}}
+	}
+	for _, selectors := range rounds {
+		lists, ctx := errgroup.WithContext(ctx)
+		lists.SetLimit(atOnce)
+		for _, res := range level {
+			for _, selector := range selectors {
+				lists.Go(func() error {
+					if err := each(ctx, res, t.query.Namespace, selector, visit); err != nil {
+						return fmt.Errorf("listing %s: %w", res.GroupResource(), err)
+					}
+					return nil
+				})
+			}
+		}
+		if err := lists.Wait(); err != nil {
+			return nil, err
+		}
+	}
+	return members, nil
+}
+
+// Dependents returns the objects directly below an owner, by resource and name.
+func (t *Tree) Dependents(obj *stamp.Object) []*stamp.Object {
+	return t.sorted(slices.Clone(t.dependents[t.query.asOwner(obj)]))
+}
+
+// Descendants returns the objects below an owner at any depth, each after all of its owners.
+func (t *Tree) Descendants(obj *stamp.Object) []*stamp.Object {
+	all, seen := []*stamp.Object{obj}, map[*stamp.Object]bool{}
+	for i := 0; i < len(all); i++ {
+		for _, dependent := range t.dependents[t.query.asOwner(all[i])] {
+			if !seen[dependent] {
+				all, seen[dependent] = append(all, dependent), true
+			}
+		}
+	}
+	return t.sorted(all[1:])
+}
+
+// sorted relies on the rules having every owner before its dependents.
+func (t *Tree) sorted(objs []*stamp.Object) []*stamp.Object {
+	order := t.query.Rules.Resources
+	slices.SortFunc(objs, func(a, b *stamp.Object) int {
+		return cmp.Or(slices.Index(order, a.Resource)-slices.Index(order, b.Resource), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+	return objs
+}

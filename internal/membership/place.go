@@ -1,0 +1,61 @@
+package membership
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Place is where an object is reconciled.
+type Place struct {
+	Partition int
+	// Shard is empty unless the Ring has a shard label and a live shard.
+	Shard string
+}
+
+// Labels are the keys of the labels that give an object's Place, and that ask its holder to let go.
+type Labels struct {
+	PartitionLabel, DrainLabel string
+	// ShardLabel is empty unless members select their objects by their own name. ShardDrainLabel is
+	// empty unless those members also answer drains.
+	ShardLabel, ShardDrainLabel string
+
+	partitions int
+}
+
+// PlaceOf returns the place that an object's labels give. It is not ok without a partition of this Ring.
+func (l Labels) PlaceOf(on labels.Set) (place Place, ok bool) {
+	p, ok := v1alpha1.ParsePartition(on[l.PartitionLabel])
+	return Place{Partition: p, Shard: on[l.ShardLabel]}, ok && p < l.partitions
+}
+
+// SetPlace writes a place into an object's labels.
+func (l Labels) SetPlace(on labels.Set, place Place) {
+	on[l.PartitionLabel] = strconv.Itoa(place.Partition)
+	if place.Shard != "" {
+		on[l.ShardLabel] = place.Shard
+	}
+}
+
+// DrainRequested reports whether an object waits for its holder to let go.
+func (l Labels) DrainRequested(on labels.Set) bool {
+	return on.Has(l.ShardDrainLabel) || on[l.DrainLabel] == v1alpha1.DrainRequested
+}
+
+// Move says where an object belongs, and what else its next step depends on.
+type Move struct {
+	To     Place
+	Shards *Shards
+	// Root is whether the object names no owner, and HasOwner whether one that it names exists.
+	Root, HasOwner, Deleting bool
+}
+
+// Outcome is what one step of a Move does.
+type Outcome struct {
+	// Moves is whether the step changes where the object's dependents belong. They must move first.
+	Moves bool
+	// Draining is whether the object waits for its holder to let go after the step.
+	Draining bool
+}

@@ -1,0 +1,41 @@
+package membership
+
+import "github.com/signet-k8s/signet/api/v1alpha1"
+
+// Shards is a Ring's table as its shard labels show it. It is nil on a Ring with no shard label, whose
+// stamps do not depend on the table.
+type Shards struct {
+	// Epoch is that of the table; zero if there is none.
+	Epoch int64
+
+	byPartition [v1alpha1.MaxPartitions]string
+	live        map[string]bool
+}
+
+// Shards reads the table in a Ring's status.
+func (l Labels) Shards(status *v1alpha1.RingStatus) *Shards {
+	if l.ShardLabel == "" {
+		return nil
+	}
+	s := &Shards{Epoch: status.Epoch, live: map[string]bool{}}
+	for _, member := range status.Members {
+		s.live[member.Name] = true
+		// A row that does not parse holds nothing, and the coordinator rewrites it.
+		held, _ := v1alpha1.ParsePartitionSet(member.Partitions)
+		for p := range held.All() {
+			s.byPartition[p] = member.Name
+		}
+	}
+	return s
+}
+
+// Place returns where the objects of a partition belong.
+func (s *Shards) Place(partition int) Place {
+	if s == nil {
+		return Place{Partition: partition}
+	}
+	return Place{Partition: partition, Shard: s.byPartition[partition]}
+}
+
+// Live reports whether the table lists a shard.
+func (s *Shards) Live(shard string) bool { return s != nil && s.live[shard] }

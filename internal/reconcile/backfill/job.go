@@ -1,0 +1,109 @@
+package backfill
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+const (
+	allNamespaces = metav1.NamespaceAll
+	// concurrency is the number of workers of each kind. The rate limit, not this, protects the API server.
+	concurrency = 8
+	// requestTimeout keeps a request that is never answered from taking a worker for good.
+	requestTimeout = 30 * time.Second
+	// admissionGrace is allowed for API servers to drop a webhook, and for requests that it has
+	// stamped to be stored.
+	admissionGrace = 3 * time.Second
+)
+
+// Options configure the backfill.
+type Options struct {
+	// Rate is the most writes a second for each Ring. Zero is no limit.
+	Rate float64
+	// RelistInterval is the time between sweeps over all of a Ring's objects, before jitter.
+	RelistInterval time.Duration
+	// Namespace is the server's, where the members of Builtin rings keep their Leases.
+	Namespace string
+	// Configurations has the fights over webhook configurations, which the backfill reports with its own.
+	Configurations *contest.Tracker
+}
+
+// cluster is what the pipelines of all Rings share.
+type cluster struct {
+	Options
+	client     client.Client
+	live       client.Reader
+	objects    *objects.Client
+	namespaces cache.Informer
+}
+
+// spec is what a pipeline is started with. When it changes, another pipeline takes over.
+type spec struct {
+	entry *ringcache.Entry
+	// suspended is set while the Ring is not ready. Its rules may then be incomplete, so the pipeline
+	// does no more than keep deletions going.
+	suspended bool
+}
+
+// isCurrent reports whether an entry has the Ring's spec and, if it needs a table, the one made for that
+// spec. By an older table, a move that has yet to begin would be reported as finished.
+func isCurrent(entry *ringcache.Entry, ring *v1alpha1.Ring) bool {
+	return entry.Describes(ring) && entry.HasTable(ring) && (entry.Shards == nil || ringstatus.Current(ring, v1alpha1.ConditionAssigned) != nil)
+}
+
+// job is what the stages of one pipeline share.
+type job struct {
+	cluster
+	spec
+	rules    stamp.Stamper
+	started  time.Time
+	progress *progress
+	contests *contest.Tracker
+}
+
+// get returns nil if the object does not exist.
+func (j *job) get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return j.objects.Get(ctx, id.Resource, id.NamespacedName)
+}
+
+// hasNoMembers reports whether the Ring's table shows that no member can be working on any object.
+func (j *job) hasNoMembers(ctx context.Context, reader client.Reader) bool {
+	ring := &v1alpha1.Ring{}
+	return j.rules.Members.AnswersTables && reader.Get(ctx, client.ObjectKeyFromObject(j.rules.Ring), ring, client.UnsafeDisableDeepCopy) == nil &&
+		ring.Status.Epoch > 0 && len(ring.Status.Members) == 0
+}
+
+func (j *job) hasLeavingResources() bool { return len(stamp.LeavingResources(j.rules.Ring)) > 0 }
+
+// admissionEnded is when no more objects of the leaving resources can arrive with stamps.
+func (j *job) admissionEnded() time.Time { return j.started.Add(admissionGrace) }
+
+func namespaceMetadata() *metav1.PartialObjectMetadata {
+	namespace := &metav1.PartialObjectMetadata{}
+	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
+	return namespace
+}
+
+// sleep reports whether the whole time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

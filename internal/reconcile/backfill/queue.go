@@ -1,0 +1,83 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// queue holds the objects that wait for a worker or a retry, and keeps progress in step with that.
+type queue struct {
+	*job
+	ids workqueue.TypedRateLimitingInterface[stamp.ID]
+}
+
+func newQueue(j *job) *queue {
+	return &queue{j, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[stamp.ID](100*time.Millisecond, 30*time.Second))}
+}
+
+func (q *queue) add(id stamp.ID) {
+	q.progress.add(id)
+	q.ids.Add(id)
+}
+
+func (q *queue) retry(id stamp.ID) {
+	q.progress.add(id)
+	q.ids.AddRateLimited(id)
+}
+
+// addDraining adds the objects that wait for their holder. Otherwise only an event brings those back.
+func (q *queue) addDraining() {
+	for _, id := range q.progress.drains() {
+		q.ids.Add(id)
+	}
+}
+
+func (q *queue) done(id stamp.ID) {
+	q.ids.Forget(id)
+	q.progress.done(id)
+	q.contests.Settle(id.String())
+}
+
+// finish records how the write of a step ended. It reports whether the object's owner may now move.
+func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err error) bool {
+	switch later, isPostponed := errors.AsType[postponed](err); {
+	case notfound.Object(err, id.Name) || (err == nil && !step.Draining):
+		q.done(id)
+		return true
+	case isPostponed:
+		q.progress.postpone(id, later.contested)
+		q.ids.AddAfter(id, later.wait)
+		return later.contested // The other writer has won, and the family must not wait for that to change.
+	case errors.Is(err, errNoEffect):
+		q.add(id) // No event follows a patch that changed nothing.
+	case err != nil:
+		q.fail(ctx, id, err)
+	default:
+		q.ids.Forget(id)
+		from, _ := q.rules.PlaceOf(step.Meta.Labels)
+		// The object may have moved or gone since it was read, and no event would then end the wait.
+		if q.progress.drain(id, from) {
+			q.ids.Add(id)
+		}
+	}
+	return false
+}
+
+func (q *queue) fail(ctx context.Context, id stamp.ID, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	if !apierrors.IsConflict(err) && q.progress.fail(id, err) {
+		ctrl.LoggerFrom(ctx).Error(nil, "Could not stamp an object; retrying", "object", id.String(), "reason", objects.Describe(err))
+	}
+	q.retry(id)
+}

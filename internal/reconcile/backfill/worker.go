@@ -1,0 +1,154 @@
+package backfill
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/signet-k8s/signet/internal/family"
+	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// conflictRetries are made within a family's move. An object that is written often would never be the
+// version that was listed.
+const conflictRetries = 2
+
+// worker carries out what plan decides.
+type worker struct {
+	*job
+	goals  *goals
+	writer *writer
+	queue  *queue
+	// families has, by namespace, the owners that wait for a list of their dependents.
+	families *batch.Queue[string, stamp.ID, *stamp.Object]
+}
+
+// reconcile reads an object anew and advances it.
+func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
+	obj, err := w.get(ctx, id)
+	if obj != nil {
+		w.advance(ctx, obj, w.goals.readOwners(ctx), nil)
+		return
+	}
+	if err == nil {
+		w.goals.unreferenced.Forget(id)
+	}
+	w.queue.finish(ctx, id, stamp.Step{}, err)
+}
+
+// advance takes an object, and its dependents if tree has them, one step towards their goals. It reports
+// whether the object's owner may now move.
+func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree) bool {
+	id := obj.ID()
+	s := situation{obj: obj, suspended: w.suspended, justNamed: w.progress.justNamed(id), listed: tree != nil}
+	for conflicts := 0; ; conflicts++ {
+		var err error
+		if s.goal, err = w.goals.of(ctx, s.obj, owners); err != nil {
+			w.queue.fail(ctx, id, err)
+			return false
+		}
+		s.step = w.rules.Next(s.obj, s.goal)
+		s.asOwner = *w.rules.AsOwner(s.obj, s.step)
+		if plan(s) == moveDependents {
+			if err := w.writer.confirmShardGone(ctx, s.obj, s.goal, s.step); err != nil {
+				w.queue.fail(ctx, id, err)
+				return false
+			}
+			s.followed, s.arrived = new(s.asOwner), w.moveDependents(ctx, s.obj, s.asOwner, tree)
+		}
+		if next := plan(s); next != write {
+			w.wait(next, s)
+			return false
+		}
+		err = w.writer.write(ctx, s.obj, s.goal, s.step)
+		if !s.listed || !apierrors.IsConflict(err) || conflicts == conflictRetries {
+			return w.queue.finish(ctx, id, s.step, err)
+		}
+		if s.obj, err = w.get(ctx, id); s.obj == nil {
+			return w.queue.finish(ctx, id, stamp.Step{}, err)
+		}
+	}
+}
+
+// wait carries out an action that writes nothing.
+func (w *worker) wait(next action, s situation) {
+	switch id := s.obj.ID(); next {
+	case awaitOwner:
+		// The retry is needed if the owner's family was listed before this object existed.
+		w.queue.add(s.goal.Claim.ID)
+		w.queue.retry(id)
+	case listDependents:
+		w.progress.add(id)
+		w.families.Add(id.Namespace, id, s.obj)
+	case awaitDependents:
+		w.progress.awaitDependents(id)
+		w.queue.retry(id)
+	default:
+		w.queue.done(id)
+	}
+}
+
+// moveDependents reports whether all of an object's dependents have reached the place that it is moving to.
+func (w *worker) moveDependents(ctx context.Context, obj *stamp.Object, self stamp.Owner, tree *family.Tree) bool {
+	others := w.goals.readOwners(ctx)
+	owners := func(claim stamp.Claim) (*stamp.Owner, error) {
+		if claim.ID == obj.ID() {
+			return &self, nil
+		}
+		return others(claim)
+	}
+	arrived := true
+	for _, dependent := range tree.Dependents(obj) {
+		arrived = w.advance(ctx, dependent, owners, tree) && arrived
+	}
+	return arrived
+}
+
+// moveFamilies advances some owners of one namespace, with one list of their dependents.
+func (w *worker) moveFamilies(ctx context.Context, namespace string, owners []*stamp.Object) batch.Cost {
+	began := time.Now()
+	tree, err := w.listFamilies(ctx, namespace, owners)
+	cost := batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
+	w.eachFamily(owners, func(owner *stamp.Object) {
+		if err != nil {
+			w.queue.fail(ctx, owner.ID(), err)
+		} else {
+			w.advance(ctx, owner, w.goals.readOwners(ctx), tree)
+		}
+	})
+	return cost
+}
+
+func (w *worker) listFamilies(ctx context.Context, namespace string, owners []*stamp.Object) (*family.Tree, error) {
+	tree, err := family.Query{Rules: w.rules.Rules, Namespace: namespace, ByClaim: true}.List(ctx, w.objects, owners...)
+	if err != nil {
+		err = fmt.Errorf("finding its dependents: %w", err)
+	}
+	return tree, err
+}
+
+// eachFamily starts the moves in order, and waits for them.
+func (w *worker) eachFamily(owners []*stamp.Object, move func(*stamp.Object)) {
+	var running errgroup.Group
+	running.SetLimit(w.familiesAtOnce())
+	for _, owner := range owners {
+		running.Go(func() error {
+			move(owner)
+			return nil
+		})
+	}
+	_ = running.Wait() // The queue has their errors.
+}
+
+// familiesAtOnce is one where a family that is moving is split between two live shards. Sharing the
+// rate limit with other families would make that last longer.
+func (w *worker) familiesAtOnce() int {
+	if !w.rules.Members.AnswersTables && w.Rate > 0 {
+		return 1
+	}
+	return concurrency
+}

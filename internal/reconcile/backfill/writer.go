@@ -1,0 +1,157 @@
+package backfill
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// stampBackoff lets a move go ahead unhindered: it takes up to three writes towards one goal. The
+// longest wait is short because an object without its stamps has no worker.
+var stampBackoff = contest.Backoff{Free: 3, First: time.Second, Longest: 2 * time.Minute}
+
+// errNoEffect means that the API server accepted a patch, but admission undid it.
+var errNoEffect = errors.New("the patch had no effect")
+
+// postponed is a write that is put off because it has had to be made too often.
+type postponed struct {
+	wait      time.Duration
+	contested bool
+}
+
+func (postponed) Error() string { return "another writer keeps undoing the patch" }
+
+// writer patches objects, within the rate limit and with a back-off for each.
+type writer struct {
+	*job
+	limiter *rate.Limiter
+	writes  atomic.Int64
+}
+
+func newWriter(j *job) *writer {
+	if j.Rate <= 0 {
+		return &writer{job: j, limiter: rate.NewLimiter(rate.Inf, 0)}
+	}
+	return &writer{job: j, limiter: rate.NewLimiter(rate.Limit(j.Rate), max(1, int(j.Rate/10)))}
+}
+
+// write takes a step. If that only waits for a drain and the Ring has no members, it answers the drain.
+func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+	if obj.Carries(step.Meta) {
+		// A member that joins after the uncached read sees the request before it starts any work.
+		if !step.Draining || !w.hasNoMembers(ctx, w.client) || !w.hasNoMembers(ctx, w.live) {
+			return nil
+		}
+		w.rules.Members.Release(step.Meta.Labels)
+	}
+	if err := w.checkBackoff(ctx, obj, goal, step); err != nil {
+		return err
+	}
+	if err := w.limiter.Wait(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+
+	if err := w.confirmNewOwner(ctx, obj, goal, step); err != nil {
+		return err
+	}
+	if err := w.confirmShardGone(ctx, obj, goal, step); err != nil {
+		return err
+	}
+	stored, err := w.objects.Stamp(ctx, obj, step)
+	if apierrors.IsForbidden(err) && obj.Labels[w.rules.OwnerLabel] != step.Meta.Labels[w.rules.OwnerLabel] {
+		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
+	} else if err != nil {
+		return err
+	}
+	w.writes.Add(1)
+	metrics.BackfillWrites.WithLabelValues(w.rules.Ring.Name).Inc()
+	w.contests.Record(stampWrite(obj, goal))
+	if !tookEffect(obj, stored, step.Meta) {
+		return errNoEffect
+	}
+	return nil
+}
+
+// confirmNewOwner reads an owner once more, after any wait for the rate limit. A reference to one that has
+// since been deleted would make the garbage collector delete the dependent.
+func (w *writer) confirmNewOwner(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+	isNew := func(ref metav1.OwnerReference) bool {
+		return !slices.ContainsFunc(obj.OwnerReferences, func(old metav1.OwnerReference) bool { return old.UID == ref.UID })
+	}
+	if !slices.ContainsFunc(step.Meta.OwnerReferences, isNew) {
+		return nil
+	}
+	owner, err := w.get(ctx, goal.Claim.ID)
+	if err == nil && (owner == nil || owner.UID != goal.Owner.UID || owner.Deleting()) {
+		return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its owner has changed"))
+	}
+	return err
+}
+
+// confirmShardGone reads the Lease of a shard that a root is about to leave without a drain. The
+// table lags behind a shard that has come back under the same name and is already at work.
+func (w *writer) confirmShardGone(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+	members, shard := w.rules.Members, obj.Labels[w.rules.ShardLabel]
+	if members.ShardDrainLabel == "" || goal.Claim != nil || shard == "" || shard == step.Meta.Labels[w.rules.ShardLabel] {
+		return nil
+	}
+	selector, err := members.LeaseSelector()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	lease := &coordinationv1.Lease{}
+	if err := w.live.Get(ctx, client.ObjectKey{Namespace: w.rules.Ring.Spec.Members.Namespace, Name: shard}, lease); apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading the Lease of shard %s: %w", shard, err)
+	}
+	if members.ReadLease(lease).Problem == "" && selector.Matches(labels.Set(lease.Labels)) {
+		return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its shard has come back"))
+	}
+	return nil
+}
+
+func stampWrite(obj *stamp.Object, goal stamp.Goal) contest.Write {
+	return contest.Write{Object: obj.ID().String(), Goal: string(obj.UID) + goal.Summary()}
+}
+
+// checkBackoff returns a postponed error if the object's stamps may not be written yet.
+func (w *writer) checkBackoff(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+	write := stampWrite(obj, goal)
+	wait, contested := w.contests.Wait(write)
+	if contested {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		fields := obj.Differences(step.Meta)
+		w.contests.Report(write, contest.Contest{Field: strings.Join(fields, " and "), Writer: w.objects.OtherWriter(ctx, obj, fields[0])})
+	}
+	if wait > 0 {
+		return postponed{wait, contested}
+	}
+	return nil
+}
+
+// tookEffect looks only at the fields that were patched. Admission is free to change the others.
+func tookEffect(before, stored *stamp.Object, m stamp.Metadata) bool {
+	patched := before.Differences(m)
+	return !slices.ContainsFunc(stored.Differences(m), func(field string) bool { return slices.Contains(patched, field) })
+}

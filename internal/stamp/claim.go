@@ -1,0 +1,99 @@
+package stamp
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Claim is an owner that a dependent names, by an ownerReference or by a nameExpression. It may not exist.
+type Claim struct {
+	ID
+	// UID is that of the dependent's reference to the owner, if it has one.
+	UID types.UID
+	// ByName is whether a nameExpression made the claim. Any owner of that name will then do.
+	ByName bool
+	// Withheld says why the dependent gets no reference to an owner that it names; empty if it gets one.
+	Withheld string
+	// Illegal says why no such owner can exist; empty if it can.
+	Illegal string
+}
+
+func (c Claim) String() string {
+	return c.Resource.Kind + "/" + clip(c.Name, content.DNS1123SubdomainMaxLength)
+}
+
+// Claims returns the owners that an object names, best first. Its owner is the first that exists.
+func (r *Rules) Claims(obj *Object) []Claim { return r.claims(obj, &Diagnostics{}) }
+
+func (r *Rules) claims(obj *Object, d *Diagnostics) []Claim {
+	if len(obj.Resource.Owners) == 0 {
+		return nil
+	}
+	var others []Claim
+	for _, ref := range obj.OwnerReferences {
+		owner := obj.Resource.OwnerFor(ref)
+		if owner == nil || r.isOurs(obj, ref) {
+			continue
+		}
+		claim := newClaim(obj, owner, ref.Name)
+		claim.UID = ref.UID
+		if isController(ref) {
+			return []Claim{claim}
+		}
+		others = append(others, claim)
+	}
+
+	var named []Claim
+	for _, name := range obj.Resource.names {
+		ownerName := r.evaluate(name.expression, obj, d, "so it names no owner")
+		if ownerName == "" {
+			continue
+		}
+		claim := newClaim(obj, name.owner, ownerName)
+		claim.ByName, claim.Withheld = true, whyWithheld(obj)
+		for _, ref := range obj.OwnerReferences {
+			if ref.Name == ownerName && obj.Resource.OwnerFor(ref) == name.owner && (claim.UID == "" || r.isOurs(obj, ref)) {
+				claim.UID = ref.UID
+			}
+		}
+		named = append(named, claim)
+	}
+	if len(named) == 0 {
+		return others[:min(1, len(others))]
+	}
+	// An owner that the object already has stays ahead of a namesake of another kind.
+	slices.SortStableFunc(named, func(a, b Claim) int { return cmp.Compare(len(b.UID), len(a.UID)) })
+	return named
+}
+
+func newClaim(obj *Object, owner *Resource, name string) Claim {
+	claim := Claim{ID: owner.OwnerID(obj.Namespace, name)}
+	switch {
+	case owner.Namespaced && !obj.Resource.Namespaced:
+		claim.Illegal = "a cluster-scoped object cannot have a namespaced owner"
+	case name == "" || len(name) > content.DNS1123SubdomainMaxLength || len(content.IsPathSegmentName(name)) > 0:
+		claim.Illegal = "no object can have that name"
+	}
+	return claim
+}
+
+// isOurs reports whether Signet stamped a reference. The label alone does not show that: some
+// controllers copy labels to the objects they control.
+func (r *Rules) isOurs(obj *Object, ref metav1.OwnerReference) bool {
+	blocks := ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
+	return ref.UID != "" && string(ref.UID) == obj.Labels[r.OwnerLabel] && !isController(ref) && !blocks
+}
+
+// OwnReference returns the ownerReference that Signet stamped on an object, or nil.
+func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
+	for i, ref := range obj.OwnerReferences {
+		if r.isOurs(obj, ref) {
+			return &obj.OwnerReferences[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package stamp
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Mapping is what discovery says about a resource.
+type Mapping struct {
+	schema.GroupVersionResource
+	Kind       string
+	Namespaced bool
+	// HasStatus is whether it has a status subresource.
+	HasStatus bool
+}
+
+// GroupVersionKind returns the resource's kind.
+func (m Mapping) GroupVersionKind() schema.GroupVersionKind {
+	return m.GroupVersion().WithKind(m.Kind)
+}
+
+// Describe names one of the resource's objects in a message, as in "Pod shop/web".
+func (m Mapping) Describe(name types.NamespacedName) string {
+	if name.Namespace == "" {
+		return m.Kind + " " + name.Name
+	}
+	return m.Kind + " " + name.String()
+}
+
+// IsNamespace reports whether the objects are Namespaces, which a namespaceSelector matches by
+// their own labels.
+func (m Mapping) IsNamespace() bool { return m.Group == "" && m.Resource == "namespaces" }
+
+// Resource is a resource of a Ring, compiled.
+type Resource struct {
+	Mapping
+	// Leaving is whether the resource only has stamps to lose: it was dropped from the spec, or the
+	// Ring is being deleted.
+	Leaving bool
+	// Finalizer is the one that objects get; empty for none.
+	Finalizer        string
+	FinalizerTimeout time.Duration
+	RecordCreator    bool
+	// ReportsWithEvents is whether the Ring asks a Builtin member to keep no condition on the objects.
+	ReportsWithEvents bool
+	// CanBeRoot is whether an object with no owner is in scope.
+	CanBeRoot bool
+	// ReadsBody is whether an expression needs Object.Body.
+	ReadsBody bool
+	// VersionPinned is whether the Ring names the version.
+	VersionPinned bool
+	// Owners and Dependents are the resources directly above and below this one.
+	Owners, Dependents []*Resource
+
+	key   *expression
+	names []ownerName
+}
+
+type ownerName struct {
+	owner      *Resource
+	expression *expression
+}
+
+// NamesOwners reports whether Signet stamps ownerReferences on the resource's objects.
+func (r *Resource) NamesOwners() bool { return len(r.names) > 0 }
+
+// Descendants returns the resources below r, at any depth.
+func (r *Resource) Descendants() []*Resource {
+	found := slices.Clone(r.Dependents)
+	for i := 0; i < len(found); i++ {
+		for _, d := range found[i].Dependents {
+			if !slices.Contains(found, d) {
+				found = append(found, d)
+			}
+		}
+	}
+	return found
+}
+
+// OwnerFor returns the listed owner resource that a reference points into, or nil.
+func (r *Resource) OwnerFor(ref metav1.OwnerReference) *Resource {
+	for _, owner := range r.Owners {
+		if owner.isKindOf(ref) {
+			return owner
+		}
+	}
+	return nil
+}
+
+func (r *Resource) isKindOf(ref metav1.OwnerReference) bool {
+	return r.Kind == ref.Kind && r.Group == schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
+}

@@ -1,0 +1,58 @@
+package stamp
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// ownLabels give the keys of the labels that only a Ring has a use for. These and the Ring's own finalizer
+// are what marks an object as stamped, and what comes off when it leaves. References, creators, shard labels
+// and operators' finalizers stay, because others rely on them.
+var ownLabels = []func(ring string) string{v1alpha1.PartitionLabel, v1alpha1.DrainLabel, v1alpha1.OwnerLabel}
+
+// HasStamps reports whether the object has one of this Ring's own labels, or its own finalizer.
+func (r *Rules) HasStamps(obj *Object) bool {
+	return slices.ContainsFunc(r.ownLabels, labels.Set(obj.Labels).Has) || slices.Contains(obj.Finalizers, r.ownFinalizer)
+}
+
+// RingsOn returns the names of the Rings, existing or not, for which HasStamps is true of an object.
+func RingsOn(obj *Object) []string {
+	rings := sets.New[string]()
+	match := func(name string, keyOf func(ring string) string) {
+		if ring, ok := strings.CutSuffix(name, keyOf("")); ok && len(validation.IsDNS1123Label(ring)) == 0 {
+			rings.Insert(ring)
+		}
+	}
+	for key := range obj.Labels {
+		for _, keyOf := range ownLabels {
+			match(key, keyOf)
+		}
+	}
+	for _, finalizer := range obj.Finalizers {
+		match(finalizer, v1alpha1.ObjectFinalizer)
+	}
+	return sets.List(rings)
+}
+
+// stampsLabel reports whether this Ring writes a label.
+func (r *Rules) stampsLabel(key string) bool {
+	return slices.Contains(r.ownLabels, key) || key == r.ShardLabel || key == r.ShardDrainLabel
+}
+
+// withoutStamps leaves out the labels or annotations that this Ring or any other may write. Keys, and so
+// the partitions of stored objects, depend on what it lets through.
+func (r *Rules) withoutStamps(values map[string]string) map[string]string {
+	kept := make(map[string]string, len(values))
+	for key, value := range values {
+		if !r.stampsLabel(key) && key != v1alpha1.AnnotationCreatedBy && !strings.Contains(key, "."+v1alpha1.Domain+"/") {
+			kept[key] = value
+		}
+	}
+	return kept
+}
