@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -79,21 +78,4 @@ func newClaim(obj *Object, owner *Resource, name string) Claim {
 		claim.Illegal = "no object can have that name"
 	}
 	return claim
-}
-
-// isOurs reports whether Signet stamped a reference. The label alone does not show that: some
-// controllers copy labels to the objects they control.
-func (r *Rules) isOurs(obj *Object, ref metav1.OwnerReference) bool {
-	blocks := ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
-	return ref.UID != "" && string(ref.UID) == obj.Labels[r.OwnerLabel] && !isController(ref) && !blocks
-}
-
-// OwnReference returns the ownerReference that Signet stamped on an object, or nil.
-func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
-	for i, ref := range obj.OwnerReferences {
-		if r.isOurs(obj, ref) {
-			return &obj.OwnerReferences[i]
-		}
-	}
-	return nil
 }

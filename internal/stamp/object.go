@@ -3,6 +3,7 @@ package stamp
 import (
 	"maps"
 	"slices"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -112,4 +113,19 @@ func sameReferences(a, b []metav1.OwnerReference) bool {
 	return slices.EqualFunc(a, b, func(x, y metav1.OwnerReference) bool {
 		return x == y || equality.Semantic.DeepEqual(x, y)
 	})
+}
+
+// clip makes users' text fit for one line of a message.
+func clip(text string, limit int) string {
+	runes := make([]rune, 0, min(len(text), limit))
+	for _, r := range text {
+		if len(runes) == limit {
+			return string(runes) + "..."
+		}
+		if !unicode.IsPrint(r) {
+			r = ' '
+		}
+		runes = append(runes, r)
+	}
+	return string(runes)
 }

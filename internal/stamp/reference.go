@@ -105,13 +105,3 @@ func (r *Rules) WithoutKeptReference(obj *Object, m Metadata) (_ Metadata, chang
 	r.setReference(stamped, &kept, nil)
 	return kept, r.OwnReference(stamped) != nil
 }
-
-// Disown returns the step that takes Signet's reference off a stored object. The owner label stays, which
-// keeps the backfill from putting the reference back while that owner lives.
-func (r *Rules) Disown(obj *Object) Step {
-	m := obj.Metadata()
-	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		return string(ref.UID) == obj.Labels[r.OwnerLabel]
-	})
-	return Step{Meta: m}
-}

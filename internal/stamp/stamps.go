@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -55,4 +56,21 @@ func (r *Rules) withoutStamps(values map[string]string) map[string]string {
 		}
 	}
 	return kept
+}
+
+// isOurs reports whether Signet stamped a reference. The label alone does not show that: some
+// controllers copy labels to the objects they control.
+func (r *Rules) isOurs(obj *Object, ref metav1.OwnerReference) bool {
+	blocks := ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
+	return ref.UID != "" && string(ref.UID) == obj.Labels[r.OwnerLabel] && !isController(ref) && !blocks
+}
+
+// OwnReference returns the ownerReference that Signet stamped on an object, or nil.
+func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
+	for i, ref := range obj.OwnerReferences {
+		if r.isOurs(obj, ref) {
+			return &obj.OwnerReferences[i]
+		}
+	}
+	return nil
 }

@@ -1,6 +1,10 @@
 package stamp
 
 import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
 )
@@ -69,4 +73,14 @@ func (r *Rules) leave(obj *Object, step *Step) {
 	if r.Members.ServerReconciles {
 		step.RemoveConditions = []string{v1alpha1.ReconciledCondition(r.Ring.Name)}
 	}
+}
+
+// Disown returns the step that takes Signet's reference off a stored object. The owner label stays, which
+// keeps the backfill from putting the reference back while that owner lives.
+func (r *Rules) Disown(obj *Object) Step {
+	m := obj.Metadata()
+	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return string(ref.UID) == obj.Labels[r.OwnerLabel]
+	})
+	return Step{Meta: m}
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/family"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // keyMover moves the roots of a Ring with shard labels a key at a time. A sweep goes a resource at a
@@ -19,7 +19,7 @@ import (
 type keyMover struct {
 	*worker
 	// pending has the IDs of the roots that wait for their turn. The watches leave those alone.
-	pending sync.Map
+	pending syncmap.Map[stamp.ID, bool]
 }
 
 // run leaves whatever it misses to the sweep that follows.
@@ -49,7 +49,7 @@ func (m *keyMover) rootsByKey(ctx context.Context) map[string][]stamp.ID {
 			}
 			if goal, err := m.goals.of(ctx, obj, nil); err == nil && goal.InScope && m.rules.Next(obj, goal).Moves {
 				byKey[goal.Key] = append(byKey[goal.Key], obj.ID())
-				m.pending.Store(obj.ID(), true)
+				m.pending.Set(obj.ID(), true)
 				m.progress.add(obj.ID())
 			}
 			return nil

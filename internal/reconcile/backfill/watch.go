@@ -105,8 +105,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 		w.events.add(obj)
 		return
 	}
-	needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set)
-	if _, pending := w.keyMover.pending.Load(id); needed && !pending {
+	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.keyMover.pending.Get(id) {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
 		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
 			w.progress.markJustNamed(id)

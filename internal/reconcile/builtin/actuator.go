@@ -19,12 +19,12 @@ import (
 )
 
 const (
-	// ownerGrace keeps quiet about an owner that is probably later in the same apply.
+	// ownerGrace delays the report of a missing owner, which is often later in the same apply.
 	ownerGrace     = 2 * time.Second
 	namesInMessage = 5
 )
 
-// actuator looks after the objects of one resource.
+// actuator reconciles and finalizes the objects of one resource.
 type actuator struct {
 	*ring
 	resource *stamp.Resource
@@ -32,7 +32,7 @@ type actuator struct {
 	owners   *lifecycle.OwnerResolver
 	// usesEvents is set once the kind has turned out to keep no conditions.
 	usesEvents atomic.Bool
-	// queue is the controller's, from the time that it has started.
+	// queue is the controller's work queue; nil until the controller has started.
 	queue atomic.Pointer[queue]
 }
 
@@ -47,16 +47,14 @@ func newActuator(r *ring, res *stamp.Resource) *actuator {
 	return a
 }
 
-func (a *actuator) key(obj *object) stamp.ID {
-	return stamp.ID{Resource: a.resource, NamespacedName: client.ObjectKeyFromObject(obj)}
-}
+func (a *actuator) key(obj *object) stamp.ID { return a.stampObject(obj).ID() }
 
 func (a *actuator) stampObject(obj *object) *stamp.Object {
 	return &stamp.Object{Resource: a.resource, ObjectMeta: obj.ObjectMeta}
 }
 
-// wake has an object reconciled that has been before.
-func (a *actuator) wake(name client.ObjectKey) {
+// enqueue may be called only for an object that has been reconciled, since the queue exists by then.
+func (a *actuator) enqueue(name client.ObjectKey) {
 	(*a.queue.Load()).Add(ctrl.Request{NamespacedName: name})
 }
 
@@ -86,7 +84,7 @@ func (a *actuator) Reconcile(ctx context.Context, obj *object) (lifecycle.Result
 	return a.report(ctx, obj, state{v1alpha1.ReasonStamped, message})
 }
 
-// Paused holds the deletion of dependents, but not the owner's release.
+// Paused deletes no dependents, but still releases a deleted owner that has none left or has timed out.
 func (a *actuator) Paused(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
 	if obj.DeletionTimestamp != nil {
 		return a.finalize(ctx, obj, true), nil
@@ -102,33 +100,33 @@ func pausedMessage(obj *object) string {
 	return "Held by the label " + v1alpha1.LabelPaused + " on its owner"
 }
 
-// checkOwner says which owner an object claims in vain, or why it has no reference to one that exists.
-// Both are empty for an object that has its owner, or needs none.
+// checkOwner returns a message if the owner that an object names is missing, or another if that owner exists and the
+// object has no reference to it. Both are empty for an object that has its owner, or needs none.
 func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowned string, err error) {
 	for _, owner := range a.cached(a.resource.Owners) {
-		if err := a.owners.Get(ctx, obj, blank(owner.GroupVersionKind())); !errors.Is(err, lifecycle.ErrOwnerNotFound) {
+		if err := a.owners.Get(ctx, obj, emptyObject(owner.GroupVersionKind())); !errors.Is(err, lifecycle.ErrOwnerNotFound) {
 			a.unreferenced.Forget(a.key(obj))
 			return "", "", err
 		}
 	}
 	whole := a.stampObject(obj)
 	if a.resource.NamesOwners() {
-		// The expression and the keep marks may be in what the cache leaves out.
+		// The cache has no annotations or bodies, which the expression and the keep marks may need.
 		if whole, err = a.objects.Get(ctx, a.resource, whole.Key()); whole == nil {
 			return "", "", err
 		}
 	}
 	claims := a.rules.Claims(whole)
 	if len(claims) > 0 && claims[0].Withheld != "" && claims[0].UID == "" {
-		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil // Whether that exists is all the same.
+		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil // It does not matter whether that owner exists.
 	}
 	for _, claim := range claims {
 		if !claim.ByName || claim.Illegal != "" || !slices.Contains(a.resources, claim.Resource) {
 			continue
 		}
-		a.notes.put(a.key(obj), a.notes.get(a.key(obj), obj.UID)) // The note is how the entry comes to be forgotten.
+		a.reported.Set(a.key(obj), a.lastReport(obj)) // prune finds the index entry only through this record.
 		a.unreferenced.Add(a.key(obj), claim.ID)
-		owner := blank(claim.Resource.GroupVersionKind())
+		owner := emptyObject(claim.Resource.GroupVersionKind())
 		if err := a.member.GetClient().Get(ctx, claim.NamespacedName, owner); client.IgnoreNotFound(err) != nil {
 			return "", "", err
 		} else if why := a.rules.WhyNoReference(whole, claim, owner.UID); err == nil && why != "" {
@@ -157,7 +155,7 @@ func (a *actuator) dependentNames(ctx context.Context, owner *object) ([]string,
 			return nil, err
 		}
 		for _, dependent := range list.Items {
-			// One that another owner has taken elsewhere would make the count depend on the table.
+			// A dependent in another owner's partition is cached only by chance, so it is never counted.
 			if dependent.Labels[a.rules.PartitionLabel] == owner.Labels[a.rules.PartitionLabel] {
 				names = append(names, res.Kind+"/"+dependent.Name)
 			}

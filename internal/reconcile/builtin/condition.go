@@ -15,17 +15,17 @@ import (
 	"github.com/signet-k8s/signet/internal/objects"
 )
 
-// controllerGrace is the time that an object's own controller gets to write the first condition, which
-// is where many programs look for it. It is counted from a timestamp that is cut to whole seconds.
+// controllerGrace lets an object's own controller write a condition first, because many programs read only the first in
+// the list. It is counted from a timestamp that is cut to whole seconds.
 const controllerGrace = 4 * time.Second
 
-// conditionBackoff is for a controller that keeps wiping the condition. Each of Signet's writes would
-// wake it, and each of its writes Signet.
+// conditionBackoff is for a controller that keeps removing the condition. Without it, the two would trigger each other's
+// writes for ever.
 var conditionBackoff = contest.Backoff{Free: 2, First: time.Second, Longest: 30 * time.Minute}
 
-// keepCondition gives an object its condition, behind any other. It returns the resourceVersion at which
-// the object has it, or else how long the write is put off. refused is whether the last write was.
-func (a *actuator) keepCondition(ctx context.Context, obj *object, s state, refused bool) (version string, wait time.Duration, err error) {
+// ensureCondition gives an object its condition, after any other. It returns the resourceVersion at which the object has
+// it, or else how long the write is postponed. refused is whether the API server refused the last write.
+func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, refused bool) (version string, wait time.Duration, err error) {
 	whole, err := a.objects.Whole(ctx, a.stampObject(obj))
 	if err != nil {
 		return "", 0, err
@@ -64,7 +64,7 @@ func (a *actuator) writeCondition(ctx context.Context, whole *unstructured.Unstr
 	return whole.GetResourceVersion(), nil
 }
 
-// removeCondition takes off one that was written before the Ring asked for Events.
+// removeCondition removes a condition that was written before the Ring asked for Events.
 func (a *actuator) removeCondition(ctx context.Context, obj *object) error {
 	_, err := a.objects.RemoveCondition(ctx, a.stampObject(obj), v1alpha1.ReconciledCondition(a.rules.Ring.Name))
 	if apierrors.IsForbidden(err) {

@@ -2,6 +2,7 @@ package builtin
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/syncmap"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 	"github.com/signet-k8s/signet/pkg/shard"
 )
@@ -32,14 +34,14 @@ import (
 const (
 	workers    = 8
 	ownerIndex = "ownerUID"
-	// gatherPeriod lets dependents that come or go together cost their owner one write.
-	gatherPeriod = 200 * time.Millisecond
+	// debounce delays an owner's reconcile, so that dependents that come or go together cost it one write.
+	debounce = 200 * time.Millisecond
 )
 
-// object is all that the controller caches of any kind.
+// object is what the controller caches of any kind: its metadata.
 type object = metav1.PartialObjectMetadata
 
-func blank(kind schema.GroupVersionKind) *object {
+func emptyObject(kind schema.GroupVersionKind) *object {
 	obj := &object{}
 	obj.SetGroupVersionKind(kind)
 	return obj
@@ -53,9 +55,9 @@ type ring struct {
 	resources []*stamp.Resource
 	objects   *objects.Client
 	discovery *discovery.DiscoveryClient
-	notes     *notebook
-	deletions *deletions
-	failures  *failures
+	reported  syncmap.Map[stamp.ID, reportRecord]
+	failures  syncmap.Map[stamp.ID, failure]
+	deletions syncmap.Map[types.UID, *deletion] // by owner
 	lists     *batch.Queue[listGroup, types.UID, listRequest]
 	// unreferenced has the dependents that name an owner but have no reference to it.
 	unreferenced                      *byowner.Index[stamp.ID]
@@ -64,28 +66,29 @@ type ring struct {
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
-// leaseAnnotations tell the leader, who alone writes the Ring's status, what is stuck at this member.
+// leaseAnnotations pass this member's contested and failing objects to the leader, which alone writes the Ring's status.
 func (r *ring) leaseAnnotations() map[string]string {
+	lasting := r.failures.Select(func(f failure) bool { return f.lasted })
 	return map[string]string{
 		ringstatus.AnnotationContested: ringstatus.Summarize(slices.Concat(r.conditionContests.Contests(), r.deleteContests.Contests())).Encode(),
-		ringstatus.AnnotationFailing:   ringstatus.Summarize(r.failures.lasting()).Encode(),
+		ringstatus.AnnotationFailing:   ringstatus.Summarize(slices.Collect(maps.Values(lasting))).Encode(),
 	}
 }
 
-// cached returns those of some resources that the member caches.
+// cached filters resources down to those that the member caches.
 func (r *ring) cached(resources []*stamp.Resource) []*stamp.Resource {
 	return slices.DeleteFunc(slices.Clone(resources), func(res *stamp.Resource) bool { return !slices.Contains(r.resources, res) })
 }
 
 func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
-	example := blank(res.GroupVersionKind())
+	example := emptyObject(res.GroupVersionKind())
 	opts := lifecycle.Options[*object]{
 		// Only the webhook and the backfill know whether an object is in scope.
 		Finalizer: v1alpha1.ObjectFinalizer(r.rules.Ring.Name), NeverAddFinalizer: true,
 		WaitPeriod: time.Minute,
 	}
 	for _, owner := range r.cached(res.Owners) {
-		opts.Owners = append(opts.Owners, blank(owner.GroupVersionKind()))
+		opts.Owners = append(opts.Owners, emptyObject(owner.GroupVersionKind()))
 	}
 	if len(res.Owners) > 0 {
 		if err := r.member.GetFieldIndexer().IndexField(ctx, example, ownerIndex, ownerUIDs); err != nil {
@@ -97,7 +100,7 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 	if err != nil {
 		return err
 	}
-	// One name for all, so that Rings which come and go leave no metric series behind.
+	// All Rings share one controller name, so that a deleted Ring leaves no metric series behind.
 	b := reconciler.Builder().Named("builtin").WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
 		SkipNameValidation:      new(true),
@@ -108,11 +111,11 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 		return nil
 	}))
 	for _, dependent := range r.cached(res.Dependents) {
-		b = b.Watches(blank(dependent.GroupVersionKind()), r.enqueueOwners(res, dependent))
+		b = b.Watches(emptyObject(dependent.GroupVersionKind()), r.enqueueOwners(res, dependent))
 	}
 	if res.NamesOwners() {
 		for _, owner := range r.cached(res.Owners) {
-			b = b.Watches(blank(owner.GroupVersionKind()), r.enqueueUnreferenced(owner, res))
+			b = b.Watches(emptyObject(owner.GroupVersionKind()), r.enqueueUnreferenced(owner, res))
 		}
 	}
 	return b.Complete(r.member.Guard(example, actuator.reportFailures(reconciler)))
@@ -126,8 +129,8 @@ func ownerUIDs(obj client.Object) []string {
 	return uids
 }
 
-// enqueueOwners wakes an owner when it gains or loses a dependent. One that changes owner gets its
-// reference first and its partition later, and counts only with both.
+// enqueueOwners queues an owner when it gains or loses a dependent. A dependent that changes owner gets its reference
+// first and its partition later, so a change of either counts.
 func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHandler {
 	partitionLabel := r.rules.PartitionLabel
 	enqueue := func(obj client.Object, q queue) {
@@ -135,8 +138,10 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 			if dependent.OwnerFor(ref) != owner {
 				continue
 			}
-			r.deletions.dependentChanged(ref.UID)
-			q.AddAfter(ctrl.Request{NamespacedName: owner.OwnerID(obj.GetNamespace(), ref.Name).NamespacedName}, gatherPeriod)
+			if d := r.deletions.Get(ref.UID); d != nil {
+				d.markChanged()
+			}
+			q.AddAfter(ctrl.Request{NamespacedName: owner.OwnerID(obj.GetNamespace(), ref.Name).NamespacedName}, debounce)
 		}
 	}
 	return handler.Funcs{
@@ -153,12 +158,12 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 	}
 }
 
-// enqueueUnreferenced wakes the dependents that name an owner, when that comes or goes.
+// enqueueUnreferenced queues the dependents that name an owner, when that owner is created or deleted.
 func (r *ring) enqueueUnreferenced(owner, dependent *stamp.Resource) handler.EventHandler {
 	enqueue := func(obj client.Object, q queue) {
 		for _, key := range r.unreferenced.Dependents(stamp.ID{Resource: owner, NamespacedName: client.ObjectKeyFromObject(obj)}) {
 			if key.Resource == dependent {
-				q.AddAfter(ctrl.Request{NamespacedName: key.NamespacedName}, gatherPeriod)
+				q.AddAfter(ctrl.Request{NamespacedName: key.NamespacedName}, debounce)
 			}
 		}
 	}

@@ -1,110 +1,92 @@
 package builtin
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"slices"
+	"cmp"
+	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/stamp"
-	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
-// reasonDeletionTimedOut is an Event's only: by then there is no object to hold a condition.
-const reasonDeletionTimedOut = "DeletionTimedOut"
+// maxListAge discards a list that has gone stale during a backlog or a handover.
+const maxListAge = 5 * time.Second
 
-// leastTime is what a deletion gets for its passes even if its timeout ran out while no member was there.
-const leastTime = 5 * time.Second
+// deletion is the state of a deleted owner between passes.
+type deletion struct {
+	key       stamp.ID
+	firstSeen time.Time
 
-var errNotListed = errors.New("the API server has not listed them")
+	// Only the owner's reconcile uses these. untouched are the dependents of the first list that Signet has yet to write
+	// to, and written has the nameSeries of those that it has written to.
+	untouched sets.Set[types.UID]
+	written   sets.Set[nameSeries]
+	// gaveUp is whether new dependents are left alone, and reported whether an Event has said so.
+	gaveUp, reported bool
+	// finished is set once the dependents have gone or the time is up. Only the finalizer is then left to remove.
+	finished bool
 
-func (a *actuator) Delete(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
-	return a.finalize(ctx, obj, false), nil
+	mu sync.Mutex
+	// requested is when the list was asked for; zero unless one is on its way.
+	requested time.Time
+	list      *familyList
+	// changed is whether a dependent has changed since the list was asked for.
+	changed bool
 }
 
-// finalize deletes an owner's dependents, unless it is paused, and releases it when they are gone or
-// its time is up. Each pass takes two calls: one asks for a list, and the list's arrival brings the other.
-// It returns no error: a retry's back-off could run past the timeout.
-func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifecycle.DeleteResult {
-	if len(a.resource.Dependents) == 0 || slices.Contains(obj.Finalizers, metav1.FinalizerOrphanDependents) {
-		return a.release(obj)
-	}
-	d := a.deletions.of(a.key(obj), obj.UID)
-	if d.finished {
-		return a.release(obj)
-	}
-	deadline := a.resource.DeletionDeadline(&obj.ObjectMeta)
-
-	result := outcome{err: errNotListed}
-	list, outdated := d.takeList()
-	if list != nil {
-		pass, cancel := context.WithDeadline(ctx, later(deadline, time.Now().Add(leastTime)))
-		defer cancel()
-		result = (&purge{actuator: a, root: obj, deletion: d, paused: paused}).run(pass, list)
-	}
-	if result.err == nil && len(result.remaining) == 0 {
-		d.finished = true
-		return a.release(obj)
-	}
-	// While there is headway, nothing is reported: most owners are gone before anyone could read it.
-	if list == nil || (result.headway && time.Now().Before(later(deadline, d.firstSeen.Add(leastTime)))) {
-		if wait := time.Until(later(deadline, a.requestList(d, obj).Add(batch.LongestWait+leastTime))); wait > 0 {
-			return after(wait)
-		}
-	}
-
-	s := waitingState(obj, result, paused)
-	if result.err != nil {
-		ctrl.LoggerFrom(ctx).Error(nil, "Could not delete all dependents", "reason", objects.Describe(result.err))
-	}
-	if ctx.Err() == nil && time.Now().After(deadline) {
-		a.emit(ctx, obj, state{reasonDeletionTimedOut, "Released at its timeout; the rest is left to the garbage collector. " + s.message})
-		d.finished = true
-		metrics.DeletionTimeouts.WithLabelValues(a.rules.Ring.Name).Inc()
-		return a.release(obj)
-	}
-	s.message += fmt.Sprintf(", until %s at the latest", deadline.UTC().Format(time.RFC3339))
-	_, _ = a.report(ctx, obj, s) // For a deletion, it falls back on an Event instead of failing.
-	if outdated {
-		return after(gatherPeriod)
-	}
-	// A direct dependent that goes wakes its owner. Anything deeper is polled for, ever less often.
-	poll := min(max(time.Since(stamp.DeletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
-	return after(min(poll, time.Until(deadline)))
+// familyList is what an uncached list found below a deleted owner, at any depth.
+type familyList struct {
+	// dependents come after their owners. Several families can share one, so they are not to be changed.
+	dependents []*stamp.Object
+	err        error
+	made       time.Time
 }
 
-// release keeps the deletion's record, because removing the finalizer may fail. It goes with the object.
-func (a *actuator) release(obj *object) lifecycle.DeleteResult {
-	a.forget(a.key(obj))
-	return lifecycle.DeleteResult{Release: true}
+// nameSeries is what an object has in common with the one that replaces it: its name or its generateName.
+type nameSeries struct {
+	resource        *stamp.Resource
+	namespace, stem string
 }
 
-func after(wait time.Duration) lifecycle.DeleteResult {
-	return lifecycle.DeleteResult{Result: lifecycle.Result{RequeueAfter: max(wait, time.Millisecond)}}
+func seriesOf(obj *stamp.Object) nameSeries {
+	return nameSeries{obj.Resource, obj.Namespace, cmp.Or(obj.GenerateName, obj.Name)}
 }
 
-func waitingState(obj *object, result outcome, paused bool) state {
-	s := state{v1alpha1.ReasonDeletingDependents, "Waiting for " + enumerate(result.remaining)}
-	if result.err != nil {
-		s.message = "Could not delete all dependents: " + objects.Describe(result.err)
+// request asks for a list unless one is already on its way. It returns when that list was asked for.
+func (d *deletion) request() (at time.Time, isNew bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if isNew = d.requested.IsZero(); isNew {
+		d.requested, d.changed = time.Now(), false
 	}
-	if paused {
-		s = state{v1alpha1.ReasonPaused, pausedMessage(obj) + ". " + s.message}
-	}
-	return s
+	return d.requested, isNew
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
+func (d *deletion) deliver(list *familyList) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.list = list
+}
+
+// takeList returns the list that was asked for, or nil until it has come. outdated is whether a dependent has changed
+// since the request, in which case no further event may come.
+func (d *deletion) takeList() (list *familyList, outdated bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.list == nil {
+		return nil, false
 	}
-	return b
+	list, d.list, d.requested = d.list, nil, time.Time{}
+	if time.Since(list.made) > maxListAge {
+		return nil, false
+	}
+	return list, d.changed
+}
+
+func (d *deletion) markChanged() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.changed = true
 }

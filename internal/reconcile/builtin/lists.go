@@ -17,15 +17,7 @@ import (
 // listTimeout keeps a request that is never answered from holding up a namespace's deletions for good.
 const listTimeout = time.Minute
 
-// familyList is what an uncached list found below a deleted owner, at any depth.
-type familyList struct {
-	// dependents come after their owners. Several families can share one, so they are not to be changed.
-	dependents []*stamp.Object
-	err        error
-	made       time.Time
-}
-
-// listGroup is the deleted owners that share their lists.
+// listGroup identifies the deleted owners that share their lists.
 type listGroup struct {
 	actuator  *actuator
 	namespace string
@@ -60,7 +52,7 @@ func (r *ring) serveLists(ctx context.Context) {
 		tree, err := r.listFamilies(ctx, group.namespace, owners)
 		for _, request := range requests {
 			request.deliver(&familyList{dependents: tree.Descendants(request.owner), err: err, made: time.Now()})
-			group.actuator.wake(request.key.NamespacedName)
+			group.actuator.enqueue(request.key.NamespacedName)
 		}
 		return batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
 	})

@@ -12,73 +12,73 @@ import (
 
 // order is a deleted owner and the dependents that go with it. It decides which to delete next, without I/O.
 type order struct {
-	root       *relative
-	dependents []*relative
-	// owners are the relatives whose dependents go in this pass, the root among them.
-	owners    map[types.UID]*relative
+	root       *node
+	dependents []*node
+	// owners are the nodes whose dependents are deleted in this pass, the root among them.
+	owners    map[types.UID]*node
 	finalizer string
 }
 
-type relative struct {
+type node struct {
 	*stamp.Object
-	below []*relative
-	// spared is set on one that is waited for but must not be deleted.
-	spared bool
-	// disown is set on a spared one that is waited for only until Signet has taken its reference off.
+	below []*node
+	// protected is set on a node that is waited for but must not be deleted.
+	protected bool
+	// disown is set on a protected node that is waited for only until Signet has removed its reference.
 	disown bool
-	// controller is the relative that would replace it for as long as that one lives.
-	controller *relative
+	// controller is the node that would recreate this one if it were deleted first.
+	controller *node
 }
 
 func newOrder(root *stamp.Object, finalizer string) *order {
-	f := &order{root: &relative{Object: root}, finalizer: finalizer}
-	f.owners = map[types.UID]*relative{root.UID: f.root}
-	return f
+	o := &order{root: &node{Object: root}, finalizer: finalizer}
+	o.owners = map[types.UID]*node{root.UID: o.root}
+	return o
 }
 
-// owner returns the relative that a reference points to as one of the Ring's owners, or nil.
-func (f *order) owner(obj *stamp.Object, ref metav1.OwnerReference) *relative {
-	if owner := f.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
+// owner returns the node that a reference points to as one of the Ring's owners, or nil.
+func (o *order) owner(obj *stamp.Object, ref metav1.OwnerReference) *node {
+	if owner := o.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
 		return owner
 	}
 	return nil
 }
 
-func (f *order) owns(obj *stamp.Object) bool {
-	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return f.owner(obj, ref) != nil })
+func (o *order) owns(obj *stamp.Object) bool {
+	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return o.owner(obj, ref) != nil })
 }
 
-// givesUp reports whether an owner is one whose dependents go.
-func (f *order) givesUp(owner types.UID) bool { return f.owners[owner] != nil }
+// cascadesFrom reports whether an owner's dependents are deleted in this pass.
+func (o *order) cascadesFrom(owner types.UID) bool { return o.owners[owner] != nil }
 
-// add takes in a dependent, after all of its owners.
-func (f *order) add(obj *stamp.Object, spared bool) *relative {
-	r := &relative{Object: obj, spared: spared}
-	f.dependents = append(f.dependents, r)
+// add must be called for a dependent after it has been for all of its owners.
+func (o *order) add(obj *stamp.Object, protected bool) *node {
+	n := &node{Object: obj, protected: protected}
+	o.dependents = append(o.dependents, n)
 	for _, ref := range obj.OwnerReferences {
-		if owner := f.owner(obj, ref); owner != nil {
-			owner.below = append(owner.below, r)
-			if ref.Controller != nil && *ref.Controller && owner != f.root {
-				r.controller = owner
+		if owner := o.owner(obj, ref); owner != nil {
+			owner.below = append(owner.below, n)
+			if ref.Controller != nil && *ref.Controller && owner != o.root {
+				n.controller = owner
 			}
 		}
 	}
-	// With one of these finalizers, it settles the fate of its own dependents once it is deleted. What a
-	// foreground deletion waits for is followed, to see whether that in turn waits for the root.
-	decidesItself := r.has(f.finalizer) || r.has(metav1.FinalizerOrphanDependents) || (r.has(metav1.FinalizerDeleteDependents) && !r.Deleting())
-	if !spared && !decidesItself {
-		f.owners[obj.UID] = r
+	// A node with one of these finalizers deals with its own dependents once it is deleted. The dependents of a
+	// foreground deletion under way are still followed, because they may in turn be waiting for the root.
+	decidesItself := n.hasFinalizer(o.finalizer) || n.hasFinalizer(metav1.FinalizerOrphanDependents) || (n.hasFinalizer(metav1.FinalizerDeleteDependents) && !n.Deleting())
+	if !protected && !decidesItself {
+		o.owners[obj.UID] = n
 	}
-	return r
+	return n
 }
 
 // awaited returns the dependents that the root waits for.
-func (f *order) awaited(now time.Time) []*relative {
-	return slices.DeleteFunc(slices.Clone(f.dependents), func(r *relative) bool { return r.inUse(now) })
+func (o *order) awaited(now time.Time) []*node {
+	return slices.DeleteFunc(slices.Clone(o.dependents), func(n *node) bool { return n.inUse(now) })
 }
 
-// inUseFinalizers keep a deleted object for as long as something uses it, as a Pod does a claim. The user
-// may well be one that goes only after the root.
+// inUseFinalizers keep a deleted object for as long as something uses it, as a Pod does a claim. That user may be
+// deleted only after the root, so waiting for such an object could deadlock.
 var inUseFinalizers = []string{
 	"kubernetes.io/pvc-protection",
 	"kubernetes.io/pv-protection",
@@ -92,49 +92,51 @@ var inUseFinalizers = []string{
 // That matters only if the object has others, which are then waited for.
 const inUseGrace = 500 * time.Millisecond
 
-func (r *relative) hasOtherFinalizers() bool {
-	return slices.ContainsFunc(r.Finalizers, func(name string) bool { return !slices.Contains(inUseFinalizers, name) })
+func (n *node) hasOtherFinalizers() bool {
+	return slices.ContainsFunc(n.Finalizers, func(name string) bool { return !slices.Contains(inUseFinalizers, name) })
 }
 
-// doneOnceDeleted reports whether the root need not wait for a relative once its deletion is accepted.
-// Pods and Namespaces take their time without a finalizer.
-func (r *relative) doneOnceDeleted(now time.Time) bool {
-	policy, due := r.due(now)
-	graceful := r.Resource.IsNamespace() || (r.Resource.Group == "" && r.Resource.Kind == "Pod")
-	return due && policy == metav1.DeletePropagationBackground && !graceful && !r.hasOtherFinalizers()
+// doneOnceDeleted reports whether the root need not wait for a node once its deletion is accepted. Pods and Namespaces
+// can outlast that without any finalizer.
+func (n *node) doneOnceDeleted(now time.Time) bool {
+	policy, due := n.due(now)
+	graceful := n.Resource.IsNamespace() || (n.Resource.Group == "" && n.Resource.Kind == "Pod")
+	return due && policy == metav1.DeletePropagationBackground && !graceful && !n.hasOtherFinalizers()
 }
 
-// inUse reports whether a deleted relative stays only because it is in use, or waits for such ones.
-func (r *relative) inUse(now time.Time) bool {
+// inUse reports whether a deleted node remains only because it is in use, or waits for nodes that are.
+func (n *node) inUse(now time.Time) bool {
 	switch {
-	case !r.Deleting():
+	case !n.Deleting():
 		return false
-	case slices.ContainsFunc(inUseFinalizers, r.has):
-		return !r.hasOtherFinalizers() || now.After(stamp.DeletionBegan(&r.ObjectMeta).Add(inUseGrace))
+	case slices.ContainsFunc(inUseFinalizers, n.hasFinalizer):
+		return !n.hasOtherFinalizers() || now.After(stamp.DeletionBegan(&n.ObjectMeta).Add(inUseGrace))
 	default:
-		return r.has(metav1.FinalizerDeleteDependents) && len(r.below) > 0 &&
-			!slices.ContainsFunc(r.below, func(below *relative) bool { return !below.inUse(now) })
+		return n.hasFinalizer(metav1.FinalizerDeleteDependents) && len(n.below) > 0 &&
+			!slices.ContainsFunc(n.below, func(below *node) bool { return !below.inUse(now) })
 	}
 }
 
-func (r *relative) name() string { return r.Resource.Kind + "/" + r.Name }
+func (n *node) name() string { return n.Resource.Kind + "/" + n.Name }
 
-func (r *relative) has(finalizer string) bool { return slices.Contains(r.Finalizers, finalizer) }
+func (n *node) hasFinalizer(finalizer string) bool { return slices.Contains(n.Finalizers, finalizer) }
 
-// held reports whether deleting the relative would take a spared one.
-func (r *relative) held() bool { return r.spared || slices.ContainsFunc(r.below, (*relative).held) }
+// takesProtected reports whether deleting the node would also delete a protected one.
+func (n *node) takesProtected() bool {
+	return n.protected || slices.ContainsFunc(n.below, (*node).takesProtected)
+}
 
-// due reports whether the relative is to be deleted now, and how. What it controls goes through the
-// garbage collector's foreground deletion, which stops the controller first.
-func (r *relative) due(now time.Time) (metav1.DeletionPropagation, bool) {
-	waits := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == nil && !below.inUse(now) })
-	controls := slices.ContainsFunc(r.below, func(below *relative) bool { return below.controller == r })
+// due reports whether the node is to be deleted now, and how. A controller is deleted in the foreground, so that it
+// stops before the garbage collector deletes its children.
+func (n *node) due(now time.Time) (metav1.DeletionPropagation, bool) {
+	waits := slices.ContainsFunc(n.below, func(below *node) bool { return below.controller == nil && !below.inUse(now) })
+	controls := slices.ContainsFunc(n.below, func(below *node) bool { return below.controller == n })
 	switch {
-	case r.Deleting() || r.controller != nil || waits || r.held():
+	case n.Deleting() || n.controller != nil || waits || n.takesProtected():
 		return "", false
-	case r.has(metav1.FinalizerOrphanDependents): // The garbage collector, too, goes by such a finalizer.
+	case n.hasFinalizer(metav1.FinalizerOrphanDependents): // The garbage collector also takes the policy from the finalizer.
 		return metav1.DeletePropagationOrphan, true
-	case r.has(metav1.FinalizerDeleteDependents) || controls:
+	case n.hasFinalizer(metav1.FinalizerDeleteDependents) || controls:
 		return metav1.DeletePropagationForeground, true
 	default:
 		return metav1.DeletePropagationBackground, true

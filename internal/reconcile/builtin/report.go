@@ -3,10 +3,12 @@ package builtin
 import (
 	"context"
 	"errors"
+	"hash/maphash"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -15,27 +17,50 @@ import (
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
-// newsPeriod is how long after its creation an object's being stamped is worth an Event. Otherwise
-// each handover would send one for every object.
-const newsPeriod = time.Minute
+// eventAge is the age up to which an object gets an Event for being stamped. Without a limit, each handover would send
+// one for every object.
+const eventAge = time.Minute
 
-// state is what there is to say about an object.
+// state is the reason and message of an object's condition or Event.
 type state struct{ reason, message string }
+
+// reportRecord is what was last reported of an object. It is needed because status is not cached.
+type reportRecord struct {
+	uid   types.UID
+	state uint64
+	// version is the resourceVersion at which the object had its condition.
+	version  string
+	deleting bool
+	// refused is whether the API server refused the condition.
+	refused bool
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func (s state) digest() uint64 { return maphash.Comparable(digestSeed, s) | 1 }
+
+// lastReport is empty if the last one was about an earlier object of the same name.
+func (a *actuator) lastReport(obj *object) reportRecord {
+	if last := a.reported.Get(a.key(obj)); last.uid == obj.UID {
+		return last
+	}
+	return reportRecord{uid: obj.UID}
+}
 
 // report keeps the object's condition, or sends an Event where it cannot have one.
 func (a *actuator) report(ctx context.Context, obj *object, s state) (result lifecycle.Result, _ error) {
-	last := a.notes.get(a.key(obj), obj.UID)
+	last := a.lastReport(obj)
 	next := last
 	next.state, next.deleting = s.digest(), obj.DeletionTimestamp != nil
-	news := next.state != last.state
+	changed := next.state != last.state
 
 	var err error
 	switch {
 	case a.resource.ReportsWithEvents && last.state == 0 && !next.deleting:
 		err = a.removeCondition(ctx, obj)
 	case a.usesEvents.Load():
-	case news || last.version != obj.ResourceVersion:
-		next.version, result.RequeueAfter, err = a.keepCondition(ctx, obj, s, last.refused)
+	case changed || last.version != obj.ResourceVersion:
+		next.version, result.RequeueAfter, err = a.ensureCondition(ctx, obj, s, last.refused)
 	}
 	switch next.refused = last.refused && result.RequeueAfter > 0; {
 	case apierrors.IsConflict(err) || notfound.Object(err, obj.Name):
@@ -50,14 +75,14 @@ func (a *actuator) report(ctx context.Context, obj *object, s state) (result lif
 	case err != nil:
 		return lifecycle.Result{}, err
 	case result.RequeueAfter > 0 && !next.deleting:
-		return result, nil // The condition is only put off, so no Event stands in for it.
+		return result, nil // The condition is only postponed, so no Event is needed in its place.
 	}
 
-	routine := s.reason == v1alpha1.ReasonStamped && last.state == 0 && time.Since(obj.CreationTimestamp.Time) > newsPeriod
-	if news && (next.deleting || ((a.usesEvents.Load() || next.refused) && !routine)) {
+	routine := s.reason == v1alpha1.ReasonStamped && last.state == 0 && time.Since(obj.CreationTimestamp.Time) > eventAge
+	if changed && (next.deleting || ((a.usesEvents.Load() || next.refused) && !routine)) {
 		a.emit(ctx, obj, s)
 	}
-	a.notes.put(a.key(obj), next)
+	a.reported.Set(a.key(obj), next)
 	return result, nil
 }
 

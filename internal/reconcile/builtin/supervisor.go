@@ -83,7 +83,7 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	state := entry.State(ring)
 	switch {
 	case state == ringstatus.Pending:
-		return ctrl.Result{}, nil // The member goes on by the old spec.
+		return ctrl.Result{}, nil // The member keeps running on the old spec.
 	case state == ringstatus.Diverged:
 		// A member with only some of the resources would take partitions and leave the others' objects unserved.
 		return ctrl.Result{}, nil
@@ -111,7 +111,6 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	}
 	shared := &ring{
 		rules: rules, resources: resources, discovery: s.discovery,
-		notes: newNotebook(), deletions: newDeletions(), failures: newFailures(),
 		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[stamp.ID](),
 		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
 	}
@@ -129,7 +128,7 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 		return err
 	}
 	shared.member = member
-	// Through the member's HTTP client, its writes stop with the Lease.
+	// The member's HTTP client refuses writes once the Lease has run out.
 	if shared.objects, err = objects.NewClient(s.mgr.GetConfig(), member.GetHTTPClient()); err != nil {
 		return err
 	}
@@ -138,7 +137,7 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 			return fmt.Errorf("setting up the controller of %s: %w", res.GroupResource(), err)
 		}
 	}
-	if err := member.Add(manager.RunnableFunc(shared.keepHouse)); err != nil {
+	if err := member.Add(manager.RunnableFunc(shared.prune)); err != nil {
 		return err
 	}
 	return member.Start(ctx)

@@ -86,8 +86,8 @@ func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Re
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ring := &v1alpha1.Ring{}
 	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
-		r.leases.forget(req.Name)
-		r.handovers.forget(req.Name)
+		r.leases.missing.Delete(req.Name)
+		r.handovers.began.Delete(req.Name)
 		metrics.Forget(req.Name)
 		return ctrl.Result{}, nil
 	} else if err != nil {

@@ -19,23 +19,22 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // leaseReader reads a Ring's Leases, and knows how long each has stood still or been missing.
 type leaseReader struct {
 	cache, live     client.Reader
 	serverNamespace string
+	// missing says, by Ring, since when each of its members' Leases has been missing.
+	missing syncmap.Map[string, map[types.UID]time.Time]
 
-	mu      sync.Mutex
-	seen    assign.Sightings
-	missing map[string]map[types.UID]time.Time // by Ring
+	mu   sync.Mutex
+	seen assign.Sightings
 }
 
 func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace string) (*leaseReader, error) {
-	r := &leaseReader{
-		cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace,
-		seen: assign.Sightings{}, missing: map[string]map[types.UID]time.Time{},
-	}
+	r := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, seen: assign.Sightings{}}
 	informer, err := mgr.GetCache().GetInformer(ctx, &coordinationv1.Lease{})
 	if err != nil {
 		return nil, err
@@ -59,12 +58,6 @@ func (r *leaseReader) see(lease *coordinationv1.Lease) (stillSince, servingChang
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.seen.Seen(lease.UID, lease.ResourceVersion, membership.ReadProblem(lease).Serving(), time.Now())
-}
-
-func (r *leaseReader) forget(ring string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.missing, ring)
 }
 
 func (r *leaseReader) namespaceOf(ring *v1alpha1.Ring) string {
@@ -113,16 +106,8 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 // findMissing asks the API server about each row whose Lease the cache lacks: it may only be behind.
 func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table assign.Table, leases map[string]*coordinationv1.Lease,
 	counts func(*coordinationv1.Lease) bool) (map[types.UID]time.Time, error) {
-	r.mu.Lock()
-	known := r.missing[ring.Name]
-	r.mu.Unlock()
-
-	missing := map[types.UID]time.Time{}
-	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.missing[ring.Name] = missing
-	}()
+	known, missing := r.missing.Get(ring.Name), map[types.UID]time.Time{}
+	r.missing.Set(ring.Name, missing)
 	for _, row := range table.Rows {
 		if lease := leases[row.Name]; lease != nil && lease.UID == row.LeaseUID {
 			continue

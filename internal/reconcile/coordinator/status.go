@@ -1,9 +1,9 @@
 package coordinator
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +13,7 @@ import (
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 const namesInMessage = 5
@@ -83,16 +84,14 @@ func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 
 // handoverTimer measures the spells in which a Ring has members but some partition has no holder.
 type handoverTimer struct {
-	began sync.Map // Ring → time.Time
+	began syncmap.Map[string, time.Time] // by Ring
 }
 
 func (h *handoverTimer) observe(ring string, unassigned, hasMembers bool) {
-	histogram := metrics.HandoverSeconds.WithLabelValues(ring)
+	histogram, began := metrics.HandoverSeconds.WithLabelValues(ring), h.began.Get(ring)
 	if unassigned && hasMembers {
-		h.began.LoadOrStore(ring, time.Now())
-	} else if began, ok := h.began.LoadAndDelete(ring); ok && hasMembers {
-		histogram.Observe(time.Since(began.(time.Time)).Seconds())
+		h.began.Set(ring, cmp.Or(began, time.Now()))
+	} else if h.began.Delete(ring); hasMembers && !began.IsZero() {
+		histogram.Observe(time.Since(began).Seconds())
 	}
 }
-
-func (h *handoverTimer) forget(ring string) { h.began.Delete(ring) }

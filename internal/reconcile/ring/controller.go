@@ -5,7 +5,6 @@ package ring
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -51,7 +50,7 @@ func Setup(mgr ctrl.Manager, rings *ringcache.Cache, keeper *certs.Keeper, endpo
 		client:      mgr.GetClient(),
 		rings:       rings,
 		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: keeper, endpoint: endpoint, contests: contests},
-		rights:      newRightsChecker(mgr.GetClient()),
+		rights:      &rightsChecker{client: mgr.GetClient()},
 	}
 	if err := setUpProber(mgr); err != nil {
 		return err
@@ -67,22 +66,10 @@ func Setup(mgr ctrl.Manager, rings *ringcache.Cache, keeper *certs.Keeper, endpo
 		Complete(r)
 }
 
-// ringsOf goes by name as well as by label, because the label may have been edited away.
-func ringsOf(_ context.Context, config client.Object) []ctrl.Request {
-	var requests []ctrl.Request
-	if name := config.GetLabels()[v1alpha1.LabelRing]; name != "" {
-		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
-	}
-	if name, ok := strings.CutSuffix(config.GetName(), webhook.ConfigurationName("")); ok {
-		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
-	}
-	return requests
-}
-
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ring := &v1alpha1.Ring{}
 	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
-		r.rights.forget(req.Name)
+		r.rights.granted.Delete(req.Name)
 		metrics.Forget(req.Name)
 		if postponed, err := r.provisioner.remove(ctx, req.Name, ""); !postponed || err != nil {
 			return ctrl.Result{}, err
@@ -98,7 +85,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	pass := r.register
 	if ring.DeletionTimestamp != nil {
-		pass = r.retire
+		pass = r.finalize
 	}
 	state, err := pass(ctx, ring, entry)
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
@@ -122,7 +109,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 // register takes its steps in an order that leaves no stamp unaccounted for if it is cut short.
 func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
-	state, err := r.check(ctx, ring, entry)
+	state, err := checkReadiness(ctx, r.client, r.rights, ring, entry)
 	if err != nil {
 		return state, err
 	}
@@ -164,8 +151,8 @@ func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) e
 	return ringstatus.Save(ctx, r.client, before, ring)
 }
 
-// retire stops admission, then waits for the backfill to empty status.resources.
-func (r *reconciler) retire(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
+// finalize stops admission, then waits for the backfill to empty status.resources.
+func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
 	if _, err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
 		return readiness{}, err
 	}

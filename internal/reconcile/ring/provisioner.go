@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -20,8 +22,6 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
-
-type configuration = admissionregistrationv1.MutatingWebhookConfiguration
 
 // provisioner keeps one MutatingWebhookConfiguration per Ring.
 type provisioner struct {
@@ -141,4 +141,16 @@ func changedField(stored, want *configuration) string {
 		}
 	}
 	return "metadata"
+}
+
+// ringsOf goes by name as well as by label, because the label may have been edited away.
+func ringsOf(_ context.Context, config client.Object) []ctrl.Request {
+	var requests []ctrl.Request
+	if name := config.GetLabels()[v1alpha1.LabelRing]; name != "" {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+	}
+	if name, ok := strings.CutSuffix(config.GetName(), webhook.ConfigurationName("")); ok {
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
+	}
+	return requests
 }

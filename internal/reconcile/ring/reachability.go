@@ -1,14 +1,13 @@
 package ring
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
@@ -23,6 +22,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/syncmap"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
 
@@ -36,10 +36,8 @@ const (
 
 // prober keeps each Ring's Reachable condition.
 type prober struct {
-	client client.Client
-
-	mu           sync.Mutex
-	failingSince map[string]time.Time
+	client       client.Client
+	failingSince syncmap.Map[string, time.Time] // by Ring
 }
 
 func setUpProber(mgr ctrl.Manager) error {
@@ -51,8 +49,8 @@ func setUpProber(mgr ctrl.Manager) error {
 	}}
 	return ctrl.NewControllerManagedBy(mgr).Named("reachability").For(&v1alpha1.Ring{}, builder.WithPredicates(readinessChanged)).
 		Watches(&configuration{}, handler.Funcs{UpdateFunc: probeSoon}).
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4 * workers}). // A probe that is not answered takes two seconds.
-		Complete(&prober{client: mgr.GetClient(), failingSince: map[string]time.Time{}})
+		WithOptions(controller.Options{MaxConcurrentReconciles: 32}). // A probe that is not answered takes two seconds.
+		Complete(&prober{client: mgr.GetClient()})
 }
 
 // probeSoon tries a configuration's new address or CA once the API servers have had time to load it.
@@ -65,7 +63,7 @@ func probeSoon(ctx context.Context, e event.UpdateEvent, queue workqueue.TypedRa
 func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ring := &v1alpha1.Ring{}
 	if err := p.client.Get(ctx, req.NamespacedName, ring); err != nil {
-		p.failedFor(req.Name, nil)
+		p.failingSince.Delete(req.Name)
 		metrics.RingReachable.DeleteLabelValues(req.Name)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -78,7 +76,10 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		err := webhook.Probe(probing, p.client, ring.Name)
-		if lasted := p.failedFor(ring.Name, err); err != nil && lasted < probePatience {
+		since := cmp.Or(p.failingSince.Get(ring.Name), time.Now())
+		if err == nil {
+			p.failingSince.Delete(ring.Name)
+		} else if p.failingSince.Set(ring.Name, since); time.Since(since) < probePatience {
 			return ctrl.Result{RequeueAfter: probeRetry}, nil
 		}
 		want = reachability(err)
@@ -91,7 +92,7 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 			next.RequeueAfter /= 2
 		}
 	default:
-		p.failedFor(ring.Name, nil)
+		p.failingSince.Delete(ring.Name)
 		metrics.RingReachable.DeleteLabelValues(ring.Name)
 	}
 	if err := p.report(ctx, ring, want); err != nil {
@@ -106,20 +107,6 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 
 func (p *prober) isRegistered(ctx context.Context, ring string) bool {
 	return p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring)}, &configuration{}, client.UnsafeDisableDeepCopy) == nil
-}
-
-// failedFor takes a probe's error, and returns for how long the probes of the Ring have been failing.
-func (p *prober) failedFor(ring string, err error) time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err == nil {
-		delete(p.failingSince, ring)
-		return 0
-	}
-	if p.failingSince[ring].IsZero() {
-		p.failingSince[ring] = time.Now()
-	}
-	return time.Since(p.failingSince[ring])
 }
 
 func reachability(err error) metav1.Condition {
@@ -148,8 +135,8 @@ func (p *prober) report(ctx context.Context, ring *v1alpha1.Ring, want metav1.Co
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(ring), before); err != nil || before.UID != ring.UID || before.Generation != ring.Generation {
 		return err
 	}
-	have := meta.FindStatusCondition(before.Status.Conditions, v1alpha1.ConditionReachable)
-	if have != nil && numbers.ReplaceAllString(have.Message, "") == numbers.ReplaceAllString(want.Message, "") && have.ObservedGeneration == ring.Generation {
+	have := ringstatus.Current(before, v1alpha1.ConditionReachable)
+	if have != nil && numbers.ReplaceAllString(have.Message, "") == numbers.ReplaceAllString(want.Message, "") {
 		return nil
 	}
 	ring = before.DeepCopy()

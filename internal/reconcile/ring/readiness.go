@@ -42,8 +42,8 @@ func failedPass(ring *v1alpha1.Ring, err error) readiness {
 	}
 }
 
-// check says whether the Ring can be registered.
-func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
+// checkReadiness says whether the Ring can be registered.
+func checkReadiness(ctx context.Context, reader client.Reader, rights *rightsChecker, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
 	var messages []string
 	for _, problem := range entry.Problems {
 		messages = append(messages, problem.Error())
@@ -59,7 +59,7 @@ func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *ring
 
 	if entry.Rules.ShardLabel != "" {
 		var rings v1alpha1.RingList
-		if err := r.client.List(ctx, &rings, client.UnsafeDisableDeepCopy); err != nil {
+		if err := reader.List(ctx, &rings, client.UnsafeDisableDeepCopy); err != nil {
 			return readiness{}, err
 		}
 		if problem := stamp.LabelConflict(ring, rings.Items); problem != nil {
@@ -67,7 +67,7 @@ func (r *reconciler) check(ctx context.Context, ring *v1alpha1.Ring, entry *ring
 		}
 	}
 
-	missing, err := r.rights.missing(ctx, ring, entry.Rules)
+	missing, err := rights.missing(ctx, ring, entry.Rules)
 	// A new leader whose access reviews fail goes by its predecessor's, and keeps the webhook up to date.
 	if err != nil && ringstatus.StateOf(ring) != ringstatus.Ready {
 		return readiness{}, err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path"
 	"strings"
-	"sync"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,15 +13,15 @@ import (
 	"github.com/signet-k8s/signet/internal/access"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // rightsChecker remembers what was granted, so that an idle Ring sends no access reviews. It asks
 // anew when the rules change or the backfill fails.
 type rightsChecker struct {
 	client client.Client
-
-	mu      sync.Mutex
-	granted map[string]grants // Only the pass over a Ring uses what is in its grants.
+	// granted is by Ring. Only that Ring's reconcile uses what is inside.
+	granted syncmap.Map[string, grants]
 }
 
 type grants struct {
@@ -30,25 +29,13 @@ type grants struct {
 	allowed map[authorizationv1.ResourceAttributes]bool
 }
 
-func newRightsChecker(c client.Client) *rightsChecker {
-	return &rightsChecker{client: c, granted: map[string]grants{}}
-}
-
-func (c *rightsChecker) forget(ring string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.granted, ring)
-}
-
 // missing returns the required rights that the server lacks, one item per resource.
 func (c *rightsChecker) missing(ctx context.Context, ring *v1alpha1.Ring, rules *stamp.Rules) ([]string, error) {
-	c.mu.Lock()
-	known := c.granted[ring.Name]
+	known := c.granted.Get(ring.Name)
 	if known.rules != rules || ringstatus.Reason(ring, v1alpha1.ConditionBackfilled) == v1alpha1.ReasonFailing {
 		known = grants{rules: rules, allowed: map[authorizationv1.ResourceAttributes]bool{}}
-		c.granted[ring.Name] = known
+		c.granted.Set(ring.Name, known)
 	}
-	c.mu.Unlock()
 
 	var missing []string
 	for _, right := range rules.ServerRights() {

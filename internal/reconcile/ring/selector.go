@@ -12,6 +12,8 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
+type configuration = admissionregistrationv1.MutatingWebhookConfiguration
+
 // annotationOwnSelector records the namespaceSelector that Signet asked for. It tells the terms that a
 // platform has added from those of the Ring's previous spec.
 const annotationOwnSelector = v1alpha1.Domain + "/namespace-selector"

@@ -39,3 +39,19 @@ func (s *Shards) Place(partition int) Place {
 
 // Live reports whether the table lists a shard.
 func (s *Shards) Live(shard string) bool { return s != nil && s.live[shard] }
+
+// Move says where an object belongs, and what else its next step depends on.
+type Move struct {
+	To     Place
+	Shards *Shards
+	// Root is whether the object names no owner, and HasOwner whether one that it names exists.
+	Root, HasOwner, Deleting bool
+}
+
+// Outcome is what one step of a Move does.
+type Outcome struct {
+	// Moves is whether the step changes where the object's dependents belong. They must move first.
+	Moves bool
+	// Draining is whether the object waits for its holder to let go after the step.
+	Draining bool
+}

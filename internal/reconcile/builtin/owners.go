@@ -1,0 +1,143 @@
+package builtin
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/pkg/lifecycle"
+)
+
+// ownerState says whether an owner keeps its dependent alive. Of several owners, the greatest state counts.
+type ownerState int
+
+const (
+	// ownerGone means that the owner does not exist, or is being deleted with the family.
+	ownerGone ownerState = iota
+	// ownerLive means that the owner exists, or that the server may not read it. The garbage collector decides.
+	ownerLive
+	// ownerUnresolved means that the reference is illegal, or its version is not served. For half a minute after a
+	// version is retired, the garbage collector wrongly treats such an owner as gone.
+	ownerUnresolved
+)
+
+// ownerChecker reads the other owners of dependents, and caches the answers for one pass.
+type ownerChecker struct {
+	*ring
+	order *order
+	// served has nil for a version that is not served, or whose discovery failed.
+	served map[string]*metav1.APIResourceList
+	// states is keyed by namespace too, because the same reference names another object there.
+	states map[referenceInNamespace]ownerState
+}
+
+type referenceInNamespace struct {
+	namespace, apiVersion, kind, name string
+	uid                               types.UID
+}
+
+func newOwnerChecker(r *ring, o *order) *ownerChecker {
+	return &ownerChecker{ring: r, order: o, served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}}
+}
+
+func (c *ownerChecker) stateOfOwners(ctx context.Context, obj *stamp.Object) (worst ownerState) {
+	for _, ref := range obj.OwnerReferences {
+		// Signet's own reference counts in any version, since the backfill would bring it up to date.
+		if owner, ours := c.order.owner(obj, ref), c.rules.OwnReference(obj); owner != nil && (obj.Namespace != "" || owner.Namespace == "") &&
+			(ref.APIVersion == owner.Resource.GroupVersion().String() || (ours != nil && ours.UID == ref.UID)) {
+			continue
+		}
+		key := referenceInNamespace{obj.Namespace, ref.APIVersion, ref.Kind, ref.Name, ref.UID}
+		if _, known := c.states[key]; !known {
+			c.states[key] = c.follow(ctx, obj.Namespace, ref)
+		}
+		worst = max(worst, c.states[key])
+	}
+	return worst
+}
+
+func (c *ownerChecker) follow(ctx context.Context, namespace string, ref metav1.OwnerReference) ownerState {
+	mapping, served := c.mapping(ctx, ref)
+	switch {
+	case !served || (mapping.Namespaced && namespace == ""):
+		return ownerUnresolved
+	case c.order.cascadesFrom(ref.UID):
+		return ownerGone
+	}
+	id := (&stamp.Resource{Mapping: mapping}).OwnerID(namespace, ref.Name)
+	owner, err := c.objects.Get(ctx, id.Resource, id.NamespacedName)
+	switch {
+	case notfound.Unserved(err, ref.Name):
+		return ownerUnresolved
+	case err != nil || (owner != nil && owner.UID == ref.UID && !c.awaitsDependents(owner)):
+		return ownerLive
+	default:
+		return ownerGone
+	}
+}
+
+// mapping asks discovery, because a RESTMapper never forgets a version.
+func (c *ownerChecker) mapping(ctx context.Context, ref metav1.OwnerReference) (_ stamp.Mapping, served bool) {
+	version, err := schema.ParseGroupVersion(ref.APIVersion)
+	if err != nil {
+		return stamp.Mapping{}, false
+	}
+	if _, asked := c.served[ref.APIVersion]; !asked {
+		c.served[ref.APIVersion], _ = c.discovery.ServerResourcesForGroupVersionWithContext(ctx, ref.APIVersion)
+	}
+	if list := c.served[ref.APIVersion]; list != nil {
+		for _, res := range list.APIResources {
+			if res.Kind == ref.Kind && !strings.Contains(res.Name, "/") {
+				return stamp.Mapping{GroupVersionResource: version.WithResource(res.Name), Kind: res.Kind, Namespaced: res.Namespaced}, true
+			}
+		}
+	}
+	return stamp.Mapping{}, false
+}
+
+// awaitsDependents reports whether an owner is deleted, and remains only until its dependents have gone.
+func (c *ownerChecker) awaitsDependents(owner *stamp.Object) bool {
+	has := func(finalizer string) bool { return slices.Contains(owner.Finalizers, finalizer) }
+	return owner.Deleting() && !has(metav1.FinalizerOrphanDependents) && !lifecycle.IsPaused(owner) &&
+		(has(metav1.FinalizerDeleteDependents) || has(v1alpha1.ObjectFinalizer(c.rules.Ring.Name)))
+}
+
+// changingOwner reports whether Signet's reference is to an owner that the dependent no longer names. The backfill is
+// about to remove that reference, so the dependent must not be deleted because of it.
+func (c *ownerChecker) changingOwner(ctx context.Context, obj *stamp.Object) bool {
+	ours := c.rules.OwnReference(obj)
+	if ours == nil || !obj.Resource.NamesOwners() || obj.Deleting() {
+		return false
+	}
+	if obj.Resource.ReadsBody {
+		if obj, _ = c.objects.Get(ctx, obj.Resource, obj.Key()); obj == nil {
+			return true // It is protected until a later pass can read it.
+		}
+	}
+	return !slices.ContainsFunc(c.rules.Claims(obj), func(claim stamp.Claim) bool { return claim.UID == ours.UID })
+}
+
+// inScope matters for the unstamped dependents of a cluster-scoped owner, which can be anywhere.
+func (c *ownerChecker) inScope(ctx context.Context, obj *stamp.Object) bool {
+	if _, placed := c.rules.PlaceOf(obj.Labels); placed {
+		return true
+	}
+	if obj.Resource.IsNamespace() {
+		return c.rules.NamespaceInScope(obj.Name, obj.Labels)
+	}
+	if obj.Namespace == c.order.root.Namespace {
+		return true
+	}
+	namespace := emptyObject(corev1.SchemeGroupVersion.WithKind("Namespace"))
+	err := c.member.GetAPIReader().Get(ctx, client.ObjectKey{Name: obj.Namespace}, namespace)
+	return err == nil && c.rules.NamespaceInScope(namespace.Name, namespace.Labels)
+}
