@@ -8,8 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Describe words an error for a log, an Event or a status. It leaves out the API server's own
-// message, which can quote an object's data.
+// Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can quote
+// an object's data.
 func Describe(err error) string {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {

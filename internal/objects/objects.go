@@ -97,8 +97,8 @@ func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string
 func (c *Client) Each(ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error) error {
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		page, err := c.List(ctx, res, namespace, opts)
-		// A paced pass can outlast its snapshot. The API server then offers a token that goes on from
-		// the same key in the present, which will do: callers write under an optimistic lock.
+		// A slow visitor can outlast the list's snapshot. The API server then offers a token that continues from the
+		// same key at the current version. That is safe, because callers write under an optimistic lock.
 		if token := newerContinueToken(err); token != "" {
 			opts.Continue = token
 			return c.List(ctx, res, namespace, opts)

@@ -43,8 +43,8 @@ func (d *discoveryCache) refresh(maxAge time.Duration) error {
 	return nil
 }
 
-// resolver resolves a Ring's resources. Where discovery cannot tell, it goes by the Ring's old entry,
-// which may be nil, and then by what discovery last found.
+// resolver resolves a Ring's resources. Where discovery cannot tell, it falls back on the Ring's old entry, which may be
+// nil, and then on what discovery last found.
 type resolver struct {
 	*discoveryCache
 	ring *v1alpha1.Ring
@@ -59,7 +59,7 @@ type resolver struct {
 func (r *resolver) resolve(name schema.GroupResource, version string) (stamp.Mapping, error) {
 	mapping, err := r.discover(name, version)
 	_, notServed := errors.AsType[*stamp.NotServedError](err)
-	// While one version of a group cannot be read, another would pass for the preferred one.
+	// An answer from a group with an unreadable version is not trusted, because that version may be the preferred one.
 	if notServed || (err == nil && !slices.Contains(r.catalog.FailedGroups(), name.Group)) {
 		return mapping, err
 	}

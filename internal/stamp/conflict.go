@@ -47,7 +47,7 @@ func hasBetterClaim(other, ring *v1alpha1.Ring, name schema.GroupResource) bool 
 		return false
 	case stamps(other) != stamps(ring):
 		return stamps(other)
-	case ring.CreationTimestamp.IsZero(): // It is only being applied.
+	case ring.CreationTimestamp.IsZero(): // The Ring has not been stored yet.
 		return true
 	case other.CreationTimestamp.Equal(&ring.CreationTimestamp):
 		return other.Name < ring.Name

@@ -137,8 +137,8 @@ func (r *Rules) evaluate(e *expression, obj *Object, d *Diagnostics, consequence
 	return value
 }
 
-// view is the object as expressions see it: only what is the same at admission and ever after
-// unless a user changes it. Otherwise stamping an object could change its key.
+// view is the object as expressions see it. It leaves out stamps and whatever the API server sets after admission, or
+// stamping an object could change its key.
 func (r *Rules) view(obj *Object) map[string]any {
 	metadata := map[string]any{
 		"labels":      r.withoutStamps(obj.Labels),

@@ -26,8 +26,8 @@ type Owner struct {
 // Owners finds the owner that a legal claim names, whatever its UID. It returns nil if there is none.
 type Owners func(Claim) (*Owner, error)
 
-// Goal is what an object should carry once it is at rest. The zero Goal is that of an object
-// outside the Ring's namespaces: no stamps, but its ownerReferences as they are.
+// Goal is what an object should carry once nothing is left to change. The zero Goal is that of an object outside the
+// Ring's namespaces: no stamps, but its ownerReferences as they are.
 type Goal struct {
 	InScope bool
 	// Place is set if Placed. A root has none before it has a name or a key.
@@ -140,8 +140,8 @@ func (r Stamper) withUnknownOwner(claims []Claim, goal *Goal) {
 	}
 }
 
-// PredictOwner returns a claimed owner as it is at rest, where its name alone tells: a root with
-// the default key, which no selector can leave out. Otherwise it returns nil.
+// PredictOwner returns a claimed owner without a read, if its name alone gives its place: it is a root with the default
+// key, and no selector can leave it out. Otherwise it returns nil.
 func (r Stamper) PredictOwner(claim Claim) *Owner {
 	if !r.Predictable(claim.Resource) {
 		return nil

@@ -29,7 +29,7 @@ func (r Stamper) AdmissionOwners(get Getter) Owners {
 		if obj == nil || err != nil {
 			return nil, err
 		}
-		// An owner that is yet to be released still has its dependents with it.
+		// Until its holder releases it, an owner keeps its dependents in its current place.
 		if place, placed := r.PlaceOf(obj.Labels); placed && !r.Members.Released(obj.Labels) {
 			return &Owner{UID: obj.UID, Deleting: obj.Deleting(), InScope: true, Place: place}, nil
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// placeNew gives a new object the labels of its place, whichever it came with.
+// placeNew replaces the place labels that a new object came with.
 func (r Stamper) placeNew(obj *Object, goal Goal, m *Metadata) (warnings []string) {
 	delete(m.Labels, r.PartitionLabel)
 	delete(m.Labels, r.DrainLabel)

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// WhyNoReference says why an object at rest has no reference to the owner that it names, although
-// that owner exists. It returns nothing if the object has one, or is due to get one.
+// WhyNoReference says why a stored object has no reference to the owner that it names, although that owner exists. It
+// returns nothing if the object has one, or is due to get one.
 func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string {
 	switch {
 	case !claim.ByName || (claim.UID == owner && r.OwnReference(obj) == nil):
@@ -40,11 +40,12 @@ func (r *Rules) referenceNew(obj *Object, goal Goal, m *Metadata) {
 func (r *Rules) nextReference(obj *Object, goal Goal, m *Metadata) {
 	switch {
 	case goal.reference != nil && r.referenceWasRemoved(obj, goal.reference.UID):
-		// The other writer wins. The label stays, as the record of that.
+		// Another writer removed the reference, so it is not put back. The owner label stays to record that.
 	case goal.setsReference:
 		r.setReference(obj, m, goal.reference)
 	case whyWithheld(obj) != "":
-		// The object is leaving the Ring. Once the label is off, nothing could tell the reference as Signet's.
+		// The object is leaving the Ring. Once the owner label is off, the reference could no longer be recognized as
+		// Signet's.
 		r.setReference(obj, m, nil)
 	}
 }

@@ -19,13 +19,14 @@ const (
 	idle = time.Second
 	// After the burst, a batch is due once it has an item for every objectsPerItem that the list will read.
 	objectsPerItem = 5
-	// It is due too once the items have stopped coming. The more have come, the longer a gap it takes to tell.
+	// It is also due after a gap in arrivals, which must be longer the more items have come.
 	quiet, quietPerItem = 50 * time.Millisecond, 5 * time.Millisecond
 	// Failing both, it waits waitPerObject for each object that the list will read, up to LongestWait.
 	waitPerObject = 4 * time.Millisecond
 	// LongestWait is the most that a batch is held back.
 	LongestWait = 10 * time.Second
-	// timePerObject turns a list's duration into objects, for one that goes through many and returns few.
+	// timePerObject converts a list's duration into objects, because a list with a selector can scan many and return
+	// few.
 	timePerObject = 100 * time.Microsecond
 )
 
@@ -54,7 +55,7 @@ type batch[K comparable, V any] struct {
 	done          chan struct{}
 }
 
-// streak is a group's recent batches.
+// streak counts a group's batches since it was last idle.
 type streak struct {
 	batches int
 	ended   time.Time
@@ -132,7 +133,7 @@ func (q *Queue[G, K, V]) Run(ctx context.Context, workers int, handle func(G, ma
 	running.Wait()
 }
 
-// take returns a group's batch if that is due, and otherwise comes back to it.
+// take returns a group's batch if that is due, and otherwise queues the group for when it will be.
 func (q *Queue[G, K, V]) take(group G) *batch[K, V] {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -42,8 +42,8 @@ type reconciler struct {
 	handovers handoverTimer
 }
 
-// Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a
-// new leader already knows how long they have stood still.
+// Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
+// knows when each was last renewed.
 func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error {
 	leases, err := newLeaseReader(ctx, mgr, serverNamespace)
 	if err != nil {
@@ -60,7 +60,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error 
 		Complete(r)
 }
 
-// moreThanRenewed spares a pass for each renewal. The timer notices the lack of one.
+// moreThanRenewed filters out plain renewals. A missed renewal is found by the timer that each pass sets.
 func moreThanRenewed(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*coordinationv1.Lease), e.ObjectNew.(*coordinationv1.Lease)
 	spec := before.Spec
@@ -119,7 +119,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return result(plan, errs) // The next pass has fewer to do.
 		}
 	}
-	// If the table was not the latest, a Lease might still have a row, and would seem to have vanished.
+	// Leases are deleted only after the table was written. If that write conflicted, the newer table may still list one
+	// of them, and its member would be waited for as vanished.
 	if errs[0] == nil {
 		for _, lease := range plan.Delete {
 			ended := leases[lease.Name]
@@ -147,9 +148,9 @@ func result(plan assign.Plan, errs []error) (ctrl.Result, error) {
 	return result, nil
 }
 
-// firstEpoch is 1 for a new Ring. One whose table was lost must not reuse an epoch, or an answer to
-// the old table could pass for one to the new. Every epoch took a write of the Ring, so its
-// resourceVersion is above them all.
+// firstEpoch is 1 for a new Ring. A Ring whose table was lost must not reuse an epoch, or an answer to the old table
+// could be taken for an answer to the new one. Every epoch took a write of the Ring, so its resourceVersion is above
+// them all.
 func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
 	answered := slices.ContainsFunc(leases, func(lease assign.Lease) bool { return lease.Answer.RingUID == ring.UID })
 	if !answered && ring.Status.Epoch == 0 && !controllerutil.ContainsFinalizer(ring, v1alpha1.RingFinalizer) {
@@ -181,7 +182,7 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assi
 	return nil
 }
 
-// publishUnread keeps the Ring from staying green while its table cannot be worked out.
+// publishUnread sets Assigned to false while the Leases cannot be read.
 func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cause error) error {
 	if errors.Is(cause, context.Canceled) {
 		return nil // The server is stopping.
@@ -191,12 +192,12 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 	defer cancel()
 	before := ring.DeepCopy()
 	setUnread(ring, cause)
-	// None of them is known to serve.
+	// No member is known to be serving.
 	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(max(len(ring.Status.Members), 1)))
 	return ringstatus.Save(ctx, r.client, before, ring)
 }
 
-// fence ends a Lease, unless it was renewed after the version that stood still.
+// fence ends a Lease. The update conflicts if the member has renewed it since that version was read.
 func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, still *coordinationv1.Lease) error {
 	lease := still.DeepCopy()
 	membership.Of(ring).Fence(lease)

@@ -22,7 +22,7 @@ import (
 	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
-// leaseReader reads a Ring's Leases, and knows how long each has stood still or been missing.
+// leaseReader reads a Ring's Leases, and knows how long each has been unchanged or missing.
 type leaseReader struct {
 	cache, live     client.Reader
 	serverNamespace string
@@ -103,7 +103,7 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 	return leases, nil
 }
 
-// findMissing asks the API server about each row whose Lease the cache lacks: it may only be behind.
+// findMissing asks the API server about each row whose Lease the cache lacks, because the cache may be behind.
 func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table assign.Table, leases map[string]*coordinationv1.Lease,
 	counts func(*coordinationv1.Lease) bool) (map[types.UID]time.Time, error) {
 	known, missing := r.missing.Get(ring.Name), map[types.UID]time.Time{}
@@ -119,7 +119,7 @@ func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, tabl
 		lease := &coordinationv1.Lease{}
 		err := r.live.Get(ctx, client.ObjectKey{Namespace: r.namespaceOf(ring), Name: row.Name}, lease)
 		if err != nil && !apierrors.IsNotFound(err) {
-			// Asking about a thousand may take more than one pass.
+			// What is known is kept, because asking about a thousand Leases may take more than one pass.
 			maps.Copy(missing, known)
 			return nil, err
 		}

@@ -33,8 +33,8 @@ func setConditions(ring *v1alpha1.Ring, plan assign.Plan) {
 	}
 }
 
-// setUnread says that the API server was asked about Leases in vain. It is asked only when there is
-// no table, or when a member's Lease is not in the cache.
+// setUnread reports a failed uncached read of Leases. Such a read is made only when there is no table, or when a
+// member's Lease is not in the cache.
 func setUnread(ring *v1alpha1.Ring, cause error) {
 	reason := v1alpha1.ReasonLeaseVanished
 	if len(ring.Status.Members) == 0 {
@@ -82,7 +82,7 @@ func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 	return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
 }
 
-// handoverTimer measures the spells in which a Ring has members but some partition has no holder.
+// handoverTimer measures the periods in which a Ring has members but some partition has no holder.
 type handoverTimer struct {
 	began syncmap.Map[string, time.Time] // by Ring
 }

@@ -80,7 +80,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	entry := r.rings.Get(ring.Name)
 	if !entry.Describes(ring) {
-		return ctrl.Result{}, nil // The cache calls again when it has caught up.
+		return ctrl.Result{}, nil // The cache queues the Ring again when it has compiled it.
 	}
 
 	pass := r.register
@@ -107,7 +107,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 }
 
-// register takes its steps in an order that leaves no stamp unaccounted for if it is cut short.
+// register adds the finalizer and records the resources before it applies the webhook, so that every stamp can be found
+// again even if it is cut short.
 func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
 	state, err := checkReadiness(ctx, r.client, r.rights, ring, entry)
 	if err != nil {
@@ -121,7 +122,7 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 		state.retry = state.retry || postponed
 		return state, err
 	}
-	// The coordinator takes a finalizer without a table to mean that the table was lost.
+	// The table must come first, because the coordinator reads a finalizer without a table as a lost table.
 	if ring.Status.Epoch == 0 || !entry.HasTable(ring) {
 		return readiness{}, nil
 	}
@@ -175,8 +176,8 @@ func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	}
 }
 
-// membersMayBeWorking keeps the table for one lease duration at most. It is the only record of a
-// member whose Lease has vanished; a successor Ring waits for the live ones by itself.
+// membersMayBeWorking holds a deleted Ring for one lease duration at most. Its table is the only record of a member
+// whose Lease has vanished, and a new Ring of the same name would not wait for that member.
 func membersMayBeWorking(ring *v1alpha1.Ring) bool {
 	return membership.Of(ring).AnswersTables && slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
 		patience := time.Duration(m.LeaseDurationSeconds+1) * time.Second

@@ -108,7 +108,7 @@ func (p *provisioner) remove(ctx context.Context, ring, keep string) (postponed 
 	return postponed, nil
 }
 
-// mayWrite reports whether it is the write's turn, and lists the configuration if it is contested.
+// mayWrite reports whether the write's back-off is over, and reports the configuration if it is contested.
 func (p *provisioner) mayWrite(ctx context.Context, ring string, config *configuration, write contest.Write, field string) bool {
 	wait, contested := p.contests.Wait(write)
 	if contested {
@@ -143,7 +143,7 @@ func changedField(stored, want *configuration) string {
 	return "metadata"
 }
 
-// ringsOf goes by name as well as by label, because the label may have been edited away.
+// ringsOf finds a configuration's Ring by name as well as by label, because the label may have been removed.
 func ringsOf(_ context.Context, config client.Object) []ctrl.Request {
 	var requests []ctrl.Request
 	if name := config.GetLabels()[v1alpha1.LabelRing]; name != "" {

@@ -127,8 +127,7 @@ func reachability(err error) metav1.Condition {
 
 var numbers = regexp.MustCompile(`[0-9]+`)
 
-// report does not count an error that differs only in a port or a time as new, since every member
-// watches the Ring.
+// report skips a message that differs only in a port or a time, because every member watches the Ring.
 func (p *prober) report(ctx context.Context, ring *v1alpha1.Ring, want metav1.Condition) error {
 	// Others have probably written the status during a probe that was slow.
 	before := &v1alpha1.Ring{}

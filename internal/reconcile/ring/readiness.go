@@ -30,7 +30,7 @@ func (r readiness) status() metav1.ConditionStatus {
 	}
 }
 
-// failedPass is the outcome of a pass that a request cut short. A Ring that is at work stays as it is.
+// failedPass is the outcome of a pass in which a request failed. A Ring that is ready stays ready.
 func failedPass(ring *v1alpha1.Ring, err error) readiness {
 	switch {
 	case ring.DeletionTimestamp != nil:
@@ -68,7 +68,7 @@ func checkReadiness(ctx context.Context, reader client.Reader, rights *rightsChe
 	}
 
 	missing, err := rights.missing(ctx, ring, entry.Rules)
-	// A new leader whose access reviews fail goes by its predecessor's, and keeps the webhook up to date.
+	// If a new leader's access reviews fail, it trusts its predecessor's and keeps the webhook up to date.
 	if err != nil && ringstatus.StateOf(ring) != ringstatus.Ready {
 		return readiness{}, err
 	}

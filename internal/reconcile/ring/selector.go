@@ -14,8 +14,8 @@ import (
 
 type configuration = admissionregistrationv1.MutatingWebhookConfiguration
 
-// annotationOwnSelector records the namespaceSelector that Signet asked for. It tells the terms that a
-// platform has added from those of the Ring's previous spec.
+// annotationOwnSelector records the namespaceSelector that Signet asked for. Without it, the terms that a platform has
+// added could not be told from those of the Ring's previous spec.
 const annotationOwnSelector = v1alpha1.Domain + "/namespace-selector"
 
 // keepAddedTerms carries over to want the terms that others have added to stored's namespaceSelectors.
