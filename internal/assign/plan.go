@@ -22,6 +22,8 @@ type State struct {
 	RingUID    types.UID
 	Partitions int
 	Table      Table
+	// Weights give the members their capacities and the partitions their costs.
+	Weights Weights
 	// FirstEpoch is the epoch of a new table. It must be above any that this Ring has had.
 	FirstEpoch int64
 	// Closing takes every partition away, because the Ring is being deleted.
@@ -49,7 +51,7 @@ type Plan struct {
 	Wake time.Time
 }
 
-// Next returns the next safe step towards the Target.
+// Next returns the next safe step towards the target.
 func Next(s State) Plan {
 	p := planner{State: s, epoch: s.Table.Epoch + 1, eligible: map[string]candidate{}}
 	if s.Table.Epoch == 0 {
@@ -88,7 +90,7 @@ func NextNamed(table Table, firstEpoch int64, partitions int, names []string) Ta
 		}
 	}
 	var rows []Row
-	for name, share := range Target(partitions, current) {
+	for name, share := range (Weights{}).Target(partitions, current) {
 		rows = append(rows, Row{Name: name, Partitions: share})
 	}
 	if table.Epoch == 0 {
@@ -197,7 +199,7 @@ func (p *planner) add(row Row, lease Lease, eligible bool) {
 
 // move takes away what is outside each member's target, and grants what nobody can be working on.
 func (p *planner) move() {
-	target := p.target()
+	target := targetAmong(p.eligible, v1alpha1.FirstPartitions(p.Partitions), p.Weights, p.due)
 	var occupied set
 	for i := range p.rows {
 		row := &p.rows[i]

@@ -3,8 +3,6 @@ package assign
 import (
 	"maps"
 	"time"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 // Members often share a fault, such as a lost right, and report it moments apart. Moving partitions
@@ -25,13 +23,13 @@ type candidate struct {
 	since time.Time
 }
 
-// target shares the partitions evenly among the members that serve. One that does not keeps what it
-// holds until another can take over, and gains partitions only if no member serves.
-func (p *planner) target() map[string]set {
-	free := v1alpha1.FirstPartitions(p.Partitions)
-	serving, keeping := make(map[string]set, len(p.eligible)), map[string]set{}
+// targetAmong shares the partitions among the members that can serve. A member that cannot keeps what
+// it holds until another can take over, and gains partitions only if no member can serve.
+func targetAmong(eligible map[string]candidate, partitions set, weights Weights, due func(time.Time) bool) map[string]set {
+	free := partitions
+	serving, keeping := make(map[string]set, len(eligible)), map[string]set{}
 	var servingSince time.Time
-	for name, c := range p.eligible {
+	for name, c := range eligible {
 		if c.serving {
 			if len(serving) == 0 || c.since.Before(servingSince) {
 				servingSince = c.since
@@ -39,15 +37,15 @@ func (p *planner) target() map[string]set {
 			serving[name] = c.holds
 		}
 	}
-	for name, c := range p.eligible {
-		if !c.serving && (len(serving) == 0 || !p.due(servingSince.Add(servingDelay)) || !p.due(c.since.Add(problemDelay))) {
+	for name, c := range eligible {
+		if !c.serving && (len(serving) == 0 || !due(servingSince.Add(servingDelay)) || !due(c.since.Add(problemDelay))) {
 			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
 		}
 	}
 	if len(serving) == 0 {
-		return topUp(free, keeping)
+		return weights.share(partitions, keeping, false)
 	}
-	target := shareEvenly(free, serving)
+	target := weights.share(free, serving, true)
 	maps.Copy(target, keeping)
 	return target
 }

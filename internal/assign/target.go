@@ -1,6 +1,6 @@
-// Package assign decides who holds which partition. It does no I/O and reads no clock.
+// Package assign decides which member holds which partition. It does no I/O and reads no clock.
 //
-// Target is where the partitions should end up. Plan is the next safe step towards that.
+// Weights.Target says where the partitions should end up. Next plans the next safe step towards that.
 package assign
 
 import (
@@ -13,70 +13,165 @@ import (
 
 type set = v1alpha1.PartitionSet
 
+// With these limits, the total cost of 1,024 partitions times the total capacity of 1,024 members
+// fits in an int64. A larger value counts as the limit.
+const (
+	maxCapacity = 10_000
+	maxCost     = 100_000_000
+)
+
+// Weights say how much each member can carry and how much each partition costs. A value that is
+// missing or below 1 counts as 1, so the zero Weights share the partitions evenly.
+type Weights struct {
+	// Capacities are by member name. A member's share of the total cost is in proportion to its capacity.
+	Capacities map[string]int64
+	// Costs are by partition. A member's load is the sum of its partitions' costs.
+	Costs map[int]int64
+}
+
 // Target shares the partitions among the members of current, which maps each to what it holds now.
-// Shares differ by at most one, and no other even sharing moves fewer partitions.
-func Target(partitions int, current map[string]v1alpha1.PartitionSet) map[string]v1alpha1.PartitionSet {
-	return shareEvenly(v1alpha1.FirstPartitions(partitions), current)
+//
+// Each member's load ends within the largest cost of its share, and no move of one partition would
+// bring the loads closer to the shares. The target of a target is therefore the same target. With the
+// zero Weights, loads differ by at most one, and no other even sharing moves fewer partitions.
+func (w Weights) Target(partitions int, current map[string]v1alpha1.PartitionSet) map[string]v1alpha1.PartitionSet {
+	return w.share(v1alpha1.FirstPartitions(partitions), current, true)
 }
 
-func shareEvenly(free set, current map[string]set) map[string]set {
+// share gives each of the partitions to one member of current. Unless rebalance is set, it only hands
+// out those that no member holds. Partitions of equal cost are interchangeable, so it first decides
+// which costs each member carries, and only then picks the partitions.
+func (w Weights) share(partitions set, current map[string]set, rebalance bool) map[string]set {
 	if len(current) == 0 {
 		return nil
 	}
-	partitions := free.Len()
-	// The larger shares go to those who hold the most, since each saves a move.
-	names := slices.SortedFunc(maps.Keys(current), func(a, b string) int {
-		return cmp.Or(current[b].Len()-current[a].Len(), cmp.Compare(a, b))
-	})
-	share := func(rank int) int {
-		if rank < partitions%len(names) {
-			return partitions/len(names) + 1
-		}
-		return partitions / len(names)
+	b := newBalancer(w, partitions, current)
+	if rebalance {
+		// Ties go to the members that hold the most beyond their share, since each such tie saves a move.
+		surplus := func(m *member) int64 { return b.load(m.holds) + m.excess }
+		slices.SortStableFunc(b.members, func(x, y *member) int { return cmp.Compare(surplus(y), surplus(x)) })
 	}
+	b.place(partitions)
+	if rebalance {
+		b.rebalance()
+	}
+	return b.pick(partitions)
+}
 
-	target := make(map[string]set, len(names))
-	take := func(name string, from set, n int) {
-		taken := lowest(from.Intersection(free), n)
-		target[name], free = target[name].Union(taken), free.Difference(taken)
+// balancer works out one target. It multiplies every cost by the total capacity, which makes every
+// share a whole number and so keeps rounding out of the comparisons.
+type balancer struct {
+	costs   [v1alpha1.MaxPartitions]int64
+	members []*member // in the order in which they win ties
+}
+
+type member struct {
+	name   string
+	holds  set
+	costs  []int64 // of the partitions that the member is to get, in rising order
+	excess int64   // the sum of costs, less the member's share
+}
+
+func newBalancer(w Weights, partitions set, current map[string]set) *balancer {
+	capacity := func(name string) int64 { return min(max(w.Capacities[name], 1), maxCapacity) }
+	var totalCapacity int64
+	for name := range current {
+		totalCapacity += capacity(name)
 	}
-	for rank, name := range names {
-		take(name, current[name], share(rank))
+	b := &balancer{}
+	for p := range b.costs {
+		b.costs[p] = min(max(w.Costs[p], 1), maxCost) * totalCapacity
 	}
-	for rank, name := range names {
-		take(name, free, share(rank)-target[name].Len())
+	perCapacity := b.load(partitions) / totalCapacity
+	for _, name := range slices.Sorted(maps.Keys(current)) {
+		b.members = append(b.members, &member{name: name, holds: current[name], excess: -perCapacity * capacity(name)})
+	}
+	return b
+}
+
+func (b *balancer) load(partitions set) (sum int64) {
+	for p := range partitions.All() {
+		sum += b.costs[p]
+	}
+	return sum
+}
+
+// place counts each partition for its holder. Those with no holder go to the emptiest member, the
+// costliest first, so that the cheap ones can even out what is left.
+func (b *balancer) place(free set) {
+	for _, m := range b.members {
+		for p := range m.holds.Intersection(free).All() {
+			m.add(b.costs[p])
+		}
+		free = free.Difference(m.holds)
+	}
+	for _, p := range slices.SortedFunc(free.All(), func(p, q int) int { return cmp.Compare(b.costs[q], b.costs[p]) }) {
+		b.emptiest().add(b.costs[p])
+	}
+}
+
+func (b *balancer) emptiest() *member {
+	return slices.MinFunc(b.members, func(x, y *member) int { return cmp.Compare(x.excess, y.excess) })
+}
+
+// rebalance keeps moving a cost to the emptiest member from the fullest that can spare one. Each move
+// narrows the gap between the two, or reverses it in favour of the one that wins ties, so the moves end.
+func (b *balancer) rebalance() {
+	for {
+		var from *member
+		to, losesTie := b.emptiest(), false
+		for _, m := range b.members {
+			gap := m.excess - to.excess
+			canSpare := len(m.costs) > 0 && (m.costs[0] < gap || (m.costs[0] == gap && losesTie))
+			if canSpare && (from == nil || m.excess >= from.excess) {
+				from = m
+			}
+			losesTie = losesTie || m == to
+		}
+		if from == nil {
+			return
+		}
+		// Overshooting would call for more moves, so this takes the largest cost that carries neither
+		// member past its share, or else the smallest.
+		fitting, _ := slices.BinarySearch(from.costs, min(from.excess, -to.excess)+1)
+		cost := from.costs[max(fitting-1, 0)]
+		from.remove(cost)
+		to.add(cost)
+	}
+}
+
+// pick turns each member's costs into partitions, and prefers those that the member holds. It takes
+// the lowest numbers first, which keeps ranges together and so keeps the table short.
+func (b *balancer) pick(free set) map[string]set {
+	target := make(map[string]set, len(b.members))
+	take := func(m *member, from set) {
+		taken := target[m.name]
+		for p := range from.Intersection(free).All() {
+			if m.remove(b.costs[p]) {
+				taken.Insert(p)
+			}
+		}
+		target[m.name], free = taken, free.Difference(taken)
+	}
+	for _, m := range b.members {
+		take(m, m.holds)
+	}
+	for _, m := range b.members {
+		take(m, free)
 	}
 	return target
 }
 
-// topUp takes nothing from any member, and gives each free partition to one that has the fewest.
-func topUp(free set, current map[string]set) map[string]set {
-	if len(current) == 0 {
-		return nil
-	}
-	names, sizes := slices.Sorted(maps.Keys(current)), make(map[string]int, len(current))
-	for name, held := range current {
-		sizes[name] = held.Len()
-	}
-	for range free.Len() {
-		sizes[slices.MinFunc(names, func(a, b string) int { return sizes[a] - sizes[b] })]++
-	}
-	target := make(map[string]set, len(names))
-	for _, name := range names {
-		taken := lowest(free, sizes[name]-current[name].Len())
-		target[name], free = current[name].Union(taken), free.Difference(taken)
-	}
-	return target
+func (m *member) add(cost int64) {
+	i, _ := slices.BinarySearch(m.costs, cost)
+	m.costs, m.excess = slices.Insert(m.costs, i, cost), m.excess+cost
 }
 
-// lowest keeps runs together, and so the table short.
-func lowest(from set, n int) set {
-	var taken set
-	for p := range from.All() {
-		if n--; n < 0 {
-			break
-		}
-		taken.Insert(p)
+// remove reports whether the member had that cost.
+func (m *member) remove(cost int64) bool {
+	i, found := slices.BinarySearch(m.costs, cost)
+	if found {
+		m.costs, m.excess = slices.Delete(m.costs, i, i+1), m.excess-cost
 	}
-	return taken
+	return found
 }

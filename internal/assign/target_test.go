@@ -25,7 +25,7 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 			current[fmt.Sprint(i)] = held
 		}
 
-		target := assign.Target(partitions, current)
+		target := (assign.Weights{}).Target(partitions, current)
 		var all set
 		var sizes []int
 		kept := 0
@@ -41,7 +41,7 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 		if most := mostKept(holdings[:members], partitions/members, partitions%members); kept != most {
 			t.Fatalf("keeps %d partitions in place where %d could stay", kept, most)
 		}
-		for name, again := range assign.Target(partitions, target) {
+		for name, again := range (assign.Weights{}).Target(partitions, target) {
 			if again != target[name] {
 				t.Fatalf("the target moves again: %s from %s to %s", name, target[name], again)
 			}
