@@ -4,6 +4,7 @@ package webhook
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +50,8 @@ type Handler struct {
 	Log     logr.Logger
 }
 
+var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
+
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // WithDeadlines frees a handler of clients that stall. controller-runtime's server bounds only the
@@ -81,24 +85,31 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	isProbe := review.resource == probeResource.GroupResource()
 	fails := to.fails || isProbe || (to.uid == "" && entry != nil && entry.Rules.Ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail)
 
-	var answer response
+	answer := &admissionv1.AdmissionResponse{UID: review.uid, Allowed: true}
 	switch {
 	case fails && !entry.Covers(to.uid, to.generation):
-		answer.refusal = "not stamped: this replica of the server has not seen the current spec of Ring " + to.ring + "; try again"
+		deny(answer, "not stamped: this replica of the server has not seen the current spec of Ring "+to.ring+"; try again")
 	case !entry.Covers(to.uid, 0):
-		answer.warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
+		answer.Warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
 	case isProbe && len(entry.Problems) > 0:
-		answer.refusal = "this replica of the server cannot stamp: " + entry.Problems.ToAggregate().Error()
+		deny(answer, "this replica of the server cannot stamp: "+entry.Problems.ToAggregate().Error())
 	case isProbe:
-		answer.patch = probeAnswer
+		answer.Patch = probeAnswer
 	default:
 		// Under Ignore an older spec will do: the backfill corrects what it gets wrong.
-		answer = h.answer(entry, review, deadline)
+		h.admit(answer, entry, review, deadline)
 		metrics.AdmissionSeconds.WithLabelValues(to.ring).Observe(time.Since(start).Seconds())
 	}
-	w.Header()["Content-Type"] = contentType
-	// If this fails the API server has gone, and applies the failure policy.
-	_, _ = w.Write(answer.appendReview(buffer.AvailableBuffer(), review.uid))
+	if answer.Patch != nil {
+		answer.PatchType = new(admissionv1.PatchTypeJSONPatch)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	// A write fails only if the API server has stopped waiting, and it then applies the failure policy.
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: reviewType, Response: answer})
+}
+
+func deny(answer *admissionv1.AdmissionResponse, message string) {
+	answer.Allowed, answer.Result = false, &metav1.Status{Code: http.StatusInternalServerError, Message: message}
 }
 
 func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buffer) (*review, int, error) {
@@ -119,26 +130,25 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 	return review, http.StatusBadRequest, err
 }
 
-// answer denies nothing under Ignore, not even after a panic.
-func (h *Handler) answer(entry *ringcache.Entry, review *review, deadline time.Time) (answer response) {
+// admit fills in the answer for an object. Under failurePolicy Ignore it never denies, not even after a panic.
+func (h *Handler) admit(answer *admissionv1.AdmissionResponse, entry *ringcache.Entry, review *review, deadline time.Time) {
 	ring := entry.Rules.Ring
 	result, err := h.decide(entry, review, deadline)
 	if err != nil {
 		result = decision{outcome: outcomeError, warnings: []string{"not stamped: " + err.Error()}}
 		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
-			answer.refusal = "not stamped: " + err.Error()
+			deny(answer, "not stamped: "+err.Error())
 		}
 	}
-	answer.patch = result.patch
+	answer.Patch = result.patch
 	for _, warning := range result.warnings {
-		answer.warnings = append(answer.warnings, "signet: Ring "+ring.Name+": "+warning)
+		answer.Warnings = append(answer.Warnings, "signet: Ring "+ring.Name+": "+warning)
 	}
 	operation := "other" // The caller must not choose label values.
 	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
 		operation = string(review.operation)
 	}
 	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result.outcome)).Inc()
-	return answer
 }
 
 type outcome string
