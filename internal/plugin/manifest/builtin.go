@@ -6,12 +6,14 @@ import (
 	"strings"
 	"sync"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // oldestMinor is the oldest supported Kubernetes. APIs removed by then are served nowhere.
@@ -30,64 +32,42 @@ var shortNames = map[string]string{
 	"serviceaccounts": "sa", "services": "svc", "statefulsets": "sts", "storageclasses": "sc",
 }
 
-// builtinResources reads Kubernetes' own resources off the shape of client-go's clientset. In
+// builtins reads Kubernetes' own resources off the shape of client-go's clientset. In
 // AppsV1().Deployments(namespace).Get, the getter's name is the plural, its parameter gives the
 // scope, and Get's result gives the kind.
-func builtinResources() []*metav1.APIResourceList {
-	var lists []*metav1.APIResourceList
+var builtins = sync.OnceValue(func() (resources []discover.Resource) {
 	for group := range reflect.TypeFor[kubernetes.Interface]().Methods() {
 		for getter := range group.Type.Out(0).Methods() {
-			if getter.Type.NumOut() != 1 || getter.Type.Out(0).Kind() != reflect.Interface {
-				continue
-			}
+			// Only the client of a stored resource can watch.
 			client := getter.Type.Out(0)
-			kind, ok := servedKind(client)
-			if !ok {
+			if _, canWatch := client.MethodByName("Watch"); !canWatch {
 				continue
 			}
-			res := metav1.APIResource{Name: strings.ToLower(getter.Name), Kind: kind.Kind, Namespaced: getter.Type.NumIn() == 1}
-			res.ShortNames = strings.Fields(shortNames[res.Name])
+			get, _ := client.MethodByName("Get")
+			example := reflect.New(get.Type.Out(0).Elem()).Interface().(runtime.Object)
+			kind, err := apiutil.GVKForObject(example, scheme.Scheme)
+			if err != nil || isRemoved(example, kind.GroupVersion()) {
+				continue
+			}
+			name := kind.GroupVersion().WithResource(strings.ToLower(getter.Name))
 			_, hasStatus := client.MethodByName("UpdateStatus")
-			lists = append(lists, resourceList(kind.GroupVersion(), res, hasStatus))
+			resources = append(resources, discover.Resource{
+				Mapping: stamp.Mapping{GroupVersionResource: name, Kind: kind.Kind, Namespaced: getter.Type.NumIn() == 1, HasStatus: hasStatus},
+				Aliases: strings.Fields(shortNames[name.Resource]),
+			})
 		}
 	}
-	return lists
-}
-
-var builtinKinds = sync.OnceValue(func() sets.Set[schema.GroupKind] {
-	kinds := sets.New[schema.GroupKind]()
-	for _, list := range builtinResources() {
-		kinds.Insert(schema.FromAPIVersionAndKind(list.GroupVersion, list.APIResources[0].Kind).GroupKind())
-	}
-	return kinds
+	return resources
 })
 
-func servedKind(client reflect.Type) (schema.GroupVersionKind, bool) {
-	get, ok := client.MethodByName("Get")
-	if !ok || get.Type.Out(0).Kind() != reflect.Pointer {
-		return schema.GroupVersionKind{}, false
-	}
-	example, ok := reflect.TypeAssert[runtime.Object](reflect.New(get.Type.Out(0).Elem()))
-	if !ok {
-		return schema.GroupVersionKind{}, false
-	}
-	kinds, _, err := scheme.Scheme.ObjectKinds(example)
-	if err != nil {
-		return schema.GroupVersionKind{}, false
-	}
+func isRemoved(example runtime.Object, version schema.GroupVersion) bool {
 	if lifecycle, ok := example.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
 		_, minor := lifecycle.APILifecycleRemoved()
-		return kinds[0], minor > oldestMinor
+		return minor <= oldestMinor
 	}
-	return kinds[0], !slices.Contains(removedUndated, kinds[0].GroupVersion().String())
+	return slices.Contains(removedUndated, version.String())
 }
 
-// resourceList is what discovery would say of one resource.
-func resourceList(version schema.GroupVersion, res metav1.APIResource, hasStatus bool) *metav1.APIResourceList {
-	res.Verbs = []string{"get", "list", "watch", "patch"}
-	list := &metav1.APIResourceList{GroupVersion: version.String(), APIResources: []metav1.APIResource{res}}
-	if hasStatus {
-		list.APIResources = append(list.APIResources, metav1.APIResource{Name: res.Name + "/status"})
-	}
-	return list
+func isBuiltin(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(builtins(), func(res discover.Resource) bool { return res.GroupVersionKind().GroupKind() == kind })
 }

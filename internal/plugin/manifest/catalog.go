@@ -3,13 +3,11 @@ package manifest
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -33,7 +31,7 @@ type Catalog struct {
 // NewCatalog returns the Catalog of documents.
 func NewCatalog(documents []Document) (*Catalog, error) {
 	c := &Catalog{defined: sets.New[schema.GroupResource](), guessed: map[schema.GroupResource]schema.GroupKind{}}
-	lists := builtinResources()
+	resources := slices.Clone(builtins())
 	known := sets.New[schema.GroupKind]()
 	var kinds []schema.GroupVersionKind
 	for _, doc := range documents {
@@ -46,9 +44,17 @@ func NewCatalog(documents []Document) (*Catalog, error) {
 			return nil, fmt.Errorf("%s: %w", doc.Source, err)
 		}
 		spec := definition.Spec
-		lists = append(lists, definedResources(spec)...)
+		name := schema.GroupResource{Group: spec.Group, Resource: spec.Names.Plural}
 		known.Insert(schema.GroupKind{Group: spec.Group, Kind: spec.Names.Kind})
-		c.defined.Insert(schema.GroupResource{Group: spec.Group, Resource: spec.Names.Plural})
+		c.defined.Insert(name)
+		for _, v := range spec.Versions {
+			if v.Served {
+				resources = append(resources, discover.Resource{Aliases: append(spec.Names.ShortNames, spec.Names.Singular), Mapping: stamp.Mapping{
+					GroupVersionResource: name.WithVersion(v.Name), Kind: spec.Names.Kind,
+					Namespaced: spec.Scope != apiextensionsv1.ClusterScoped, HasStatus: v.Subresources != nil && v.Subresources.Status != nil,
+				}})
+			}
+		}
 	}
 	for _, doc := range documents {
 		for _, ref := range doc.GetOwnerReferences() {
@@ -62,17 +68,20 @@ func NewCatalog(documents []Document) (*Catalog, error) {
 			continue
 		}
 		seen.Insert(kind)
-		// Most kinds are namespaced, and many manifests leave the namespace to kubectl.
 		for _, plural := range plurals(kind) {
-			lists = append(lists, resourceList(kind.GroupVersion(), metav1.APIResource{Name: plural, Kind: kind.Kind, Namespaced: true}, true))
-			c.guessed[schema.GroupResource{Group: kind.Group, Resource: plural}] = kind.GroupKind()
+			name := kind.GroupVersion().WithResource(plural)
+			resources = append(resources, discover.Resource{Mapping: guessMapping(name, kind.Kind)})
+			c.guessed[name.GroupResource()] = kind.GroupKind()
 		}
 	}
-	slices.SortStableFunc(lists, func(a, b *metav1.APIResourceList) int {
-		return version.CompareKubeAwareVersionStrings(path.Base(b.GroupVersion), path.Base(a.GroupVersion))
-	})
-	c.Catalog = discover.New(lists)
+	slices.SortStableFunc(resources, func(a, b discover.Resource) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
+	c.Catalog = &discover.Catalog{Resources: resources}
 	return c, nil
+}
+
+// guessMapping takes a kind to be namespaced, because most are, and many manifests leave the namespace to kubectl.
+func guessMapping(name schema.GroupVersionResource, kind string) stamp.Mapping {
+	return stamp.Mapping{GroupVersionResource: name, Kind: kind, Namespaced: true, HasStatus: true}
 }
 
 // isCustom reports whether a group can be a CRD's, which has a dot and is not one of Kubernetes' own.
@@ -91,7 +100,7 @@ func (c *Catalog) Assume(name schema.GroupResource, version string) (stamp.Mappi
 	switch _, similar := c.Suggest(name); {
 	case c.unknown(name):
 		// No object has this kind, so the resource's name can stand in for it.
-		return stamp.Mapping{GroupVersionResource: name.WithVersion(version), Kind: name.Resource, Namespaced: true, HasStatus: true}, nil
+		return guessMapping(name.WithVersion(version), name.Resource), nil
 	case similar:
 		return c.Resolve(name, version)
 	case c.defined.Has(name):
@@ -122,19 +131,6 @@ func (c *Catalog) Assumptions(resources []*stamp.Resource) (lines []string) {
 		}
 	}
 	return lines
-}
-
-func definedResources(spec apiextensionsv1.CustomResourceDefinitionSpec) []*metav1.APIResourceList {
-	var lists []*metav1.APIResourceList
-	for _, v := range spec.Versions {
-		if v.Served {
-			lists = append(lists, resourceList(schema.GroupVersion{Group: spec.Group, Version: v.Name}, metav1.APIResource{
-				Name: spec.Names.Plural, SingularName: spec.Names.Singular, ShortNames: spec.Names.ShortNames,
-				Kind: spec.Names.Kind, Namespaced: spec.Scope != apiextensionsv1.ClusterScoped,
-			}, v.Subresources != nil && v.Subresources.Status != nil))
-		}
-	}
-	return lists
 }
 
 // plurals returns the likeliest first. apimachinery's guess alone would give "gatewaies".

@@ -3,8 +3,6 @@ package manifest
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -91,7 +89,7 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 // of two groups may share a name, as Knative's Service does, but a group with no dot is Kubernetes' own.
 func misspells(kind schema.GroupKind, res *stamp.Resource) bool {
 	return strings.EqualFold(strings.TrimSpace(kind.Kind), res.Kind) &&
-		(kind.Group == res.Group || (!strings.Contains(kind.Group, ".") && !builtinKinds().Has(kind)))
+		(kind.Group == res.Group || (!strings.Contains(kind.Group, ".") && !isBuiltin(kind)))
 }
 
 // store fills in what the API server would.
@@ -147,7 +145,7 @@ func (o *Objects) NamespaceLabels(_ context.Context, selector *metav1.LabelSelec
 		metav1.SetMetaDataLabel(&meta, corev1.LabelMetadataName, meta.Name)
 		known[meta.Name] = meta.Labels
 	}
-	keys := sets.New(slices.Collect(maps.Keys(selector.MatchLabels))...)
+	keys := sets.KeySet(selector.MatchLabels)
 	for _, requirement := range selector.MatchExpressions {
 		keys.Insert(requirement.Key)
 	}
