@@ -2,10 +2,6 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"regexp"
 
 	"golang.org/x/text/encoding"
@@ -52,26 +48,9 @@ var rewrites = []struct {
 	{regexp.MustCompile(`(?m)((?:\A|^---.*\n)(?: *(?:#.*)?\n)*)(?:( *-\s)| *(\[))`), "${1}apiVersion: v1\nkind: List\nitems: $3\n$2"},
 }
 
-func forBuilder(text []byte) []byte {
-	if wrapped, isJSON := wrapJSONLists(text); isJSON {
-		return wrapped
-	}
+func rewriteYAML(text []byte) []byte {
 	for _, rewrite := range rewrites {
 		text = rewrite.pattern.ReplaceAll(text, []byte(rewrite.with))
 	}
 	return text
-}
-
-// wrapJSONLists makes a List of each bare list. It stays JSON, because YAML lacks some of JSON's escapes.
-func wrapJSONLists(text []byte) (wrapped []byte, isJSON bool) {
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return wrapped, errors.Is(err, io.EOF)
-		}
-		if value[0] == '[' {
-			value = fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "List", "items": %s}`, value)
-		}
-		wrapped = append(append(wrapped, value...), '\n')
-	}
 }

@@ -12,35 +12,40 @@ import (
 	yamlv2 "go.yaml.in/yaml/v2"
 )
 
-// checkSyntax finds what the builder hides. The builder counts lines from each document's start, drops
-// what follows a document that ends early, and keeps the last of two equal keys. For each document,
-// repeated has the path of such a key, or nothing.
-func checkSyntax(text []byte) (repeated []string, err error) {
-	repeated, jsonErr := checkJSON(text)
+// prepare returns text in a form that kubectl's builder reads, and finds the mistakes that the builder
+// hides: it counts lines from each document's start, drops what follows a document that ends early, and
+// keeps the last of two equal keys. For each document, repeated has the path of such a key, or "".
+func prepare(text []byte) (prepared []byte, repeated []string, err error) {
+	prepared, repeated, jsonErr := prepareJSON(text)
 	if jsonErr == nil {
-		return repeated, nil
+		return prepared, repeated, nil
 	}
 	if repeated, err = checkYAML(text); err != nil && bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		err = jsonErr
 	}
-	return repeated, err
+	return rewriteYAML(text), repeated, err
 }
 
-func checkJSON(text []byte) (repeated []string, err error) {
+// prepareJSON makes a List of each bare list. The text stays JSON, because YAML lacks some of JSON's escapes.
+func prepareJSON(text []byte) (prepared []byte, repeated []string, err error) {
 	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
-			return repeated, nil
+			return prepared, repeated, nil
 		} else if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return nil, fmt.Errorf("json: line %d: %w", lineAt(text, int(syntax.Offset)), err)
+			return nil, nil, fmt.Errorf("json: line %d: %w", lineAt(text, int(syntax.Offset)), err)
 		} else if err != nil {
-			return nil, fmt.Errorf("json: %w", err)
+			return nil, nil, fmt.Errorf("json: %w", err)
 		}
 		var keys yamlv2.MapSlice
 		if bytes.Contains(raw, []byte(`"`+ringKind+`"`)) {
-			_ = yamlv2.Unmarshal(raw, &keys) // What is no mapping has no key to repeat.
+			_ = yamlv2.Unmarshal(raw, &keys) // This fails on a value that is not a mapping, which has no keys.
 		}
 		repeated = append(repeated, strings.TrimPrefix(repeatedKey(keys), "."))
+		if raw[0] == '[' {
+			raw = fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "List", "items": %s}`, raw)
+		}
+		prepared = append(append(prepared, raw...), '\n')
 	}
 }
 

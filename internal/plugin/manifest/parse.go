@@ -37,12 +37,12 @@ func parse(name string, data []byte) ([]Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	repeated, err := checkSyntax(text)
+	prepared, repeated, err := prepare(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w%s", name, err, likelyCause(text))
 	}
 	var read parts
-	result := newBuilder().Schema(&read).Stream(bytes.NewReader(forBuilder(text)), name).ContinueOnError().Do()
+	result := newBuilder().Schema(&read).Stream(bytes.NewReader(prepared), name).ContinueOnError().Do()
 	readErr := result.IgnoreErrors(undecodable).Visit(func(info *resource.Info, err error) error {
 		if err == nil {
 			last := &read[len(read)-1]

@@ -9,9 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/cli-runtime/pkg/resource"
+	"sigs.k8s.io/kustomize/api/konfig"
+
+	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
 // Reader reads what kubectl's -f and -k take, apart from URLs.
@@ -53,12 +57,13 @@ func (r *Reader) readPath(path string) (_ []Document, err error) {
 	if strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://") {
 		return nil, fmt.Errorf("%s is a URL: download it, or pipe it in and give - as the file", path)
 	}
+	kustomized, _ := os.Stat(r.Kustomize) // No file is the same as a folder that is missing.
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the path %q does not exist", path)
 	case err != nil:
 		return nil, err
-	case r.builds(info):
+	case os.SameFile(info, kustomized):
 		return build(path)
 	case info.IsDir():
 		return r.readFolder(path)
@@ -99,4 +104,27 @@ func (r *Reader) readFile(path string) ([]Document, error) {
 		return nil, err
 	}
 	return parse(path, data)
+}
+
+func (r *Reader) noteKustomizationIn(folder string) {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		r.noteKustomization(filepath.Join(folder, name))
+	}
+}
+
+// noteKustomization reports whether a file is a kustomization, and if so keeps its name for Warnings.
+func (r *Reader) noteKustomization(file string) bool {
+	if file = filepath.Clean(file); !slices.Contains(r.unbuilt, file) && isKustomization(file) {
+		r.unbuilt = append(r.unbuilt, file)
+	}
+	return slices.Contains(r.unbuilt, file)
+}
+
+// Warnings say where what was read may differ from what would be applied.
+func (r *Reader) Warnings() []string {
+	if len(r.unbuilt) == 0 {
+		return nil
+	}
+	return []string{"Kustomize was not run for " + text.Enumerate(r.unbuilt, 3) +
+		", so names, namespaces and labels may not be those that get applied. To run it, give the folder with -k."}
 }

@@ -2,13 +2,13 @@ package manifest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	structuralschema "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	metavalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
@@ -69,10 +70,7 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 
 // admit takes the API server's steps for a custom resource, in its order.
 func admit(ctx context.Context, doc Document) (Ring, error) {
-	rules, err := ringSchema()
-	if err != nil {
-		return Ring{}, fmt.Errorf("reading the built-in CRD: %w", err)
-	}
+	rules := ringSchema()
 	if doc.repeated != "" {
 		return Ring{}, fmt.Errorf("%s: duplicate field %q", doc.Source, doc.repeated)
 	}
@@ -112,10 +110,7 @@ func (r Ring) Over(ctx context.Context, current *v1alpha1.Ring) (*v1alpha1.Ring,
 	if current == nil {
 		return r.Ring, nil
 	}
-	rules, err := ringSchema()
-	if err != nil {
-		return nil, err
-	}
+	rules := ringSchema()
 	old, err := runtime.DefaultUnstructuredConverter.ToUnstructured(current)
 	if err != nil {
 		return nil, err
@@ -144,25 +139,17 @@ type schemaRules struct {
 	cel       *cel.Validator
 }
 
-var ringSchema = sync.OnceValues(func() (rules schemaRules, err error) {
+// ringSchema is read from the CRD that is compiled in, so an error here is a bug, and panics.
+var ringSchema = sync.OnceValue(func() schemaRules {
 	var definition apiextensionsv1.CustomResourceDefinition
-	if err := yaml.Unmarshal(crd.Rings, &definition); err != nil {
-		return rules, err
-	}
-	at := slices.IndexFunc(definition.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool {
-		return v.Name == v1alpha1.GroupVersion.Version
-	})
-	if at < 0 {
-		return rules, errors.New("it lacks " + v1alpha1.GroupVersion.Version)
-	}
+	utilruntime.Must(yaml.Unmarshal(crd.Rings, &definition))
+	version, err := apihelpers.GetSchemaForVersion(&definition, v1alpha1.GroupVersion.Version)
+	utilruntime.Must(err)
 	var props apiextensions.JSONSchemaProps
-	if err := apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(definition.Spec.Versions[at].Schema.OpenAPIV3Schema, &props, nil); err != nil {
-		return rules, err
-	}
-	if rules.structure, err = structuralschema.NewStructural(&props); err != nil {
-		return rules, err
-	}
-	rules.cel = cel.NewValidator(rules.structure, true, celconfig.PerCallLimit)
-	rules.values, _, err = validation.NewSchemaValidator(&props)
-	return rules, err
+	utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.OpenAPIV3Schema, &props, nil))
+	structure, err := structuralschema.NewStructural(&props)
+	utilruntime.Must(err)
+	values, _, err := validation.NewSchemaValidator(&props)
+	utilruntime.Must(err)
+	return schemaRules{structure, values, cel.NewValidator(structure, true, celconfig.PerCallLimit)}
 })
