@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -101,4 +102,17 @@ func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caB
 		// webhook changes the key, the backfill moves the object.
 		ReinvocationPolicy: new(admissionregistrationv1.NeverReinvocationPolicy),
 	}
+}
+
+// probeWebhook has the address and the CA of the Ring's other webhooks. Its policy is Fail, so that the
+// API server gives its error, and it matches nothing but the server's probes of this Ring.
+func probeWebhook(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
+	hook := baseWebhook(rules, &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: probeResource}}, endpoint, caBundle)
+	hook.Name, hook.FailurePolicy = probeName, new(admissionregistrationv1.Fail)
+	hook.Rules[0].Operations = []admissionregistrationv1.OperationType{admissionregistrationv1.Update}
+	hook.ObjectSelector.MatchLabels = map[string]string{probeLabel: rules.Ring.Name}
+	hook.MatchConditions = []admissionregistrationv1.MatchCondition{{
+		Name: "is-probe", Expression: fmt.Sprintf("request.dryRun && request.userInfo.username == %q", endpoint.User),
+	}}
+	return hook
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -133,22 +134,21 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 // admit fills in the answer for an object. Under failurePolicy Ignore it never denies, not even after a panic.
 func (h *Handler) admit(answer *admissionv1.AdmissionResponse, entry *ringcache.Entry, review *review, deadline time.Time) {
 	ring := entry.Rules.Ring
-	result, err := h.decide(entry, review, deadline)
+	result, err := h.decide(answer, entry, review, deadline)
 	if err != nil {
-		result = decision{outcome: outcomeError, warnings: []string{"not stamped: " + err.Error()}}
+		result, answer.Warnings = outcomeError, []string{"not stamped: " + err.Error()}
 		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
 			deny(answer, "not stamped: "+err.Error())
 		}
 	}
-	answer.Patch = result.patch
-	for _, warning := range result.warnings {
-		answer.Warnings = append(answer.Warnings, "signet: Ring "+ring.Name+": "+warning)
+	for i, warning := range answer.Warnings {
+		answer.Warnings[i] = "signet: Ring " + ring.Name + ": " + warning
 	}
 	operation := "other" // The caller must not choose label values.
 	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
 		operation = string(review.operation)
 	}
-	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result.outcome)).Inc()
+	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result)).Inc()
 }
 
 type outcome string
@@ -160,13 +160,8 @@ const (
 	outcomeError     outcome = "error"
 )
 
-type decision struct {
-	outcome  outcome
-	patch    []byte
-	warnings []string
-}
-
-func (h *Handler) decide(entry *ringcache.Entry, review *review, deadline time.Time) (result decision, err error) {
+// decide puts the patch and the warnings for an object into the answer.
+func (h *Handler) decide(answer *admissionv1.AdmissionResponse, entry *ringcache.Entry, review *review, deadline time.Time) (result outcome, err error) {
 	rules := entry.Stamper()
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -177,7 +172,7 @@ func (h *Handler) decide(entry *ringcache.Entry, review *review, deadline time.T
 	if len(entry.Problems) > 0 {
 		return result, errors.New("the Ring is not ready; see its Ready condition")
 	}
-	result.outcome = outcomeUnchanged
+	result = outcomeUnchanged
 	res := rules.Resource(review.resource)
 	if res == nil || res.Leaving || (review.operation != admissionv1.Create && review.operation != admissionv1.Update) {
 		return result, nil
@@ -193,19 +188,19 @@ func (h *Handler) decide(entry *ringcache.Entry, review *review, deadline time.T
 		if err != nil {
 			return result, err
 		}
-		stamped, result.warnings = rules.OnUpdate(old, obj)
+		stamped, answer.Warnings = rules.OnUpdate(old, obj)
 	} else {
 		goal, err := rules.Goal(obj, rules.AdmissionOwners(h.getter(deadline)))
 		if err != nil {
 			h.Log.V(1).Info("Leaving an owner to the backfill", "ring", rules.Ring.Name, "reason", err)
 		}
 		if err != nil || (goal.InScope && !goal.Placed) {
-			result.outcome = outcomeDeferred
+			result = outcomeDeferred
 		}
 		if failed := len(goal.FailedExpressions); failed > 0 {
 			metrics.ExpressionFailures.WithLabelValues(rules.Ring.Name).Add(float64(failed))
 		}
-		stamped, result.warnings = rules.OnCreate(obj, goal, review.user)
+		stamped, answer.Warnings = rules.OnCreate(obj, goal, review.user)
 		if goal.InScope && res.IsJob() && !obj.Carries(stamped) && review.takesTemplateLabels(obj) {
 			stamp.AddJobLabels(obj, &stamped)
 		}
@@ -219,8 +214,8 @@ func (h *Handler) decide(entry *ringcache.Entry, review *review, deadline time.T
 		stamped = kept
 	}
 
-	if result.patch, err = obj.JSONPatch(stamped); result.patch != nil && result.outcome == outcomeUnchanged {
-		result.outcome = outcomeStamped
+	if answer.Patch, err = obj.JSONPatch(stamped); answer.Patch != nil && result == outcomeUnchanged {
+		result = outcomeStamped
 	}
 	return result, err
 }
@@ -233,4 +228,25 @@ func (h *Handler) getter(deadline time.Time) stamp.Getter {
 		defer cancel()
 		return h.Get(ctx, res, name)
 	}
+}
+
+// requesterMay reports whether the user who sent a request may use a verb on an object, or with an
+// empty key on every object of the resource. It is false if the API server does not answer in time.
+func (h *Handler) requesterMay(review *review, verb string, res *stamp.Resource, key types.NamespacedName, deadline time.Time) bool {
+	question := &authorizationv1.SubjectAccessReview{}
+	// A UserInfo has the same JSON fields as this spec, apart from the user's name.
+	if json.Unmarshal(review.userInfo(), &question.Spec) != nil {
+		return false
+	}
+	question.Spec.User = review.user
+	question.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+		Verb: verb, Group: res.Group, Resource: res.Resource, Namespace: key.Namespace, Name: key.Name,
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	if err := h.Reviews.Create(ctx, question); err != nil {
+		h.Log.V(1).Info("Could not check a requester's rights", "reason", err.Error())
+		return false
+	}
+	return question.Status.Allowed
 }

@@ -17,10 +17,13 @@ import (
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/ringcache"
@@ -150,6 +153,28 @@ func TestRequestsThatAreNotForARing(t *testing.T) {
 		strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}}}`
 	if _, response := post(t, h, "/stamp/r/1", []byte(deep)); !strings.Contains(response.Result.Message, "depth") {
 		t.Errorf("deep nesting: %v", response)
+	}
+}
+
+func TestAnAccessReviewHasTheRequestersWholeIdentity(t *testing.T) {
+	var got authorizationv1.SubjectAccessReviewSpec
+	h := &Handler{Reviews: interceptor.NewClient(nil, interceptor.Funcs{
+		Create: func(_ context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
+			got = obj.(*authorizationv1.SubjectAccessReview).Spec
+			return nil
+		},
+	})}
+	review, err := parseReview([]byte(`{"request":{"uid":"u","userInfo":{"username":"alice","uid":"7","groups":["dev"],"extra":{"scopes":["a"]}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	allowed := h.requesterMay(review, "delete", &stamp.Resource{}, types.NamespacedName{Namespace: "ns", Name: "a"}, time.Now().Add(time.Minute))
+	want := authorizationv1.SubjectAccessReviewSpec{
+		User: "alice", UID: "7", Groups: []string{"dev"}, Extra: map[string]authorizationv1.ExtraValue{"scopes": {"a"}},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Namespace: "ns", Name: "a"},
+	}
+	if allowed || !reflect.DeepEqual(got, want) {
+		t.Errorf("allowed %t after asking %+v, want %+v", allowed, got, want)
 	}
 }
 

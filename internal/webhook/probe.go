@@ -6,13 +6,11 @@ import (
 	"fmt"
 	"strings"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // A probe is a dry run of a patch that labels the Ring. The webhook answers by taking the label off.
@@ -31,19 +29,6 @@ var (
 	ErrCallFailed = errors.New("the API server cannot call the webhook")
 	ErrNotCalled  = errors.New("the API server does not call the webhook")
 )
-
-// probeWebhook has the address and the CA of the Ring's other webhooks. Its policy is Fail, so that the
-// API server gives its error, and it matches nothing but the server's probes of this Ring.
-func probeWebhook(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
-	hook := baseWebhook(rules, &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: probeResource}}, endpoint, caBundle)
-	hook.Name, hook.FailurePolicy = probeName, new(admissionregistrationv1.Fail)
-	hook.Rules[0].Operations = []admissionregistrationv1.OperationType{admissionregistrationv1.Update}
-	hook.ObjectSelector.MatchLabels = map[string]string{probeLabel: rules.Ring.Name}
-	hook.MatchConditions = []admissionregistrationv1.MatchCondition{{
-		Name: "is-probe", Expression: fmt.Sprintf("request.dryRun && request.userInfo.username == %q", endpoint.User),
-	}}
-	return hook
-}
 
 // Probe sends a request through the API server to a Ring's webhook and back. Nothing is stored.
 func Probe(ctx context.Context, c client.Writer, ring string) error {

@@ -41,6 +41,8 @@ func parseReview(raw []byte) (*review, error) {
 	return r, nil
 }
 
+func (r *review) userInfo() []byte { return []byte(gjson.GetBytes(r.raw, "request.userInfo").Raw) }
+
 // object returns the request's "object" or "oldObject". It picks out the metadata that stamping reads,
 // because decoding an ObjectMeta, with its managedFields, makes the handler 1.3 to 1.7 times as slow at 100 KB.
 func (r *review) object(which string, res *stamp.Resource) (*stamp.Object, error) {
