@@ -21,8 +21,7 @@ import (
 type options struct {
 	kubeconfig, namespace string
 
-	webhookHost     string
-	webhookPort     int
+	webhookAddress  string
 	webhookCertPath string
 	webhookURL      string
 	webhookService  string
@@ -49,7 +48,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to a kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
 	flags.StringVar(&o.namespace, "namespace", defaultNamespace(), "The server's namespace. It holds the server's Leases and Service, and is never in a Ring's scope.")
 
-	webhookAddress := flags.String("webhook-bind-address", ":9443", "Where the webhook listens.")
+	flags.StringVar(&o.webhookAddress, "webhook-bind-address", ":9443", "Where the webhook listens.")
 	flags.StringVar(&o.webhookCertPath, "webhook-cert-path", "/etc/signet/certs", "A folder with tls.crt, tls.key and ca.crt. Changes are picked up.")
 	flags.StringVar(&o.webhookURL, "webhook-url", "", "A base URL at which the API server reaches the webhook, in place of the Service.")
 	flags.StringVar(&o.webhookService, "webhook-service-name", "signet-webhook", "The Service, on port 443, through which the API server reaches the webhook.")
@@ -75,7 +74,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
-	return o, errors.Join(o.setWebhookAddress(*webhookAddress), o.validate())
+	return o, o.validate()
 }
 
 func (o *options) renewDeadline() time.Duration { return o.leaseDuration * 2 / 3 }
@@ -86,18 +85,6 @@ func defaultNamespace() string {
 	return cmp.Or(strings.TrimSpace(string(inPod)), "signet-system")
 }
 
-func (o *options) setWebhookAddress(address string) error {
-	host, port, err := net.SplitHostPort(address)
-	if err == nil {
-		o.webhookHost = host
-		o.webhookPort, err = strconv.Atoi(port)
-	}
-	if err != nil || len(validation.IsValidPortNum(o.webhookPort)) > 0 {
-		return fmt.Errorf("--webhook-bind-address %q must be [host]:port, with a port from 1 to 65535", address)
-	}
-	return nil
-}
-
 func (o *options) validate() error {
 	var errs []error
 	require := func(ok bool, message string) {
@@ -105,6 +92,10 @@ func (o *options) validate() error {
 			errs = append(errs, errors.New(message))
 		}
 	}
+	_, port, _ := net.SplitHostPort(o.webhookAddress) // After an error the port is empty, and is refused below.
+	number, err := strconv.Atoi(port)
+	require(err == nil && len(validation.IsValidPortNum(number)) == 0,
+		fmt.Sprintf("--webhook-bind-address %q must be [host]:port, with a port from 1 to 65535", o.webhookAddress))
 	base, err := url.Parse(o.webhookURL)
 	require(o.webhookURL == "" || (err == nil && base.Scheme == "https" && base.Host != "" && base.User == nil && base.RawQuery+base.Fragment == ""),
 		"--webhook-url must be an https:// URL with no user, query or fragment")

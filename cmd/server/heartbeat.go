@@ -10,8 +10,6 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 )
 
-const leaderLease = "signet-leader"
-
 // addHeartbeat has a server that holds no election renew the leader's Lease all the same. That is how
 // others tell that the Rings' status is being written. Nothing in the server waits for the Lease.
 func addHeartbeat(mgr ctrl.Manager, opts *options) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 
@@ -13,6 +14,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -22,6 +24,8 @@ import (
 	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/version"
 )
+
+const leaderLease = "signet-leader"
 
 func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -76,4 +80,16 @@ func metricsOptions(opts *options, keeper *certs.Keeper) metricsserver.Options {
 		metrics.TLSOpts = append(metrics.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
 	}
 	return metrics
+}
+
+// everyReplica is a runnable that does not wait for leadership.
+type everyReplica func(context.Context)
+
+var _ manager.LeaderElectionRunnable = everyReplica(nil)
+
+func (everyReplica) NeedLeaderElection() bool { return false }
+
+func (run everyReplica) Start(ctx context.Context) error {
+	run(ctx)
+	return nil
 }

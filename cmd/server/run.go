@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -110,16 +109,4 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 		mgr.AddReadyzCheck("certificate", keeper.Check),
 		mgr.AddReadyzCheck("rings", func(request *http.Request) error { return rings.Check(request.Context()) }),
 	)
-}
-
-// everyReplica is a runnable that does not wait for leadership.
-type everyReplica func(context.Context)
-
-var _ manager.LeaderElectionRunnable = everyReplica(nil)
-
-func (everyReplica) NeedLeaderElection() bool { return false }
-
-func (run everyReplica) Start(ctx context.Context) error {
-	run(ctx)
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -37,7 +36,7 @@ func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, erro
 	}
 	mux := http.NewServeMux()
 	return &webhookServer{mux: mux, http: &http.Server{
-		Addr: net.JoinHostPort(opts.webhookHost, strconv.Itoa(opts.webhookPort)), Handler: mux, TLSConfig: config,
+		Addr: opts.webhookAddress, Handler: mux, TLSConfig: config,
 		ReadHeaderTimeout: 32 * time.Second,
 		// The API server drops an idle connection after 90 seconds. Closing it first could cross a request.
 		IdleTimeout: 2 * time.Minute,
