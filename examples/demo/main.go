@@ -32,7 +32,8 @@ func run(up bool) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 
-	heading("Starting etcd, kube-apiserver, kube-controller-manager and Signet")
+	s := &stage{ctx: ctx}
+	s.heading("Starting etcd, kube-apiserver, kube-controller-manager and Signet")
 	cluster, err := testbed.Start(ctx, testbed.Options{})
 	if err != nil {
 		return err
@@ -48,7 +49,7 @@ func run(up bool) (err error) {
 		return err
 	}
 
-	s := &stage{ctx: ctx, cluster: cluster}
+	s.cluster = cluster
 	s.stampApp()
 	if up && s.err == nil {
 		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:%s:$PATH\n\nIts log is %s. Press Ctrl-C to stop.\n",
@@ -62,9 +63,7 @@ func run(up bool) (err error) {
 	}
 	s.deleteApp()
 	s.shardMirror()
-	if s.err == nil {
-		heading("Done; stopping everything")
-	}
+	s.heading("Done; stopping everything")
 	return s.err
 }
 

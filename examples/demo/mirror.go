@@ -2,14 +2,13 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
@@ -29,7 +28,7 @@ func (s *stage) shardMirror() {
 	})
 	s.do(s.createConfigMaps)
 	s.awaitMembers(3)
-	var before map[string]string
+	var before sets.Set[string]
 	s.await(func() (err error) {
 		if before, err = s.versions(); err == nil && len(before) != 2*mirroredObjects {
 			err = fmt.Errorf("%d of %d objects exist", len(before), 2*mirroredObjects)
@@ -49,13 +48,7 @@ func (s *stage) shardMirror() {
 	s.kubectl("signet", "status", "mirror")
 	s.do(func() error {
 		after, err := s.versions()
-		writes := 0
-		for name, version := range before {
-			if after[name] != version {
-				writes++
-			}
-		}
-		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(), writes)
+		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(), before.Difference(after).Len())
 		return err
 	})
 }
@@ -91,30 +84,13 @@ func (s *stage) createConfigMaps() error {
 }
 
 func (s *stage) awaitMembers(n int) {
-	s.await(func() error {
-		ring := &v1alpha1.Ring{}
-		if err := s.cluster.Client.Get(s.ctx, client.ObjectKey{Name: "mirror"}, ring); err != nil {
-			return err
-		}
-		if len(ring.Status.Members) != n || !meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionAssigned) {
-			return fmt.Errorf("the partitions are not shared among %d members: %+v", n, ring.Status)
-		}
-		return nil
-	})
+	s.awaitOutput(fmt.Sprintf("members=%d assigned=True", n), "get", "ring", "mirror", "-o",
+		`jsonpath=members={.status.memberCount} assigned={.status.conditions[?(@.type=="Assigned")].status}`)
 }
 
-// versions returns the resourceVersion of each mirrored object. Any write changes it.
-func (s *stage) versions() (map[string]string, error) {
-	versions := map[string]string{}
-	for _, kind := range []string{"ConfigMap", "Secret"} {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind + "List"))
-		if err := s.cluster.Client.List(s.ctx, list, client.InNamespace(mirroredNamespace)); err != nil {
-			return nil, err
-		}
-		for _, obj := range list.Items {
-			versions[kind+"/"+obj.Name] = obj.ResourceVersion
-		}
-	}
-	return versions, nil
+// versions returns the kind, name and resourceVersion of each mirrored object. Any write changes the last.
+func (s *stage) versions() (sets.Set[string], error) {
+	out, err := s.cluster.Kubectl(s.ctx, "", "-n", mirroredNamespace, "get", "configmaps,secrets", "-o",
+		"jsonpath={range .items[*]}{.kind}/{.metadata.name}/{.metadata.resourceVersion} {end}")
+	return sets.New(strings.Fields(out)...), err
 }

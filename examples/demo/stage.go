@@ -15,11 +15,9 @@ type stage struct {
 	err     error
 }
 
-func heading(text string) { fmt.Printf("\n== %s\n", text) }
-
 func (s *stage) heading(text string) {
 	if s.err == nil {
-		heading(text)
+		fmt.Printf("\n== %s\n", text)
 	}
 }
 
