@@ -12,7 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// fencePatience is how long past its duration a Lease may wait for its fence before that is reported.
+// fencePatience is how long fencing an expired Lease may keep failing before that is reported.
 const fencePatience = 5 * time.Second
 
 // State is everything that the next step depends on. Any of it may be out of date: a Plan is safe as
@@ -40,14 +40,14 @@ type State struct {
 type Plan struct {
 	// Table has a new epoch if it differs from the State's.
 	Table Table
-	// Fence are the Leases that have stood still for their duration. Delete are those long ended.
+	// Fence has the Leases that were not renewed within their duration. Delete has those that ended long ago.
 	Fence, Delete []Lease
-	// Vanished are the members being waited out. Refused has a line for each Lease that is no member.
+	// Vanished names members whose Lease is gone but may not have expired. Refused explains each rejected Lease.
 	Vanished, Refused []string
-	// NotServing has a line for each member that reports a problem. Unfenced names those in Fence that
-	// have been there for long, so that earlier tries must have failed.
+	// NotServing has a line for each member that reports a problem. Unfenced names the Leases in Fence that expired
+	// so long ago that earlier attempts to fence them must have failed.
 	NotServing, Unfenced []string
-	// Wake is when time alone will call for another step; zero if it never will.
+	// Wake is when to plan again even if nothing changes. It is zero if there is no need to.
 	Wake time.Time
 }
 
@@ -116,7 +116,7 @@ type planner struct {
 	eligible map[string]candidate
 }
 
-// due reports whether a time has come, and otherwise asks to be woken then.
+// due reports whether a time has come. If it has not, it makes sure that the plan's Wake is no later.
 func (p *planner) due(at time.Time) bool {
 	if !p.Now.Before(at) {
 		return true
@@ -132,7 +132,7 @@ func (p *planner) keep(row Row, lease Lease) {
 	if lease.Ended {
 		return
 	}
-	// The member may still go by the longest duration that its Lease has shown.
+	// The member may still rely on the longest duration that its Lease has had.
 	row.LeaseUID, row.LeaseDuration = lease.UID, max(row.LeaseDuration, lease.Duration)
 	if lease.Problem != "" {
 		p.refuse(lease, lease.Problem)
@@ -149,14 +149,14 @@ func (p *planner) keep(row Row, lease Lease) {
 	if lease.NotServing != "" {
 		p.plan.NotServing = append(p.plan.NotServing, lease.Name+": "+lease.NotServing)
 	}
-	// An answer from before the last partition was taken away says nothing about that partition.
+	// An answer counts only if it is as new as the last table that took a partition from the member.
 	if answer := lease.Answer; answer.RingUID == p.RingUID && row.ReleasingEpoch <= answer.Epoch && answer.Epoch <= p.Table.Epoch {
 		row.Releasing = row.Releasing.Intersection(answer.Held)
 	}
 	p.add(row, lease, lease.Problem == "" && !lease.Leaving)
 }
 
-// waitOut keeps a member whose Lease is gone for as long as its last renewal could be good.
+// waitOut keeps the row of a member whose Lease is gone until its last renewal must have expired.
 func (p *planner) waitOut(row Row) {
 	since, known := p.MissingSince[row.LeaseUID]
 	if known && p.due(since.Add(row.LeaseDuration)) {
@@ -179,7 +179,7 @@ func (p *planner) admit(lease Lease) {
 	default:
 		row := Row{Name: lease.Name}
 		if p.Table.Epoch == 0 {
-			// Under an earlier table, it could be working on anything.
+			// A lost table may have granted the member any partition, so it has to release them all.
 			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.epoch
 		}
 		p.keep(row, lease)
@@ -197,7 +197,7 @@ func (p *planner) add(row Row, lease Lease, eligible bool) {
 	}
 }
 
-// move takes away what is outside each member's target, and grants what nobody can be working on.
+// move revokes the partitions outside each member's target, and grants those that no member is still releasing.
 func (p *planner) move() {
 	target := targetAmong(p.eligible, v1alpha1.FirstPartitions(p.Partitions), p.Weights, p.due)
 	var occupied set
