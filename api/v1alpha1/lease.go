@@ -17,8 +17,8 @@ const (
 	// AnnotationLeaving, set to "true", asks the coordinator to take every partition away. A member
 	// that is stopping sets it so that one slow reconcile does not hold up the rest of its share.
 	AnnotationLeaving = Domain + "/leaving"
-	// AnnotationProblem says, in a sentence, why the member cannot serve its partitions. The Ring reports
-	// it, and partitions go to members without one where there are any.
+	// AnnotationProblem says, in a sentence, why the member cannot serve its partitions. The Ring reports it, and the
+	// partitions move to members without a problem, if there are any.
 	AnnotationProblem = Domain + "/problem"
 	// AnnotationProblemWithObjects, set to "true", says that any holder of the member's partitions would
 	// have its problem, as with an object that cannot be decoded. The partitions then stay where they are.

@@ -6,7 +6,7 @@ const Domain = "signet.dev"
 const (
 	// LabelRing holds the Ring's name on member Leases and on webhook configurations.
 	LabelRing = Domain + "/ring"
-	// LabelPaused holds all work on an object and its dependents, whatever its value but "false".
+	// LabelPaused pauses all work on an object and its dependents, unless its value is "false".
 	LabelPaused = Domain + "/paused"
 	// LabelKeep keeps Signet's ownerReference off an object if it is "true", as a label or an annotation.
 	LabelKeep = Domain + "/keep"
@@ -14,7 +14,7 @@ const (
 	LabelAggregateToServer = Domain + "/aggregate-to-server"
 	// AnnotationCreatedBy holds the name of the user who created an object.
 	AnnotationCreatedBy = Domain + "/created-by"
-	// RingFinalizer keeps a deleted Ring until its stamps are off.
+	// RingFinalizer keeps a deleted Ring until its stamps have been removed from all objects.
 	RingFinalizer = Domain + "/unstamp"
 )
 
@@ -22,7 +22,7 @@ const (
 const (
 	// DrainRequested asks an object's holder to stop working on it.
 	DrainRequested = "requested"
-	// DrainReleased is the holder's answer.
+	// DrainReleased is set by the holder once it has stopped working on the object.
 	DrainReleased = "released"
 )
 

@@ -106,8 +106,8 @@ const (
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
 	ConditionBackfilled = "Backfilled"
-	// ConditionReachable is true while a dry-run request of the server's gets through the API server to
-	// the Ring's webhook and back.
+	// ConditionReachable is true while the server's dry-run request gets through the API server to the Ring's webhook
+	// and back.
 	ConditionReachable = "Reachable"
 	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted.
 	ConditionLeasesValid = "LeasesValid"

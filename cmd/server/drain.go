@@ -13,20 +13,20 @@ import (
 )
 
 const (
-	// drainQuiet is how long without a request shows that the callers have moved on.
+	// drainQuiet is how long no request must arrive before the callers are taken to use other replicas.
 	drainQuiet = 500 * time.Millisecond
 	// drainLimit ends the wait where requests keep coming, as they do with --webhook-url.
 	drainLimit = 2 * time.Second
-	// hangUpLimit is the time that callers get to close the connections that they have been told to.
+	// hangUpLimit is how long callers get to close their connections after retryElsewhere.
 	hangUpLimit = time.Second
 )
 
-// retryElsewhere is the last thing written to an idle connection. A caller with no request on its way
-// drops the connection. One whose request has crossed it takes it for the answer, and client-go then
-// sends that request again, which it would not do after a bare close.
+// retryElsewhere is the last thing written to an idle connection. A caller with no request in flight drops the
+// connection. A caller that has just sent a request reads this as the response, and client-go then retries, which it
+// would not do if the connection were only closed.
 const retryElsewhere = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
 
-// drainer has a server's callers close their connections before it stops.
+// drainer makes a server's callers close their connections before the server stops.
 //
 // The API server keeps its HTTP/1.1 connections to a Pod that has left the Service, and does not
 // retry a call that breaks. Closing one just as a request is sent on it would fail that request.
@@ -35,11 +35,11 @@ type drainer struct {
 	lastRequest atomic.Pointer[time.Time]
 
 	mu sync.Mutex
-	// states has the open connections. One that has been told to go is in StateClosed.
+	// states has the open connections. Those that were sent retryElsewhere are recorded as StateClosed.
 	states map[net.Conn]http.ConnState
 }
 
-// newDrainer hooks into a server that has yet to start.
+// newDrainer wraps a server's handler and tracks its connections. The server must not have started.
 func newDrainer(server *http.Server) *drainer {
 	d, next := &drainer{states: map[net.Conn]http.ConnState{}}, server.Handler
 	server.ConnState = d.track
@@ -76,8 +76,8 @@ func (d *drainer) drain() {
 	}
 }
 
-// dismissIdle writes retryElsewhere where no request is being served, and returns how many connections
-// that have had it are still open. The lock keeps a request from being served in the middle of that.
+// dismissIdle writes retryElsewhere to idle connections, and returns how many that got it are still open. It holds
+// the lock throughout, so that no connection starts to serve a request during the write.
 func (d *drainer) dismissIdle() (open int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -94,13 +94,13 @@ func (d *drainer) dismissIdle() (open int) {
 	return open
 }
 
-// isHTTP1 waits for a handshake that is under way. HTTP/2 has a polite way to close, which Shutdown uses.
+// isHTTP1 blocks during a TLS handshake. HTTP/2 needs no draining, because Shutdown sends it a GOAWAY.
 func isHTTP1(conn net.Conn) bool {
 	state := conn.(*tls.Conn).ConnectionState()
 	return state.HandshakeComplete && state.NegotiatedProtocol != "h2"
 }
 
-// soonHTTP1 is isHTTP1 for a connection whose caller could drag the handshake out.
+// soonHTTP1 is isHTTP1 with a timeout, so that a slow handshake cannot block the shutdown.
 func soonHTTP1(conn net.Conn) bool {
 	answer := make(chan bool, 1)
 	go func() { answer <- isHTTP1(conn) }()

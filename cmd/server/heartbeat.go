@@ -10,14 +10,14 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 )
 
-// addHeartbeat has a server that holds no election renew the leader's Lease all the same. That is how
-// others tell that the Rings' status is being written. Nothing in the server waits for the Lease.
+// addHeartbeat renews the leader's Lease when leader election is off, because clients read that Lease to tell whether
+// the Rings' status is current. Nothing in the server waits for the Lease.
 func addHeartbeat(mgr ctrl.Manager, opts *options) error {
 	leases, err := coordinationv1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	// With a fixed identity, a restart does not have to wait out its predecessor.
+	// With a fixed identity, a restarted server does not have to wait for its old Lease to expire.
 	lock := &resourcelock.LeaseLock{Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: "unelected"}}
 	lock.LeaseMeta.Namespace, lock.LeaseMeta.Name = opts.namespace, leaderLease
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{

@@ -13,7 +13,7 @@ import (
 	"github.com/signet-k8s/signet/internal/version"
 )
 
-// gcPercent trades a little CPU for a lower peak of memory, which bursts of lists and patches set.
+// gcPercent spends a little more CPU to lower the peak of memory during bursts of lists and patches.
 const gcPercent = 50
 
 func main() {

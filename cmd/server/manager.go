@@ -34,7 +34,7 @@ func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
-	// The API server's own fairness applies, and the backfill has its own pace.
+	// Client-side rate limiting is off: API Priority and Fairness applies, and the backfill limits its own rate.
 	config.QPS, config.UserAgent = -1, objects.FieldManager+"/"+version.String()
 	config.Wrap(unserved.Observe)
 
@@ -51,7 +51,7 @@ func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved
 		Scheme: scheme,
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
-			// A Ring may keep its Leases in any namespace, but not among the nodes', which are many and busy.
+			// A Ring's Leases may be in any namespace. The nodes' Leases are left out, as they are many and busy.
 			ByObject: map[client.Object]cache.ByObject{&coordinationv1.Lease{}: {
 				Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease),
 			}},

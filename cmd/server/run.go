@@ -71,9 +71,9 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 	if err != nil {
 		return err
 	}
-	impatient := rest.CopyConfig(mgr.GetConfig())
-	impatient.Timeout = 10 * time.Second
-	discoveryClient, err := discovery.NewDiscoveryClientForConfig(impatient)
+	discoveryConfig := rest.CopyConfig(mgr.GetConfig())
+	discoveryConfig.Timeout = 10 * time.Second
+	discoveryClient, err := discovery.NewDiscoveryClientForConfig(discoveryConfig)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
 	})))
-	// net/http reads the body of a request that it refuses, for as long as that takes.
+	// Unknown paths need the deadlines too, because net/http reads the body of a request that it refuses.
 	server.Register("/", webhook.WithDeadlines(http.NotFoundHandler()))
 	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)

@@ -17,8 +17,8 @@ import (
 	"github.com/signet-k8s/signet/internal/certs"
 )
 
-// webhookServer is a webhook.Server, which a manager starts first and stops last. controller-runtime's
-// own gives no hold on its connections, which are needed to drain them.
+// webhookServer is a webhook.Server, which a manager starts first and stops last. It replaces controller-runtime's,
+// which does not expose its connections and so cannot be drained.
 type webhookServer struct {
 	http    *http.Server
 	mux     *http.ServeMux
@@ -38,7 +38,7 @@ func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, erro
 	return &webhookServer{mux: mux, http: &http.Server{
 		Addr: opts.webhookAddress, Handler: mux, TLSConfig: config,
 		ReadHeaderTimeout: 32 * time.Second,
-		// The API server drops an idle connection after 90 seconds. Closing it first could cross a request.
+		// The API server closes idle connections after 90 seconds. Closing one earlier could race with a request.
 		IdleTimeout: 2 * time.Minute,
 	}}, nil
 }

@@ -52,7 +52,7 @@ func (s *stage) kubectl(args ...string) {
 	})
 }
 
-// awaitOutput waits, in silence, until a kubectl command prints some text.
+// awaitOutput repeats a kubectl command, without showing it, until its output contains text.
 func (s *stage) awaitOutput(text string, args ...string) {
 	s.await(func() error {
 		out, err := s.cluster.Kubectl(s.ctx, "", args...)

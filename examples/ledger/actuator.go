@@ -13,7 +13,7 @@ import (
 	"github.com/signet-k8s/signet/pkg/shard"
 )
 
-// finalizer is named in ring.yaml too, so an Entry has it from its first moment.
+// finalizer is named in ring.yaml too, so the webhook adds it when an Entry is created.
 const finalizer = "ledger.example.com/posting"
 
 var errPaused = errors.New("the Ledger is paused")
@@ -22,13 +22,13 @@ func setUp(member *shard.Member) error {
 	c, live := member.GetClient(), member.GetAPIReader()
 	actuator := &bookkeeper{
 		owners: lifecycle.NewOwnerResolver(c, live),
-		// The balance is right only for the version that was read, and so is the look at the pause.
+		// The balance and the check for a pause hold only for the version of the Ledger that was read.
 		ledgers: lifecycle.NewStatusPatcher(c, live).WithOptimisticLock(),
 	}
 	reconciler, err := lifecycle.New(member, &api.Entry{}, actuator, lifecycle.Options[*api.Entry]{
 		Finalizer: finalizer,
 		Owners:    []client.Object{&api.Ledger{}},
-		// A Ledger's Entries share its partition, so with this it has one writer among all replicas.
+		// A Ledger's Entries share its partition, so this gives each Ledger one writer among all replicas.
 		SerializeBy: (*api.Entry).GetNamespace,
 		Workers:     8,
 	})

@@ -49,7 +49,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return errors.New("a Secret of that name exists and is not this ConfigMap's")
 		}
 		secret.Data = dataOf(configMap)
-		// Blocking the owner's deletion would take a right that nothing else here needs.
+		// Blocking the owner's deletion would need a permission that nothing else here needs.
 		return controllerutil.SetControllerReference(configMap, secret, r.Scheme(), controllerutil.WithBlockOwnerDeletion(false))
 	})
 	return ctrl.Result{}, err

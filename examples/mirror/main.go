@@ -31,7 +31,7 @@ func main() {
 }
 
 func run() error {
-	// Updates of a Secret wake nothing here, so a cached one from before our own write would mislead.
+	// Secrets are read uncached. Their updates trigger no reconcile, so nothing would correct a stale read.
 	membership := shard.Options{Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}}}
 	// controller-runtime adds --kubeconfig.
 	flag.StringVar(&membership.Ring, "ring", "mirror", "The Ring to join.")

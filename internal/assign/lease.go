@@ -17,17 +17,17 @@ type Lease struct {
 	Retention time.Duration
 	// KnownByName is whether the member carries on under a new Lease if this one is deleted.
 	KnownByName bool
-	// StillSince is when the coordinator, by its own clock, first saw this version.
+	// StillSince is when the coordinator, by its own clock, first saw this resourceVersion.
 	StillSince time.Time
 	// Ended is whether the member has left or been fenced.
 	Ended bool
-	// Leaving is whether it wants no partitions.
+	// Leaving is whether the member has asked to give up all its partitions.
 	Leaving bool
-	// Problem says why it cannot be a member; empty if it can.
+	// Problem says why the Lease cannot be accepted as a member's. It is empty for a valid Lease.
 	Problem string
-	// NotServing is a member's own word on why it cannot serve, made fit for a message; empty if it can.
+	// NotServing is the problem that the member reports, made safe to print. It is empty if there is none.
 	NotServing string
-	// WithObjects is whether any holder of its partitions would have that problem.
+	// WithObjects is whether that problem lies in the objects, so that any holder would have it.
 	WithObjects bool
 	// ServingChanged is when the coordinator first saw the Lease, or last saw Serving change.
 	ServingChanged time.Time
@@ -39,11 +39,11 @@ func (l Lease) Of(row Row) bool {
 	return l.UID == row.LeaseUID || (l.KnownByName && l.Name == row.Name)
 }
 
-// Serving reports whether a member has no problem of its own. One with its objects would follow the
-// partitions from member to member, and stop the work on the others that moved with them.
+// Serving reports whether a member has no problem of its own. A problem with its objects does not count: it would
+// follow them to each new holder, and every such move would interrupt the healthy partitions too.
 func (l Lease) Serving() bool { return l.NotServing == "" || l.WithObjects }
 
-// Sightings record, by one machine's clock, since when each Lease has stood still.
+// Sightings record when each Lease was last seen to change. They use the local clock, so skew does not matter.
 type Sightings map[types.UID]sighting
 
 type sighting struct {

@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// Members often share a fault, such as a lost right, and report it moments apart. Moving partitions
-// to the one that has yet to report it would only stop the work that still goes on.
+// Members often share a fault, such as a lost permission, and report it moments apart. These delays keep partitions
+// from moving to a member that has yet to report it, which would only interrupt work.
 const (
 	// problemDelay is how long a member keeps its partitions once it has reported a problem.
 	problemDelay = 3 * time.Second
-	// servingDelay is how long a member must have reported none before it takes them over. It is
-	// longer than a new member needs to notice one.
+	// servingDelay is how long a member must have been free of problems before it takes those partitions over. It is
+	// longer than a new member needs to notice a problem.
 	servingDelay = 10 * time.Second
 )
 

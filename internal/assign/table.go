@@ -28,7 +28,7 @@ type Row struct {
 // IsReleasing reports whether the table waits for the member's answer.
 func (r Row) IsReleasing() bool { return !r.Releasing.IsEmpty() }
 
-// ReadTable reads a Ring's status. A table that no coordinator could have written counts as none.
+// ReadTable reads a Ring's status. If the table is malformed or grants a partition twice, it returns no table.
 func ReadTable(status *v1alpha1.RingStatus) Table {
 	table := Table{Epoch: status.Epoch}
 	var granted set

@@ -27,11 +27,11 @@ func readCAs(dir string) ([]*x509.Certificate, error) {
 	return cas, nil
 }
 
-// contents is a cheap way to tell that none of the files has changed.
+// contents returns the bytes of all three files, so that a change can be noticed without parsing them.
 func contents(dir string) string {
 	var all []byte
 	for _, name := range []string{"tls.crt", "tls.key", "ca.crt"} {
-		data, _ := os.ReadFile(filepath.Join(dir, name)) // Reported when it is parsed.
+		data, _ := os.ReadFile(filepath.Join(dir, name)) // readPair and readCAs report a file that cannot be read.
 		all = append(all, data...)
 	}
 	return string(all)

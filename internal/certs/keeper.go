@@ -33,7 +33,7 @@ import (
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// propagation is allowed for every API server to see a changed configuration.
+	// propagation is the time that every API server is given to see a changed configuration.
 	propagation = 2 * time.Second
 	// retention is how long a bundle keeps other CAs after it last gained one. The kubelet brings a
 	// replica's files up to date within about two minutes.
@@ -42,7 +42,7 @@ const (
 	annotationExtended = v1alpha1.Domain + "/ca-added-at"
 )
 
-// Keeper follows tls.crt, tls.key and ca.crt in a folder.
+// Keeper serves the certificate in a folder's tls.crt and tls.key, publishes its ca.crt, and reloads all three.
 type Keeper struct {
 	dir     string
 	log     logr.Logger
@@ -50,7 +50,7 @@ type Keeper struct {
 	ready   atomic.Bool
 
 	mu sync.Mutex
-	// cas are those of ca.crt; servingCAs were in it when the serving certificate was taken up.
+	// cas are the CAs in ca.crt now. servingCAs are those that it had when the serving certificate was loaded.
 	cas, servingCAs []*x509.Certificate
 
 	// Only Run uses these.
@@ -82,7 +82,7 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 	return k.serving.Load(), nil
 }
 
-// Check is a readiness check. It passes from the time this replica's CA was first in every bundle.
+// Check is a readiness check. It passes once every bundle has had this replica's CA, and then keeps passing.
 func (k *Keeper) Check(*http.Request) error {
 	if !k.ready.Load() {
 		return errors.New("the webhook configurations do not trust this replica's CA yet")
@@ -95,7 +95,7 @@ func (k *Keeper) Check(*http.Request) error {
 func (k *Keeper) Bundle(config *admissionregistrationv1.MutatingWebhookConfiguration) []byte {
 	var bundle []*x509.Certificate
 	if len(config.Webhooks) > 0 {
-		bundle, _ = cert.ParseCertsPEM(config.Webhooks[0].ClientConfig.CABundle) // What is unreadable is dropped.
+		bundle, _ = cert.ParseCertsPEM(config.Webhooks[0].ClientConfig.CABundle) // A malformed bundle is replaced.
 	}
 	own, before := k.own(), len(bundle)
 	for _, ca := range own {
@@ -117,7 +117,7 @@ func extendedAt(config *admissionregistrationv1.MutatingWebhookConfiguration) ti
 	return at
 }
 
-// Run follows the files until ctx ends. c should read from a cache.
+// Run reloads the files and publishes their CAs until ctx ends. c should read from a cache.
 func (k *Keeper) Run(ctx context.Context, c client.Client) {
 	var lastErr string
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -178,7 +178,7 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 		if len(config.Webhooks) == 0 {
 			continue
 		}
-		// Another replica may have added this one's CA only a moment before it started.
+		// Another replica may have just added this replica's CA, so the wait for propagation applies here too.
 		if k.caChanged.IsZero() && time.Since(extendedAt(&config)) < retention {
 			k.caChanged = time.Now()
 		}
@@ -228,6 +228,6 @@ func (k *Keeper) serve(pair *tls.Certificate) {
 }
 
 func encode(cas ...*x509.Certificate) []byte {
-	encoded, _ := cert.EncodeCertificates(cas...) // It writes to memory.
+	encoded, _ := cert.EncodeCertificates(cas...) // Writing to memory cannot fail.
 	return encoded
 }

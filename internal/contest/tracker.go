@@ -12,30 +12,29 @@ import (
 )
 
 const (
-	// memory is how long a write is remembered after its repeat became due. A writer that is slower
-	// than this to undo it causes no loop worth the name.
-	memory = time.Minute
-	// linger is how long a write must hold before its object is no longer listed as contested.
-	linger = 15 * time.Second
+	// historyTTL is how long a write is remembered after its repeat became due. A writer that takes longer to undo it
+	// causes too few writes to matter.
+	historyTTL = time.Minute
+	// reportTTL is how long a write must stay in place before its object is no longer listed as contested.
+	reportTTL = 15 * time.Second
 	// roundsToReport is how many delayed repeats must be undone before an object is contested.
 	roundsToReport = 2
 )
 
 // Backoff spaces out the writes to one object that have the same goal.
 type Backoff struct {
-	// Free is how many are made at once.
+	// Free is how many writes are made without a wait.
 	Free int
-	// First is the wait before the next. It doubles with each write, up to Longest.
+	// First is the wait after those. It doubles with each further write, up to Longest.
 	First, Longest time.Duration
 }
 
-// ConfigurationBackoff is for webhook configurations, which the leader and each replica's keeper of
-// certificates write.
+// ConfigurationBackoff is for webhook configurations, which the leader writes and every replica adds its CA to.
 var ConfigurationBackoff = Backoff{Free: 3, First: time.Second, Longest: 2 * time.Minute}
 
-// Write is something that the server wants of an object.
+// Write identifies a change that the server wants to make to an object.
 type Write struct {
-	// Object names it in a message. Goal is equal for writes that are meant to have the same outcome.
+	// Object names the object in messages. Goal is equal for writes that are meant to have the same outcome.
 	Object, Goal string
 }
 
@@ -64,7 +63,7 @@ type history struct {
 	due    time.Duration // of the next write, counted from Tracker.start
 }
 
-// Tracker follows one kind of write. It is safe for concurrent use.
+// Tracker counts the repeats of one kind of write, by object. It is safe for concurrent use.
 type Tracker struct {
 	backoff Backoff
 	seed    maphash.Seed
@@ -82,7 +81,7 @@ func NewTracker(backoff Backoff) *Tracker {
 	return &Tracker{backoff: backoff, seed: maphash.MakeSeed(), start: now, pruned: now, histories: map[uint64]history{}, contests: map[string]Contest{}}
 }
 
-// Wait says how long a write that is needed must be put off, and whether it is contested.
+// Wait returns how long the caller must put off a write, and whether it has been repeated enough to report.
 func (t *Tracker) Wait(w Write) (wait time.Duration, contested bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -104,26 +103,26 @@ func (t *Tracker) Record(w Write) {
 	t.histories[maphash.String(t.seed, w.Object)] = h
 }
 
-// Report lists an object as contested until its next write is due, and has then held for a while.
+// Report lists an object as contested until reportTTL after its next write is due.
 func (t *Tracker) Report(w Write, c Contest) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c.object, c.until = w.Object, t.start.Add(max(t.history(w).due, time.Since(t.start))+linger)
+	c.object, c.until = w.Object, t.start.Add(max(t.history(w).due, time.Since(t.start))+reportTTL)
 	c.Writer = cmp.Or(c.Writer, t.contests[w.Object].Writer)
 	t.contests[w.Object] = c
 }
 
-// Settle says that an object needs no write now. If it stays so, it soon stops being contested.
+// Settle records that an object needs no write. Unless it is reported again, it is unlisted within reportTTL.
 func (t *Tracker) Settle(object string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c, listed := t.contests[object]; listed && time.Until(c.until) > linger {
-		c.until = time.Now().Add(linger)
+	if c, listed := t.contests[object]; listed && time.Until(c.until) > reportTTL {
+		c.until = time.Now().Add(reportTTL)
 		t.contests[object] = c
 	}
 }
 
-// Forget drops all that is known of an object, whose next write is then no repeat.
+// Forget drops an object's history and report, so that its next write counts as the first.
 func (t *Tracker) Forget(object string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -148,11 +147,11 @@ func (t *Tracker) history(w Write) history {
 	return history{goal: goal}
 }
 
-func (t *Tracker) expired(h history) bool { return time.Since(t.start) > h.due+memory }
+func (t *Tracker) expired(h history) bool { return time.Since(t.start) > h.due+historyTTL }
 
-// prune builds a new map, because a map never gives back the room that a backfill made it take.
+// prune drops expired histories. It builds a new map, because a Go map never shrinks after a large backfill.
 func (t *Tracker) prune() {
-	if time.Since(t.pruned) < memory/4 {
+	if time.Since(t.pruned) < historyTTL/4 {
 		return
 	}
 	kept := map[uint64]history{}

@@ -28,7 +28,7 @@ func TestRepeatsDoubleToALimitAndEndWithTheFight(t *testing.T) {
 			}
 			time.Sleep(wait)
 		}
-		time.Sleep(2 * memory)
+		time.Sleep(2 * historyTTL)
 		if tracker.Contests(); len(tracker.histories) > 0 {
 			t.Error("the write is remembered after a peace")
 		}
@@ -53,12 +53,12 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 		tracker.Report(write, Contest{Field: "status", Writer: "operator"})
 		tracker.Report(write, Contest{Field: "status"})
 		const listed = "[Pod a, status, by operator]"
-		time.Sleep(3 * linger)
+		time.Sleep(3 * reportTTL)
 		want("while the next write is not due", listed)
 		tracker.Settle(write.Object)
-		time.Sleep(linger / 2)
+		time.Sleep(reportTTL / 2)
 		want("just after a write", listed)
-		time.Sleep(linger)
+		time.Sleep(reportTTL)
 		want("once it has held", "[]")
 	})
 }

@@ -12,10 +12,9 @@ import (
 // recent is how old a manager's last write may be for it to be suspected of removing a field.
 const recent = time.Minute
 
-// OtherWriter names the field manager, other than self, that is most likely to have undone a write of
-// a field such as status.conditions or metadata.labels[app]. That is the one that last set the field.
-// Removing a field leaves no record, so failing that it is the one that has just written the object.
-// It returns nothing if there is neither.
+// OtherWriter names the field manager, other than self, that most likely undid a write of a field such as
+// status.conditions or metadata.labels[app]. That is the manager that last set the field. Removing a field leaves no
+// record, so the fallback is the manager that wrote the object most recently, or else "".
 func OtherWriter(entries []metav1.ManagedFieldsEntry, self, field string) string {
 	name := field[strings.LastIndex(field, ".")+1:]
 	if _, key, isEntry := strings.Cut(field, "["); isEntry {

@@ -80,7 +80,7 @@ func (c *Catalog) add(list *metav1.APIResourceList) {
 	}
 }
 
-// Resolve is a stamp.Resolver. For a misspelt name its error gives the right one.
+// Resolve is a stamp.Resolver. If a name looks misspelt, the error suggests the right one.
 func (c *Catalog) Resolve(name schema.GroupResource, version string) (stamp.Mapping, error) {
 	var versions []string
 	for _, e := range c.Resources {

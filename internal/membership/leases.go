@@ -55,7 +55,7 @@ func ReadProblem(lease *coordinationv1.Lease) assign.Lease {
 	}
 }
 
-// printable makes one short line of text that anyone who can write a Lease may have chosen.
+// printable turns untrusted text from a Lease into one short line without control characters.
 func printable(text string) string {
 	const maxBytes = 300
 	var line strings.Builder

@@ -45,7 +45,7 @@ var (
 	BackfillWrites       = counter("backfill_writes_total", "Objects patched by the backfill.")
 )
 
-// Forget drops every series of a Ring that is gone.
+// Forget deletes every series that has a Ring's name as a label.
 func Forget(ring string) {
 	for _, vec := range perRing {
 		vec.DeletePartialMatch(prometheus.Labels{"ring": ring})

@@ -10,7 +10,7 @@ import (
 
 // Object reports whether err says that the object of that name does not exist.
 func Object(err error, name string) bool {
-	// For a 404 that is not a Status, client-go fills in the name from the request, and marks the error.
+	// If a 404 has no Status, client-go copies the name from the request, and marks the error as unexpected.
 	if !apierrors.IsNotFound(err) || apierrors.IsUnexpectedServerError(err) {
 		return false
 	}

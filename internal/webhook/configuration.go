@@ -39,7 +39,7 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 		}
 		hook := baseWebhook(rules, res, endpoint, caBundle)
 		hook.MatchConditions = stampConditions(rules, res, endpoint.User)
-		// A dependent follows its owner, which a selector on the dependent cannot tell.
+		// A dependent is in scope if its owner is, whatever its own labels, so only roots get the objectSelector.
 		selects := rules.Ring.Spec.ObjectSelector != nil && len(res.Owners) == 0
 		if selects {
 			hook.ObjectSelector = rules.Ring.Spec.ObjectSelector.DeepCopy()
@@ -50,7 +50,7 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 		}
 		hooks = append(hooks, hook)
 
-		// Otherwise a creator could be forged outside the selector and then brought in.
+		// Without this second webhook, a user could forge the creator of an unselected object and then label it.
 		if selects && res.RecordCreator {
 			guard := baseWebhook(rules, res, endpoint, caBundle)
 			guard.Name = "creator-of." + guard.Name
@@ -79,7 +79,7 @@ func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caB
 	})
 	version := "*"
 	if res.VersionPinned {
-		version = res.Version // Requests in other versions are converted.
+		version = res.Version // The API server converts requests in other versions.
 	}
 	return admissionregistrationv1.MutatingWebhook{
 		Name:         res.GroupResource().String() + "." + v1alpha1.Domain,
@@ -98,14 +98,14 @@ func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caB
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(timeoutSeconds)),
 		AdmissionReviewVersions: []string{"v1"},
-		// The API server would repeat even a call that got no answer, doubling the delay. If a later
+		// With reinvocation, the API server would repeat even a call that timed out, doubling the delay. If a later
 		// webhook changes the key, the backfill moves the object.
 		ReinvocationPolicy: new(admissionregistrationv1.NeverReinvocationPolicy),
 	}
 }
 
-// probeWebhook has the address and the CA of the Ring's other webhooks. Its policy is Fail, so that the
-// API server gives its error, and it matches nothing but the server's probes of this Ring.
+// probeWebhook matches only the server's probes of this Ring, and has the same address and CA as the Ring's other
+// webhooks. Its policy is Fail, so that the API server reports why a call failed.
 func probeWebhook(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
 	hook := baseWebhook(rules, &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: probeResource}}, endpoint, caBundle)
 	hook.Name, hook.FailurePolicy = probeName, new(admissionregistrationv1.Fail)

@@ -26,11 +26,11 @@ import (
 )
 
 const (
-	// An update carries two objects of up to 3 MiB, which JSON can inflate.
+	// maxRequestBytes allows for an update's two objects of up to 3 MiB each, which JSON can inflate.
 	maxRequestBytes = 16 << 20
-	// Larger buffers are left to the garbage collector.
+	// maxPooledBytes keeps a rare large request from pinning its buffer in the pool.
 	maxPooledBytes = 1 << 20
-	// ioTimeout frees the server of a client that stalls.
+	// ioTimeout is how long a client may take to send its request.
 	ioTimeout = 5 * time.Second
 	// waitTimeout covers all waiting for rules and owners, and leaves time to answer within timeoutSeconds.
 	waitTimeout = time.Second
@@ -55,12 +55,12 @@ var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.Stri
 
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// WithDeadlines frees a handler of clients that stall. controller-runtime's server bounds only the
-// wait for the headers.
+// WithDeadlines limits the time to read a request and write its answer, so that a client that stalls cannot hold a
+// connection. The HTTP server itself limits only the wait for the headers.
 func WithDeadlines(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		now, deadlines := time.Now(), http.NewResponseController(w)
-		_ = deadlines.SetReadDeadline(now.Add(ioTimeout)) // It fails only on a closed connection.
+		_ = deadlines.SetReadDeadline(now.Add(ioTimeout)) // These calls fail only on a closed connection.
 		_ = deadlines.SetWriteDeadline(now.Add(3 * ioTimeout))
 		next.ServeHTTP(w, request)
 	})
@@ -97,7 +97,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	case isProbe:
 		answer.Patch = probeAnswer
 	default:
-		// Under Ignore an older spec will do: the backfill corrects what it gets wrong.
+		// Under failurePolicy Ignore, an older spec may be used, because the backfill corrects the stamps later.
 		h.admit(answer, entry, review, deadline)
 		metrics.AdmissionSeconds.WithLabelValues(to.ring).Observe(time.Since(start).Seconds())
 	}
@@ -144,7 +144,7 @@ func (h *Handler) admit(answer *admissionv1.AdmissionResponse, entry *ringcache.
 	for i, warning := range answer.Warnings {
 		answer.Warnings[i] = "signet: Ring " + ring.Name + ": " + warning
 	}
-	operation := "other" // The caller must not choose label values.
+	operation := "other" // A caller must not be able to create metric series.
 	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
 		operation = string(review.operation)
 	}
@@ -208,8 +208,8 @@ func (h *Handler) decide(answer *admissionv1.AdmissionResponse, entry *ringcache
 	if rules.InheritsCreator(obj, stamped, h.getter(deadline)) && h.requesterMay(review, "update", res, types.NamespacedName{}, deadline) {
 		stamped.Annotations[v1alpha1.AnnotationCreatedBy] = obj.Annotations[v1alpha1.AnnotationCreatedBy]
 	}
-	// Some clusters refuse a change of ownerReferences from a user who may not delete the object. For
-	// such a user it is left to the backfill.
+	// Some clusters refuse a change of ownerReferences from a user who may not delete the object. For such a user,
+	// the backfill removes the reference later.
 	if kept, changes := rules.WithoutKeptReference(obj, stamped); changes && h.requesterMay(review, "delete", res, obj.Key(), deadline) {
 		stamped = kept
 	}
@@ -220,8 +220,8 @@ func (h *Handler) decide(answer *admissionv1.AdmissionResponse, entry *ringcache
 	return result, err
 }
 
-// getter sets a timer only if an owner is read. It ignores the request's context, so that a server
-// that is shutting down still finishes its answers.
+// getter reads owners until the deadline. It ignores the request's context, so that a server that is shutting down
+// still finishes its answers. It makes a context for each read, because most requests read nothing.
 func (h *Handler) getter(deadline time.Time) stamp.Getter {
 	return func(res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)

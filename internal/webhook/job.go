@@ -12,9 +12,9 @@ import (
 // takesTemplateLabels reports whether a new Job was written with no labels, and so would gain those
 // that the API server generates for its template.
 //
-// The template's labels have been copied to such a Job before admission. Only an apply shows whether
-// its author wrote the same labels twice instead. In doubt the answer is yes: a label too many does
-// less harm than a selector that finds nothing.
+// The API server copies the template's labels to such a Job before admission, so it looks like one whose author wrote
+// the same labels twice. Only the record of an apply tells them apart. In doubt the answer is yes, because an extra
+// label does less harm than a selector that finds nothing.
 func (r *review) takesTemplateLabels(job *stamp.Object) bool {
 	object := gjson.GetBytes(r.raw, "request.object")
 	if object.Get("spec.manualSelector").Bool() || !maps.Equal(job.Labels, stringMap(object.Get("spec.template.metadata.labels"))) {

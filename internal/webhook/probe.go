@@ -24,7 +24,7 @@ var (
 	probeAnswer   = []byte(`[{"op":"remove","path":"/metadata/labels/` + strings.ReplaceAll(probeLabel, "/", "~1") + `"}]`)
 )
 
-// Probe's verdicts. Any other error means that it could not tell.
+// Probe returns these errors when the webhook is unreachable. Any other error means that it could not tell.
 var (
 	ErrCallFailed = errors.New("the API server cannot call the webhook")
 	ErrNotCalled  = errors.New("the API server does not call the webhook")

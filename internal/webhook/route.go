@@ -13,8 +13,8 @@ import (
 // PathPrefix is followed by <ring>/<generation>/<uid>/<failure policy>. The last two are optional.
 const PathPrefix = "/stamp/"
 
-// route is what a request's path says of the Ring that was registered. A replica may not know that
-// Ring yet, and must still know whether it may admit an object unstamped.
+// route is what a request's path says about the Ring. The path has the failure policy because a replica that has not
+// seen the Ring yet must still know whether it may admit an object unstamped.
 type route struct {
 	ring       string
 	generation int64
@@ -22,7 +22,7 @@ type route struct {
 	fails      bool
 }
 
-// pathOf keeps to lower case, as the path of a Service's webhook must.
+// pathOf writes the policy in lower case, because the API server refuses capitals in a Service's webhook path.
 func pathOf(ring *v1alpha1.Ring) string {
 	return fmt.Sprintf("%s%s/%d/%s/%s", PathPrefix, ring.Name, ring.Generation, ring.UID, strings.ToLower(string(ring.Spec.FailurePolicy)))
 }

@@ -16,13 +16,13 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// oldestMinor is the oldest supported Kubernetes. APIs removed by then are served nowhere.
+// oldestMinor is the oldest supported Kubernetes. No supported cluster serves an API that was removed by then.
 const oldestMinor = 34
 
-// removedUndated are served nowhere either, but their types do not say so.
+// removedUndated are API versions that were removed too, although their Go types do not say when.
 var removedUndated = []string{"node.k8s.io/v1alpha1", "rbac.authorization.k8s.io/v1alpha1"}
 
-// Only discovery has the short names. They serve to suggest the right spelling, nothing more.
+// shortNames are listed here because client-go does not have them. They are used only to suggest a spelling.
 var shortNames = map[string]string{
 	"certificatesigningrequests": "csr", "configmaps": "cm", "cronjobs": "cj", "daemonsets": "ds",
 	"deployments": "deploy", "endpoints": "ep", "horizontalpodautoscalers": "hpa", "ingresses": "ing",

@@ -89,8 +89,8 @@ func isCustom(group string) bool {
 	return strings.Contains(group, ".") && !scheme.Scheme.IsGroupRegistered(group)
 }
 
-// Assume is a stamp.Resolver that refuses only what the documents show to be wrong. Without its CRD,
-// nothing shows whether a cluster has a custom resource, or in which versions.
+// Assume is a stamp.Resolver that refuses only what the documents show to be wrong. It accepts a custom resource
+// without a CRD in any version, because the documents cannot show what a cluster serves.
 func (c *Catalog) Assume(name schema.GroupResource, version string) (stamp.Mapping, error) {
 	if _, guessed := c.guessed[name]; guessed && !c.defined.Has(name) {
 		mapping, err := c.Resolve(name, "")
@@ -116,7 +116,7 @@ func (c *Catalog) unknown(name schema.GroupResource) bool {
 	return isCustom(name.Group) && name.Resource == strings.ToLower(name.Resource) && !c.defined.Has(name) && (!similar || meant.Group != name.Group)
 }
 
-// Assumptions say what Assume took for granted of resources.
+// Assumptions returns a warning for each of the resources that Assume had to guess.
 func (c *Catalog) Assumptions(resources []*stamp.Resource) (lines []string) {
 	for _, res := range resources {
 		name := res.GroupResource()
@@ -133,7 +133,7 @@ func (c *Catalog) Assumptions(resources []*stamp.Resource) (lines []string) {
 	return lines
 }
 
-// plurals returns the likeliest first. apimachinery's guess alone would give "gatewaies".
+// plurals returns a kind's possible plurals, the likeliest first. apimachinery alone would guess "gatewaies".
 func plurals(kind schema.GroupVersionKind) []string {
 	guess, _ := meta.UnsafeGuessKindToResource(kind)
 	singular := strings.ToLower(kind.Kind)

@@ -15,7 +15,7 @@ type Document struct {
 	// Source says where it was read, for messages.
 	Source string
 
-	// repeated is the path of a key that a Ring's part of the file has twice.
+	// repeated is the path of a key that the document has twice. Only a Ring is refused for that.
 	repeated string
 }
 
@@ -28,7 +28,7 @@ func (d *Document) checkType() error {
 	return nil
 }
 
-// meta decodes strictly. Unstructured's getters would drop every label over one that is a number.
+// meta decodes the metadata strictly. Unstructured's getters would silently drop all labels if one were a number.
 func (d *Document) meta() (metav1.ObjectMeta, error) {
 	meta, found, unknown, err := objectmeta.GetObjectMetaWithOptions(d.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
 	switch {

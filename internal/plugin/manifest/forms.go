@@ -9,8 +9,8 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// toText returns UTF-8. The builder has no UTF-32, nor UTF-16 without a mark, and it would drop the
-// documents that follow a lone CR or a mark in mid-file, which files joined by cat have.
+// toText converts a file to UTF-8 with LF line ends. kubectl's builder cannot read UTF-32, or UTF-16 without a
+// byte-order mark. It also drops the documents after a lone CR, or after a mark in mid-file, which cat leaves.
 func toText(data []byte) ([]byte, error) {
 	data, err := encodingOf(data).NewDecoder().Bytes(data)
 	for _, lineEnd := range []string{"\r\n", "\r", "\n\ufeff"} {
@@ -19,8 +19,8 @@ func toText(data []byte) ([]byte, error) {
 	return data, err
 }
 
-// encodingOf goes by the byte-order mark, or else by where the first character, which is ASCII, has
-// its zero bytes.
+// encodingOf detects the encoding from the byte-order mark, or else from the zero bytes of the first character, which
+// is ASCII in any manifest.
 func encodingOf(data []byte) encoding.Encoding {
 	starts := func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }
 	switch {

@@ -90,8 +90,8 @@ func repeatedKey(node any) string {
 	return ""
 }
 
-// The parser's own messages do not name these, and some cannot be seen.
-var slips = []struct {
+// commonMistakes are causes of syntax errors that the parser's messages do not name. Some are invisible.
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
 	advice  string
 }{
@@ -103,9 +103,9 @@ var slips = []struct {
 }
 
 func likelyCause(data []byte) string {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(data); at != nil {
-			return fmt.Sprintf("\nLine %d %s", lineAt(data, at[0]), slip.advice)
+	for _, mistake := range commonMistakes {
+		if at := mistake.pattern.FindIndex(data); at != nil {
+			return fmt.Sprintf("\nLine %d %s", lineAt(data, at[0]), mistake.advice)
 		}
 	}
 	return ""

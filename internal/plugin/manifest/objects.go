@@ -23,7 +23,7 @@ type Objects struct {
 	documents []Document
 	catalog   *Catalog
 	namespace string
-	// standIns are the UIDs given to objects that had none, for references to them.
+	// standIns are the placeholder UIDs of objects that had none, so that references to them can be resolved.
 	standIns map[identity]types.UID
 	warnings sets.Set[string]
 }
@@ -85,14 +85,14 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 	return nil
 }
 
-// misspells reports whether a kind that is not the resource's can only have been meant as that. Kinds
-// of two groups may share a name, as Knative's Service does, but a group with no dot is Kubernetes' own.
+// misspells reports whether a kind is a misspelling of the resource's kind or group. Kinds of two groups may share a
+// name, as Knative's Service does, but a group with no dot cannot be a custom resource's.
 func misspells(kind schema.GroupKind, res *stamp.Resource) bool {
 	return strings.EqualFold(strings.TrimSpace(kind.Kind), res.Kind) &&
 		(kind.Group == res.Group || (!strings.Contains(kind.Group, ".") && !isBuiltin(kind)))
 }
 
-// store fills in what the API server would.
+// store returns a document as the API server would store it, with its namespace and name filled in.
 func (o *Objects) store(res *stamp.Resource, at int) (*stamp.Object, error) {
 	meta, err := o.documents[at].meta()
 	if err != nil {
@@ -161,7 +161,7 @@ func (o *Objects) NamespaceLabels(_ context.Context, selector *metav1.LabelSelec
 	}, nil
 }
 
-// Rings returns the Rings that were saved from a cluster, which their UID shows.
+// Rings returns the Rings that have a UID, which shows that they were saved from a cluster.
 func (o *Objects) Rings() ([]v1alpha1.Ring, error) {
 	var rings []v1alpha1.Ring
 	for _, doc := range o.documents {
@@ -177,7 +177,7 @@ func (o *Objects) Rings() ([]v1alpha1.Ring, error) {
 	return rings, nil
 }
 
-// TakeWarnings returns, once, where the objects visited so far may differ from a cluster's.
+// TakeWarnings returns and clears the warnings about how the visited objects may differ from a cluster's.
 func (o *Objects) TakeWarnings() []string {
 	defer clear(o.warnings)
 	return sets.List(o.warnings)

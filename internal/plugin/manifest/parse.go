@@ -11,7 +11,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 )
 
-// newBuilder returns kubectl's reader of manifests, set to ask no cluster.
+// newBuilder returns kubectl's reader of manifests, set up to work without a cluster.
 func newBuilder() *resource.Builder { return resource.NewLocalBuilder().Unstructured().Flatten() }
 
 func newDocument(info *resource.Info) Document {
@@ -24,7 +24,7 @@ type part struct {
 	objects []Document
 }
 
-// parts is given to the builder as its schema, which is its only way to tell which document it is at.
+// parts poses as the builder's schema, because validation is the only hook that is called for each document.
 type parts []part
 
 func (p *parts) ValidateBytes(json []byte) error {
@@ -58,7 +58,7 @@ func parse(name string, data []byte) ([]Document, error) {
 			source = fmt.Sprintf("%s, document %d", name, i+1)
 		}
 		if len(p.objects) == 0 || readErr != nil {
-			if err := p.review(source); err != nil {
+			if err := p.diagnose(source); err != nil {
 				return nil, err
 			}
 		}
@@ -81,14 +81,14 @@ func parse(name string, data []byte) ([]Document, error) {
 	return documents, nil
 }
 
-// undecodable matches the errors that review words or mends. The builder's own can quote a whole Secret.
+// undecodable matches the builder's errors that diagnose replaces, because they can quote a whole Secret.
 func undecodable(err error) bool {
 	return strings.HasPrefix(err.Error(), "unable to decode") || strings.Contains(err.Error(), "is not a list")
 }
 
-// review says why the builder refused a part. It keeps an object whose only fault is in its metadata,
-// because that is an error only if a Ring covers the object.
-func (p *part) review(source string) error {
+// diagnose explains why the builder refused a part, or else recovers its objects. It keeps an object whose only fault
+// is in its metadata, because that is an error only if a Ring covers the object.
+func (p *part) diagnose(source string) error {
 	whole := Document{Source: source}
 	if utiljson.Unmarshal(p.json, &whole.Object) != nil {
 		return fmt.Errorf("%s: this is not a Kubernetes object", source)
@@ -103,7 +103,7 @@ func (p *part) review(source string) error {
 		// The builder gives a typed list's kind to its items only at the top of a document.
 		var stream []byte
 		for _, item := range items {
-			text, _ := utiljson.Marshal(item) // It has just been decoded.
+			text, _ := utiljson.Marshal(item) // A value that was just decoded can be encoded.
 			stream = append(append(stream, text...), '\n')
 		}
 		var err error

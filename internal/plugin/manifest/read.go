@@ -28,11 +28,11 @@ type Reader struct {
 
 	// piped keeps standard input, so that "-" can be given for both the Ring and the objects.
 	piped []byte
-	// unbuilt are the kustomizations that were passed over.
+	// unbuilt are the kustomization files that were found but not built.
 	unbuilt []string
 }
 
-// Read returns the objects in files, folders and "-", with Lists taken apart.
+// Read returns the objects in files, folders and "-". It replaces each List with its items.
 func (r *Reader) Read(paths []string) ([]Document, error) {
 	var documents []Document
 	for _, path := range paths {
@@ -57,7 +57,7 @@ func (r *Reader) readPath(path string) (_ []Document, err error) {
 	if strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://") {
 		return nil, fmt.Errorf("%s is a URL: download it, or pipe it in and give - as the file", path)
 	}
-	kustomized, _ := os.Stat(r.Kustomize) // No file is the same as a folder that is missing.
+	kustomized, _ := os.Stat(r.Kustomize) // If this fails, SameFile below is false.
 	switch info, err := os.Stat(path); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the path %q does not exist", path)

@@ -55,7 +55,7 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 		if err != nil {
 			return nil, err
 		}
-		// Of two with one name, applying leaves the later.
+		// If two Rings have the same name, the later one wins, as with kubectl apply.
 		rings = append(slices.DeleteFunc(rings, func(earlier Ring) bool { return earlier.Name == ring.Name }), ring)
 	}
 	if len(rings) > 0 {
@@ -68,7 +68,7 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 	return nil, fmt.Errorf("the input holds no %s of %s: it has %s\nGive the Ring's file with -f", ringKind, v1alpha1.GroupVersion, found)
 }
 
-// admit takes the API server's steps for a custom resource, in its order.
+// admit prunes, defaults and validates a Ring, in the same order as the API server.
 func admit(ctx context.Context, doc Document) (Ring, error) {
 	rules := ringSchema()
 	if doc.repeated != "" {
@@ -90,7 +90,7 @@ func admit(ctx context.Context, doc Document) (Ring, error) {
 	problems := metavalidation.ValidateObjectMeta(&meta, false, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
 	problems = append(problems, validation.ValidateCustomResource(nil, ring.fields, rules.values)...)
 	problems = append(problems, listtype.ValidateListSetsAndMaps(nil, rules.structure, ring.fields)...)
-	if len(problems) == 0 { // The CEL rules take the types for granted.
+	if len(problems) == 0 { // The CEL rules assume that every field has the right type.
 		problems, _ = rules.cel.Validate(ctx, nil, rules.structure, ring.fields, nil, celconfig.RuntimeCELCostBudget)
 	}
 	if len(problems) > 0 {
@@ -123,7 +123,7 @@ func (r Ring) Over(ctx context.Context, current *v1alpha1.Ring) (*v1alpha1.Ring,
 	return applied, nil
 }
 
-// Refuse words what is wrong with the Ring, a problem to a line.
+// Refuse returns an error that lists the Ring's problems, one on each line.
 func (r Ring) Refuse(problems field.ErrorList) error {
 	lines := make([]string, len(problems))
 	for i, problem := range problems {

@@ -36,7 +36,7 @@ func YAML(value any) ([]byte, error) {
 		return nil, err
 	}
 	converted, err := yaml.JSONToYAML(encoded)
-	// The emitter cannot be made to escape the likes of U+202E, which reverses text. JSON is YAML too.
+	// The YAML encoder does not escape characters such as U+202E, which reverses text. JSON is valid YAML.
 	if bytes.ContainsFunc(converted, needsEscape) {
 		return encoded, nil
 	}

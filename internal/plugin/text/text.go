@@ -47,7 +47,7 @@ func Enumerate(items []string, limit int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
-// Bar draws a part of a whole. Only nothing is drawn as empty.
+// Bar draws a progress bar. Any part above zero fills at least one cell.
 func Bar(part, whole int) string {
 	const width = 20
 	filled := 0
@@ -86,7 +86,7 @@ func Cells(tone Tone, cells ...any) Row {
 
 // Page collects lines of output.
 type Page struct {
-	// Colour turns tones on.
+	// Colour is whether tones are written as ANSI escape sequences.
 	Colour bool
 
 	lines strings.Builder
@@ -110,7 +110,7 @@ func (p *Page) Gap() {
 	}
 }
 
-// List adds a heading and its items, unless there are none. total counts those left out too.
+// List adds a heading and its items, unless there are none. total includes the items that the caller left out.
 func (p *Page) List(tone Tone, heading string, items []string, total int) {
 	if len(items) == 0 {
 		return
