@@ -27,7 +27,7 @@ import (
 
 const leaderLease = "signet-leader"
 
-func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved) (ctrl.Manager, error) {
+func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
 	loader.ExplicitPath = opts.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
@@ -43,7 +43,7 @@ func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved
 	if err := builder.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	webhookServer, err := newWebhookServer(opts, keeper)
+	webhookServer, err := newWebhookServer(opts, certWatcher)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +57,7 @@ func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved
 			}},
 		},
 		WebhookServer:          webhookServer,
-		Metrics:                metricsOptions(opts, keeper),
+		Metrics:                metricsOptions(opts, certWatcher),
 		HealthProbeBindAddress: opts.probeAddress,
 		PprofBindAddress:       opts.pprofAddress,
 
@@ -71,13 +71,13 @@ func newManager(opts *options, keeper *certs.Keeper, unserved ringcache.Unserved
 	})
 }
 
-func metricsOptions(opts *options, keeper *certs.Keeper) metricsserver.Options {
+func metricsOptions(opts *options, certWatcher *certs.Watcher) metricsserver.Options {
 	metrics := metricsserver.Options{BindAddress: opts.metricsAddress, SecureServing: opts.metricsSecure, CertDir: opts.metricsCertPath}
 	if opts.metricsSecure {
 		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}
 	if opts.metricsCertPath == "" {
-		metrics.TLSOpts = append(metrics.TLSOpts, func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate })
+		metrics.TLSOpts = append(metrics.TLSOpts, func(c *tls.Config) { c.GetCertificate = certWatcher.GetCertificate })
 	}
 	return metrics
 }

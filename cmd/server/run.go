@@ -31,16 +31,16 @@ import (
 )
 
 func run(ctx context.Context, opts *options) error {
-	keeper, err := certs.NewKeeper(opts.webhookCertPath, ctrl.Log.WithName("certs"))
+	certWatcher, err := certs.NewWatcher(opts.webhookCertPath, ctrl.Log.WithName("certs"))
 	if err != nil {
 		return fmt.Errorf("--webhook-cert-path: %w", err)
 	}
 	unserved := ringcache.NewUnserved()
-	mgr, err := newManager(opts, keeper, unserved)
+	mgr, err := newManager(opts, certWatcher, unserved)
 	if err != nil {
 		return err
 	}
-	if err := setUp(ctx, mgr, keeper, unserved, opts); err != nil {
+	if err := setUp(ctx, mgr, certWatcher, unserved, opts); err != nil {
 		return err
 	}
 	if !opts.leaderElect {
@@ -53,7 +53,7 @@ func run(ctx context.Context, opts *options) error {
 	return mgr.Start(ctx)
 }
 
-func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved ringcache.Unserved, opts *options) error {
+func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, unserved ringcache.Unserved, opts *options) error {
 	// The webhook server starts before the caches, and must find its informers already there.
 	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.Ring{}); meta.IsNoMatchError(err) {
 		return errors.New("the Ring CRD is not installed: apply config/crd")
@@ -95,9 +95,9 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 
 	return errors.Join(
-		mgr.Add(everyReplica(func(ctx context.Context) { keeper.Run(ctx, mgr.GetClient()) })),
+		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
 		coordinator.Setup(ctx, mgr, opts.namespace),
-		ring.Setup(mgr, rings, keeper, endpoint, configurations),
+		ring.Setup(mgr, rings, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations,
 		}),
@@ -106,7 +106,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, keeper *certs.Keeper, unserved
 		// Readiness never depends on leadership: every replica answers admission requests.
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("webhook", server.StartedChecker()),
-		mgr.AddReadyzCheck("certificate", keeper.Check),
+		mgr.AddReadyzCheck("certificate", certWatcher.Check),
 		mgr.AddReadyzCheck("rings", func(request *http.Request) error { return rings.Check(request.Context()) }),
 	)
 }

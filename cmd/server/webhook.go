@@ -25,8 +25,8 @@ type webhookServer struct {
 	started atomic.Bool
 }
 
-func newWebhookServer(opts *options, keeper *certs.Keeper) (webhook.Server, error) {
-	config := &tls.Config{GetCertificate: keeper.GetCertificate}
+func newWebhookServer(opts *options, certWatcher *certs.Watcher) (webhook.Server, error) {
+	config := &tls.Config{GetCertificate: certWatcher.GetCertificate}
 	if opts.webhookClientCA != "" {
 		pool, err := cert.NewPool(opts.webhookClientCA)
 		if err != nil {

@@ -42,8 +42,8 @@ const (
 	annotationExtended = v1alpha1.Domain + "/ca-added-at"
 )
 
-// Keeper serves the certificate in a folder's tls.crt and tls.key, publishes its ca.crt, and reloads all three.
-type Keeper struct {
+// Watcher serves the certificate in a folder's tls.crt and tls.key, publishes its ca.crt, and reloads all three.
+type Watcher struct {
 	dir     string
 	log     logr.Logger
 	serving atomic.Pointer[tls.Certificate]
@@ -60,31 +60,31 @@ type Keeper struct {
 	caChanged time.Time // when ca.crt or a bundle last gained a CA
 }
 
-// NewKeeper reads the folder.
-func NewKeeper(dir string, log logr.Logger) (*Keeper, error) {
-	k := &Keeper{dir: dir, log: log, files: contents(dir), contests: contest.NewTracker(contest.ConfigurationBackoff)}
+// NewWatcher reads the folder.
+func NewWatcher(dir string, log logr.Logger) (*Watcher, error) {
+	w := &Watcher{dir: dir, log: log, files: contents(dir), contests: contest.NewTracker(contest.ConfigurationBackoff)}
 	pair, err := readPair(dir)
 	if err != nil {
 		return nil, err
 	}
-	if k.cas, err = readCAs(dir); err != nil {
+	if w.cas, err = readCAs(dir); err != nil {
 		return nil, err
 	}
-	if !signs(k.cas, pair) {
+	if !signs(w.cas, pair) {
 		log.Error(nil, "tls.crt has expired or is not signed by ca.crt, so the API server may refuse it", "path", dir)
 	}
-	k.serve(pair)
-	return k, nil
+	w.serve(pair)
+	return w, nil
 }
 
 // GetCertificate is for tls.Config.
-func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	return k.serving.Load(), nil
+func (w *Watcher) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	return w.serving.Load(), nil
 }
 
 // Check is a readiness check. It passes once every bundle has had this replica's CA, and then keeps passing.
-func (k *Keeper) Check(*http.Request) error {
-	if !k.ready.Load() {
+func (w *Watcher) Check(*http.Request) error {
+	if !w.ready.Load() {
 		return errors.New("the webhook configurations do not trust this replica's CA yet")
 	}
 	return nil
@@ -92,12 +92,12 @@ func (k *Keeper) Check(*http.Request) error {
 
 // Bundle returns the CA bundle that a configuration should have, and records on the configuration
 // when that gains a CA. The configuration may be new.
-func (k *Keeper) Bundle(config *admissionregistrationv1.MutatingWebhookConfiguration) []byte {
+func (w *Watcher) Bundle(config *admissionregistrationv1.MutatingWebhookConfiguration) []byte {
 	var bundle []*x509.Certificate
 	if len(config.Webhooks) > 0 {
 		bundle, _ = cert.ParseCertsPEM(config.Webhooks[0].ClientConfig.CABundle) // A malformed bundle is replaced.
 	}
-	own, before := k.own(), len(bundle)
+	own, before := w.own(), len(bundle)
 	for _, ca := range own {
 		if !slices.ContainsFunc(bundle, ca.Equal) {
 			bundle = append(bundle, ca)
@@ -118,69 +118,69 @@ func extendedAt(config *admissionregistrationv1.MutatingWebhookConfiguration) ti
 }
 
 // Run reloads the files and publishes their CAs until ctx ends. c should read from a cache.
-func (k *Keeper) Run(ctx context.Context, c client.Client) {
+func (w *Watcher) Run(ctx context.Context, c client.Client) {
 	var lastErr string
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		k.reload()
-		if err := k.publish(ctx, c); err != nil {
-			if k.caChanged = time.Now(); ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastErr {
+		w.reload()
+		if err := w.publish(ctx, c); err != nil {
+			if w.caChanged = time.Now(); ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastErr {
 				lastErr = err.Error()
-				k.log.Error(err, "Could not add the CA to a webhook configuration; retrying")
+				w.log.Error(err, "Could not add the CA to a webhook configuration; retrying")
 			}
 			return
 		}
 		lastErr = ""
-		if time.Since(k.caChanged) >= propagation {
-			k.ready.Store(true)
-			if k.next != nil {
-				k.serve(k.next)
+		if time.Since(w.caChanged) >= propagation {
+			w.ready.Store(true)
+			if w.next != nil {
+				w.serve(w.next)
 			}
 		}
 	}, pollInterval)
 }
 
-func (k *Keeper) reload() {
-	files := contents(k.dir)
-	if files == k.files {
+func (w *Watcher) reload() {
+	files := contents(w.dir)
+	if files == w.files {
 		return
 	}
-	k.files, k.next = files, nil
-	cas, err := readCAs(k.dir)
+	w.files, w.next = files, nil
+	cas, err := readCAs(w.dir)
 	if err != nil {
-		k.log.Error(err, "Keeping the certificates in use")
+		w.log.Error(err, "Keeping the certificates in use")
 		return
 	}
-	k.mu.Lock()
-	if !slices.EqualFunc(k.cas, cas, (*x509.Certificate).Equal) {
-		k.cas, k.caChanged = cas, time.Now()
+	w.mu.Lock()
+	if !slices.EqualFunc(w.cas, cas, (*x509.Certificate).Equal) {
+		w.cas, w.caChanged = cas, time.Now()
 	}
-	k.mu.Unlock()
+	w.mu.Unlock()
 
-	switch pair, err := readPair(k.dir); {
+	switch pair, err := readPair(w.dir); {
 	case err != nil:
-		k.log.Error(err, "Keeping the certificate in use")
-	case !signs(k.own(), pair):
-		k.log.Error(nil, "Keeping the certificate in use: tls.crt has expired or is not signed by ca.crt")
+		w.log.Error(err, "Keeping the certificate in use")
+	case !signs(w.own(), pair):
+		w.log.Error(nil, "Keeping the certificate in use: tls.crt has expired or is not signed by ca.crt")
 	default:
-		k.next = pair
+		w.next = pair
 	}
 }
 
 // publish adds this replica's CAs to the configurations that lack one.
-func (k *Keeper) publish(ctx context.Context, c client.Client) error {
+func (w *Watcher) publish(ctx context.Context, c client.Client) error {
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	if err := c.List(ctx, &configs, client.HasLabels{v1alpha1.LabelRing}, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	own := k.own()
+	own := w.own()
 	var postponed error
 	for _, config := range configs.Items {
 		if len(config.Webhooks) == 0 {
 			continue
 		}
 		// Another replica may have just added this replica's CA, so the wait for propagation applies here too.
-		if k.caChanged.IsZero() && time.Since(extendedAt(&config)) < retention {
-			k.caChanged = time.Now()
+		if w.caChanged.IsZero() && time.Since(extendedAt(&config)) < retention {
+			w.caChanged = time.Now()
 		}
 		if !slices.ContainsFunc(own, func(ca *x509.Certificate) bool {
 			return !bytes.Contains(config.Webhooks[0].ClientConfig.CABundle, encode(ca))
@@ -188,41 +188,41 @@ func (k *Keeper) publish(ctx context.Context, c client.Client) error {
 			continue
 		}
 		write := contest.Write{Object: config.Name, Goal: string(encode(own...))}
-		if wait, _ := k.contests.Wait(write); wait > 0 {
+		if wait, _ := w.contests.Wait(write); wait > 0 {
 			postponed = fmt.Errorf("another writer keeps taking it out of %s", config.Name)
 			continue
 		}
 		config := config.DeepCopy()
-		bundle := k.Bundle(config)
+		bundle := w.Bundle(config)
 		for i := range config.Webhooks {
 			config.Webhooks[i].ClientConfig.CABundle = bundle
 		}
 		if err := client.IgnoreNotFound(c.Update(ctx, config)); err != nil {
 			return err
 		}
-		k.contests.Record(write)
-		k.caChanged = time.Now()
+		w.contests.Record(write)
+		w.caChanged = time.Now()
 	}
 	return postponed
 }
 
-func (k *Keeper) own() []*x509.Certificate {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Concat(k.cas, k.servingCAs)
+func (w *Watcher) own() []*x509.Certificate {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Concat(w.cas, w.servingCAs)
 }
 
-func (k *Keeper) serve(pair *tls.Certificate) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.servingCAs == nil || signs(k.cas, pair) {
-		k.servingCAs = k.cas
+func (w *Watcher) serve(pair *tls.Certificate) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.servingCAs == nil || signs(w.cas, pair) {
+		w.servingCAs = w.cas
 	}
-	k.serving.Store(pair)
-	k.next = nil
-	k.log.Info("Serving a certificate", "serial", pair.Leaf.SerialNumber.String(), "expires", pair.Leaf.NotAfter)
+	w.serving.Store(pair)
+	w.next = nil
+	w.log.Info("Serving a certificate", "serial", pair.Leaf.SerialNumber.String(), "expires", pair.Leaf.NotAfter)
 
-	lastCA := slices.MaxFunc(k.cas, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	lastCA := slices.MaxFunc(w.cas, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 	metrics.CertificateExpiry.WithLabelValues("serving").Set(float64(pair.Leaf.NotAfter.Unix()))
 	metrics.CertificateExpiry.WithLabelValues("ca").Set(float64(lastCA.NotAfter.Unix()))
 }

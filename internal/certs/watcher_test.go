@@ -49,11 +49,11 @@ func (id identity) write(t *testing.T, dir string, names ...string) string {
 	return dir
 }
 
-func (id identity) keeper(t *testing.T) *Keeper {
+func (id identity) watcher(t *testing.T) *Watcher {
 	t.Helper()
-	k, err := NewKeeper(id.write(t, t.TempDir()), logr.Discard())
+	w, err := NewWatcher(id.write(t, t.TempDir()), logr.Discard())
 	testbed.Must(t, err)
-	return k
+	return w
 }
 
 // configuration trusts some CAs. It has no rules, so it is never called.
@@ -85,18 +85,18 @@ func TestBundle(t *testing.T) {
 		"a lagging replica's CA stays":              {configuration(recently, other.ca, own.ca), encode(other.ca, own.ca), false},
 		"an old CA goes after the retention":        {configuration(longAgo, other.ca, own.ca), encode(own.ca), false},
 	} {
-		got := own.keeper(t).Bundle(test.config)
+		got := own.watcher(t).Bundle(test.config)
 		if extended := time.Since(extendedAt(test.config)) < retention/4; string(got) != string(test.want) || extended != test.extended {
 			t.Errorf("%s: extended is %t, and the bundle is\n%s", name, extended, got)
 		}
 	}
 }
 
-func TestNewKeeperNamesTheMissingFile(t *testing.T) {
+func TestNewWatcherNamesTheMissingFile(t *testing.T) {
 	t.Parallel()
 	id := newIdentity(t)
 	for missing, present := range map[string][]string{"ca.crt": {"tls.crt", "tls.key"}, "tls.key": {"tls.crt", "ca.crt"}} {
-		if _, err := NewKeeper(id.write(t, t.TempDir(), present...), logr.Discard()); err == nil || !strings.Contains(err.Error(), missing+": no such file") {
+		if _, err := NewWatcher(id.write(t, t.TempDir(), present...), logr.Discard()); err == nil || !strings.Contains(err.Error(), missing+": no such file") {
 			t.Errorf("without %s, got %v", missing, err)
 		}
 	}
@@ -105,17 +105,17 @@ func TestNewKeeperNamesTheMissingFile(t *testing.T) {
 func TestFilesThatDoNotFitTogetherAreNotTakenUp(t *testing.T) {
 	t.Parallel()
 	old, next := newIdentity(t), newIdentity(t)
-	k := old.keeper(t)
+	w := old.watcher(t)
 	var logged string
-	k.log = funcr.New(func(_, line string) { logged = line }, funcr.Options{})
+	w.log = funcr.New(func(_, line string) { logged = line }, funcr.Options{})
 	for _, step := range []struct{ file, complaint string }{{"tls.crt", "does not match"}, {"tls.key", "not signed by ca.crt"}} {
-		next.write(t, k.dir, step.file)
-		if k.reload(); k.next != nil || !strings.Contains(logged, step.complaint) {
-			t.Errorf("after %s, taken up: %t, logged: %s", step.file, k.next != nil, logged)
+		next.write(t, w.dir, step.file)
+		if w.reload(); w.next != nil || !strings.Contains(logged, step.complaint) {
+			t.Errorf("after %s, taken up: %t, logged: %s", step.file, w.next != nil, logged)
 		}
 	}
-	next.write(t, k.dir, "ca.crt")
-	if k.reload(); k.next == nil || !k.next.Leaf.Equal(next.leaf) {
+	next.write(t, w.dir, "ca.crt")
+	if w.reload(); w.next == nil || !w.next.Leaf.Equal(next.leaf) {
 		t.Error("the complete set was not taken up")
 	}
 }
@@ -133,14 +133,14 @@ func TestANewCAIsTrustedBeforeItIsUsed(t *testing.T) {
 	old, next := newIdentity(t), newIdentity(t)
 	config := configuration(time.Time{}, old.ca)
 	testbed.Must(t, cluster.Client.Create(ctx, config))
-	k := old.keeper(t)
-	running.Go(func() { k.Run(ctx, cluster.Client) })
-	testbed.Eventually(t, func() error { return k.Check(nil) })
+	w := old.watcher(t)
+	running.Go(func() { w.Run(ctx, cluster.Client) })
+	testbed.Eventually(t, func() error { return w.Check(nil) })
 
 	began := time.Now()
-	next.write(t, k.dir)
+	next.write(t, w.dir)
 	testbed.Eventually(t, func() error {
-		if serving, _ := k.GetCertificate(nil); !serving.Leaf.Equal(next.leaf) {
+		if serving, _ := w.GetCertificate(nil); !serving.Leaf.Equal(next.leaf) {
 			return errors.New("the old certificate is served")
 		}
 		return nil
@@ -151,7 +151,7 @@ func TestANewCAIsTrustedBeforeItIsUsed(t *testing.T) {
 	}
 
 	// It finds its CA in the bundle, but cannot tell that every API server has seen it there.
-	late := next.keeper(t)
+	late := next.watcher(t)
 	began = time.Now()
 	running.Go(func() { late.Run(ctx, cluster.Client) })
 	testbed.Eventually(t, func() error { return late.Check(nil) })
