@@ -45,12 +45,12 @@ type reconciler struct {
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(mgr ctrl.Manager, rings *ringcache.Cache, keeper *certs.Keeper, endpoint webhook.Endpoint, contests *contest.Tracker) error {
+func Setup(mgr ctrl.Manager, rings *ringcache.Cache, certWatcher *certs.Watcher, endpoint webhook.Endpoint, contests *contest.Tracker) error {
 	r := &reconciler{
 		client:      mgr.GetClient(),
-		rings:       rings,
-		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: keeper, endpoint: endpoint, contests: contests},
-		rights:      &rightsChecker{client: mgr.GetClient()},
+		book:        rings,
+		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: certWatcher, endpoint: endpoint, contests: contests},
+		rights:      newRightsChecker(mgr.GetClient()),
 	}
 	if err := setUpProber(mgr); err != nil {
 		return err

@@ -28,7 +28,7 @@ type provisioner struct {
 	client   client.Client
 	live     client.Reader
 	contests *contest.Tracker
-	certs    *certs.Keeper
+	certs    *certs.Watcher
 	endpoint webhook.Endpoint
 }
 
