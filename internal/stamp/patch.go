@@ -54,6 +54,7 @@ func setOrRemove(field string, value any, set bool) operation {
 
 // MergePatch returns a JSON merge patch that gives a stored object that metadata. A merge patch replaces
 // a list whole, so this one carries the resourceVersion and fails if another writer has come between.
+// A library's diff is no shorter, and removes the whole map of labels where this removes the last entry.
 func (o *Object) MergePatch(m Metadata) ([]byte, error) {
 	metadata, labels := map[string]any{"resourceVersion": o.ResourceVersion}, map[string]any{}
 	for _, key := range changedKeys(o.Labels, m.Labels) {
