@@ -148,7 +148,7 @@ func (c *coordinator) step(w *world, lag bool) {
 	state.Leases = make([]assign.Lease, len(leases))
 	for i, lease := range leases {
 		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
-		state.Leases[i].StillSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
+		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
 	}
 
 	plan := w.decide(state)

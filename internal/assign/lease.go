@@ -17,8 +17,8 @@ type Lease struct {
 	Retention time.Duration
 	// KnownByName is whether the member carries on under a new Lease if this one is deleted.
 	KnownByName bool
-	// StillSince is when the coordinator, by its own clock, first saw this resourceVersion.
-	StillSince time.Time
+	// UnchangedSince is when the coordinator, by its own clock, first saw this resourceVersion.
+	UnchangedSince time.Time
 	// Ended is whether the member has left or been fenced.
 	Ended bool
 	// Leaving is whether the member has asked to give up all its partitions.
@@ -52,8 +52,8 @@ type sighting struct {
 	since, servingChanged time.Time
 }
 
-// Seen returns a Lease's StillSince and ServingChanged. now must be read after the Lease was.
-func (s Sightings) Seen(lease types.UID, resourceVersion string, serving bool, now time.Time) (stillSince, servingChanged time.Time) {
+// Seen returns a Lease's UnchangedSince and ServingChanged. now must be read after the Lease was.
+func (s Sightings) Seen(lease types.UID, resourceVersion string, serving bool, now time.Time) (unchangedSince, servingChanged time.Time) {
 	last, known := s[lease]
 	if !known || last.version != resourceVersion {
 		last.version, last.since = resourceVersion, now

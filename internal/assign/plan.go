@@ -53,9 +53,9 @@ type Plan struct {
 
 // Next returns the next safe step towards the target.
 func Next(s State) Plan {
-	p := planner{State: s, epoch: s.Table.Epoch + 1, eligible: map[string]candidate{}}
+	p := planner{State: s, eligible: map[string]candidate{}}
 	if s.Table.Epoch == 0 {
-		p.epoch, p.Table.Rows = s.FirstEpoch, nil
+		p.Table.Rows = nil
 	}
 	p.rows = make([]Row, 0, max(len(p.Table.Rows), len(s.Leases)))
 	unlisted := make(map[string]*Lease, len(s.Leases))
@@ -74,44 +74,48 @@ func Next(s State) Plan {
 		p.admit(*unlisted[name])
 	}
 	p.move()
-	p.plan.Table = s.Table.succeededBy(p.rows, p.epoch)
+	p.plan.Table = s.tableOf(p.rows)
 	return p.plan
 }
 
-// NextNamed returns the table for a fixed list of Named shards.
-func NextNamed(table Table, firstEpoch int64, partitions int, names []string) Table {
+// NextFixed returns the table for a fixed list of members, which keep no Leases.
+func NextFixed(s State, names []string) Table {
 	current := make(map[string]set, len(names))
 	for _, name := range names {
 		current[name] = set{}
 	}
-	for _, row := range table.Rows {
+	for _, row := range s.Table.Rows {
 		if _, stays := current[row.Name]; stays {
 			current[row.Name] = row.Partitions
 		}
 	}
 	var rows []Row
-	for name, share := range (Weights{}).Target(partitions, current) {
+	for name, share := range s.Weights.Target(s.Partitions, current) {
 		rows = append(rows, Row{Name: name, Partitions: share})
 	}
-	if table.Epoch == 0 {
-		return table.succeededBy(rows, firstEpoch)
-	}
-	return table.succeededBy(rows, table.Epoch+1)
+	return s.tableOf(rows)
 }
 
-func (t Table) succeededBy(rows []Row, epoch int64) Table {
-	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Name, b.Name) })
-	if t.Epoch > 0 && slices.Equal(t.Rows, rows) {
-		return t
+func (s State) nextEpoch() int64 {
+	if s.Table.Epoch == 0 {
+		return s.FirstEpoch
 	}
-	return Table{Epoch: epoch, Rows: rows}
+	return s.Table.Epoch + 1
+}
+
+// tableOf returns the current table if it has those rows, and otherwise one with the next epoch.
+func (s State) tableOf(rows []Row) Table {
+	slices.SortFunc(rows, func(a, b Row) int { return cmp.Compare(a.Name, b.Name) })
+	if s.Table.Epoch > 0 && slices.Equal(s.Table.Rows, rows) {
+		return s.Table
+	}
+	return Table{Epoch: s.nextEpoch(), Rows: rows}
 }
 
 type planner struct {
 	State
-	plan  Plan
-	epoch int64
-	rows  []Row
+	plan Plan
+	rows []Row
 	// eligible are the members that may have a share.
 	eligible map[string]candidate
 }
@@ -140,9 +144,9 @@ func (p *planner) keep(row Row, lease Lease) {
 			return
 		}
 	}
-	if p.due(lease.StillSince.Add(row.LeaseDuration)) {
+	if p.due(lease.UnchangedSince.Add(row.LeaseDuration)) {
 		p.plan.Fence = append(p.plan.Fence, lease)
-		if p.due(lease.StillSince.Add(row.LeaseDuration + fencePatience)) {
+		if p.due(lease.UnchangedSince.Add(row.LeaseDuration + fencePatience)) {
 			p.plan.Unfenced = append(p.plan.Unfenced, lease.Name)
 		}
 	}
@@ -169,7 +173,7 @@ func (p *planner) waitOut(row Row) {
 func (p *planner) admit(lease Lease) {
 	switch {
 	case lease.Ended:
-		if p.Closing || p.due(lease.StillSince.Add(lease.Retention)) {
+		if p.Closing || p.due(lease.UnchangedSince.Add(lease.Retention)) {
 			p.plan.Delete = append(p.plan.Delete, lease)
 		}
 	case lease.Problem != "":
@@ -180,7 +184,7 @@ func (p *planner) admit(lease Lease) {
 		row := Row{Name: lease.Name}
 		if p.Table.Epoch == 0 {
 			// A lost table may have granted the member any partition, so it has to release them all.
-			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.epoch
+			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.nextEpoch()
 		}
 		p.keep(row, lease)
 	}
@@ -204,7 +208,7 @@ func (p *planner) move() {
 	for i := range p.rows {
 		row := &p.rows[i]
 		if taken := row.Partitions.Difference(target[row.Name]); !taken.IsEmpty() {
-			row.Releasing, row.ReleasingEpoch = row.Releasing.Union(taken), p.epoch
+			row.Releasing, row.ReleasingEpoch = row.Releasing.Union(taken), p.nextEpoch()
 		}
 		if row.Releasing.IsEmpty() || p.NoAnswers {
 			row.Releasing, row.ReleasingEpoch = set{}, 0

@@ -46,7 +46,7 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 				}
 				state.Table.Rows = append(state.Table.Rows, assign.Row{Name: name, LeaseUID: types.UID(name), Partitions: holds})
 				state.Leases = append(state.Leases, assign.Lease{
-					Name: name, UID: types.UID(name), Duration: long, StillSince: now, NotServing: m.problem, ServingChanged: now.Add(-m.age),
+					Name: name, UID: types.UID(name), Duration: long, UnchangedSince: now, NotServing: m.problem, ServingChanged: now.Add(-m.age),
 				})
 				if m.problem != "" {
 					problems++

@@ -69,7 +69,7 @@ func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 		},
 		"fencing at half time": func(s *assign.State) {
 			for i := range s.Leases {
-				s.Leases[i].StillSince = s.Leases[i].StillSince.Add(-leaseDuration / 2)
+				s.Leases[i].UnchangedSince = s.Leases[i].UnchangedSince.Add(-leaseDuration / 2)
 			}
 		},
 		"a new table grants at once": func(s *assign.State) {

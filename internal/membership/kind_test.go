@@ -89,7 +89,7 @@ func TestAFencedLeaseHasEndedAndIsKeptForAWhile(t *testing.T) {
 		}
 		kind.Fence(lease)
 		read := kind.ReadLease(lease)
-		read.StillSince = now.Add(-c.age)
+		read.UnchangedSince = now.Add(-c.age)
 		state := assign.State{Now: now, NoAnswers: !kind.AnswersTables, Table: assign.Table{Epoch: 1}, Leases: []assign.Lease{read}}
 		if got := len(assign.Next(state).Delete); !read.Ended || got != c.deleted {
 			t.Errorf("%+v: ended is %t, and %d are deleted", c, read.Ended, got)

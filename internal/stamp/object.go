@@ -129,3 +129,19 @@ func clip(text string, limit int) string {
 	}
 	return string(runes)
 }
+
+// changedKeys returns, in order, the keys that are new, changed or gone.
+func changedKeys(from, to map[string]string) (keys []string) {
+	for key := range from {
+		if _, kept := to[key]; !kept {
+			keys = append(keys, key)
+		}
+	}
+	for key, value := range to {
+		if old, ok := from[key]; !ok || old != value {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}

@@ -75,19 +75,3 @@ func (o *Object) MergePatch(m Metadata) ([]byte, error) {
 	}
 	return json.Marshal(map[string]any{"metadata": metadata})
 }
-
-// changedKeys returns, in order, the keys that are new, changed or gone.
-func changedKeys(from, to map[string]string) (keys []string) {
-	for key := range from {
-		if _, kept := to[key]; !kept {
-			keys = append(keys, key)
-		}
-	}
-	for key, value := range to {
-		if old, ok := from[key]; !ok || old != value {
-			keys = append(keys, key)
-		}
-	}
-	slices.Sort(keys)
-	return keys
-}

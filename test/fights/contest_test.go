@@ -132,7 +132,7 @@ func TestAFightOverTheConfigurationIsReported(t *testing.T) {
 			*hook.TimeoutSeconds = 1
 			return was != 1
 		},
-		// Each replica's keeper of certificates writes this one too.
+		// Each replica's watcher of certificates writes this one too.
 		"clientConfig": func(hook *admissionregistrationv1.MutatingWebhook) bool {
 			was := string(hook.ClientConfig.CABundle)
 			hook.ClientConfig.CABundle = []byte("theirs")

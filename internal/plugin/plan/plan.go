@@ -109,7 +109,7 @@ type Failure struct {
 // tallyUp returns the plan for rules, which must have compiled without a problem.
 func tallyUp(ctx context.Context, rules *stamp.Rules, members members, source survey.Source) (Ring, error) {
 	ring := rules.Ring
-	table := assign.NextNamed(assign.ReadTable(&ring.Status), 1, int(ring.Spec.Partitions), members.names)
+	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members.names)
 	var status v1alpha1.RingStatus
 	if !members.assumed { // Otherwise no shard is live, and shard labels stay as they are.
 		table.Write(&status)

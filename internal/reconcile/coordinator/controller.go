@@ -103,7 +103,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	var plan assign.Plan
 	var leases map[string]*coordinationv1.Lease
 	if len(members.Names) > 0 {
-		plan.Table = assign.NextNamed(state.Table, firstEpoch(ring, nil), state.Partitions, members.Names)
+		state.FirstEpoch = firstEpoch(ring, nil)
+		plan.Table = assign.NextFixed(state, members.Names)
 	} else {
 		var err error
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {

@@ -54,7 +54,7 @@ func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace strin
 	return r, err
 }
 
-func (r *leaseReader) see(lease *coordinationv1.Lease) (stillSince, servingChanged time.Time) {
+func (r *leaseReader) see(lease *coordinationv1.Lease) (unchangedSince, servingChanged time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.seen.Seen(lease.UID, lease.ResourceVersion, membership.ReadProblem(lease).Serving(), time.Now())
@@ -96,7 +96,7 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 	}
 	for _, lease := range leases {
 		read := members.ReadLease(lease)
-		read.StillSince, read.ServingChanged = r.see(lease)
+		read.UnchangedSince, read.ServingChanged = r.see(lease)
 		state.Leases = append(state.Leases, read)
 	}
 	state.Now = time.Now()

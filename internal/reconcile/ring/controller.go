@@ -48,9 +48,9 @@ type reconciler struct {
 func Setup(mgr ctrl.Manager, rings *ringcache.Cache, certWatcher *certs.Watcher, endpoint webhook.Endpoint, contests *contest.Tracker) error {
 	r := &reconciler{
 		client:      mgr.GetClient(),
-		book:        rings,
+		rings:       rings,
 		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: certWatcher, endpoint: endpoint, contests: contests},
-		rights:      newRightsChecker(mgr.GetClient()),
+		rights:      &rightsChecker{client: mgr.GetClient()},
 	}
 	if err := setUpProber(mgr); err != nil {
 		return err
