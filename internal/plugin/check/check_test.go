@@ -10,7 +10,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -52,24 +52,24 @@ var (
 	testResource = &stamp.Resource{Finalizer: "ours", FinalizerTimeout: time.Minute}
 )
 
-func unstamped(uid types.UID, age time.Duration) survey.Finding {
-	return survey.Finding{
-		Object: &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(now.Add(-age))}},
-		Rest:   stamp.Metadata{Labels: map[string]string{"partition": "1"}},
+func unstamped(uid types.UID, age time.Duration) scan.Result {
+	return scan.Result{
+		Object:  &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(now.Add(-age))}},
+		Desired: stamp.Metadata{Labels: map[string]string{"partition": "1"}},
 	}
 }
 
-func deleted(ago time.Duration, graceSeconds int64, finalizer string, labels map[string]string) survey.Finding {
+func deleted(ago time.Duration, graceSeconds int64, finalizer string, labels map[string]string) scan.Result {
 	obj := &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{
 		DeletionTimestamp: new(metav1.NewTime(now.Add(time.Duration(graceSeconds)*time.Second - ago))), DeletionGracePeriodSeconds: &graceSeconds,
 		Finalizers: []string{finalizer}, Labels: labels,
 	}}
-	return survey.Finding{Object: obj, Rest: obj.Metadata()}
+	return scan.Result{Object: obj, Desired: obj.Metadata()}
 }
 
 func TestWhatCountsAsADelay(t *testing.T) {
 	for name, c := range map[string]struct {
-		finding survey.Finding
+		finding scan.Result
 		want    delay
 	}{
 		"created a moment ago":        {unstamped("a", time.Second), notDelayed},

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 )
 
 // objectInterval is the pause between passes. The server also takes a write or a drain of up to this long to be normal.
@@ -52,7 +52,7 @@ func (c *Checker) pass(ctx context.Context, ring *v1alpha1.Ring, before *tally) 
 		t.rulesErr = problems[0]
 	}
 	now, read := c.Cluster.Now(), 0
-	t.listErr = survey.Walk(ctx, rules, c.Cluster.Source(c.Namespace), func(f survey.Finding) {
+	t.listErr = scan.Walk(ctx, rules, c.Cluster.Source(c.Namespace), func(f scan.Result) {
 		read++
 		c.Working("Read %d objects of Ring %s", read, ring.Name)
 		t.add(f, before, now)

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
@@ -32,12 +32,12 @@ const (
 	forFinalizer
 )
 
-func delayOf(rules *stamp.Rules, f survey.Finding, now time.Time) delay {
+func delayOf(rules *stamp.Rules, f scan.Result, now time.Time) delay {
 	obj := f.Object
 	switch {
 	case isOverdue(rules, obj, now):
 		return forFinalizer
-	case obj.Carries(f.Rest):
+	case obj.Carries(f.Desired):
 		return notDelayed
 	case rules.DrainRequested(obj.Labels):
 		return forDrain
@@ -94,7 +94,7 @@ func (s sample) String() string {
 }
 
 // add counts an object as delayed only if the pass before, if there was one, did too.
-func (t *tally) add(f survey.Finding, before *tally, now time.Time) {
+func (t *tally) add(f scan.Result, before *tally, now time.Time) {
 	if f.Goal.InScope {
 		t.inScope++
 	}
@@ -105,7 +105,7 @@ func (t *tally) add(f survey.Finding, before *tally, now time.Time) {
 	t.delayed[f.Object.UID] = true
 	s := t.byDelay[d]
 	if s.count++; s.count <= namesInMessage {
-		s.first = append(s.first, survey.Name(f.Object))
+		s.first = append(s.first, scan.Name(f.Object))
 	}
 	t.byDelay[d] = s
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/notfound"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -42,7 +42,7 @@ func (j *Job) pass(ctx context.Context) (found int, firstErr error) {
 				defer mu.Unlock()
 				if err != nil {
 					failed++
-					return fmt.Errorf("%s: %w", survey.Name(obj), err)
+					return fmt.Errorf("%s: %w", scan.Name(obj), err)
 				}
 				done++
 				j.progress.Working("Unstamping %s: %d", res.GroupResource(), done)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -107,7 +107,7 @@ type Failure struct {
 }
 
 // tallyUp returns the plan for rules, which must have compiled without a problem.
-func tallyUp(ctx context.Context, rules *stamp.Rules, members members, source survey.Source) (Ring, error) {
+func tallyUp(ctx context.Context, rules *stamp.Rules, members members, source scan.Source) (Ring, error) {
 	ring := rules.Ring
 	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members.names)
 	var status v1alpha1.RingStatus
@@ -119,7 +119,7 @@ func tallyUp(ctx context.Context, rules *stamp.Rules, members members, source su
 	for _, res := range rules.Resources {
 		t.byResource[res] = &Counts{}
 	}
-	if err := survey.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, t.add); err != nil {
+	if err := scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, t.add); err != nil {
 		return Ring{}, err
 	}
 
@@ -145,11 +145,11 @@ type tally struct {
 	byKey       map[string]int
 }
 
-func (t *tally) add(f survey.Finding) {
+func (t *tally) add(f scan.Result) {
 	obj := f.Object
 	from, was := t.rules.PlaceOf(obj.Labels)
-	to, will := t.rules.PlaceOf(f.Rest.Labels)
-	gainsOwner := hasOwnerNotIn(f.Rest.OwnerReferences, obj.OwnerReferences)
+	to, will := t.rules.PlaceOf(f.Desired.Labels)
+	gainsOwner := hasOwnerNotIn(f.Desired.OwnerReferences, obj.OwnerReferences)
 	ownerMissing := will && f.Goal.Claim != nil && f.Goal.Owner == nil
 	noReference := t.whyNoReference(f)
 	fails := len(f.Goal.FailedExpressions) > 0
@@ -160,9 +160,9 @@ func (t *tally) add(f survey.Finding) {
 		count(&counts.LoseStamp, was && !will)
 		count(&counts.Move, will && ((was && from.Partition != to.Partition) || (from.Shard != "" && from.Shard != to.Shard)))
 		count(&counts.GainOwner, gainsOwner)
-		count(&counts.LoseOwner, !gainsOwner && hasOwnerNotIn(obj.OwnerReferences, f.Rest.OwnerReferences))
-		count(&counts.GainFinalizer, hasNameNotIn(f.Rest.Finalizers, obj.Finalizers))
-		count(&counts.LoseFinalizer, hasNameNotIn(obj.Finalizers, f.Rest.Finalizers))
+		count(&counts.LoseOwner, !gainsOwner && hasOwnerNotIn(obj.OwnerReferences, f.Desired.OwnerReferences))
+		count(&counts.GainFinalizer, hasNameNotIn(f.Desired.Finalizers, obj.Finalizers))
+		count(&counts.LoseFinalizer, hasNameNotIn(obj.Finalizers, f.Desired.Finalizers))
 		count(&counts.OwnerMissing, ownerMissing)
 		count(&counts.NoReference, noReference != "")
 		count(&counts.Failed, fails)
@@ -174,23 +174,23 @@ func (t *tally) add(f survey.Finding) {
 		}
 	}
 	if gainsOwner && t.plan.Total.GainOwner <= namedObjects {
-		t.plan.FirstNewOwners = append(t.plan.FirstNewOwners, NewOwner{survey.Name(obj), f.Goal.Claim.String()})
+		t.plan.FirstNewOwners = append(t.plan.FirstNewOwners, NewOwner{scan.Name(obj), f.Goal.Claim.String()})
 	}
 	if claim := f.Goal.Claim; ownerMissing && t.plan.Total.OwnerMissing <= namedObjects {
-		t.plan.FirstMissingOwners = append(t.plan.FirstMissingOwners, Dependent{survey.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld)})
+		t.plan.FirstMissingOwners = append(t.plan.FirstMissingOwners, Dependent{scan.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld)})
 	}
 	if noReference != "" && t.plan.Total.NoReference <= namedObjects {
-		t.plan.FirstNoReferences = append(t.plan.FirstNoReferences, Dependent{survey.Name(obj), f.Goal.Claim.String(), noReference})
+		t.plan.FirstNoReferences = append(t.plan.FirstNoReferences, Dependent{scan.Name(obj), f.Goal.Claim.String(), noReference})
 	}
 	if fails && t.plan.Total.Failed <= namedObjects {
-		t.plan.FirstFailures = append(t.plan.FirstFailures, Failure{survey.Name(obj), f.Goal.Warnings})
+		t.plan.FirstFailures = append(t.plan.FirstFailures, Failure{scan.Name(obj), f.Goal.Warnings})
 	}
 }
 
 // whyNoReference says why an object in scope ends up with no reference to its owner, which exists.
-func (t *tally) whyNoReference(f survey.Finding) string {
+func (t *tally) whyNoReference(f scan.Result) string {
 	owner := f.Goal.Owner
-	if !f.Goal.InScope || owner == nil || slices.ContainsFunc(f.Rest.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+	if !f.Goal.InScope || owner == nil || slices.ContainsFunc(f.Desired.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
 		return ""
 	}
 	reason := t.rules.WhyNoReference(f.Object, *f.Goal.Claim, owner.UID)

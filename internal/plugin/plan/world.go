@@ -10,7 +10,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -19,7 +19,7 @@ const DefaultMembers = 3
 
 // World is what a Ring would be applied to.
 type World struct {
-	source          survey.Source
+	source          scan.Source
 	resolve         stamp.Resolver
 	rings           []v1alpha1.Ring
 	serverNamespace string

@@ -10,7 +10,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/survey"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -37,7 +37,7 @@ func takeCensus(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring, na
 	began := time.Now()
 	rules, problems := c.Stamper(ring)
 	count := &census{members: rules.Members, byPlace: map[membership.Place]share{}, problems: problems}
-	err := survey.Walk(ctx, rules, c.Source(namespace), func(f survey.Finding) { count.add(rules.Rules, f) })
+	err := scan.Walk(ctx, rules, c.Source(namespace), func(f scan.Result) { count.add(rules.Rules, f) })
 	if apierrors.IsForbidden(err) {
 		count.forbidden, err = err, nil
 	}
@@ -46,7 +46,7 @@ func takeCensus(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring, na
 	return count, err
 }
 
-func (c *census) add(rules *stamp.Rules, f survey.Finding) {
+func (c *census) add(rules *stamp.Rules, f scan.Result) {
 	labels := f.Object.Labels
 	if place, placed := rules.PlaceOf(labels); placed {
 		one := share{objects: 1}
@@ -57,9 +57,9 @@ func (c *census) add(rules *stamp.Rules, f survey.Finding) {
 		c.byPlace[place] = c.byPlace[place].plus(one)
 	}
 	// Rules with problems lack the parts at fault, so their goals are not the Ring's.
-	if len(c.problems) == 0 && !f.Object.Carries(f.Rest) {
+	if len(c.problems) == 0 && !f.Object.Carries(f.Desired) {
 		if c.Waiting++; c.Waiting <= namedWaiting {
-			c.FirstWaiting = append(c.FirstWaiting, survey.Name(f.Object))
+			c.FirstWaiting = append(c.FirstWaiting, scan.Name(f.Object))
 		}
 	}
 }

@@ -1,6 +1,6 @@
-// Package survey works out, writing nothing, what a Ring makes of every object. It keeps a few
-// words for each object that can be an owner, and nothing of the others.
-package survey
+// Package scan lists a Ring's objects and works out the stamps that each should have. It writes nothing.
+// To bound its memory, it keeps a small record of each object that can be an owner, and none of the others.
+package scan
 
 import (
 	"context"
@@ -11,24 +11,24 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// Source is a cluster, or a set of manifests.
+// Source lists the objects of a cluster, or of a set of manifests.
 type Source interface {
 	Each(ctx context.Context, res *stamp.Resource, visit func(*stamp.Object) error) error
 	// NamespaceLabels returns a look-up of namespaces' labels, to be matched against selector.
 	NamespaceLabels(ctx context.Context, selector *metav1.LabelSelector) (func(name string) map[string]string, error)
 }
 
-// Finding is what a Ring makes of one object.
-type Finding struct {
+// Result is the desired state of one object.
+type Result struct {
 	Object *stamp.Object
 	Goal   stamp.Goal
-	// Rest is its metadata once the backfill and its holder have done their parts.
-	Rest stamp.Metadata
-	// Key is that of its family's root; empty if it has none.
+	// Desired is the object's metadata once any drain has been answered and the backfill has stamped it.
+	Desired stamp.Metadata
+	// Key is the partition key of the object's topmost owner, or else its own. It is empty if there is none.
 	Key string
 }
 
-// Name returns Kind/name, after the namespace if there is one.
+// Name returns "Kind/name", followed by "in namespace" if the object has one.
 func Name(obj *stamp.Object) string {
 	if obj.Namespace == "" {
 		return obj.Resource.Kind + "/" + obj.Name
@@ -42,7 +42,7 @@ type owner struct {
 }
 
 // Walk visits every object of the rules' resources, owners first.
-func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Finding)) error {
+func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Result)) error {
 	labelsOf := func(string) map[string]string { return nil }
 	if selector := rules.Ring.Spec.NamespaceSelector; selector != nil {
 		var err error
@@ -59,20 +59,20 @@ func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Fi
 	}
 	for _, res := range rules.Resources {
 		err := source.Each(ctx, res, func(obj *stamp.Object) (err error) {
-			f := Finding{Object: obj}
+			result := Result{Object: obj}
 			if obj.Namespace == "" || rules.NamespaceInScope(obj.Namespace, labelsOf(obj.Namespace)) {
-				if f.Goal, err = rules.Goal(obj, find); err != nil {
+				if result.Goal, err = rules.Goal(obj, find); err != nil {
 					return err
 				}
 			}
-			if f.Key = f.Goal.Key; f.Goal.Owner != nil {
-				f.Key = owners[f.Goal.Claim.ID].key
+			if result.Key = result.Goal.Key; result.Goal.Owner != nil {
+				result.Key = owners[result.Goal.Claim.ID].key
 			}
-			step := rules.Last(obj, f.Goal)
-			if f.Rest = step.Meta; len(res.Dependents) > 0 {
-				owners[obj.ID()] = &owner{Owner: *rules.AsOwner(obj, step), key: f.Key}
+			step := rules.Last(obj, result.Goal)
+			if result.Desired = step.Meta; len(res.Dependents) > 0 {
+				owners[obj.ID()] = &owner{Owner: *rules.AsOwner(obj, step), key: result.Key}
 			}
-			visit(f)
+			visit(result)
 			return nil
 		})
 		if err != nil {
