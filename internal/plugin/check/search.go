@@ -30,12 +30,12 @@ func (c *Checker) searchObjects(ctx context.Context, rings []ringState, wait tim
 				continue
 			}
 			// By an old spec or table, objects that have rightly moved on would look stuck.
-			ring, err := c.Cluster.Ring(ctx, rings[i].Name)
+			current, err := c.Cluster.RingOrAll(ctx, rings[i].Name)
 			if err != nil {
 				tallies[i] = &tally{rules: before.rules, listErr: err}
 				continue
 			}
-			tallies[i] = c.pass(ctx, ring, before)
+			tallies[i] = c.pass(ctx, &current[0], before)
 		}
 	}
 	return tallies

@@ -40,7 +40,7 @@ func (c *Checker) read(ctx context.Context) (*snapshot, error) {
 	s := &snapshot{allRings: c.Ring == ""}
 	var rings []v1alpha1.Ring
 	rings, s.ringsErr = c.Cluster.RingOrAll(ctx, c.Ring)
-	if _, missing := errors.AsType[*cluster.NoRingError](s.ringsErr); missing {
+	if errors.Is(s.ringsErr, cluster.ErrNoRing) {
 		return nil, s.ringsErr
 	}
 	for _, ring := range rings {

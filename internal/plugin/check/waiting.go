@@ -33,7 +33,7 @@ func (s *snapshot) awaited() string {
 	if s.leader.State == cluster.Live && !s.leaderRenews {
 		return "the server has yet to renew its Lease"
 	}
-	if s.leader.State == cluster.Live && s.leader.Tenure < firstProbes && len(s.rings) > 0 {
+	if s.leader.State == cluster.Live && s.leader.HeldFor < firstProbes && len(s.rings) > 0 {
 		return "the new leader has yet to probe its webhooks"
 	}
 	for _, ring := range s.rings {

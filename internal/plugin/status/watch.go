@@ -52,8 +52,7 @@ func (r *Reporter) Watch(ctx context.Context, show func(Report) error, warn func
 }
 
 func isFinal(err error) bool {
-	_, gone := errors.AsType[*cluster.NoRingError](err)
-	return gone || errors.Is(err, cluster.ErrNoCRD) || apierrors.IsUnauthorized(err)
+	return errors.Is(err, cluster.ErrNoRing) || errors.Is(err, cluster.ErrNoCRD) || apierrors.IsUnauthorized(err)
 }
 
 // signalChanges only makes the next report come sooner, so its errors do not matter.

@@ -13,7 +13,7 @@ import (
 
 var namespaces = &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"}}
 
-// Source is a cluster's objects, for a scan.
+// Source lists a cluster's objects. It implements scan.Source.
 type Source struct {
 	cluster   *Cluster
 	namespace string

@@ -1,0 +1,205 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/plugin/text"
+)
+
+// maxProblemLength keeps an annotation, which may have 256 KiB, from filling the screen.
+const maxProblemLength = 1024
+
+// State is the liveness of a member or of the leader. It is read from a Lease, because the Ring's
+// status goes on listing dead members while no server is running.
+type State string
+
+// The states of a member.
+const (
+	Live    State = "Live"
+	Leaving State = "Leaving"
+	// Silent means that the Lease was not renewed in time.
+	Silent State = "Silent"
+	// Gone means that the Lease was released or deleted.
+	Gone State = "Gone"
+	// Unknown means that the member keeps no Lease, or that the Lease could not be read.
+	Unknown State = "Unknown"
+)
+
+// Dead reports whether the member is known not to be working.
+func (s State) Dead() bool { return s == Silent || s == Gone }
+
+// leaseState returns the state of a Lease's holder. read is the Lease as the holder's protocol reads it.
+func leaseState(lease *coordinationv1.Lease, read assign.Lease, now time.Time) State {
+	switch {
+	case read.Ended:
+		return Gone
+	case now.Sub(renewedAt(lease)) > read.Duration:
+		return Silent
+	case read.Leaving:
+		return Leaving
+	default:
+		return Live
+	}
+}
+
+func renewedAt(lease *coordinationv1.Lease) time.Time {
+	if lease.Spec.RenewTime != nil {
+		return lease.Spec.RenewTime.Time
+	}
+	return lease.CreationTimestamp.Time
+}
+
+// Member is a row of a Ring's table, and its state.
+type Member struct {
+	assign.Row
+	State State
+	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
+	Problem string
+}
+
+// Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
+func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
+	var members []Member
+	kind := membership.Of(ring)
+	for _, row := range assign.ReadTable(&ring.Status).Rows {
+		members = append(members, Member{Row: row, State: Unknown})
+	}
+	if len(members) == 0 || len(kind.Names) > 0 {
+		return members, nil
+	}
+	leases, err := c.listMemberLeases(ctx, ring)
+	if err != nil {
+		return members, err
+	}
+	for i, member := range members {
+		members[i] = readMember(kind, member.Row, leases, c.Now())
+	}
+	return members, nil
+}
+
+func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Lease, now time.Time) Member {
+	member := Member{Row: row, State: Gone}
+	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Name == row.Name && kind.ReadLease(&lease).Of(row) })
+	if at >= 0 {
+		member.State = leaseState(&leases[at], kind.ReadLease(&leases[at]), now)
+	}
+	if !member.State.Dead() {
+		member.Problem = text.Clip(leases[at].Annotations[v1alpha1.AnnotationProblem], maxProblemLength)
+	}
+	return member
+}
+
+// LiveShards returns the shards that a Named ring's leaseSelector finds now.
+func (c *Cluster) LiveShards(ctx context.Context, ring *v1alpha1.Ring) (names []string, err error) {
+	leases, err := c.listMemberLeases(ctx, ring)
+	for _, lease := range leases {
+		if read := membership.Of(ring).ReadLease(&lease); read.Problem == "" && leaseState(&lease, read, c.Now()) == Live {
+			names = append(names, lease.Name)
+		}
+	}
+	return names, err
+}
+
+func (c *Cluster) listMemberLeases(ctx context.Context, ring *v1alpha1.Ring) ([]coordinationv1.Lease, error) {
+	selector, err := membership.Of(ring).LeaseSelector()
+	if err != nil {
+		return nil, fmt.Errorf("spec.members.leaseSelector: %w", err)
+	}
+	matching := client.MatchingLabelsSelector{Selector: selector}
+	// A Builtin ring names no namespace, and ServerNamespace may be a guess, so all namespaces are tried first.
+	var leases coordinationv1.LeaseList
+	err = c.Client.List(ctx, &leases, matching, client.InNamespace(ring.Spec.Members.Namespace))
+	if apierrors.IsForbidden(err) && ring.Spec.Members.Namespace == "" {
+		err = c.Client.List(ctx, &leases, matching, client.InNamespace(c.ServerNamespace()))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listing the members' Leases: %w", err)
+	}
+	return leases.Items, nil
+}
+
+// leaderLease names the Lease of the server that writes the Rings' status.
+const leaderLease = "signet-leader"
+
+// Leader describes the server's Lease. Only that shows whether a server runs: conditions stay after it stops.
+type Leader struct {
+	// State is Live, Silent or Gone.
+	State State
+	// Namespace is empty if there is no Lease, and no flag or webhook gives the server's namespace.
+	Namespace string
+	// Holder is empty if the Lease is released or missing.
+	Holder string
+	// Renewed is the time of the last renewal, by the server's clock. It is zero if the Lease is missing.
+	Renewed time.Time
+	// HeldFor is how long the holder had led at the last renewal.
+	HeldFor  time.Duration
+	Duration time.Duration
+}
+
+func (l Leader) String() string {
+	const none = "No Signet server is running: "
+	switch when := l.Renewed.UTC().Format(time.RFC3339); {
+	case l.State == Live:
+		return fmt.Sprintf("The server %s leads, in namespace %s", l.Holder, l.Namespace)
+	case l.State == Silent:
+		return fmt.Sprintf(none+"the Lease %s/%s has not been renewed since %s", l.Namespace, leaderLease, when)
+	case !l.Renewed.IsZero():
+		return fmt.Sprintf(none+"the Lease %s/%s was released at %s", l.Namespace, leaderLease, when)
+	case l.Namespace != "":
+		return fmt.Sprintf(none+"there is no Lease %s in namespace %s", leaderLease, l.Namespace)
+	default:
+		return none + "no namespace has the Lease " + leaderLease
+	}
+}
+
+// Leader reads the server's Lease. It fails if it cannot tell whether there is one.
+func (c *Cluster) Leader(ctx context.Context) (Leader, error) {
+	namespace := c.configuredNamespace()
+	var searchErr error
+	if namespace == "" {
+		var leases coordinationv1.LeaseList
+		searchErr = c.Client.List(ctx, &leases, client.MatchingFields{metav1.ObjectNameField: leaderLease})
+		if searchErr == nil && len(leases.Items) == 0 {
+			return Leader{State: Gone}, nil
+		} else if searchErr == nil {
+			// An earlier installation may have left a Lease in another namespace, so the newest one counts.
+			newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return renewedAt(&a).Compare(renewedAt(&b)) })
+			return readLeader(&newest, c.Now()), nil
+		}
+	}
+	lease := &coordinationv1.Lease{}
+	switch err := c.Client.Get(ctx, client.ObjectKey{Namespace: cmp.Or(namespace, DefaultServerNamespace), Name: leaderLease}, lease); {
+	case err == nil:
+		return readLeader(lease, c.Now()), nil
+	case apierrors.IsNotFound(err) && namespace != "":
+		return Leader{State: Gone, Namespace: namespace}, nil
+	default:
+		// NotFound in the default namespace is an error too, because the server may run in another.
+		return Leader{State: Unknown}, fmt.Errorf("reading the Lease %s: %w", leaderLease, cmp.Or(searchErr, err))
+	}
+}
+
+func readLeader(lease *coordinationv1.Lease, now time.Time) Leader {
+	leader := Leader{
+		Namespace: lease.Namespace, Holder: ptr.Deref(lease.Spec.HolderIdentity, ""), Renewed: renewedAt(lease),
+		Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+	}
+	if acquired := lease.Spec.AcquireTime; acquired != nil {
+		leader.HeldFor = leader.Renewed.Sub(acquired.Time)
+	}
+	leader.State = leaseState(lease, assign.Lease{Ended: leader.Holder == "", Duration: leader.Duration}, now)
+	return leader
+}
