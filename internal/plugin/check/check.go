@@ -1,74 +1,156 @@
 // Package check finds what is wrong with an installation of Signet and its Rings. It writes nothing.
-//
-// A problem is reported only if it lasts: the check looks again until it has passed or the wait is over.
+// It reports a problem only if that lasts: it polls until the problem has passed or the wait is over.
 package check
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
-const pollInterval = 250 * time.Millisecond
+const (
+	pollInterval = 250 * time.Millisecond
+	// rescanInterval is the pause between scans of objects. The server too allows a write or a drain this long.
+	rescanInterval = 2 * time.Second
+	// newLeaderProbeTime is how long a new leader takes to report an unreachable webhook. Until then, the
+	// Reachable condition is the one that the previous leader wrote.
+	newLeaderProbeTime = 8 * time.Second
+)
 
 // Checker checks a cluster.
 type Checker struct {
 	Cluster *cluster.Cluster
-	// Ring is the one to check; empty for all.
+	// Ring names the Ring to check, or is empty for all.
 	Ring string
-	// Namespace limits the search for stuck objects; empty for all.
+	// Namespace limits the search for stuck objects, unless it is empty.
 	Namespace string
-	// Wait is how long a problem gets to pass: once for the server and the Rings, and once for objects.
+	// Wait is how long a problem may take to pass. It applies to the server and the Rings, then again to objects.
 	Wait time.Duration
-	// Working is told what the check is doing or waiting for.
+	// Working receives progress messages.
 	Working func(format string, args ...any)
 }
 
 // Run fails only if the named Ring does not exist, or ctx ends. Any other error is a finding.
 func (c *Checker) Run(ctx context.Context) (Report, error) {
-	seen, err := c.settle(ctx)
+	s, err := c.waitUntilHealthy(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	report, wait := seen.judge(), c.Wait
-	if len(report.with(Problem)) > 0 {
-		// The check has failed already, and whoever ran it has waited once.
-		wait = min(wait, objectInterval)
+	report, wait := s.report(), c.Wait
+	if len(report.withResult(Problem)) > 0 {
+		// The check has failed already, so the user is spared a second full wait.
+		wait = min(wait, rescanInterval)
 	}
-	for i, search := range c.searchObjects(ctx, seen.rings, wait) {
-		report.Rings[i].Findings = append(report.Rings[i].Findings, search.judge()...)
+	for i, found := range c.findStuckObjects(ctx, s.rings, wait) {
+		report.Rings[i].Findings = append(report.Rings[i].Findings, found.findings()...)
 	}
-	report.Healthy = len(report.with(Problem))+len(report.with(Unknown)) == 0
+	report.Healthy = len(report.withResult(Problem))+len(report.withResult(Unknown)) == 0
 	return report, ctx.Err()
 }
 
-// settle returns the first snapshot that leaves nothing to wait for, or else the last.
-func (c *Checker) settle(ctx context.Context) (*snapshot, error) {
-	seen, err := c.read(ctx)
+// waitUntilHealthy returns the first snapshot that gives no reason to wait, or the last one within c.Wait.
+func (c *Checker) waitUntilHealthy(ctx context.Context) (*snapshot, error) {
+	s, err := takeSnapshot(ctx, c.Cluster, c.Ring)
 	if err != nil {
 		return nil, err
 	}
-	first, began := seen.leader, time.Now()
-	for watched := time.Duration(0); watched < c.Wait; {
-		awaited := seen.awaited()
-		if awaited == "" {
-			break
-		}
-		c.Working("Waiting up to %s: %s", c.Wait, awaited)
-		if !pause(ctx, pollInterval) {
+	first, began := s.leader, time.Now()
+	for watched := time.Duration(0); watched < c.Wait && s.reasonToWait() != ""; {
+		c.Working("Waiting up to %s: %s", c.Wait, s.reasonToWait())
+		if !sleep(ctx, pollInterval) {
 			return nil, ctx.Err()
 		}
 		watched = time.Since(began)
-		if seen, err = c.read(ctx); err != nil {
+		if s, err = takeSnapshot(ctx, c.Cluster, c.Ring); err != nil {
 			return nil, err
 		}
-		seen.compareLeader(first, watched)
+		s.correctLeaderState(first, watched)
 	}
-	return seen, nil
+	return s, nil
 }
 
-func pause(ctx context.Context, d time.Duration) bool {
+// reasonToWait says why a later snapshot could give another report, or returns "" if this one is final.
+func (s *snapshot) reasonToWait() string {
+	if errors.Is(s.ringsErr, cluster.ErrNoCRD) {
+		return ""
+	}
+	if problems := s.report().withResult(Problem); len(problems) > 0 {
+		// The message has to fit on the one line that a terminal redraws.
+		return text.Clip(problems[0].Message, 55)
+	}
+	if s.leader.State == cluster.Live && !s.leaderRenewed {
+		return "the server has yet to renew its Lease"
+	}
+	if s.leader.State == cluster.Live && s.leader.HeldFor < newLeaderProbeTime && len(s.rings) > 0 {
+		return "the new leader has yet to probe its webhooks"
+	}
+	for _, ring := range s.rings {
+		if s.awaitsFirstProbe(ring) {
+			return "the webhook has yet to be probed"
+		}
+		if slices.ContainsFunc(ring.Status.Conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionUnknown }) {
+			return "the server is retrying a request"
+		}
+	}
+	return ""
+}
+
+// findStuckObjects returns the last scan of each Ring. An object does not record how long it has waited,
+// so a Ring with delayed objects is scanned again until none is left or the wait is over.
+func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait time.Duration) []*objectScan {
+	scans := make([]*objectScan, len(rings))
+	for i, ring := range rings {
+		scans[i] = c.scanObjects(ctx, ring.Ring, nil)
+	}
+	hasDelayed := func(s *objectScan) bool { return len(s.delayed) > 0 }
+	for deadline := time.Now().Add(wait); slices.ContainsFunc(scans, hasDelayed) && time.Now().Before(deadline); {
+		c.Working("Waiting up to %s: some objects are delayed", wait)
+		if !sleep(ctx, min(rescanInterval, time.Until(deadline))) {
+			break
+		}
+		for i, previous := range scans {
+			if !hasDelayed(previous) {
+				continue
+			}
+			// The Ring is read again, because objects that follow a newer spec or table would look stuck.
+			if current, err := c.Cluster.RingOrAll(ctx, rings[i].Name); err != nil {
+				scans[i] = &objectScan{rules: previous.rules, listErr: err}
+			} else {
+				scans[i] = c.scanObjects(ctx, &current[0], previous)
+			}
+		}
+	}
+	return scans
+}
+
+func (c *Checker) scanObjects(ctx context.Context, ring *v1alpha1.Ring, previous *objectScan) *objectScan {
+	rules, problems := c.Cluster.Stamper(ring)
+	// A CRD may have arrived while the check was waiting.
+	if len(problems) > 0 && c.Cluster.Rediscover(ctx) == nil {
+		rules, problems = c.Cluster.Stamper(ring)
+	}
+	s := &objectScan{namespace: c.Namespace, rules: rules.Rules, problems: problems, delayed: sets.New[types.UID]()}
+	now, read := c.Cluster.Now(), 0
+	s.listErr = scan.Walk(ctx, rules, c.Cluster.Source(c.Namespace), func(result scan.Result) {
+		read++
+		c.Working("Read %d objects of Ring %s", read, ring.Name)
+		s.add(result, previous, now)
+	})
+	return s
+}
+
+// sleep returns false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
@@ -16,7 +17,7 @@ import (
 
 var now = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func TestARenewalCountsForMoreThanAClock(t *testing.T) {
+func TestAnObservedRenewalOverridesTheLeasesTimestamp(t *testing.T) {
 	for name, c := range map[string]struct {
 		byClock          cluster.State
 		renewed, watched time.Duration
@@ -30,7 +31,7 @@ func TestARenewalCountsForMoreThanAClock(t *testing.T) {
 		first := cluster.Leader{State: c.byClock, Holder: "a", Renewed: now, Duration: 15 * time.Second}
 		s := snapshot{leader: first}
 		s.leader.Renewed = now.Add(c.renewed)
-		if s.compareLeader(first, c.watched); s.leader.State != c.want {
+		if s.correctLeaderState(first, c.watched); s.leader.State != c.want {
 			t.Errorf("%s: got %s, want %s", name, s.leader.State, c.want)
 		}
 	}
@@ -41,7 +42,7 @@ func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
 		ring := &v1alpha1.Ring{Status: v1alpha1.RingStatus{Conditions: []metav1.Condition{
 			{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Add(-age))},
 		}}}
-		if got := (&snapshot{now: now}).mayYetProbe(ringState{Ring: ring}); got != want {
+		if got := (&snapshot{now: now}).awaitsFirstProbe(ringState{Ring: ring}); got != want {
 			t.Errorf("ready for %s: got %t, want %t", age, got, want)
 		}
 	}
@@ -67,16 +68,16 @@ func deleted(ago time.Duration, graceSeconds int64, finalizer string, labels map
 	return scan.Result{Object: obj, Desired: obj.Metadata()}
 }
 
-func TestWhatCountsAsADelay(t *testing.T) {
+func TestDelayOf(t *testing.T) {
 	for name, c := range map[string]struct {
 		finding scan.Result
 		want    delay
 	}{
 		"created a moment ago":        {unstamped("a", time.Second), notDelayed},
-		"unstamped for a minute":      {unstamped("a", time.Minute), forStamp},
+		"unstamped for a minute":      {unstamped("a", time.Minute), waitsForStamp},
 		"within its timeout":          {deleted(time.Minute, 0, "ours", nil), notDelayed},
-		"past its timeout":            {deleted(2*time.Minute, 0, "ours", nil), forFinalizer},
-		"a Pod with a long grace":     {deleted(2*time.Minute, 600, "ours", nil), forFinalizer},
+		"past its timeout":            {deleted(2*time.Minute, 0, "ours", nil), waitsForFinalizer},
+		"a Pod with a long grace":     {deleted(2*time.Minute, 600, "ours", nil), waitsForFinalizer},
 		"held by another's finalizer": {deleted(time.Hour, 0, "theirs", nil), notDelayed},
 		"paused under its controller": {deleted(time.Hour, 0, "ours", map[string]string{v1alpha1.LabelPaused: "true"}), notDelayed},
 	} {
@@ -86,16 +87,16 @@ func TestWhatCountsAsADelay(t *testing.T) {
 	}
 }
 
-func TestAnObjectIsStuckOnlyIfEveryPassFindsItDelayed(t *testing.T) {
-	var last *tally
+func TestAnObjectIsStuckOnlyIfEveryScanFindsItDelayed(t *testing.T) {
+	var last *objectScan
 	for _, uids := range [][]types.UID{{"stuck", "early"}, {"stuck", "late"}} {
-		next := newTally(testRules, "")
+		next := &objectScan{rules: testRules, delayed: sets.New[types.UID]()}
 		for _, uid := range uids {
 			next.add(unstamped(uid, time.Hour), last, now)
 		}
 		last = next
 	}
-	if len(last.delayed) != 1 || !last.delayed["stuck"] {
+	if len(last.delayed) != 1 || !last.delayed.Has("stuck") {
 		t.Errorf("got %v, want only the stuck one", last.delayed)
 	}
 }

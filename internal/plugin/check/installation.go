@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,20 +9,20 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 )
 
-// judge returns every finding but those of the search for stuck objects.
-func (s *snapshot) judge() Report {
-	report := Report{Findings: append([]Finding{s.judgeCRD(), s.judgeServer()}, s.judgeLeftovers()...), Rings: []Ring{}}
+// report returns every finding but those of the search for stuck objects.
+func (s *snapshot) report() Report {
+	report := Report{Findings: append([]Finding{s.checkCRD(), s.checkServer()}, s.checkOrphanedWebhooks()...), Rings: []Ring{}}
 	if s.ringsErr == nil && len(s.rings) == 0 {
 		report.Findings = append(report.Findings, couldNotTell(reachability, Skipped, reachQuestion, "there is no Ring yet",
 			"Apply a Ring, and run this again. kubectl signet plan -f ring.yaml previews one."))
 	}
 	for _, ring := range s.rings {
-		report.Rings = append(report.Rings, Ring{ring.Name, s.judgeRing(ring)})
+		report.Rings = append(report.Rings, Ring{ring.Name, s.checkRing(ring)})
 	}
 	return report
 }
 
-func (s *snapshot) judgeCRD() Finding {
+func (s *snapshot) checkCRD() Finding {
 	switch {
 	case errors.Is(s.ringsErr, cluster.ErrNoCRD):
 		return problemf(installation, "Check --context, or install Signet. If it was removed, kubectl signet cleanup --all takes off what it left.",
@@ -35,7 +34,7 @@ func (s *snapshot) judgeCRD() Finding {
 	}
 }
 
-func (s *snapshot) judgeServer() Finding {
+func (s *snapshot) checkServer() Finding {
 	if s.leaderErr != nil {
 		return unreadable(installation, "whether a server is running", s.leaderErr)
 	}
@@ -50,8 +49,8 @@ func (s *snapshot) judgeServer() Finding {
 		"%s. Nobody is writing the Rings' status, so every condition is stale", s.leader)
 }
 
-// judgeLeftovers finds webhook configurations that have outlived their Ring.
-func (s *snapshot) judgeLeftovers() (findings []Finding) {
+// checkOrphanedWebhooks finds webhook configurations that have outlived their Ring.
+func (s *snapshot) checkOrphanedWebhooks() (findings []Finding) {
 	if !s.allRings || (s.ringsErr != nil && !errors.Is(s.ringsErr, cluster.ErrNoCRD)) {
 		return nil
 	}
@@ -66,8 +65,4 @@ func (s *snapshot) judgeLeftovers() (findings []Finding) {
 		}
 	}
 	return findings
-}
-
-func (s *snapshot) serverNamespace() string {
-	return cmp.Or(s.leader.Namespace, cluster.DefaultServerNamespace)
 }

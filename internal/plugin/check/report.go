@@ -5,7 +5,12 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/signet-k8s/signet/internal/plugin/text"
 )
+
+// namesInMessage is how many objects, members or resources a finding names. It counts the rest.
+const namesInMessage = 5
 
 // Report is the output of kubectl signet check.
 type Report struct {
@@ -22,7 +27,7 @@ type Ring struct {
 	Findings []Finding `json:"findings"`
 }
 
-// Finding is the answer to one question.
+// Finding is the outcome of one check.
 type Finding struct {
 	Area     Area   `json:"area"`
 	Result   Result `json:"result"`
@@ -30,7 +35,7 @@ type Finding struct {
 	NextStep string `json:"nextStep,omitempty"`
 }
 
-// Area is what a finding is about.
+// Area is the part of Signet that a finding is about.
 type Area string
 
 const (
@@ -41,7 +46,7 @@ const (
 	objects      Area = "objects"
 )
 
-// Result says how a question came out.
+// Result says whether a check passed.
 type Result string
 
 // The results. Problem and Unknown fail the check.
@@ -50,7 +55,7 @@ const (
 	Problem Result = "Problem"
 	// Unknown means that the answer could not be read, or cannot be trusted.
 	Unknown Result = "Unknown"
-	// Skipped means that this installation has no answer to give, through no fault.
+	// Skipped means that the check does not apply to this installation.
 	Skipped Result = "Skipped"
 )
 
@@ -74,11 +79,46 @@ func unreadable(area Area, question string, err error) Finding {
 	return couldNotTell(area, Unknown, question, err.Error(), nextStep)
 }
 
-// with returns the findings that have a result, those of the installation first.
-func (r Report) with(result Result) []Finding {
+// withResult returns the findings that have the given result, those of the installation first.
+func (r Report) withResult(result Result) []Finding {
 	all := slices.Clone(r.Findings)
 	for _, ring := range r.Rings {
 		all = append(all, ring.Findings...)
 	}
 	return slices.DeleteFunc(all, func(f Finding) bool { return f.Result != result })
+}
+
+var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain}
+
+// Print writes the report as text.
+func (r Report) Print(page *text.Page) {
+	printFindings(page, "Signet", r.Findings)
+	for _, ring := range r.Rings {
+		printFindings(page, "Ring "+ring.Name, ring.Findings)
+	}
+	page.Gap()
+	switch problems, unknown, skipped := len(r.withResult(Problem)), len(r.withResult(Unknown)), len(r.withResult(Skipped)); {
+	case problems > 0 && unknown > 0:
+		page.Linef(text.Bad, "Found %s, and could not tell %s.", text.Count(problems, "problem"), text.Count(unknown, "thing"))
+	case problems > 0:
+		page.Linef(text.Bad, "Found %s.", text.Count(problems, "problem"))
+	case unknown > 0:
+		page.Linef(text.Caution, "Could not tell %s, so all may not be well.", text.Count(unknown, "thing"))
+	case skipped > 0:
+		page.Linef(text.Good, "All is well, with %s skipped.", text.Count(skipped, "check"))
+	default:
+		page.Linef(text.Good, "All is well.")
+	}
+}
+
+func printFindings(page *text.Page, heading string, findings []Finding) {
+	const layout = "  %-7s  %-12s  %s"
+	page.Gap()
+	page.Linef(text.Strong, "%s", heading)
+	for _, f := range findings {
+		page.Linef(tones[f.Result], layout, f.Result, f.Area, f.Message)
+		if f.NextStep != "" {
+			page.Linef(text.Plain, layout, "", "", "Next step: "+f.NextStep)
+		}
+	}
 }

@@ -1,7 +1,7 @@
 package check
 
 import (
-	"fmt"
+	"maps"
 	"slices"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ringstatus"
@@ -19,11 +20,11 @@ const (
 	rightsQuestion = "whether the server has its rights"
 )
 
-func (s *snapshot) judgeRing(ring ringState) []Finding {
+func (s *snapshot) checkRing(ring ringState) []Finding {
 	ready := ringstatus.Current(ring.Ring, v1alpha1.ConditionReady)
 	if ring.DeletionTimestamp != nil {
 		message := "The Ring is being deleted"
-		if ready != nil && ready.Reason == v1alpha1.ReasonDeleting {
+		if ringstatus.StateOf(ring.Ring) == ringstatus.Deleting {
 			message += ". " + ready.Message
 		}
 		return []Finding{problemf(installation, nextStep(ring, v1alpha1.ReasonDeleting), "%s", message)}
@@ -31,26 +32,26 @@ func (s *snapshot) judgeRing(ring ringState) []Finding {
 	var findings []Finding
 	switch {
 	case ready == nil:
-		findings = append(findings, problemf(installation, s.readLog(), "No server has acted on this version of the Ring"))
+		findings = append(findings, problemf(installation, s.serverLogStep(), "No server has acted on this version of the Ring"))
 	case ready.Status == metav1.ConditionTrue:
-		findings = append(findings, s.judgeConfiguration(ring), s.judgeReachability(ring),
-			s.ifFresh(okf(rights, "The server reports no missing right"), rightsQuestion))
+		findings = append(findings, s.checkWebhookConfiguration(ring), s.checkReachability(ring),
+			s.unlessStale(okf(rights, "The server reports no missing right"), rightsQuestion))
 	case ready.Reason == v1alpha1.ReasonMissingRights:
-		findings = append(findings, s.judgeUntrue(rights, ring, ready))
+		findings = append(findings, s.failedCondition(rights, ring, ready))
 	default:
-		findings = append(findings, s.judgeUntrue(installation, ring, ready))
+		findings = append(findings, s.failedCondition(installation, ring, ready))
 	}
 	if !isTrue(ready) {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
-	findings = append(findings, s.judgeMembers(ring)...)
+	findings = append(findings, s.checkMembers(ring)...)
 	if backfilled := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled); isTrue(ready) && !isTrue(backfilled) {
-		findings = append(findings, s.judgeCondition(objects, ring, v1alpha1.ConditionBackfilled, "whether the backfill is done"))
+		findings = append(findings, s.checkCondition(objects, ring, v1alpha1.ConditionBackfilled, "whether the backfill is done"))
 	}
 	return findings
 }
 
-func (s *snapshot) judgeConfiguration(ring ringState) Finding {
+func (s *snapshot) checkWebhookConfiguration(ring ringState) Finding {
 	if s.configsErr != nil {
 		return unreadable(installation, "whether the webhook configuration is in place", s.configsErr)
 	}
@@ -60,7 +61,7 @@ func (s *snapshot) judgeConfiguration(ring ringState) Finding {
 	if at < 0 {
 		return problemf(installation, nextStep, "The webhook configuration %s is missing, so nothing is stamped at admission", name)
 	}
-	if missing := uncovered(ring.Ring, s.configs[at].Webhooks); len(missing) > 0 {
+	if missing := resourcesWithoutWebhook(ring.Ring, s.configs[at].Webhooks); len(missing) > 0 {
 		return problemf(installation, nextStep, "The webhook configuration %s leaves out %s", name, text.Enumerate(missing, namesInMessage))
 	}
 	if s.leader.State.Dead() && ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
@@ -70,15 +71,13 @@ func (s *snapshot) judgeConfiguration(ring ringState) Finding {
 	return okf(installation, "The webhook configuration %s is in place", name)
 }
 
-// uncovered returns the Ring's resources that no webhook is called for.
-func uncovered(ring *v1alpha1.Ring, hooks []admissionregistrationv1.MutatingWebhook) (names []string) {
-	var rules []admissionregistrationv1.RuleWithOperations
-	for _, hook := range hooks {
-		rules = append(rules, hook.Rules...)
-	}
+func resourcesWithoutWebhook(ring *v1alpha1.Ring, hooks []admissionregistrationv1.MutatingWebhook) (names []string) {
 	for _, res := range ring.Spec.Resources {
-		if !slices.ContainsFunc(rules, func(rule admissionregistrationv1.RuleWithOperations) bool {
+		matches := func(rule admissionregistrationv1.RuleWithOperations) bool {
 			return slices.Contains(rule.APIGroups, res.Group) && slices.Contains(rule.Resources, res.Resource)
+		}
+		if !slices.ContainsFunc(hooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
+			return slices.ContainsFunc(hook.Rules, matches)
 		}) {
 			names = append(names, res.GroupResource().String())
 		}
@@ -86,30 +85,30 @@ func uncovered(ring *v1alpha1.Ring, hooks []admissionregistrationv1.MutatingWebh
 	return names
 }
 
-func (s *snapshot) judgeReachability(ring ringState) Finding {
+func (s *snapshot) checkReachability(ring ringState) Finding {
 	if meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReachable) == nil {
 		return couldNotTell(reachability, Skipped, reachQuestion, "the server has not written the Reachable condition",
 			"If this lasts, the server is too old to probe its webhook: upgrade it.")
 	}
-	return s.judgeCondition(reachability, ring, v1alpha1.ConditionReachable, reachQuestion)
+	return s.checkCondition(reachability, ring, v1alpha1.ConditionReachable, reachQuestion)
 }
 
-// judgeCondition passes on the server's own answer to a question.
-func (s *snapshot) judgeCondition(area Area, ring ringState, conditionType, question string) Finding {
+// checkCondition turns one of the Ring's conditions into a finding. question says what the condition tells.
+func (s *snapshot) checkCondition(area Area, ring ringState, conditionType, question string) Finding {
 	switch condition := ringstatus.Current(ring.Ring, conditionType); {
 	case condition == nil && s.leader.State.Dead():
-		return s.ifFresh(Finding{Area: area}, question)
+		return s.unlessStale(Finding{Area: area}, question)
 	case condition == nil:
-		return problemf(area, s.readLog(), "The server has not said %s, for this version of the Ring", question)
+		return problemf(area, s.serverLogStep(), "The server has not said %s, for this version of the Ring", question)
 	case condition.Status == metav1.ConditionTrue:
-		return s.ifFresh(okf(area, "%s", condition.Message), question)
+		return s.unlessStale(okf(area, "%s", condition.Message), question)
 	default:
-		return s.judgeUntrue(area, ring, condition)
+		return s.failedCondition(area, ring, condition)
 	}
 }
 
-// ifFresh withholds good news from a Ring's status unless a server is known to be writing it.
-func (s *snapshot) ifFresh(good Finding, question string) Finding {
+// unlessStale returns a good finding only if a server is known to be updating the status that it came from.
+func (s *snapshot) unlessStale(good Finding, question string) Finding {
 	switch {
 	case s.leader.State == cluster.Live:
 		return good
@@ -120,19 +119,49 @@ func (s *snapshot) ifFresh(good Finding, question string) Finding {
 	}
 }
 
-func (s *snapshot) readLog() string {
-	if s.leader.State.Dead() {
-		return "Start the server."
-	}
-	return fmt.Sprintf("Read the server's log: kubectl -n %s logs -l app.kubernetes.io/name=signet --tail=100", s.serverNamespace())
-}
-
-// judgeUntrue reports a condition that is false, or on which the server itself could not tell.
-func (s *snapshot) judgeUntrue(area Area, ring ringState, c *metav1.Condition) Finding {
+// failedCondition returns the finding for a condition that is False or Unknown.
+func (s *snapshot) failedCondition(area Area, ring ringState, c *metav1.Condition) Finding {
 	if c.Status == metav1.ConditionUnknown {
-		return couldNotTell(area, Unknown, "whether the Ring is "+c.Type, c.Message, s.readLog())
+		return couldNotTell(area, Unknown, "whether the Ring is "+c.Type, c.Message, s.serverLogStep())
 	}
 	return problemf(area, nextStep(ring, c.Reason), "%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message)
 }
 
-func isTrue(c *metav1.Condition) bool { return c != nil && c.Status == metav1.ConditionTrue }
+// checkMembers reads the Leases as well as the conditions, because members renew them even with no server.
+func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
+	const aliveQuestion = "whether the members are alive"
+	var dead []string
+	namesByProblem := map[string][]string{}
+	for _, member := range ring.members {
+		if member.State.Dead() {
+			dead = append(dead, member.Name)
+		} else if member.Problem != "" {
+			namesByProblem[member.Problem] = append(namesByProblem[member.Problem], member.Name)
+		}
+	}
+
+	// MemberNotServing is left out if the Leases give the same problems, because they give them in full.
+	if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonMemberNotServing || len(namesByProblem) == 0 {
+		findings = append(findings, s.checkCondition(members, ring, v1alpha1.ConditionAssigned, "whether every partition has a holder"))
+	}
+	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionLeasesValid); c != nil && !isTrue(c) {
+		findings = append(findings, s.failedCondition(members, ring, c))
+	}
+	for _, problem := range slices.Sorted(maps.Keys(namesByProblem)) {
+		findings = append(findings, problemf(members, nextStep(ring, v1alpha1.ReasonMemberNotServing),
+			"%s cannot serve: %s", text.Enumerate(namesByProblem[problem], namesInMessage), problem))
+	}
+
+	switch {
+	case ring.membersErr != nil:
+		findings = append(findings, unreadable(members, aliveQuestion, ring.membersErr))
+	case len(membership.Of(ring.Ring).Names) > 0:
+		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion, "the Ring lists its shards by name, and reads no Leases", ""))
+	case len(dead) > 0:
+		findings = append(findings, problemf(members, "Look at those members' Pods. A running server hands their partitions on within the Lease's duration.",
+			"The table names %s with no live Lease: %s", text.Count(len(dead), "member"), text.Enumerate(dead, namesInMessage)))
+	case len(ring.members) > 0 && len(namesByProblem) == 0:
+		findings = append(findings, okf(members, "%s with a live Lease", text.Count(len(ring.members), "member")))
+	}
+	return findings
+}

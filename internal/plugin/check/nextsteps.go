@@ -5,6 +5,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // nextStep says what to do about the reason of a false condition.
@@ -70,3 +71,18 @@ func nextStep(ring ringState, reason string) string {
 }
 
 const drainStep = "kubectl signet explain TYPE/NAME names the holder. Read its log, or restart it."
+
+func (s *snapshot) serverLogStep() string {
+	if s.leader.State.Dead() {
+		return "Start the server."
+	}
+	return fmt.Sprintf("Read the server's log: kubectl -n %s logs -l app.kubernetes.io/name=signet --tail=100", s.serverNamespace())
+}
+
+func finalizerStep(rules *stamp.Rules) string {
+	if rules.Members.ServerReconciles {
+		return "The server must be running, and no admission policy may refuse the removal of " + v1alpha1.ObjectFinalizer(rules.Ring.Name) + "."
+	}
+	return "The finalizer is your controller's: read the log of the holder, which kubectl signet explain TYPE/NAME names. " +
+		"If deletions may take this long, raise finalizer.timeout."
+}
