@@ -4,79 +4,34 @@ package status
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 )
 
-// Report is the output of kubectl signet status.
-type Report struct {
-	Server Server `json:"server"`
-	Rings  []Ring `json:"rings"`
-}
+// pollInterval is how often a watch polls for changes that cause no Ring event, such as an expired Lease.
+const pollInterval = 2 * time.Second
 
-// Server says whether anybody is writing the Rings' status. It has no time of renewal, which would
-// make a watch print every report.
-type Server struct {
-	State   cluster.State `json:"state"`
-	Message string        `json:"message"`
-}
+// namedWaiting is how many of the waiting objects a report names.
+const namedWaiting = 5
 
-// Ring is the state of one Ring.
-type Ring struct {
-	Name       string               `json:"name"`
-	Type       v1alpha1.MembersType `json:"type"`
-	Partitions int                  `json:"partitions"`
-	Epoch      int64                `json:"epoch"`
-	Conditions []metav1.Condition   `json:"conditions"`
-	// Stale is whether the conditions and the table are only the last word of a server that has stopped.
-	Stale   bool     `json:"stale,omitempty"`
-	Members []Member `json:"members"`
-	// Unassigned are the partitions that no member may act on, such as "0-119".
-	Unassigned string `json:"unassigned"`
-	// Objects is absent if they could not be listed.
-	Objects  *Objects `json:"objects,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// Member is one member and its share.
-type Member struct {
-	Name           string        `json:"name"`
-	State          cluster.State `json:"state"`
-	Partitions     string        `json:"partitions"`
-	PartitionCount int           `json:"partitionCount"`
-	// Releasing are the partitions whose handover waits for this member.
-	Releasing      string `json:"releasing,omitempty"`
-	ReleasingCount int    `json:"releasingCount,omitempty"`
-	Objects        *int   `json:"objects,omitempty"`
-	// Draining counts the objects whose move waits for this member.
-	Draining int `json:"draining,omitempty"`
-	// Problem is the member's own word on why it cannot serve.
-	Problem string `json:"problem,omitempty"`
-}
-
-// Objects counts a Ring's objects.
-type Objects struct {
-	// Stamped have a partition. Unheld are those among them that no live member holds.
-	Stamped int `json:"stamped"`
-	Unheld  int `json:"unheld"`
-	// Waiting are yet to get, change or lose a stamp. FirstWaiting names some.
-	Waiting      int      `json:"waiting"`
-	FirstWaiting []string `json:"firstWaiting,omitempty"`
-}
-
-// Reporter makes reports, and between them remembers its counts of objects.
+// Reporter makes reports. It caches its counts of objects, because listing them is slow.
 type Reporter struct {
 	Cluster *cluster.Cluster
-	// Ring is the one to report on; empty for all.
+	// Ring names the Ring to report on, or is empty for all.
 	Ring string
-	// Namespace limits the counts; empty for all.
+	// Namespace limits the counts of objects, unless it is empty.
 	Namespace string
 
-	counts map[string]*census
+	counts map[string]*objectCounts
 }
 
 // Report reads the Rings and their Leases, and their objects if the last count is no longer fresh.
@@ -85,7 +40,7 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report, counts := Report{Server: r.server(ctx), Rings: []Ring{}}, map[string]*census{}
+	report, counts := Report{Server: r.server(ctx), Rings: []Ring{}}, map[string]*objectCounts{}
 	for _, ring := range rings {
 		version := fmt.Sprint(ring.UID, "/", ring.Generation)
 		count := r.counts[version]
@@ -96,14 +51,14 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 					return Report{}, err
 				}
 			}
-			if count, err = takeCensus(ctx, r.Cluster, &ring, r.Namespace); err != nil {
+			if count, err = r.countObjects(ctx, &ring); err != nil {
 				clear(r.counts) // The resource may be gone, so the next report reads discovery anew.
 				return Report{}, err
 			}
 		}
 		counts[version] = count
 		members, err := r.Cluster.Members(ctx, &ring)
-		state := describe(&ring, members, count)
+		state := describeRing(&ring, members, count)
 		state.Stale = report.Server.State.Dead()
 		if err != nil {
 			state.Warnings = append(state.Warnings, fmt.Sprintf("Cannot tell whether the members are alive: %v", err))
@@ -122,7 +77,55 @@ func (r *Reporter) server(ctx context.Context) Server {
 	return Server{leader.State, leader.String()}
 }
 
-func describe(ring *v1alpha1.Ring, members []cluster.Member, count *census) Ring {
+// objectCounts counts by partition and shard rather than by member, so it stays valid when partitions move.
+type objectCounts struct {
+	Objects
+	stamped, draining map[membership.Place]int
+
+	problems   field.ErrorList
+	forbidden  error
+	freshUntil time.Time
+}
+
+func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring) (*objectCounts, error) {
+	began := time.Now()
+	rules, problems := r.Cluster.Stamper(ring)
+	count := &objectCounts{stamped: map[membership.Place]int{}, draining: map[membership.Place]int{}, problems: problems}
+	err := scan.Walk(ctx, rules, r.Cluster.Source(r.Namespace), func(result scan.Result) {
+		obj := result.Object
+		if place, placed := rules.PlaceOf(obj.Labels); placed {
+			count.Stamped++
+			count.stamped[place]++
+			if rules.DrainRequested(obj.Labels) {
+				count.draining[place]++
+			}
+		}
+		// Rules that compiled with problems may give the wrong stamps, so nothing counts as waiting then.
+		if len(problems) == 0 && !obj.Carries(result.Desired) {
+			if count.Waiting++; count.Waiting <= namedWaiting {
+				count.FirstWaiting = append(count.FirstWaiting, scan.Name(obj))
+			}
+		}
+	})
+	if apierrors.IsForbidden(err) {
+		count.forbidden, err = err, nil
+	}
+	// Keeping the counts this long means that a watch spends at most a tenth of its time listing.
+	count.freshUntil = time.Now().Add(max(9*time.Since(began), pollInterval))
+	return count, err
+}
+
+func (c *objectCounts) heldBy(kind membership.Kind, member cluster.Member) (objects, draining int) {
+	for place, n := range c.stamped {
+		if kind.Holds(member.Row, place) {
+			objects += n
+			draining += c.draining[place]
+		}
+	}
+	return objects, draining
+}
+
+func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts) Ring {
 	state := Ring{
 		Name: ring.Name, Type: ring.Spec.Members.Type, Partitions: int(ring.Spec.Partitions), Epoch: ring.Status.Epoch,
 		Conditions: append([]metav1.Condition{}, ring.Status.Conditions...), Members: []Member{},
@@ -131,36 +134,33 @@ func describe(ring *v1alpha1.Ring, members []cluster.Member, count *census) Ring
 		state.Objects = new(count.Objects)
 		state.Objects.Unheld = count.Stamped
 	}
-	unassigned, dead := v1alpha1.FirstPartitions(state.Partitions), 0
+	unassigned := v1alpha1.FirstPartitions(state.Partitions)
 	for _, m := range members {
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
 			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
 		}
 		if state.Objects != nil {
-			share := count.shareOf(m)
-			member.Objects, member.Draining = &share.objects, share.draining
+			objects, draining := count.heldBy(membership.Of(ring), m)
+			member.Objects, member.Draining = &objects, draining
 			if !m.State.Dead() {
-				state.Objects.Unheld -= share.objects
+				state.Objects.Unheld -= objects
 			}
-		}
-		if m.State.Dead() {
-			dead++
 		}
 		unassigned = unassigned.Difference(m.Partitions)
 		state.Members = append(state.Members, member)
 	}
-	state.Unassigned, state.Warnings = unassigned.String(), warnings(ring, count, dead)
+	state.Unassigned, state.Warnings = unassigned.String(), warnings(ring, members, count)
 	return state
 }
 
-func warnings(ring *v1alpha1.Ring, count *census, dead int) (lines []string) {
+func warnings(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts) (lines []string) {
 	if ring.DeletionTimestamp != nil {
 		lines = append(lines, "The Ring is being deleted. With no server running, kubectl signet cleanup "+ring.Name+" finishes that.")
 	} else if ring.Status.ObservedGeneration != ring.Generation {
 		lines = append(lines, "No server has acted on this version of the Ring. If that lasts, check that the Signet server is running.")
 	}
-	if dead > 0 {
+	if slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
 		lines = append(lines, "The table names a member that has stopped. If it is not replaced within its Lease's duration, check that the Signet server is running.")
 	}
 	for _, problem := range count.problems {

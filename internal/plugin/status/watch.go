@@ -15,11 +15,8 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 )
 
-// pollInterval is how often a watch looks for what changes no Ring: a silent member, a new object.
-const pollInterval = 2 * time.Second
-
-// Watch shows a report now and at each change, until ctx ends. Once it has shown one, it rides out
-// errors that can pass, such as a restarting API server, and tells warn of each new one.
+// Watch shows a report now and at each change, until ctx ends. After the first report it retries temporary
+// errors, such as those of a restarting API server, and calls warn with the first of each series.
 func (r *Reporter) Watch(ctx context.Context, show func(Report) error, warn func(error)) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -32,7 +29,7 @@ func (r *Reporter) Watch(ctx context.Context, show func(Report) error, warn func
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case err != nil && (shown == nil || isFinal(err)):
+		case err != nil && (shown == nil || isPermanent(err)):
 			return err
 		case err != nil && !failing:
 			warn(err)
@@ -51,11 +48,11 @@ func (r *Reporter) Watch(ctx context.Context, show func(Report) error, warn func
 	}
 }
 
-func isFinal(err error) bool {
+func isPermanent(err error) bool {
 	return errors.Is(err, cluster.ErrNoRing) || errors.Is(err, cluster.ErrNoCRD) || apierrors.IsUnauthorized(err)
 }
 
-// signalChanges only makes the next report come sooner, so its errors do not matter.
+// signalChanges sends on changed at each Ring event. It ignores errors, because Watch also polls.
 func (r *Reporter) signalChanges(ctx context.Context, changed chan<- struct{}) {
 	var opts []client.ListOption
 	if r.Ring != "" {

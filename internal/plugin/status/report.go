@@ -1,0 +1,162 @@
+package status
+
+import (
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/text"
+)
+
+// Report is the output of kubectl signet status.
+type Report struct {
+	Server Server `json:"server"`
+	Rings  []Ring `json:"rings"`
+}
+
+// Server says whether a server is writing the Rings' status. It leaves out the time of the last renewal,
+// because a watch would then see a change in every report.
+type Server struct {
+	State   cluster.State `json:"state"`
+	Message string        `json:"message"`
+}
+
+// Ring is the state of one Ring.
+type Ring struct {
+	Name       string               `json:"name"`
+	Type       v1alpha1.MembersType `json:"type"`
+	Partitions int                  `json:"partitions"`
+	Epoch      int64                `json:"epoch"`
+	Conditions []metav1.Condition   `json:"conditions"`
+	// Stale is whether no server is running, so that the conditions and the table may be out of date.
+	Stale   bool     `json:"stale,omitempty"`
+	Members []Member `json:"members"`
+	// Unassigned are the partitions that no member may act on, such as "0-119".
+	Unassigned string `json:"unassigned"`
+	// Objects is absent if they could not be listed.
+	Objects  *Objects `json:"objects,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Member is one member and its share.
+type Member struct {
+	Name           string        `json:"name"`
+	State          cluster.State `json:"state"`
+	Partitions     string        `json:"partitions"`
+	PartitionCount int           `json:"partitionCount"`
+	// Releasing are the partitions whose handover waits for this member.
+	Releasing      string `json:"releasing,omitempty"`
+	ReleasingCount int    `json:"releasingCount,omitempty"`
+	Objects        *int   `json:"objects,omitempty"`
+	// Draining counts the objects whose move waits for this member.
+	Draining int `json:"draining,omitempty"`
+	// Problem is the reason that the member gives for not serving.
+	Problem string `json:"problem,omitempty"`
+}
+
+// Objects counts a Ring's objects.
+type Objects struct {
+	// Stamped counts the objects that have a partition, and Unheld those of them that no live member holds.
+	Stamped int `json:"stamped"`
+	Unheld  int `json:"unheld"`
+	// Waiting counts the objects that are yet to get, change or lose a stamp. FirstWaiting names the first few.
+	Waiting      int      `json:"waiting"`
+	FirstWaiting []string `json:"firstWaiting,omitempty"`
+}
+
+// Print writes the report as text.
+func (r Report) Print(page *text.Page) {
+	r.Server.print(page)
+	if len(r.Rings) == 0 {
+		page.Gap()
+		page.Linef(text.Plain, "There are no Rings. Preview one with kubectl signet plan -f ring.yaml")
+	}
+	for _, ring := range r.Rings {
+		page.Gap()
+		page.Linef(text.Strong, "Ring %s: %s, %s, epoch %d", ring.Name, ring.Type, text.Count(ring.Partitions, "partition"), ring.Epoch)
+		ring.printConditions(page)
+		page.Gap()
+		ring.printMembers(page)
+		ring.printProblemsAndHandovers(page)
+		if objects := ring.Objects; objects != nil {
+			tone := text.Plain
+			if objects.Unheld+objects.Waiting > 0 {
+				tone = text.Caution
+			}
+			page.Gap()
+			page.Linef(tone, "Objects: %d stamped, %d with no live holder, %d waiting for a stamp", objects.Stamped, objects.Unheld, objects.Waiting)
+			page.List(text.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting, objects.Waiting)
+		}
+		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
+	}
+}
+
+func (s Server) print(page *text.Page) {
+	switch {
+	case s.State.Dead():
+		page.Linef(text.Bad, "%s.", s.Message)
+		page.Linef(text.Bad, "Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.")
+	case s.State == cluster.Unknown:
+		page.Linef(text.Caution, "%s", s.Message)
+	}
+}
+
+func (r Ring) printConditions(page *text.Page) {
+	var rows []text.Row
+	for _, c := range r.Conditions {
+		tone, status := text.Good, string(c.Status)
+		if r.Stale {
+			tone, status = text.Caution, status+" (stale)"
+		}
+		if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
+			tone = text.Bad
+		}
+		rows = append(rows, text.Cells(tone, c.Type, status, c.Message))
+	}
+	page.Table(rows...)
+}
+
+func (r Ring) printMembers(page *text.Page) {
+	if len(r.Members) == 0 {
+		page.Linef(text.Bad, "  No members: nothing reconciles this Ring's objects.")
+		return
+	}
+	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "STATE", "SHARE", "PARTITIONS", "OBJECTS")}
+	unassigned := r.Partitions
+	for _, m := range r.Members {
+		tone, objects := text.Plain, "?"
+		if m.State.Dead() || m.Problem != "" {
+			tone = text.Bad
+		} else if m.State == cluster.Leaving {
+			tone = text.Caution
+		}
+		if m.Objects != nil {
+			objects = fmt.Sprint(*m.Objects)
+		}
+		unassigned -= m.PartitionCount
+		rows = append(rows, text.Cells(tone, m.Name, m.State, text.Bar(m.PartitionCount, r.Partitions), m.PartitionCount, objects))
+	}
+	if unassigned > 0 {
+		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, r.Partitions), unassigned))
+	}
+	page.Table(rows...)
+}
+
+func (r Ring) printProblemsAndHandovers(page *text.Page) {
+	var problems, handovers []string
+	for _, m := range r.Members {
+		if m.Problem != "" {
+			problems = append(problems, m.Name+": "+m.Problem)
+		}
+		if m.ReleasingCount > 0 {
+			handovers = append(handovers, fmt.Sprintf("waiting for %s to let go of %s: %s", m.Name, text.Count(m.ReleasingCount, "partition"), text.Clip(m.Releasing, 60)))
+		}
+		if m.Draining > 0 {
+			handovers = append(handovers, fmt.Sprintf("waiting for %s to answer the drain of %s", m.Name, text.Count(m.Draining, "object")))
+		}
+	}
+	page.List(text.Bad, "Members that cannot serve:", problems, len(problems))
+	page.List(text.Caution, "Handovers under way:", handovers, len(handovers))
+}
