@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,9 +45,9 @@ one, 3 if no Ring covers it, and 1 on an error.`,
 			switch err := p.print(output, report); {
 			case err != nil:
 				return err
-			case report.Unheld():
+			case slices.ContainsFunc(report.Rings, func(ring explain.Ring) bool { return ring.InScope && !ring.Held }):
 				return exitNoHolder
-			case !report.Covered():
+			case !slices.ContainsFunc(report.Rings, func(ring explain.Ring) bool { return ring.InScope }):
 				return exitInNoRing
 			default:
 				return nil

@@ -1,13 +1,16 @@
-// Package explain says what each Ring makes of one object, and who reconciles it.
+// Package explain says whether one object is in each Ring's scope, and who reconciles it.
 package explain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -16,90 +19,13 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// Report is the output of kubectl signet explain.
-type Report struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-	Creator   string `json:"creator,omitempty"`
-	// DeletionTimestamp is set while the object is being deleted.
-	DeletionTimestamp *time.Time `json:"deletionTimestamp,omitempty"`
-	// DeletionGracePeriodSeconds is how long before DeletionTimestamp the deletion was asked for.
-	DeletionGracePeriodSeconds int64       `json:"deletionGracePeriodSeconds,omitempty"`
-	Finalizers                 []Finalizer `json:"finalizers,omitempty"`
-	Rings                      []Ring      `json:"rings"`
-	// Problems are those that belong to no existing Ring.
-	Problems []Problem `json:"problems,omitempty"`
-}
-
-// Finalizer is something that the object's deletion waits for, or would.
-type Finalizer struct {
-	Name     string `json:"name"`
-	WaitsFor string `json:"waitsFor"`
-}
-
-// Ring is what one Ring makes of the object.
-type Ring struct {
-	Name    string `json:"name"`
-	InScope bool   `json:"inScope"`
-	// Reason says why it is in scope, or why not.
-	Reason string `json:"reason"`
-	// Key is that of the root of the object's family.
-	Key string `json:"key,omitempty"`
-	// Partition is the one that the object is stamped with. TargetPartition is set if it belongs in another.
-	Partition       *int    `json:"partition,omitempty"`
-	TargetPartition *int    `json:"targetPartition,omitempty"`
-	Holder          *Holder `json:"holder,omitempty"`
-	// Held is whether it has a holder that is not known to have stopped.
-	Held       bool        `json:"held"`
-	Owner      *Owner      `json:"owner,omitempty"`
-	Dependents []Dependent `json:"dependents,omitempty"`
-	// Condition is the one that a Builtin ring keeps on the object, as "Reason: message".
-	Condition string    `json:"condition,omitempty"`
-	Problems  []Problem `json:"problems,omitempty"`
-}
-
-// Holder is the member that the table gives the object to.
-type Holder struct {
-	Name  string        `json:"name"`
-	State cluster.State `json:"state"`
-}
-
-// Owner is the owner that the object names.
-type Owner struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
-	// Missing is whether it is known not to exist.
-	Missing bool `json:"missing,omitempty"`
-	// ByExpression is whether a nameExpression names it, rather than an ownerReference of the object's own.
-	ByExpression bool `json:"byExpression,omitempty"`
-	// NoReference says why the object has no reference to it, and so will not be deleted with it.
-	NoReference string `json:"noReference,omitempty"`
-}
-
-// Problem is something wrong, and what to do about it.
-type Problem struct {
-	Message  string `json:"message"`
-	NextStep string `json:"nextStep"`
-}
-
-// Covered reports whether the object is in the scope of any Ring.
-func (r Report) Covered() bool {
-	return slices.ContainsFunc(r.Rings, func(ring Ring) bool { return ring.InScope })
-}
-
-// Unheld reports whether a Ring has the object in scope but no live holder for it.
-func (r Report) Unheld() bool {
-	return slices.ContainsFunc(r.Rings, func(ring Ring) bool { return ring.InScope && !ring.Held })
-}
-
-// Object explains the object of a type, named as kubectl names types.
+// Object explains one object. typeName is a resource type in any spelling that kubectl takes.
 func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (Report, error) {
-	obj, err := read(ctx, c, typeName, key)
+	obj, err := getObject(ctx, c, typeName, key)
 	if err != nil {
 		return Report{}, err
 	}
-	// Stamps can outlive the CRD, and are then all the more in need of explaining.
+	// A missing CRD is no error if the object has stamps, because the report then says how to remove them.
 	stampedBy := stamp.RingsOn(obj)
 	rings, err := c.Rings(ctx)
 	if err != nil && (!errors.Is(err, cluster.ErrNoCRD) || len(stampedBy) == 0) {
@@ -113,16 +39,19 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 		report.DeletionTimestamp = new(obj.DeletionTimestamp.UTC())
 		report.DeletionGracePeriodSeconds = ptr.Deref(obj.DeletionGracePeriodSeconds, 0)
 	}
-	waits := map[string]string{}
+	waits := map[string]string{
+		metav1.FinalizerDeleteDependents: "the garbage collector to delete its dependents",
+		metav1.FinalizerOrphanDependents: "the garbage collector to orphan its dependents",
+	}
 	for _, ring := range rings {
-		in := &inquiry{cluster: c, obj: obj, Ring: Ring{Name: ring.Name}}
-		if err := in.run(ctx, &ring); err != nil {
+		e := &explainer{cluster: c, obj: obj, Ring: Ring{Name: ring.Name}}
+		if err := e.run(ctx, &ring); err != nil {
 			return Report{}, fmt.Errorf("for Ring %s: %w", ring.Name, err)
 		}
-		if res := in.obj.Resource; res.Finalizer != "" && in.InScope {
-			waits[res.Finalizer] = in.finalizerWait()
+		if res := e.obj.Resource; res.Finalizer != "" && e.InScope {
+			waits[res.Finalizer] = e.ringFinalizerWaitsFor()
 		}
-		report.Rings = append(report.Rings, in.Ring)
+		report.Rings = append(report.Rings, e.Ring)
 		stampedBy = slices.DeleteFunc(stampedBy, func(name string) bool { return name == ring.Name })
 	}
 	for _, gone := range stampedBy {
@@ -132,16 +61,13 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 		})
 	}
 	for _, name := range obj.Finalizers {
-		if waits[name] == "" {
-			waits[name] = foreignFinalizerWait(name)
-		}
-		report.Finalizers = append(report.Finalizers, Finalizer{name, waits[name]})
+		report.Finalizers = append(report.Finalizers, Finalizer{name, cmp.Or(waits[name], "the controller that added it")})
 	}
 	return report, nil
 }
 
-// read fetches the whole object, for its conditions.
-func read(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (*stamp.Object, error) {
+// getObject reads the whole object, because the report shows one of its conditions.
+func getObject(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (*stamp.Object, error) {
 	mapping, ok := c.Catalog.Find(typeName)
 	if !ok {
 		return nil, fmt.Errorf("the cluster has no resource type %q. See kubectl api-resources", typeName)
@@ -157,5 +83,85 @@ func read(ctx context.Context, c *cluster.Cluster, typeName string, key types.Na
 		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(), key.Name, key.Namespace)
 	default:
 		return nil, fmt.Errorf("%s %q not found. Check the name and --context", mapping.GroupResource(), key.Name)
+	}
+}
+
+func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
+	rules, problems := e.cluster.Stamper(ring)
+	e.rules = rules
+	name := e.obj.Resource.GroupResource()
+	res := rules.Resource(name)
+	if res == nil {
+		switch {
+		case ring.DeletionTimestamp != nil:
+			e.Reason = ringDeleted
+		case len(problems) > 0 && e.listsResource(ring):
+			e.Reason = "its entry for " + name.String() + " is invalid"
+			e.problemf("Edit the Ring: kubectl edit ring "+ring.Name, "The Ring stamps nothing: %v", problems.ToAggregate())
+		default:
+			e.Reason = "it does not list " + name.String()
+		}
+		return nil
+	}
+	e.readCondition()
+	if err := e.useRingResource(ctx, res); err != nil {
+		return err
+	}
+
+	goal, err := e.computeGoal(ctx)
+	known := err == nil && len(problems) == 0
+	if err := e.tolerateForbidden(err, "whether it belongs in the Ring"); err != nil {
+		return err
+	}
+	if e.InScope = goal.InScope; !known {
+		if _, stamped := rules.PlaceOf(e.obj.Labels); stamped || err != nil {
+			e.InScope, e.Reason = stamped, "going by its labels alone"
+		}
+	}
+	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
+	if e.InScope && ready != nil && ready.Status != metav1.ConditionTrue {
+		e.problemf("Fix what that names; kubectl signet status "+ring.Name+" shows the rest.", "The Ring is not ready, so it stamps nothing: %s", ready.Message)
+	}
+	if known {
+		e.checkStamps(goal)
+	}
+	if !e.InScope {
+		return nil
+	}
+	if err := e.findHolder(ctx); err != nil {
+		return err
+	}
+	return e.tolerateForbidden(e.findDependents(ctx), "what depends on it")
+}
+
+// listsResource reports whether the Ring's spec has an entry for the object's resource, even a misspelt one.
+func (e *explainer) listsResource(ring *v1alpha1.Ring) bool {
+	return slices.ContainsFunc(ring.Spec.Resources, func(res v1alpha1.Resource) bool {
+		meant, _ := e.cluster.Catalog.Suggest(res.GroupResource())
+		return meant == e.obj.Resource.GroupResource()
+	})
+}
+
+// useRingResource binds the object to the Ring's resource. It reads it again if expressions need another version.
+func (e *explainer) useRingResource(ctx context.Context, res *stamp.Resource) error {
+	obj := *e.obj
+	if res.ReadsBody && res.Version != obj.Resource.Version {
+		converted, err := e.cluster.Objects.Get(ctx, res, obj.Key())
+		if err != nil {
+			return err
+		}
+		obj = *cmp.Or(converted, e.obj)
+	}
+	obj.Resource, e.obj = res, &obj
+	return nil
+}
+
+// readCondition sets Condition. It ignores a status of any other shape, which cannot hold a condition of Signet's.
+func (e *explainer) readCondition() {
+	conditions, _, _ := unstructured.NestedSlice(e.obj.Body, "status", "conditions")
+	for _, item := range conditions {
+		if condition, ok := item.(map[string]any); ok && condition["type"] == v1alpha1.ReconciledCondition(e.Name) {
+			e.Condition = fmt.Sprintf("%v: %v", condition["reason"], condition["message"])
+		}
 	}
 }

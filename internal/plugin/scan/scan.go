@@ -4,7 +4,6 @@ package scan
 
 import (
 	"context"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -28,12 +27,15 @@ type Result struct {
 	Key string
 }
 
-// Name returns "Kind/name", followed by "in namespace" if the object has one.
-func Name(obj *stamp.Object) string {
-	if obj.Namespace == "" {
-		return obj.Resource.Kind + "/" + obj.Name
+// Name returns the FormatName of an object.
+func Name(obj *stamp.Object) string { return FormatName(obj.Resource.Kind, obj.Namespace, obj.Name) }
+
+// FormatName returns "Kind/name", followed by "in namespace" if there is one.
+func FormatName(kind, namespace, name string) string {
+	if namespace != "" {
+		name += " in " + namespace
 	}
-	return fmt.Sprintf("%s/%s in %s", obj.Resource.Kind, obj.Name, obj.Namespace)
+	return kind + "/" + name
 }
 
 type owner struct {
