@@ -89,13 +89,13 @@ func (p *plugin) makePlan(cmd *cobra.Command, o *planOptions) (plan.Report, erro
 	return world.Plan(cmd.Context(), rings, o.members)
 }
 
-func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Document) (*plan.World, error) {
+func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Document) (*plan.Planner, error) {
 	if len(o.objects) == 0 {
 		c, err := p.connect(cmd.Context())
 		if err != nil {
 			return nil, err
 		}
-		return plan.InCluster(cmd.Context(), c, *p.config.Namespace)
+		return plan.ForCluster(cmd.Context(), c, *p.config.Namespace)
 	}
 	objects, err := o.files.Read(o.objects)
 	if err != nil {
@@ -104,5 +104,5 @@ func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Doc
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("there is no object in %s", strings.Join(o.objects, ", "))
 	}
-	return plan.InFiles(objects, beside, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
+	return plan.ForFiles(objects, beside, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
 }

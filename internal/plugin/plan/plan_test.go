@@ -27,18 +27,18 @@ func planFiles(t *testing.T, spec string, objects ...string) (Ring, error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	world, err := InFiles(documents, nil, "here", "signet-system")
+	planner, err := ForFiles(documents, nil, "here", "signet-system")
 	if err != nil {
 		t.Fatal(err)
 	}
-	report, err := world.Plan(t.Context(), rings, 0)
+	report, err := planner.Plan(t.Context(), rings, 0)
 	if err != nil {
 		return Ring{}, err
 	}
 	return report.Rings[0], nil
 }
 
-func TestManifestsStandInForACluster(t *testing.T) {
+func TestPlanFromFiles(t *testing.T) {
 	configMap := func(metadata string) string { return "{apiVersion: v1, kind: ConfigMap, metadata: {" + metadata + "}}" }
 	const gateway = "{apiVersion: example.com/v1, kind: Gateway, metadata: {name: g}, spec: {zone: north}}"
 	for name, c := range map[string]struct {
@@ -161,7 +161,7 @@ func TestProblemsWithNoCluster(t *testing.T) {
 	}
 }
 
-func TestAnObjectThatNoClusterWouldTakeIsNotPassedOver(t *testing.T) {
+func TestAnInvalidObjectIsAnError(t *testing.T) {
 	for object, want := range map[string]string{
 		"{apiVersion: apps/v1, kind: deployment, metadata: {name: a}}":                  "use Deployment in apps/v1",
 		"{apiVersion: v1, kind: Deployment, metadata: {name: a}}":                       "use Deployment in apps/v1",
@@ -174,7 +174,7 @@ func TestAnObjectThatNoClusterWouldTakeIsNotPassedOver(t *testing.T) {
 	}
 }
 
-func TestARingHasToFitInWithAnEditBeforeIt(t *testing.T) {
+func TestARingIsCheckedAgainstEarlierEditsInTheFiles(t *testing.T) {
 	ring := func(metadata, resource string) string {
 		return "---\n{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {" + metadata + "}, spec: {partitions: 360, " +
 			"members: {type: Named, label: shard, names: [a]}, resources: [{resource: " + resource + "}]}}\n"
@@ -184,11 +184,11 @@ func TestARingHasToFitInWithAnEditBeforeIt(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		world, err := InFiles(read(t, ring("name: first, uid: saved", "configmaps")), nil, "here", "signet-system")
+		planner, err := ForFiles(read(t, ring("name: first, uid: saved", "configmaps")), nil, "here", "signet-system")
 		if err != nil {
 			t.Fatal(err)
 		}
-		_, err = world.Plan(t.Context(), rings, 0)
+		_, err = planner.Plan(t.Context(), rings, 0)
 		if (err != nil) != conflicts || (conflicts && !strings.Contains(err.Error(), "Ring first already claims this label")) {
 			t.Errorf("a second Ring on %s, after the first goes from configmaps to secrets: %v", resource, err)
 		}
@@ -249,7 +249,7 @@ These wait for an owner that was not found:
 	}
 }
 
-func TestOnlyTheFirstThatWaitAreNamed(t *testing.T) {
+func TestOnlyTheFirstMissingOwnersAreNamed(t *testing.T) {
 	var objects []string
 	for i := range namedObjects + 3 {
 		objects = append(objects, dependent(fmt.Sprintf("name: c%d, labels: {app: later}", i)))

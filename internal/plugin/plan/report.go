@@ -7,7 +7,86 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
-// Print lays the report out for people.
+// Report is the output of kubectl signet plan.
+type Report struct {
+	Rings []Ring `json:"rings"`
+}
+
+// Ring is the plan for one Ring.
+type Ring struct {
+	Name string `json:"name"`
+	// Exists is whether the plan is for an edit.
+	Exists     bool       `json:"exists"`
+	Partitions int        `json:"partitions"`
+	Resources  []Resource `json:"resources"`
+	Total      Counts     `json:"total"`
+	Members    []Member   `json:"members"`
+	// MembersAssumed is whether the Members are made up, to show a balance.
+	MembersAssumed bool  `json:"membersAssumed"`
+	HeaviestKeys   []Key `json:"heaviestKeys"`
+	// FirstNewOwners and FirstFailures name some of what Total.GainOwner and Total.Failed count.
+	FirstNewOwners []Dependent `json:"firstNewOwners,omitempty"`
+	FirstFailures  []Failure   `json:"firstFailures,omitempty"`
+	// FirstMissingOwners and FirstNoReferences name some of what Total.OwnerMissing and Total.NoReference count.
+	FirstMissingOwners []Dependent `json:"firstMissingOwners,omitempty"`
+	FirstNoReferences  []Dependent `json:"firstNoReferences,omitempty"`
+	Warnings           []string    `json:"warnings,omitempty"`
+}
+
+// Resource is what happens to the objects of one resource.
+type Resource struct {
+	Resource string `json:"resource"`
+	Counts
+}
+
+// Counts says how many objects each kind of change applies to.
+type Counts struct {
+	Objects       int `json:"objects"`
+	InScope       int `json:"inScope"`
+	GainStamp     int `json:"gainStamp"`
+	GainOwner     int `json:"gainOwner"`
+	GainFinalizer int `json:"gainFinalizer"`
+	Move          int `json:"move"`
+	LoseStamp     int `json:"loseStamp"`
+	LoseOwner     int `json:"loseOwner"`
+	LoseFinalizer int `json:"loseFinalizer"`
+	// OwnerMissing counts the objects that name an owner that does not exist.
+	OwnerMissing int `json:"ownerMissing"`
+	// NoReference counts the objects whose owner exists, but that get no ownerReference to it.
+	NoReference int `json:"noReference"`
+	// Failed counts the objects on which an expression fails.
+	Failed int `json:"failed"`
+}
+
+// Member is a member's share once everything has moved.
+type Member struct {
+	Name           string `json:"name"`
+	PartitionCount int    `json:"partitionCount"`
+	Objects        int    `json:"objects"`
+}
+
+// Key counts the objects, dependents included, that share a partition key and so always share a member.
+type Key struct {
+	Key       string `json:"key"`
+	Partition int    `json:"partition"`
+	Objects   int    `json:"objects"`
+}
+
+// Dependent is an object and the owner that it names.
+type Dependent struct {
+	Object string `json:"object"`
+	Owner  string `json:"owner"`
+	// Reason says why the object gets no ownerReference. It is empty if it gets one once the owner exists.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Failure is an object on which an expression fails.
+type Failure struct {
+	Object   string   `json:"object"`
+	Messages []string `json:"messages"`
+}
+
+// Print writes the report as text.
 func (r Report) Print(page *text.Page) {
 	for _, ring := range r.Rings {
 		verb := "created"
@@ -19,14 +98,11 @@ func (r Report) Print(page *text.Page) {
 		ring.printChanges(page)
 		ring.printBalance(page)
 
-		var owners, failures []string
-		for _, o := range ring.FirstNewOwners {
-			owners = append(owners, o.Object+": "+o.Owner)
-		}
+		var failures []string
 		for _, f := range ring.FirstFailures {
 			failures = append(failures, f.Object+": "+strings.Join(f.Messages, "; "))
 		}
-		page.List(text.Caution, "These gain an owner, and will be deleted when it is:", owners, ring.Total.GainOwner)
+		page.List(text.Caution, "These gain an owner, and will be deleted when it is:", describe(ring.FirstNewOwners, ""), ring.Total.GainOwner)
 		page.List(text.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
 		page.List(text.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
 		page.List(text.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// A plan names only this many keys, and this many objects in each list. It still counts them all.
+const (
+	namedKeys    = 5
+	namedObjects = 20
+)
+
+// countChanges returns the plan for rules, which must have compiled without a problem.
+func countChanges(ctx context.Context, rules *stamp.Rules, members []string, assumed bool, source scan.Source) (Ring, error) {
+	ring := rules.Ring
+	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members)
+	var status v1alpha1.RingStatus
+	if !assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
+		table.Write(&status)
+	}
+	c := counter{rules: rules, byKey: map[string]int{}}
+	c.plan = Ring{Name: ring.Name, Partitions: int(ring.Spec.Partitions), MembersAssumed: assumed}
+	for _, res := range rules.Resources {
+		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
+	}
+	if err := scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, c.add); err != nil {
+		return Ring{}, err
+	}
+
+	for _, row := range table.Rows {
+		member := Member{Name: row.Name, PartitionCount: row.Partitions.Len()}
+		for p := range row.Partitions.All() {
+			member.Objects += c.byPartition[p]
+		}
+		c.plan.Members = append(c.plan.Members, member)
+	}
+	c.plan.HeaviestKeys = c.heaviestKeys()
+	return c.plan, nil
+}
+
+type counter struct {
+	rules       *stamp.Rules
+	plan        Ring
+	byPartition [v1alpha1.MaxPartitions]int
+	byKey       map[string]int
+}
+
+func (c *counter) add(result scan.Result) {
+	obj := result.Object
+	from, wasInScope := c.rules.PlaceOf(obj.Labels)
+	to, inScope := c.rules.PlaceOf(result.Desired.Labels)
+	gainsOwner := hasOwnerNotIn(result.Desired.OwnerReferences, obj.OwnerReferences)
+	ownerMissing := inScope && result.Goal.Claim != nil && result.Goal.Owner == nil
+	noReference := c.whyNoReference(result)
+	fails := len(result.Goal.FailedExpressions) > 0
+	resource := &c.plan.Resources[slices.Index(c.rules.Resources, obj.Resource)]
+	for _, counts := range []*Counts{&resource.Counts, &c.plan.Total} {
+		counts.Objects++
+		countIf(&counts.InScope, inScope)
+		countIf(&counts.GainStamp, inScope && !wasInScope)
+		countIf(&counts.LoseStamp, wasInScope && !inScope)
+		countIf(&counts.Move, inScope && ((wasInScope && from.Partition != to.Partition) || (from.Shard != "" && from.Shard != to.Shard)))
+		countIf(&counts.GainOwner, gainsOwner)
+		countIf(&counts.LoseOwner, !gainsOwner && hasOwnerNotIn(obj.OwnerReferences, result.Desired.OwnerReferences))
+		countIf(&counts.GainFinalizer, hasNameNotIn(result.Desired.Finalizers, obj.Finalizers))
+		countIf(&counts.LoseFinalizer, hasNameNotIn(obj.Finalizers, result.Desired.Finalizers))
+		countIf(&counts.OwnerMissing, ownerMissing)
+		countIf(&counts.NoReference, noReference != "")
+		countIf(&counts.Failed, fails)
+	}
+	if inScope {
+		c.byPartition[to.Partition]++
+		if result.Key != "" {
+			c.byKey[result.Key]++
+		}
+	}
+	if gainsOwner && c.plan.Total.GainOwner <= namedObjects {
+		c.plan.FirstNewOwners = append(c.plan.FirstNewOwners, Dependent{Object: scan.Name(obj), Owner: result.Goal.Claim.String()})
+	}
+	if claim := result.Goal.Claim; ownerMissing && c.plan.Total.OwnerMissing <= namedObjects {
+		c.plan.FirstMissingOwners = append(c.plan.FirstMissingOwners, Dependent{scan.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld)})
+	}
+	if noReference != "" && c.plan.Total.NoReference <= namedObjects {
+		c.plan.FirstNoReferences = append(c.plan.FirstNoReferences, Dependent{scan.Name(obj), result.Goal.Claim.String(), noReference})
+	}
+	if fails && c.plan.Total.Failed <= namedObjects {
+		c.plan.FirstFailures = append(c.plan.FirstFailures, Failure{scan.Name(obj), result.Goal.Warnings})
+	}
+}
+
+// whyNoReference says why an object in scope ends up with no reference to its owner, which exists.
+func (c *counter) whyNoReference(result scan.Result) string {
+	owner := result.Goal.Owner
+	if !result.Goal.InScope || owner == nil || slices.ContainsFunc(result.Desired.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+		return ""
+	}
+	switch reason := c.rules.WhyNoReference(result.Object, *result.Goal.Claim, owner.UID); {
+	case reason != "":
+		return reason
+	case result.Object.Deleting():
+		return "it is being deleted"
+	case owner.Deleting:
+		return "the owner is being deleted"
+	default:
+		return ""
+	}
+}
+
+func (c *counter) heaviestKeys() []Key {
+	names := slices.SortedFunc(maps.Keys(c.byKey), func(a, b string) int { return cmp.Or(c.byKey[b]-c.byKey[a], cmp.Compare(a, b)) })
+	keys := []Key{}
+	for _, name := range names[:min(len(names), namedKeys)] {
+		keys = append(keys, Key{name, v1alpha1.PartitionOf(name, c.plan.Partitions), c.byKey[name]})
+	}
+	return keys
+}
+
+func countIf(n *int, condition bool) {
+	if condition {
+		*n++
+	}
+}
+
+func hasNameNotIn(names, others []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(others, name) })
+}
+
+func hasOwnerNotIn(references, others []metav1.OwnerReference) bool {
+	return slices.ContainsFunc(references, func(ref metav1.OwnerReference) bool {
+		return !slices.ContainsFunc(others, func(other metav1.OwnerReference) bool { return other.UID == ref.UID })
+	})
+}
