@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,12 +23,12 @@ import (
 
 // Inventory is what a cleanup removes, and the output of kubectl signet cleanup.
 type Inventory struct {
-	// Rings exist. GoneRings do not, but have left something behind.
+	// Rings names the Rings that exist, and GoneRings the deleted ones that left stamps or a webhook.
 	Rings                 []string   `json:"rings"`
 	GoneRings             []string   `json:"goneRings"`
 	WebhookConfigurations []string   `json:"webhookConfigurations"`
 	Resources             []Resource `json:"resources"`
-	// Unsearched says, a line each, where stamps could not be looked for.
+	// Unsearched has a message for each resource or API group that could not be searched for stamps.
 	Unsearched []string `json:"unsearched,omitempty"`
 	Warnings   []string `json:"warnings,omitempty"`
 }
@@ -38,29 +37,37 @@ type Inventory struct {
 type Resource struct {
 	Resource string `json:"resource"`
 	Objects  int    `json:"objects"`
-	// Deleting are the ones that are being deleted, and that Signet's finalizer holds.
+	// Deleting counts the objects whose deletion waits for Signet's finalizer.
 	Deleting int `json:"deleting"`
 }
 
 // IsEmpty reports whether nothing was found to remove.
 func (i Inventory) IsEmpty() bool { return len(i.Rings)+len(i.GoneRings) == 0 }
 
-// Job is a cleanup that has been looked into and not yet run.
+// Incomplete returns an error if there could be stamps that the Inventory lacks.
+func (i Inventory) Incomplete() error {
+	if len(i.Unsearched) == 0 {
+		return nil
+	}
+	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again", text.Escape(text.Enumerate(i.Unsearched, 1)))
+}
+
+// Job is a cleanup that Prepare has planned, and that Run carries out.
 type Job struct {
 	Inventory
 
 	cluster  *cluster.Cluster
 	progress Progress
-	// only is the one Ring to remove; empty for all.
-	only  string
-	rings map[string]*v1alpha1.Ring
-	// names has the gone Rings too.
+	// onlyRing names the Ring to remove, or is empty for all.
+	onlyRing string
+	rings    map[string]*v1alpha1.Ring
+	// names has the names of the Rings to remove, including those that no longer exist.
 	names sets.Set[string]
-	// resources have stamps, or could get them until the webhooks are gone.
+	// resources are those whose objects have stamps, or could get them until the webhooks are gone.
 	resources []*stamp.Resource
 }
 
-// Progress is told what a Job is doing. Its methods may be called at the same time.
+// Progress receives a Job's progress messages. Its methods may be called concurrently.
 type Progress interface {
 	// Working reports a step under way, and is called often. Done reports a finished one.
 	Working(format string, args ...any)
@@ -69,7 +76,7 @@ type Progress interface {
 
 // Prepare finds what belongs to one Ring, or to any if the name is empty. It writes nothing.
 func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Progress) (*Job, error) {
-	j := &Job{cluster: c, progress: progress, only: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string]()}
+	j := &Job{cluster: c, progress: progress, onlyRing: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string]()}
 	j.Inventory = Inventory{WebhookConfigurations: []string{}, Resources: []Resource{}}
 	rings, err := c.Rings(ctx)
 	if err != nil && !errors.Is(err, cluster.ErrNoCRD) {
@@ -77,19 +84,17 @@ func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Prog
 	}
 	listed := sets.New[schema.GroupResource]()
 	for _, ring := range rings {
-		if !j.concerns(ring.Name) {
+		if !j.includes(ring.Name) {
 			continue
 		}
 		j.rings[ring.Name] = &ring
 		j.names.Insert(ring.Name)
+		listed.Insert(stamp.LeavingResources(&ring)...)
 		for _, res := range ring.Spec.Resources {
 			listed.Insert(res.GroupResource())
 		}
-		for _, res := range ring.Status.Resources {
-			listed.Insert(res.GroupResource())
-		}
 	}
-	configs, err := j.webhooks(ctx, j.concerns)
+	configs, err := j.listWebhooks(ctx, j.includes)
 	if err != nil {
 		return nil, err
 	}
@@ -97,29 +102,29 @@ func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Prog
 		j.WebhookConfigurations = append(j.WebhookConfigurations, config.Name)
 		j.names.Insert(ringOf(&config))
 	}
-	// Only a Ring knows where its stamps are. Without one, they could be anywhere.
+	// Only a Ring lists the resources that it stamped, so without one every resource is searched.
 	if err := j.search(ctx, listed, j.rings[name] == nil); err != nil {
 		return nil, err
 	}
-	existing := sets.New(slices.Collect(maps.Keys(j.rings))...)
+	existing := sets.KeySet(j.rings)
 	j.Rings, j.GoneRings = sets.List(existing), sets.List(j.names.Difference(existing))
 	return j, nil
 }
 
-func (j *Job) concerns(ring string) bool { return j.only == "" || ring == j.only }
+func (j *Job) includes(ring string) bool { return j.onlyRing == "" || ring == j.onlyRing }
 
 func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource], everywhere bool) error {
 	for _, group := range j.cluster.Catalog.FailedGroups() {
 		if slices.ContainsFunc(listed.UnsortedList(), func(name schema.GroupResource) bool { return name.Group == group }) {
 			j.Unsearched = append(j.Unsearched, "API group "+group+" is not answering")
 		} else if everywhere {
-			// A metrics API that is down is common, and should not keep anyone from leaving.
+			// This is only a warning, because a metrics API is often down and should not block an uninstall.
 			j.Warnings = append(j.Warnings, "API group "+group+" is not answering, and was not searched. If a Ring stamped it, run this again later.")
 		}
 	}
 	for _, mapping := range j.cluster.Catalog.Stampable() {
 		name := mapping.GroupResource()
-		// No Ring can list Events, and there are a great many.
+		// Events are skipped, because no Ring can list them and there are a great many.
 		isEvents := name.Resource == "events" && (name.Group == "" || name.Group == "events.k8s.io")
 		if isEvents || (!everywhere && !listed.Has(name)) {
 			continue
@@ -146,7 +151,7 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 }
 
 func (j *Job) count(obj *stamp.Object, found *Resource) {
-	rings := slices.DeleteFunc(stamp.RingsOn(obj), func(ring string) bool { return !j.concerns(ring) })
+	rings := slices.DeleteFunc(stamp.RingsOn(obj), func(ring string) bool { return !j.includes(ring) })
 	if len(rings) == 0 {
 		return
 	}
@@ -157,7 +162,7 @@ func (j *Job) count(obj *stamp.Object, found *Resource) {
 	}
 }
 
-func (j *Job) webhooks(ctx context.Context, of func(ring string) bool) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
+func (j *Job) listWebhooks(ctx context.Context, of func(ring string) bool) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	if err := j.cluster.Client.List(ctx, &configs); err != nil {
 		return nil, fmt.Errorf("listing webhook configurations: %w", err)
@@ -168,7 +173,8 @@ func (j *Job) webhooks(ctx context.Context, of func(ring string) bool) ([]admiss
 	}), nil
 }
 
-// ringOf goes by the label, or by the owner if that was edited away. A name alone proves nothing.
+// ringOf returns the Ring that a configuration belongs to, by its label or else by its owner. It ignores the
+// configuration's name, which anyone could have chosen.
 func ringOf(config *admissionregistrationv1.MutatingWebhookConfiguration) string {
 	if ring := config.Labels[v1alpha1.LabelRing]; ring != "" {
 		return ring
@@ -179,7 +185,7 @@ func ringOf(config *admissionregistrationv1.MutatingWebhookConfiguration) string
 	return ""
 }
 
-// Print lays the inventory out for people.
+// Print writes the inventory as text.
 func (i Inventory) Print(page *text.Page) {
 	var items []string
 	for _, ring := range i.Rings {

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// admissionGrace is allowed for API servers to drop a webhook, and for requests that it has
-	// stamped to be stored. Until then a stamp can arrive, or be put back.
-	admissionGrace = 3 * time.Second
-	// maxPasses, after that, is reached only if a patch keeps failing or something keeps stamping.
+	// webhookRemovalDelay is how long API servers get to stop calling a deleted webhook, and to store the
+	// objects that it has stamped. Until then a stamp can still appear.
+	webhookRemovalDelay = 3 * time.Second
+	// maxPasses limits the repeated passes. It is reached only if a patch keeps failing or something keeps stamping.
 	maxPasses = 4
 )
 
 // Run removes what the Inventory lists. The Rings are deleted first, which stops a running server
-// from stamping, and released last, so that an interrupted cleanup still knows where to look.
+// from stamping. Their finalizers come off last, so that an interrupted cleanup can still read them.
 func (j *Job) Run(ctx context.Context) error {
 	for _, name := range j.Rings {
 		ring := j.rings[name]
@@ -39,26 +39,18 @@ func (j *Job) Run(ctx context.Context) error {
 		return err
 	}
 	for _, name := range j.Rings {
-		if err := j.release(ctx, j.rings[name]); err != nil {
+		if err := j.removeRingFinalizer(ctx, j.rings[name]); err != nil {
 			return fmt.Errorf("removing Ring %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-// Incomplete returns an error if there could be stamps that the Inventory lacks.
-func (i Inventory) Incomplete() error {
-	if len(i.Unsearched) == 0 {
-		return nil
-	}
-	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again", text.Escape(text.Enumerate(i.Unsearched, 1)))
-}
-
-// removeStamps goes over the objects until a pass that no webhook can have outlasted finds nothing.
+// removeStamps makes passes over the objects until one that began after the webhooks were gone finds no stamp.
 func (j *Job) removeStamps(ctx context.Context) error {
-	var quietAt time.Time
+	var webhooksGoneAt time.Time
 	if len(j.Rings) > 0 { // A server, or the garbage collector, may have just deleted the webhook.
-		quietAt = time.Now().Add(admissionGrace)
+		webhooksGoneAt = time.Now().Add(webhookRemovalDelay)
 	}
 	for passes := 1; ; passes++ {
 		// A server that had not yet seen the Ring go may have put its webhook back.
@@ -67,21 +59,21 @@ func (j *Job) removeStamps(ctx context.Context) error {
 			return err
 		}
 		if deleted {
-			quietAt = time.Now().Add(admissionGrace)
+			webhooksGoneAt = time.Now().Add(webhookRemovalDelay)
 		}
-		quiet := time.Now().After(quietAt)
-		found, err := j.pass(ctx)
+		webhooksGone := time.Now().After(webhooksGoneAt)
+		found, err := j.unstampAll(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case quiet && err == nil && found == 0:
+		case webhooksGone && err == nil && found == 0:
 			return nil
 		case passes > maxPasses && err != nil:
 			return fmt.Errorf("%w\nFix that and run this again", err)
 		case passes > maxPasses:
 			return errors.New("the stamps keep coming back. If a GitOps tool re-creates the Ring or applies its labels, remove them there, and run this again")
 		}
-		if wait := time.Until(quietAt); wait > 0 {
+		if wait := time.Until(webhooksGoneAt); wait > 0 {
 			j.progress.Working("Waiting for the API servers to drop the webhook")
 			select {
 			case <-ctx.Done():
@@ -93,7 +85,7 @@ func (j *Job) removeStamps(ctx context.Context) error {
 }
 
 func (j *Job) deleteWebhooks(ctx context.Context) (deleted bool, err error) {
-	configs, err := j.webhooks(ctx, j.names.Has)
+	configs, err := j.listWebhooks(ctx, j.names.Has)
 	if err != nil {
 		return false, err
 	}
@@ -106,8 +98,8 @@ func (j *Job) deleteWebhooks(ctx context.Context) (deleted bool, err error) {
 	return len(configs) > 0, nil
 }
 
-// release takes Signet's finalizer, and no other, off a deleted Ring.
-func (j *Job) release(ctx context.Context, deleted *v1alpha1.Ring) error {
+// removeRingFinalizer takes Signet's finalizer, and no other, off a deleted Ring.
+func (j *Job) removeRingFinalizer(ctx context.Context, deleted *v1alpha1.Ring) error {
 	ring := &v1alpha1.Ring{}
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		if err := j.cluster.Client.Get(ctx, client.ObjectKeyFromObject(deleted), ring); err != nil {

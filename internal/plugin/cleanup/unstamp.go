@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,61 +21,54 @@ import (
 
 const concurrency = 8
 
-// pass tries every stamped object once. It returns how many it found, and the first error.
-func (j *Job) pass(ctx context.Context) (found int, firstErr error) {
-	leaving := j.leavingRules()
+// unstampAll tries to unstamp every stamped object once. It returns how many it found, and the first error.
+func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
+	deleted := j.deletedRingRules()
 	for _, res := range j.resources {
-		var (
-			workers      errgroup.Group
-			mu           sync.Mutex
-			done, failed int
-		)
+		var workers errgroup.Group
+		var done, failed atomic.Int64
 		workers.SetLimit(concurrency)
 		listErr := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
-			if !slices.ContainsFunc(leaving, func(rules *stamp.Rules) bool { return rules.HasStamps(obj) }) {
+			if !slices.ContainsFunc(deleted, func(rules *stamp.Rules) bool { return rules.HasStamps(obj) }) {
 				return nil
 			}
 			found++
 			workers.Go(func() error {
-				err := j.unstamp(ctx, obj, leaving)
-				mu.Lock()
-				defer mu.Unlock()
-				if err != nil {
-					failed++
+				if err := j.unstamp(ctx, obj, deleted); err != nil {
+					failed.Add(1)
 					return fmt.Errorf("%s: %w", scan.Name(obj), err)
 				}
-				done++
-				j.progress.Working("Unstamping %s: %d", res.GroupResource(), done)
+				j.progress.Working("Unstamping %s: %d", res.GroupResource(), done.Add(1))
 				return nil
 			})
 			return nil
 		})
 		if err := workers.Wait(); err != nil {
-			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w", text.Count(failed, "object"), res.GroupResource(), err))
+			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w", text.Count(int(failed.Load()), "object"), res.GroupResource(), err))
 		}
 		firstErr = cmp.Or(firstErr, client.IgnoreNotFound(listErr))
-		if done > 0 {
-			j.progress.Done("Unstamped %s of %s", text.Count(done, "object"), res.GroupResource())
+		if n := int(done.Load()); n > 0 {
+			j.progress.Done("Unstamped %s of %s", text.Count(n, "object"), res.GroupResource())
 		}
 	}
 	return found, firstErr
 }
 
-// leavingRules are those of the Rings as they are deleted. A Ring that is gone is taken to
-// have been Builtin, the one type that leaves a condition.
-func (j *Job) leavingRules() (all []*stamp.Rules) {
+// deletedRingRules compiles each Ring as if it were being deleted. A Ring that no longer exists is assumed
+// to have been Builtin, because only that type leaves a condition to remove.
+func (j *Job) deletedRingRules() (all []*stamp.Rules) {
 	for name := range j.names {
 		ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}}
 		if known := j.rings[name]; known != nil {
 			ring.Spec.Members = known.Spec.Members
 		}
-		rules, _ := stamp.Compile(ring, "", j.cluster.Catalog.Resolve) // With no resources it has no problems.
+		rules, _ := stamp.Compile(ring, "", j.cluster.Catalog.Resolve) // A Ring with no resources always compiles.
 		all = append(all, rules)
 	}
 	return all
 }
 
-func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.Rules) error {
+func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []*stamp.Rules) error {
 	res, key := obj.Resource, obj.Key()
 	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
@@ -83,7 +76,7 @@ func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, leaving []*stamp.R
 				return err
 			}
 		}
-		if step := stamp.Unstamp(obj, leaving); !obj.Carries(step.Meta) {
+		if step := stamp.Unstamp(obj, deleted); !obj.Carries(step.Meta) {
 			_, err = j.cluster.Objects.Stamp(ctx, obj, step)
 		}
 		obj = nil

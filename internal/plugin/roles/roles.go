@@ -18,15 +18,15 @@ import (
 // Object is a role or a binding.
 type Object struct {
 	runtime.Object
-	// Purpose says who needs it.
+	// Purpose says who needs the object. It is printed above it as a comment.
 	Purpose string
 }
 
 // For returns the roles for a Ring. The members' roles are bound to account unless it is nil.
-// Builtin members are the server, and Named shards need nothing of Signet's.
+// Only Leases members get roles: Builtin members are the server, and Named shards never read a Ring.
 func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	ring := rules.Ring
-	server := &rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: metav1.ObjectMeta{
+	server := &rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: metav1.ObjectMeta{
 		Name: "signet-ring-" + ring.Name, Labels: map[string]string{v1alpha1.LabelAggregateToServer: "true"},
 	}}
 	purpose := []string{"What the server needs for Ring " + ring.Name + ". Apply it before the Ring, and delete it after."}
@@ -44,19 +44,19 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 }
 
 func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
-	everywhere := metav1.ObjectMeta{Name: "signet-member-" + rules.Ring.Name}
-	home := metav1.ObjectMeta{Name: everywhere.Name, Namespace: rules.Ring.Spec.Members.Namespace}
+	clusterScoped := metav1.ObjectMeta{Name: "signet-member-" + rules.Ring.Name}
+	namespaced := metav1.ObjectMeta{Name: clusterScoped.Name, Namespace: rules.Ring.Spec.Members.Namespace}
 
-	reads := &rbacv1.ClusterRole{TypeMeta: kind("ClusterRole"), ObjectMeta: everywhere, Rules: []rbacv1.PolicyRule{{
+	clusterRole := &rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: clusterScoped, Rules: []rbacv1.PolicyRule{{
 		APIGroups: []string{v1alpha1.Domain}, Resources: []string{"rings"}, ResourceNames: []string{rules.Ring.Name}, Verbs: []string{"list", "watch"},
 	}}}
 	for _, res := range rules.Resources {
-		reads.Rules = grant(reads.Rules, res.Group, res.Resource, "get", "list", "watch", "patch")
+		clusterRole.Rules = grant(clusterRole.Rules, res.Group, res.Resource, "get", "list", "watch", "patch")
 	}
-	joins := &rbacv1.Role{TypeMeta: kind("Role"), ObjectMeta: home, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "get", "update")}
+	leaseRole := &rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: namespaced, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "get", "update")}
 	objects := []Object{
-		{reads, "What members need to follow the Ring and answer drains. Their reconcilers may need more."},
-		{joins, "What members need to keep their Leases."},
+		{clusterRole, "What members need to follow the Ring and answer drains. Their reconcilers may need more."},
+		{leaseRole, "What members need to keep their Leases."},
 	}
 	if account == nil {
 		objects[0].Purpose += "\nThis role and the next are not bound; --service-account adds the bindings."
@@ -64,14 +64,14 @@ func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	}
 	subjects := []rbacv1.Subject{*account}
 	role := func(kind string) rbacv1.RoleRef {
-		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: everywhere.Name}
+		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: clusterScoped.Name}
 	}
 	return append(objects,
-		Object{Object: &rbacv1.ClusterRoleBinding{TypeMeta: kind("ClusterRoleBinding"), ObjectMeta: everywhere, Subjects: subjects, RoleRef: role("ClusterRole")}},
-		Object{Object: &rbacv1.RoleBinding{TypeMeta: kind("RoleBinding"), ObjectMeta: home, Subjects: subjects, RoleRef: role("Role")}})
+		Object{Object: &rbacv1.ClusterRoleBinding{TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: clusterScoped, Subjects: subjects, RoleRef: role("ClusterRole")}},
+		Object{Object: &rbacv1.RoleBinding{TypeMeta: typeMeta("RoleBinding"), ObjectMeta: namespaced, Subjects: subjects, RoleRef: role("Role")}})
 }
 
-// grant adds to a rule with the same group and verbs, if there is one.
+// grant adds a resource to the rule that has the same group and verbs, or else to a new rule.
 func grant(rules []rbacv1.PolicyRule, group, resource string, verbs ...string) []rbacv1.PolicyRule {
 	for i, rule := range rules {
 		if rule.APIGroups[0] == group && slices.Equal(rule.Verbs, verbs) {
@@ -82,6 +82,6 @@ func grant(rules []rbacv1.PolicyRule, group, resource string, verbs ...string) [
 	return append(rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs})
 }
 
-func kind(name string) metav1.TypeMeta {
-	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: name}
+func typeMeta(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
 }
