@@ -30,7 +30,7 @@ not be told, as when you may not read it.`,
 
   # How things stand this instant, for a script
   kubectl signet check --wait=0 -o json`,
-		Args:              arguments(0, 1, "check takes one Ring at most"),
+		Args:              argsBetween(0, 1, "check takes one Ring at most"),
 		ValidArgsFunction: p.completeRings,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ring, err := ringArgument(args)

@@ -47,7 +47,7 @@ If it is interrupted, run it again.`,
 
   # Remove every Ring and stamp, without being asked
   kubectl signet cleanup --all --yes`,
-		Args:              arguments(0, 1, "cleanup takes one Ring, or --all"),
+		Args:              argsBetween(0, 1, "cleanup takes one Ring, or --all"),
 		ValidArgsFunction: p.completeRings,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.all == (len(args) == 1) {
@@ -108,7 +108,7 @@ func (p *plugin) confirm(ctx context.Context, question string) error {
 	fmt.Fprintf(p.ErrOut, "\n%s [y/N] ", text.Escape(question))
 	answers := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(p.In).ReadString('\n') // No answer is a no.
+		line, _ := bufio.NewReader(p.In).ReadString('\n') // A failed read counts as "no".
 		answers <- line
 	}()
 	var answer string

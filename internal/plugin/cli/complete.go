@@ -13,23 +13,23 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// completionTimeout keeps a cluster that is away from freezing the shell.
+// completionTimeout keeps an unreachable cluster from freezing the shell.
 const completionTimeout = 10 * time.Second
 
 var completeManifests = cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt)
 
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete)) // It fails only for a flag that is not there.
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete)) // Registering fails only if the flag is not defined.
 }
 
-func starting(typed string, candidates []string) ([]string, cobra.ShellCompDirective) {
+func withPrefix(typed string, candidates []string) ([]string, cobra.ShellCompDirective) {
 	candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return !strings.HasPrefix(candidate, typed) })
 	slices.Sort(candidates)
 	return slices.Compact(candidates), cobra.ShellCompDirectiveNoFileComp
 }
 
-// ask returns candidates from the cluster. A shell has no use for errors.
-func (p *plugin) ask(cmd *cobra.Command, find func(context.Context, *cluster.Cluster) []string) []string {
+// queryCluster returns completions from the cluster. It drops errors, because a shell cannot show them.
+func (p *plugin) queryCluster(cmd *cobra.Command, find func(context.Context, *cluster.Cluster) []string) []string {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	c, err := p.connect(ctx)
@@ -40,7 +40,7 @@ func (p *plugin) ask(cmd *cobra.Command, find func(context.Context, *cluster.Clu
 }
 
 func (p *plugin) objectNames(cmd *cobra.Command, typeName, prefix string) []string {
-	return p.ask(cmd, func(ctx context.Context, c *cluster.Cluster) (names []string) {
+	return p.queryCluster(cmd, func(ctx context.Context, c *cluster.Cluster) (names []string) {
 		if mapping, ok := c.Catalog.Find(typeName); ok {
 			_ = c.Source(p.namespace()).Each(ctx, &stamp.Resource{Mapping: mapping}, func(obj *stamp.Object) error {
 				names = append(names, prefix+obj.Name)
@@ -52,31 +52,31 @@ func (p *plugin) objectNames(cmd *cobra.Command, typeName, prefix string) []stri
 }
 
 func (p *plugin) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	raw, _ := p.config.ToRawKubeConfigLoader().RawConfig() // One that cannot be read has none.
-	return starting(typed, slices.Collect(maps.Keys(raw.Contexts)))
+	raw, _ := p.config.ToRawKubeConfigLoader().RawConfig() // An unreadable kubeconfig gives no completions.
+	return withPrefix(typed, slices.Collect(maps.Keys(raw.Contexts)))
 }
 
 func (p *plugin) completeNamespaces(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return starting(typed, p.objectNames(cmd, "namespaces", ""))
+	return withPrefix(typed, p.objectNames(cmd, "namespaces", ""))
 }
 
 func (p *plugin) completeRings(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
-		return starting(typed, nil)
+		return withPrefix(typed, nil)
 	}
-	return starting(typed, p.objectNames(cmd, "rings.signet.dev", ""))
+	return withPrefix(typed, p.objectNames(cmd, "rings.signet.dev", ""))
 }
 
 func (p *plugin) completeObjects(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	switch typeName, _, hasType := strings.Cut(typed, "/"); {
 	case len(args) == 1 && !strings.Contains(args[0], "/"):
-		return starting(typed, p.objectNames(cmd, args[0], ""))
+		return withPrefix(typed, p.objectNames(cmd, args[0], ""))
 	case len(args) > 0:
-		return starting(typed, nil)
+		return withPrefix(typed, nil)
 	case hasType:
-		return starting(typed, p.objectNames(cmd, typeName, typeName+"/"))
+		return withPrefix(typed, p.objectNames(cmd, typeName, typeName+"/"))
 	}
-	candidates, directive := starting(typed, p.ask(cmd, func(_ context.Context, c *cluster.Cluster) (types []string) {
+	candidates, directive := withPrefix(typed, p.queryCluster(cmd, func(_ context.Context, c *cluster.Cluster) (types []string) {
 		for _, mapping := range c.Catalog.Stampable() {
 			types = append(types, mapping.GroupResource().String()+"/")
 		}

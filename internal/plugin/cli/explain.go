@@ -27,7 +27,7 @@ one, 3 if no Ring covers it, and 1 on an error.`,
 
   # The same for a script
   kubectl signet explain cm storefront-config -n shop -o json`,
-		Args:              arguments(1, 2, wantObject),
+		Args:              argsBetween(1, 2, wantObject),
 		ValidArgsFunction: p.completeObjects,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			typeName, name, _ := strings.Cut(strings.Join(args, "/"), "/")

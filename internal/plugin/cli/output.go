@@ -41,19 +41,19 @@ func (f *format) addFlag(cmd *cobra.Command) {
 type report interface{ Print(*text.Page) }
 
 func (p *plugin) print(f format, r report) error {
-	var data []byte
-	var err error
 	switch f {
 	case formatJSON:
-		data, err = text.JSON(r)
+		return p.write(text.JSON(r))
 	case formatYAML:
-		data, err = text.YAML(r)
-	default:
-		// That honours NO_COLOR and TERM=dumb.
-		page := &text.Page{Colour: printers.AllowsColorOutput(p.Out)}
-		r.Print(page)
-		data = []byte(page.String())
+		return p.write(text.YAML(r))
 	}
+	page := &text.Page{Colour: printers.AllowsColorOutput(p.Out)} // AllowsColorOutput honours NO_COLOR and TERM=dumb.
+	r.Print(page)
+	return p.write([]byte(page.String()), nil)
+}
+
+// write prints the result of an encoder, or returns its error.
+func (p *plugin) write(data []byte, err error) error {
 	if err == nil {
 		_, err = p.Out.Write(data)
 	}
@@ -66,7 +66,7 @@ func (p *plugin) warnf(format string, args ...any) {
 
 func canRedraw(out io.Writer) bool { return printers.IsTerminal(out) && os.Getenv("TERM") != "dumb" }
 
-// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds, if there is news.
+// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds, if the text has changed.
 type progress struct {
 	out    io.Writer
 	redraw bool

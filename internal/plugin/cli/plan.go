@@ -42,7 +42,7 @@ unless -n is given. With --objects it needs no cluster, and -n is for objects th
 
   # With no cluster, on what kubectl apply -k would apply
   kubectl signet plan -f ring.yaml -k overlays/prod`,
-		Args:              arguments(0, 0, "plan takes no arguments; give files with -f and --objects"),
+		Args:              argsBetween(0, 0, "plan takes no arguments; give files with -f and --objects"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
 	}
@@ -59,7 +59,7 @@ func (p *plugin) plan(cmd *cobra.Command, o *planOptions) error {
 	if cmd.Flags().Changed("members") && (o.members < 1 || o.members > v1alpha1.MaxMembers) {
 		return usageError(cmd, fmt.Errorf("--members must be 1 to %d", v1alpha1.MaxMembers))
 	}
-	// An unset shell variable should not turn a look at files into a look at the cluster.
+	// If an empty --objects were ignored, an unset shell variable would make plan read the cluster instead.
 	if cmd.Flags().Changed("objects") && len(o.objects) == 0 {
 		return usageError(cmd, errors.New("--objects needs a file"))
 	}
@@ -68,7 +68,7 @@ func (p *plugin) plan(cmd *cobra.Command, o *planOptions) error {
 	}
 	report, err := p.makePlan(cmd, o)
 	if err != nil {
-		p.warnOfFiles(&o.files)
+		p.printFileWarnings(&o.files)
 		return err
 	}
 	for i := range report.Rings {
@@ -82,14 +82,14 @@ func (p *plugin) makePlan(cmd *cobra.Command, o *planOptions) (plan.Report, erro
 	if err != nil {
 		return plan.Report{}, err
 	}
-	world, err := p.world(cmd, o, documents)
+	planner, err := p.newPlanner(cmd, o, documents)
 	if err != nil {
 		return plan.Report{}, err
 	}
-	return world.Plan(cmd.Context(), rings, o.members)
+	return planner.Plan(cmd.Context(), rings, o.members)
 }
 
-func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Document) (*plan.Planner, error) {
+func (p *plugin) newPlanner(cmd *cobra.Command, o *planOptions, ringDocuments []manifest.Document) (*plan.Planner, error) {
 	if len(o.objects) == 0 {
 		c, err := p.connect(cmd.Context())
 		if err != nil {
@@ -104,5 +104,5 @@ func (p *plugin) world(cmd *cobra.Command, o *planOptions, beside []manifest.Doc
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("there is no object in %s", strings.Join(o.objects, ", "))
 	}
-	return plan.ForFiles(objects, beside, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
+	return plan.ForFiles(objects, ringDocuments, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
 }

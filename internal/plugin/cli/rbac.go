@@ -46,7 +46,7 @@ It needs no cluster. It asks one only about a custom resource whose CRD is not a
 
   # Also bind the members' roles to their ServiceAccount
   kubectl signet rbac -f ring.yaml --service-account my-operator > rbac.yaml`,
-		Args:              arguments(0, 0, "rbac takes no arguments; give the Ring's file with -f"),
+		Args:              argsBetween(0, 0, "rbac takes no arguments; give the Ring's file with -f"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.rbac(cmd, &o) },
 	}
@@ -61,7 +61,7 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 		o.files.paths = append(o.files.paths, o.files.Kustomize)
 	}
 	rings, documents, err := o.files.read(cmd)
-	p.warnOfFiles(&o.files)
+	p.printFileWarnings(&o.files)
 	if err != nil {
 		return err
 	}
@@ -85,8 +85,8 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 	return p.printRoles(o.output, objects)
 }
 
-// resolveForRoles can do without a definition: all that roles take from one is whether there is a
-// status subresource, and a right to one that is not there does no harm.
+// resolveForRoles resolves resources by the files, then by the cluster, and else by guessing. Roles depend only
+// on whether there is a status subresource, and a right to one that does not exist is harmless.
 func (p *plugin) resolveForRoles(ctx context.Context, files *discover.Catalog) stamp.Resolver {
 	connect := sync.OnceValues(func() (*cluster.Cluster, error) { return p.connect(ctx) })
 	return func(name schema.GroupResource, version string) (stamp.Mapping, error) {
@@ -101,7 +101,7 @@ func (p *plugin) resolveForRoles(ctx context.Context, files *discover.Catalog) s
 		if c, err := connect(); err == nil && knows(c.Catalog) {
 			return c.Catalog.Resolve(name, version)
 		}
-		// A custom group has a dot, and a resource no capital.
+		// A custom resource's group must have a dot and its name no capital, so any other name is a mistake.
 		if !strings.Contains(name.Group, ".") || name.Resource != strings.ToLower(name.Resource) {
 			if _, ok := files.Suggest(name); ok {
 				return files.Resolve(name, version)
@@ -147,12 +147,8 @@ func (p *plugin) printRoles(output format, objects []roles.Object) error {
 		}
 		documents = append(documents, comment.String()+string(body))
 	}
-	data, err := []byte(strings.Join(documents, "---\n")), error(nil)
 	if output == formatJSON {
-		data, err = text.JSON(list)
+		return p.write(text.JSON(list))
 	}
-	if err == nil {
-		_, err = p.Out.Write(data)
-	}
-	return err
+	return p.write([]byte(strings.Join(documents, "---\n")), nil)
 }

@@ -26,7 +26,7 @@ const completer = "kubectl_complete-signet"
 
 // Run runs a command line, which starts with the program's name, and returns the exit status.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	// The clients log errors that they also return.
+	// The clients' logs are discarded, because they only repeat errors that are also returned.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 
@@ -45,7 +45,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		fmt.Fprintln(streams.ErrOut, "Interrupted.")
 		return int(exitInterrupted)
 	}
-	for line := range strings.SplitSeq("error: "+strings.TrimSpace(withRemedy(err)), "\n") {
+	for line := range strings.SplitSeq("error: "+strings.TrimSpace(withNextStep(err)), "\n") {
 		fmt.Fprintln(streams.ErrOut, text.Escape(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	return int(exitFailed)
@@ -94,7 +94,7 @@ func (p *plugin) versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the plugin's version",
 		Example: "  kubectl signet version -o json",
-		Args:    arguments(0, 0, "version takes no arguments"),
+		Args:    argsBetween(0, 0, "version takes no arguments"),
 		RunE: func(*cobra.Command, []string) error {
 			return p.print(output, versionReport{version.String(), v1alpha1.GroupVersion.String(), runtime.GOOS + "/" + runtime.GOARCH})
 		},

@@ -25,7 +25,7 @@ Objects are counted in all namespaces, unless -n is given.`,
 
   # Follow a rollout of the members of one
   kubectl signet status shop --watch`,
-		Args:              arguments(0, 1, "status takes one Ring at most"),
+		Args:              argsBetween(0, 1, "status takes one Ring at most"),
 		ValidArgsFunction: p.completeRings,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ring, err := ringArgument(args)
@@ -39,7 +39,7 @@ Objects are counted in all namespaces, unless -n is given.`,
 			reporter := &status.Reporter{Cluster: c, Ring: ring, Namespace: *p.config.Namespace}
 			if watch {
 				return reporter.Watch(cmd.Context(),
-					func(report status.Report) error { return p.printFrame(output, report) },
+					func(report status.Report) error { return p.printWatchUpdate(output, report) },
 					func(err error) { p.warnf("%v; trying again", err) })
 			}
 			report, err := reporter.Report(cmd.Context())
@@ -55,8 +55,8 @@ Objects are counted in all namespaces, unless -n is given.`,
 	return cmd
 }
 
-// printFrame replaces the last report on a terminal, and otherwise adds to a stream of them.
-func (p *plugin) printFrame(output format, report status.Report) error {
+// printWatchUpdate replaces the previous report on a terminal, and elsewhere prints after it.
+func (p *plugin) printWatchUpdate(output format, report status.Report) error {
 	const clearScreen = "\x1b[H\x1b[2J"
 	switch now := time.Now().Format(time.TimeOnly); {
 	case output == formatYAML:
