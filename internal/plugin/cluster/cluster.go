@@ -10,7 +10,10 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +29,7 @@ import (
 const DefaultServerNamespace = "signet-system"
 
 // ErrNoCRD means that the cluster does not serve Rings.
-var ErrNoCRD = errors.New("Signet is not installed in this cluster: it has no rings.signet.dev. " + //nolint:staticcheck // A name.
+var ErrNoCRD = errors.New("Signet is not installed in this cluster: it has no rings.signet.dev. " + //nolint:staticcheck // Signet is a proper noun.
 	"Check --context, or preview a Ring with kubectl signet plan")
 
 // ErrNoRing means that the Ring that was asked for by name does not exist.
@@ -76,7 +79,7 @@ func (c *Cluster) Rediscover(ctx context.Context) error {
 
 // Rings returns every Ring, sorted by name. It fails with ErrNoCRD if the cluster has no such resource.
 func (c *Cluster) Rings(ctx context.Context) ([]v1alpha1.Ring, error) {
-	// Without the CRD, a user with few rights would be told "forbidden" rather than "not found".
+	// Discovery is checked first, because a user with few rights gets Forbidden even if the CRD is missing.
 	if _, served := c.Catalog.Find("rings." + v1alpha1.Domain); !served && !slices.Contains(c.Catalog.FailedGroups(), v1alpha1.Domain) {
 		return nil, ErrNoCRD
 	}
@@ -127,4 +130,44 @@ func (c *Cluster) WebhookConfigurations(ctx context.Context) ([]admissionregistr
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	err := c.Client.List(ctx, &configs, client.HasLabels{v1alpha1.LabelRing})
 	return configs.Items, err
+}
+
+var namespaces = &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"}}
+
+// Source lists a cluster's objects. It implements scan.Source.
+type Source struct {
+	cluster   *Cluster
+	namespace string
+}
+
+// Source returns the objects in one namespace, or in all if it is empty, and the cluster-scoped ones.
+func (c *Cluster) Source(namespace string) Source { return Source{c, namespace} }
+
+// Each visits the objects of a resource, a page at a time.
+func (s Source) Each(ctx context.Context, res *stamp.Resource, visit func(*stamp.Object) error) error {
+	if err := s.cluster.Objects.Each(ctx, res, s.namespace, "", visit); err != nil {
+		return fmt.Errorf("listing %s: %w", res.GroupResource(), err)
+	}
+	return nil
+}
+
+// NamespaceLabels returns a look-up of namespaces' labels.
+func (s Source) NamespaceLabels(ctx context.Context, _ *metav1.LabelSelector) (func(name string) map[string]string, error) {
+	labels := map[string]map[string]string{}
+	lookUp := func(name string) map[string]string { return labels[name] }
+	if s.namespace == "" {
+		return lookUp, s.Each(ctx, namespaces, func(namespace *stamp.Object) error {
+			labels[namespace.Name] = namespace.Labels
+			return nil
+		})
+	}
+	namespace, err := s.cluster.Objects.Get(ctx, namespaces, types.NamespacedName{Name: s.namespace})
+	if err != nil {
+		return nil, fmt.Errorf("reading namespace %s: %w", s.namespace, err)
+	}
+	if namespace == nil {
+		return nil, fmt.Errorf("there is no namespace %q", s.namespace)
+	}
+	labels[s.namespace] = namespace.Labels
+	return lookUp, nil
 }
