@@ -179,7 +179,7 @@ func (t *Tree) Descendants(obj *stamp.Object) []*stamp.Object {
 func (t *Tree) sorted(objs []*stamp.Object) []*stamp.Object {
 	order := t.query.Rules.Resources
 	slices.SortFunc(objs, func(a, b *stamp.Object) int {
-		return cmp.Or(slices.Index(order, a.Resource)-slices.Index(order, b.Resource), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+		return cmp.Or(slices.Index(order, a.Resource)-slices.Index(order, b.Resource), strings.Compare(a.Key().String(), b.Key().String()))
 	})
 	return objs
 }
