@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/tenure"
+	"github.com/signet-k8s/signet/internal/member/leasestate"
 )
 
 // store is the API server. It keeps every version, so that watches can lag.
@@ -168,18 +168,18 @@ func (c *coordinator) step(w *world, lag bool) {
 	}
 }
 
-// member drives a real Tenure the way pkg/shard does.
+// member drives a real leasestate.State the way internal/member does.
 type member struct {
 	clock
 	pausedUntil, cutOffUntil time.Time
 	// problem keeps it from taking up partitions, but not from working on those that it has.
 	problem string
 
-	tenure      *tenure.Tenure
+	tenure      *leasestate.State
 	ring, lease types.UID
 	version     int64
 	ringAt      int
-	reading     *tenure.Gain
+	reading     *leasestate.Gain
 	running     []int
 	// request is on its way to the store, and reply on its way back. stray is one given up on.
 	request, reply, stray func()
@@ -251,7 +251,7 @@ func run(pending *func()) {
 
 func (m *member) join(w *world) {
 	m.ring, m.lease = w.rings[m.ringAt].uid, w.newUID()
-	m.tenure = tenure.New(m.ring, leaseDuration, m.now(w))
+	m.tenure = leasestate.New(m.ring, leaseDuration, m.now(w))
 	m.stray, m.request, m.reply, m.reading, m.running = m.request, nil, nil, nil, nil
 	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem})
 }
