@@ -9,7 +9,7 @@ import (
 
 // WithoutStamps returns a copy of labels without Signet's. Use it where a controller copies an
 // object's labels into a pod template or a selector: otherwise a move would roll the Pods. It
-// leaves out every key under signet.dev, and so signet.dev/paused too.
+// leaves out every key under signet.dev, including signet.dev/paused.
 func WithoutStamps(labels map[string]string) map[string]string {
 	kept := maps.Clone(labels)
 	maps.DeleteFunc(kept, func(key, _ string) bool {

@@ -1,49 +1,45 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/partitioncache"
 )
+
+// ErrFenced is why a write was not sent: the Lease under which the work began has run out, or the
+// member has none. It is also the cause with which such work is cancelled.
+var ErrFenced = inflight.ErrFenced
 
 // Member is one replica's place in a Ring. As a manager.Manager it has its own cache, client and
 // runnables; the rest, such as the scheme, the probes and the API reader, are its parent's.
 type Member struct {
 	manager.Manager
 
-	opts    Options
-	log     logr.Logger
-	started atomic.Bool
-
-	gate      *gate
-	feeds     *feedSet
-	graves    *graveyard
-	runnables *runnables
-
-	liveReaders  liveReaders
-	ringFailures failures
-	// leaseFailed is when a write of the Lease last failed, and leaseWritten when the last good one was sent.
-	leaseFailed, leaseWritten atomic.Pointer[time.Time]
-
-	cache      cache.Cache
+	log        logr.Logger
+	started    atomic.Bool
+	membership *member.Member
+	cache      *partitioncache.Cache
 	client     client.Client
-	httpClient *http.Client
-	// control is uncached and unfenced, and knows Rings and Leases whatever the user's scheme.
-	control client.WithWatch
+	runnables  *runnables
 }
 
 var _ manager.Manager = &Member{}
@@ -58,7 +54,7 @@ func Join(mgr manager.Manager, opts Options) (*Member, error) {
 	return m, mgr.Add(everyReplica{m})
 }
 
-// everyReplica also hides the Member's cache, which the manager would wait for.
+// everyReplica runs a Member without leader election. It also hides GetCache, or the manager would wait for that cache.
 type everyReplica struct{ manager.Runnable }
 
 func (everyReplica) NeedLeaderElection() bool { return false }
@@ -66,90 +62,101 @@ func (everyReplica) NeedLeaderElection() bool { return false }
 // New makes a Member that the caller runs with [Member.Start]. Use it for a member that comes and
 // goes while mgr runs, and [Join] otherwise.
 func New(mgr manager.Manager, opts Options) (*Member, error) {
-	if err := opts.complete(); err != nil {
-		return nil, err
+	if problems := validation.IsDNS1123Label(opts.Ring); len(problems) > 0 {
+		return nil, fmt.Errorf("shard.Options.Ring %q is not a Ring's name: %s", opts.Ring, problems[0])
 	}
-	m := &Member{
-		Manager: mgr, opts: opts, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring),
-		gate: newGate(opts.GracePeriod), graves: &graveyard{}, runnables: newRunnables(),
-	}
-	m.feeds = newFeedSet(m)
+	m := &Member{Manager: mgr, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
+	scope := cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}
 	var err error
-	if m.control, err = newControlClient(mgr); err != nil {
+	m.membership, err = member.New(member.Options{
+		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
+		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
+		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
+		Namespaces: scope.namespaces,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if m.cache, err = m.newCache(); err != nil {
+	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
+	m.cache, err = partitioncache.New(mgr.GetConfig(), partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache})
+	if err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)
 	}
-	if m.client, err = m.newClient(); err != nil {
+	opts.Client.HTTPClient = m.membership.FencedClient
+	if m.client, err = newClient(mgr, opts, m.cache, scope); err != nil {
 		return nil, fmt.Errorf("making the member's client: %w", err)
 	}
 	return m, nil
 }
 
 // Start runs the member until ctx ends or one of its runnables fails. It then lets running
-// reconciles finish, and leaves the Ring. It can be called once; Join sees to that.
+// reconciles finish, and leaves the Ring. It can be called only once, and not after Join.
 func (m *Member) Start(ctx context.Context) error {
 	if m.started.Swap(true) {
 		return errors.New("the member has already been started")
 	}
-	// The Lease, the table and the caches are needed until the last reconcile has returned.
-	support, endSupport := context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), m.log))
-	var supporting sync.WaitGroup
-	defer supporting.Wait()
-	defer endSupport()
-
-	if err := m.checkRights(ctx, m.ringRights()); err != nil {
-		return ignoreIfStopped(ctx, err)
-	}
-	supporting.Go(func() { m.watchRing(support) })
-	ring, err := m.awaitRing(ctx)
-	if err == nil {
-		err = m.checkRights(ctx, m.memberRights(ring))
-	}
+	ctx = logr.NewContext(ctx, m.log)
+	ring, stopMembership, err := m.membership.Start(ctx)
 	if err != nil {
-		return ignoreIfStopped(ctx, err)
-	}
-	drains, err := newDrainer(m)
-	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
 		return err
 	}
-	m.feeds.begin(ring)
-	supporting.Go(func() { m.followTable(support) })
-	supporting.Go(func() { m.recheckReads(support) })
-	supporting.Go(func() { drains.run(support) })
-	supporting.Go(func() { m.reportProblems(support, drains) })
+	defer stopMembership()
 
-	group, running := errgroup.WithContext(ctx)
-	controllers, stopControllers := context.WithCancel(support)
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	// The cache must outlast ctx, until the last reconcile has returned.
+	caching, stopCache := context.WithCancel(context.WithoutCancel(ctx))
+	var cacheRunning, leaseHeld sync.WaitGroup
+	defer cacheRunning.Wait()
+	defer stopCache()
+	m.membership.AddFailureSource(caching, m.cache)
+	cacheRunning.Go(func() { fail(m.cache.Run(caching, ring)) })
+
 	stopped := make(chan struct{})
-	supporting.Go(func() {
-		if err := m.cache.Start(support); err != nil {
-			m.runnables.fail(err)
+	leaseHeld.Go(func() {
+		// A member that joined before its controllers can run would take partitions and serve none.
+		select {
+		case <-m.runnables.warm:
+			fail(m.membership.HoldLease(running, stopped))
+		case <-running.Done():
 		}
 	})
-	group.Go(func() error { return m.runnables.start(running, controllers, m.cache) })
-	group.Go(func() error {
-		// A member whose controllers cannot run would take partitions and serve none.
-		if m.runnables.awaitWarm(running) {
-			return m.keepMembership(running, support, stopped)
-		}
-		return nil
-	})
+	controllers, stopControllers := context.WithCancel(caching)
+	if m.cache.WaitForCacheSync(running) {
+		m.runnables.start(controllers, fail)
+	}
 
-	<-running.Done()
-	m.gate.shutDown()
+	if <-running.Done(); ctx.Err() == nil {
+		err = context.Cause(running)
+	}
+	m.membership.Tracker.ShutDown()
 	stopControllers()
 	m.runnables.wait()
 	close(stopped)
-	return group.Wait()
+	leaseHeld.Wait()
+	return err
 }
 
-func ignoreIfStopped(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
-		return nil
+// Guard wraps the reconciler of a controller for obj's kind, which must be one of the Ring's. The
+// reconciler is called only for objects that this member holds, and for those it saw deleted. A
+// handover waits for it to return, and cancels its context after the grace period.
+func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) reconcile.Reconciler {
+	kind, err := apiutil.GVKForObject(obj, m.GetScheme())
+	if err != nil {
+		return reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
+			return reconcile.Result{}, reconcile.TerminalError(fmt.Errorf("guarding %T: %w", obj, err))
+		})
 	}
-	return err
+	g := &guard{
+		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
+		live: m.GetAPIReader(), tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+	}
+	m.cache.OnDelete(kind.GroupKind(), g.tombstones.add)
+	m.membership.AddFailureSource(context.Background(), &g.liveReads)
+	return g
 }
 
 // Add adds a runnable, such as a controller, that runs on every replica. The member joins the Ring
@@ -166,33 +173,36 @@ func (m *Member) Add(runnable manager.Runnable) error {
 func (m *Member) GetControllerOptions() config.Controller {
 	opts := m.Manager.GetControllerOptions()
 	opts.NeedLeaderElection = new(false)
-	opts.EnableWarmup = new(true) // That is how a controller tells that its sources are up.
+	opts.EnableWarmup = new(true) // Warmup is the only way to learn that a controller's sources have synced.
 	return opts
 }
 
 // GetCache returns the cache that holds the member's partitions.
-func (m *Member) GetCache() cache.Cache { return m.cache }
+func (m *Member) GetCache() cache.Cache { return m.cache.Cache }
 
 // GetFieldIndexer returns the indexer of the member's cache.
-func (m *Member) GetFieldIndexer() client.FieldIndexer { return m.cache }
+func (m *Member) GetFieldIndexer() client.FieldIndexer { return m.cache.Cache }
 
 // GetClient returns a client that reads from the member's cache, and whose writes fail with
 // [ErrFenced] while the member has no live Lease. Lists see only the member's partitions.
 func (m *Member) GetClient() client.Client { return m.client }
 
 // GetHTTPClient returns an HTTP client whose writes are fenced as GetClient's are.
-func (m *Member) GetHTTPClient() *http.Client { return m.httpClient }
+func (m *Member) GetHTTPClient() *http.Client { return m.membership.FencedClient }
 
 // GetConfig returns a configuration for clients whose writes are fenced as GetClient's are.
 func (m *Member) GetConfig() *rest.Config {
 	fenced := rest.CopyConfig(m.Manager.GetConfig())
-	fenced.Wrap(m.fence)
+	fenced.Wrap(m.membership.Tracker.Fence)
 	return fenced
 }
 
 // LeaseName returns the member's name in the Ring's table, or nothing while it has no live Lease.
 // It changes each time the member joins.
-func (m *Member) LeaseName() string { return m.gate.snapshot().leaseName }
+func (m *Member) LeaseName() string { return m.membership.Tracker.Snapshot().LeaseName }
 
 // Partitions returns the partitions that the member is reconciling.
-func (m *Member) Partitions() v1alpha1.PartitionSet { return m.gate.snapshot().active }
+func (m *Member) Partitions() v1alpha1.PartitionSet {
+	state := m.membership.Tracker.Snapshot()
+	return state.Granted.Difference(state.Pending.Partitions)
+}

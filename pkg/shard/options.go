@@ -1,18 +1,10 @@
 package shard
 
 import (
-	"cmp"
-	"fmt"
-	"os"
-	"regexp"
-	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 // Options configure a Member. Only Ring is required.
@@ -52,25 +44,4 @@ type Options struct {
 	// BuiltinNamespace is the Signet server's namespace. The server sets it to join a Builtin ring;
 	// other programs leave it empty.
 	BuiltinNamespace string
-}
-
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
-
-func (o *Options) complete() error {
-	if problems := validation.IsDNS1123Label(o.Ring); len(problems) > 0 {
-		return fmt.Errorf("shard.Options.Ring %q is not a Ring's name: %s", o.Ring, problems[0])
-	}
-	o.LeaseDuration = cmp.Or(o.LeaseDuration, 15*time.Second)
-	if d := o.LeaseDuration; d < time.Second || d > v1alpha1.MaxLeaseDurationSeconds*time.Second || d%time.Second != 0 {
-		return fmt.Errorf("the lease duration must be a whole number of seconds from 1 to %d, not %s", v1alpha1.MaxLeaseDurationSeconds, d)
-	}
-	if o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second); o.GracePeriod < 0 {
-		return fmt.Errorf("the grace period must not be negative, but is %s", o.GracePeriod)
-	}
-	if o.Name == "" {
-		o.Name, _ = os.Hostname() // The name is only a courtesy.
-	}
-	name := notInName.ReplaceAllString(strings.ToLower(o.Name), "-")
-	o.Name = cmp.Or(strings.Trim(name[:min(len(name), validation.DNS1123LabelMaxLength)], "-"), "member")
-	return nil
 }

@@ -32,9 +32,8 @@ type State struct {
 // New returns the state of a new Lease. sent is when the request that created it was sent.
 func New(ring types.UID, leaseDuration time.Duration, sent time.Time) *State {
 	// The margin lets a request that is already on its way land before the coordinator can fence.
-	s := &State{ring: ring, validFor: leaseDuration * 4 / 5, running: map[int]int{}}
-	s.deadline = sent.Add(s.validFor)
-	return s
+	validFor := leaseDuration * 4 / 5
+	return &State{ring: ring, validFor: validFor, deadline: sent.Add(validFor), running: map[int]int{}}
 }
 
 // Renewed records a renewal that succeeded. The deadline counts from when it was sent, because the

@@ -1,4 +1,4 @@
-package shard
+package request
 
 import (
 	"errors"
@@ -22,10 +22,10 @@ func TestWhoseFailureItIs(t *testing.T) {
 		"a broken network":              {&url.Error{Err: syscall.EHOSTUNREACH}, "the member's"},
 		"an object with a bad duration": {errors.New(`time: invalid duration "soon"`), "the objects'"},
 	} {
-		var f failures
-		f.record("list things", time.Now(), c.err)
+		var f Recorder
+		f.Record("list things", time.Now(), c.err)
 		got := "nobody's"
-		for _, failure := range f.current() {
+		for _, failure := range f.Failures() {
 			if got = "the member's"; failure.WithObjects {
 				got = "the objects'"
 			}

@@ -1,4 +1,4 @@
-package shard
+package member
 
 import (
 	"context"
@@ -16,77 +16,78 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/tenure"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// answerDelay holds back an answer that nobody waits for. Sent at once, every member's would compete
-// with the handover, and make the new holders' consistent lists wait for the API server's cache.
+// answerDelay holds back an answer that nobody waits for. If every member sent one at once, they would
+// compete with the handover, and make the new holders' consistent lists wait for the API server's cache.
 const answerDelay = time.Second
 
 var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 
-// keepMembership holds one Lease after another until running ends. It gives up the last one when
-// stopped is closed. Requests use ctx.
-func (m *Member) keepMembership(running, ctx context.Context, stopped <-chan struct{}) error {
+// HoldLease joins the Ring, and joins again under a new name whenever the Lease is lost. To leave, end
+// running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease
+// is renewed until then. HoldLease then releases it, and returns running's error.
+func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) error {
+	ctx := context.WithoutCancel(running)
 	name := m.newLeaseName()
 	for running.Err() == nil {
 		ring, err := m.awaitRing(running)
 		if err != nil {
-			return ignoreIfStopped(running, err)
+			return err
 		}
 		sent := time.Now()
 		lease, err := m.createLease(ctx, ring, name)
-		// An earlier try arrived after all. Left alone, that Lease would get a share until it ran out.
+		// An earlier attempt created the Lease after all. Unless it is released, it gets partitions until it expires.
 		if apierrors.IsAlreadyExists(err) {
-			if err = m.releaseStray(ctx, client.ObjectKeyFromObject(lease)); err == nil {
+			if err = m.releaseUnusedLease(ctx, client.ObjectKeyFromObject(lease)); err == nil {
 				name = m.newLeaseName()
 				continue
 			}
 		}
 		if err != nil {
 			m.leaseFailed.Store(new(time.Now()))
-			m.log.Error(err, "Could not create a Lease; retrying")
-			pause(running, wait.Jitter(time.Second/2, 1))
+			m.opts.Log.Error(err, "Could not create a Lease; retrying")
+			request.Sleep(running, wait.Jitter(time.Second/2, 1))
 			continue
 		}
 		name = m.newLeaseName()
-		log := m.log.WithValues("member", lease.Name)
+		log := m.opts.Log.WithValues("member", lease.Name)
 		log.Info("Joined the Ring")
-		m.gate.open(&term{Tenure: tenure.New(ring.UID, m.opts.LeaseDuration, sent), ring: ring.UID, lease: lease.UID, leaseName: lease.Name})
+		m.Tracker.SetLease(ring.UID, lease.UID, lease.Name, m.opts.LeaseDuration, sent)
 
-		if err := m.holdLease(ctx, lease, stopped); err != nil {
-			// Reconciles may still be running, so the Lease is the coordinator's to end.
-			m.gate.expire()
+		err = m.renewLease(ctx, lease, stopped)
+		m.Tracker.ExpireLease()
+		if err != nil {
+			// Reconciles may still be running, so the member must not release the Lease. The coordinator ends it.
 			log.Error(err, "No longer a member; cancelling all work")
-			continue
-		}
-		m.gate.expire()
-		if err := m.releaseLease(ctx, lease); err != nil {
+		} else if err := m.releaseLease(ctx, lease); err != nil {
 			log.Error(err, "Could not release the Lease, so the partitions move when it runs out")
 		} else {
 			log.Info("Left the Ring")
 		}
 	}
-	return nil
+	return running.Err()
 }
 
 func (m *Member) newLeaseName() string {
 	return fmt.Sprintf("%s-%s-%s", m.opts.Ring, m.opts.Name, rand.String(5))
 }
 
-// releaseStray ends a Lease of this member's that it never came to use.
-func (m *Member) releaseStray(ctx context.Context, key client.ObjectKey) error {
-	reading, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
+// releaseUnusedLease releases a Lease that this member created without learning that it had.
+func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) error {
+	getCtx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
-	stray := &coordinationv1.Lease{}
-	if err := m.control.Get(reading, key, stray); err != nil {
+	unused := &coordinationv1.Lease{}
+	if err := m.client.Get(getCtx, key, unused); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	// One that has answered a table is a namesake's, however unlikely that is.
-	if stray.Annotations[v1alpha1.AnnotationApplied] != "" {
+	// A Lease that has answered a table belongs to another member that drew the same name.
+	if unused.Annotations[v1alpha1.AnnotationApplied] != "" {
 		return nil
 	}
-	return m.releaseLease(ctx, stray)
+	return m.releaseLease(ctx, unused)
 }
 
 func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string) (*coordinationv1.Lease, error) {
@@ -99,45 +100,39 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
 	}
-	lease.Annotations = m.gate.snapshot().problemAnnotations()
-	return lease, m.control.Create(ctx, lease)
+	lease.Annotations = leaseAnnotations(m.Tracker.Snapshot())
+	return lease, m.client.Create(ctx, lease)
 }
 
 func (m *Member) leaseSeconds() *int32 { return new(int32(m.opts.LeaseDuration / time.Second)) }
 
-// holdLease renews the Lease and answers each table. It returns nil when the member has no more
-// work and should leave.
-func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, stopped <-chan struct{}) error {
+// renewLease keeps renewing the Lease, and answers each table. It returns nil when the member has
+// no more work and should leave.
+func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, stopped <-chan struct{}) error {
 	// If a renewal is never answered, a fifth of the duration is left for the next.
-	interval, patience := m.opts.LeaseDuration/4, m.opts.LeaseDuration/3
+	interval, timeout := m.opts.LeaseDuration/4, m.opts.LeaseDuration/3
 	due := time.Now().Add(interval)
 	written := maps.Clone(lease.Annotations)
 	var lastErr error
 	for {
-		now := m.gate.snapshot()
+		state := m.Tracker.Snapshot()
 		switch {
-		case now.leaseName == "":
+		case state.LeaseName == "":
 			return errors.Join(errors.New("the Lease could not be renewed in time"), lastErr)
-		case now.closed && now.held.IsEmpty() && (!now.shuttingDown || stopped == nil):
+		case state.Leaving && state.Held.IsEmpty() && (!state.ShuttingDown || stopped == nil):
 			return nil
 		}
-		annotations := now.answer.Annotations()
-		if now.closed {
-			annotations[v1alpha1.AnnotationLeaving] = "true"
-		}
-		maps.Copy(annotations, now.problemAnnotations())
-
-		sent := time.Now()
+		annotations, sent := leaseAnnotations(state), time.Now()
 		if lastErr == nil && !maps.Equal(annotations, written) {
-			if now.awaited || now.closed {
+			if state.Releasing || state.Leaving {
 				due = sent
 			} else if soon := sent.Add(answerDelay); soon.Before(due) {
 				due = soon
 			}
 		}
 		if !sent.Before(due) {
-			attempt, cancel := context.WithTimeout(ctx, min(time.Until(now.deadline), patience))
-			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) { m.renew(next, annotations) })
+			attempt, cancel := context.WithTimeout(ctx, min(time.Until(state.Deadline), timeout))
+			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) { m.setRenewal(next, annotations) })
 			cancel()
 			switch {
 			case errors.Is(lastErr, errLeaseLost):
@@ -146,23 +141,38 @@ func (m *Member) holdLease(ctx context.Context, lease *coordinationv1.Lease, sto
 				m.leaseFailed.Store(new(time.Now()))
 				due = sent.Add(min(interval/4, time.Second/2))
 			default:
-				m.gate.renewed(sent)
+				m.Tracker.LeaseRenewed(sent)
 				m.leaseWritten.Store(&sent)
 				written, due = annotations, sent.Add(interval)
 			}
 			continue
 		}
 		select {
-		case <-now.changed:
+		case <-state.Changed:
 		case <-stopped:
 			stopped = nil
-		case <-time.After(min(time.Until(due), time.Until(now.deadline))):
+		case <-time.After(min(time.Until(due), time.Until(state.Deadline))):
 		}
 	}
 }
 
-// renew also puts back whatever someone else has edited.
-func (m *Member) renew(lease *coordinationv1.Lease, annotations map[string]string) {
+// leaseAnnotations returns the annotations of the protocol that the Lease should have.
+func leaseAnnotations(state inflight.Snapshot) map[string]string {
+	annotations := state.Answer.Annotations()
+	if state.Leaving {
+		annotations[v1alpha1.AnnotationLeaving] = "true"
+	}
+	if state.Problem.Sentence != "" {
+		annotations[v1alpha1.AnnotationProblem] = state.Problem.Sentence
+	}
+	if state.Problem.WithObjects {
+		annotations[v1alpha1.AnnotationProblemWithObjects] = "true"
+	}
+	return annotations
+}
+
+// setRenewal sets every field that a renewal writes, so it also undoes anyone else's edits of them.
+func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]string) {
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NowMicro()), m.leaseSeconds()
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, v1alpha1.LabelRing, m.opts.Ring)
 	if m.opts.LeaseAnnotations != nil {
@@ -190,9 +200,9 @@ func (m *Member) releaseLease(ctx context.Context, lease *coordinationv1.Lease) 
 		next.Spec.HolderIdentity = nil
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.AnnotationHeld, "")
 	})
-	if err == nil && m.gate.snapshot().ring == nil {
-		// No coordinator will clear it away. Members need not have this right.
-		_ = m.control.Delete(ctx, lease, client.Preconditions{UID: &lease.UID})
+	if err == nil && m.Tracker.Snapshot().Ring == nil {
+		// Without a Ring, no coordinator deletes the Lease. The error is ignored because members need not have this right.
+		_ = m.client.Delete(ctx, lease, client.Preconditions{UID: &lease.UID})
 	}
 	if errors.Is(err, errLeaseLost) {
 		return nil
@@ -206,7 +216,7 @@ func (m *Member) updateLease(ctx context.Context, lease *coordinationv1.Lease, c
 	for {
 		next := lease.DeepCopy()
 		change(next)
-		err := m.control.Update(ctx, next)
+		err := m.client.Update(ctx, next)
 		if err == nil {
 			*lease = *next
 			return nil
@@ -214,24 +224,14 @@ func (m *Member) updateLease(ctx context.Context, lease *coordinationv1.Lease, c
 		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			return err
 		}
-		// The newer version may be our own, whose reply was lost.
+		// The conflict may be with an earlier update of this member's, whose response was lost.
 		current := &coordinationv1.Lease{}
-		if err := m.control.Get(ctx, client.ObjectKeyFromObject(lease), current); client.IgnoreNotFound(err) != nil {
+		if err := m.client.Get(ctx, client.ObjectKeyFromObject(lease), current); client.IgnoreNotFound(err) != nil {
 			return err
 		}
 		if current.UID != lease.UID || ptr.Deref(current.Spec.HolderIdentity, "") != lease.Name {
 			return errLeaseLost
 		}
 		*lease = *current
-	}
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -1,4 +1,4 @@
-package shard
+package partitioncache
 
 import (
 	"context"
@@ -10,28 +10,30 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
-// informer is an informer on a feed. It keeps moves from looking like deletions to its handlers.
+// informer runs on a partitionWatch. It hides markers and moves from its handlers, which would take them for deletions.
 type informer struct {
 	toolscache.SharedIndexInformer
-	feed  *feed
-	feeds *feedSet
+	watch    *partitionWatch
+	register func(*partitionWatch) (unregister func())
+	onDelete func(key inflight.Key, partition int)
 }
 
 func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }
 
 func (i *informer) RunWithContext(ctx context.Context) {
-	// It cannot fail before the informer has run.
+	// Adding a handler fails only on an informer that has stopped.
 	_, _ = i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(item any) {
 		if obj, ok := item.(client.Object); ok && obj.GetName() == flushName {
 			select {
-			case i.feed.flushed <- struct{}{}:
-			default: // The feed has stopped waiting, and the informer is about to end.
+			case i.watch.flushed <- struct{}{}:
+			default: // The watch has stopped waiting, and the informer is about to end.
 			}
 		}
 	}}, 0)
-	defer i.feeds.register(i.feed)()
+	defer i.register(i.watch)()
 	i.SharedIndexInformer.RunWithContext(ctx)
 }
 
@@ -40,14 +42,14 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 	if transform == nil {
 		return nil
 	}
-	names := i.feeds.labels
+	names := i.watch.labels
 	return i.SharedIndexInformer.SetTransform(func(item any) (any, error) {
 		obj, ok := item.(client.Object)
 		if !ok || obj.GetUID() == markerUID {
 			return item, nil
 		}
 		before := obj.GetLabels()
-		kept := [...][2]string{{names.partition, before[names.partition]}, {names.drain, before[names.drain]}}
+		kept := [...][2]string{{names.Partition, before[names.Partition]}, {names.Drain, before[names.Drain]}}
 		item, err := transform(item)
 		if obj, ok = item.(client.Object); ok && err == nil {
 			for _, label := range kept {
@@ -61,42 +63,42 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 }
 
 func (i *informer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandler(moveAware{handler, i})
+	return i.SharedIndexInformer.AddEventHandler(moveFilter{handler, i})
 }
 
 func (i *informer) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, period time.Duration) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(moveAware{handler, i}, period)
+	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(moveFilter{handler, i}, period)
 }
 
 func (i *informer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandlerWithOptions(moveAware{handler, i}, opts)
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(moveFilter{handler, i}, opts)
 }
 
-type moveAware struct {
+type moveFilter struct {
 	toolscache.ResourceEventHandler
 	informer *informer
 }
 
 // OnUpdate announces an object that comes out of a drain as new. Requests for it were dropped in the
 // meantime, and a predicate would ignore an update of its labels alone.
-func (h moveAware) OnUpdate(oldObj, newObj any) {
-	drain := h.informer.feeds.labels.drain
-	if oldObj.(client.Object).GetLabels()[drain] != "" && newObj.(client.Object).GetLabels()[drain] == "" && h.informer.feed.filter().sharded {
+func (h moveFilter) OnUpdate(oldObj, newObj any) {
+	drain := h.informer.watch.labels.Drain
+	if oldObj.(client.Object).GetLabels()[drain] != "" && newObj.(client.Object).GetLabels()[drain] == "" && h.informer.watch.filter().sharded {
 		h.OnAdd(newObj, false)
 		return
 	}
 	h.ResourceEventHandler.OnUpdate(oldObj, newObj)
 }
 
-func (h moveAware) OnDelete(item any) {
-	feed, names := h.informer.feed, h.informer.feeds.labels
+func (h moveFilter) OnDelete(item any) {
+	w := h.informer.watch
 	if obj, ok := item.(client.Object); ok {
-		sharded := feed.filter().sharded
-		if obj.GetUID() == markerUID || (sharded && obj.GetLabels()[names.drain] == v1alpha1.DrainReleased) {
+		sharded := w.filter().sharded
+		if obj.GetUID() == markerUID || (sharded && obj.GetLabels()[w.labels.Drain] == v1alpha1.DrainReleased) {
 			return
 		}
 		if sharded {
-			h.informer.feeds.member.graves.bury(objectKey{feed.kind, client.ObjectKeyFromObject(obj)}, names.entryOf(obj).partition)
+			h.informer.onDelete(inflight.Key{Kind: w.kind, NamespacedName: client.ObjectKeyFromObject(obj)}, w.labels.EntryOf(obj).Partition)
 		}
 	}
 	h.ResourceEventHandler.OnDelete(item)

@@ -1,4 +1,4 @@
-package shard
+package partitioncache
 
 import (
 	"maps"
@@ -14,7 +14,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-var testLabels = ringLabels{partition: "partition", drain: "drain"}
+var testLabels = Labels{Partition: "partition", Drain: "drain"}
 
 // stored is an object in the model: its partition, and the version that last wrote it.
 type stored struct{ partition, version int }
@@ -25,23 +25,23 @@ func (s stored) object(name string, version int) client.Object {
 	}}
 }
 
-// model is an API server's history, and a cache that a ledger feeds from it.
+// model is an API server's history, and a cache that a merger keeps up with it.
 type model struct {
 	states  []map[string]stored // by version
-	ledger  ledger
+	merger  merger
 	cache   map[string]int // the version of each object
 	watchAt int
 	// known is the version as of which the cache has each partition.
 	known    map[int]int
-	prepared *splice
+	prepared *filterChange
 }
 
 func (m *model) latest() int { return len(m.states) - 1 }
 
 func (m *model) list(of filter) *listing {
-	read := &listing{of: of, version: strconv.Itoa(m.latest())}
+	read := &listing{filter: of, version: strconv.Itoa(m.latest())}
 	for name, s := range m.states[m.latest()] {
-		if of.admits(s.partition) {
+		if of.matches(s.partition) {
 			read.items = append(read.items, s.object(name, s.version))
 		}
 	}
@@ -55,14 +55,14 @@ func (m *model) deliver(t *rapid.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		old, existed := before[name]
 		now, exists := after[name]
-		was, is := existed && m.ledger.filter.admits(old.partition), exists && m.ledger.filter.admits(now.partition)
+		was, is := existed && m.merger.filter.matches(old.partition), exists && m.merger.filter.matches(now.partition)
 		change, obj := watch.Modified, now.object(name, m.watchAt)
 		if old == now || (!was && !is) {
 			continue
 		} else if !is {
 			change, obj = watch.Deleted, old.object(name, m.watchAt)
 		}
-		switch change, pass := m.ledger.take(change, obj); {
+		switch change, pass := m.merger.mergeEvent(change, obj); {
 		case !pass:
 		case change == watch.Deleted:
 			delete(m.cache, name)
@@ -72,7 +72,7 @@ func (m *model) deliver(t *rapid.T) {
 			m.cache[name] = m.watchAt
 		}
 	}
-	for p := range m.ledger.filter.partitions.All() {
+	for p := range m.merger.filter.partitions.All() {
 		m.known[p] = max(m.known[p], m.watchAt)
 	}
 }
@@ -81,38 +81,38 @@ func (m *model) commit(t *rapid.T) {
 	s := m.prepared
 	m.prepared = nil
 	before := maps.Clone(m.cache)
-	diff := m.ledger.splice(s.next, s.read)
-	for _, key := range append(diff.lost, diff.gone...) {
+	d := m.merger.setFilter(s.next, s.read)
+	for _, key := range append(d.lost, d.gone...) {
 		delete(m.cache, key.Name)
 	}
-	for _, obj := range diff.changed {
+	for _, obj := range d.changed {
 		version, _ := strconv.Atoi(obj.GetResourceVersion())
 		if version <= m.cache[obj.GetName()] {
 			t.Fatalf("%s is announced again at version %d", obj.GetName(), version)
 		}
 		m.cache[obj.GetName()] = version
 	}
-	m.watchAt, _ = strconv.Atoi(m.ledger.position)
+	m.watchAt, _ = strconv.Atoi(m.merger.version)
 	clear(m.known)
 	if s.read == nil {
 		return
 	}
 	readAt, _ := strconv.Atoi(s.read.version)
-	for p := range s.read.of.partitions.All() {
+	for p := range s.read.filter.partitions.All() {
 		m.known[p] = readAt
 	}
 	for name, want := range m.states[readAt] {
 		// The old watch may have seen it move on since, to a partition that is now lost.
-		if s.read.of.admits(want.partition) && m.cache[name] < want.version && (m.cache[name] > 0 || before[name] <= readAt) {
+		if s.read.filter.matches(want.partition) && m.cache[name] < want.version && (m.cache[name] > 0 || before[name] <= readAt) {
 			t.Fatalf("%s is cached at version %d, behind the read's %d", name, m.cache[name], want.version)
 		}
 	}
 }
 
-func TestLedgerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
+func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{states: []map[string]stored{nil, {}}, cache: map[string]int{}, known: map[int]int{}, watchAt: 1}
-		m.ledger = ledger{labels: testLabels, objects: map[types.NamespacedName]entry{}, filter: filter{sharded: true}, position: "1"}
+		m.merger = merger{labels: testLabels, objects: map[types.NamespacedName]Entry{}, filter: filter{sharded: true}, version: "1"}
 		partitions := func(t *rapid.T, name string) (set v1alpha1.PartitionSet) {
 			for p := range 3 {
 				if rapid.Bool().Draw(t, name) {
@@ -137,8 +137,8 @@ func TestLedgerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 				m.commit(t)
 			default:
 				next := filter{sharded: true, partitions: partitions(t, "held")}
-				gain := next.partitions.Difference(m.ledger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
-				if m.prepared = (&splice{next: next}); !gain.IsEmpty() {
+				gain := next.partitions.Difference(m.merger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
+				if m.prepared = (&filterChange{next: next}); !gain.IsEmpty() {
 					m.prepared.read = m.list(filter{sharded: true, partitions: gain})
 				}
 			}
@@ -148,7 +148,7 @@ func TestLedgerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 		}
 		want := map[string]int{}
 		for name, s := range m.states[m.latest()] {
-			if m.ledger.filter.admits(s.partition) {
+			if m.merger.filter.matches(s.partition) {
 				want[name] = s.version
 			}
 		}

@@ -1,4 +1,4 @@
-package shard
+package partitioncache
 
 import (
 	"context"
@@ -10,29 +10,36 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes/scheme"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache/informertest"
+
+	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
-// runInformer runs an informer on a feed until the test ends. The clock is synctest's, which also
+// newTestCache returns a Cache that knows ConfigMaps, without controller-runtime's cache in it.
+func newTestCache(tracker *inflight.Tracker) *Cache {
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
+	return &Cache{
+		Cache: &informertest.FakeInformers{}, Labels: testLabels,
+		opts:    Options{Tracker: tracker, Cache: cache.Options{Scheme: scheme.Scheme, Mapper: mapper}},
+		watches: map[*partitionWatch]bool{}, deleteHooks: map[schema.GroupKind][]func(types.NamespacedName, int){},
+	}
+}
+
+// runInformer runs an informer of ConfigMaps until the test ends. The clock is synctest's, which also
 // fails the test if a goroutine is left.
-func runInformer(t *testing.T, upstream *toolscache.ListWatch, transform toolscache.TransformFunc) *informer {
-	f := &feed{
-		upstream: upstream, log: logr.Discard(), blank: func() client.Object { return &corev1.ConfigMap{} },
-		events: make(chan watch.Event), splices: make(chan splice), flushed: make(chan struct{}, 1), stopped: make(chan struct{}),
-		ledger: ledger{objects: map[types.NamespacedName]entry{}},
-	}
-	i := &informer{
-		SharedIndexInformer: toolscache.NewSharedIndexInformer(f.listerWatcher(), &corev1.ConfigMap{}, 0, nil),
-		feed:                f, feeds: &feedSet{feeds: map[*feed]bool{}},
-	}
-	f.store = i.GetStore()
+func runInformer(t *testing.T, c *Cache, upstream *toolscache.ListWatch, transform toolscache.TransformFunc) *informer {
+	i := c.newInformer(upstream, &corev1.ConfigMap{}, 0, nil).(*informer)
 	// The default handler paces itself by the real clock.
 	if err := i.SetWatchErrorHandler(func(*toolscache.Reflector, error) {}); err != nil {
 		t.Fatal(err)
@@ -72,13 +79,13 @@ func serveWatch(ctx context.Context, count int) watch.Interface {
 	return w
 }
 
-func TestAFeedOutlivesARequestThatHangs(t *testing.T) {
+func TestAPartitionWatchOutlivesARequestThatHangs(t *testing.T) {
 	for _, hung := range []string{"list", "opening of the watch", "open watch"} {
 		t.Run(hung, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var happened atomic.Bool
 				hangs := func(step string) bool { return step == hung && !happened.Swap(true) }
-				i := runInformer(t, &toolscache.ListWatch{
+				i := runInformer(t, newTestCache(nil), &toolscache.ListWatch{
 					ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 						if hangs("list") {
 							<-ctx.Done()
@@ -110,7 +117,7 @@ func TestPagesAreSmallForAWhileAfterAListTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var limit int64
 		var outcome string
-		f := &feed{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		f := &source{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			switch limit = opts.Limit; outcome {
 			case "refused":
 				return nil, errors.New("connection refused")
@@ -139,16 +146,16 @@ func TestAFlushEvictsNoObject(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// The object whose key is most like the marker's.
 		parts := strings.Split(flushName, "/")
-		namesake := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: parts[0], Name: parts[1], ResourceVersion: "1"}}
-		i := runInformer(t, &toolscache.ListWatch{
+		similar := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: parts[0], Name: parts[1], ResourceVersion: "1"}}
+		i := runInformer(t, newTestCache(nil), &toolscache.ListWatch{
 			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
-				return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.ConfigMap{namesake}}, nil
+				return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.ConfigMap{similar}}, nil
 			},
 			WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
 				return serveWatch(ctx, 0), nil
 			},
 		}, nil)
-		if err := i.feed.commit(t.Context(), &splice{done: make(chan struct{})}); err != nil || len(i.GetStore().List()) != 1 {
+		if err := (&filterChange{watch: i.watch}).commit(t.Context()); err != nil || len(i.GetStore().List()) != 1 {
 			t.Errorf("the store has %v, with error %v", i.GetStore().ListKeys(), err)
 		}
 	})
@@ -157,7 +164,7 @@ func TestAFlushEvictsNoObject(t *testing.T) {
 func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proceed := make(chan struct{})
-		i := runInformer(t, &toolscache.ListWatch{
+		i := runInformer(t, newTestCache(nil), &toolscache.ListWatch{
 			ListWithContextFunc: listNothing,
 			WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
 				time.Sleep(time.Second) // The informer is idle by then, and does not wait for the transform's lock.
@@ -169,7 +176,7 @@ func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {
 		})
 		located := func() bool {
 			synctest.Wait()
-			_, cached, _ := i.feed.locate(types.NamespacedName{Name: "object"})
+			_, cached, _ := i.watch.locate(types.NamespacedName{Name: "object"})
 			return cached
 		}
 		time.Sleep(time.Second)
@@ -178,22 +185,6 @@ func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {
 		}
 		if close(proceed); !located() {
 			t.Error("it is not located once it is stored")
-		}
-	})
-}
-
-func TestAWatchStoppedInMidEventLeavesNoGoroutine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		w, err := openWatch(t.Context(), func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
-			return watch.Filter(serveWatch(ctx, 2), func(event watch.Event) (watch.Event, bool) { return event, true }), nil
-		}, "1", time.Minute)
-		if err != nil {
-			t.Fatal(err)
-		}
-		synctest.Wait()
-		w.Stop()
-		if _, open := <-w.ResultChan(); open {
-			t.Error("an event was still waiting to be delivered")
 		}
 	})
 }

@@ -1,9 +1,8 @@
-package shard
+package member
 
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // drainWatch keeps the objects of one resource, in one namespace or all, whose drain is requested.
@@ -24,56 +26,45 @@ type drainWatch struct {
 	store    toolscache.Store
 	wake     chan<- struct{}
 
-	// position is where the watch resumes; empty if a list must come first. Only run uses it.
-	position string
-	failed   failures
+	watcher request.Watcher
+	// version is where the watch resumes, or empty if a list must come first. Only run's goroutine uses it.
+	version string
 	// unserved is set once the API server has stopped serving the client's version.
 	unserved atomic.Bool
 }
 
 func (w *drainWatch) run(ctx context.Context) {
-	for retry := (backoff{}); ctx.Err() == nil; {
-		verb, err := w.follow(ctx)
-		switch {
-		case err == nil || ctx.Err() != nil:
-			retry = backoff{}
-			continue
-		case apierrors.IsNotFound(err):
-			w.unserved.Store(true) // The drainer looks for another version, and reports if there is none.
-			w.failed.clear()
-		default:
-			w.failed.record(verb+" "+w.resource.String()+" for drains", time.Now(), err)
-		}
-		if needsList(err) {
-			w.position = ""
-		}
-		if retry.lasting() {
-			w.log.Error(err, "Cannot watch for drains; retrying", "resource", w.resource.String())
-		}
-		retry.wait(ctx)
+	log := func(err error) {
+		w.log.Error(err, "Cannot watch for drains; retrying", "resource", w.resource.String())
 	}
+	w.watcher.Run(ctx, log, func(ctx context.Context) (string, error) {
+		verb, err := w.listAndWatch(ctx)
+		if apierrors.IsNotFound(err) {
+			w.unserved.Store(true) // The drainer looks for another version, and reports if there is none.
+			return "", err
+		}
+		if request.NeedsList(err) {
+			w.version = ""
+		}
+		return verb + " " + w.resource.String() + " for drains", err
+	})
 }
 
-// follow lists if it must, and watches for a while. verb is that of the request that ended it.
-func (w *drainWatch) follow(ctx context.Context) (verb string, _ error) {
-	if w.position == "" {
+// listAndWatch lists if it must, and watches for a while. verb is that of its last request.
+func (w *drainWatch) listAndWatch(ctx context.Context) (verb string, _ error) {
+	if w.version == "" {
 		if err := w.list(ctx); err != nil {
 			return "list", err
 		}
 	}
-	events, err := openWatch(ctx, func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	return "watch", w.watcher.Watch(ctx, func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 		opts.LabelSelector, opts.AllowWatchBookmarks = w.selector, true
 		return w.client.Watch(ctx, opts)
-	}, w.position, informerWatchLifetime)
-	if err != nil {
-		return "watch", err
-	}
-	defer events.Stop()
-	return "watch", events.each(&w.failed, w.take)
+	}, w.version, request.WatchLifetime, w.handle)
 }
 
 func (w *drainWatch) list(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	ctx, cancel := context.WithTimeout(ctx, request.PageTimeout)
 	defer cancel()
 	list, err := w.client.List(ctx, metav1.ListOptions{LabelSelector: w.selector})
 	if err != nil {
@@ -84,17 +75,13 @@ func (w *drainWatch) list(ctx context.Context) error {
 		items[i] = &list.Items[i]
 	}
 	defer w.notify()
-	w.position = list.ResourceVersion
-	return w.store.Replace(items, w.position)
+	w.version = list.ResourceVersion
+	return w.store.Replace(items, w.version)
 }
 
-func (w *drainWatch) take(event watch.Event) {
-	obj, ok := event.Object.(*metav1.PartialObjectMetadata)
-	if !ok {
-		return
-	}
+func (w *drainWatch) handle(event watch.EventType, obj client.Object) {
 	// The store fails only on an object without metadata.
-	switch w.position = obj.ResourceVersion; event.Type {
+	switch w.version = obj.GetResourceVersion(); event {
 	case watch.Added, watch.Modified:
 		_ = w.store.Update(obj)
 		w.notify()

@@ -1,26 +1,26 @@
-package tenure_test
+package member
 
 import (
 	"testing"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/tenure"
+	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 func TestProblem(t *testing.T) {
 	second := func(n int) time.Time { return time.Unix(int64(1000+n), 0) }
-	failing := func(sentence string, first, last int) tenure.Failure {
-		return tenure.Failure{Sentence: sentence, First: second(first), Last: second(last)}
+	failing := func(sentence string, first, last int) request.Failure {
+		return request.Failure{Problem: request.Problem{Sentence: sentence}, First: second(first), Last: second(last)}
 	}
-	type failures = []tenure.Failure
-	var problem tenure.Problem
+	type failures = []request.Failure
+	var detector problemDetector
 	for _, step := range []struct {
 		what            string
 		at, leaseFailed int
 		failures        failures
 		want            string
 	}{
-		{"a blip", 4, 0, failures{failing("b", 0, 4)}, ""},
+		{"a short failure", 4, 0, failures{failing("b", 0, 4)}, ""},
 		{"a retry that is slow", 9, 0, failures{failing("b", 0, 4)}, ""},
 		{"an outage of everything", 20, 19, failures{failing("b", 0, 20)}, ""},
 		{"it outlasts the outage", 24, 19, failures{failing("b", 0, 24)}, "b"},
@@ -29,14 +29,14 @@ func TestProblem(t *testing.T) {
 		{"another outage", 30, 30, failures{failing("a", 20, 30)}, "a"},
 		{"one success", 31, 30, nil, "a"},
 		{"it has ended", 32, 30, nil, ""},
-		{"a relapse", 40, 30, failures{failing("a", 35, 40)}, "a"},
-		{"the hold is longer", 43, 30, nil, "a"},
-		{"the longer hold is over", 44, 30, nil, ""},
+		{"it is back", 40, 30, failures{failing("a", 35, 40)}, "a"},
+		{"the cool-down is longer", 43, 30, nil, "a"},
+		{"the longer cool-down is over", 44, 30, nil, ""},
 		{"much later", 500, 30, failures{failing("a", 495, 500)}, "a"},
-		{"the hold is short again", 502, 30, nil, ""},
+		{"the cool-down is short again", 502, 30, nil, ""},
 	} {
-		problem.LeaseWritten(second(step.at - 1))
-		if got := problem.Update(second(step.at), step.failures, second(step.leaseFailed)); got != step.want {
+		detector.update(second(step.at), step.failures, second(step.leaseFailed), second(step.at-1))
+		if got := detector.problem.Sentence; got != step.want {
 			t.Errorf("%s: got %q, want %q", step.what, got, step.want)
 		}
 	}
@@ -44,10 +44,10 @@ func TestProblem(t *testing.T) {
 
 func TestAProblemThatCouldNotBeWrittenWasAnOutage(t *testing.T) {
 	second := func(n int) time.Time { return time.Unix(int64(1000+n), 0) }
-	var problem tenure.Problem
+	var detector problemDetector
 	update := func(at, leaseFailed int) string {
-		problem.LeaseWritten(second(0))
-		return problem.Update(second(at), []tenure.Failure{{Sentence: "a", First: second(10), Last: second(at)}}, second(leaseFailed))
+		detector.update(second(at), []request.Failure{{Problem: request.Problem{Sentence: "a"}, First: second(10), Last: second(at)}}, second(leaseFailed), second(0))
+		return detector.problem.Sentence
 	}
 	if before, after := update(15, 0), update(17, 16); before != "a" || after != "" {
 		t.Errorf("the sentence is %q before the Lease fails and %q after", before, after)

@@ -1,0 +1,72 @@
+package inflight
+
+import (
+	"context"
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/leasestate"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// Snapshot is a Tracker's state at one moment.
+type Snapshot struct {
+	// Changed is closed once a new Snapshot would differ.
+	Changed      <-chan struct{}
+	Ring         *v1alpha1.Ring
+	ShuttingDown bool
+	Problem      request.Problem
+	// InUse is what the caches must hold. It includes the partitions of fenced work, which may still
+	// read the caches and would take a missing object for a deleted one.
+	InUse v1alpha1.PartitionSet
+
+	// LeaseName and all that follows are zero unless the member has a valid Lease.
+	LeaseName string
+	Deadline  time.Time
+	// Leaving is whether the Lease takes no more work.
+	Leaving bool
+	// Releasing is whether the table waits for this member's answer, and AnyReleasing for any member's.
+	Releasing, AnyReleasing bool
+	// Granted is what the table allows. Held adds the partitions that still have work running.
+	Granted, Held v1alpha1.PartitionSet
+	// Pending is the part of Granted on which no work starts before [Tracker.Activate].
+	Pending leasestate.Gain
+	Answer  v1alpha1.Answer
+	lease   *lease
+}
+
+// Snapshot returns the present state.
+func (t *Tracker) Snapshot() Snapshot {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := Snapshot{Changed: t.changed, Ring: t.ring, ShuttingDown: t.shuttingDown, Problem: t.problem}
+	if l := t.lease; l != nil && l.Valid(time.Now()) {
+		s.lease, s.LeaseName, s.Deadline, s.Leaving = l, l.name, l.Deadline(), l.Closed()
+		s.Releasing, s.AnyReleasing = l.releasing, l.anyReleasing
+		s.Granted, s.Held, s.Pending, s.Answer = l.Granted(), l.Held(), l.Pending(), l.Answer()
+	}
+	s.InUse = s.Held
+	for w := range t.running {
+		s.InUse.Insert(w.partition)
+	}
+	return s
+}
+
+// Await returns the first Snapshot that meets a condition. If ctx ends first, it returns the last one and false.
+func (t *Tracker) Await(ctx context.Context, condition func(Snapshot) bool) (Snapshot, bool) {
+	for {
+		s := t.Snapshot()
+		if condition(s) {
+			return s, true
+		}
+		select {
+		case <-s.Changed:
+		case <-ctx.Done():
+			return s, false
+		}
+	}
+}
+
+// Activate lets work start on the partitions that were pending in s, which must have some. The caller
+// must have listed them since it took s.
+func (t *Tracker) Activate(s Snapshot) { t.update(func() { s.lease.Activate(s.Pending) }) }

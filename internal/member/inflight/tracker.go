@@ -1,0 +1,137 @@
+// Package inflight tracks a member's in-flight work against its Lease and the Ring's table. It decides
+// when work may start, when it is cancelled, and whether it may write. It makes no requests.
+package inflight
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/member/leasestate"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// ErrFenced is the error of a write without a valid Lease, and the cause with which work is cancelled
+// when its Lease expires.
+var ErrFenced = errors.New("the member no longer holds the Lease for this work")
+
+var errGraceOver = errors.New("the object is being handed over, and the grace period has passed")
+
+// Key names an object of any kind.
+type Key struct {
+	Kind schema.GroupKind
+	types.NamespacedName
+}
+
+// Tracker is the state that a member's goroutines share. All work starts and ends here.
+type Tracker struct {
+	gracePeriod time.Duration
+
+	mu           sync.Mutex
+	ring         *v1alpha1.Ring
+	lease        *lease // the latest; nil before the first
+	running      map[*work]bool
+	barriers     map[Key]*barrier
+	shuttingDown bool
+	problem      request.Problem
+	changed      chan struct{} // closed and replaced when a Snapshot would differ
+}
+
+// lease is one of the Leases that the member holds, one after another.
+type lease struct {
+	*leasestate.State
+	ringUID, uid            types.UID
+	name                    string
+	releasing, anyReleasing bool
+}
+
+// work is a running reconcile, or the answer to a drain.
+type work struct {
+	lease     *lease
+	key       Key
+	partition int
+	cancel    context.CancelCauseFunc
+	grace     *time.Timer // set once a handover or a drain waits for this work
+}
+
+// barrier keeps work off a draining object, up to the resourceVersion that requested the drain. Drains
+// are seen through a watch of their own, so the cache may still have the object from before the request.
+type barrier struct {
+	version string
+	since   time.Time
+	// later is a version that a read has shown to come after the drain, where versions have no order.
+	later string
+}
+
+// NewTracker returns a Tracker that cancels work gracePeriod after its object is taken away.
+func NewTracker(gracePeriod time.Duration) *Tracker {
+	return &Tracker{gracePeriod: gracePeriod, running: map[*work]bool{}, barriers: map[Key]*barrier{}, changed: make(chan struct{})}
+}
+
+// SetRing takes each version of the Ring in order, and nil while there is no Ring.
+func (t *Tracker) SetRing(ring *v1alpha1.Ring) { t.update(func() { t.ring = ring }) }
+
+// SetProblem sets the problem that the Lease should report.
+func (t *Tracker) SetProblem(problem request.Problem) { t.update(func() { t.problem = problem }) }
+
+// SetLease takes a new Lease in a Ring. sent is when the request that created it was sent.
+func (t *Tracker) SetLease(ringUID, uid types.UID, name string, duration time.Duration, sent time.Time) {
+	t.update(func() {
+		t.lease = &lease{State: leasestate.New(ringUID, duration, sent), ringUID: ringUID, uid: uid, name: name}
+	})
+}
+
+// LeaseRenewed records a renewal that was sent at that time and succeeded.
+func (t *Tracker) LeaseRenewed(sent time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lease.Renewed(sent, time.Now())
+}
+
+// ExpireLease ends the current Lease, and cancels its work at once.
+func (t *Tracker) ExpireLease() { t.update(func() { t.lease.Expire() }) }
+
+// update makes a change under the lock, then applies the table to the Lease and cancels work that must stop.
+func (t *Tracker) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	if l := t.lease; l != nil {
+		sameRing := t.ring != nil && t.ring.UID == l.ringUID
+		if t.shuttingDown || !sameRing || t.ring.DeletionTimestamp != nil {
+			l.Close()
+		}
+		if sameRing {
+			table := assign.ReadTable(&t.ring.Status)
+			row := table.RowOf(l.uid)
+			l.Apply(table.Epoch, row.Partitions)
+			l.releasing, l.anyReleasing = row.IsReleasing(), slices.ContainsFunc(table.Rows, assign.Row.IsReleasing)
+		}
+	}
+	for w := range t.running {
+		if !w.lease.Valid(time.Now()) {
+			w.cancel(ErrFenced)
+		} else if !w.lease.Granted().Has(w.partition) {
+			t.cancelAfterGrace(w)
+		}
+	}
+	t.notify()
+}
+
+func (t *Tracker) notify() {
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+func (t *Tracker) cancelAfterGrace(w *work) {
+	if w.grace == nil {
+		w.grace = time.AfterFunc(t.gracePeriod, func() { w.cancel(errGraceOver) })
+	}
+}

@@ -1,0 +1,108 @@
+// Package member takes part in a Ring: it holds a Lease, follows the table, answers drains and
+// reports problems. It needs no manager and no object cache.
+//
+// A program calls [Member.Start], and [Member.HoldLease] once it can serve. It activates the partitions
+// that Member.Tracker shows as pending, and begins and ends all of its work there.
+package member
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-logr/logr"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// Options configure a Member. Those up to LeaseAnnotations are documented in shard.Options.
+type Options struct {
+	Ring, Name, BuiltinNamespace string
+	LeaseDuration, GracePeriod   time.Duration
+	LeaseAnnotations             func() map[string]string
+
+	Log        logr.Logger
+	Config     *rest.Config
+	Mapper     meta.RESTMapper
+	HTTPClient *http.Client
+	// WriteClient, if set, takes the place of HTTPClient under Member.FencedClient.
+	WriteClient *http.Client
+	// Namespaces returns the namespaces in which the member serves a resource, or one empty name for all.
+	Namespaces func(*meta.RESTMapping) []string
+}
+
+// Member is one process's membership of a Ring.
+type Member struct {
+	// Tracker says which partitions the member holds, and tracks the work on them.
+	Tracker *inflight.Tracker
+	// FencedClient refuses writes while the member has no valid Lease.
+	FencedClient *http.Client
+
+	opts Options
+	// client is uncached and unfenced. It is for Rings, Leases and access reviews.
+	client client.WithWatch
+	// objects is fenced. It is for the objects of the Ring's resources.
+	objects     metadata.Interface
+	ringWatcher request.Watcher
+	// sources has each FailureSource as a key.
+	sources sync.Map
+	// leaseFailed is when a write of the Lease last failed, and leaseWritten is when the last renewal that succeeded was sent.
+	leaseFailed, leaseWritten atomic.Pointer[time.Time]
+}
+
+// New returns a Member that has not started. opts.Ring must be a valid name.
+func New(opts Options) (*Member, error) {
+	if err := opts.complete(); err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	builder := runtime.NewSchemeBuilder(v1alpha1.AddToScheme, coordinationv1.AddToScheme, authorizationv1.AddToScheme)
+	err := builder.AddToScheme(scheme)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{opts: opts, Tracker: inflight.NewTracker(opts.GracePeriod)}
+	// A renewal must not queue behind the reconcilers' requests.
+	unlimited := rest.CopyConfig(opts.Config)
+	unlimited.QPS, unlimited.RateLimiter = -1, nil
+	if m.client, err = client.NewWithWatch(unlimited, client.Options{Scheme: scheme, Mapper: opts.Mapper, HTTPClient: opts.HTTPClient}); err != nil {
+		return nil, err
+	}
+	m.FencedClient = request.WrapClient(cmp.Or(opts.WriteClient, opts.HTTPClient), m.Tracker.Fence)
+	m.objects, err = metadata.NewForConfigAndClient(opts.Config, m.FencedClient)
+	return m, err
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func (o *Options) complete() error {
+	o.LeaseDuration = cmp.Or(o.LeaseDuration, 15*time.Second)
+	if d := o.LeaseDuration; d < time.Second || d > v1alpha1.MaxLeaseDurationSeconds*time.Second || d%time.Second != 0 {
+		return fmt.Errorf("the lease duration must be a whole number of seconds from 1 to %d, not %s", v1alpha1.MaxLeaseDurationSeconds, d)
+	}
+	if o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second); o.GracePeriod < 0 {
+		return fmt.Errorf("the grace period must not be negative, but is %s", o.GracePeriod)
+	}
+	if o.Name == "" {
+		o.Name, _ = os.Hostname() // The name only helps people to recognise the Lease, so any will do.
+	}
+	name := notInName.ReplaceAllString(strings.ToLower(o.Name), "-")
+	o.Name = cmp.Or(strings.Trim(name[:min(len(name), validation.DNS1123LabelMaxLength)], "-"), "member")
+	return nil
+}

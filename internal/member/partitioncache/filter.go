@@ -1,0 +1,77 @@
+package partitioncache
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Labels are the keys of a Ring's labels.
+type Labels struct{ Partition, Drain string }
+
+// Entry says where one version of an object belongs.
+type Entry struct {
+	Version   string
+	Partition int // -1 if the object has none
+	Draining  bool
+}
+
+// StaysIn reports whether the object is in that partition and is not being drained from it.
+func (e Entry) StaysIn(partition int) bool { return e.Partition == partition && !e.Draining }
+
+// EntryOf reads an object's Entry from its metadata.
+func (l Labels) EntryOf(obj client.Object) Entry {
+	labels := obj.GetLabels()
+	e := Entry{Version: obj.GetResourceVersion(), Partition: -1, Draining: labels[l.Drain] != ""}
+	if p, ok := v1alpha1.ParsePartition(labels[l.Partition]); ok {
+		e.Partition = p
+	}
+	return e
+}
+
+// filter says which objects of a kind belong in the cache: all of them, unless the kind is sharded.
+type filter struct {
+	sharded    bool
+	partitions v1alpha1.PartitionSet
+}
+
+func (f filter) matches(partition int) bool { return !f.sharded || f.partitions.Has(partition) }
+
+type selectorKey struct{}
+
+// withSelector returns a context whose requests [selectorTransport] limits to the filter's objects.
+func (f filter) withSelector(ctx context.Context, partitionLabel string) context.Context {
+	if !f.sharded {
+		return ctx
+	}
+	if f.partitions.IsEmpty() {
+		return context.WithValue(ctx, selectorKey{}, partitionLabel+"=none")
+	}
+	values := make([]string, 0, f.partitions.Len())
+	for p := range f.partitions.All() {
+		values = append(values, strconv.Itoa(p))
+	}
+	return context.WithValue(ctx, selectorKey{}, partitionLabel+" in ("+strings.Join(values, ",")+")")
+}
+
+// selectorTransport adds the partitions to the user's label selector. That cannot be done any earlier,
+// because controller-runtime replaces the selector that an informer asks for with the user's.
+type selectorTransport struct{ next http.RoundTripper }
+
+func (t selectorTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if selector, ok := req.Context().Value(selectorKey{}).(string); ok {
+		req = req.Clone(req.Context())
+		query := req.URL.Query()
+		if own := query.Get("labelSelector"); own != "" {
+			selector = own + "," + selector
+		}
+		query.Set("labelSelector", selector)
+		req.URL.RawQuery = query.Encode()
+	}
+	return t.next.RoundTrip(req)
+}

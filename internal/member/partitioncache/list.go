@@ -1,0 +1,77 @@
+package partitioncache
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+const (
+	// largePage nearly always makes a list one request, which the API server answers from its cache.
+	// For each further page it goes through the rest of the resource again, often in etcd. There is
+	// a limit at all because the API server also turns to etcd when its cache lags.
+	largePage = 50_000
+	// smallPage is used after a list has failed slowly. It stays in use for an hour, and not just until
+	// the next success, because a handover needs the lists of all kinds to succeed together.
+	smallPage = 500
+)
+
+// listing is a consistent read of the objects that match a filter.
+type listing struct {
+	filter  filter
+	version string
+	items   []client.Object
+	// latest is set if no event was merged since the read began, so the listing overrules all that is known.
+	latest bool
+}
+
+// source is one resource on the API server.
+type source struct {
+	upstream        toolscache.ListerWatcherWithContext
+	resource        schema.GroupResource
+	labels          Labels
+	lastSlowFailure atomic.Pointer[time.Time]
+}
+
+func (s *source) list(ctx context.Context, of filter) (*listing, error) {
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, request.PageTimeout)
+		defer cancel()
+		return s.upstream.ListWithContext(ctx, opts)
+	})
+	if of.sharded {
+		pages.PageSize = largePage
+		if time.Since(ptr.Deref(s.lastSlowFailure.Load(), time.Time{})) < time.Hour {
+			pages.PageSize = smallPage
+		}
+	}
+	began := time.Now()
+	list, _, err := pages.ListWithAlloc(of.withSelector(ctx, s.labels.Partition), metav1.ListOptions{})
+	if err != nil {
+		// A quick failure is an outage, and says nothing about the page size.
+		if time.Since(began) > 5*time.Second {
+			s.lastSlowFailure.Store(new(time.Now()))
+		}
+		return nil, fmt.Errorf("listing %s: %w", s.resource, err)
+	}
+	read := &listing{filter: of}
+	if read.version, err = meta.NewAccessor().ResourceVersion(list); err != nil {
+		return nil, err
+	}
+	return read, meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
+		read.items = append(read.items, item.(client.Object))
+		return nil
+	})
+}

@@ -1,0 +1,119 @@
+package partitioncache
+
+import (
+	"maps"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// merger merges lists and watches under changing filters into one stream of events. It does no I/O.
+//
+// Only gained partitions are listed, so after a change some partitions are known as of a later
+// version than others. The watch resumes from the earliest, and the merger drops what is replayed.
+type merger struct {
+	labels  Labels
+	filter  filter
+	objects map[types.NamespacedName]Entry
+	// peak is the largest size of objects at a change of filter. A Go map never frees room that it once needed.
+	peak int
+	// version is where the watch resumes, and knownAsOf is the version up to which each partition is known.
+	version   string
+	knownAsOf map[int]string
+}
+
+// diff is what a change of filter means for the informer's store.
+type diff struct {
+	// lost objects are no longer this member's. gone objects were deleted or relabelled without an event.
+	lost, gone []types.NamespacedName
+	changed    []client.Object
+	// shrunk is set if so many objects have left that the store's maps are worth rebuilding.
+	shrunk bool
+}
+
+// setFilter changes to the next filter. read must cover every gained partition, and may be nil if there is none.
+func (m *merger) setFilter(next filter, read *listing) diff {
+	var d diff
+	var listed map[types.NamespacedName]bool
+	if read != nil {
+		listed = make(map[types.NamespacedName]bool, len(read.items))
+		for _, obj := range read.items {
+			key, e := client.ObjectKeyFromObject(obj), m.labels.EntryOf(obj)
+			listed[key] = true
+			known, ok := m.objects[key]
+			if ok && (known.Version == e.Version || (!read.latest && request.Newer(known.Version, e.Version))) {
+				continue
+			}
+			m.objects[key] = e
+			d.changed = append(d.changed, obj)
+		}
+		m.rewind(next, read)
+	}
+	m.peak = max(m.peak, len(m.objects))
+	for key, known := range m.objects {
+		switch {
+		case !next.matches(known.Partition):
+			d.lost = append(d.lost, key)
+		case read != nil && read.filter.matches(known.Partition) && !listed[key] && (read.latest || !request.Newer(known.Version, read.version)):
+			d.gone = append(d.gone, key)
+		default:
+			continue
+		}
+		delete(m.objects, key)
+	}
+	if d.shrunk = len(m.objects) < m.peak*2/3; d.shrunk {
+		kept := make(map[types.NamespacedName]Entry, len(m.objects))
+		maps.Copy(kept, m.objects)
+		m.objects, m.peak = kept, len(kept)
+	}
+	m.filter = next
+	return d
+}
+
+// rewind sets the watch to resume from a version that misses no event of a listed or a kept partition.
+func (m *merger) rewind(next filter, read *listing) {
+	if read.filter == next {
+		m.version, m.knownAsOf = read.version, nil
+		return
+	}
+	knownAsOf := make(map[int]string, next.partitions.Len())
+	for p := range next.partitions.All() {
+		switch {
+		case read.filter.matches(p):
+			knownAsOf[p] = read.version
+		case request.Newer(m.knownAsOf[p], m.version):
+			knownAsOf[p] = m.knownAsOf[p]
+		default:
+			knownAsOf[p] = m.version
+		}
+	}
+	m.knownAsOf = knownAsOf
+	if request.Newer(m.version, read.version) {
+		m.version = read.version
+	}
+}
+
+// mergeEvent records an event from the watch. It returns the type under which to pass it on, if any.
+func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.EventType, bool) {
+	key, e := client.ObjectKeyFromObject(obj), m.labels.EntryOf(obj)
+	m.version = e.Version
+	if event == watch.Bookmark {
+		return event, true
+	}
+	known, ok := m.objects[key]
+	asOf := m.knownAsOf[e.Partition]
+	switch {
+	case ok && (request.Newer(known.Version, e.Version) || (known.Version == e.Version && event != watch.Deleted)):
+		return "", false
+	// If the partition is known as of this version or a later one, the object had left it again by then.
+	case event == watch.Deleted || asOf == e.Version || request.Newer(asOf, e.Version):
+		delete(m.objects, key)
+		return watch.Deleted, ok
+	default:
+		m.objects[key] = e
+		return event, true
+	}
+}

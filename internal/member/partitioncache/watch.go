@@ -1,0 +1,183 @@
+package partitioncache
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// No real object can be taken for a marker: no key in a store has two slashes, and no UID has one.
+const (
+	flushName           = "signet/flush/marker"
+	markerUID types.UID = "signet/marker"
+)
+
+// partitionWatch stands between an informer and the API server. The informer sees one list and one
+// watch that never ends. Making it list again for each change of partitions would cost its back-off,
+// which grows to half a minute, and would announce every kept object anew.
+type partitionWatch struct {
+	source
+	kind      schema.GroupKind
+	newObject func() client.Object
+	store     toolscache.Store
+	log       logr.Logger
+
+	events  chan watch.Event
+	flushed chan struct{} // signalled when the informer has handled a flush marker
+	stopped chan struct{}
+	// watcher has the failures under the current filter, and changeLists has those of lists for a new one.
+	watcher     request.Watcher
+	changeLists request.Recorder
+	// needsList is set while the watch cannot resume. Only run's goroutine uses it.
+	needsList bool
+
+	// Once run has begun, only its goroutine changes merger, so that goroutine reads it without the lock.
+	mu     sync.RWMutex
+	merger merger
+}
+
+func (w *partitionWatch) filter() filter {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.merger.filter
+}
+
+// locate counts an object as cached only once it is in the store, where a reconciler would otherwise
+// miss it and take it for deleted. The informer announces it when it gets there.
+func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached, sharded bool) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	if e, cached = w.merger.objects[name]; cached {
+		_, cached, _ = w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+	}
+	return e, cached, w.merger.filter.sharded
+}
+
+// listerWatcher returns the informer's view of w.
+func (w *partitionWatch) listerWatcher() toolscache.ListerWatcher {
+	return toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+			began := time.Now()
+			read, err := w.list(ctx, w.filter())
+			if w.watcher.Record("list "+w.resource.String(), began, err); err != nil {
+				return nil, err
+			}
+			list := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: read.version}}
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			for _, obj := range w.merger.setFilter(read.filter, read).changed {
+				list.Items = append(list.Items, obj)
+			}
+			return list, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+			go w.run(ctx)
+			return watch.NewProxyWatcher(w.events), nil
+		},
+	}, w)
+}
+
+// IsWatchListSemanticsUnSupported makes the informer begin with a list.
+func (*partitionWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
+// run sends the informer its events until ctx ends.
+func (w *partitionWatch) run(ctx context.Context) {
+	log := func(err error) { w.log.Error(err, "Cannot watch; retrying", "resource", w.resource.String()) }
+	w.watcher.Run(ctx, log, func(ctx context.Context) (string, error) {
+		if w.needsList {
+			return "list " + w.resource.String(), w.relist(ctx)
+		}
+		err := w.watch(ctx)
+		w.needsList = w.needsList || request.NeedsList(err)
+		return "watch " + w.resource.String(), err
+	})
+}
+
+// watch passes on the events of one upstream watch, until it ends or the filter changes.
+func (w *partitionWatch) watch(ctx context.Context) error {
+	ctx = w.merger.filter.withSelector(ctx, w.labels.Partition)
+	return w.watcher.Watch(ctx, w.upstream.WatchWithContext, w.merger.version, request.WatchLifetime, func(event watch.EventType, obj client.Object) {
+		w.mu.Lock()
+		event, pass := w.merger.mergeEvent(event, obj)
+		w.mu.Unlock()
+		if pass {
+			w.send(ctx, event, obj)
+		}
+	})
+}
+
+func (w *partitionWatch) relist(ctx context.Context) error {
+	read, err := w.list(ctx, w.filter())
+	if err == nil {
+		read.latest, w.needsList = true, false
+		w.apply(ctx, read.filter, read)
+	}
+	return err
+}
+
+// apply changes to the next filter, and returns once the informer's store reflects that.
+func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) {
+	// The last state of a deleted object comes from the store, which must have caught up first.
+	w.flush(ctx)
+	w.mu.Lock()
+	d := w.merger.setFilter(next, read)
+	w.mu.Unlock()
+
+	for _, name := range d.lost {
+		w.send(ctx, watch.Deleted, w.marker(name))
+	}
+	for _, name := range d.gone {
+		last := w.marker(name)
+		if stored, ok, _ := w.store.Get(last); ok {
+			last = stored.(client.Object).DeepCopyObject().(client.Object)
+		}
+		w.send(ctx, watch.Deleted, last)
+	}
+	for _, obj := range d.changed {
+		w.send(ctx, watch.Added, obj)
+	}
+	w.flush(ctx)
+	if d.shrunk && ctx.Err() == nil {
+		// No event is on its way to the store, so Replace only rebuilds its maps. It cannot fail on
+		// objects that the store already has.
+		_ = w.store.Replace(w.store.List(), w.store.LastStoreSyncResourceVersion())
+	}
+}
+
+// flush waits until the informer, which handles events in order, has stored all that was sent.
+func (w *partitionWatch) flush(ctx context.Context) {
+	w.send(ctx, watch.Deleted, w.marker(types.NamespacedName{Name: flushName}))
+	select {
+	case <-w.flushed:
+	case <-ctx.Done():
+	}
+}
+
+func (w *partitionWatch) send(ctx context.Context, event watch.EventType, obj client.Object) {
+	select {
+	case w.events <- watch.Event{Type: event, Object: obj}:
+	case <-ctx.Done():
+	}
+}
+
+// marker returns an object whose deletion removes that name from the store, and is hidden from the handlers.
+func (w *partitionWatch) marker(name types.NamespacedName) client.Object {
+	obj := w.newObject()
+	obj.SetNamespace(name.Namespace)
+	obj.SetName(name.Name)
+	obj.SetUID(markerUID)
+	obj.SetResourceVersion(w.merger.version)
+	return obj
+}

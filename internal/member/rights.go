@@ -1,0 +1,92 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/access"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// right is a set of verbs on one resource.
+type right struct {
+	verbs []string
+	on    authorizationv1.ResourceAttributes
+}
+
+func (m *Member) ringRights() []right {
+	return []right{{[]string{"list", "watch"}, authorizationv1.ResourceAttributes{Group: v1alpha1.Domain, Resource: "rings", Name: m.opts.Ring}}}
+}
+
+// memberRights returns the rights for the Lease and for the Ring's resources. Patch is for answering drains.
+func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
+	rights := []right{{
+		[]string{"create", "get", "update"},
+		authorizationv1.ResourceAttributes{Group: coordinationv1.GroupName, Resource: "leases", Namespace: m.leaseNamespace(ring)},
+	}}
+	if ring.Spec.Members.Type == v1alpha1.MembersBuiltin {
+		return rights // The server reports what it lacks on the Ring, and serves the other resources.
+	}
+	for _, res := range ring.Spec.Resources {
+		mapping, err := mappingOf(m.opts.Mapper, res.GroupResource())
+		if err != nil {
+			continue // The Ring's Ready condition reports a resource that is not served.
+		}
+		for _, namespace := range m.opts.Namespaces(mapping) {
+			rights = append(rights, right{
+				[]string{"get", "list", "watch", "patch"},
+				authorizationv1.ResourceAttributes{Group: res.Group, Resource: res.Resource, Namespace: namespace},
+			})
+		}
+	}
+	return rights
+}
+
+// allowed retries while the API server is unreachable, but not if it refuses the credentials.
+func (m *Member) allowed(ctx context.Context, attributes authorizationv1.ResourceAttributes) (allowed bool, err error) {
+	request.Retry(ctx, nil, func(err error) { m.opts.Log.Error(err, "Cannot reach the API server; retrying") }, func() error {
+		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+		defer cancel()
+		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+			return nil
+		}
+		return err
+	})
+	return allowed, err
+}
+
+// checkRights returns an error that names every missing right. Without it, an informer would only retry.
+func (m *Member) checkRights(ctx context.Context, rights []right) error {
+	var missing []string
+	for _, r := range rights {
+		var verbs []string
+		for _, r.on.Verb = range r.verbs {
+			allowed, err := m.allowed(ctx, r.on)
+			if err != nil {
+				return err
+			}
+			if !allowed {
+				verbs = append(verbs, r.on.Verb)
+			}
+		}
+		if len(verbs) == 0 {
+			continue
+		}
+		item := strings.Join(verbs, ", ") + " on " + schema.GroupResource{Group: r.on.Group, Resource: r.on.Resource}.String()
+		if r.on.Namespace != "" {
+			item += " in namespace " + r.on.Namespace
+		}
+		missing = append(missing, item)
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("cannot join Ring %s: missing rights to %s", m.opts.Ring, strings.Join(missing, "; "))
+	}
+	return nil
+}

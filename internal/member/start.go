@@ -1,0 +1,36 @@
+package member
+
+import (
+	"context"
+	"sync"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// Start waits for the Ring and checks the member's rights, unless ctx ends first. If it succeeds, the
+// member follows the Ring, answers drains and reports problems until stop is called. That outlasts
+// ctx, because work that is still finishing depends on it.
+func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), err error) {
+	if err := m.checkRights(ctx, m.ringRights()); err != nil {
+		return nil, nil, err
+	}
+	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	stop = func() {
+		cancel()
+		running.Wait()
+	}
+	running.Go(func() { m.watchRing(background) })
+	if ring, err = m.awaitRing(ctx); err == nil {
+		err = m.checkRights(ctx, m.memberRights(ring))
+	}
+	if err != nil {
+		stop()
+		return nil, nil, err
+	}
+	m.AddFailureSource(background, &m.ringWatcher)
+	running.Go(func() { m.runDrainer(background) })
+	running.Go(func() { m.reportProblems(background) })
+	running.Go(func() { m.recheckFailures(background) })
+	return ring, stop, nil
+}
