@@ -21,10 +21,18 @@ linters:
     depguard:
       rules:
         libraries:
-          files: ["**/pkg/**", "**/api/**", "!$test"]
+          files: ["**/pkg/**", "**/api/**", "**/internal/member/**", "!$test"]
           deny:
           - {pkg: github.com/google/cel-go, desc: operators that import the libraries should not pay for CEL}
           - {pkg: k8s.io/apiserver, desc: operators that import the libraries should not pay for the API server}
+        membership:
+          files: ["**/internal/member/**", "!**/internal/member/partitioncache/**", "!$test"]
+          list-mode: lax
+          allow: [sigs.k8s.io/controller-runtime/pkg/client]
+          deny:
+          - {pkg: sigs.k8s.io/controller-runtime, desc: membership must work in a program with no manager and no cache}
+          - {pkg: github.com/signet-k8s/signet/internal/member/partitioncache, desc: membership must work in a program with no cache}
+          - {pkg: github.com/signet-k8s/signet/pkg, desc: the libraries are built on membership}
     nolintlint:
       require-explanation: true
       require-specific: true
