@@ -15,25 +15,25 @@ import (
 
 // Actuator does the work that an object stands for. Both methods must be safe to repeat.
 //
-// They report status by changing obj's, which is saved even if they fail; other changes to obj are
-// not. An error is retried with back-off, unless it is a reconcile.TerminalError.
+// They report by changing obj's status, which is saved even if they fail. Other changes to obj are
+// not saved. An error is retried with back-off, unless it is a reconcile.TerminalError.
 type Actuator[T client.Object] interface {
-	// Reconcile brings the world into line with a live object.
+	// Reconcile creates or updates whatever a live object describes.
 	Reconcile(ctx context.Context, obj T) (Result, error)
-	// Delete undoes that for an object that is being deleted, which has just been read uncached. It
-	// is called even if Reconcile never was.
+	// Delete removes whatever Reconcile made. obj is being deleted, and has just been read uncached.
+	// Delete is called even if Reconcile never was.
 	Delete(ctx context.Context, obj T) (DeleteResult, error)
 }
 
-// PauseObserver is an Actuator that is told when work is being held, so that it can say so in status.
+// PauseObserver is an Actuator that is told when an object is paused, so that it can say so in status.
 type PauseObserver[T client.Object] interface {
 	// Paused is called in place of Reconcile and Delete. Release counts only if obj is being deleted.
 	Paused(ctx context.Context, obj T) (DeleteResult, error)
 }
 
-// Result says when an object should be looked at again, besides when it changes.
+// Result says when an object should be reconciled again even if it does not change.
 type Result struct {
-	// Waiting means that the work is not finished: look again after Options.WaitPeriod rather than
+	// Waiting means that the work is not finished: requeue after Options.WaitPeriod rather than
 	// Options.SyncPeriod.
 	Waiting bool
 	// RequeueAfter, if positive, is used in place of either period.
@@ -43,19 +43,19 @@ type Result struct {
 // DeleteResult is a Result that also says whether the deletion may complete.
 type DeleteResult struct {
 	Result
-	// Release lets the finalizer go, unless there is an error. Without it, the object is waiting.
+	// Release removes the finalizer, unless there is an error. Without it, the object counts as waiting.
 	Release bool
 }
 
 // Options configure a Reconciler.
 type Options[T client.Object] struct {
 	// Finalizer is put on each object before the first Reconcile. Without one, Delete is never called.
-	// Name it in a Ring too, and even an object that is deleted at once gets its Delete.
+	// If a Ring names it too, Delete is called even for an object that is deleted right after its creation.
 	Finalizer string
-	// NeverAddFinalizer leaves the adding to someone else, such as a Ring.
+	// NeverAddFinalizer leaves it to someone else, such as a Ring, to add the finalizer.
 	NeverAddFinalizer bool
 
-	// WaitPeriod is the time until a waiting or paused object is looked at again. The default is 10 seconds.
+	// WaitPeriod is the time until a waiting or paused object is reconciled again. The default is 10 seconds.
 	WaitPeriod time.Duration
 	// SyncPeriod is the same for a finished object. The default, zero, is never.
 	SyncPeriod time.Duration
@@ -65,8 +65,8 @@ type Options[T client.Object] struct {
 	Owners []client.Object
 
 	// SerializeBy returns a key, such as the namespace. Objects with the same key are not worked on at
-	// once; those with an empty key are not held back. It holds within one Reconciler, so on a Ring
-	// give such objects one partition with a keyExpression.
+	// once; those with an empty key are not held back. That holds only within one Reconciler, so on
+	// a Ring give such objects one partition with a keyExpression.
 	SerializeBy func(obj T) string
 
 	// Workers is how many objects are worked on at once. The default is the manager's, usually one.

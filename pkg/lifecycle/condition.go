@@ -30,7 +30,7 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 			return false, fmt.Errorf("%w: a %s has no status.conditions", ErrStatusUnsupported, kind.Kind)
 		}
 	}
-	before, err := p.whole(ctx, kind, obj)
+	before, err := p.fullObject(ctx, kind, obj)
 	if err != nil {
 		return false, err
 	}
@@ -51,18 +51,19 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 	return after.GetResourceVersion() != before.GetResourceVersion(), overwrite(obj, after)
 }
 
-func (p *StatusPatcher) whole(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
+// fullObject returns obj as unstructured. It reads the object if obj has only metadata.
+func (p *StatusPatcher) fullObject(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
 	if _, metadataOnly := obj.(*metav1.PartialObjectMetadata); !metadataOnly {
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.DeepCopyObject())
-		whole := &unstructured.Unstructured{Object: fields}
-		whole.SetGroupVersionKind(kind)
-		return whole, err
+		full := &unstructured.Unstructured{Object: fields}
+		full.SetGroupVersionKind(kind)
+		return full, err
 	}
-	whole, err := p.reread(ctx, kind, obj)
-	if err == nil && p.strict && whole.GetResourceVersion() != obj.GetResourceVersion() {
+	full, err := p.reread(ctx, kind, obj)
+	if err == nil && p.strict && full.GetResourceVersion() != obj.GetResourceVersion() {
 		err = apierrors.NewConflict(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, obj.GetName(), errors.New("it has changed since it was read"))
 	}
-	return whole, err
+	return full, err
 }
 
 // withCondition returns the conditions with one set, and whether they differ.
@@ -83,10 +84,10 @@ func withCondition(conditions []any, condition metav1.Condition) ([]any, bool, e
 		want["lastTransitionTime"] = since
 	}
 	same := func(field string) bool {
-		value, _ := have[field].(string) // Some kinds leave an empty one out.
+		value, _ := have[field].(string) // Some kinds omit a field that is empty.
 		return value == want[field]
 	}
-	// Most built-in kinds drop the generation.
+	// Most built-in kinds drop observedGeneration, so it is compared only if it was stored.
 	generation, keepsGeneration := have["observedGeneration"].(int64)
 	if same("status") && same("reason") && same("message") && (!keepsGeneration || generation == condition.ObservedGeneration) {
 		return conditions, false, nil

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	jsonpatch "github.com/evanphx/json-patch/v5"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,7 +27,7 @@ func (s status) conditions() []any {
 	return conditions
 }
 
-// takesConditions is false where the field has another use, which a condition would spoil.
+// takesConditions is false if status.conditions holds something else, which adding a condition would corrupt.
 func (s status) takesConditions() bool {
 	conditions, isList := s[conditionsField].([]any)
 	return s[conditionsField] == nil || (isList && indexOfType(conditions, "") < 0)
@@ -51,7 +50,7 @@ func unstructuredStatus(u *unstructured.Unstructured) status {
 	return status{}
 }
 
-// statusOf leaves out the fields that a built-in kind would drop, or they would differ for ever.
+// statusOf returns obj's status without the fields that a built-in kind drops, which would cause a patch on every pass.
 func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
 	source := runtime.Object(obj)
 	if u, ok := obj.(*unstructured.Unstructured); ok {
@@ -68,7 +67,7 @@ func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
 	return unstructuredStatus(&unstructured.Unstructured{Object: fields}), err
 }
 
-// builtIns is not client-go's global scheme, to which programs add their custom resources.
+// builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to it.
 var builtIns = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
@@ -82,11 +81,7 @@ func builtInExample(kind schema.GroupVersionKind) (runtime.Object, bool) {
 
 // conditionsMergeKey returns the key by which the API server merges a built-in kind's conditions.
 func conditionsMergeKey(example runtime.Object) (key string, hasConditions bool) {
-	object, err := strategicpatch.NewPatchMetaFromStruct(example)
-	if err != nil {
-		return "", false
-	}
-	status, _, err := object.LookupPatchMetadataForStruct("status")
+	status, _, err := strategicpatch.PatchMetaFromStruct{T: reflect.TypeOf(example)}.LookupPatchMetadataForStruct("status")
 	if err != nil {
 		return "", false
 	}
@@ -111,7 +106,7 @@ func strategicPatch(precondition metav1.ObjectMeta, example runtime.Object, from
 		to = maps.Clone(to)
 		to[conditionsField] = []any{}
 	}
-	// The diff sorts lists in place.
+	// The statuses are copied because the diff sorts lists in place.
 	wrap := func(s status) map[string]any {
 		return runtime.DeepCopyJSON(map[string]any{"status": map[string]any(s)})
 	}
@@ -119,7 +114,7 @@ func strategicPatch(precondition metav1.ObjectMeta, example runtime.Object, from
 	if err != nil {
 		return nil, err
 	}
-	// A condition goes whole, or one that has been removed since would come back as a fragment.
+	// Each changed condition is sent whole. Otherwise one that someone has since removed would come back as a fragment.
 	changes, _ := patch["status"].(map[string]any)
 	for _, change := range status(changes).conditions() {
 		if at := indexOfType(to.conditions(), conditionType(change)); at >= 0 {
@@ -129,7 +124,7 @@ func strategicPatch(precondition metav1.ObjectMeta, example runtime.Object, from
 	return json.Marshal(patchBody{Metadata: precondition, Status: patch["status"]})
 }
 
-// onlyStored returns fields without those that stored lacks.
+// onlyStored returns those of fields that stored also has, at any depth.
 func onlyStored(fields, stored map[string]any) map[string]any {
 	kept := map[string]any{}
 	for name, value := range fields {
@@ -143,7 +138,7 @@ func onlyStored(fields, stored map[string]any) map[string]any {
 	return kept
 }
 
-// changedConditions returns those of to that are new, or differ from the one of their type in from.
+// changedConditions returns the conditions in to that are new, or differ from the one of their type in from.
 func changedConditions(from, to []any) []any {
 	return slices.DeleteFunc(slices.Clone(to), func(condition any) bool {
 		was := indexOfType(from, conditionType(condition))
@@ -151,37 +146,26 @@ func changedConditions(from, to []any) []any {
 	})
 }
 
-// mergePatch makes the change from → to on current, which is the status at that resourceVersion.
+// mergePatch returns a patch that applies the difference between from and to onto current, the status at that resourceVersion.
 func mergePatch(version string, current, from, to status) ([]byte, error) {
-	// A merge patch replaces a list whole, so it must hold the others' conditions too.
+	// A merge patch replaces a list whole, so it must hold other writers' conditions too.
 	from, merged := maps.Clone(from), maps.Clone(to)
 	if !reflect.DeepEqual(from.conditions(), to.conditions()) {
 		merged[conditionsField] = mergeConditions(current.conditions(), from.conditions(), to.conditions())
 		delete(from, conditionsField)
 	}
-	before, err := json.Marshal(from)
-	if err != nil {
-		return nil, err
-	}
-	after, err := json.Marshal(merged)
-	if err != nil {
-		return nil, err
-	}
-	diff, err := jsonpatch.CreateMergePatch(before, after)
+	diff, err := client.MergeFrom(&unstructured.Unstructured{Object: from}).Data(&unstructured.Unstructured{Object: merged})
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(patchBody{Metadata: metav1.ObjectMeta{ResourceVersion: version}, Status: json.RawMessage(diff)})
 }
 
-// mergeConditions does by type what a strategic merge patch would.
+// mergeConditions applies the difference between from and to onto current, by type, as a strategic merge patch would.
 func mergeConditions(current, from, to []any) []any {
-	merged := []any{}
-	for _, condition := range current {
-		if name := conditionType(condition); indexOfType(from, name) < 0 || indexOfType(to, name) >= 0 {
-			merged = append(merged, condition)
-		}
-	}
+	merged := slices.DeleteFunc(append([]any{}, current...), func(condition any) bool {
+		return indexOfType(from, conditionType(condition)) >= 0 && indexOfType(to, conditionType(condition)) < 0
+	})
 	for _, condition := range changedConditions(from, to) {
 		if at := indexOfType(merged, conditionType(condition)); at >= 0 {
 			merged[at] = condition

@@ -36,7 +36,7 @@ func (r *OwnerResolver) Get(ctx context.Context, dependent, owner client.Object)
 	return r.get(ctx, r.client, dependent, owner)
 }
 
-// GetLive is Get, uncached.
+// GetLive is like Get, but reads from the API server.
 func (r *OwnerResolver) GetLive(ctx context.Context, dependent, owner client.Object) error {
 	return r.get(ctx, r.live, dependent, owner)
 }
@@ -48,7 +48,7 @@ func (r *OwnerResolver) get(ctx context.Context, reader client.Reader, dependent
 	}
 	err = fmt.Errorf("%w: no ownerReference has that kind", ErrOwnerNotFound)
 	for _, ref := range references {
-		// Checked on a copy first, so that owner never holds a namesake or a mix of two objects.
+		// The read goes into a copy, so that owner never holds another object of that name or a mix of two.
 		found := deepCopy(owner)
 		if err = r.read(ctx, reader, dependent, ref, found); err == nil {
 			reflect.ValueOf(owner).Elem().Set(reflect.ValueOf(found).Elem())
@@ -59,6 +59,8 @@ func (r *OwnerResolver) get(ctx context.Context, reader client.Reader, dependent
 	}
 	return err
 }
+
+func deepCopy[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
 // references returns the dependent's references to owner's kind, its controller first.
 func (r *OwnerResolver) references(dependent, owner client.Object) ([]metav1.OwnerReference, error) {

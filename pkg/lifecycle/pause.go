@@ -9,11 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -25,24 +27,24 @@ func IsPaused(obj metav1.Object) bool {
 	return ok && value != "false"
 }
 
-// paused reads owners uncached before a deletion, which could not be taken back, and where the cache
-// lacks them: an owner and its dependents may have been created paused a moment ago.
-func (r *Reconciler[T]) paused(ctx context.Context, obj T) (bool, error) {
+// paused reports whether obj, or an owner of one of those kinds, is paused. Owners are read uncached
+// before a deletion, which cannot be undone, and if the cache lacks them, as it may just after their creation.
+func (r *OwnerResolver) paused(ctx context.Context, obj client.Object, kinds []client.Object) (bool, error) {
 	if IsPaused(obj) {
 		return true, nil
 	}
-	for _, example := range r.opts.Owners {
-		references, err := r.owners.references(obj, example)
+	for _, example := range kinds {
+		references, err := r.references(obj, example)
 		if err != nil {
 			return false, err
 		}
 		for _, ref := range references {
 			owner, err := deepCopy(example), ErrOwnerNotFound
 			if obj.GetDeletionTimestamp() == nil {
-				err = r.owners.read(ctx, r.mgr.GetClient(), obj, ref, owner)
+				err = r.read(ctx, r.client, obj, ref, owner)
 			}
 			if errors.Is(err, ErrOwnerNotFound) {
-				err = r.owners.read(ctx, r.mgr.GetAPIReader(), obj, ref, owner)
+				err = r.read(ctx, r.live, obj, ref, owner)
 			}
 			if err != nil && !errors.Is(err, ErrOwnerNotFound) {
 				return false, err
@@ -54,53 +56,52 @@ func (r *Reconciler[T]) paused(ctx context.Context, obj T) (bool, error) {
 	return false, nil
 }
 
-// onPauseChange enqueues an owner's dependents when it is paused or no longer is.
-func (r *Reconciler[T]) onPauseChange() handler.EventHandler {
+// onPauseChange enqueues an owner's dependents of example's kind when the owner is paused or resumed.
+// It scans the cache of the owner's namespace, because pausing is too rare to be worth an index.
+func onPauseChange(mgr manager.Manager, example client.Object, kind schema.GroupVersionKind) handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	enqueueDependents := func(ctx context.Context, owner client.Object, q queue) {
+		list, err := newList(mgr.GetScheme(), example, kind.GroupVersion().WithKind(kind.Kind+"List"))
+		if err == nil {
+			err = mgr.GetCache().List(ctx, list, client.InNamespace(owner.GetNamespace()), client.UnsafeDisableDeepCopy)
+		}
+		if err == nil {
+			err = meta.EachListItem(list, func(item runtime.Object) error {
+				obj := item.(client.Object)
+				if slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }) {
+					q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
+				}
+				return nil
+			})
+		}
+		if err != nil {
+			log.FromContext(ctx).Error(err, "Could not pass an owner's pause on to its dependents", "owner", client.ObjectKeyFromObject(owner))
+		}
+	}
 	return handler.Funcs{
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
 			if IsPaused(e.ObjectOld) != IsPaused(e.ObjectNew) {
-				r.enqueueDependents(ctx, e.ObjectNew, q.Add)
+				enqueueDependents(ctx, e.ObjectNew, q)
 			}
 		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
 			if IsPaused(e.Object) {
-				r.enqueueDependents(ctx, e.Object, q.Add)
+				enqueueDependents(ctx, e.Object, q)
 			}
 		},
 	}
 }
 
-// enqueueDependents scans a namespace's cache. Pausing is too rare to be worth an index.
-func (r *Reconciler[T]) enqueueDependents(ctx context.Context, owner client.Object, enqueue func(reconcile.Request)) {
-	list, err := r.blankList()
-	if err == nil {
-		err = r.mgr.GetCache().List(ctx, list, client.InNamespace(owner.GetNamespace()), client.UnsafeDisableDeepCopy)
-	}
-	if err == nil {
-		err = meta.EachListItem(list, func(item runtime.Object) error {
-			obj := item.(client.Object)
-			if slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }) {
-				enqueue(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
-			}
-			return nil
-		})
-	}
-	if err != nil {
-		log.FromContext(ctx).Error(err, "Could not pass an owner's pause on to its dependents", "owner", client.ObjectKeyFromObject(owner))
-	}
-}
-
-func (r *Reconciler[T]) blankList() (client.ObjectList, error) {
-	kind := r.kind.GroupVersion().WithKind(r.kind.Kind + "List")
+// newList returns an empty list in the same form as example: typed, unstructured or metadata only.
+func newList(scheme *runtime.Scheme, example client.Object, kind schema.GroupVersionKind) (client.ObjectList, error) {
 	var list client.ObjectList
-	switch client.Object(r.example).(type) {
+	switch example.(type) {
 	case *unstructured.Unstructured:
 		list = &unstructured.UnstructuredList{}
 	case *metav1.PartialObjectMetadata:
 		list = &metav1.PartialObjectMetadataList{}
 	default:
-		typed, err := r.mgr.GetScheme().New(kind)
+		typed, err := scheme.New(kind)
 		if err != nil {
 			return nil, err
 		}

@@ -26,7 +26,7 @@ import (
 	"github.com/signet-k8s/signet/internal/notfound"
 )
 
-// busyPeriod is the wait, before jitter, of an object whose key is taken or whose copy is stale.
+// busyPeriod is the wait, before jitter, of an object whose SerializeBy key is in use or whose cached copy is stale.
 const busyPeriod = 50 * time.Millisecond
 
 // Reconciler is a reconcile.Reconciler that drives an Actuator.
@@ -79,14 +79,12 @@ func New[T client.Object](mgr manager.Manager, example T, actuator Actuator[T], 
 func (r *Reconciler[T]) Builder(opts ...builder.ForOption) *builder.Builder {
 	b := builder.ControllerManagedBy(r.mgr).For(r.blank(), opts...).WithOptions(controller.Options{MaxConcurrentReconciles: r.opts.Workers})
 	for _, owner := range r.opts.Owners {
-		b = b.Watches(owner, r.onPauseChange())
+		b = b.Watches(owner, onPauseChange(r.mgr, r.example, r.kind))
 	}
 	return b
 }
 
 func (r *Reconciler[T]) blank() T { return deepCopy(r.example) }
-
-func deepCopy[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
 // Reconcile implements reconcile.Reconciler.
 func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -99,18 +97,18 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 	unlock, locked := r.tryLock(obj)
 	if !locked {
-		return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // The worker is free for other keys.
+		return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // Waiting here would keep the worker from other keys.
 	}
 	defer unlock()
 
 	if obj.GetDeletionTimestamp() != nil {
-		// The cached object may be long gone, and what it stood for may be a namesake's by now.
+		// The cached object may be long gone, and Delete would then remove what a new object of that name has made.
 		live := r.blank()
 		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, live); err != nil || !r.finalizes(live) {
 			return reconcile.Result{}, notfound.Ignore(err, req.Name)
 		}
 		if live.GetUID() != obj.GetUID() {
-			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // Its key may be another.
+			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // The new object may have another SerializeBy key.
 		}
 		obj = live
 	}
@@ -135,7 +133,7 @@ func (r *Reconciler[T]) tryLock(obj T) (unlock func(), locked bool) {
 
 func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, error) {
 	deleting := obj.GetDeletionTimestamp() != nil
-	paused, err := r.paused(ctx, obj)
+	paused, err := r.owners.paused(ctx, obj, r.opts.Owners)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
@@ -149,16 +147,16 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 
 	before := deepCopy(obj)
 	result, err := r.act(ctx, obj, paused)
-	// Status comes first: without the finalizer the object may be gone, or may be someone else's to describe.
+	// Status is saved before the finalizer is removed. Afterwards the object may be gone, or its status another controller's.
 	statusErr := notfound.Ignore(r.status.Patch(ctx, before, obj), before.GetName())
 	if err == nil && deleting && result.Release {
-		// A status that cannot be saved must not keep the object for ever.
+		// A status that cannot be saved must not block the deletion for ever.
 		return reconcile.Result{}, join(r.release(ctx, before), statusErr)
 	}
 	result.Waiting = result.Waiting || deleting || paused
-	next := r.nextLook(result.Result)
+	next := r.requeueAfter(result.Result)
 	if err == nil && next > 0 && errors.Is(statusErr, ErrStatusUnsupported) {
-		// As a terminal error it would cancel the next look, and a waiting deletion would never end.
+		// Returned as a terminal error, it would cancel the requeue, and a waiting deletion would never end.
 		log.FromContext(ctx).Error(statusErr, "Could not save status")
 		statusErr = nil
 	}
@@ -168,8 +166,8 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 	return reconcile.Result{RequeueAfter: next}, nil
 }
 
-// nextLook returns zero for never.
-func (r *Reconciler[T]) nextLook(result Result) time.Duration {
+// requeueAfter returns the time until the next reconcile, or zero for never.
+func (r *Reconciler[T]) requeueAfter(result Result) time.Duration {
 	switch {
 	case result.RequeueAfter > 0:
 		return result.RequeueAfter
@@ -195,7 +193,7 @@ func (r *Reconciler[T]) act(ctx context.Context, obj T, paused bool) (DeleteResu
 	}
 }
 
-// join reports both errors. The outcome is terminal only if neither could pass on a retry.
+// join combines the actuator's error with that of saving status. The result is terminal only if a retry could fix neither.
 func join(err, statusErr error) error {
 	if statusErr == nil {
 		return err
@@ -206,20 +204,20 @@ func join(err, statusErr error) error {
 	case err == nil && statusIsFinal:
 		return reconcile.TerminalError(statusErr)
 	case errors.Is(err, reconcile.TerminalError(nil)) && !statusIsFinal:
-		return errors.Join(retried{err}, statusErr)
+		return errors.Join(retriable{err}, statusErr)
 	default:
 		return errors.Join(err, statusErr)
 	}
 }
 
-// retried is a terminal error that no longer says so, but still matches its cause.
-type retried struct{ error }
+// retriable hides that an error is terminal, so that it is retried. errors.Is still finds its cause.
+type retriable struct{ error }
 
-func (e retried) Is(target error) bool {
+func (e retriable) Is(target error) bool {
 	return !errors.Is(target, reconcile.TerminalError(nil)) && errors.Is(e.error, target)
 }
 
-// release removes the finalizer. A conflict is no reason to run Delete again.
+// release removes the finalizer. It retries a conflict itself, because a requeue would run Delete again.
 func (r *Reconciler[T]) release(ctx context.Context, obj T) error {
 	uid, key := obj.GetUID(), client.ObjectKeyFromObject(obj)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {

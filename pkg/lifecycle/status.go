@@ -66,10 +66,10 @@ func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) 
 	}
 
 	var saved *unstructured.Unstructured
-	if example, builtIn := builtInExample(kind); builtIn {
-		saved, err = p.patchBuiltIn(ctx, kind, before, example, from, to)
+	if example, builtIn := builtInExample(kind); builtIn && mergesConditions(example) {
+		saved, err = p.patchStrategic(ctx, kind, before, example, from, to)
 	} else {
-		saved, err = p.patchCustom(ctx, kind, before, from, to)
+		saved, err = p.patchMerge(ctx, kind, before, from, to)
 	}
 	if err != nil {
 		return err
@@ -82,8 +82,8 @@ func (p *StatusPatcher) Patch(ctx context.Context, before, after client.Object) 
 	return overwrite(after, saved)
 }
 
-// overwrite takes all of saved. With the new resourceVersion alone, obj's next write would pass its
-// optimistic lock and undo what others wrote in between.
+// overwrite replaces all of obj with saved. With the new resourceVersion alone, obj's next write would
+// pass its optimistic lock and undo what others wrote in between.
 func overwrite(obj client.Object, saved *unstructured.Unstructured) error {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		u.SetUnstructuredContent(saved.Object)
@@ -93,10 +93,7 @@ func overwrite(obj client.Object, saved *unstructured.Unstructured) error {
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(saved.Object, obj)
 }
 
-func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status) (*unstructured.Unstructured, error) {
-	if !mergesConditions(example) {
-		return p.patchCustom(ctx, kind, obj, from, to)
-	}
+func (p *StatusPatcher) patchStrategic(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status) (*unstructured.Unstructured, error) {
 	precondition := metav1.ObjectMeta{UID: obj.GetUID()}
 	if p.strict {
 		precondition.ResourceVersion = obj.GetResourceVersion()
@@ -106,7 +103,7 @@ func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersi
 		return nil, err
 	}
 	saved, err := p.send(ctx, kind, obj, types.StrategicMergePatchType, patch)
-	// The API server reports another UID as an attempt to change it.
+	// If the object was re-created, the API server refuses the patch as an attempt to change its UID.
 	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 		if _, gone := p.reread(ctx, kind, obj); apierrors.IsNotFound(gone) {
 			return nil, gone
@@ -115,7 +112,7 @@ func (p *StatusPatcher) patchBuiltIn(ctx context.Context, kind schema.GroupVersi
 	return saved, err
 }
 
-func (p *StatusPatcher) patchCustom(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status) (saved *unstructured.Unstructured, err error) {
+func (p *StatusPatcher) patchMerge(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status) (saved *unstructured.Unstructured, err error) {
 	current, version := from, obj.GetResourceVersion()
 	var completed, again bool
 	err = retry.OnError(retry.DefaultRetry, func(error) bool { return again }, func() error {
@@ -125,7 +122,7 @@ func (p *StatusPatcher) patchCustom(ctx context.Context, kind schema.GroupVersio
 			return err
 		}
 		saved, err = p.send(ctx, kind, obj, types.MergePatchType, patch)
-		// A typed object reads a missing field as zero, so a required zero is not among the differences.
+		// A typed object reads a missing field as zero, so the patch may lack a required field whose value is zero.
 		incomplete := !completed && apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueRequired)
 		if !incomplete && !apierrors.IsConflict(err) {
 			return err
@@ -149,7 +146,7 @@ func (p *StatusPatcher) patchCustom(ctx context.Context, kind schema.GroupVersio
 func (p *StatusPatcher) send(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
 	saved := named(kind, obj)
 	err := p.client.Status().Patch(ctx, saved, client.RawPatch(patchType, patch))
-	// A missing subresource and a missing object get the same answer.
+	// The API server answers 404 for a missing subresource and for a missing object, so a read must tell which.
 	if apierrors.IsNotFound(err) {
 		if _, err = p.reread(ctx, kind, obj); err == nil {
 			err = fmt.Errorf("%w: %s has no status subresource", ErrStatusUnsupported, kind.Kind)
@@ -158,7 +155,7 @@ func (p *StatusPatcher) send(ctx context.Context, kind schema.GroupVersionKind, 
 	return saved, err
 }
 
-// reread reads the same object again. A namesake is not found.
+// reread reads the same object again. Another object of the same name counts as not found.
 func (p *StatusPatcher) reread(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
 	latest := named(kind, obj)
 	if err := p.live.Get(ctx, client.ObjectKeyFromObject(obj), latest); err != nil {
