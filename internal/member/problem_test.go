@@ -1,9 +1,13 @@
 package member
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
@@ -51,5 +55,37 @@ func TestAProblemThatCouldNotBeWrittenWasAnOutage(t *testing.T) {
 	}
 	if before, after := update(15, 0), update(17, 16); before != "a" || after != "" {
 		t.Errorf("the sentence is %q before the Lease fails and %q after", before, after)
+	}
+}
+
+func TestAFailureIsReportedUntilItsRecheckSucceedsOrItsSourceEnds(t *testing.T) {
+	for _, ending := range []string{"the read works", "the source ends"} {
+		t.Run(ending, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m := &Member{Tracker: inflight.NewTracker(time.Second)}
+				go m.reportProblems(t.Context())
+				go m.recheckFailures(t.Context())
+				ctx, endSource := context.WithCancel(t.Context())
+				defer endSource()
+				var reads request.Recorder
+				var works atomic.Bool
+				m.AddFailureSource(ctx, &reads)
+				_, _ = request.Read(ctx, &reads, "get it", func(context.Context) (any, error) {
+					if works.Load() {
+						return nil, nil
+					}
+					return nil, context.DeadlineExceeded
+				})
+				if advance(10 * time.Second); m.Tracker.Snapshot().Problem.Sentence == "" {
+					t.Fatal("a read that keeps failing is not reported")
+				}
+				if works.Store(ending == "the read works"); !works.Load() {
+					endSource()
+				}
+				if advance(5 * time.Second); m.Tracker.Snapshot().Problem.Sentence != "" {
+					t.Error("the problem is still reported")
+				}
+			})
+		})
 	}
 }
