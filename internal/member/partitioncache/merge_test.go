@@ -157,3 +157,35 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 		}
 	})
 }
+
+// In each case the merger holds partition 0 with the object "a" at version 5, and has watched up to
+// version 10. It then gains partition 1 from a list at version 20, and the watch replays an event.
+func TestEventsAfterAGain(t *testing.T) {
+	for name, c := range map[string]struct {
+		listed, replayed client.Object
+		event, want      watch.EventType // want is empty if the event is dropped
+	}{
+		"a change in the kept partition":      {nil, stored{partition: 0}.object("a", 15), watch.Modified, watch.Modified},
+		"a deletion in the kept partition":    {nil, stored{partition: 0}.object("a", 15), watch.Deleted, watch.Deleted},
+		"an older version than the listed":    {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Modified, ""},
+		"the listed version":                  {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 18), watch.Modified, ""},
+		"a deletion before the listed one":    {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Deleted, ""},
+		"a version after the list":            {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 21), watch.Modified, watch.Modified},
+		"an object that was gone by the list": {nil, stored{partition: 1}.object("b", 15), watch.Added, ""},
+		"a kept object that moved and left":   {nil, stored{partition: 1}.object("a", 15), watch.Modified, watch.Deleted},
+	} {
+		m := merger{labels: testLabels, version: "10", objects: map[types.NamespacedName]Entry{{Name: "a"}: {Version: "5"}}}
+		both := filter{sharded: true, partitions: v1alpha1.FirstPartitions(2)}
+		read := &listing{filter: filter{sharded: true, partitions: both.partitions.Difference(v1alpha1.FirstPartitions(1))}, version: "20"}
+		if c.listed != nil {
+			read.items = []client.Object{c.listed}
+		}
+		if d := m.setFilter(both, read); m.version != "10" || len(d.lost)+len(d.gone) > 0 || len(d.changed) != len(read.items) {
+			t.Errorf("%s: the watch resumes at %s after %+v, want 10 and only the listed object", name, m.version, d)
+		}
+		got, pass := m.mergeEvent(c.event, c.replayed)
+		if pass != (c.want != "") || (pass && got != c.want) {
+			t.Errorf("%s: got %q and passed on: %t, want %q", name, got, pass, c.want)
+		}
+	}
+}
