@@ -146,7 +146,7 @@ func changedConditions(from, to []any) []any {
 	})
 }
 
-// mergePatch returns a patch that applies the difference between from and to onto current, the status at that resourceVersion.
+// mergePatch applies the difference between from and to onto current, the status at that resourceVersion.
 func mergePatch(version string, current, from, to status) ([]byte, error) {
 	// A merge patch replaces a list whole, so it must hold other writers' conditions too.
 	from, merged := maps.Clone(from), maps.Clone(to)
