@@ -175,7 +175,7 @@ type member struct {
 	// problem keeps it from taking up partitions, but not from working on those that it has.
 	problem string
 
-	tenure      *leasestate.State
+	state       *leasestate.State
 	ring, lease types.UID
 	version     int64
 	ringAt      int
@@ -187,7 +187,7 @@ type member struct {
 
 func newMember(w *world) *member { return &member{clock: newClock(w), ringAt: len(w.rings) - 1} }
 
-func (m *member) valid(w *world) bool { return m.tenure != nil && m.tenure.Valid(m.now(w)) }
+func (m *member) valid(w *world) bool { return m.state != nil && m.state.Valid(m.now(w)) }
 
 func (m *member) step(w *world) {
 	if w.IntN(2) == 0 {
@@ -206,7 +206,7 @@ func (m *member) step(w *world) {
 			m.join(w)
 		}
 	case n < 2:
-		if p := w.IntN(w.partitions); m.tenure.Begin(p, m.now(w)) {
+		if p := w.IntN(w.partitions); m.state.Begin(p, m.now(w)) {
 			m.running = append(m.running, p)
 		}
 	case n < 4:
@@ -251,7 +251,7 @@ func run(pending *func()) {
 
 func (m *member) join(w *world) {
 	m.ring, m.lease = w.rings[m.ringAt].uid, w.newUID()
-	m.tenure = leasestate.New(m.ring, leaseDuration, m.now(w))
+	m.state = leasestate.New(m.ring, leaseDuration, m.now(w))
 	m.stray, m.request, m.reply, m.reading, m.running = m.request, nil, nil, nil, nil
 	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem})
 }
@@ -259,9 +259,9 @@ func (m *member) join(w *world) {
 func (m *member) watch(w *world, lag bool) {
 	advance(w, &m.ringAt, len(w.rings)-1, lag)
 	if ring := w.rings[m.ringAt]; ring.uid != m.ring {
-		m.tenure.Close()
+		m.state.Close()
 	} else {
-		m.tenure.Apply(ring.table.Epoch, ring.table.RowOf(m.lease).Partitions)
+		m.state.Apply(ring.table.Epoch, ring.table.RowOf(m.lease).Partitions)
 	}
 }
 
@@ -270,16 +270,16 @@ func (m *member) fillCache() {
 		return
 	}
 	if m.reading == nil {
-		m.reading = new(m.tenure.Pending())
+		m.reading = new(m.state.Pending())
 		return
 	}
-	m.tenure.Activate(*m.reading)
+	m.state.Activate(*m.reading)
 	m.reading = nil
 }
 
 func (m *member) finishOne() {
 	if len(m.running) > 0 {
-		m.tenure.End(m.running[0])
+		m.state.End(m.running[0])
 		m.running = m.running[1:]
 	}
 }
@@ -288,14 +288,14 @@ func (m *member) renew(w *world) {
 	if m.request != nil || m.reply != nil || !m.valid(w) {
 		return
 	}
-	own, version, sent := m.tenure, m.version, m.now(w)
+	own, version, sent := m.state, m.version, m.now(w)
 	lease := assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, Answer: own.Answer(), Leaving: own.Closed(), NotServing: m.problem}
 	if lease.Ended = own.Closed() && own.Held().IsEmpty(); lease.Ended {
 		own.Expire()
 	}
 	m.request = func() {
 		written := w.updateLease(lease, version)
-		if m.tenure != own {
+		if m.state != own {
 			return
 		}
 		m.reply = func() {

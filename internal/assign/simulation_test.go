@@ -212,8 +212,8 @@ func (w *world) fault() {
 	case 2:
 		m.cutOffUntil = w.now.Add(time.Duration(w.Int64N(int64(2 * leaseDuration))))
 	case 3:
-		if m.tenure != nil {
-			m.tenure.Close()
+		if m.state != nil {
+			m.state.Close()
 		}
 	case 4:
 		if slices.ContainsFunc(w.ring().table.Rows, func(row assign.Row) bool { return row.LeaseUID == m.lease }) {
@@ -239,7 +239,7 @@ func (w *world) checkOneWorker() error {
 		if !m.valid(w) {
 			continue // Its client refuses to write.
 		}
-		held := m.tenure.Granted()
+		held := m.state.Granted()
 		for _, p := range m.running {
 			held.Insert(p)
 		}
@@ -257,11 +257,11 @@ func (w *world) sharesAreRight() bool {
 	var all, served set
 	var sizes []int
 	for _, m := range w.members {
-		if !m.valid(w) || (m.problem == "" && !m.tenure.Pending().Partitions.IsEmpty()) {
+		if !m.valid(w) || (m.problem == "" && !m.state.Pending().Partitions.IsEmpty()) {
 			return false
 		}
-		if all = all.Union(m.tenure.Granted()); m.problem == "" {
-			served, sizes = served.Union(m.tenure.Granted()), append(sizes, m.tenure.Granted().Len())
+		if all = all.Union(m.state.Granted()); m.problem == "" {
+			served, sizes = served.Union(m.state.Granted()), append(sizes, m.state.Granted().Len())
 		}
 	}
 	return all == v1alpha1.FirstPartitions(w.partitions) && (len(sizes) == 0 || (served == all && slices.Max(sizes)-slices.Min(sizes) <= 1))

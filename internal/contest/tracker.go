@@ -112,8 +112,8 @@ func (t *Tracker) Report(w Write, c Contest) {
 	t.contests[w.Object] = c
 }
 
-// Settle records that an object needs no write. Unless it is reported again, it is unlisted within reportTTL.
-func (t *Tracker) Settle(object string) {
+// NoWriteNeeded records that an object needs no write. Unless it is reported again, it is unlisted within reportTTL.
+func (t *Tracker) NoWriteNeeded(object string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if c, listed := t.contests[object]; listed && time.Until(c.until) > reportTTL {

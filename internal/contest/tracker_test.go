@@ -55,7 +55,7 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 		const listed = "[Pod a, status, by operator]"
 		time.Sleep(3 * reportTTL)
 		want("while the next write is not due", listed)
-		tracker.Settle(write.Object)
+		tracker.NoWriteNeeded(write.Object)
 		time.Sleep(reportTTL / 2)
 		want("just after a write", listed)
 		time.Sleep(reportTTL)

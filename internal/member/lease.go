@@ -17,7 +17,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 // answerDelay holds back an answer that nobody waits for. If every member sent one at once, they would
@@ -49,7 +49,7 @@ func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) err
 		if err != nil {
 			m.leaseFailed.Store(new(time.Now()))
 			m.opts.Log.Error(err, "Could not create a Lease; retrying")
-			request.Sleep(running, wait.Jitter(time.Second/2, 1))
+			sleep.For(running, wait.Jitter(time.Second/2, 1))
 			continue
 		}
 		name = m.newLeaseName()

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 const (
@@ -38,7 +39,7 @@ func (m *Member) AddFailureSource(ctx context.Context, source FailureSource) {
 }
 
 func (m *Member) recheckFailures(ctx context.Context) {
-	for request.Sleep(ctx, recheckInterval) {
+	for sleep.For(ctx, recheckInterval) {
 		for source := range m.sources.Range {
 			source.(FailureSource).Recheck(ctx)
 		}
@@ -48,7 +49,7 @@ func (m *Member) recheckFailures(ctx context.Context) {
 // reportProblems polls the sources of failures, and gives the tracker the problem to put on the Lease.
 func (m *Member) reportProblems(ctx context.Context) {
 	var detector problemDetector
-	for request.Sleep(ctx, time.Second/2) {
+	for sleep.For(ctx, time.Second/2) {
 		leaseFailed, leaseWritten := ptr.Deref(m.leaseFailed.Load(), time.Time{}), ptr.Deref(m.leaseWritten.Load(), time.Time{})
 		var failures []request.Failure
 		for source := range m.sources.Range {

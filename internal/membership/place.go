@@ -15,6 +15,14 @@ type Place struct {
 	Shard string
 }
 
+// String says where an object is, for a message.
+func (p Place) String() string {
+	if p.Shard != "" {
+		return "on shard " + p.Shard
+	}
+	return "in partition " + strconv.Itoa(p.Partition)
+}
+
 // Labels are the keys of the labels that give an object's Place, and that ask its holder to let go.
 type Labels struct {
 	PartitionLabel, DrainLabel string

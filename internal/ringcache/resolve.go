@@ -51,7 +51,7 @@ type resolver struct {
 	old  *Entry
 	// err is that of reading discovery.
 	err error
-	// doubted is set once discovery has failed to settle a resource.
+	// doubted is set once discovery has failed to tell about a resource.
 	doubted bool
 }
 

@@ -46,7 +46,9 @@ type Goal struct {
 }
 
 // Summary is equal for two goals that call for the same stamps.
-func (g Goal) Summary() string { return fmt.Sprint(g.InScope, g.Place, g.reference) }
+func (g Goal) Summary() string {
+	return fmt.Sprint(g.InScope, g.Place.Partition, g.Place.Shard, g.reference)
+}
 
 // Goal says where an object belongs. It fails only if owners does. The Goal then holds what is known
 // without the owner, which is enough for admission.

@@ -2,6 +2,7 @@
 package syncmap
 
 import (
+	"maps"
 	"sync"
 )
 
@@ -19,13 +20,16 @@ func (m *Map[K, V]) Get(key K) V {
 }
 
 // Set stores a value.
-func (m *Map[K, V]) Set(key K, value V) {
+func (m *Map[K, V]) Set(key K, value V) { m.Update(key, func(V) V { return value }) }
+
+// Update replaces a key's value, or the zero value, by what change returns. change runs under the lock.
+func (m *Map[K, V]) Update(key K, change func(V) V) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.entries == nil {
 		m.entries = map[K]V{}
 	}
-	m.entries[key] = value
+	m.entries[key] = change(m.entries[key])
 }
 
 // Delete removes a key.
@@ -35,12 +39,17 @@ func (m *Map[K, V]) Delete(key K) {
 	delete(m.entries, key)
 }
 
-// Select returns a copy of the entries whose values match, or of all if matches is nil.
-func (m *Map[K, V]) Select(matches func(V) bool) map[K]V {
+// All yields the entries under the lock, so the loop must be quick and must not use the Map.
+func (m *Map[K, V]) All(yield func(K, V) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	maps.All(m.entries)(yield)
+}
+
+// Select returns a copy of the entries whose values match, or of all if matches is nil.
+func (m *Map[K, V]) Select(matches func(V) bool) map[K]V {
 	selected := map[K]V{}
-	for key, value := range m.entries {
+	for key, value := range m.All {
 		if matches == nil || matches(value) {
 			selected[key] = value
 		}

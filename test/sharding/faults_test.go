@@ -166,7 +166,7 @@ func TestAnUnansweredRenewalLeavesTimeForAnother(t *testing.T) {
 		}
 		return next.RoundTrip(request)
 	}))
-	// A renewal is sent after a quarter of the duration, and the tenure ends after four fifths.
+	// A renewal is sent after a quarter of the duration, and the member stops after four fifths.
 	if left := duration*4/5 - duration/4 - <-patience; left < duration/5 {
 		t.Errorf("only %s of %s is left once a renewal has been given up", left, duration)
 	}

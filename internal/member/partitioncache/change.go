@@ -12,6 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 // Run runs the informers until ctx ends, and keeps them on the partitions that the member holds. It
@@ -28,7 +29,7 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 			if ctx.Err() == nil {
 				c.opts.Log.Error(err, "Cannot take up partitions until every cache has them; retrying")
 			}
-			request.Sleep(ctx, wait.Jitter(time.Second/2, 1))
+			sleep.For(ctx, wait.Jitter(time.Second/2, 1))
 			continue
 		}
 		if gained := state.Pending.Partitions; !gained.IsEmpty() {

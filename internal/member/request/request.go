@@ -43,16 +43,6 @@ func Retry(ctx context.Context, interrupts <-chan func(context.Context), log fun
 	}
 }
 
-// Sleep waits for d, and returns false if ctx ends first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // WrapClient returns a copy of c whose transport is wrapped in middleware.
 func WrapClient(c *http.Client, middleware func(http.RoundTripper) http.RoundTripper) *http.Client {
 	wrapped := *c

@@ -16,6 +16,7 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 const (
@@ -67,7 +68,7 @@ func (c *Checker) waitUntilHealthy(ctx context.Context) (*snapshot, error) {
 	first, began := s.leader, time.Now()
 	for watched := time.Duration(0); watched < c.Wait && s.reasonToWait() != ""; {
 		c.Working("Waiting up to %s: %s", c.Wait, s.reasonToWait())
-		if !sleep(ctx, pollInterval) {
+		if !sleep.For(ctx, pollInterval) {
 			return nil, ctx.Err()
 		}
 		watched = time.Since(began)
@@ -115,7 +116,7 @@ func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait 
 	hasDelayed := func(s *objectScan) bool { return len(s.delayed) > 0 }
 	for deadline := time.Now().Add(wait); slices.ContainsFunc(scans, hasDelayed) && time.Now().Before(deadline); {
 		c.Working("Waiting up to %s: some objects are delayed", wait)
-		if !sleep(ctx, min(rescanInterval, time.Until(deadline))) {
+		if !sleep.For(ctx, min(rescanInterval, time.Until(deadline))) {
 			break
 		}
 		for i, previous := range scans {
@@ -147,14 +148,4 @@ func (c *Checker) scanObjects(ctx context.Context, ring *v1alpha1.Ring, previous
 		s.add(result, previous, now)
 	})
 	return s
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

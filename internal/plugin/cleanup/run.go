@@ -13,6 +13,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 const (
@@ -75,10 +76,8 @@ func (j *Job) removeStamps(ctx context.Context) error {
 		}
 		if wait := time.Until(webhooksGoneAt); wait > 0 {
 			j.progress.Working("Waiting for the API servers to drop the webhook")
-			select {
-			case <-ctx.Done():
+			if !sleep.For(ctx, wait) {
 				return ctx.Err()
-			case <-time.After(wait):
 			}
 		}
 	}

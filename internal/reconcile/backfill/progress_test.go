@@ -16,7 +16,7 @@ import (
 
 func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &reporter{job: &job{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: newProgress()}}
+		r := &reporter{job: &job{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: &progress{}}}
 		res := &stamp.Resource{Mapping: stamp.Mapping{Kind: "Node"}}
 		node := func(i int) stamp.ID {
 			return stamp.ID{Resource: res, NamespacedName: types.NamespacedName{Name: fmt.Sprint("n", i)}}
@@ -37,7 +37,7 @@ func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 		r.progress.setFault("watching", nil)
 
 		for i := range 10 {
-			r.progress.drain(node(i), membership.Place{Partition: i})
+			r.progress.set(node(i), draining, membership.Place{Partition: i}.String())
 		}
 		want("drains have begun", "UpToDate: No object is waiting for a stamp")
 
@@ -46,11 +46,11 @@ func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 		want("another look", "WaitingForDrain: 10 objects wait for their holder to let go: "+
 			"Node n0 in partition 0; Node n1 in partition 1; Node n2 in partition 2; and 7 more")
 
-		r.progress.fail(node(9), errors.New("refused"))
+		r.progress.set(node(9), failing, "refused")
 		want("a failure", "Failing: 1 objects cannot be patched: Node n9: refused")
 
 		for i := range 10 {
-			r.progress.awaitDependents(node(i))
+			r.progress.set(node(i), queued, "")
 		}
 		want("the holders have let go", "InProgress: 10 objects are waiting")
 	})

@@ -36,15 +36,15 @@ func (q *queue) retry(id stamp.ID) {
 
 // addDraining adds the objects that wait for their holder. Otherwise only an event brings those back.
 func (q *queue) addDraining() {
-	for _, id := range q.progress.drains() {
+	for id := range q.progress.waiters.Select(func(w waiter) bool { return w.state == draining }) {
 		q.ids.Add(id)
 	}
 }
 
 func (q *queue) done(id stamp.ID) {
 	q.ids.Forget(id)
-	q.progress.done(id)
-	q.contests.Settle(id.String())
+	q.progress.waiters.Delete(id)
+	q.contests.NoWriteNeeded(id.String())
 }
 
 // finish records how the write of a step ended. It reports whether the object's owner may now move.
@@ -54,9 +54,9 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 		q.done(id)
 		return true
 	case isPostponed:
-		q.progress.postpone(id, later.contested)
+		q.progress.set(id, later.state, "")
 		q.ids.AddAfter(id, later.wait)
-		return later.contested // The other writer has won, and the family must not wait for that to change.
+		return later.state == contested // The other writer has won, and the family must not wait for that to change.
 	case errors.Is(err, errNoEffect):
 		q.add(id) // No event follows a patch that changed nothing.
 	case err != nil:
@@ -65,7 +65,7 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 		q.ids.Forget(id)
 		from, _ := q.rules.PlaceOf(step.Meta.Labels)
 		// The object may have moved or gone since it was read, and no event would then end the wait.
-		if q.progress.drain(id, from) {
+		if q.progress.set(id, draining, from.String()) {
 			q.ids.Add(id)
 		}
 	}
@@ -76,7 +76,7 @@ func (q *queue) fail(ctx context.Context, id stamp.ID, err error) {
 	if ctx.Err() != nil {
 		return
 	}
-	if !apierrors.IsConflict(err) && q.progress.fail(id, err) {
+	if !apierrors.IsConflict(err) && q.progress.set(id, failing, objects.Describe(err)) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not stamp an object; retrying", "object", id.String(), "reason", objects.Describe(err))
 	}
 	q.retry(id)

@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/sleep"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -34,14 +35,14 @@ type reporter struct {
 
 func (r *reporter) run(ctx context.Context) {
 	var lastWrite time.Time
-	for writes := int64(0); sleep(ctx, reportInterval); {
+	for writes := int64(0); sleep.For(ctx, reportInterval); {
 		s := r.progress.summarize()
 		metrics.BackfillWaiting.WithLabelValues(r.rules.Ring.Name).Set(float64(s.waiting))
 		metrics.BackfillOldest.WithLabelValues(r.rules.Ring.Name).Set(s.oldest.Seconds())
 		if s.draining.count > 0 && r.hasNoMembers(ctx, r.client) {
 			r.queue.addDraining()
 		}
-		if !s.sweeping && !s.sweptFrom.IsZero() {
+		if !s.sweeping && !s.swept.from.IsZero() {
 			writes = r.writer.writes.Load()
 		}
 
@@ -54,7 +55,7 @@ func (r *reporter) run(ctx context.Context) {
 		metrics.ContestedObjects.WithLabelValues(r.rules.Ring.Name).Set(float64(s.contested.Count))
 		// Objects that a sweep has just queued keep the condition false, even though they have not waited long.
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
-		reason, message := r.condition(s, r.writer.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.sweptUntil) < patience)
+		reason, message := r.condition(s, r.writer.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.swept.until) < patience)
 		sameReason, left := reason == previous, r.hasLeft(s)
 		if !left && sameReason && (reason == v1alpha1.ReasonUpToDate || time.Since(lastWrite) < progressInterval) {
 			continue
@@ -105,7 +106,7 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 	case s.contested.Count > 0:
 		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes, so they are made ever less often: %s. "+
 			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested)
-	case s.sweptFrom.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
+	case s.swept.from.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
 	case s.draining.count > 0:
 		return v1alpha1.ReasonWaitingForDrain, fmt.Sprintf("%d objects wait for their holder to let go: %s", s.draining.count, s.draining.enumerate(" "))
@@ -118,5 +119,5 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 
 // hasLeft reports whether the leaving resources carry no more stamps.
 func (r *reporter) hasLeft(s summary) bool {
-	return r.hasLeavingResources() && !r.suspended && len(r.entry.Problems) == 0 && s.leaving == 0 && !s.sweptFrom.Before(r.admissionEnded())
+	return r.hasLeavingResources() && !r.suspended && len(r.entry.Problems) == 0 && s.leaving == 0 && !s.swept.from.Before(r.admissionEnded())
 }

@@ -14,30 +14,24 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// runner is the pipeline of one Ring, for one spec.
-type runner struct {
-	*worker
-	sweeper  *sweeper
-	keyMover *keyMover
-	events   *deletionEvents
-}
+// runner is the pipeline of one Ring, for one spec. Its first stage leads to all the others.
+type runner struct{ watcher }
 
 func newRunner(c cluster, s spec) *runner {
-	j := &job{cluster: c, spec: s, rules: s.entry.Stamper(), started: time.Now(), progress: newProgress(), contests: contest.NewTracker(stampBackoff)}
+	j := &job{cluster: c, spec: s, rules: s.entry.Stamper(), started: time.Now(), progress: &progress{}, contests: contest.NewTracker(stampBackoff)}
 	w := &worker{job: j, goals: newGoals(j), writer: newWriter(j), queue: newQueue(j), families: batch.NewQueue[string, stamp.ID, *stamp.Object]()}
-	return &runner{worker: w, sweeper: newSweeper(w), keyMover: &keyMover{worker: w}, events: &deletionEvents{j, workqueue.NewTyped[deletedDependent]()}}
+	return &runner{watcher{w, newSweeper(w), &keyMover{worker: w}, &deletionEvents{j, workqueue.NewTyped[deletedDependent]()}}}
 }
 
 func (r *runner) run(ctx context.Context) {
 	var running, watching sync.WaitGroup
 	defer running.Wait()
 
-	watcher := &watcher{r.worker, r.sweeper, r.keyMover, r.events}
 	for _, res := range r.rules.Resources {
 		watching.Add(1)
-		running.Go(func() { watcher.run(ctx, res, sync.OnceFunc(watching.Done)) })
+		running.Go(func() { r.watch(ctx, res, sync.OnceFunc(watching.Done)) })
 	}
-	defer watcher.watchNamespaces(ctx)()
+	defer r.watchNamespaces(ctx)()
 	running.Go(func() {
 		// A sweep that begins after the watches do leaves no gap.
 		watching.Wait()

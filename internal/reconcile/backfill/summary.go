@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -14,10 +16,10 @@ const namesInMessage = 3
 
 // summary is progress at one moment.
 type summary struct {
-	sweeping              bool
-	sweptFrom, sweptUntil time.Time
-	checked               int64
-	faults                []string
+	sweeping bool
+	swept    sweepTimes
+	checked  int64
+	faults   []string
 	// waiting counts all that wait; leaving, those of resources that are leaving.
 	waiting, leaving int
 	oldest           time.Duration
@@ -30,19 +32,16 @@ type summary struct {
 
 // summarize runs several times a second and holds up the workers, so it does no more than count.
 func (p *progress) summarize() summary {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now, s := time.Now(), summary{
-		sweeping: p.sweeping, sweptFrom: p.sweptFrom, sweptUntil: p.sweptUntil, checked: p.checked.Load(),
-		waiting: len(p.waiters),
-	}
-	for _, f := range p.faults {
+	// The sweep is read before the waiters, so that none that it found is missed.
+	now, s := time.Now(), summary{sweeping: p.sweeping.Load(), swept: ptr.Deref(p.swept.Load(), sweepTimes{}), checked: p.checked.Load()}
+	for _, f := range p.faults.All {
 		if f.lasting() {
 			s.faults = append(s.faults, f.text)
 		}
 	}
 	slices.Sort(s.faults)
-	for id, w := range p.waiters {
+	for id, w := range p.waiters.All {
+		s.waiting++
 		age := now.Sub(w.since)
 		s.oldest = max(s.oldest, age)
 		// A stamp that another writer insists on must not keep a deleted Ring for ever.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/signet-k8s/signet/internal/sleep"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -99,7 +100,7 @@ func (s *sweeper) waitForRoom(ctx context.Context, drains bool) {
 	}
 	deadline := time.Now().Add(5 * time.Second)
 	for s.queue.ids.Len()+s.families.Backlog() >= limit {
-		if time.Now().After(deadline) || !sleep(ctx, 5*time.Millisecond) {
+		if time.Now().After(deadline) || !sleep.For(ctx, 5*time.Millisecond) {
 			return
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/sleep"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -26,9 +27,9 @@ type watcher struct {
 	events   *deletionEvents
 }
 
-// run follows a resource's changes from now on, and asks for a sweep after each gap. It calls
+// watch follows a resource's changes from now on, and asks for a sweep after each gap. It calls
 // tried once the first attempt has begun or failed.
-func (w *watcher) run(ctx context.Context, res *stamp.Resource, tried func()) {
+func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) {
 	for attempt, delay := 0, time.Second; ; attempt, delay = attempt+1, min(2*delay, 10*time.Second) {
 		err := w.watchOnce(ctx, res, func() {
 			if attempt > 0 {
@@ -41,7 +42,7 @@ func (w *watcher) run(ctx context.Context, res *stamp.Resource, tried func()) {
 		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
 			w.recordFault(res, err)
 		}
-		if !sleep(ctx, delay) {
+		if !sleep.For(ctx, delay) {
 			return
 		}
 	}
@@ -100,7 +101,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 	if change == watch.Deleted {
 		w.goals.owners.forget(obj)
 		w.goals.unreferenced.Forget(id)
-		w.progress.done(id)
+		w.progress.waiters.Delete(id)
 		w.contests.Forget(id.String())
 		w.events.add(obj)
 		return
@@ -108,7 +109,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.keyMover.pending.Get(id) {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
 		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
-			w.progress.markJustNamed(id)
+			w.progress.update(id, func(entry *waiter) { entry.justNamed = true })
 		}
 		w.queue.add(id)
 	}

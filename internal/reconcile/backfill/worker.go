@@ -85,7 +85,7 @@ func (w *worker) wait(next action, s situation) {
 		w.progress.add(id)
 		w.families.Add(id.Namespace, id, s.obj)
 	case awaitDependents:
-		w.progress.awaitDependents(id)
+		w.progress.set(id, queued, "")
 		w.queue.retry(id)
 	default:
 		w.queue.done(id)

@@ -87,7 +87,7 @@ func (s *drainFixture) wantDrains(n int) {
 		s.reconcile(s.t.Context(), k)
 		s.queue.ids.Done(k)
 	}
-	if drains, all := len(s.progress.drains()), s.progress.summarize().waiting; drains != n || all != n {
+	if drains, all := len(s.progress.waiters.Select(func(w waiter) bool { return w.state == draining })), s.progress.summarize().waiting; drains != n || all != n {
 		s.t.Fatalf("%d objects wait, %d of them for a drain; want %d", all, drains, n)
 	}
 }

@@ -30,8 +30,8 @@ var errNoEffect = errors.New("the patch had no effect")
 
 // postponed is a write that is put off because it has had to be made too often.
 type postponed struct {
-	wait      time.Duration
-	contested bool
+	wait  time.Duration
+	state waitState
 }
 
 func (postponed) Error() string { return "another writer keeps undoing the patch" }
@@ -137,15 +137,17 @@ func stampWrite(obj *stamp.Object, goal stamp.Goal) contest.Write {
 // checkBackoff returns a postponed error if the object's stamps may not be written yet.
 func (w *writer) checkBackoff(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	write := stampWrite(obj, goal)
-	wait, contested := w.contests.Wait(write)
-	if contested {
+	wait, isContested := w.contests.Wait(write)
+	state := queued
+	if isContested {
+		state = contested
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		fields := obj.Differences(step.Meta)
 		w.contests.Report(write, contest.Contest{Field: strings.Join(fields, " and "), Writer: w.objects.OtherWriter(ctx, obj, fields[0])})
 	}
 	if wait > 0 {
-		return postponed{wait, contested}
+		return postponed{wait, state}
 	}
 	return nil
 }

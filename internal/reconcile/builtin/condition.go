@@ -39,7 +39,7 @@ func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, re
 	write := contest.Write{Object: a.key(obj).String(), Goal: fmt.Sprint(obj.UID, obj.Generation, s)}
 	wait, contested := a.conditionContests.Wait(write)
 	if inPlace := at > 0 || (at == 0 && count == 1); inPlace {
-		a.conditionContests.Settle(write.Object)
+		a.conditionContests.NoWriteNeeded(write.Object)
 	} else if contested && !refused {
 		const field = "status.conditions"
 		a.conditionContests.Report(write, contest.Contest{Field: field, Writer: contest.OtherWriter(whole.GetManagedFields(), objects.FieldManager, field)})

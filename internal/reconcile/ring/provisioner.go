@@ -67,7 +67,7 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied, p
 
 	write := contest.Write{Object: describe(config), Goal: fmt.Sprint(ring.UID, ring.Generation)}
 	if equality.Semantic.DeepEqual(before, config) {
-		p.contests.Settle(write.Object)
+		p.contests.NoWriteNeeded(write.Object)
 		return false, false, nil
 	}
 	if !p.mayWrite(ctx, ring.Name, before, write, changedField(before, config)) {
