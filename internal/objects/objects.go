@@ -4,8 +4,10 @@ package objects
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -56,7 +58,8 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 }
 
 // Get reads an object. It returns nil if there is none.
-func (c *Client) Get(ctx context.Context, res *stamp.Resource, key types.NamespacedName) (*stamp.Object, error) {
+func (c *Client) Get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
+	res, key := id.Resource, id.NamespacedName
 	var raw runtime.Object
 	var err error
 	if res.ReadsBody {
@@ -71,13 +74,6 @@ func (c *Client) Get(ctx context.Context, res *stamp.Resource, key types.Namespa
 		return nil, err
 	}
 	return Convert(res, raw)
-}
-
-// Getter returns Get bound to a context.
-func (c *Client) Getter(ctx context.Context) stamp.Getter {
-	return func(res *stamp.Resource, key types.NamespacedName) (*stamp.Object, error) {
-		return c.Get(ctx, res, key)
-	}
 }
 
 // List returns one page of a consistent list. An empty namespace means all.
@@ -193,4 +189,18 @@ func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
 	}
 	obj.ManagedFields = nil
 	return obj, nil
+}
+
+// Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can quote
+// an object's data.
+func Describe(err error) string {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return err.Error()
+	}
+	text := fmt.Sprintf("the API server answered %d %s", status.ErrStatus.Code, status.ErrStatus.Reason)
+	if details := status.ErrStatus.Details; details != nil && len(details.Causes) > 0 && details.Causes[0].Field != "" {
+		text += " for " + details.Causes[0].Field
+	}
+	return strings.Replace(err.Error(), status.Error(), text, 1)
 }

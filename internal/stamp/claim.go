@@ -70,7 +70,7 @@ func (r *Rules) claims(obj *Object, d *Diagnostics) []Claim {
 }
 
 func newClaim(obj *Object, owner *Resource, name string) Claim {
-	claim := Claim{ID: owner.OwnerID(obj.Namespace, name)}
+	claim := Claim{ID: owner.ID(obj.Namespace, name)}
 	switch {
 	case owner.Namespaced && !obj.Resource.Namespaced:
 		claim.Illegal = "a cluster-scoped object cannot have a namespaced owner"

@@ -41,7 +41,7 @@ func (r *Rules) InheritsCreator(obj *Object, m Metadata, get Getter) bool {
 		if claim.Illegal != "" {
 			return false
 		}
-		controller, _ := get(res, claim.NamespacedName) // After an error, the controller's next try gets through.
+		controller, _ := get(claim.ID) // After an error, the controller's next try gets through.
 		return controller != nil && controller.UID == ref.UID && controller.Annotations[v1alpha1.AnnotationCreatedBy] == creator
 	}
 	// The server may not read a controller that the Ring does not list.

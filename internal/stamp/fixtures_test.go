@@ -102,9 +102,9 @@ func (c *cluster) store(obj *stamp.Object) *stamp.Object {
 	return obj
 }
 
-func (c *cluster) get(res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
+func (c *cluster) get(id stamp.ID) (*stamp.Object, error) {
 	c.reads++
-	return c.objects[res.Resource+"/"+name.Name], nil
+	return c.objects[id.Resource.Resource+"/"+id.Name], nil
 }
 
 // admit stamps a new object, and returns the warnings.

@@ -34,8 +34,8 @@ type ID struct {
 
 func (id ID) String() string { return id.Resource.Describe(id.NamespacedName) }
 
-// OwnerID returns the ID of the object of this resource that a dependent in a namespace means by a name.
-func (r *Resource) OwnerID(namespace, name string) ID {
+// ID returns the ID of one of the resource's objects. It ignores the namespace if the resource is cluster-scoped.
+func (r *Resource) ID(namespace, name string) ID {
 	if !r.Namespaced {
 		namespace = ""
 	}

@@ -1,15 +1,13 @@
 package stamp
 
-import "k8s.io/apimachinery/pkg/types"
-
 // Getter reads an object of a Ring's resource, with its Body if the resource ReadsBody. It returns
 // nil if there is none.
-type Getter func(*Resource, types.NamespacedName) (*Object, error)
+type Getter func(ID) (*Object, error)
 
 // ReadOwners finds owners, and their owners in turn, through get.
 func (r Stamper) ReadOwners(get Getter) Owners {
 	return func(claim Claim) (*Owner, error) {
-		obj, err := get(claim.Resource, claim.NamespacedName)
+		obj, err := get(claim.ID)
 		if obj == nil || err != nil {
 			return nil, err
 		}
@@ -25,7 +23,7 @@ func (r Stamper) AdmissionOwners(get Getter) Owners {
 		if !claim.ByName && r.ShardLabel == "" && r.Predictable(claim.Resource) {
 			return r.PredictOwner(claim), nil
 		}
-		obj, err := get(claim.Resource, claim.NamespacedName)
+		obj, err := get(claim.ID)
 		if obj == nil || err != nil {
 			return nil, err
 		}

@@ -45,7 +45,7 @@ type RingCache interface {
 type Handler struct {
 	Rules RingCache
 	// Get reads an owner. It returns nil if there is none.
-	Get func(context.Context, *stamp.Resource, types.NamespacedName) (*stamp.Object, error)
+	Get func(context.Context, stamp.ID) (*stamp.Object, error)
 	// Reviews creates SubjectAccessReviews.
 	Reviews client.Writer
 	Log     logr.Logger
@@ -223,10 +223,10 @@ func (h *Handler) decide(answer *admissionv1.AdmissionResponse, entry *ringcache
 // getter reads owners until the deadline. It ignores the request's context, so that a server that is shutting down
 // still finishes its answers. It makes a context for each read, because most requests read nothing.
 func (h *Handler) getter(deadline time.Time) stamp.Getter {
-	return func(res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
+	return func(id stamp.ID) (*stamp.Object, error) {
 		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
-		return h.Get(ctx, res, name)
+		return h.Get(ctx, id)
 	}
 }
 

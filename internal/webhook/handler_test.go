@@ -54,12 +54,12 @@ func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *
 		t.Fatal(problems)
 	}
 	return &Handler{Rules: oneRing{&ringcache.Entry{Rules: rules}}, Log: logr.Discard(),
-		Get: func(_ context.Context, res *stamp.Resource, name types.NamespacedName) (*stamp.Object, error) {
-			return get(res, name)
+		Get: func(_ context.Context, id stamp.ID) (*stamp.Object, error) {
+			return get(id)
 		}}
 }
 
-func noOwners(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) { return nil, nil }
+func noOwners(stamp.ID) (*stamp.Object, error) { return nil, nil }
 
 func creation(t testing.TB, resource, user string, object []byte) []byte {
 	body, err := json.Marshal(admissionv1.AdmissionReview{Request: &admissionv1.AdmissionRequest{
@@ -85,7 +85,7 @@ func post(t testing.TB, h *Handler, path string, body []byte) (int, *admissionv1
 }
 
 func TestOnlyFailDenies(t *testing.T) {
-	panics := func(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) { panic("a bug") }
+	panics := func(stamp.ID) (*stamp.Object, error) { panic("a bug") }
 	for name, object := range map[string]string{
 		"a panic":     `{"metadata":{"name":"a"},"data":{"owner":"b"}}`,
 		"no metadata": `{}`,
@@ -101,7 +101,7 @@ func TestOnlyFailDenies(t *testing.T) {
 }
 
 func TestASlowOwnerIsLeftToTheBackfill(t *testing.T) {
-	slow := func(*stamp.Resource, types.NamespacedName) (*stamp.Object, error) {
+	slow := func(stamp.ID) (*stamp.Object, error) {
 		return nil, context.DeadlineExceeded
 	}
 	_, response := post(t, newHandler(t, v1alpha1.FailurePolicyFail, slow), "/stamp/r/1",

@@ -69,10 +69,10 @@ func (j *Job) deletedRingRules() (all []*stamp.Rules) {
 }
 
 func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []*stamp.Rules) error {
-	res, key := obj.Resource, obj.Key()
+	id := obj.ID()
 	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
-			if obj, err = j.cluster.Objects.Get(ctx, res, key); obj == nil {
+			if obj, err = j.cluster.Objects.Get(ctx, id); obj == nil {
 				return err
 			}
 		}
@@ -81,5 +81,5 @@ func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []*stamp.R
 		}
 		obj = nil
 		return err
-	}), key.Name)
+	}), id.Name)
 }

@@ -13,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -161,7 +160,7 @@ func (s Source) NamespaceLabels(ctx context.Context, _ *metav1.LabelSelector) (f
 			return nil
 		})
 	}
-	namespace, err := s.cluster.Objects.Get(ctx, namespaces, types.NamespacedName{Name: s.namespace})
+	namespace, err := s.cluster.Objects.Get(ctx, namespaces.ID("", s.namespace))
 	if err != nil {
 		return nil, fmt.Errorf("reading namespace %s: %w", s.namespace, err)
 	}

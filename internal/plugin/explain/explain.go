@@ -72,10 +72,7 @@ func getObject(ctx context.Context, c *cluster.Cluster, typeName string, key typ
 	if !ok {
 		return nil, fmt.Errorf("the cluster has no resource type %q. See kubectl api-resources", typeName)
 	}
-	if !mapping.Namespaced {
-		key.Namespace = ""
-	}
-	obj, err := c.Objects.Get(ctx, &stamp.Resource{Mapping: mapping, ReadsBody: true}, key)
+	obj, err := c.Objects.Get(ctx, (&stamp.Resource{Mapping: mapping, ReadsBody: true}).ID(key.Namespace, key.Name))
 	switch {
 	case err != nil || obj != nil:
 		return obj, err
@@ -146,7 +143,7 @@ func (e *explainer) listsResource(ring *v1alpha1.Ring) bool {
 func (e *explainer) useRingResource(ctx context.Context, res *stamp.Resource) error {
 	obj := *e.obj
 	if res.ReadsBody && res.Version != obj.Resource.Version {
-		converted, err := e.cluster.Objects.Get(ctx, res, obj.Key())
+		converted, err := e.cluster.Objects.Get(ctx, res.ID(obj.Namespace, obj.Name))
 		if err != nil {
 			return err
 		}

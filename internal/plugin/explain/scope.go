@@ -41,7 +41,7 @@ func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error
 	if e.Reason, err = e.whyNeverInScope(ctx); e.Reason != "" || err != nil {
 		return stamp.Goal{}, err
 	}
-	get := e.cluster.Objects.Getter(ctx)
+	get := func(id stamp.ID) (*stamp.Object, error) { return e.cluster.Objects.Get(ctx, id) }
 	owners := e.rules.ReadOwners(get)
 	goal, err = e.rules.Goal(e.obj, owners)
 	if claim := goal.Claim; claim != nil {
@@ -55,7 +55,7 @@ func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error
 	root := goal
 	for err == nil && root.Owner != nil {
 		var owner *stamp.Object
-		if owner, err = get(root.Claim.Resource, root.Claim.NamespacedName); owner == nil {
+		if owner, err = get(root.Claim.ID); owner == nil {
 			break
 		}
 		root, err = e.rules.Goal(owner, owners)

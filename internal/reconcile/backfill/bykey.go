@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/family"
@@ -60,17 +61,17 @@ func (m *keyMover) rootsByKey(ctx context.Context) map[string][]stamp.ID {
 
 // moveInOrder moves the families of some roots, which share one list of each namespace.
 func (m *keyMover) moveInOrder(ctx context.Context, ids []stamp.ID) {
-	roots, byNamespace := make([]*stamp.Object, len(ids)), map[string][]*stamp.Object{}
-	for i, id := range ids {
-		roots[i] = &stamp.Object{Resource: id.Resource, ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}}
-		byNamespace[id.Namespace] = append(byNamespace[id.Namespace], roots[i])
+	byNamespace := map[string][]*stamp.Object{}
+	for _, id := range ids {
+		root := &stamp.Object{Resource: id.Resource, ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name}}
+		byNamespace[id.Namespace] = append(byNamespace[id.Namespace], root)
 	}
 	trees, listErrs := map[string]*family.Tree{}, map[string]error{}
 	for namespace, owners := range byNamespace {
 		trees[namespace], listErrs[namespace] = m.listFamilies(ctx, namespace, owners)
 	}
-	m.eachFamily(roots, func(root *stamp.Object) {
-		id := root.ID()
+	workqueue.ParallelizeUntil(ctx, m.familiesAtOnce(), len(ids), func(i int) {
+		id := ids[i]
 		m.pending.Delete(id) // Before the read, so that the watch passes over no later change.
 		if root, err := m.get(ctx, id); root == nil || listErrs[id.Namespace] != nil {
 			m.queue.finish(ctx, id, stamp.Step{}, cmp.Or(err, listErrs[id.Namespace]))

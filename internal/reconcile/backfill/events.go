@@ -38,7 +38,7 @@ func (e *deletionEvents) add(obj *stamp.Object) {
 	if res == nil || res.Finalizer == v1alpha1.ObjectFinalizer(e.rules.Ring.Name) {
 		return
 	}
-	e.due.Add(deletedDependent{events.Reference(obj.Resource, &obj.ObjectMeta), res.OwnerID(obj.Namespace, ref.Name), ref.UID})
+	e.due.Add(deletedDependent{events.Reference(obj.Resource, &obj.ObjectMeta), res.ID(obj.Namespace, ref.Name), ref.UID})
 }
 
 // send sends an Event unless the owner lives, in which case the deletion had another cause.

@@ -101,7 +101,5 @@ func (g *goals) namespaceInScope(ctx context.Context, obj *stamp.Object, reader 
 }
 
 func (g *goals) readOwners(ctx context.Context) stamp.Owners {
-	return g.rules.ReadOwners(func(res *stamp.Resource, name client.ObjectKey) (*stamp.Object, error) {
-		return g.get(ctx, stamp.ID{Resource: res, NamespacedName: name})
-	})
+	return g.rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return g.get(ctx, id) })
 }

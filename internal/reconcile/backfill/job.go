@@ -77,7 +77,7 @@ type job struct {
 func (j *job) get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return j.objects.Get(ctx, id.Resource, id.NamespacedName)
+	return j.objects.Get(ctx, id)
 }
 
 // hasNoMembers reports whether the Ring's table shows that no member can be working on any object.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/internal/family"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
@@ -113,11 +113,11 @@ func (w *worker) moveFamilies(ctx context.Context, namespace string, owners []*s
 	began := time.Now()
 	tree, err := w.listFamilies(ctx, namespace, owners)
 	cost := batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
-	w.eachFamily(owners, func(owner *stamp.Object) {
+	workqueue.ParallelizeUntil(ctx, w.familiesAtOnce(), len(owners), func(i int) {
 		if err != nil {
-			w.queue.fail(ctx, owner.ID(), err)
+			w.queue.fail(ctx, owners[i].ID(), err)
 		} else {
-			w.advance(ctx, owner, w.goals.readOwners(ctx), tree)
+			w.advance(ctx, owners[i], w.goals.readOwners(ctx), tree)
 		}
 	})
 	return cost
@@ -129,19 +129,6 @@ func (w *worker) listFamilies(ctx context.Context, namespace string, owners []*s
 		err = fmt.Errorf("finding its dependents: %w", err)
 	}
 	return tree, err
-}
-
-// eachFamily starts the moves in order, and waits for them.
-func (w *worker) eachFamily(owners []*stamp.Object, move func(*stamp.Object)) {
-	var running errgroup.Group
-	running.SetLimit(w.familiesAtOnce())
-	for _, owner := range owners {
-		running.Go(func() error {
-			move(owner)
-			return nil
-		})
-	}
-	_ = running.Wait() // The queue has their errors.
 }
 
 // familiesAtOnce is one where a family that is moving is split between two live shards. Sharing the

@@ -112,7 +112,7 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 	whole := a.stampObject(obj)
 	if a.resource.NamesOwners() {
 		// The cache has no annotations or bodies, which the expression and the keep marks may need.
-		if whole, err = a.objects.Get(ctx, a.resource, whole.Key()); whole == nil {
+		if whole, err = a.objects.Get(ctx, whole.ID()); whole == nil {
 			return "", "", err
 		}
 	}

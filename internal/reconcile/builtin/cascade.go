@@ -5,14 +5,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -142,25 +141,20 @@ func (c *cascade) reportRecreated(ctx context.Context, round contest.Write, exam
 // writeAll deletes or disowns each dependent, unless it has changed since it was listed. After such a conflict, the next
 // pass decides on the newer version.
 func (c *cascade) writeAll(ctx context.Context, due []*node) (written []*stamp.Object, conflicts bool, err error) {
-	var writes errgroup.Group
-	writes.SetLimit(writesAtOnce)
-	var conflicted atomic.Bool
-	done := make([]*stamp.Object, len(due))
+	errs := make([]error, len(due))
+	// Each write is tried even after ctx has ended, so that none is left looking as if it had succeeded.
+	workqueue.ParallelizeUntil(context.Background(), writesAtOnce, len(due), func(i int) { errs[i] = c.write(ctx, due[i]) })
 	for i, dependent := range due {
-		writes.Go(func() error {
-			switch err := c.write(ctx, dependent); {
-			case err == nil || notfound.Object(err, dependent.Name):
-				done[i] = dependent.Object
-			case apierrors.IsConflict(err):
-				conflicted.Store(true)
-			default:
-				return fmt.Errorf("%s: %w", dependent.name(), err)
-			}
-			return nil
-		})
+		switch {
+		case notfound.Ignore(errs[i], dependent.Name) == nil:
+			written = append(written, dependent.Object)
+		case apierrors.IsConflict(errs[i]):
+			conflicts = true
+		case err == nil:
+			err = fmt.Errorf("%s: %w", dependent.name(), errs[i])
+		}
 	}
-	err = writes.Wait()
-	return slices.DeleteFunc(done, func(obj *stamp.Object) bool { return obj == nil }), conflicted.Load(), err
+	return written, conflicts, err
 }
 
 func (c *cascade) write(ctx context.Context, dependent *node) error {

@@ -141,7 +141,7 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 			if d := r.deletions.Get(ref.UID); d != nil {
 				d.markChanged()
 			}
-			q.AddAfter(ctrl.Request{NamespacedName: owner.OwnerID(obj.GetNamespace(), ref.Name).NamespacedName}, debounce)
+			q.AddAfter(ctrl.Request{NamespacedName: owner.ID(obj.GetNamespace(), ref.Name).NamespacedName}, debounce)
 		}
 	}
 	return handler.Funcs{

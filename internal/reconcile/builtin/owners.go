@@ -73,8 +73,7 @@ func (c *ownerChecker) follow(ctx context.Context, namespace string, ref metav1.
 	case c.order.cascadesFrom(ref.UID):
 		return ownerGone
 	}
-	id := (&stamp.Resource{Mapping: mapping}).OwnerID(namespace, ref.Name)
-	owner, err := c.objects.Get(ctx, id.Resource, id.NamespacedName)
+	owner, err := c.objects.Get(ctx, (&stamp.Resource{Mapping: mapping}).ID(namespace, ref.Name))
 	switch {
 	case notfound.Unserved(err, ref.Name):
 		return ownerUnresolved
@@ -119,7 +118,7 @@ func (c *ownerChecker) changingOwner(ctx context.Context, obj *stamp.Object) boo
 		return false
 	}
 	if obj.Resource.ReadsBody {
-		if obj, _ = c.objects.Get(ctx, obj.Resource, obj.Key()); obj == nil {
+		if obj, _ = c.objects.Get(ctx, obj.ID()); obj == nil {
 			return true // It is protected until a later pass can read it.
 		}
 	}

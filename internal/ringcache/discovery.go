@@ -3,10 +3,12 @@ package ringcache
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 
@@ -105,5 +107,26 @@ func (r *resolver) stillResolves(rules *stamp.Rules) bool {
 		}
 		mapping, err := r.resolve(res.GroupResource(), version)
 		return err != nil || mapping != res.Mapping
+	})
+}
+
+// Unserved tells a Cache that a resource or a version may have been retired. Until the Rings are compiled
+// anew, the server sees none of its objects.
+type Unserved chan struct{}
+
+// NewUnserved returns an Unserved that has observed nothing.
+func NewUnserved() Unserved { return make(Unserved, 1) }
+
+// Observe wraps the server's transport, and watches for a list or a watch that is answered with 404.
+func (u Unserved) Observe(next http.RoundTripper) http.RoundTripper {
+	return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(request)
+		if err == nil && response.StatusCode == http.StatusNotFound && (request.URL.Query().Has("watch") || request.URL.Query().Has("limit")) {
+			select {
+			case u <- struct{}{}:
+			default:
+			}
+		}
+		return response, err
 	})
 }
