@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -69,20 +70,22 @@ type Tree struct {
 	dependents map[owner][]*stamp.Object
 }
 
-// List finds the dependents of some owners in uncached lists. After an error, the Tree is incomplete.
+// List finds the dependents of some owners, which must be of the rules' resources, in uncached lists.
+// After an error, the Tree is incomplete.
 func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp.Object) (*Tree, error) {
 	t := &Tree{query: q, dependents: map[owner][]*stamp.Object{}}
-	var below []*stamp.Resource
-	found := map[*stamp.Resource]bool{}
+	// rest are the resources yet to be listed, and found those with an object in the families.
+	rest, found := sets.New[*stamp.Resource](), sets.New[*stamp.Resource]()
 	for _, root := range roots {
-		if t.dependents[q.asOwner(root)] = nil; !found[root.Resource] {
-			found[root.Resource], below = true, append(below, root.Resource.Descendants()...)
+		if t.dependents[q.asOwner(root)] = nil; !found.Has(root.Resource) {
+			found.Insert(root.Resource)
+			rest.Insert(root.Resource.Descendants()...)
 		}
 	}
-	for _, level := range levels(slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool { return !slices.Contains(below, res) })) {
-		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool {
-			return !slices.ContainsFunc(res.Owners, func(above *stamp.Resource) bool { return found[above] })
-		})
+	for rest.Len() > 0 {
+		level := slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool { return !rest.Has(res) || rest.HasAny(res.Owners...) })
+		rest.Delete(level...)
+		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool { return !found.HasAny(res.Owners...) })
 		members, err := t.listLevel(ctx, client, level)
 		if err != nil {
 			return t, err
@@ -92,27 +95,12 @@ func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp
 				t.dependents[above] = append(t.dependents[above], obj)
 			}
 			if len(obj.Resource.Dependents) > 0 {
-				t.dependents[q.asOwner(obj)], found[obj.Resource] = nil, true
+				t.dependents[q.asOwner(obj)] = nil
+				found.Insert(obj.Resource)
 			}
 		}
 	}
 	return t, nil
-}
-
-// levels groups resources so that each comes in a later group than its owners.
-func levels(rest []*stamp.Resource) (levels [][]*stamp.Resource) {
-	for len(rest) > 0 {
-		var level, deeper []*stamp.Resource
-		for _, res := range rest {
-			if slices.ContainsFunc(res.Owners, func(above *stamp.Resource) bool { return slices.Contains(rest, above) }) {
-				deeper = append(deeper, res)
-			} else {
-				level = append(level, res)
-			}
-		}
-		levels, rest = append(levels, level), deeper
-	}
-	return levels
 }
 
 // listLevel returns the objects of some resources that have an owner in the tree, with those owners.

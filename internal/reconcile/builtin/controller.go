@@ -139,7 +139,7 @@ func (r *ring) enqueueOwners(owner, dependent *stamp.Resource) handler.EventHand
 				continue
 			}
 			if d := r.deletions.Get(ref.UID); d != nil {
-				d.markChanged()
+				d.changed.Store(true)
 			}
 			q.AddAfter(ctrl.Request{NamespacedName: owner.ID(obj.GetNamespace(), ref.Name).NamespacedName}, debounce)
 		}

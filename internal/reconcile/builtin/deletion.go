@@ -2,7 +2,7 @@ package builtin
 
 import (
 	"cmp"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -27,13 +27,12 @@ type deletion struct {
 	gaveUp, reported bool
 	// finished is set once the dependents have gone or the time is up. Only the finalizer is then left to remove.
 	finished bool
-
-	mu sync.Mutex
 	// requested is when the list was asked for; zero unless one is on its way.
 	requested time.Time
-	list      *familyList
-	// changed is whether a dependent has changed since the list was asked for.
-	changed bool
+
+	// Other goroutines set these: the list when it has come, and changed when a dependent changes after the request.
+	list    atomic.Pointer[familyList]
+	changed atomic.Bool
 }
 
 // familyList is what an uncached list found below a deleted owner, at any depth.
@@ -54,39 +53,14 @@ func seriesOf(obj *stamp.Object) nameSeries {
 	return nameSeries{obj.Resource, obj.Namespace, cmp.Or(obj.GenerateName, obj.Name)}
 }
 
-// request asks for a list unless one is already on its way. It returns when that list was asked for.
-func (d *deletion) request() (at time.Time, isNew bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if isNew = d.requested.IsZero(); isNew {
-		d.requested, d.changed = time.Now(), false
-	}
-	return d.requested, isNew
-}
-
-func (d *deletion) deliver(list *familyList) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.list = list
-}
-
 // takeList returns the list that was asked for, or nil until it has come. outdated is whether a dependent has changed
 // since the request, in which case no further event may come.
 func (d *deletion) takeList() (list *familyList, outdated bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.list == nil {
+	if list = d.list.Swap(nil); list == nil {
 		return nil, false
 	}
-	list, d.list, d.requested = d.list, nil, time.Time{}
-	if time.Since(list.made) > maxListAge {
+	if d.requested = (time.Time{}); time.Since(list.made) > maxListAge {
 		return nil, false
 	}
-	return list, d.changed
-}
-
-func (d *deletion) markChanged() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.changed = true
+	return list, d.changed.Load()
 }

@@ -32,11 +32,12 @@ type listRequest struct {
 // requestList has the owner reconciled again once its family has been listed. It returns since when the
 // owner has been waiting for that.
 func (a *actuator) requestList(d *deletion, owner *object) time.Time {
-	since, isNew := d.request()
-	if isNew {
+	if d.requested.IsZero() {
+		d.requested = time.Now()
+		d.changed.Store(false)
 		a.lists.Add(listGroup{a, owner.Namespace}, owner.UID, listRequest{d, a.stampObject(owner.DeepCopy())})
 	}
-	return since
+	return d.requested
 }
 
 // serveLists answers requestList until ctx ends.
@@ -51,7 +52,7 @@ func (r *ring) serveLists(ctx context.Context) {
 		began := time.Now()
 		tree, err := r.listFamilies(ctx, group.namespace, owners)
 		for _, request := range requests {
-			request.deliver(&familyList{dependents: tree.Descendants(request.owner), err: err, made: time.Now()})
+			request.list.Store(&familyList{dependents: tree.Descendants(request.owner), err: err, made: time.Now()})
 			group.actuator.enqueue(request.key.NamespacedName)
 		}
 		return batch.Cost{Objects: tree.Listed, Time: time.Since(began)}

@@ -145,22 +145,13 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 
 // usableResources leaves out what the server cannot watch, which would keep the member from joining.
 func (s *supervisor) usableResources(ctx context.Context, job memberSpec) []*stamp.Resource {
-	resources := slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool { return res.Leaving })
-	if job.ready {
-		return resources
+	denied := func(verb string, res *stamp.Resource) bool {
+		ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{Verb: verb, Group: res.Group, Resource: res.Resource})
+		return !ok && err == nil // A review that fails must not stop the deletions.
 	}
-	var usable []*stamp.Resource
-	for _, res := range resources {
-		allowed := true
-		for _, verb := range []string{"list", "watch"} {
-			ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{Verb: verb, Group: res.Group, Resource: res.Resource})
-			allowed = allowed && (ok || err != nil) // A review that fails must not stop the deletions.
-		}
-		if allowed {
-			usable = append(usable, res)
-		}
-	}
-	return usable
+	return slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool {
+		return res.Leaving || (!job.ready && (denied("list", res) || denied("watch", res)))
+	})
 }
 
 // trim keeps the cache small, and keeps out the annotation in which kubectl copies a Secret's data.
