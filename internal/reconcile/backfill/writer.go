@@ -51,7 +51,7 @@ func newWriter(j *job) *writer {
 }
 
 // write takes a step. If that only waits for a drain and the Ring has no members, it answers the drain.
-func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) (err error) {
 	if obj.Carries(step.Meta) {
 		// A member that joins after the uncached read sees the request before it starts any work.
 		if !step.Draining || !w.hasNoMembers(ctx, w.client) || !w.hasNoMembers(ctx, w.live) {
@@ -74,7 +74,12 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	if err := w.confirmShardGone(ctx, obj, goal, step); err != nil {
 		return err
 	}
-	stored, err := w.objects.Stamp(ctx, obj, step)
+	for _, conditionType := range step.RemoveConditions { // Not left to Stamp, because the hint below is wrong for these.
+		if obj, err = w.objects.RemoveCondition(ctx, obj, conditionType); err != nil {
+			return err
+		}
+	}
+	stored, err := w.objects.Stamp(ctx, obj, stamp.Step{Meta: step.Meta})
 	if apierrors.IsForbidden(err) && obj.Labels[w.rules.OwnerLabel] != step.Meta.Labels[w.rules.OwnerLabel] {
 		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
 	} else if err != nil {
