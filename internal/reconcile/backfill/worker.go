@@ -44,7 +44,7 @@ func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
 // whether the object's owner may now move.
 func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree) bool {
 	id := obj.ID()
-	s := situation{obj: obj, suspended: w.suspended, justNamed: w.progress.justNamed(id), listed: tree != nil}
+	s := situation{obj: obj, suspended: w.suspended, listed: tree != nil}
 	for conflicts := 0; ; conflicts++ {
 		var err error
 		if s.goal, err = w.goals.of(ctx, s.obj, owners); err != nil {
@@ -52,7 +52,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 			return false
 		}
 		s.step = w.rules.Next(s.obj, s.goal)
-		s.asOwner = *w.rules.AsOwner(s.obj, s.step)
+		s.asOwner, s.justNamed = *w.rules.AsOwner(s.obj, s.step), w.progress.justNamed(id) // Finding the goal may have been slow.
 		if plan(s) == moveDependents {
 			if err := w.writer.confirmShardGone(ctx, s.obj, s.goal, s.step); err != nil {
 				w.queue.fail(ctx, id, err)
