@@ -33,11 +33,14 @@ func (r *ring) prune(ctx context.Context) error {
 	deleting, rounds := func(n reportRecord) bool { return n.deleting }, 0
 	wait.UntilWithContext(ctx, func(context.Context) {
 		// Deleted objects are checked in every round, and all others once a minute.
-		due := deleting
-		if rounds++; rounds%30 == 0 {
-			due = nil
+		rounds++
+		var due []stamp.ID
+		for key, record := range r.reported.All {
+			if record.deleting || rounds%30 == 0 {
+				due = append(due, key)
+			}
 		}
-		for key := range r.reported.Select(due) {
+		for _, key := range due {
 			if _, gone := cachedUID(key); gone {
 				r.forget(key)
 			}
