@@ -29,7 +29,7 @@ type Query struct {
 	// Otherwise ownerReferences are followed, as the garbage collector does, and only metadata is read.
 	ByClaim bool
 	// Rounds has the label selectors to list each resource by; nil for all objects. A round begins when
-	// the one before has ended, and its version of an object counts.
+	// the one before has ended. If several rounds list an object, the last one's version is used.
 	Rounds [][]string
 }
 

@@ -1,7 +1,7 @@
-// Package membership holds what differs between the kinds of members that a Ring can have. Other
-// packages ask a Kind, and never look at spec.members.type. It does no I/O.
+// Package membership holds what differs between the kinds of members that a Ring can have. The server
+// asks a Kind, and only internal/member also goes by spec.members.type. This package does no I/O.
 //
-// A new kind is a case in Of and, if its members are found or given objects in a new way, a Protocol.
+// A new kind is a MembersType, a case in Of and, if its members are found or given objects in a new way, a Protocol.
 package membership
 
 import (
@@ -43,7 +43,7 @@ type Kind struct {
 	ServerReconciles bool
 }
 
-// Of returns the Kind of a Ring's members. A Ring with no type is Builtin, as in the CRD.
+// Of returns the Kind of a Ring's members. A Ring with no type is Builtin, and so is any type without a case here.
 func Of(ring *v1alpha1.Ring) Kind {
 	spec := ring.Spec.Members
 	keys := Labels{PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name), partitions: int(ring.Spec.Partitions)}

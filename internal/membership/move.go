@@ -2,7 +2,7 @@ package membership
 
 import "github.com/signet-k8s/signet/api/v1alpha1"
 
-// Shards is a Ring's table as its shard labels show it. It is nil on a Ring with no shard label, whose
+// Shards says which shard holds each partition, by a Ring's table. It is nil on a Ring with no shard label, whose
 // stamps do not depend on the table.
 type Shards struct {
 	// Epoch is that of the table; zero if there is none.

@@ -26,14 +26,14 @@ const absencePatience = 5 * time.Second
 type discoveryCache struct {
 	client      discovery.ServerResourcesInterface
 	catalog     *discover.Catalog
-	read        time.Time
+	readAt      time.Time
 	absentSince map[schema.GroupResource]time.Time
 	// outdated is set, from any goroutine, when a request has shown that the catalog is wrong.
 	outdated atomic.Bool
 }
 
 func (d *discoveryCache) refresh(maxAge time.Duration) error {
-	if !d.outdated.Swap(false) && d.catalog != nil && time.Since(d.read) < maxAge {
+	if !d.outdated.Swap(false) && d.catalog != nil && time.Since(d.readAt) < maxAge {
 		return nil
 	}
 	catalog, err := discover.Read(d.client)
@@ -41,7 +41,7 @@ func (d *discoveryCache) refresh(maxAge time.Duration) error {
 		d.outdated.Store(true) // The old catalog must not be taken to show that a new CRD is missing.
 		return err
 	}
-	d.catalog, d.read = catalog, time.Now()
+	d.catalog, d.readAt = catalog, time.Now()
 	return nil
 }
 
@@ -51,7 +51,7 @@ type resolver struct {
 	*discoveryCache
 	ring *v1alpha1.Ring
 	old  *Entry
-	// err is that of reading discovery.
+	// err is set if discovery could not be read.
 	err error
 	// doubted is set once discovery has failed to tell about a resource.
 	doubted bool
@@ -88,9 +88,9 @@ func (r *resolver) discover(name schema.GroupResource, version string) (stamp.Ma
 		delete(r.absentSince, name)
 	} else if slices.Contains(r.ring.Status.Resources, v1alpha1.ResourceStatus{Group: name.Group, Resource: name.Resource}) {
 		if r.absentSince[name].IsZero() {
-			r.absentSince[name] = r.read
+			r.absentSince[name] = r.readAt
 		}
-		if r.read.Sub(r.absentSince[name]) < absencePatience {
+		if r.readAt.Sub(r.absentSince[name]) < absencePatience {
 			return stamp.Mapping{}, fmt.Errorf("%s has only just gone from discovery", name)
 		}
 	}

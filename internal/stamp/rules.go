@@ -28,7 +28,7 @@ type Rules struct {
 	// ExcludedNamespaces are never in scope.
 	ExcludedNamespaces []string
 	Members            membership.Kind
-	// Labels, which are those of Members, and OwnerLabel are the keys of the labels that the Ring stamps.
+	// Labels and OwnerLabel are the keys of the labels that the Ring stamps. Labels equals Members.Labels.
 	membership.Labels
 	OwnerLabel string
 

@@ -12,7 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// ownLabels give the keys of the labels that only a Ring has a use for. These and the Ring's own finalizer
+// ownLabels return the keys of the labels that only Signet needs. These and the Ring's own finalizer
 // are what marks an object as stamped, and what comes off when it leaves. References, creators, shard labels
 // and operators' finalizers stay, because others rely on them.
 var ownLabels = []func(ring string) string{v1alpha1.PartitionLabel, v1alpha1.DrainLabel, v1alpha1.OwnerLabel}

@@ -4,7 +4,7 @@
 // Each Ring has one pipeline, which newRunner puts together:
 //
 //	watch.go, sweep.go, bykey.go  find objects
-//	goals.go                      drops those that need nothing, and says where the others belong
+//	goals.go, ownercache.go       drop those that need nothing, and say where the others belong
 //	queue.go                      holds them until a worker is free, or until their retry
 //	worker.go                     carries out what plan.go decides for an object and its family
 //	writer.go                     patches
@@ -80,7 +80,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
-// runner is the pipeline of one Ring, for one spec. Its first stage leads to all the others.
+// runner is the pipeline of one Ring, for one spec. It reaches the other stages through the watcher.
 type runner struct{ watcher }
 
 func newRunner(c cluster, s spec) *runner {

@@ -22,7 +22,7 @@ type goals struct {
 func newGoals(j *job) *goals { return &goals{j, newOwnerCache(j.rules), byowner.NewIndex[stamp.ID]()} }
 
 // mayNeedWrite reports, without an API call, whether an object may need a write, and whether that is
-// known to start a drain. It passes what it learns of an owner to remember.
+// known to start a drain. If the object can be an owner, it calls remember with its place.
 func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember func(*stamp.Object, *stamp.Owner)) (needed, drains bool) {
 	if g.suspended {
 		return obj.Deleting() && g.rules.HasStamps(obj), false

@@ -23,8 +23,8 @@ const (
 	concurrency = 8
 	// requestTimeout keeps a request that is never answered from taking a worker for good.
 	requestTimeout = 30 * time.Second
-	// admissionGrace is allowed for API servers to drop a webhook, and for requests that it has
-	// stamped to be stored.
+	// admissionGrace is the time that API servers get to drop a webhook, and to store the objects
+	// that it has already stamped.
 	admissionGrace = 3 * time.Second
 )
 

@@ -15,7 +15,7 @@ type situation struct {
 	justNamed bool
 	// listed is whether the object's dependents have been listed.
 	listed bool
-	// followed is the asOwner that they were last moved towards, and arrived whether all of them got there.
+	// followed is the asOwner that the dependents were last moved towards. arrived is whether all of them got there.
 	followed *stamp.Owner
 	arrived  bool
 }
@@ -35,8 +35,8 @@ const (
 	awaitDependents
 )
 
-// plan returns a family's next action. It keeps one rule: an owner is written to a new place only after
-// its dependents, so that no member sees an owner without them.
+// plan returns a family's next action. Unless an owner is being deleted, it is written to a new place only
+// after its dependents, so that no member sees an owner without them.
 func plan(s situation) action {
 	switch {
 	case s.suspended:

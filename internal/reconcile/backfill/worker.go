@@ -13,8 +13,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// conflictRetries are made within a family's move. An object that is written often would never be the
-// version that was listed.
+// conflictRetries is how often a family's move reads an object again after a conflict. Without that, an
+// object that is written often would never move, because its listed version is always out of date.
 const conflictRetries = 2
 
 // worker carries out what plan decides.
@@ -131,8 +131,8 @@ func (w *worker) listFamilies(ctx context.Context, namespace string, owners []*s
 	return tree, err
 }
 
-// familiesAtOnce is one where a family that is moving is split between two live shards. Sharing the
-// rate limit with other families would make that last longer.
+// familiesAtOnce returns 1 for a rate-limited Named ring. A moving family is split between two live shards
+// there, and sharing the rate limit with other families would keep it split for longer.
 func (w *worker) familiesAtOnce() int {
 	if !w.rules.Members.AnswersTables && w.Rate > 0 {
 		return 1

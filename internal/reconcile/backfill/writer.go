@@ -22,7 +22,7 @@ import (
 )
 
 // stampBackoff lets a move go ahead unhindered: it takes up to three writes towards one goal. The
-// longest wait is short because an object without its stamps has no worker.
+// longest wait is short because no member reconciles an object that lacks its stamps.
 var stampBackoff = contest.Backoff{Free: 3, First: time.Second, Longest: 2 * time.Minute}
 
 // errNoEffect means that the API server accepted a patch, but admission undid it.
@@ -50,7 +50,7 @@ func newWriter(j *job) *writer {
 	return &writer{job: j, limiter: rate.NewLimiter(rate.Limit(j.Rate), max(1, int(j.Rate/10)))}
 }
 
-// write takes a step. If that only waits for a drain and the Ring has no members, it answers the drain.
+// write patches an object by a step. If the object waits for a drain and the Ring has no members, write answers it.
 func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) (err error) {
 	if obj.Carries(step.Meta) {
 		// A member that joins after the uncached read sees the request before it starts any work.

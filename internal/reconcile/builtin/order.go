@@ -51,7 +51,7 @@ func (o *order) owns(obj *stamp.Object) bool {
 // cascadesFrom reports whether an owner's dependents are deleted in this pass.
 func (o *order) cascadesFrom(owner types.UID) bool { return o.owners[owner] != nil }
 
-// add must be called for a dependent after it has been for all of its owners.
+// add takes in a dependent. All of its owners must have been added first.
 func (o *order) add(obj *stamp.Object, protected bool) *node {
 	n := &node{Object: obj, protected: protected}
 	o.dependents = append(o.dependents, n)

@@ -23,7 +23,7 @@ type ownerState int
 const (
 	// ownerGone means that the owner does not exist, or is being deleted with the family.
 	ownerGone ownerState = iota
-	// ownerLive means that the owner exists, or that the server may not read it. The garbage collector decides.
+	// ownerLive means that the owner exists, or that it could not be read. The garbage collector decides.
 	ownerLive
 	// ownerUnresolved means that the reference is illegal, or its version is not served. For half a minute after a
 	// version is retired, the garbage collector wrongly treats such an owner as gone.

@@ -199,8 +199,8 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 }
 
 // fence ends a Lease. The update conflicts if the member has renewed it since that version was read.
-func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, still *coordinationv1.Lease) error {
-	lease := still.DeepCopy()
+func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, expired *coordinationv1.Lease) error {
+	lease := expired.DeepCopy()
 	membership.Of(ring).Fence(lease)
 	if err := r.client.Update(ctx, lease); err != nil {
 		return err
