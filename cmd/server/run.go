@@ -84,7 +84,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 
 	server := mgr.GetWebhookServer()
 	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{
-		Rules: rings, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
+		Rings: rings, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
 	}))
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,

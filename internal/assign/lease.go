@@ -34,8 +34,8 @@ type Lease struct {
 	Answer         v1alpha1.Answer
 }
 
-// Of reports whether the Lease is that of a row's member.
-func (l Lease) Of(row Row) bool {
+// BelongsTo reports whether the Lease is that of a row's member.
+func (l Lease) BelongsTo(row Row) bool {
 	return l.UID == row.LeaseUID || (l.KnownByName && l.Name == row.Name)
 }
 

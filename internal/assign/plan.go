@@ -63,7 +63,7 @@ func Next(s State) Plan {
 		unlisted[s.Leases[i].Name] = &s.Leases[i]
 	}
 	for _, row := range p.Table.Rows {
-		if lease := unlisted[row.Name]; lease != nil && lease.Of(row) {
+		if lease := unlisted[row.Name]; lease != nil && lease.BelongsTo(row) {
 			p.keep(row, *lease)
 		} else {
 			p.waitOut(row)

@@ -86,11 +86,11 @@ func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp
 		level := slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool { return !rest.Has(res) || rest.HasAny(res.Owners...) })
 		rest.Delete(level...)
 		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool { return !found.HasAny(res.Owners...) })
-		members, err := t.listLevel(ctx, client, level)
+		related, err := t.listLevel(ctx, client, level)
 		if err != nil {
 			return t, err
 		}
-		for obj, owners := range members {
+		for obj, owners := range related {
 			for _, above := range owners {
 				t.dependents[above] = append(t.dependents[above], obj)
 			}
@@ -106,15 +106,15 @@ func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp
 // listLevel returns the objects of some resources that have an owner in the tree, with those owners.
 func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*stamp.Resource) (map[*stamp.Object][]owner, error) {
 	var mu sync.Mutex
-	members, byUID := map[*stamp.Object][]owner{}, map[types.UID]*stamp.Object{}
+	related, byUID := map[*stamp.Object][]owner{}, map[types.UID]*stamp.Object{}
 	visit := func(obj *stamp.Object) error {
 		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool { _, inTree := t.dependents[o]; return !inTree })
 		mu.Lock()
 		defer mu.Unlock()
 		t.Listed++
-		delete(members, byUID[obj.UID]) // It may have been orphaned since an earlier round.
+		delete(related, byUID[obj.UID]) // It may have been orphaned since an earlier round.
 		if len(owners) > 0 {
-			members[obj], byUID[obj.UID] = owners, obj
+			related[obj], byUID[obj.UID] = owners, obj
 		}
 		return nil
 	}
@@ -142,7 +142,7 @@ func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*s
 			return nil, err
 		}
 	}
-	return members, nil
+	return related, nil
 }
 
 // Dependents returns the objects directly below an owner, by resource and name.

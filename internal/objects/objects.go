@@ -137,13 +137,18 @@ func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.Lis
 	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)
 }
 
+// ConditionError is Stamp's error if it failed before it came to patch the metadata.
+type ConditionError struct{ error }
+
+func (e ConditionError) Unwrap() error { return e.error }
+
 // Stamp writes a step, and returns what the API server stored, which admission may have changed. It
 // fails with a conflict if the object changed since it was read.
 func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) (_ *stamp.Object, err error) {
 	// The labels go last, because they are what finds the object again if this is cut short.
 	for _, conditionType := range step.RemoveConditions {
 		if obj, err = c.RemoveCondition(ctx, obj, conditionType); err != nil {
-			return nil, err
+			return nil, ConditionError{err}
 		}
 	}
 	patch, err := obj.MergePatch(step.Meta)

@@ -33,7 +33,7 @@ func (c *compiler) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
 		return old
 	}
 	entry := &Entry{Rules: rules, Shards: rules.Shards(&ring.Status), Problems: problems, leaving: stamp.LeavingResources(ring)}
-	if old != nil && entry.Compiled() == ringstatus.CannotTell {
+	if old != nil && entry.StateFromProblems() == ringstatus.CannotTell {
 		if entry.lastGood = old.lastGood; len(old.Problems) == 0 {
 			entry.lastGood = old
 		}

@@ -44,8 +44,8 @@ func (e *Entry) HasTable(ring *v1alpha1.Ring) bool {
 	return e.Shards == nil || (e.Shards.Epoch > 0 && e.Shards.Epoch == ring.Status.Epoch)
 }
 
-// Compiled returns the state that the entry's problems alone would give the Ring.
-func (e *Entry) Compiled() ringstatus.State {
+// StateFromProblems returns the state that the entry's problems alone would give the Ring.
+func (e *Entry) StateFromProblems() ringstatus.State {
 	state := ringstatus.Ready
 	for _, problem := range e.Problems {
 		switch {
@@ -61,7 +61,9 @@ func (e *Entry) Compiled() ringstatus.State {
 }
 
 // unresolved reports whether the entry has problems, all of which a later discovery may clear.
-func (e *Entry) unresolved() bool { return len(e.Problems) > 0 && e.Compiled() != ringstatus.Invalid }
+func (e *Entry) unresolved() bool {
+	return len(e.Problems) > 0 && e.StateFromProblems() != ringstatus.Invalid
+}
 
 // State returns the state of a Ring for the controllers that work on its objects by this entry, which may
 // be nil. A Ring that has never been registered has no stamped objects, and so stays Pending.

@@ -12,10 +12,10 @@ type State int
 
 // The states of a Ring.
 const (
-	// Ready means that the webhook stamps by the spec.
-	Ready State = iota
 	// Pending means that the leader, or this replica, has yet to process the spec.
-	Pending
+	Pending State = iota
+	// Ready means that the webhook stamps by the spec.
+	Ready
 	// CannotTell means that a request failed. Whatever is registered stays.
 	CannotTell
 	// Blocked means that something outside the spec is in the way, such as a missing CRD or right.

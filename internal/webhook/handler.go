@@ -43,7 +43,7 @@ type RingCache interface {
 
 // Handler answers the API server's admission requests.
 type Handler struct {
-	Rules RingCache
+	Rings RingCache
 	// Get reads an owner. It returns nil if there is none.
 	Get func(context.Context, stamp.ID) (*stamp.Object, error)
 	// Reviews creates SubjectAccessReviews.
@@ -82,7 +82,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 	deadline := time.Now().Add(waitTimeout)
 	to := parseRoute(request.URL.Path)
-	entry := h.Rules.Await(to.ring, to.uid, to.generation, deadline)
+	entry := h.Rings.Await(to.ring, to.uid, to.generation, deadline)
 	isProbe := review.resource == probeResource.GroupResource()
 	fails := to.fails || isProbe || (to.uid == "" && entry != nil && entry.Rules.Ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail)
 

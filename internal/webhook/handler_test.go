@@ -53,7 +53,7 @@ func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
-	return &Handler{Rules: oneRing{&ringcache.Entry{Rules: rules}}, Log: logr.Discard(),
+	return &Handler{Rings: oneRing{&ringcache.Entry{Rules: rules}}, Log: logr.Discard(),
 		Get: func(_ context.Context, id stamp.ID) (*stamp.Object, error) {
 			return get(id)
 		}}

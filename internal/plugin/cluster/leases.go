@@ -92,7 +92,9 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 
 func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Lease, now time.Time) Member {
 	member := Member{Row: row, State: Gone}
-	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool { return lease.Name == row.Name && kind.ReadLease(&lease).Of(row) })
+	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool {
+		return lease.Name == row.Name && kind.ReadLease(&lease).BelongsTo(row)
+	})
 	if at >= 0 {
 		member.State = leaseState(&leases[at], kind.ReadLease(&leases[at]), now)
 	}

@@ -84,9 +84,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 type runner struct{ watcher }
 
 func newRunner(c cluster, s spec) *runner {
-	j := &job{cluster: c, spec: s, rules: s.entry.Stamper(), started: time.Now(), progress: &progress{}, contests: contest.NewTracker(stampBackoff)}
-	w := &worker{job: j, goals: newGoals(j), writer: newWriter(j), queue: newQueue(j), families: batch.NewQueue[string, stamp.ID, *stamp.Object]()}
-	return &runner{watcher{w, newSweeper(w), &keyMover{worker: w}, &deletionEvents{j, workqueue.NewTyped[deletedDependent]()}}}
+	common := &shared{cluster: c, spec: s, rules: s.entry.Stamper(), started: time.Now(), progress: &progress{}, contests: contest.NewTracker(stampBackoff)}
+	w := &worker{shared: common, goals: newGoals(common), writer: newWriter(common), queue: newQueue(common), families: batch.NewQueue[string, stamp.ID, *stamp.Object]()}
+	return &runner{watcher{w, newSweeper(w), &keyMover{worker: w}, &deletionEvents{common, workqueue.NewTyped[deletedDependent]()}}}
 }
 
 func (r *runner) run(ctx context.Context) {
@@ -114,7 +114,7 @@ func (r *runner) run(ctx context.Context) {
 		})
 	})
 	running.Go(func() { consume(ctx, r.events.due, r.events.send) })
-	running.Go(func() { (&reporter{r.job, r.queue, r.writer}).run(ctx) })
+	running.Go(func() { (&reporter{r.shared, r.queue, r.writer}).run(ctx) })
 
 	<-ctx.Done()
 	r.queue.ids.ShutDown()

@@ -24,7 +24,7 @@ type deletedDependent struct {
 
 // deletionEvents tells owners of the dependents that were deleted with them.
 type deletionEvents struct {
-	*job
+	*shared
 	due workqueue.TypedInterface[deletedDependent]
 }
 

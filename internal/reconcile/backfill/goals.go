@@ -13,13 +13,15 @@ import (
 
 // goals works out where objects belong.
 type goals struct {
-	*job
+	*shared
 	owners *ownerCache
 	// unreferenced has the dependents that name an owner but have no reference to it.
 	unreferenced *byowner.Index[stamp.ID]
 }
 
-func newGoals(j *job) *goals { return &goals{j, newOwnerCache(j.rules), byowner.NewIndex[stamp.ID]()} }
+func newGoals(s *shared) *goals {
+	return &goals{s, newOwnerCache(s.rules), byowner.NewIndex[stamp.ID]()}
+}
 
 // mayNeedWrite reports, without an API call, whether an object may need a write, and whether that is
 // known to start a drain. If the object can be an owner, it calls remember with its place.

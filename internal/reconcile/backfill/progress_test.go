@@ -16,7 +16,7 @@ import (
 
 func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &reporter{job: &job{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: &progress{}}}
+		r := &reporter{shared: &shared{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: &progress{}}}
 		res := &stamp.Resource{Mapping: stamp.Mapping{Kind: "Node"}}
 		node := func(i int) stamp.ID {
 			return stamp.ID{Resource: res, NamespacedName: types.NamespacedName{Name: fmt.Sprint("n", i)}}

@@ -16,12 +16,12 @@ import (
 
 // queue holds the objects that wait for a worker or a retry, and keeps progress in step with that.
 type queue struct {
-	*job
+	*shared
 	ids workqueue.TypedRateLimitingInterface[stamp.ID]
 }
 
-func newQueue(j *job) *queue {
-	return &queue{j, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[stamp.ID](100*time.Millisecond, 30*time.Second))}
+func newQueue(s *shared) *queue {
+	return &queue{s, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[stamp.ID](100*time.Millisecond, 30*time.Second))}
 }
 
 func (q *queue) add(id stamp.ID) {

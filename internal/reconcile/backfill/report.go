@@ -28,7 +28,7 @@ const (
 // reporter keeps the Backfilled condition and the metrics, and removes from the Ring's status the
 // resources that carry no more stamps.
 type reporter struct {
-	*job
+	*shared
 	queue  *queue
 	writer *writer
 }

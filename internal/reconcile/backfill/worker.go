@@ -19,7 +19,7 @@ const conflictRetries = 2
 
 // worker carries out what plan decides.
 type worker struct {
-	*job
+	*shared
 	goals  *goals
 	writer *writer
 	queue  *queue
@@ -61,7 +61,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 			s.followed, s.arrived = new(s.asOwner), w.moveDependents(ctx, s.obj, s.asOwner, tree)
 		}
 		if next := plan(s); next != write {
-			w.wait(next, s)
+			w.setAside(next, s)
 			return false
 		}
 		err = w.writer.write(ctx, s.obj, s.goal, s.step)
@@ -74,8 +74,8 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 	}
 }
 
-// wait carries out an action that writes nothing.
-func (w *worker) wait(next action, s situation) {
+// setAside carries out an action that writes nothing.
+func (w *worker) setAside(next action, s situation) {
 	switch id := s.obj.ID(); next {
 	case awaitOwner:
 		// The retry is needed if the owner's family was listed before this object existed.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -38,20 +39,20 @@ func (postponed) Error() string { return "another writer keeps undoing the patch
 
 // writer patches objects, within the rate limit and with a back-off for each.
 type writer struct {
-	*job
+	*shared
 	limiter *rate.Limiter
 	writes  atomic.Int64
 }
 
-func newWriter(j *job) *writer {
-	if j.Rate <= 0 {
-		return &writer{job: j, limiter: rate.NewLimiter(rate.Inf, 0)}
+func newWriter(s *shared) *writer {
+	if s.Rate <= 0 {
+		return &writer{shared: s, limiter: rate.NewLimiter(rate.Inf, 0)}
 	}
-	return &writer{job: j, limiter: rate.NewLimiter(rate.Limit(j.Rate), max(1, int(j.Rate/10)))}
+	return &writer{shared: s, limiter: rate.NewLimiter(rate.Limit(s.Rate), max(1, int(s.Rate/10)))}
 }
 
 // write patches an object by a step. If the object waits for a drain and the Ring has no members, write answers it.
-func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) (err error) {
+func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	if obj.Carries(step.Meta) {
 		// A member that joins after the uncached read sees the request before it starts any work.
 		if !step.Draining || !w.hasNoMembers(ctx, w.client) || !w.hasNoMembers(ctx, w.live) {
@@ -74,13 +75,9 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	if err := w.confirmShardGone(ctx, obj, goal, step); err != nil {
 		return err
 	}
-	for _, conditionType := range step.RemoveConditions { // Not left to Stamp, because the hint below is wrong for these.
-		if obj, err = w.objects.RemoveCondition(ctx, obj, conditionType); err != nil {
-			return err
-		}
-	}
-	stored, err := w.objects.Stamp(ctx, obj, stamp.Step{Meta: step.Meta})
-	if apierrors.IsForbidden(err) && obj.Labels[w.rules.OwnerLabel] != step.Meta.Labels[w.rules.OwnerLabel] {
+	stored, err := w.objects.Stamp(ctx, obj, step)
+	_, onStatus := errors.AsType[objects.ConditionError](err)
+	if apierrors.IsForbidden(err) && !onStatus && obj.Labels[w.rules.OwnerLabel] != step.Meta.Labels[w.rules.OwnerLabel] {
 		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
 	} else if err != nil {
 		return err

@@ -101,8 +101,8 @@ func (c *cascade) isNew(obj *stamp.Object) bool {
 
 // selectDependents returns the dependents that go with the root. Once Signet has given up on new ones, it leaves those
 // out, and recreated is one of them that replaces an object which Signet has deleted.
-func (c *cascade) selectDependents(ctx context.Context, dependents []*stamp.Object) (_ *order, recreated *stamp.Object) {
-	nodes := newOrder(c.stampObject(c.root), v1alpha1.ObjectFinalizer(c.rules.Ring.Name))
+func (c *cascade) selectDependents(ctx context.Context, dependents []*stamp.Object) (_ *deletionTree, recreated *stamp.Object) {
+	nodes := newDeletionTree(c.stampObject(c.root), v1alpha1.ObjectFinalizer(c.rules.Ring.Name))
 	owners := newOwnerChecker(c.ring, nodes)
 	for _, obj := range dependents {
 		if !nodes.owns(obj) || !owners.inScope(ctx, obj) {

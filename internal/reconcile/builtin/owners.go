@@ -33,7 +33,7 @@ const (
 // ownerChecker reads the other owners of dependents, and caches the answers for one pass.
 type ownerChecker struct {
 	*ring
-	order *order
+	tree *deletionTree
 	// served has nil for a version that is not served, or whose discovery failed.
 	served map[string]*metav1.APIResourceList
 	// states is keyed by namespace too, because the same reference names another object there.
@@ -45,14 +45,14 @@ type referenceInNamespace struct {
 	uid                               types.UID
 }
 
-func newOwnerChecker(r *ring, o *order) *ownerChecker {
-	return &ownerChecker{ring: r, order: o, served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}}
+func newOwnerChecker(r *ring, tree *deletionTree) *ownerChecker {
+	return &ownerChecker{ring: r, tree: tree, served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}}
 }
 
 func (c *ownerChecker) stateOfOwners(ctx context.Context, obj *stamp.Object) (worst ownerState) {
 	for _, ref := range obj.OwnerReferences {
 		// Signet's own reference counts in any version, since the backfill would bring it up to date.
-		if owner, ours := c.order.owner(obj, ref), c.rules.OwnReference(obj); owner != nil && (obj.Namespace != "" || owner.Namespace == "") &&
+		if owner, ours := c.tree.owner(obj, ref), c.rules.OwnReference(obj); owner != nil && (obj.Namespace != "" || owner.Namespace == "") &&
 			(ref.APIVersion == owner.Resource.GroupVersion().String() || (ours != nil && ours.UID == ref.UID)) {
 			continue
 		}
@@ -70,7 +70,7 @@ func (c *ownerChecker) follow(ctx context.Context, namespace string, ref metav1.
 	switch {
 	case !served || (mapping.Namespaced && namespace == ""):
 		return ownerUnresolved
-	case c.order.cascadesFrom(ref.UID):
+	case c.tree.cascadesFrom(ref.UID):
 		return ownerGone
 	}
 	owner, err := c.objects.Get(ctx, (&stamp.Resource{Mapping: mapping}).ID(namespace, ref.Name))
@@ -133,7 +133,7 @@ func (c *ownerChecker) inScope(ctx context.Context, obj *stamp.Object) bool {
 	if obj.Resource.IsNamespace() {
 		return c.rules.NamespaceInScope(obj.Name, obj.Labels)
 	}
-	if obj.Namespace == c.order.root.Namespace {
+	if obj.Namespace == c.tree.root.Namespace {
 		return true
 	}
 	namespace := emptyObject(corev1.SchemeGroupVersion.WithKind("Namespace"))

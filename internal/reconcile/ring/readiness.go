@@ -48,7 +48,7 @@ func checkReadiness(ctx context.Context, reader client.Reader, rights *rightsChe
 	for _, problem := range entry.Problems {
 		messages = append(messages, problem.Error())
 	}
-	switch problems := ringstatus.Enumerate(messages, 8); entry.Compiled() {
+	switch problems := ringstatus.Enumerate(messages, 8); entry.StateFromProblems() {
 	case ringstatus.CannotTell:
 		return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + problems}, nil
 	case ringstatus.Blocked:

@@ -63,8 +63,8 @@ func isCurrent(entry *ringcache.Entry, ring *v1alpha1.Ring) bool {
 	return entry.Describes(ring) && entry.HasTable(ring) && (entry.Shards == nil || ringstatus.Current(ring, v1alpha1.ConditionAssigned) != nil)
 }
 
-// job is what the stages of one pipeline share.
-type job struct {
+// shared is the state that all stages of one pipeline use.
+type shared struct {
 	cluster
 	spec
 	rules    stamp.Stamper
@@ -74,23 +74,23 @@ type job struct {
 }
 
 // get returns nil if the object does not exist.
-func (j *job) get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
+func (s *shared) get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return j.objects.Get(ctx, id)
+	return s.objects.Get(ctx, id)
 }
 
 // hasNoMembers reports whether the Ring's table shows that no member can be working on any object.
-func (j *job) hasNoMembers(ctx context.Context, reader client.Reader) bool {
+func (s *shared) hasNoMembers(ctx context.Context, reader client.Reader) bool {
 	ring := &v1alpha1.Ring{}
-	return j.rules.Members.AnswersTables && reader.Get(ctx, client.ObjectKeyFromObject(j.rules.Ring), ring, client.UnsafeDisableDeepCopy) == nil &&
+	return s.rules.Members.AnswersTables && reader.Get(ctx, client.ObjectKeyFromObject(s.rules.Ring), ring, client.UnsafeDisableDeepCopy) == nil &&
 		ring.Status.Epoch > 0 && len(ring.Status.Members) == 0
 }
 
-func (j *job) hasLeavingResources() bool { return len(stamp.LeavingResources(j.rules.Ring)) > 0 }
+func (s *shared) hasLeavingResources() bool { return len(stamp.LeavingResources(s.rules.Ring)) > 0 }
 
 // admissionEnded is when no more objects of the leaving resources can arrive with stamps.
-func (j *job) admissionEnded() time.Time { return j.started.Add(admissionGrace) }
+func (s *shared) admissionEnded() time.Time { return s.started.Add(admissionGrace) }
 
 func namespaceMetadata() *metav1.PartialObjectMetadata {
 	namespace := &metav1.PartialObjectMetadata{}

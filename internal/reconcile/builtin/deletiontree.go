@@ -10,8 +10,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// order is a deleted owner and the dependents that go with it. It decides which to delete next, without I/O.
-type order struct {
+// deletionTree is a deleted owner and the dependents that go with it. It decides which to delete next, without I/O.
+type deletionTree struct {
 	root       *node
 	dependents []*node
 	// owners are the nodes whose dependents are deleted in this pass, the root among them.
@@ -30,51 +30,51 @@ type node struct {
 	controller *node
 }
 
-func newOrder(root *stamp.Object, finalizer string) *order {
-	o := &order{root: &node{Object: root}, finalizer: finalizer}
-	o.owners = map[types.UID]*node{root.UID: o.root}
-	return o
+func newDeletionTree(root *stamp.Object, finalizer string) *deletionTree {
+	t := &deletionTree{root: &node{Object: root}, finalizer: finalizer}
+	t.owners = map[types.UID]*node{root.UID: t.root}
+	return t
 }
 
 // owner returns the node that a reference points to as one of the Ring's owners, or nil.
-func (o *order) owner(obj *stamp.Object, ref metav1.OwnerReference) *node {
-	if owner := o.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
+func (t *deletionTree) owner(obj *stamp.Object, ref metav1.OwnerReference) *node {
+	if owner := t.owners[ref.UID]; owner != nil && obj.Resource.OwnerFor(ref) == owner.Resource {
 		return owner
 	}
 	return nil
 }
 
-func (o *order) owns(obj *stamp.Object) bool {
-	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return o.owner(obj, ref) != nil })
+func (t *deletionTree) owns(obj *stamp.Object) bool {
+	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return t.owner(obj, ref) != nil })
 }
 
 // cascadesFrom reports whether an owner's dependents are deleted in this pass.
-func (o *order) cascadesFrom(owner types.UID) bool { return o.owners[owner] != nil }
+func (t *deletionTree) cascadesFrom(owner types.UID) bool { return t.owners[owner] != nil }
 
 // add takes in a dependent. All of its owners must have been added first.
-func (o *order) add(obj *stamp.Object, protected bool) *node {
+func (t *deletionTree) add(obj *stamp.Object, protected bool) *node {
 	n := &node{Object: obj, protected: protected}
-	o.dependents = append(o.dependents, n)
+	t.dependents = append(t.dependents, n)
 	for _, ref := range obj.OwnerReferences {
-		if owner := o.owner(obj, ref); owner != nil {
+		if owner := t.owner(obj, ref); owner != nil {
 			owner.below = append(owner.below, n)
-			if ref.Controller != nil && *ref.Controller && owner != o.root {
+			if ref.Controller != nil && *ref.Controller && owner != t.root {
 				n.controller = owner
 			}
 		}
 	}
 	// A node with one of these finalizers deals with its own dependents once it is deleted. The dependents of a
 	// foreground deletion under way are still followed, because they may in turn be waiting for the root.
-	decidesItself := n.hasFinalizer(o.finalizer) || n.hasFinalizer(metav1.FinalizerOrphanDependents) || (n.hasFinalizer(metav1.FinalizerDeleteDependents) && !n.Deleting())
+	decidesItself := n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerOrphanDependents) || (n.hasFinalizer(metav1.FinalizerDeleteDependents) && !n.Deleting())
 	if !protected && !decidesItself {
-		o.owners[obj.UID] = n
+		t.owners[obj.UID] = n
 	}
 	return n
 }
 
 // awaited returns the dependents that the root waits for.
-func (o *order) awaited(now time.Time) []*node {
-	return slices.DeleteFunc(slices.Clone(o.dependents), func(n *node) bool { return n.inUse(now) })
+func (t *deletionTree) awaited(now time.Time) []*node {
+	return slices.DeleteFunc(slices.Clone(t.dependents), func(n *node) bool { return n.inUse(now) })
 }
 
 // inUseFinalizers keep a deleted object for as long as something uses it, as a Pod does a claim. That user may be
