@@ -27,9 +27,9 @@ type drainWatch struct {
 	wake     chan<- struct{}
 
 	watcher request.Watcher
-	// version is where the watch resumes, or empty if a list must come first. Only run's goroutine uses it.
+	// version is the resourceVersion from which the watch resumes, or empty if a list must come first. Only run's goroutine uses it.
 	version string
-	// unserved is set once the API server has stopped serving the client's version.
+	// unserved is set once the API server has stopped serving the client's API version.
 	unserved atomic.Bool
 }
 
@@ -40,7 +40,7 @@ func (w *drainWatch) run(ctx context.Context) {
 	w.watcher.Run(ctx, log, func(ctx context.Context) (string, error) {
 		verb, err := w.listAndWatch(ctx)
 		if apierrors.IsNotFound(err) {
-			w.unserved.Store(true) // The drainer looks for another version, and reports if there is none.
+			w.unserved.Store(true) // The drainer looks for another API version, and reports if there is none.
 			return "", err
 		}
 		if request.NeedsList(err) {

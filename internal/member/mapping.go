@@ -25,7 +25,7 @@ func mappingOf(mapper meta.RESTMapper, resource schema.GroupResource) (*meta.RES
 	return nil, fmt.Errorf("resource %s is not served", resource)
 }
 
-// rediscover maps a resource with a new mapper, because the usual one never forgets a version.
+// rediscover maps a resource with a new mapper, because Options.Mapper never forgets an API version.
 func (m *Member) rediscover(resource schema.GroupResource) (*meta.RESTMapping, error) {
 	httpClient := *m.opts.HTTPClient
 	httpClient.Timeout = request.Timeout

@@ -2,7 +2,8 @@
 // reports problems. It needs no manager and no object cache.
 //
 // A program calls [Member.Start], and [Member.HoldLease] once it can serve. It activates the partitions
-// that Member.Tracker shows as pending, and begins and ends all of its work there.
+// that Member.Tracker shows as pending, and begins and ends all of its work there. A drain waits only for
+// work that was begun under its object's key, not for other work in the same partition.
 package member
 
 import (
@@ -31,7 +32,8 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// Options configure a Member. Those up to LeaseAnnotations are documented in shard.Options.
+// Options configure a Member. Ring, Config, Mapper, HTTPClient and Namespaces are required. The fields
+// that shard.Options also has are documented there.
 type Options struct {
 	Ring, Name, BuiltinNamespace string
 	LeaseDuration, GracePeriod   time.Duration
@@ -41,7 +43,7 @@ type Options struct {
 	Config     *rest.Config
 	Mapper     meta.RESTMapper
 	HTTPClient *http.Client
-	// WriteClient, if set, takes the place of HTTPClient under Member.FencedClient.
+	// WriteClient is the client that Member.FencedClient wraps. The default is HTTPClient.
 	WriteClient *http.Client
 	// Namespaces returns the namespaces in which the member serves a resource, or one empty name for all.
 	Namespaces func(*meta.RESTMapping) []string

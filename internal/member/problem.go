@@ -32,7 +32,7 @@ type FailureSource interface {
 	Recheck(context.Context)
 }
 
-// AddFailureSource counts a source's failures towards the member's problem until ctx ends.
+// AddFailureSource counts a source's failures towards the member's problem until ctx ends. The source must be a pointer.
 func (m *Member) AddFailureSource(ctx context.Context, source FailureSource) {
 	m.sources.Store(source, nil)
 	context.AfterFunc(ctx, func() { m.sources.Delete(source) })
@@ -97,7 +97,8 @@ func (d *problemDetector) update(now time.Time, failures []request.Failure, leas
 		}
 		d.problem = slices.MinFunc(lasting, func(a, b request.Failure) int { return cmp.Compare(a.Sentence, b.Sentence) }).Problem
 	case !leaseWritten.After(d.raised) && leaseFailed.After(d.raised):
-		// The problem never reached the Lease, so it was an outage. With a long Lease, that write is the first sign of one.
+		// Writing the problem to the Lease failed too, so this is an outage. With a long Lease, no earlier
+		// renewal may have shown that.
 		d.problem = request.Problem{}
 	case d.problem.Sentence != "" && now.Sub(d.lastFailing) >= d.coolDown:
 		d.problem, d.cleared = request.Problem{}, now

@@ -8,8 +8,8 @@ import (
 )
 
 // Start waits for the Ring and checks the member's rights, unless ctx ends first. If it succeeds, the
-// member follows the Ring, answers drains and reports problems until stop is called. That outlasts
-// ctx, because work that is still finishing depends on it.
+// member follows the Ring, answers drains and reports problems until stop is called. It goes on after
+// ctx has ended, because work that is still finishing depends on it.
 func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), err error) {
 	if err := m.checkRights(ctx, m.ringRights()); err != nil {
 		return nil, nil, err

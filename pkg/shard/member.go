@@ -160,8 +160,8 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 }
 
 // Add adds a runnable, such as a controller, that runs on every replica. The member joins the Ring
-// once it has one, and its controllers have their caches. A handover waits only for reconcilers that
-// are wrapped in [Member.Guard].
+// once it has at least one runnable, and the caches of its controllers have synced. A handover waits
+// only for reconcilers that are wrapped in [Member.Guard].
 func (m *Member) Add(runnable manager.Runnable) error {
 	if elected, ok := runnable.(manager.LeaderElectionRunnable); ok && elected.NeedLeaderElection() {
 		return fmt.Errorf("%T needs leader election: add it to the manager, not to the member", runnable)

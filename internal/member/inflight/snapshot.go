@@ -11,7 +11,7 @@ import (
 
 // Snapshot is a Tracker's state at one moment.
 type Snapshot struct {
-	// Changed is closed once a new Snapshot would differ.
+	// Changed is closed once a new Snapshot may differ. A renewal, which only moves Deadline, does not close it.
 	Changed      <-chan struct{}
 	Ring         *v1alpha1.Ring
 	ShuttingDown bool
@@ -67,6 +67,6 @@ func (t *Tracker) Await(ctx context.Context, condition func(Snapshot) bool) (Sna
 	}
 }
 
-// Activate lets work start on the partitions that were pending in s, which must have some. The caller
-// must have listed them since it took s.
+// Activate lets work start on the partitions that were pending in s, which must have some. A caller
+// that caches objects must have listed those partitions since it took s.
 func (t *Tracker) Activate(s Snapshot) { t.update(func() { s.lease.Activate(s.Pending) }) }

@@ -41,7 +41,7 @@ type Tracker struct {
 	barriers     map[Key]*barrier
 	shuttingDown bool
 	problem      request.Problem
-	changed      chan struct{} // closed and replaced when a Snapshot would differ
+	changed      chan struct{} // closed and replaced as Snapshot.Changed describes
 }
 
 // lease is one of the Leases that the member holds, one after another.

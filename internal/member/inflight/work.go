@@ -21,8 +21,9 @@ func (t *Tracker) Begin(ctx context.Context, key Key, partition int, version str
 	return t.beginLocked(ctx, key, partition)
 }
 
-// BeginDrain keeps new work off an object whose drain was requested at that resourceVersion. Once no
-// work runs on it, BeginDrain starts the work of answering, which holds the partition until end is called.
+// BeginDrain keeps new work off an object whose drain was requested at that resourceVersion. It does
+// not wait: if work still runs on the object, it starts that work's grace period and returns false.
+// Otherwise it starts the work of answering, which holds the partition until end is called.
 func (t *Tracker) BeginDrain(ctx context.Context, key Key, partition int, version string) (_ context.Context, end func(), ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -18,7 +18,7 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// No real object can be taken for a marker: no key in a store has two slashes, and no UID has one.
+// No real object can be taken for a marker: no key in a store has two slashes, and no UID has a slash.
 const (
 	flushName           = "signet/flush/marker"
 	markerUID types.UID = "signet/marker"

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// WatchLifetime is the least time for which an informer keeps a watch open.
+	// WatchLifetime is the lifetime for a watch of objects other than the Ring. client-go's informers use the same.
 	WatchLifetime = 5 * time.Minute
 	// shortestWatch is how long a watch must last to count as working. An API server accepts some
 	// watches only to send an error, and client-go reports some failures to connect as an empty watch.
@@ -28,7 +28,8 @@ type Watcher struct {
 }
 
 // Run calls attempt, which lists or calls [Watcher.Watch], again and again until ctx ends. An error
-// is recorded under the action that comes with it. An empty action clears the failure instead.
+// is recorded under the action that comes with it. An error with an empty action is retried, but
+// clears the failure. Otherwise only a watch that lasts, or an error that Record excuses, clears it.
 func (w *Watcher) Run(ctx context.Context, log func(error), attempt func(context.Context) (action string, err error)) {
 	for ctx.Err() == nil {
 		Retry(ctx, w.Interrupts, log, func() error {
