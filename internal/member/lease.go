@@ -28,11 +28,12 @@ var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 
 // HoldLease joins the Ring, and joins again under a new name whenever the Lease is lost. To leave, end
 // running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease
-// is renewed until then. HoldLease then releases it, and returns running's error.
+// is renewed until then. HoldLease then releases it, and returns running's error. It returns
+// another error only if the Ring takes no such members.
 func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) error {
 	ctx := context.WithoutCancel(running)
 	name := m.newLeaseName()
-	for running.Err() == nil {
+	for running.Err() == nil && !m.Tracker.Snapshot().ShuttingDown {
 		ring, err := m.awaitRing(running)
 		if err != nil {
 			return err

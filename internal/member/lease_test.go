@@ -307,3 +307,19 @@ func TestTheLeaseIsReleasedOnlyOnceEverythingHasStopped(t *testing.T) {
 		}
 	})
 }
+
+// Each new Lease would be released at once, and replaced, until the context ended.
+func TestAMemberThatHasShutDownDoesNotJoinAgain(t *testing.T) {
+	withLease(t, func(t *testing.T, f *leaseFixture) {
+		running, stop := context.WithCancel(t.Context())
+		defer stop()
+		f.intercept <- func(_ context.Context, write func() error) error {
+			t.Error("a Lease was created after ShutDown")
+			stop()
+			return write()
+		}
+		f.Tracker.ShutDown()
+		close(f.stopped)
+		f.must(f.HoldLease(running, f.stopped))
+	})
+}
