@@ -28,6 +28,11 @@ func (c *Cluster) StartServer(ctx context.Context, args ...string) (*Server, err
 	if err != nil {
 		return nil, err
 	}
+	return c.StartServerBinary(ctx, binary, args...)
+}
+
+// StartServerBinary is StartServer for a binary that is already built, such as an earlier release's.
+func (c *Cluster) StartServerBinary(ctx context.Context, binary string, args ...string) (*Server, error) {
 	config, err := c.ServiceAccount(ctx, Namespace, "signet-server")
 	if err != nil {
 		return nil, err

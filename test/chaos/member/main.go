@@ -1,5 +1,3 @@
-//go:build chaos
-
 // Command member is a sharded controller that records when it works on what, and what became of
 // each write.
 package main

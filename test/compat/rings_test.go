@@ -1,0 +1,155 @@
+//go:build compat
+
+package compat
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/chaos/checker"
+	"github.com/signet-k8s/signet/test/chaos/history"
+)
+
+const (
+	partitions = 12
+	shardLabel = "example.com/shard"
+)
+
+// ringSpec takes the members, the roots' group and resource, and the finalizer. Secrets are the
+// dependents. ServiceAccounts are roots with the default key.
+const ringSpec = `
+partitions: 12
+members: %s
+resources:
+- {%s, finalizer: %s, recordCreator: true, keyExpression: "object.metadata.labels['key']"}
+- {resource: secrets, finalizer: %[3]s, owners: [{%[2]s, nameExpression: "object.metadata.labels['owner']"}]}
+- {resource: serviceaccounts, recordCreator: true}`
+
+// ring is a Ring and the objects of its namespace.
+type ring struct {
+	*testbed.Scope
+	t           *testing.T
+	membersType v1alpha1.MembersType
+}
+
+// startRing creates a Ring with a family in each partition.
+func startRing(t *testing.T, cluster *testbed.Cluster, membersType v1alpha1.MembersType) ring {
+	r := ring{cluster.NewScope(t), t, membersType}
+	roots, finalizer := "resource: configmaps", "{name: "+history.Finalizer+"}"
+	switch membersType {
+	case v1alpha1.MembersBuiltin:
+		r.StartRing(fmt.Sprintf(ringSpec, "{type: Builtin}", "group: apps, resource: deployments", "{}"))
+	case v1alpha1.MembersLeases:
+		r.StartRing(fmt.Sprintf(ringSpec, "{type: Leases, namespace: $SCOPE}", roots, finalizer))
+	case v1alpha1.MembersNamed:
+		r.StartRing(fmt.Sprintf(ringSpec, "{type: Named, label: "+shardLabel+", names: [a, b, c]}", roots, finalizer))
+	}
+	r.awaitWebhook()
+	for p := range partitions {
+		r.createFamily(fmt.Sprint("family-", p), p)
+	}
+	r.Create(&corev1.Secret{ObjectMeta: r.Meta("owner-missing", history.LabelOwner, "nobody")}, &corev1.Secret{ObjectMeta: r.Meta("unowned")})
+	return r
+}
+
+func (r ring) awaitWebhook() {
+	r.t.Helper()
+	testbed.Eventually(r.t, func() error {
+		probe := &corev1.ServiceAccount{ObjectMeta: r.Meta("probe")}
+		if err := r.Client.Create(r.t.Context(), probe, client.DryRunAll); err != nil {
+			return err
+		}
+		return testbed.Contains(fmt.Sprint(probe.Labels), v1alpha1.PartitionLabel(r.Name))
+	})
+}
+
+func (r ring) root(m metav1.ObjectMeta) client.Object {
+	if r.membersType == v1alpha1.MembersBuiltin {
+		return testbed.Deployment(m)
+	}
+	return &corev1.ConfigMap{ObjectMeta: m}
+}
+
+func keyIn(partition int) string {
+	for i := 0; ; i++ {
+		if key := strconv.Itoa(i); v1alpha1.PartitionOf(key, partitions) == partition {
+			return key
+		}
+	}
+}
+
+// createFamily creates one object of each kind. Members work on the root all the time, so that a
+// second worker shows as an overlap.
+func (r ring) createFamily(name string, partition int) {
+	root, dependent := r.Meta(name, "key", keyIn(partition), history.LabelBusy, "true"), r.Meta(name, history.LabelOwner, name)
+	metav1.SetMetaDataAnnotation(&root, history.AnnotationEdit, "1")
+	metav1.SetMetaDataAnnotation(&dependent, history.AnnotationEdit, "1")
+	if r.membersType == v1alpha1.MembersNamed { // No member runs that could answer an edit.
+		root.Annotations, dependent.Annotations = nil, nil
+	}
+	r.Create(r.root(root), &corev1.Secret{ObjectMeta: dependent}, &corev1.ServiceAccount{ObjectMeta: r.Meta(name)})
+}
+
+// list returns the Ring's objects of one kind.
+func (r ring) list(example client.Object) []unstructured.Unstructured {
+	r.t.Helper()
+	kind, err := r.Client.GroupVersionKindFor(example)
+	testbed.Must(r.t, err)
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	testbed.Must(r.t, r.Client.List(r.t.Context(), list, client.InNamespace(r.Name)))
+	return list.Items
+}
+
+// objects returns all of the Ring's objects by "Kind/name", with their resourceVersions.
+func (r ring) objects() map[string]map[string]any {
+	all := map[string]map[string]any{}
+	for _, example := range []client.Object{r.root(metav1.ObjectMeta{}), &corev1.Secret{}, &corev1.ServiceAccount{}} {
+		for _, obj := range r.list(example) {
+			all[obj.GetKind()+"/"+obj.GetName()] = obj.Object
+		}
+	}
+	return all
+}
+
+// awaitRest waits until every object has its stamps and its member's answer, and the Ring says so.
+func (r ring) awaitRest() {
+	r.t.Helper()
+	convert := func(example client.Object) []checker.Object {
+		items := r.list(example)
+		objects := make([]checker.Object, len(items))
+		for i, item := range items {
+			testbed.Must(r.t, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &objects[i]))
+		}
+		return objects
+	}
+	testbed.Eventually(r.t, func() error {
+		state := checker.Ring{
+			Name: r.Name, Partitions: partitions, KeyLabel: "key", RootKind: "/ConfigMap",
+			Roots: convert(r.root(metav1.ObjectMeta{})), Dependents: convert(&corev1.Secret{}),
+		}
+		if r.membersType == v1alpha1.MembersBuiltin {
+			state.Builtin, state.RootKind = true, "apps/Deployment"
+		}
+		if verdict := checker.AtRest(nil, []checker.Ring{state}); len(verdict) > 0 {
+			return errors.New(verdict.String())
+		}
+		for _, obj := range r.list(&corev1.ServiceAccount{}) {
+			if labels := obj.GetLabels(); labels[v1alpha1.PartitionLabel(r.Name)] == "" || (r.membersType == v1alpha1.MembersNamed && labels[shardLabel] == "") {
+				return fmt.Errorf("ServiceAccount %s has labels %v", obj.GetName(), labels)
+			}
+		}
+		return nil
+	})
+	r.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
+}
