@@ -46,7 +46,7 @@ func is(request *http.Request, method, resource string) bool {
 	return request.Method == method && strings.Contains(request.URL.Path, "/"+resource)
 }
 
-// until makes a request end with ctx as well.
+// until returns a copy of the request that is also cancelled when ctx ends.
 func until(ctx context.Context, request *http.Request) *http.Request {
 	both, cancel := context.WithCancel(request.Context())
 	context.AfterFunc(ctx, cancel)
@@ -108,12 +108,13 @@ func TestAWatchThatExpires(t *testing.T) {
 	for range a.lists.Range {
 		listed = true
 	}
+	testbed.Equal(t, "whether a watch expired", expired.Load(), true)
 	testbed.Equal(t, "whether a listed again", listed, true)
 	testbed.Equal(t, "the reconciles of an untouched object", log.count(fmt.Sprint("a saw ", kept)), 1)
 	testbed.Equal(t, "the reconciles that took the move for a deletion", log.count(fmt.Sprint("a missed ", moved)), 0)
 }
 
-// With an informer's back-off, the eighth try would come after well over a minute.
+// Seven lists of the Ring fail. With an informer's back-off the eighth would come after settle has timed out.
 func TestTheTableIsReadSoonAfterAnOutage(t *testing.T) {
 	s := startRing(t)
 	log := &journal{}
@@ -126,20 +127,24 @@ func TestTheTableIsReadSoonAfterAnOutage(t *testing.T) {
 		}
 		return nil, errNetwork
 	}))
+	testbed.Equal(t, "the lists that failed", log.count("list"), 7)
 }
 
 func TestAMemberStartsDuringAnOutage(t *testing.T) {
 	s := startRing(t)
-	var failed atomic.Int32
+	var reviews atomic.Int32
 	s.settle(s.startBehind(shard.Options{}, &journal{}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if is(request, http.MethodPost, "selfsubjectaccessreviews") && failed.Add(1) <= 2 {
+		if is(request, http.MethodPost, "selfsubjectaccessreviews") && reviews.Add(1) <= 2 {
 			return nil, errNetwork
 		}
 		return next.RoundTrip(request)
 	}))
+	if n := reviews.Load(); n <= 2 {
+		t.Errorf("the member sent %d access reviews, want two that fail and then more", n)
+	}
 }
 
-// The Lease lasts two minutes, which is longer than settle waits.
+// If the unconfirmed Lease got a share, it would keep it for two minutes, and settle would time out.
 func TestALeaseWhoseCreationWasNotConfirmedGetsNoShare(t *testing.T) {
 	s := startRing(t)
 	var lost atomic.Bool
@@ -150,24 +155,31 @@ func TestALeaseWhoseCreationWasNotConfirmedGetsNoShare(t *testing.T) {
 		}
 		return response, err
 	}))
+	testbed.Equal(t, "whether the answer to a Lease's creation was lost", lost.Load(), true)
 }
 
-// What is left for the retry is read from its deadline, so the machine's speed does not count.
+// The test reads the renewal's deadline instead of waiting for it, so the machine's speed does not matter.
 func TestAnUnansweredRenewalLeavesTimeForAnother(t *testing.T) {
 	const duration = 2 * time.Minute
 	s := startRing(t)
-	patience := make(chan time.Duration, 1)
+	timeout := make(chan time.Duration, 1)
 	s.settle(s.startBehind(shard.Options{LeaseDuration: duration}, &journal{}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if deadline, ok := request.Context().Deadline(); ok && is(request, http.MethodPut, "leases") {
 			select {
-			case patience <- time.Until(deadline):
+			case timeout <- time.Until(deadline):
 			default:
 			}
 		}
 		return next.RoundTrip(request)
 	}))
-	// A renewal is sent after a quarter of the duration, and the member stops after four fifths.
-	if left := duration*4/5 - duration/4 - <-patience; left < duration/5 {
+	testbed.Eventually(t, func() error {
+		if len(timeout) == 0 {
+			return errors.New("no renewal with a deadline was sent")
+		}
+		return nil
+	})
+	// A renewal is sent after a quarter of the duration, and the member stops working after four fifths.
+	if left := duration*4/5 - duration/4 - <-timeout; left < duration/5 {
 		t.Errorf("only %s of %s is left once a renewal has been given up", left, duration)
 	}
 }
@@ -178,11 +190,13 @@ func TestPartitionsDoNotWaitForARunnableThatIsSlowToStop(t *testing.T) {
 	a := s.start("a", shard.Options{}, log.record)
 	t.Cleanup(func() { close(release) })
 	testbed.Must(t, a.Add(manager.RunnableFunc(func(context.Context) error {
+		log.add("runnable started")
 		<-release
 		return nil
 	})))
 	b := s.start("b", shard.Options{}, log.record)
 	s.settle(a, b)
+	log.await(t, "runnable started", 1)
 
 	a.cancel()
 	s.awaitRow(b.LeaseName(), "0-11", "")
