@@ -9,33 +9,18 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/policy"
 )
-
-const keepsFinalizers = `
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %s}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]
-  validations: [{expression: "has(object.metadata.finalizers) && !('probe' in object.metadata.labels)"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`
 
 func TestAFinalizerThatCannotBeRemovedIsReported(t *testing.T) {
 	s := begin(t, strings.Replace(shop, "10m", "1s", 1))
 	a := s.deployment("a")
 	s.awaitOwners(s.configMap("held", label("app", "a"), finalizer(foreign)), a)
-	policy := fmt.Sprintf(keepsFinalizers, s.Name)
-	s.MustKubectl(policy, "apply", "-f-")
-	testbed.Eventually(t, func() error {
-		probe := testbed.Deployment(s.Meta("a", "probe", "yes"))
-		return testbed.Contains(fmt.Sprint(s.Client.Update(t.Context(), probe, client.DryRunAll)), "ValidatingAdmissionPolicy")
-	})
+	removePolicy := policy.Enforce(t, s.Scope, "{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}",
+		`{expression: "has(object.metadata.finalizers) && !('probe' in object.metadata.labels)"}`,
+		func() error {
+			return s.Client.Update(t.Context(), testbed.Deployment(s.Meta("a", "probe", "yes")), client.DryRunAll)
+		})
 
 	s.delete(a)
 	s.awaitEvent(a, "Warning ReleaseFailed", "removing the finalizer", "422")
@@ -43,7 +28,7 @@ func TestAFinalizerThatCannotBeRemovedIsReported(t *testing.T) {
 	testbed.Must(t, testbed.Contains(fmt.Sprint(ring.Status), "Deployment "+s.Name+"/a: removing the finalizer"))
 	testbed.Equal(t, "the failures", s.Metric(server, "signet_ring_failures"), 1)
 
-	s.MustKubectl(policy, "delete", "-f-")
+	removePolicy()
 	s.AwaitGone(a)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 	events := fmt.Sprint(s.events(a))

@@ -20,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/check"
 	"github.com/signet-k8s/signet/internal/plugin/status"
 	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/policy"
 )
 
 // patiently is used up only by a failure. The default wait would make these tests depend on the machine's load.
@@ -73,30 +74,13 @@ func TestCheckFindsMembersThatDoNotServe(t *testing.T) {
 	u.run(strings.Fields(line)...).want(1, "1 member with no live Lease: worker")
 }
 
-const refusesUpdates = `
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %s}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}]
-  validations: [{expression: "false"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`
-
 func TestCheckFindsStuckObjects(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
 	locked, moving, held := configMap(s, "locked"), configMap(s, "moving", "team", "red"), configMap(s, "held")
 	s.Create(locked, moving, held)
-	s.MustKubectl(fmt.Sprintf(refusesUpdates, s.Name), "apply", "-f", "-")
-	testbed.Eventually(t, func() error {
-		return testbed.Contains(fmt.Sprint(s.Client.Update(t.Context(), locked, client.DryRunAll)), "ValidatingAdmissionPolicy")
-	})
+	policy.Enforce(t, s, `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
+		`{expression: "false"}`, func() error { return s.Client.Update(t.Context(), locked, client.DryRunAll) })
 	s.StartRing(strings.Replace(leased, "configmaps",
 		`configmaps, keyExpression: "object.metadata.labels['team']", finalizer: {name: example.com/operator, timeout: 1s}`, 1))
 	join(s, "deaf")

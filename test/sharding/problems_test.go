@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/policy"
 )
 
 const notServingMetric = "signet_ring_members_not_serving"
@@ -239,24 +239,14 @@ func TestAProblemWrittenByHand(t *testing.T) {
 
 func TestAFenceThatIsRefused(t *testing.T) {
 	s := startRing(t)
-	s.MustKubectl(fmt.Sprintf(`
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: %[1]s}, spec: {
-  matchConstraints: {resourceRules: [{apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE]}]},
-  validations: [{expression: "object.metadata.namespace != '%[1]s' || has(object.spec.holderIdentity)"}]}}`, s.Name), "apply", "-f-")
-	binding := &admissionregistrationv1.ValidatingAdmissionPolicyBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: s.Name},
-		Spec: admissionregistrationv1.ValidatingAdmissionPolicyBindingSpec{
-			PolicyName: s.Name, ValidationActions: []admissionregistrationv1.ValidationAction{admissionregistrationv1.Deny},
-		},
-	}
-	s.Create(binding)
-	testbed.Eventually(t, func() error {
-		err := s.Client.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: s.Meta("probe")}, client.DryRunAll)
-		return testbed.Contains(fmt.Sprint(err), "denied")
-	})
+	removePolicy := policy.Enforce(t, s.Scope, "{apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [leases]}",
+		`{expression: "has(object.spec.holderIdentity)"}`,
+		func() error {
+			return s.Client.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: s.Meta("probe")}, client.DryRunAll)
+		})
 	s.Create(s.lease("dead", 1))
 	s.awaitNotServing("dead: Its Lease has run out")
-	testbed.Must(t, s.Client.Delete(t.Context(), binding))
+	removePolicy()
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonNoMembers)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/policy"
 )
 
 func TestAGeneratedName(t *testing.T) {
@@ -121,19 +122,11 @@ func TestAnObjectThatCannotBePatchedShowsInStatus(t *testing.T) {
 	s := parallelScope(t)
 	locked := &corev1.ConfigMap{ObjectMeta: s.Meta("locked"), Data: map[string]string{"password": "hunter2"}}
 	free := &corev1.ConfigMap{ObjectMeta: s.Meta("free")}
-	binding := parse(t, fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %s},
-  spec: {policyName: %[1]s, validationActions: [Deny]}}`, s.Name))
-	s.Create(locked, free, binding, parse(t, fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %s}
-spec:
-  matchConstraints:
-    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}]
-  validations: [{expression: "false", messageExpression: "string(object.data.password)"}]`, s.Name)))
-	testbed.Eventually(t, func() error {
-		return testbed.Contains(fmt.Sprint(s.Client.Update(t.Context(), locked, client.DryRunAll)), "hunter2")
-	})
+	s.Create(locked, free)
+	update := func() error { return s.Client.Update(t.Context(), locked, client.DryRunAll) }
+	removePolicy := policy.Enforce(t, s.Scope, `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
+		`{expression: "false", messageExpression: "string(object.data.password)"}`, update)
+	testbed.Must(t, testbed.Contains(fmt.Sprint(update()), "hunter2"))
 
 	s.StartRing("resources: [{resource: configmaps}]")
 	status := fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status)
@@ -143,7 +136,7 @@ spec:
 	}
 	s.AwaitLabel(free, s.partition, partitionOf("/ConfigMap/"+s.Name+"/free"))
 
-	testbed.Must(t, s.Client.Delete(t.Context(), binding))
+	removePolicy()
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 }
 
