@@ -1,9 +1,11 @@
 package testbed
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // Must fails the test at once on an error.
@@ -14,7 +16,7 @@ func Must(t testing.TB, err error) {
 	}
 }
 
-// Equal fails the test, but lets it go on, unless got is want.
+// Equal marks the test as failed if got differs from want, and lets it continue.
 func Equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
@@ -30,4 +32,29 @@ func Contains(text string, parts ...string) error {
 		}
 	}
 	return nil
+}
+
+// Wait calls check until it returns nil. If that takes a minute, it returns check's last error.
+func Wait(ctx context.Context, check func() error) error {
+	for start := time.Now(); ; {
+		err := check()
+		if err == nil {
+			return nil
+		} else if time.Since(start) > time.Minute {
+			return fmt.Errorf("still after a minute: %w", err)
+		}
+		// Polling slows down as the wait goes on, so that it leaves the CPU to the processes under test.
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-time.After(min(5*time.Millisecond+time.Since(start)/4, 250*time.Millisecond)):
+		}
+	}
+}
+
+// Eventually calls check until it returns nil, and fails the test if that takes a minute.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	// t.Context is cancelled before clean-ups run, and they call this too.
+	Must(t, Wait(context.Background(), check))
 }

@@ -32,8 +32,8 @@ func assetsDir(ctx context.Context) (string, error) {
 
 var built sync.Map // package → func() (string, error)
 
-// Build compiles a command of the checkout, such as "./cmd/server", and returns its path. It has
-// the race detector if the calling program has.
+// Build compiles a command of the checkout, such as "./cmd/server", and returns its path. It builds
+// with the race detector if the calling program was built with it.
 func Build(ctx context.Context, pkg string) (string, error) {
 	once, _ := built.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		args, dir := []string{"build"}, "bin"

@@ -37,7 +37,7 @@ type Options struct {
 	// APIServerFlags are extra flags for kube-apiserver, without their dashes.
 	APIServerFlags map[string]string
 	// Workloads also runs the controllers of Deployments, ReplicaSets, ReplicationControllers,
-	// StatefulSets, Jobs, CronJobs and disruption budgets, and the one that protects mounted claims.
+	// StatefulSets, Jobs, CronJobs and disruption budgets, and PersistentVolumeClaim protection.
 	Workloads bool
 }
 
@@ -93,6 +93,9 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if !opts.Bare {
 		c.Env.CRDDirectoryPaths = append(c.Env.CRDDirectoryPaths, Path("config/crd/signet.dev_rings.yaml"))
 	}
+	// envtest deletes its own folders on Stop, so a restarted etcd or API server would lose its data or keys.
+	c.Env.ControlPlane.Etcd = &envtest.Etcd{DataDir: filepath.Join(c.Dir, "etcd")}
+	c.Env.ControlPlane.GetAPIServer().CertDir = c.Dir
 	flags := c.Env.ControlPlane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").

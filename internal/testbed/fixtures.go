@@ -30,7 +30,7 @@ import (
 const ScopeLabel = "test.example/scope"
 
 // Scope is a test's own namespace, and its Ring of the same name. Tests in different scopes can run
-// in parallel, as long as they keep to namespaced kinds or to an objectSelector.
+// in parallel if their Rings list only namespaced kinds or have an objectSelector.
 type Scope struct {
 	*Cluster
 	Name string
@@ -152,7 +152,7 @@ func (s *Scope) MustKubectl(stdin string, args ...string) string {
 	return out
 }
 
-// ClientOf returns a client with those credentials, as User and ServiceAccount return them.
+// ClientOf turns the results of User or ServiceAccount into a client.
 func (s *Scope) ClientOf(config *rest.Config, err error) client.Client {
 	s.t.Helper()
 	Must(s.t, err)
@@ -161,8 +161,8 @@ func (s *Scope) ClientOf(config *rest.Config, err error) client.Client {
 	return c
 }
 
-// Metric adds up the Ring's series of one of a server's metrics, as far as they have those labels,
-// given as name="value".
+// Metric returns the sum of a server's series that have that name, the scope's Ring and all the
+// labels, each given as name="value".
 func (s *Scope) Metric(server *Server, name string, labels ...string) (total int) {
 	s.t.Helper()
 	metrics, err := server.Metrics(s.t.Context())
@@ -183,7 +183,7 @@ func (s *Scope) Patch(obj client.Object, patch string) {
 	Must(s.t, s.Client.Patch(s.t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-// Await reads obj again and again until check returns nil.
+// Await re-reads obj until check returns nil.
 func (s *Scope) Await(obj client.Object, check func() error) {
 	s.t.Helper()
 	Eventually(s.t, func() error {

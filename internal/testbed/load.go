@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Writers is how many calls InParallel makes at once. It is the backfill's own concurrency, so that
-// a baseline for the backfill has no fewer.
+// Writers is how many calls InParallel makes at once. It equals the backfill's concurrency, so that
+// a benchmark's baseline has as many writers as the backfill.
 const Writers = 8
 
 // InParallel calls do with each number below n. It starts no more calls after an error.

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Process is a program that runs beside the cluster and ends with it at the latest.
+// Process is a program started by Run. Cluster.Stop kills it if it is still running.
 type Process struct {
 	name    string
 	cmd     *exec.Cmd

@@ -152,7 +152,7 @@ func FreeAddresses(n int) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		defer listener.Close() // Held until all are chosen, so that they differ.
+		defer listener.Close() // Each stays open until all are chosen, so that no port is chosen twice.
 		addresses[i] = listener.Addr().String()
 	}
 	return addresses, nil

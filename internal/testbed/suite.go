@@ -11,7 +11,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 )
 
-// Main is the body of a TestMain. It starts a cluster, calls setUp, runs the tests and stops it all.
+// Main is the body of a TestMain. It starts a cluster, calls setUp, runs the tests and stops the cluster.
 func Main(m *testing.M, opts Options, setUp func(context.Context, *Cluster) error) {
 	ctrl.SetLogger(logr.Discard())
 	ctx, code := context.Background(), 1

@@ -32,10 +32,6 @@ var (
 	faultsFlag = flag.Int("faults", 500, "How many faults to inject.")
 )
 
-// faultsPerRound is how often the cluster must come to rest. Otherwise a late restart could hide
-// what an early fault had left stuck.
-const faultsPerRound = 100
-
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
@@ -46,8 +42,8 @@ func TestChaos(t *testing.T) {
 	if *faultsFlag < 1 {
 		t.Fatalf("-faults must be at least 1, not %d", *faultsFlag)
 	}
-	verdict, err := run(t, build(t, nil), plan{
-		seed: *seedFlag, count: *faultsFlag, faults: allFaults,
+	verdict, err := run(t, build(t), plan{
+		seed: *seedFlag, count: *faultsFlag, perRound: 100, faults: allFaults,
 		gap:      time.Second,     // Most faults last longer, so they overlap.
 		patience: 3 * time.Minute, // After an outage, client-go can wait a minute before it watches again.
 	})
@@ -61,15 +57,20 @@ type plan struct {
 	seed   uint64
 	count  int
 	faults []fault
+	// perRound is the number of faults after which the cluster must come to rest. Otherwise a late
+	// restart could hide what an early fault had left stuck.
+	perRound int
 	// gap is the mean time from one fault to the next.
 	gap time.Duration
 	// patience is how long the cluster may take to come to rest after a round.
 	patience time.Duration
+	// until, if set, is the only rule whose breach ends the run early.
+	until checker.Rule
 }
 
 func fork(dice *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(dice.Uint64(), dice.Uint64())) }
 
-// run stops at the first round that ends badly. The error is for a Ring that did not recover.
+// run stops after the first round that breaks a rule. The error describes a Ring that did not recover.
 func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
 	ctx, s, dice := t.Context(), newStage(t, programs), rand.New(rand.NewPCG(p.seed, 0))
 	users := s.newUsers(dice)
@@ -80,16 +81,18 @@ func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
 	defer func() { t.Logf("Seed %d, %s\n%s", p.seed, time.Since(began).Round(time.Second), summary(s.records())) }()
 
 	for done := 0; done < p.count; {
-		count := min(faultsPerRound, p.count-done)
+		count := min(p.perRound, p.count-done)
 		s.round(ctx, users, dice, p, count)
 		done += count
 
 		healed := time.Now()
 		verdict, err := s.awaitRest(ctx, p.patience)
-		if len(verdict) > 0 || err != nil || t.Failed() {
+		switch {
+		case len(verdict) == 0 && err == nil && !t.Failed():
+			t.Logf("%d faults; at rest %s after the last had ended", done, time.Since(healed).Round(time.Second/10))
+		case p.until == "" || verdict.Breaks(p.until) || done == p.count || t.Failed():
 			return verdict, err
 		}
-		t.Logf("%d faults; at rest %s after the last had ended", done, time.Since(healed).Round(time.Second/10))
 	}
 	return nil, nil
 }
@@ -113,7 +116,7 @@ func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, p pla
 		deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 	}
 	for lastStruck := time.Now(); count > 0 && !s.t.Failed(); {
-		// Each draw takes as much from the dice whatever its outcome, so a seed always gives the same draws.
+		// Each fault uses the same amount of randomness whatever its outcome, so a seed always gives the same faults.
 		f, gap, own := pick(dice, deck), between(dice, 0, 2*p.gap), fork(dice)
 		at := time.Now()
 		switch target, err := f.strike(ctx, s, own); {
@@ -130,7 +133,7 @@ func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, p pla
 	s.faults.Wait()
 }
 
-// awaitRest returns the checker's verdict as soon as it is clean, or cannot become so.
+// awaitRest returns the checker's verdict once it is empty, has a breach that waiting cannot undo, or time is up.
 func (s *stage) awaitRest(ctx context.Context, patience time.Duration) (checker.Verdict, error) {
 	for deadline := time.Now().Add(patience); ; sleep(ctx, time.Second) {
 		var rings []checker.Ring
@@ -141,7 +144,7 @@ func (s *stage) awaitRest(ctx context.Context, patience time.Duration) (checker.
 			rings, errs = append(rings, snapshot), append(errs, err, r.healthy(ctx, s.Client))
 			complete = complete && err == nil
 		}
-		// Read afterwards, the history knows of every finalization that the snapshots show.
+		// The history is read after the snapshots, so that it has the finalization of every object that they lack.
 		records := s.records()
 		verdict, _ := checker.History(records)
 		final := len(verdict) > 0 || time.Now().After(deadline)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -23,10 +24,26 @@ const (
 	servers       = 2
 	members       = 4
 	leaseDuration = 3 * time.Second
+
+	serverPackage = "./cmd/server"
+	memberPackage = "./test/chaos/member"
 )
 
 // binaries are the programs under test.
-type binaries struct{ server, member string }
+type binaries struct {
+	server, member string
+	// env has extra environment variables, as NAME=value.
+	env []string
+}
+
+// build compiles the programs. They must not have the race detector, which would slow them past their leases.
+func build(t *testing.T) binaries {
+	server, err := testbed.Build(t.Context(), serverPackage)
+	testbed.Must(t, err)
+	member, err := testbed.Build(t.Context(), memberPackage)
+	testbed.Must(t, err)
+	return binaries{server: server, member: member}
+}
 
 // stage is a cluster with its servers, members and Rings running.
 type stage struct {
@@ -40,7 +57,7 @@ type stage struct {
 	service          *service
 	servers, members []*replica
 	rings            []*ring
-	// faults counts those that have yet to run their course.
+	// faults waits for the faults that have begun and not yet ended.
 	faults   sync.WaitGroup
 	rotating sync.Mutex
 }
@@ -63,10 +80,11 @@ func newStage(t *testing.T, programs binaries) *stage {
 
 	s.Cluster, err = testbed.Start(ctx, testbed.Options{})
 	testbed.Must(t, err)
+	// On SIGTERM the API server would wait a minute for a response that a cut link is not reading.
+	s.Env.ControlPlane.GetAPIServer().StopTimeout = 3 * time.Second
 	t.Cleanup(func() { testbed.Must(t, errors.Join(stop(s.Env.ControlPlane.GetAPIServer()), s.Stop())) })
 	_, err = s.Kubectl(ctx, "", "apply", "-f", "testdata/setup.yaml")
 	testbed.Must(t, err)
-	testbed.Must(t, keepControlPlaneState(s.Cluster))
 
 	s.service, err = newService()
 	testbed.Must(t, err)
@@ -117,6 +135,11 @@ func (s *stage) startReplica(r *replica, namespace, account string, launch launc
 	return r
 }
 
+func (s *stage) launch(program string, args ...string) (*testbed.Process, error) {
+	// env replaces itself with the program, so signals reach the program.
+	return s.Run("env", slices.Concat(s.env, []string{program}, args)...)
+}
+
 // launchServer does not use Cluster.StartServer, which waits for readiness: faults strike during
 // start-up too, and servers start while the API server is down.
 func (s *stage) launchServer(ctx context.Context, r *replica, _ string) (*testbed.Process, error) {
@@ -125,14 +148,14 @@ func (s *stage) launchServer(ctx context.Context, r *replica, _ string) (*testbe
 		return nil, err
 	}
 	go s.service.follow(ctx, addresses[0], addresses[1])
-	return s.Run(s.server, "--kubeconfig="+r.kubeconfig, "--namespace="+testbed.Namespace, "--log-format=text",
+	return s.launch(s.server, "--kubeconfig="+r.kubeconfig, "--namespace="+testbed.Namespace, "--log-format=text",
 		"--webhook-bind-address="+addresses[0], "--health-probe-bind-address="+addresses[1],
 		"--webhook-url=https://"+s.service.Addr().String(), "--webhook-cert-path="+s.mountPoint(r.name),
 		"--lease-duration="+leaseDuration.String())
 }
 
 func (s *stage) launchMember(_ context.Context, r *replica, name string) (*testbed.Process, error) {
-	return s.Run(s.member, "--kubeconfig="+r.kubeconfig, "--ring="+s.rings[0].name, "--name="+name,
+	return s.launch(s.member, "--kubeconfig="+r.kubeconfig, "--ring="+s.rings[0].name, "--name="+name,
 		"--history="+s.dir, "--lease-duration="+leaseDuration.String())
 }
 
