@@ -4,6 +4,10 @@ SHELL := bash
 CONTROLLER_GEN := go tool -modfile=hack/tools/go.mod controller-gen
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
+# Linking and short-lived control planes spend a quarter of their time collecting garbage at the default
+# GOGC. The race detector sleeps for a second at each exit unless told not to. `make lint` runs go vet.
+GO_TEST := GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off
+
 .PHONY: help
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,9 +25,25 @@ demo: bin/demo ## Show Signet at work on a local control plane, then clean up.
 up: bin/demo ## Run a local control plane and the server until interrupted.
 	@bin/demo --up
 
+# With these variables, a test that asks for a control plane fails, whether through the test bed or envtest.
+UNIT_TEST := SIGNET_UNIT_TESTS=1 KUBEBUILDER_ASSETS=/no-control-plane-in-unit-tests $(GO_TEST)
+UNIT_PACKAGES = $(filter-out ./test/%,$(shell go list ./... | sed "s|^$$(go list -m)|.|")) ./test/chaos/checker
+# The one test outside test/ that needs a control plane, and its package.
+CERTS_TEST := TestANewCAIsTrustedBeforeItIsUsed
+CERTS_PACKAGE := ./internal/certs
+# This package starts no goroutine, and the race detector makes its simulation several times slower.
+NO_RACE_PACKAGE := ./internal/assign
+
+.PHONY: test-unit
+test-unit: ## Run the unit tests, without a control plane or the race detector.
+	@$(UNIT_TEST) -skip '^$(CERTS_TEST)$$' $(UNIT_PACKAGES)
+
+# -p is one more than the cores, because some packages mostly wait. With much more, webhook calls time out.
 .PHONY: test
 test: controlplane ## Run the unit and integration tests, with the race detector.
-	go test -race -count=1 -parallel=6 -timeout=30m ./...
+	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
+	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
+	$(GO_TEST) -race -count=1 -p=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) -parallel=6 -timeout=30m $(CERTS_PACKAGE) ./test/...
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.

@@ -1,6 +1,8 @@
 SEED ?= 1
 FAULTS ?= 500
-CHAOS_TEST := go test -tags chaos -count=1 -v -timeout=0 ./test/chaos
+# A regular expression that selects planted bugs by name.
+BUG ?=
+CHAOS_TEST := $(GO_TEST) -tags chaos -count=1 -v -timeout=0 ./test/chaos
 
 .PHONY: chaos
 chaos: controlplane ## Run servers and members under load and FAULTS random faults, drawn from SEED.
@@ -11,5 +13,5 @@ chaos-short: ## The same with a dozen faults, for CI.
 	@$(MAKE) --no-print-directory chaos FAULTS=12
 
 .PHONY: chaos-broken
-chaos-broken: controlplane ## Check that the chaos run fails on builds with planted bugs.
-	$(CHAOS_TEST) -run '^TestBrokenBuilds$$' -seed=$(SEED)
+chaos-broken: controlplane ## Check that the chaos run catches each planted bug. BUG=none only compiles them.
+	$(CHAOS_TEST) -parallel=3 -run '^Test(Planting|BrokenBuilds)$$/($(BUG))' -seed=$(SEED)

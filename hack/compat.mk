@@ -1,3 +1,3 @@
 .PHONY: compat
 compat: controlplane ## Check the Go API, the CRD and an upgrade against each commit in hack/releases.txt.
-	go test -tags compat -count=1 -parallel=6 ./test/compat
+	$(GO_TEST) -tags compat -count=1 -parallel=6 ./test/compat

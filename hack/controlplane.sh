@@ -3,6 +3,10 @@
 # building them first if need be. The folder is outside the checkout, so clones share it.
 set -euo pipefail
 
+if [ -n "${SIGNET_UNIT_TESTS:-}" ]; then
+  echo "A unit test must not start a control plane. Move the test under test/." >&2
+  exit 1
+fi
 if [ -n "${KUBEBUILDER_ASSETS:-}" ]; then
   echo "$KUBEBUILDER_ASSETS"
   exit
