@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs those of helm, promtool and buildah that are missing, for `make test-install`. It is for
-# Debian, as root. Helm comes from conda-forge, through micromamba.
+# Installs those of helm, promtool and buildah that are missing, for `make test-install` and
+# `make test-release`. It is for Debian, as root. Helm comes from conda-forge, through micromamba.
 set -euo pipefail
 
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/signet/tools
