@@ -53,6 +53,16 @@ func (s scope) createThing(version, name string) *unstructured.Unstructured {
 	return thing
 }
 
+// awaitThingsWatched waits until the garbage collector watches Things. Until it has seen an owner, it
+// keeps looking that owner up, and would delete the dependents by itself once the version is retired.
+func (s scope) awaitThingsWatched() {
+	s.t.Helper()
+	orphan := s.thing("v1", "orphan")
+	orphan.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "gone", UID: "gone"}})
+	s.Create(orphan)
+	s.AwaitGone(orphan)
+}
+
 func TestAnOwnerInARetiredVersionStillCounts(t *testing.T) {
 	t.Parallel()
 	for name, readable := range map[string]bool{"readable": true, "unreadable": false} {
@@ -69,6 +79,7 @@ func TestAnOwnerInARetiredVersionStillCounts(t *testing.T) {
 			sibling := s.secret("sibling", label("config", "middle"), finalizer(foreign))
 			s.awaitOwners(direct, thing, a)
 			s.awaitOwners(deep, thing, middle)
+			s.awaitThingsWatched()
 			// Only a garbage collector that knows v1 takes its 404 for the owner's end.
 			ghost := s.thing("v1", "ghost")
 			ghost.SetUID("ghost")
@@ -102,6 +113,7 @@ resources:
 	config := s.configMap("config", label("thing", "a"))
 	s.awaitOwners(config, old)
 	s.awaitEvent(old, "1 dependent")
+	s.awaitThingsWatched()
 
 	s.serveThings("v2")
 	s.Await(config, func() error {
