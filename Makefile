@@ -10,7 +10,7 @@ GO_TEST := GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off
 
 .PHONY: help
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # Not `go run`, which fails on Ctrl-C even when the program stops cleanly.
 .PHONY: bin/demo
@@ -38,12 +38,12 @@ NO_RACE_PACKAGE := ./internal/assign
 test-unit: ## Run the unit tests, without a control plane or the race detector.
 	@$(UNIT_TEST) -skip '^$(CERTS_TEST)$$' $(UNIT_PACKAGES)
 
-# -p is one more than the cores, because some packages mostly wait. With much more, webhook calls time out.
+# The packages under test/ are limited by CPU, so a -p above the number of cores only makes them time out.
 .PHONY: test
 test: controlplane ## Run the unit and integration tests, with the race detector.
 	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
 	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
-	$(GO_TEST) -race -count=1 -p=$$(($$(getconf _NPROCESSORS_ONLN) + 1)) -parallel=6 -timeout=30m $(CERTS_PACKAGE) ./test/...
+	$(GO_TEST) -race -count=1 -parallel=6 -timeout=30m $(CERTS_PACKAGE) ./test/...
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.

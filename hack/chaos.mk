@@ -15,3 +15,7 @@ chaos-short: ## The same with a dozen faults, for CI.
 .PHONY: chaos-broken
 chaos-broken: controlplane ## Check that the chaos run catches each planted bug. BUG=none only compiles them.
 	$(CHAOS_TEST) -parallel=3 -run '^Test(Planting|BrokenBuilds)$$/($(BUG))' -seed=$(SEED)
+
+.PHONY: chaos-broken-short
+chaos-broken-short: ## Compile every planted bug, and run the four that are caught within seconds, for CI.
+	@$(MAKE) --no-print-directory chaos-broken BUG='grants-before-release|fails-closed|ignores-other-owners|skips-finalization'
