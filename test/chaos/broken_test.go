@@ -25,7 +25,7 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "writes-without-lease", fault: "pause a member", breaks: checker.Fenced,
-		dir: "pkg/shard", function: "gate.mayWrite",
+		dir: "internal/member/inflight", function: "Tracker.mayWrite",
 		body: `return true`,
 	},
 	{
@@ -40,8 +40,8 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "ignores-other-owners", fault: "delay a member", breaks: checker.Kept,
-		dir: "internal/reconcile/builtin", function: "judge.fate",
-		body: `return goes`,
+		dir: "internal/reconcile/builtin", function: "ownerChecker.stateOfOwners",
+		body: `return ownerGone`,
 	},
 	{
 		name: "skips-finalization", fault: "delay a member", breaks: checker.Finalized,
@@ -54,7 +54,7 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "never-answers-drains", fault: "edit a Ring", breaks: checker.Stamped,
-		dir: "pkg/shard", function: "drainer.answerAll",
+		dir: "internal/member", function: "drainer.answerAll",
 		body: `return`,
 	},
 }
