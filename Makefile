@@ -27,7 +27,8 @@ up: bin/demo ## Run a local control plane and the server until interrupted.
 
 # With these variables, a test that asks for a control plane fails, whether through the test bed or envtest.
 UNIT_TEST := SIGNET_UNIT_TESTS=1 KUBEBUILDER_ASSETS=/no-control-plane-in-unit-tests $(GO_TEST)
-UNIT_PACKAGES = $(filter-out ./test/%,$(shell go list ./... | sed "s|^$$(go list -m)|.|")) ./test/chaos/checker
+PACKAGES = $(shell go list ./... | sed "s|^$$(go list -m)|.|")
+UNIT_PACKAGES = $(filter-out ./test/%,$(PACKAGES)) ./test/chaos/checker
 # The one test outside test/ that needs a control plane, and its package.
 CERTS_TEST := TestANewCAIsTrustedBeforeItIsUsed
 CERTS_PACKAGE := ./internal/certs
@@ -38,12 +39,22 @@ NO_RACE_PACKAGE := ./internal/assign
 test-unit: ## Run the unit tests, without a control plane or the race detector.
 	@$(UNIT_TEST) -skip '^$(CERTS_TEST)$$' $(UNIT_PACKAGES)
 
-# The packages under test/ are limited by CPU, so a -p above the number of cores only makes them time out.
+# The race detector adds about half to the CPU time of an integration test, so `make test` leaves it out of the packages that
+# check outcomes rather than concurrency. They are all limited by CPU: a -p above the number of cores only
+# makes them time out.
+INTEGRATION_TEST := $(GO_TEST) -count=1 -parallel=6 -timeout=30m
+OUTCOME_PACKAGES := $(addprefix ./test/,equivalence install limits plugin stamping)
+
 .PHONY: test
-test: controlplane ## Run the unit and integration tests, with the race detector.
+test: controlplane ## Run the unit and integration tests, most with the race detector.
 	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
 	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
-	$(GO_TEST) -race -count=1 -parallel=6 -timeout=30m $(CERTS_PACKAGE) ./test/...
+	@$(INTEGRATION_TEST) -race $(filter-out $(OUTCOME_PACKAGES),$(filter ./test/%,$(PACKAGES))) $(CERTS_PACKAGE)
+	@$(INTEGRATION_TEST) $(OUTCOME_PACKAGES)
+
+.PHONY: test-race
+test-race: controlplane ## Run every test of `make test` with the race detector.
+	$(INTEGRATION_TEST) -race ./...
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.

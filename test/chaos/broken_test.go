@@ -16,6 +16,8 @@ var plantedBugs = []bug{
 	{
 		name: "grants-before-release", fault: "terminate a member", breaks: checker.OneWorker,
 		dir: "internal/assign", function: "Next",
+		// The old holder must still be at work when the new one starts, which takes seconds on a loaded machine.
+		memberFlags: []string{"--busy=16s"},
 		body: `
 			plan := original()
 			for i, row := range plan.Table.Rows {

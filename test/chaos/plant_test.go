@@ -30,13 +30,14 @@ type bug struct {
 	// body may use the function's parameters, and call original() to run the real body.
 	body string
 
-	fault  string
-	breaks checker.Rule
+	memberFlags []string
+	fault       string
+	breaks      checker.Rule
 }
 
 // with returns the programs with one of their planted bugs turned on.
 func (b binaries) with(planted bug) binaries {
-	b.env = []string{bugVariable + "=" + planted.name}
+	b.env, b.memberFlags = []string{bugVariable + "=" + planted.name}, planted.memberFlags
 	return b
 }
 

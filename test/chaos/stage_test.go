@@ -34,6 +34,8 @@ type binaries struct {
 	server, member string
 	// env has extra environment variables, as NAME=value.
 	env []string
+	// memberFlags are added to each member's.
+	memberFlags []string
 }
 
 // build compiles the programs. They must not have the race detector, which would slow them past their leases.
@@ -155,8 +157,8 @@ func (s *stage) launchServer(ctx context.Context, r *replica, _ string) (*testbe
 }
 
 func (s *stage) launchMember(_ context.Context, r *replica, name string) (*testbed.Process, error) {
-	return s.launch(s.member, "--kubeconfig="+r.kubeconfig, "--ring="+s.rings[0].name, "--name="+name,
-		"--history="+s.dir, "--lease-duration="+leaseDuration.String())
+	return s.launch(s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + s.rings[0].name, "--name=" + name,
+		"--history=" + s.dir, "--lease-duration=" + leaseDuration.String()}, s.memberFlags...)...)
 }
 
 // issueCertificate returns a folder with a certificate from a new CA.

@@ -38,12 +38,14 @@ func main() {
 }
 
 func run() error {
-	opts := shard.Options{GracePeriod: time.Second}
+	opts := shard.Options{}
 	flag.StringVar(&opts.Ring, "ring", "", "The Ring to join.")
 	flag.StringVar(&opts.Name, "name", "", "This process's name in the history.")
 	flag.DurationVar(&opts.LeaseDuration, "lease-duration", 0, "The duration of the member's Lease.")
 	dir := flag.String("history", "", "The folder of the history.")
+	busy := flag.Duration("busy", 2*time.Second, "The longest that a reconcile of a busy object takes. The grace period is half of it.")
 	flag.Parse()
+	opts.GracePeriod = *busy / 2
 
 	out, err := history.NewWriter(*dir, opts.Name)
 	if err != nil {
@@ -61,7 +63,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a := &actuator{client: member.GetClient(), process: opts.Name, out: out}
+	a := &actuator{client: member.GetClient(), process: opts.Name, out: out, busy: *busy}
 	for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} {
 		// Only the Ring adds the finalizer, so that its absence shows.
 		r, err := lifecycle.New(member, kind, a, lifecycle.Options[client.Object]{Finalizer: history.Finalizer, NeverAddFinalizer: true, Workers: 32})
@@ -79,6 +81,7 @@ type actuator struct {
 	client  client.Client
 	process string
 	out     *history.Writer
+	busy    time.Duration
 	works   atomic.Int64
 }
 
@@ -91,7 +94,7 @@ func (a *actuator) Reconcile(ctx context.Context, obj client.Object) (lifecycle.
 	var result lifecycle.Result
 	span := rand.N(100 * time.Millisecond)
 	if obj.GetLabels()[history.LabelBusy] != "" {
-		span, result.RequeueAfter = rand.N(2*time.Second), 10*time.Millisecond
+		span, result.RequeueAfter = rand.N(a.busy), 10*time.Millisecond
 	}
 	disturbed := !hold(ctx, span)
 	if notes := obj.GetAnnotations(); disturbed || notes[history.AnnotationReconciled] != notes[history.AnnotationEdit] {
