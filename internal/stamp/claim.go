@@ -2,6 +2,7 @@ package stamp
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -78,4 +79,21 @@ func newClaim(obj *Object, owner *Resource, name string) Claim {
 		claim.Illegal = "no object can have that name"
 	}
 	return claim
+}
+
+// Diagnostics are what went wrong in working out an object's stamps.
+type Diagnostics struct {
+	// Warnings are for the object's author. They can quote the object, so they are not for logs.
+	Warnings []string
+	// FailedExpressions are the fields of the Ring whose expressions failed on the object.
+	FailedExpressions []string
+}
+
+func (r *Rules) evaluate(e *expression, obj *Object, d *Diagnostics, consequence string) string {
+	value, err := e.eval(r.view(obj))
+	if err != nil {
+		d.FailedExpressions = append(d.FailedExpressions, e.path)
+		d.Warnings = append(d.Warnings, fmt.Sprintf("%s failed, %s: %v", e.path, consequence, err))
+	}
+	return value
 }

@@ -3,9 +3,9 @@ package stamp
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -120,49 +120,17 @@ func (e *expression) eval(view map[string]any) (string, error) {
 	}
 }
 
-// Diagnostics are what went wrong in working out an object's stamps.
-type Diagnostics struct {
-	// Warnings are for the object's author. They can quote the object, so they are not for logs.
-	Warnings []string
-	// FailedExpressions are the fields of the Ring whose expressions failed on the object.
-	FailedExpressions []string
-}
-
-func (r *Rules) evaluate(e *expression, obj *Object, d *Diagnostics, consequence string) string {
-	value, err := e.eval(r.view(obj))
-	if err != nil {
-		d.FailedExpressions = append(d.FailedExpressions, e.path)
-		d.Warnings = append(d.Warnings, fmt.Sprintf("%s failed, %s: %v", e.path, consequence, err))
-	}
-	return value
-}
-
-// view is the object as expressions see it. It leaves out stamps and whatever the API server sets after admission, or
-// stamping an object could change its key.
-func (r *Rules) view(obj *Object) map[string]any {
-	metadata := map[string]any{
-		"labels":      r.withoutStamps(obj.Labels),
-		"annotations": r.withoutStamps(obj.Annotations),
-	}
-	for name, value := range map[string]string{"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace} {
-		if value != "" {
-			metadata[name] = value
+// clip makes users' text fit for one line of a message.
+func clip(text string, limit int) string {
+	runes := make([]rune, 0, min(len(text), limit))
+	for _, r := range text {
+		if len(runes) == limit {
+			return string(runes) + "..."
 		}
-	}
-	var references []map[string]any
-	for _, ref := range obj.OwnerReferences {
-		if !r.isOurs(obj, ref) {
-			references = append(references, map[string]any{
-				"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name, "uid": string(ref.UID),
-				"controller": isController(ref),
-			})
+		if !unicode.IsPrint(r) {
+			r = ' '
 		}
+		runes = append(runes, r)
 	}
-	metadata["ownerReferences"] = references
-
-	view := make(map[string]any, len(obj.Body)+2)
-	maps.Copy(view, obj.Body)
-	delete(view, "status")
-	view["kind"], view["metadata"] = obj.Resource.Kind, metadata
-	return view
+	return string(runes)
 }

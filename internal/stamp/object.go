@@ -3,7 +3,6 @@ package stamp
 import (
 	"maps"
 	"slices"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -113,21 +112,6 @@ func sameReferences(a, b []metav1.OwnerReference) bool {
 	return slices.EqualFunc(a, b, func(x, y metav1.OwnerReference) bool {
 		return x == y || equality.Semantic.DeepEqual(x, y)
 	})
-}
-
-// clip makes users' text fit for one line of a message.
-func clip(text string, limit int) string {
-	runes := make([]rune, 0, min(len(text), limit))
-	for _, r := range text {
-		if len(runes) == limit {
-			return string(runes) + "..."
-		}
-		if !unicode.IsPrint(r) {
-			r = ' '
-		}
-		runes = append(runes, r)
-	}
-	return string(runes)
 }
 
 // changedKeys returns, in order, the keys that are new, changed or gone.

@@ -1,6 +1,7 @@
 package stamp
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -73,4 +74,34 @@ func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
 		}
 	}
 	return nil
+}
+
+// view is the object as expressions see it. It leaves out stamps and whatever the API server sets after admission, or
+// stamping an object could change its key.
+func (r *Rules) view(obj *Object) map[string]any {
+	metadata := map[string]any{
+		"labels":      r.withoutStamps(obj.Labels),
+		"annotations": r.withoutStamps(obj.Annotations),
+	}
+	for name, value := range map[string]string{"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace} {
+		if value != "" {
+			metadata[name] = value
+		}
+	}
+	var references []map[string]any
+	for _, ref := range obj.OwnerReferences {
+		if !r.isOurs(obj, ref) {
+			references = append(references, map[string]any{
+				"apiVersion": ref.APIVersion, "kind": ref.Kind, "name": ref.Name, "uid": string(ref.UID),
+				"controller": isController(ref),
+			})
+		}
+	}
+	metadata["ownerReferences"] = references
+
+	view := make(map[string]any, len(obj.Body)+2)
+	maps.Copy(view, obj.Body)
+	delete(view, "status")
+	view["kind"], view["metadata"] = obj.Resource.Kind, metadata
+	return view
 }

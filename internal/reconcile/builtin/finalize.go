@@ -106,9 +106,4 @@ func waitingState(obj *object, result outcome, paused bool) state {
 	return s
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -12,6 +12,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -76,7 +77,7 @@ func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Re
 	}
 	var requests []ctrl.Request
 	for _, ring := range rings.Items {
-		if r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(leaseLabels(lease)) || listed(&ring, lease.GetName())) {
+		if r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(labels.Set(lease.GetLabels())) || listed(&ring, lease.GetName())) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: ring.Name}})
 		}
 	}

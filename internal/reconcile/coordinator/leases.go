@@ -82,7 +82,7 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 	members, selector := membership.Of(ring), selectorOf(ring)
 	// A member that follows the table holds its partitions for as long as it renews, even if its Lease loses its label.
 	counts := func(lease *coordinationv1.Lease) bool {
-		return selector.Matches(leaseLabels(lease)) || (members.AnswersTables && rows[lease.Name] == lease.UID)
+		return selector.Matches(labels.Set(lease.GetLabels())) || (members.AnswersTables && rows[lease.Name] == lease.UID)
 	}
 	leases := map[string]*coordinationv1.Lease{}
 	for i := range list.Items {
@@ -140,8 +140,6 @@ func selectorOf(ring *v1alpha1.Ring) labels.Selector {
 	}
 	return selector
 }
-
-func leaseLabels(lease client.Object) labels.Set { return lease.GetLabels() }
 
 func listed(ring *v1alpha1.Ring, name string) bool {
 	return slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool { return m.Name == name })
