@@ -39,22 +39,27 @@ NO_RACE_PACKAGE := ./internal/assign
 test-unit: ## Run the unit tests, without a control plane or the race detector.
 	@$(UNIT_TEST) -skip '^$(CERTS_TEST)$$' $(UNIT_PACKAGES)
 
-# The race detector adds about half to the CPU time of an integration test, so `make test` leaves it out of the packages that
-# check outcomes rather than concurrency. They are all limited by CPU: a -p above the number of cores only
-# makes them time out.
+# Integration tests are limited by CPU, so a -p above the number of cores only makes them time out.
 INTEGRATION_TEST := $(GO_TEST) -count=1 -parallel=6 -timeout=30m
-OUTCOME_PACKAGES := $(addprefix ./test/,equivalence install limits plugin stamping)
+# The race detector adds about half to their CPU time, so `make test` keeps it for handovers and deletions.
+RACE_PACKAGES := ./test/deletion ./test/lifecycle ./test/sharding
+# Only `make test-long` runs these: tests of load, and the costlier half of the comparisons with and without a Ring.
+LONG_TESTS := FiveHundredLeasesInOneRing|RingsComeAndGoWithoutATrace|NoCreateFailsThroughRotationsAndRestarts
+LONG_TESTS := $(LONG_TESTS)|DeploymentAppliedServerSide|DeploymentIsReplacedByForce|JobsAppliedServerSide|CronJob
+LONG_TESTS := $(LONG_TESTS)|StatefulSetRollsOut|StatefulSetDeletesClaims|HelmRelease|HelmHookRunsAgain
+SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
 
 .PHONY: test
-test: controlplane ## Run the unit and integration tests, most with the race detector.
+test: controlplane ## Run the unit tests, and the integration tests but for the longest.
 	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
 	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
-	@$(INTEGRATION_TEST) -race $(filter-out $(OUTCOME_PACKAGES),$(filter ./test/%,$(PACKAGES))) $(CERTS_PACKAGE)
-	@$(INTEGRATION_TEST) $(OUTCOME_PACKAGES)
+	@$(INTEGRATION_TEST) -race $(RACE_PACKAGES) $(CERTS_PACKAGE)
+	@$(INTEGRATION_TEST) $(SKIP_LONG) $(filter-out $(RACE_PACKAGES) $(UNIT_PACKAGES),$(PACKAGES))
 
-.PHONY: test-race
-test-race: controlplane ## Run every test of `make test` with the race detector.
+.PHONY: test-long
+test-long: controlplane ## Run `make test` and `make test-install` with the longest tests too, the first with the race detector throughout.
 	$(INTEGRATION_TEST) -race ./...
+	@$(MAKE) --no-print-directory test-install SKIP_LONG=
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.

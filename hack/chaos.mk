@@ -17,5 +17,5 @@ chaos-broken: controlplane ## Check that the chaos run catches each planted bug.
 	$(CHAOS_TEST) -parallel=3 -run '^Test(Planting|BrokenBuilds)$$/($(BUG))' -seed=$(SEED)
 
 .PHONY: chaos-broken-short
-chaos-broken-short: ## Compile every planted bug, and run the four that are caught within seconds, for CI.
-	@$(MAKE) --no-print-directory chaos-broken BUG='grants-before-release|fails-closed|ignores-other-owners|skips-finalization'
+chaos-broken-short: ## Compile every planted bug, and run three that are caught within seconds, for CI.
+	@$(MAKE) --no-print-directory chaos-broken BUG='grants-before-release|ignores-other-owners|skips-finalization'

@@ -27,7 +27,7 @@ INSTALL_TEST := PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/signet/tools/bin:$$PATH"
 
 .PHONY: test-install
 test-install: controlplane ## Test the chart, the alerts, and Helm under a Ring. Needs helm and promtool.
-	$(INSTALL_TEST) -parallel=6 -run '^Test(Chart|Promtool|Helm)' ./test/install ./test/equivalence
+	$(INSTALL_TEST) -parallel=6 $(SKIP_LONG) -run '^Test(Chart|Promtool|Helm)' ./test/install ./test/equivalence
 
 .PHONY: test-release
 test-release: controlplane ## Build and run the image, the archives and the Go module, as a release does. Needs buildah.
