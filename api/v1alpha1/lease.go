@@ -23,7 +23,18 @@ const (
 	// AnnotationProblemWithObjects, set to "true", says that any holder of the member's partitions would
 	// have its problem, as with an object that cannot be decoded. The partitions then stay where they are.
 	AnnotationProblemWithObjects = Domain + "/problem-with-objects"
+	// AnnotationRevision names the version of the member's program. While members of an older revision
+	// remain, one of a new revision takes only the partitions that they leave.
+	AnnotationRevision = Domain + "/revision"
+	// AnnotationPod is the name of the member's Pod, in the Lease's namespace. Only a member in a Pod sets it.
+	AnnotationPod = Domain + "/pod"
+	// AnnotationElected, set to "true", marks the Lease of a replica that works on every object while there is no Ring.
+	AnnotationElected = Domain + "/elected"
 )
+
+// TerminationLine returns the line that a member writes to its container's termination log. Once the
+// kubelet reports a terminated container with that line, the member is known to be dead.
+func TerminationLine(leaseName string) string { return Domain + "/member=" + leaseName }
 
 const (
 	// MaxLeaseDurationSeconds is the longest leaseDurationSeconds of a member. The shortest is 1.

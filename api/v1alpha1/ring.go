@@ -163,7 +163,8 @@ type Resource struct {
 	Owners []Owner `json:"owners,omitempty"`
 
 	// whenUnowned says what to do with an object that has none of its owners. Ignore, the default,
-	// leaves it alone; Root treats it as a root.
+	// leaves it alone; Root treats it as a root. Share, for a Leases ring, leaves it alone too, but has
+	// every member cache it as an input.
 	// +kubebuilder:default=Ignore
 	// +optional
 	WhenUnowned UnownedPolicy `json:"whenUnowned,omitempty"`
@@ -183,13 +184,14 @@ func (r Resource) GroupResource() schema.GroupResource {
 
 // UnownedPolicy says what to do with a dependent that has no owner.
 //
-// +kubebuilder:validation:Enum=Ignore;Root
+// +kubebuilder:validation:Enum=Ignore;Root;Share
 type UnownedPolicy string
 
 // The policies for unowned dependents.
 const (
 	UnownedIgnore UnownedPolicy = "Ignore"
 	UnownedRoot   UnownedPolicy = "Root"
+	UnownedShare  UnownedPolicy = "Share"
 )
 
 // ReportMethod says how a Builtin ring reports on an object.

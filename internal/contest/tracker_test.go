@@ -65,7 +65,7 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 
 func TestWhoIsTheOtherWriter(t *testing.T) {
 	entry := func(manager string, age time.Duration, fields string) metav1.ManagedFieldsEntry {
-		return metav1.ManagedFieldsEntry{Manager: manager, Time: &metav1.Time{Time: time.Now().Add(-age)}, FieldsV1: metav1.NewFieldsV1(fields)}
+		return metav1.ManagedFieldsEntry{Manager: manager, Time: &metav1.Time{Time: time.Now().Add(-age)}, FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}
 	}
 	entries := []metav1.ManagedFieldsEntry{
 		entry("labeller", time.Hour, `{"f:metadata":{"f:labels":{"f:a.example/b":{}}}}`),

@@ -26,7 +26,8 @@ func OtherWriter(entries []metav1.ManagedFieldsEntry, self, field string) string
 		if entry.Manager == self || entry.Time == nil || entry.FieldsV1 == nil {
 			continue
 		}
-		if bytes.Contains(entry.FieldsV1.GetRawBytes(), fmt.Appendf(nil, `"f:%s"`, name)) && (setter == nil || !entry.Time.Before(setter.Time)) {
+		fields, _ := entry.FieldsV1.MarshalJSON() // It was decoded from JSON.
+		if bytes.Contains(fields, fmt.Appendf(nil, `"f:%s"`, name)) && (setter == nil || !entry.Time.Before(setter.Time)) {
 			setter = entry
 		}
 		if time.Since(entry.Time.Time) < recent && (latest == nil || !entry.Time.Before(latest.Time)) {

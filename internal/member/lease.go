@@ -56,6 +56,9 @@ func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) err
 		name = m.newLeaseName()
 		log := m.opts.Log.WithValues("member", lease.Name)
 		log.Info("Joined the Ring")
+		if err := m.opts.recordInTerminationLog(lease.Name); err != nil {
+			log.Error(err, "Cannot write the termination log, so a crash is noticed only when the Lease runs out")
+		}
 		m.Tracker.SetLease(ring.UID, lease.UID, lease.Name, m.opts.LeaseDuration, sent)
 
 		err = m.renewLease(ctx, lease, stopped)
@@ -101,7 +104,7 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
 	}
-	lease.Annotations = leaseAnnotations(m.Tracker.Snapshot())
+	lease.Annotations = m.leaseAnnotations(m.Tracker.Snapshot())
 	return lease, m.client.Create(ctx, lease)
 }
 
@@ -123,7 +126,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 		case state.Leaving && state.Held.IsEmpty() && (!state.ShuttingDown || stopped == nil):
 			return nil
 		}
-		annotations, sent := leaseAnnotations(state), time.Now()
+		annotations, sent := m.leaseAnnotations(state), time.Now()
 		if lastErr == nil && !maps.Equal(annotations, written) {
 			if state.Releasing || state.Leaving {
 				due = sent
@@ -158,8 +161,9 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 }
 
 // leaseAnnotations returns the annotations of the protocol that the Lease should have.
-func leaseAnnotations(state inflight.Snapshot) map[string]string {
+func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 	annotations := state.Answer.Annotations()
+	maps.Copy(annotations, m.identity)
 	if state.Leaving {
 		annotations[v1alpha1.AnnotationLeaving] = "true"
 	}
@@ -185,6 +189,7 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	}
 	for _, key := range []string{
 		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem, v1alpha1.AnnotationProblemWithObjects,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected,
 	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

@@ -38,6 +38,8 @@ type Options struct {
 	Ring, Name, BuiltinNamespace string
 	LeaseDuration, GracePeriod   time.Duration
 	LeaseAnnotations             func() map[string]string
+	Revision                     string
+	DisableTerminationLog        bool
 
 	Log        logr.Logger
 	Config     *rest.Config
@@ -57,6 +59,8 @@ type Member struct {
 	FencedClient *http.Client
 
 	opts Options
+	// identity has the annotations that are the same on each of the member's Leases.
+	identity map[string]string
 	// client is uncached and unfenced. It is for Rings, Leases and access reviews.
 	client client.WithWatch
 	// objects is fenced. It is for the objects of the Ring's resources.
@@ -79,7 +83,7 @@ func New(opts Options) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{opts: opts, Tracker: inflight.NewTracker(opts.GracePeriod)}
+	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod)}
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 )
 
 // Claim is an owner that a dependent names, by an ownerReference or by a nameExpression. It may not exist.
@@ -75,7 +76,7 @@ func newClaim(obj *Object, owner *Resource, name string) Claim {
 	switch {
 	case owner.Namespaced && !obj.Resource.Namespaced:
 		claim.Illegal = "a cluster-scoped object cannot have a namespaced owner"
-	case name == "" || len(name) > content.DNS1123SubdomainMaxLength || len(content.IsPathSegmentName(name)) > 0:
+	case name == "" || len(name) > content.DNS1123SubdomainMaxLength || len(rest.IsValidPathSegmentName(name)) > 0:
 		claim.Illegal = "no object can have that name"
 	}
 	return claim

@@ -27,7 +27,7 @@ func benchmarkReview(t testing.TB, operation admissionv1.Operation, size int, ap
 		Namespace: "ns", Name: "a", Labels: map[string]string{"app": "shop", "tier": "web"},
 		ManagedFields: []metav1.ManagedFieldsEntry{{
 			Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: new(metav1.Now()), FieldsType: "FieldsV1",
-			FieldsV1: metav1.NewFieldsV1(`{"f:data":{".":{},"f:value":{}},"f:metadata":{"f:labels":{".":{},"f:app":{},"f:tier":{}}}}`),
+			FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:data":{".":{},"f:value":{}},"f:metadata":{"f:labels":{".":{},"f:app":{},"f:tier":{}}}}`)},
 		}},
 	}}
 	if applied {

@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/internal/notfound"
@@ -90,7 +90,7 @@ func (r *OwnerResolver) read(ctx context.Context, reader client.Reader, dependen
 			return fmt.Errorf("%w: a cluster-scoped object cannot have a namespaced owner", ErrOwnerNotFound)
 		}
 	}
-	if len(content.IsPathSegmentName(ref.Name)) > 0 {
+	if len(rest.IsValidPathSegmentName(ref.Name)) > 0 {
 		return fmt.Errorf("%w: no %s can be named %q", ErrOwnerNotFound, ref.Kind, ref.Name)
 	}
 	switch err := reader.Get(ctx, key, owner); {

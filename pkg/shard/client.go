@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,7 +21,8 @@ func newClient(mgr manager.Manager, options Options, cache *partitioncache.Cache
 	opts := options.Client
 	opts.Scheme, opts.Mapper = mgr.GetScheme(), mgr.GetRESTMapper()
 	opts.Cache = new(*cmp.Or(opts.Cache, &client.CacheOptions{}))
-	if enabled := opts.Cache.EnableReadYourWritesConsistency; enabled != nil && *enabled {
+	// The field is read by name, because it is new in controller-runtime v0.25.
+	if enabled := reflect.ValueOf(*opts.Cache).FieldByName("EnableReadYourWritesConsistency"); enabled.IsValid() && !enabled.IsNil() && enabled.Elem().Bool() {
 		return nil, errors.New("read-your-writes consistency waits for events that a sharded cache may never see")
 	}
 	if opts.Cache.Reader = cache; !options.DisableLiveReads {

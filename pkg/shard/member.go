@@ -71,6 +71,7 @@ func New(mgr manager.Manager, opts Options) (*Member, error) {
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
+		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
 		Namespaces: scope.namespaces,
 	})

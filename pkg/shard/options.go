@@ -26,6 +26,14 @@ type Options struct {
 	// the manager's GracefulShutdownTimeout.
 	GracePeriod time.Duration
 
+	// Revision names this version of the program, so that a rolling update moves each partition once. The
+	// default is $SIGNET_REVISION, or else the template hash in the name of a Deployment's Pod.
+	Revision string
+
+	// DisableTerminationLog keeps the member's line out of the container's termination log. A crash is then
+	// noticed only after LeaseDuration, but terminationMessagePolicy: FallbackToLogsOnError works.
+	DisableTerminationLog bool
+
 	// Cache configures the member's cache. A manager does not reveal its own cache options, so pass
 	// the same ones here to keep your namespaces, selectors and transforms.
 	Cache cache.Options

@@ -152,7 +152,7 @@ func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) 
 	if d.shrunk && ctx.Err() == nil {
 		// No event is on its way to the store, so Replace only rebuilds its maps. It cannot fail on
 		// objects that the store already has.
-		_ = w.store.Replace(w.store.List(), w.store.LastStoreSyncResourceVersion())
+		_ = w.store.Replace(w.store.List(), w.merger.version)
 	}
 }
 

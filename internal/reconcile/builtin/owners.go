@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -91,7 +92,15 @@ func (c *ownerChecker) mapping(ctx context.Context, ref metav1.OwnerReference) (
 		return stamp.Mapping{}, false
 	}
 	if _, asked := c.served[ref.APIVersion]; !asked {
-		c.served[ref.APIVersion], _ = c.discovery.ServerResourcesForGroupVersionWithContext(ctx, ref.APIVersion)
+		// The discovery client's own method takes no context.
+		list, path := &metav1.APIResourceList{}, rest.DefaultVersionedAPIPath("/apis", version)
+		if version.Group == "" {
+			path = rest.DefaultVersionedAPIPath("/api", version)
+		}
+		if c.discovery.RESTClient().Get().AbsPath(path).Do(ctx).Into(list) != nil {
+			list = nil
+		}
+		c.served[ref.APIVersion] = list
 	}
 	if list := c.served[ref.APIVersion]; list != nil {
 		for _, res := range list.APIResources {

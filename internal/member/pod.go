@@ -1,0 +1,58 @@
+package member
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"regexp"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// A Deployment's Pod is named <Deployment>-<template hash>-<random>, and both parts use this alphabet.
+var templateHash = regexp.MustCompile(`.-([bcdfghjklmnpqrstvwxz2456789]{6,10})-[bcdfghjklmnpqrstvwxz2456789]{5}$`)
+
+// podName returns the name of the Pod that this process runs in, or nothing outside one.
+func podName() string {
+	if name := os.Getenv("POD_NAME"); name != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return name
+	}
+	host, _ := os.Hostname() // Without a name the member only goes without early failover.
+	return cmp.Or(os.Getenv("HOSTNAME"), host)
+}
+
+// identity returns the annotations that say where the member runs, and which version it is.
+func (o Options) identity() map[string]string {
+	annotations := map[string]string{}
+	pod, revision := podName(), cmp.Or(o.Revision, os.Getenv("SIGNET_REVISION"))
+	if hash := templateHash.FindStringSubmatch(pod); hash != nil {
+		revision = cmp.Or(revision, hash[1])
+	}
+	if pod != "" {
+		annotations[v1alpha1.AnnotationPod] = pod
+	}
+	if revision != "" {
+		annotations[v1alpha1.AnnotationRevision] = revision
+	}
+	return annotations
+}
+
+// recordInTerminationLog lets the coordinator learn from the kubelet that the holder of a Lease has died.
+// It appends, because one process can be a member of several Rings.
+func (o Options) recordInTerminationLog(leaseName string) error {
+	if o.DisableTerminationLog || podName() == "" {
+		return nil
+	}
+	// The kubelet makes the file. One that this process made would never be read.
+	log, err := os.OpenFile(cmp.Or(os.Getenv("SIGNET_TERMINATION_LOG"), corev1.TerminationMessagePathDefault), os.O_WRONLY|os.O_APPEND, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, err = log.WriteString(v1alpha1.TerminationLine(leaseName) + "\n")
+	return errors.Join(err, log.Close())
+}
