@@ -26,7 +26,7 @@ const answerDelay = time.Second
 
 var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 
-// HoldLease joins the Ring, and joins again under a new name whenever the Lease is lost. To leave, end
+// HoldLease joins the Ring or stands for election, and does so again under a new name whenever the Lease ends. To leave, end
 // running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease
 // is renewed until then. HoldLease then releases it, and returns running's error. It returns
 // another error only if the Ring takes no such members.
@@ -34,7 +34,11 @@ func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) err
 	ctx := context.WithoutCancel(running)
 	name := m.newLeaseName()
 	for running.Err() == nil && !m.Tracker.Snapshot().ShuttingDown {
-		ring, err := m.awaitRing(running)
+		awaitTurn := m.awaitRing
+		if m.opts.ElectionNamespace != "" {
+			awaitTurn = m.awaitRingOrVacancy
+		}
+		ring, err := awaitTurn(running)
 		if err != nil {
 			return err
 		}
@@ -49,30 +53,42 @@ func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) err
 		}
 		if err != nil {
 			m.leaseFailed.Store(new(time.Now()))
+			m.election.standingBy.Store(false)
 			m.opts.Log.Error(err, "Could not create a Lease; retrying")
 			sleep.For(running, wait.Jitter(time.Second/2, 1))
 			continue
 		}
 		name = m.newLeaseName()
-		log := m.opts.Log.WithValues("member", lease.Name)
-		log.Info("Joined the Ring")
-		if err := m.opts.recordInTerminationLog(lease.Name); err != nil {
-			log.Error(err, "Cannot write the termination log, so a crash is noticed only when the Lease runs out")
-		}
-		m.Tracker.SetLease(ring.UID, lease.UID, lease.Name, m.opts.LeaseDuration, sent)
-
-		err = m.renewLease(ctx, lease, stopped)
-		m.Tracker.ExpireLease()
-		if err != nil {
-			// Reconciles may still be running, so the member must not release the Lease. The coordinator ends it.
-			log.Error(err, "No longer a member; cancelling all work")
-		} else if err := m.releaseLease(ctx, lease); err != nil {
-			log.Error(err, "Could not release the Lease, so the partitions move when it runs out")
-		} else {
-			log.Info("Left the Ring")
-		}
+		m.useLease(ctx, ring, lease, sent, stopped)
 	}
 	return running.Err()
+}
+
+// useLease works under a new Lease until it ends. ring is nil for an election.
+func (m *Member) useLease(ctx context.Context, ring *v1alpha1.Ring, lease *coordinationv1.Lease, sent time.Time, stopped <-chan struct{}) {
+	log := m.opts.Log.WithValues("member", lease.Name)
+	if err := m.opts.recordInTerminationLog(lease.Name); err != nil {
+		log.Error(err, "Cannot write the termination log, so a crash is noticed only when the Lease runs out")
+	}
+	if ring == nil {
+		defer m.stand(ctx, lease.Name, sent)()
+	} else {
+		log.Info("Joined the Ring")
+		m.Tracker.SetLease(ring.UID, lease.UID, lease.Name, m.opts.LeaseDuration, sent)
+		m.election.joined(lease.Namespace)
+	}
+
+	err := m.renewLease(ctx, lease, stopped)
+	m.Tracker.ExpireLease()
+	if err != nil {
+		// Reconciles may still be running, so the member must not release the Lease. Whoever takes over ends it.
+		m.LeasesLost.Add(1)
+		log.Error(err, "No longer a member; cancelling all work")
+	} else if err := m.releaseLease(ctx, lease); err != nil {
+		log.Error(err, "Could not release the Lease, so the partitions move when it runs out")
+	} else if ring != nil {
+		log.Info("Left the Ring")
+	}
 }
 
 func (m *Member) newLeaseName() string {
@@ -97,14 +113,17 @@ func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) e
 func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string) (*coordinationv1.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
-	now := metav1.NowMicro()
+	now, namespace, state := metav1.NowMicro(), m.opts.ElectionNamespace, m.Tracker.Snapshot()
+	if state.ForElection = ring == nil; ring != nil {
+		namespace = m.leaseNamespace(ring)
+	}
 	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.leaseNamespace(ring), Name: name, Labels: map[string]string{v1alpha1.LabelRing: ring.Name}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: m.opts.Ring}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
 	}
-	lease.Annotations = m.leaseAnnotations(m.Tracker.Snapshot())
+	lease.Annotations = m.leaseAnnotations(state)
 	return lease, m.client.Create(ctx, lease)
 }
 
@@ -164,8 +183,11 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 	annotations := state.Answer.Annotations()
 	maps.Copy(annotations, m.identity)
-	if state.Leaving {
+	if state.Leaving || state.ForElection {
 		annotations[v1alpha1.AnnotationLeaving] = "true"
+	}
+	if state.ForElection {
+		annotations[v1alpha1.AnnotationElected] = "true"
 	}
 	if state.Problem.Sentence != "" {
 		annotations[v1alpha1.AnnotationProblem] = state.Problem.Sentence
@@ -206,7 +228,8 @@ func (m *Member) releaseLease(ctx context.Context, lease *coordinationv1.Lease) 
 		next.Spec.HolderIdentity = nil
 		metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1alpha1.AnnotationHeld, "")
 	})
-	if err == nil && m.Tracker.Snapshot().Ring == nil {
+	// The Lease of an election stays, because those who stand by wait out one that vanishes.
+	if err == nil && m.Tracker.Snapshot().Ring == nil && !forElection(lease) {
 		// Without a Ring, no coordinator deletes the Lease. The error is ignored because members need not have this right.
 		_ = m.client.Delete(ctx, lease, client.Preconditions{UID: &lease.UID})
 	}

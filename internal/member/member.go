@@ -41,6 +41,11 @@ type Options struct {
 	Revision                     string
 	DisableTerminationLog        bool
 
+	// ElectionNamespace, if set, is where the members elect one to work on everything while there is no Ring.
+	ElectionNamespace string
+	// MayStand, if set, keeps the member from standing for election until it is closed.
+	MayStand <-chan struct{}
+
 	Log        logr.Logger
 	Config     *rest.Config
 	Mapper     meta.RESTMapper
@@ -57,6 +62,8 @@ type Member struct {
 	Tracker *inflight.Tracker
 	// FencedClient refuses writes while the member has no valid Lease.
 	FencedClient *http.Client
+	// LeasesLost counts the Leases that ran out or were taken away.
+	LeasesLost atomic.Int64
 
 	opts Options
 	// identity has the annotations that are the same on each of the member's Leases.
@@ -66,6 +73,7 @@ type Member struct {
 	// objects is fenced. It is for the objects of the Ring's resources.
 	objects     metadata.Interface
 	ringWatcher request.Watcher
+	election    election
 	// sources has each FailureSource as a key.
 	sources sync.Map
 	// leaseFailed is when a write of the Lease last failed, and leaseWritten is when the last renewal that succeeded was sent.
@@ -83,11 +91,16 @@ func New(opts Options) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Discovery would be asked again at each read of a Ring whose CRD is not installed.
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(v1alpha1.GroupVersion.WithKind("Ring"), meta.RESTScopeRoot)
+	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
+	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod)}
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil
-	if m.client, err = client.NewWithWatch(unlimited, client.Options{Scheme: scheme, Mapper: opts.Mapper, HTTPClient: opts.HTTPClient}); err != nil {
+	if m.client, err = client.NewWithWatch(unlimited, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: opts.HTTPClient}); err != nil {
 		return nil, err
 	}
 	m.FencedClient = request.WrapClient(cmp.Or(opts.WriteClient, opts.HTTPClient), m.Tracker.Fence)

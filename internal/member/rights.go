@@ -21,16 +21,26 @@ type right struct {
 	on    authorizationv1.ResourceAttributes
 }
 
-func (m *Member) ringRights() []right {
-	return []right{{[]string{"list", "watch"}, authorizationv1.ResourceAttributes{Group: v1alpha1.Domain, Resource: "rings", Name: m.opts.Ring}}}
+// baseRights returns the rights that the member needs even while there is no Ring.
+func (m *Member) baseRights() []right {
+	rights := []right{{[]string{"list", "watch"}, authorizationv1.ResourceAttributes{Group: v1alpha1.Domain, Resource: "rings", Name: m.opts.Ring}}}
+	if namespace := m.opts.ElectionNamespace; namespace != "" {
+		rights = append(rights, m.leaseRight(namespace))
+	}
+	return rights
+}
+
+func (m *Member) leaseRight(namespace string) right {
+	verbs := []string{"create", "get", "update"}
+	if m.opts.ElectionNamespace != "" {
+		verbs = append(verbs, "list")
+	}
+	return right{verbs, authorizationv1.ResourceAttributes{Group: coordinationv1.GroupName, Resource: "leases", Namespace: namespace}}
 }
 
 // memberRights returns the rights for the Lease and for the Ring's resources. Patch is for answering drains.
 func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
-	rights := []right{{
-		[]string{"create", "get", "update"},
-		authorizationv1.ResourceAttributes{Group: coordinationv1.GroupName, Resource: "leases", Namespace: m.leaseNamespace(ring)},
-	}}
+	rights := []right{m.leaseRight(m.leaseNamespace(ring))}
 	if ring.Spec.Members.Type == v1alpha1.MembersBuiltin {
 		return rights // The server reports what it lacks on the Ring, and serves the other resources.
 	}

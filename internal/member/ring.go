@@ -12,10 +12,14 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 // ringWatchLifetime is short, because a watch of the Ring that has gone silent holds up other members' handovers too.
 const ringWatchLifetime = 30 * time.Second
+
+// crdPollInterval spaces the reads of a Ring whose CRD is not installed, and which therefore cannot be watched.
+const crdPollInterval = 2 * time.Second
 
 // watchRing gives the tracker each version of the Ring, in order.
 func (m *Member) watchRing(ctx context.Context) {
@@ -23,24 +27,34 @@ func (m *Member) watchRing(ctx context.Context) {
 	m.ringWatcher.Run(ctx, log, func(ctx context.Context) (string, error) { return "read the Ring", m.listAndWatchRing(ctx) })
 }
 
-// listAndWatchRing reads the Ring and watches it for a while. The read is consistent, so it never
-// returns an older version than an earlier watch has shown.
-func (m *Member) listAndWatchRing(ctx context.Context) error {
-	byName, rings := client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}, &v1alpha1.RingList{}
-	listCtx, cancel := context.WithTimeout(ctx, request.Timeout)
+// readRing returns the Ring, or nil if there is none, and the resourceVersion of the read. That is
+// empty if the CRD is not installed. The read is consistent.
+func (m *Member) readRing(ctx context.Context) (_ *v1alpha1.Ring, version string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 	defer cancel()
-	if err := m.client.List(listCtx, rings, byName); err != nil {
+	rings := &v1alpha1.RingList{}
+	if err := m.client.List(ctx, rings, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}); err != nil || len(rings.Items) == 0 {
+		return nil, rings.ResourceVersion, client.IgnoreNotFound(err)
+	}
+	return &rings.Items[0], rings.ResourceVersion, nil
+}
+
+// listAndWatchRing reads the Ring and watches it for a while. The read never returns an older version
+// than an earlier watch has shown.
+func (m *Member) listAndWatchRing(ctx context.Context) error {
+	ring, version, err := m.readRing(ctx)
+	if err != nil {
 		return err
 	}
-	if len(rings.Items) == 0 {
-		m.Tracker.SetRing(nil)
-	} else {
-		m.Tracker.SetRing(&rings.Items[0])
+	if m.Tracker.SetRing(ring); version == "" {
+		m.ringWatcher.Clear()
+		sleep.For(ctx, crdPollInterval)
+		return nil
 	}
 	open := func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, byName)
+		return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring})
 	}
-	return m.ringWatcher.Watch(ctx, open, rings.ResourceVersion, ringWatchLifetime, func(event watch.EventType, obj client.Object) {
+	return m.ringWatcher.Watch(ctx, open, version, ringWatchLifetime, func(event watch.EventType, obj client.Object) {
 		if event == watch.Deleted {
 			m.Tracker.SetRing(nil)
 		} else if ring, ok := obj.(*v1alpha1.Ring); ok {
@@ -56,10 +70,19 @@ func (m *Member) awaitRing(ctx context.Context) (*v1alpha1.Ring, error) {
 	if !ok {
 		return nil, ctx.Err()
 	}
-	if m.leaseNamespace(state.Ring) == "" {
-		return nil, fmt.Errorf("cannot join Ring %s: its members.type is %s, not Leases", state.Ring.Name, state.Ring.Spec.Members.Type)
+	if !m.Joinable(state.Ring) {
+		return nil, wrongType(state.Ring)
 	}
 	return state.Ring, nil
+}
+
+// Joinable reports whether there is a Ring that takes this member.
+func (m *Member) Joinable(ring *v1alpha1.Ring) bool {
+	return ring != nil && ring.DeletionTimestamp == nil && m.leaseNamespace(ring) != ""
+}
+
+func wrongType(ring *v1alpha1.Ring) error {
+	return fmt.Errorf("cannot join Ring %s: its members.type is %s, not Leases", ring.Name, ring.Spec.Members.Type)
 }
 
 func (m *Member) leaseNamespace(ring *v1alpha1.Ring) string {

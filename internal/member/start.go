@@ -5,13 +5,15 @@ import (
 	"sync"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
 // Start waits for the Ring and checks the member's rights, unless ctx ends first. If it succeeds, the
 // member follows the Ring, answers drains and reports problems until stop is called. It goes on after
-// ctx has ended, because work that is still finishing depends on it.
+// ctx has ended, because work that is still finishing depends on it. A member that can be elected
+// does not wait, so ring may be nil for it.
 func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), err error) {
-	if err := m.checkRights(ctx, m.ringRights()); err != nil {
+	if err := m.checkRights(ctx, m.baseRights()); err != nil {
 		return nil, nil, err
 	}
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -21,7 +23,14 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 		running.Wait()
 	}
 	running.Go(func() { m.watchRing(background) })
-	if ring, err = m.awaitRing(ctx); err == nil {
+	if m.opts.ElectionNamespace == "" {
+		ring, err = m.awaitRing(ctx)
+	} else if state, ok := m.Tracker.Await(ctx, func(s inflight.Snapshot) bool { return s.RingRead }); !ok {
+		err = ctx.Err()
+	} else if m.Joinable(state.Ring) {
+		ring = state.Ring
+	}
+	if ring != nil {
 		err = m.checkRights(ctx, m.memberRights(ring))
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/internal/member/inflight"
@@ -23,28 +24,66 @@ const requeueDelay = 250 * time.Millisecond
 
 // guard calls a reconciler only for objects that the member holds, and tracks each call as in-flight work.
 type guard struct {
-	kind    schema.GroupVersionKind
-	next    reconcile.Reconciler
-	tracker *inflight.Tracker
-	locate  func(inflight.Key) (_ partitioncache.Entry, cached bool, _ error)
-	labels  partitioncache.Labels
-	live    client.Reader
+	kind     schema.GroupVersionKind
+	next     reconcile.Reconciler
+	tracker  *inflight.Tracker
+	locate   func(inflight.Key) (_ partitioncache.Entry, cached bool, _ error)
+	labels   partitioncache.Labels
+	live     client.Reader
+	announce func(context.Context, inflight.Key)
 
 	tombstones tombstones
+	backlog    backlog
 	liveReads  request.Recorder
 }
+
+// Guard wraps the reconciler of a controller for obj's kind, as [Member.Guard] does, if mgr is a [Member].
+// On any other manager it returns reconciler as it is, so a project's own tests run unchanged.
+func Guard(mgr manager.Manager, obj client.Object, reconciler reconcile.Reconciler) reconcile.Reconciler {
+	// An interface also finds a Member that a project has embedded in a manager of its own.
+	if member, ok := mgr.(interface {
+		Guard(client.Object, reconcile.Reconciler) reconcile.Reconciler
+	}); ok {
+		return member.Guard(obj, reconciler)
+	}
+	return reconciler
+}
+
+// Go runs fn in a goroutine, for work on an object that outlives its reconcile. Call it with the reconcile's
+// context before the reconcile returns, or with the context of another fn.
+//
+// fn's context ends when the object is deleted or taken away, or the member stops, and a handover then waits for fn
+// to return. On a plain manager it ends when the manager stops, or never if the controller has a ReconciliationTimeout.
+func Go(ctx context.Context, fn func(context.Context)) {
+	background, end, guarded := inflight.BeginBackground(ctx)
+	if !guarded {
+		background, end = ctx, func() {}
+		if _, endsWithReconcile := ctx.Deadline(); endsWithReconcile {
+			background = context.WithoutCancel(ctx)
+		}
+	}
+	go func() {
+		defer end()
+		fn(background)
+	}()
+}
+
+func (g *guard) Deleted(name types.NamespacedName, partition int) { g.tombstones.add(name, partition) }
+
+func (g *guard) Gained(names []types.NamespacedName) { g.backlog.add(names) }
 
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	key := inflight.Key{Kind: g.kind.GroupKind(), NamespacedName: req.NamespacedName}
 	// The tombstone is read first, so that this call cannot remove one that a later deletion adds.
 	tombstone := g.tombstones.get(req.NamespacedName)
+	gained := g.backlog.remove(req.NamespacedName)
 	seen, cached, err := g.locate(key)
 	switch {
 	case err != nil:
 		return reconcile.Result{}, err
-	case !cached && tombstone != nil && g.tracker.Snapshot().Granted.Has(tombstone.partition):
+	case !cached && tombstone != nil && g.tracker.Snapshot().Grants(tombstone.partition):
 		seen = partitioncache.Entry{Partition: tombstone.partition}
-	case !cached || seen.Draining:
+	case !cached || (seen.Draining && !g.tracker.Snapshot().Elected):
 		// The object has moved or is moving. The informer announces it again if it comes back.
 		g.tombstones.remove(req.NamespacedName, tombstone)
 		return reconcile.Result{}, nil
@@ -62,8 +101,10 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 		return reconcile.Result{RequeueAfter: requeueDelay}, nil
 	}
 	defer end()
+	work, _ := inflight.WorkOf(ctx)
+	stays := func(e partitioncache.Entry) bool { return work.Elected || e.StaysIn(seen.Partition) }
 	// The partition cannot move any more, but the object may have moved since it was located.
-	if again, stillCached, _ := g.locate(key); stillCached != cached || (cached && !again.StaysIn(seen.Partition)) {
+	if again, stillCached, _ := g.locate(key); stillCached != cached || (cached && !stays(again)) {
 		return reconcile.Result{RequeueAfter: time.Millisecond}, nil
 	}
 	if !cached {
@@ -73,10 +114,13 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 			return reconcile.Result{}, fmt.Errorf("checking whether the object was deleted: %w", err)
 		}
 		// An object that is still in the partition has left the user's own selector, which controllers see as a deletion.
-		if obj != nil && !g.labels.EntryOf(obj).StaysIn(seen.Partition) {
+		if obj != nil && !stays(g.labels.EntryOf(obj)) {
 			g.tombstones.remove(req.NamespacedName, tombstone)
 			return reconcile.Result{}, nil
 		}
+	}
+	if starved, ok := g.backlog.count(gained); ok {
+		g.announce(ctx, inflight.Key{Kind: key.Kind, NamespacedName: starved})
 	}
 	result, err := g.next.Reconcile(ctx, req)
 	if err == nil && result.IsZero() {
@@ -93,7 +137,7 @@ func (g *guard) begin(ctx context.Context, key inflight.Key, seen partitioncache
 	}
 	waiting, cancel := context.WithTimeout(context.Background(), requeueDelay)
 	defer cancel()
-	g.tracker.Await(waiting, func(s inflight.Snapshot) bool { return !s.Pending.Partitions.Has(seen.Partition) })
+	g.tracker.Await(waiting, func(s inflight.Snapshot) bool { return !s.IsPending(seen.Partition) })
 	return g.tracker.Begin(ctx, key, seen.Partition, seen.Version)
 }
 

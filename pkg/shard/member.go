@@ -23,6 +23,7 @@ import (
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
+	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // ErrFenced is why a write was not sent: the Lease under which the work began has run out, or the
@@ -40,6 +41,10 @@ type Member struct {
 	cache      *partitioncache.Cache
 	client     client.Client
 	runnables  *runnables
+	ring       string
+	httpClient *http.Client
+	unguarded  unguardedReporter
+	moves      moveCounts
 }
 
 var _ manager.Manager = &Member{}
@@ -47,7 +52,7 @@ var _ manager.Manager = &Member{}
 // Join makes a Member that runs for as long as mgr does, leader or not. Start mgr, not the Member.
 // If the Member lacks a right or the Ring takes no such members, mgr stops with an error that says so.
 func Join(mgr manager.Manager, opts Options) (*Member, error) {
-	m, err := New(mgr, opts)
+	m, err := newMember(mgr, opts, mgr.Elected())
 	if err != nil {
 		return nil, err
 	}
@@ -61,17 +66,22 @@ func (everyReplica) NeedLeaderElection() bool { return false }
 
 // New makes a Member that the caller runs with [Member.Start]. Use it for a member that comes and
 // goes while mgr runs, and [Join] otherwise.
-func New(mgr manager.Manager, opts Options) (*Member, error) {
+func New(mgr manager.Manager, opts Options) (*Member, error) { return newMember(mgr, opts, nil) }
+
+func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Member, error) {
 	if problems := validation.IsDNS1123Label(opts.Ring); len(problems) > 0 {
 		return nil, fmt.Errorf("shard.Options.Ring %q is not a Ring's name: %s", opts.Ring, problems[0])
 	}
-	m := &Member{Manager: mgr, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
+	electionNamespace, err := opts.electionNamespace()
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
 	scope := cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}
-	var err error
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
-		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog,
+		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, ElectionNamespace: electionNamespace, MayStand: mayStand,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
 		Namespaces: scope.namespaces,
 	})
@@ -79,12 +89,15 @@ func New(mgr manager.Manager, opts Options) (*Member, error) {
 		return nil, err
 	}
 	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
-	m.cache, err = partitioncache.New(mgr.GetConfig(), partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache})
-	if err != nil {
+	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache}
+	if opts.WithoutRing == Elect {
+		cacheOpts.Joinable = m.membership.Joinable
+	}
+	if m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts); err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)
 	}
-	opts.Client.HTTPClient = m.membership.FencedClient
-	if m.client, err = newClient(mgr, opts, m.cache, scope); err != nil {
+	m.httpClient = request.WrapClient(m.membership.FencedClient, m.inspectWrites)
+	if m.client, err = m.newClient(opts, scope); err != nil {
 		return nil, fmt.Errorf("making the member's client: %w", err)
 	}
 	return m, nil
@@ -97,6 +110,7 @@ func (m *Member) Start(ctx context.Context) error {
 		return errors.New("the member has already been started")
 	}
 	ctx = logr.NewContext(ctx, m.log)
+	defer m.exportMetrics()()
 	ring, stopMembership, err := m.membership.Start(ctx)
 	if err != nil {
 		if ctx.Err() != nil {
@@ -153,11 +167,20 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 	}
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
-		live: m.GetAPIReader(), tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		live: m.GetAPIReader(), announce: m.cache.Announce, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
-	m.cache.OnDelete(kind.GroupKind(), g.tombstones.add)
+	m.cache.AddGuard(kind.GroupKind(), g)
 	m.membership.AddFailureSource(context.Background(), &g.liveReads)
 	return g
+}
+
+// ReadyzCheck is a check for the manager's AddReadyzCheck. It passes once the member is in the Ring's table and reports
+// no problem, or under [Elect] is elected or standing by. It never waits for a share, or a rolling update would hang.
+func (m *Member) ReadyzCheck(*http.Request) error {
+	if m.runnables.isEmpty() {
+		return errors.New("no controller is built on the member: pass it to SetupWithManager in place of the manager")
+	}
+	return m.membership.Ready()
 }
 
 // Add adds a runnable, such as a controller, that runs on every replica. The member joins the Ring
@@ -185,16 +208,18 @@ func (m *Member) GetCache() cache.Cache { return m.cache.Cache }
 func (m *Member) GetFieldIndexer() client.FieldIndexer { return m.cache.Cache }
 
 // GetClient returns a client that reads from the member's cache, and whose writes fail with
-// [ErrFenced] while the member has no live Lease. Lists see only the member's partitions.
+// [ErrFenced] while the member has no live Lease. Lists see only the member's partitions. A dependent
+// that it writes gets its owner's partition, so it is in the cache even if the webhook is down.
 func (m *Member) GetClient() client.Client { return m.client }
 
-// GetHTTPClient returns an HTTP client whose writes are fenced as GetClient's are.
-func (m *Member) GetHTTPClient() *http.Client { return m.membership.FencedClient }
+// GetHTTPClient returns an HTTP client whose writes are fenced and stamped as GetClient's are.
+func (m *Member) GetHTTPClient() *http.Client { return m.httpClient }
 
-// GetConfig returns a configuration for clients whose writes are fenced as GetClient's are.
+// GetConfig returns a configuration for clients whose writes are fenced and stamped as GetClient's are.
 func (m *Member) GetConfig() *rest.Config {
 	fenced := rest.CopyConfig(m.Manager.GetConfig())
 	fenced.Wrap(m.membership.Tracker.Fence)
+	fenced.Wrap(m.inspectWrites)
 	return fenced
 }
 
@@ -202,7 +227,7 @@ func (m *Member) GetConfig() *rest.Config {
 // It changes each time the member joins.
 func (m *Member) LeaseName() string { return m.membership.Tracker.Snapshot().LeaseName }
 
-// Partitions returns the partitions that the member is reconciling.
+// Partitions returns the partitions that the member is reconciling. An elected member has all that a Ring can have.
 func (m *Member) Partitions() v1alpha1.PartitionSet {
 	state := m.membership.Tracker.Snapshot()
 	return state.Granted.Difference(state.Pending.Partitions)

@@ -1,16 +1,40 @@
 package shard
 
 import (
+	"cmp"
+	"fmt"
+	"os"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// RinglessMode says what a Member does while there is no Ring.
+type RinglessMode int
+
+const (
+	// Wait does no work until there is a Ring.
+	Wait RinglessMode = iota
+	// Elect has one elected replica work on every object while there is no Ring, or no CRD for Rings. That
+	// replica hands over once a Ring is ready and its objects are stamped. A member that was made by [Join]
+	// stands only while its manager is the leader, so it does not overlap with an unsharded version either.
+	Elect
+)
+
 // Options configure a Member. Only Ring is required.
 type Options struct {
-	// Ring is the name of a Ring whose members.type is Leases. The member waits for it to exist.
+	// Ring is the name of a Ring whose members.type is Leases.
 	Ring string
+
+	// WithoutRing says what happens while the Ring does not exist. The default is [Wait].
+	WithoutRing RinglessMode
+
+	// ElectionNamespace holds the Leases of [Elect], and should be the Ring's members.namespace. The default
+	// is the Pod's namespace, or outside a Pod the kubeconfig's. It must be the same on every replica.
+	ElectionNamespace string
 
 	// Name is the recognisable part of the member's name, which is <ring>-<name>-<random>.
 	// The default is the host name, which in a Pod is the Pod's.
@@ -52,4 +76,18 @@ type Options struct {
 	// BuiltinNamespace is the Signet server's namespace. The server sets it to join a Builtin ring;
 	// other programs leave it empty.
 	BuiltinNamespace string
+}
+
+// electionNamespace returns nothing if the member is never elected.
+func (o Options) electionNamespace() (string, error) {
+	switch o.WithoutRing {
+	case Wait:
+		return "", nil
+	case Elect:
+		// Without a kubeconfig or a Pod there is an error, and the default namespace applies.
+		ambient, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}).Namespace()
+		return cmp.Or(o.ElectionNamespace, os.Getenv("POD_NAMESPACE"), ambient, metav1.NamespaceDefault), nil
+	default:
+		return "", fmt.Errorf("shard.Options.WithoutRing must be shard.Wait or shard.Elect, not %d", o.WithoutRing)
+	}
 }

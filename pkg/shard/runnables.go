@@ -21,10 +21,10 @@ type runnables struct {
 	closeWarm sync.Once
 	running   sync.WaitGroup
 
-	mu      sync.Mutex
-	waiting []manager.Runnable
-	launch  func(manager.Runnable) // set once they may run
-	ended   bool
+	mu           sync.Mutex
+	waiting      []manager.Runnable
+	launch       func(manager.Runnable) // set once they may run
+	added, ended bool
 }
 
 func (r *runnables) add(runnable manager.Runnable) error {
@@ -33,6 +33,7 @@ func (r *runnables) add(runnable manager.Runnable) error {
 	if r.ended {
 		return errors.New("the member has stopped")
 	}
+	r.added = true
 	r.warming.Add(1)
 	if r.launch == nil {
 		r.waiting = append(r.waiting, runnable)
@@ -40,6 +41,12 @@ func (r *runnables) add(runnable manager.Runnable) error {
 		r.launch(runnable)
 	}
 	return nil
+}
+
+func (r *runnables) isEmpty() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return !r.added
 }
 
 // start runs the runnables under ctx, including those that are added later, and passes their errors to fail.

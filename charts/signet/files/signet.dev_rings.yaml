@@ -447,10 +447,12 @@ spec:
                       default: Ignore
                       description: |-
                         whenUnowned says what to do with an object that has none of its owners. Ignore, the default,
-                        leaves it alone; Root treats it as a root.
+                        leaves it alone; Root treats it as a root. Share, for a Leases ring, leaves it alone too, but has
+                        every member cache it as an input.
                       enum:
                       - Ignore
                       - Root
+                      - Share
                       type: string
                   required:
                   - resource

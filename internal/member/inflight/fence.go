@@ -31,14 +31,14 @@ func (t *Tracker) mayWrite(ctx context.Context) bool {
 	defer t.mu.Unlock()
 	now := time.Now()
 	if w, ok := ctx.Value(workKey{}).(*work); ok {
-		// A goroutine that outlives its reconcile may write for as long as the partition stays granted.
-		return w.lease.Valid(now) && (t.running[w] || w.lease.Granted().Has(w.partition))
+		// A goroutine that outlives its reconcile may write until the partition is taken away or the object is drained.
+		return w.lease.Valid(now) && (t.running[w] || (w.lease.Granted().Has(w.partition) && !t.barriers[w.key].blocks(w.version)))
 	}
 	// A request that names no work could come from any reconcile, so none may be left from an earlier Lease.
-	for w := range t.running {
-		if w.lease != t.lease {
+	for l := range t.busy {
+		if l != t.lease {
 			return false
 		}
 	}
-	return t.lease != nil && t.lease.Valid(now)
+	return t.lease != nil && t.lease.Valid(now) && (!t.lease.forElection || !t.lease.Held().IsEmpty())
 }

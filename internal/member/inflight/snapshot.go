@@ -12,17 +12,28 @@ import (
 // Snapshot is a Tracker's state at one moment.
 type Snapshot struct {
 	// Changed is closed once a new Snapshot may differ. A renewal, which only moves Deadline, does not close it.
-	Changed      <-chan struct{}
+	Changed <-chan struct{}
+	// Ring is nil if there is none, and until RingRead.
 	Ring         *v1alpha1.Ring
+	RingRead     bool
 	ShuttingDown bool
 	Problem      request.Problem
 	// InUse is what the caches must hold. It includes the partitions of fenced work, which may still
 	// read the caches and would take a missing object for a deleted one.
 	InUse v1alpha1.PartitionSet
+	// AllInUse is whether they must hold every object, with a partition or without, because the member is or was elected.
+	AllInUse bool
+	// Running counts the work that has begun and not ended.
+	Running int
+	revoked revocations
 
 	// LeaseName and all that follows are zero unless the member has a valid Lease.
 	LeaseName string
 	Deadline  time.Time
+	// Listed is whether the table has a row for the Lease.
+	Listed bool
+	// ForElection is whether the Lease is for an election, and Elected whether it has been granted every object.
+	ForElection, Elected bool
 	// Leaving is whether the Lease takes no more work.
 	Leaving bool
 	// Releasing is whether the table waits for this member's answer, and AnyReleasing for any member's.
@@ -39,17 +50,26 @@ type Snapshot struct {
 func (t *Tracker) Snapshot() Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := Snapshot{Changed: t.changed, Ring: t.ring, ShuttingDown: t.shuttingDown, Problem: t.problem}
+	s := Snapshot{Changed: t.changed, Ring: t.ring, RingRead: t.ringRead, ShuttingDown: t.shuttingDown, Problem: t.problem, Running: len(t.running), revoked: t.revoked}
 	if l := t.lease; l != nil && l.Valid(time.Now()) {
 		s.lease, s.LeaseName, s.Deadline, s.Leaving = l, l.name, l.Deadline(), l.Closed()
 		s.Releasing, s.AnyReleasing = l.releasing, l.anyReleasing
 		s.Granted, s.Held, s.Pending, s.Answer = l.Granted(), l.Held(), l.Pending(), l.Answer()
+		s.Listed, s.ForElection, s.Elected = l.listed, l.forElection, l.forElection && !s.Granted.IsEmpty()
 	}
-	s.InUse = s.Held
-	for w := range t.running {
-		s.InUse.Insert(w.partition)
+	s.InUse, s.AllInUse = s.Held, s.Elected
+	for l := range t.busy {
+		s.InUse, s.AllInUse = s.InUse.Union(l.Held()), s.AllInUse || l.forElection
 	}
 	return s
+}
+
+// Grants reports whether the objects of a partition are the member's. -1 stands for those that have none.
+func (s Snapshot) Grants(partition int) bool { return s.Elected || s.Granted.Has(partition) }
+
+// IsPending reports whether they are the member's, but are not activated yet.
+func (s Snapshot) IsPending(partition int) bool {
+	return s.Pending.Partitions.Has(partition) || (s.Elected && !s.Pending.Partitions.IsEmpty())
 }
 
 // Await returns the first Snapshot that meets a condition. If ctx ends first, it returns the last one and false.

@@ -24,6 +24,8 @@ var ErrFenced = errors.New("the member no longer holds the Lease for this work")
 
 var errGraceOver = errors.New("the object is being handed over, and the grace period has passed")
 
+var errLost = errors.New("the object has been deleted, or is no longer this member's")
+
 // Key names an object of any kind.
 type Key struct {
 	Kind schema.GroupKind
@@ -36,8 +38,12 @@ type Tracker struct {
 
 	mu           sync.Mutex
 	ring         *v1alpha1.Ring
+	ringRead     bool
+	revoked      revocations
 	lease        *lease // the latest; nil before the first
 	running      map[*work]bool
+	byKey        map[Key][]*work // the same work, by object
+	busy         map[*lease]int  // how much of it each Lease has
 	barriers     map[Key]*barrier
 	shuttingDown bool
 	problem      request.Problem
@@ -49,16 +55,25 @@ type lease struct {
 	*leasestate.State
 	ringUID, uid            types.UID
 	name                    string
+	listed                  bool
 	releasing, anyReleasing bool
+	// forElection is set on a Lease that follows no table. It is granted nothing, or else every object.
+	forElection bool
 }
 
-// work is a running reconcile, or the answer to a drain.
+// work is a running reconcile, something that one left running in the background, or the answer to a drain.
 type work struct {
+	tracker   *Tracker
 	lease     *lease
 	key       Key
 	partition int
+	version   string // empty for work on a deleted object
 	cancel    context.CancelCauseFunc
-	grace     *time.Timer // set once a handover or a drain waits for this work
+	// background work gets no grace period, because it would not end by itself.
+	background bool
+	// lost is set once the object has been deleted or taken away.
+	lost  bool
+	grace *time.Timer // set once a handover or a drain waits for this work
 }
 
 // barrier keeps work off a draining object, up to the resourceVersion that requested the drain. Drains
@@ -72,11 +87,16 @@ type barrier struct {
 
 // NewTracker returns a Tracker that cancels work gracePeriod after its object is taken away.
 func NewTracker(gracePeriod time.Duration) *Tracker {
-	return &Tracker{gracePeriod: gracePeriod, running: map[*work]bool{}, barriers: map[Key]*barrier{}, changed: make(chan struct{})}
+	return &Tracker{
+		gracePeriod: gracePeriod, running: map[*work]bool{}, byKey: map[Key][]*work{}, busy: map[*lease]int{},
+		barriers: map[Key]*barrier{}, changed: make(chan struct{}),
+	}
 }
 
 // SetRing takes each version of the Ring in order, and nil while there is no Ring.
-func (t *Tracker) SetRing(ring *v1alpha1.Ring) { t.update(func() { t.ring = ring }) }
+func (t *Tracker) SetRing(ring *v1alpha1.Ring) {
+	t.update(func() { t.revoked, t.ring, t.ringRead = t.revoked.next(t.ring, ring), ring, true })
+}
 
 // SetProblem sets the problem that the Lease should report.
 func (t *Tracker) SetProblem(problem request.Problem) { t.update(func() { t.problem = problem }) }
@@ -86,6 +106,15 @@ func (t *Tracker) SetLease(ringUID, uid types.UID, name string, duration time.Du
 	t.update(func() {
 		t.lease = &lease{State: leasestate.New(ringUID, duration, sent), ringUID: ringUID, uid: uid, name: name}
 	})
+}
+
+// SetElectionLease takes a new Lease with which the member stands for election. The member calls win
+// once it knows that nobody else is working, and resign to stop.
+func (t *Tracker) SetElectionLease(name string, duration time.Duration, sent time.Time) (win, resign func()) {
+	l := &lease{State: leasestate.New("", duration, sent), name: name, forElection: true}
+	t.update(func() { t.lease = l })
+	win = func() { t.update(func() { l.Apply(0, v1alpha1.FirstPartitions(v1alpha1.MaxPartitions)) }) }
+	return win, func() { t.update(l.Close) }
 }
 
 // LeaseRenewed records a renewal that was sent at that time and succeeded.
@@ -104,25 +133,34 @@ func (t *Tracker) update(change func()) {
 	defer t.mu.Unlock()
 	change()
 	if l := t.lease; l != nil {
-		sameRing := t.ring != nil && t.ring.UID == l.ringUID
-		if t.shuttingDown || !sameRing || t.ring.DeletionTimestamp != nil {
+		if t.shuttingDown {
 			l.Close()
 		}
-		if sameRing {
-			table := assign.ReadTable(&t.ring.Status)
-			row := table.RowOf(l.uid)
-			l.Apply(table.Epoch, row.Partitions)
-			l.releasing, l.anyReleasing = row.IsReleasing(), slices.ContainsFunc(table.Rows, assign.Row.IsReleasing)
+		if !l.forElection {
+			l.follow(t.ring)
 		}
 	}
 	for w := range t.running {
 		if !w.lease.Valid(time.Now()) {
 			w.cancel(ErrFenced)
 		} else if !w.lease.Granted().Has(w.partition) {
-			t.cancelAfterGrace(w)
+			t.takeAway(w)
 		}
 	}
 	t.notify()
+}
+
+func (l *lease) follow(ring *v1alpha1.Ring) {
+	sameRing := ring != nil && ring.UID == l.ringUID
+	if !sameRing || ring.DeletionTimestamp != nil {
+		l.Close()
+	}
+	if sameRing {
+		table := assign.ReadTable(&ring.Status)
+		row := table.RowOf(l.uid)
+		l.Apply(table.Epoch, row.Partitions)
+		l.listed, l.releasing, l.anyReleasing = row.LeaseUID != "", row.IsReleasing(), slices.ContainsFunc(table.Rows, assign.Row.IsReleasing)
+	}
 }
 
 func (t *Tracker) notify() {
@@ -130,8 +168,16 @@ func (t *Tracker) notify() {
 	t.changed = make(chan struct{})
 }
 
-func (t *Tracker) cancelAfterGrace(w *work) {
+// takeAway cancels work that a handover or a drain waits for: background work now, and the rest after the grace period.
+func (t *Tracker) takeAway(w *work) {
+	w.lose()
 	if w.grace == nil {
 		w.grace = time.AfterFunc(t.gracePeriod, func() { w.cancel(errGraceOver) })
+	}
+}
+
+func (w *work) lose() {
+	if w.lost = true; w.background {
+		w.cancel(errLost)
 	}
 }

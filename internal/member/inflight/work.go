@@ -3,6 +3,7 @@ package inflight
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/signet-k8s/signet/internal/member/request"
@@ -11,6 +12,22 @@ import (
 // workKey is the context key under which a request carries the work that made it.
 type workKey struct{}
 
+// Work describes the work that a context belongs to.
+type Work struct {
+	Partition int
+	// Elected is whether the work is an elected member's, for which partitions mean nothing.
+	Elected bool
+}
+
+// WorkOf returns the work that a context belongs to, whether or not it has ended.
+func WorkOf(ctx context.Context) (Work, bool) {
+	w, ok := ctx.Value(workKey{}).(*work)
+	if !ok {
+		return Work{}, false
+	}
+	return Work{Partition: w.partition, Elected: w.lease.forElection}, true
+}
+
 // Begin starts work on that resourceVersion of an object, if it may start. The caller must then call end.
 func (t *Tracker) Begin(ctx context.Context, key Key, partition int, version string) (_ context.Context, end func(), ok bool) {
 	t.mu.Lock()
@@ -18,7 +35,7 @@ func (t *Tracker) Begin(ctx context.Context, key Key, partition int, version str
 	if t.barriers[key].blocks(version) {
 		return nil, nil, false
 	}
-	return t.beginLocked(ctx, key, partition)
+	return t.beginLocked(ctx, key, partition, version)
 }
 
 // BeginDrain keeps new work off an object whose drain was requested at that resourceVersion. It does
@@ -31,27 +48,72 @@ func (t *Tracker) BeginDrain(ctx context.Context, key Key, partition int, versio
 		return nil, nil, false
 	}
 	t.barriers[key] = &barrier{version: version, since: time.Now()}
-	busy := false
-	for w := range t.running {
-		if w.key == key {
-			t.cancelAfterGrace(w)
-			busy = true
-		}
+	for _, w := range t.byKey[key] {
+		t.takeAway(w)
 	}
-	if busy {
+	if len(t.byKey[key]) > 0 {
 		return nil, nil, false
 	}
-	return t.beginLocked(ctx, key, partition)
+	return t.beginLocked(ctx, key, partition, version)
 }
 
-func (t *Tracker) beginLocked(ctx context.Context, key Key, partition int) (context.Context, func(), bool) {
+// BeginBackground starts work that may outlive the work of ctx, on the same object. Its context ends as soon as
+// the object is lost, and has ended already if the work of ctx has. ok is false if ctx belongs to no work.
+func BeginBackground(ctx context.Context) (_ context.Context, end func(), ok bool) {
+	parent, ok := ctx.Value(workKey{}).(*work)
+	if !ok {
+		return nil, nil, false
+	}
+	t, detached := parent.tracker, context.WithoutCancel(ctx)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.running[parent] {
+		ended, cancel := context.WithCancelCause(detached)
+		cancel(errLost)
+		return ended, func() {}, true
+	}
+	w := &work{lease: parent.lease, key: parent.key, partition: parent.partition, version: parent.version, background: true}
+	w.lease.Extend(w.partition)
+	ctx, end = t.track(detached, w)
+	switch {
+	case !w.lease.Valid(time.Now()):
+		w.cancel(ErrFenced)
+	case parent.grace != nil:
+		t.takeAway(w)
+	case parent.lost:
+		w.lose()
+	}
+	return ctx, end, true
+}
+
+// Lose ends the background work on an object that was deleted, or left its partition, at that resourceVersion.
+// Work on the deletion itself goes on, and so does work on a later object of the same name.
+func (t *Tracker) Lose(key Key, version string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, w := range t.byKey[key] {
+		if w.version != "" && !request.Newer(w.version, version) {
+			w.lose()
+		}
+	}
+}
+
+func (t *Tracker) beginLocked(ctx context.Context, key Key, partition int, version string) (context.Context, func(), bool) {
+	if t.lease != nil && t.lease.forElection {
+		partition = 0 // The object need not have one, and all of them are granted together.
+	}
 	if t.lease == nil || !t.lease.Begin(partition, time.Now()) {
 		return nil, nil, false
 	}
-	w := &work{lease: t.lease, key: key, partition: partition}
+	ctx, end := t.track(ctx, &work{lease: t.lease, key: key, partition: partition, version: version})
+	return ctx, end, true
+}
+
+func (t *Tracker) track(ctx context.Context, w *work) (_ context.Context, end func()) {
 	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, workKey{}, w))
-	t.running[w] = true
-	return ctx, func() { t.end(w) }, true
+	w.tracker, t.running[w], t.byKey[w.key] = t, true, append(t.byKey[w.key], w)
+	t.busy[w.lease]++
+	return ctx, func() { t.end(w) }
 }
 
 func (t *Tracker) end(w *work) {
@@ -60,6 +122,12 @@ func (t *Tracker) end(w *work) {
 	w.cancel(nil)
 	w.lease.End(w.partition)
 	delete(t.running, w)
+	if t.busy[w.lease]--; t.busy[w.lease] == 0 {
+		delete(t.busy, w.lease)
+	}
+	if t.byKey[w.key] = slices.DeleteFunc(t.byKey[w.key], func(other *work) bool { return other == w }); len(t.byKey[w.key]) == 0 {
+		delete(t.byKey, w.key)
+	}
 	if w.grace != nil {
 		w.grace.Stop()
 	}

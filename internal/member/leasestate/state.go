@@ -113,6 +113,9 @@ func (s *State) Begin(partition int, now time.Time) bool {
 	return true
 }
 
+// Extend records more work on a partition that already has some running. End must follow.
+func (s *State) Extend(partition int) { s.running[partition]++ }
+
 // End records that work on a partition has returned.
 func (s *State) End(partition int) {
 	if s.running[partition]--; s.running[partition] == 0 {

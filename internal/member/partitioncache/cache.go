@@ -28,13 +28,22 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// Options configure a Cache. All are required.
+// Options configure a Cache. All but Joinable are required.
 type Options struct {
 	Ring    string
 	Tracker *inflight.Tracker
 	Log     logr.Logger
 	// Cache must have its Scheme, Mapper and HTTPClient set.
 	Cache cache.Options
+	// Joinable is set for a member that can be elected. While it finds no Ring to join, the guarded kinds are the sharded ones.
+	Joinable func(*v1alpha1.Ring) bool
+}
+
+// Observer is told of the objects of one kind while that is sharded, before any handler is.
+type Observer interface {
+	Deleted(name types.NamespacedName, partition int)
+	// Gained has the objects that are announced at low priority, in their order.
+	Gained([]types.NamespacedName)
 }
 
 // Cache keeps all of a member's informers on the same partitions. Call [Cache.Run] in place of Start.
@@ -44,18 +53,25 @@ type Cache struct {
 	opts    Options
 	commits request.Recorder
 
-	mu          sync.RWMutex
-	watches     map[*partitionWatch]bool
-	deleteHooks map[schema.GroupKind][]func(types.NamespacedName, int)
-	// resources and partitions are what a new informer starts with.
-	resources  []v1alpha1.Resource
-	partitions v1alpha1.PartitionSet
+	mu      sync.RWMutex
+	watches map[*partitionWatch]bool
+	guards  map[schema.GroupKind][]Observer
+	// share is what a new informer starts with.
+	share share
+}
+
+// share is everything that decides the filters.
+type share struct {
+	// spec is that of the latest Ring. It stays when the Ring goes, so that the caches do not fill up.
+	spec        v1alpha1.RingSpec
+	partitions  v1alpha1.PartitionSet
+	all, noRing bool
 }
 
 // New returns a Cache that holds no partitions yet.
 func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	c := &Cache{
-		opts: opts, watches: map[*partitionWatch]bool{}, deleteHooks: map[schema.GroupKind][]func(types.NamespacedName, int){},
+		opts: opts, watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
 		Labels: Labels{Partition: v1alpha1.PartitionLabel(opts.Ring), Drain: v1alpha1.DrainLabel(opts.Ring)},
 	}
 	inner := opts.Cache
@@ -76,7 +92,7 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 	goType := reflect.TypeOf(example).Elem()
 	w := &partitionWatch{
 		source: source{upstream: toolscache.ToListerWatcherWithContext(upstream), resource: resource, labels: c.Labels},
-		kind:   kind.GroupKind(), log: c.opts.Log,
+		kind:   kind.GroupKind(), log: c.opts.Log, tracker: c.opts.Tracker, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
 		newObject: func() client.Object {
 			obj := reflect.New(goType).Interface().(client.Object)
 			obj.GetObjectKind().SetGroupVersionKind(kind)
@@ -92,13 +108,13 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 	}
 	inner := newInformer(w.listerWatcher(), example, resync, indexers)
 	w.store = inner.GetStore()
-	return &informer{SharedIndexInformer: inner, watch: w, register: c.register, onDelete: c.runDeleteHooks}
+	return &informer{SharedIndexInformer: inner, watch: w, register: c.register}
 }
 
 func (c *Cache) register(w *partitionWatch) (unregister func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	w.merger.filter, c.watches[w] = c.filterOf(w.resource), true
+	w.merger.filter, c.watches[w] = c.filterOf(w), true
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -107,46 +123,91 @@ func (c *Cache) register(w *partitionWatch) (unregister func()) {
 	}
 }
 
-func (c *Cache) filterOf(resource schema.GroupResource) filter {
-	if !slices.ContainsFunc(c.resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == resource }) {
+func (c *Cache) filterOf(w *partitionWatch) filter {
+	s := c.share
+	i := slices.IndexFunc(s.spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == w.resource })
+	switch {
+	case i < 0 && (len(c.guards[w.kind]) == 0 || (!s.noRing && !s.all)):
 		return filter{}
+	case s.all:
+		return filter{sharded: true, all: true}
+	case i >= 0 && s.spec.Resources[i].WhenUnowned == v1alpha1.UnownedShare && len(s.spec.Resources[i].Owners) > 0:
+		return filter{sharded: true, partitions: s.partitions, unowned: true, total: int(s.spec.Partitions)}
+	default:
+		return filter{sharded: true, partitions: s.partitions}
 	}
-	return filter{sharded: true, partitions: c.partitions}
 }
 
-// Locate returns the newest Entry that any informer has for an object. It fails only if the kind is not sharded.
+// Locate returns the newest Entry that any informer has for an object, unless that is cached only as an
+// input. It fails only if the kind is not sharded.
 func (c *Cache) Locate(key inflight.Key) (newest Entry, cached bool, err error) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	sharded := false
+	sharded, input := false, false
 	for w := range c.watches {
 		if w.kind != key.Kind {
 			continue
 		}
-		e, has, filtered := w.locate(key.NamespacedName)
-		if sharded = sharded || filtered; has && filtered && (!cached || request.Newer(e.Version, newest.Version)) {
-			newest, cached = e, true
+		e, has, f := w.locate(key.NamespacedName)
+		if sharded = sharded || f.sharded; has && f.sharded && (!cached || request.Newer(e.Version, newest.Version)) {
+			newest, cached, input = e, true, f.isInput(e.Partition)
 		}
 	}
 	if !sharded {
 		return Entry{}, false, fmt.Errorf("%s is not sharded: list it in Ring %s, and build its controller on the member", key.Kind, c.opts.Ring)
 	}
-	return newest, cached, nil
+	return newest, cached && !input, nil
 }
 
-// OnDelete has hook called for each deletion of that kind while it is sharded, before a handler is told of it.
-func (c *Cache) OnDelete(kind schema.GroupKind, hook func(name types.NamespacedName, partition int)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.deleteHooks[kind] = append(c.deleteHooks[kind], hook)
-}
-
-func (c *Cache) runDeleteHooks(key inflight.Key, partition int) {
+// PartitionOf returns the partition of a cached object, or -1 if it has none or is not cached.
+func (c *Cache) PartitionOf(resource schema.GroupResource, name types.NamespacedName) int {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	for _, hook := range c.deleteHooks[key.Kind] {
-		hook(key.NamespacedName, partition)
+	for w := range c.watches {
+		if w.resource != resource {
+			continue
+		}
+		if e, cached, _ := w.locate(name); cached {
+			return e.Partition
+		}
 	}
+	return -1
+}
+
+// IsPartial reports whether the cache holds only some partitions of a kind.
+func (c *Cache) IsPartial(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(c.watchesOf(kind), func(w *partitionWatch) bool { return w.filter().partial() })
+}
+
+// Announce tells the controllers of a gained object again, this time at normal priority.
+func (c *Cache) Announce(ctx context.Context, key inflight.Key) {
+	for _, w := range c.watchesOf(key.Kind) {
+		w.announce(ctx, key.NamespacedName)
+	}
+}
+
+func (c *Cache) watchesOf(kind schema.GroupKind) (found []*partitionWatch) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for w := range c.watches {
+		if w.kind == kind {
+			found = append(found, w)
+		}
+	}
+	return found
+}
+
+// AddGuard records that a kind has a guarded controller.
+func (c *Cache) AddGuard(kind schema.GroupKind, guard Observer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.guards[kind] = append(c.guards[kind], guard)
+}
+
+func (c *Cache) guardsOf(kind schema.GroupKind) []Observer {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.guards[kind]
 }
 
 // shardedWatches returns the watches of the Ring's kinds, and of kinds that have left the Ring but are still filtered.
@@ -154,7 +215,7 @@ func (c *Cache) shardedWatches() []*partitionWatch {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return slices.DeleteFunc(slices.Collect(maps.Keys(c.watches)), func(w *partitionWatch) bool {
-		return !c.filterOf(w.resource).sharded && !w.filter().sharded
+		return !c.filterOf(w).sharded && !w.filter().sharded
 	})
 }
 

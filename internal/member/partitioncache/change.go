@@ -7,7 +7,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
@@ -16,11 +18,9 @@ import (
 )
 
 // Run runs the informers until ctx ends, and keeps them on the partitions that the member holds. It
-// activates a gained partition once they all have it. ring says which kinds are sharded at the start.
+// activates a gained partition once they all have it. ring, if any, says which kinds are sharded at the start.
 func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
-	c.mu.Lock()
-	c.resources = ring.Spec.Resources
-	c.mu.Unlock()
+	c.setShare(inflight.Snapshot{Ring: ring})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Start(ctx) })
 	for ctx.Err() == nil {
@@ -34,7 +34,9 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 		}
 		if gained := state.Pending.Partitions; !gained.IsEmpty() {
 			c.opts.Tracker.Activate(state)
-			c.opts.Log.Info("Took up partitions", "member", state.LeaseName, "gained", gained.Len(), "holding", state.Granted.Len())
+			if !state.Elected {
+				c.opts.Log.Info("Took up partitions", "member", state.LeaseName, "gained", gained.Len(), "holding", state.Granted.Len())
+			}
 		}
 		select {
 		case <-state.Changed:
@@ -53,22 +55,27 @@ func (c *Cache) awaitGrants(ctx context.Context) inflight.Snapshot {
 	return state
 }
 
+// setShare records what the caches must hold, and returns each informer's way there.
+func (c *Cache) setShare(state inflight.Snapshot) (changes []*filterChange) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.share.partitions, c.share.all = state.InUse, state.AllInUse
+	if c.share.noRing = c.opts.Joinable != nil && !c.opts.Joinable(state.Ring); state.Ring != nil && !c.share.noRing {
+		c.share.spec = state.Ring.Spec
+	}
+	for w := range c.watches {
+		changes = append(changes, &filterChange{watch: w, state: &state, next: c.filterOf(w), guarded: len(c.guards[w.kind]) > 0})
+	}
+	return changes
+}
+
 // changeFilters lists for every informer before it changes any, so that no controller is told of an
 // object while another informer's list is still outstanding.
 func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) error {
-	c.mu.Lock()
-	if c.partitions = state.InUse; state.Ring != nil {
-		c.resources = state.Ring.Spec.Resources
-	}
-	var changes []*filterChange
-	for w := range c.watches {
-		changes = append(changes, &filterChange{watch: w, next: c.filterOf(w.resource)})
-	}
-	c.mu.Unlock()
-
+	changes := c.setShare(state)
 	var lists, commits errgroup.Group
 	for _, change := range changes {
-		lists.Go(func() error { return change.prepare(ctx, state.Pending.Partitions) })
+		lists.Go(func() error { return change.prepare(ctx) })
 	}
 	if err := lists.Wait(); err != nil {
 		return err
@@ -77,38 +84,55 @@ func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) erro
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	began := time.Now()
-	for _, change := range changes {
-		if !change.unchanged {
-			commits.Go(func() error { return change.commit(ctx) })
+	// The guarded kinds go first, so that their order decides the queue's, and not their dependents'.
+	var err error
+	for _, guarded := range []bool{true, false} {
+		for _, change := range changes {
+			if !change.unchanged && change.guarded == guarded {
+				commits.Go(func() error { return change.commit(ctx) })
+			}
 		}
+		err = commits.Wait()
 	}
-	err := commits.Wait()
 	c.commits.Record("update its caches", began, err)
 	return err
 }
 
 // filterChange moves one partitionWatch to another filter.
 type filterChange struct {
-	watch *partitionWatch
-	next  filter
-	read  *listing
+	watch   *partitionWatch
+	state   *inflight.Snapshot
+	next    filter
+	read    *listing
+	guarded bool
 	// unchanged is set if there is nothing to commit, and unserved if the resource's CRD has gone.
 	unchanged, unserved bool
 }
 
 // prepare lists the partitions that are new to the filter or pending, while the watch goes on.
-func (c *filterChange) prepare(ctx context.Context, pending v1alpha1.PartitionSet) (err error) {
-	current, needed := c.watch.filter(), c.next
-	if current.sharded && c.next.sharded {
+func (c *filterChange) prepare(ctx context.Context) (err error) {
+	state := c.state
+	current, needed, pending := c.watch.filter(), c.next, state.Pending.Partitions
+	// A newly elected member must see its predecessor's writes of every kind, sharded or not.
+	mustList := current != c.next || (state.Elected && !pending.IsEmpty() && c.watch.hasListed())
+	if current.partial() && c.next.partial() {
 		needed.partitions = c.next.partitions.Difference(current.partitions).Union(pending)
+		needed.unowned = c.next.unowned && c.next.total != current.total
+		mustList = needed.unowned || !needed.partitions.IsEmpty()
 	}
-	if current.sharded == c.next.sharded && needed.partitions.IsEmpty() {
+	if !mustList {
 		c.unchanged = current == c.next
 		return nil
 	}
 	// A list of some partitions can be merged only by comparing resourceVersions.
 	if c.read, err = c.watch.listForChange(ctx, needed); err == nil && needed != c.next && !request.Ordered(c.read.version) {
 		c.read, err = c.watch.listForChange(ctx, c.next)
+	}
+	if err == nil {
+		c.read.sortNewestFirst()
+		// An object that changed after its last holder was told to stop has an edit waiting. In one etcd, the
+		// Ring's resourceVersions can be compared with any object's. Elsewhere only the queue's order suffers.
+		c.read.isGain = func(e Entry) bool { return !request.Newer(e.Version, state.RevokedAt(e.Partition)) }
 	}
 	// The other kinds must not wait for a resource that is no longer served.
 	if c.unserved = apierrors.IsNotFound(err); c.unserved {
@@ -121,12 +145,35 @@ func (w *partitionWatch) listForChange(ctx context.Context, of filter) (*listing
 	return request.Read(ctx, &w.changeLists, "list "+w.resource.String(), func(ctx context.Context) (*listing, error) { return w.list(ctx, of) })
 }
 
+// regained returns the objects that were taken away and have come back before they left the cache. They
+// need a reconcile as any gained object does, because their background work was ended.
+func (c *filterChange) regained() (names []types.NamespacedName) {
+	if !c.guarded || c.read == nil {
+		return nil
+	}
+	for _, obj := range c.read.items {
+		name := client.ObjectKeyFromObject(obj)
+		if known, ok := c.watch.merger.objects[name]; ok && c.state.IsPending(known.Partition) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // commit has the watch's goroutine apply the change, and returns once the informer's store reflects it.
 func (c *filterChange) commit(ctx context.Context) error {
 	w, done := c.watch, make(chan struct{})
 	apply := func(ctx context.Context) {
 		w.needsList = w.needsList || c.unserved
+		// Requests for inputs were dropped, so an elected member needs them announced anew.
+		if current := w.filter(); current.unowned && c.next.all && c.guarded {
+			w.apply(ctx, filter{sharded: true, partitions: current.partitions}, nil)
+		}
+		regained := c.regained()
 		w.apply(ctx, c.next, c.read)
+		for _, name := range regained {
+			w.announce(ctx, name)
+		}
 		close(done)
 	}
 	for interrupts := w.watcher.Interrupts; ; {

@@ -47,9 +47,7 @@ func withCache(t *testing.T, test func(*testing.T, *cacheFixture)) {
 		f.grant("")
 		f.tracker.SetLease("ring", "lease", "lease", time.Hour, time.Now())
 		c := newTestCache(f.tracker)
-		c.OnDelete(schema.GroupKind{Kind: "ConfigMap"}, func(name types.NamespacedName, partition int) {
-			f.see("hook " + name.Name + " in " + strconv.Itoa(partition))
-		})
+		c.AddGuard(schema.GroupKind{Kind: "ConfigMap"}, f)
 		go func() { _ = c.Run(t.Context(), f.tracker.Snapshot().Ring) }()
 		synctest.Wait()
 		f.informer = runInformer(t, c, &toolscache.ListWatch{
@@ -73,6 +71,12 @@ func withCache(t *testing.T, test func(*testing.T, *cacheFixture)) {
 		test(t, f)
 	})
 }
+
+func (f *cacheFixture) Deleted(name types.NamespacedName, partition int) {
+	f.see("hook " + name.Name + " in " + strconv.Itoa(partition))
+}
+
+func (*cacheFixture) Gained([]types.NamespacedName) {}
 
 func configMap(partition int, version, drain string) *corev1.ConfigMap {
 	p := strconv.Itoa(partition)

@@ -19,6 +19,8 @@ type Entry struct {
 	Version   string
 	Partition int // -1 if the object has none
 	Draining  bool
+	// gained is set if the object came with a partition, and not with a change that its last holder missed.
+	gained bool
 }
 
 // StaysIn reports whether the object is in that partition and is not being drained from it.
@@ -38,25 +40,45 @@ func (l Labels) EntryOf(obj client.Object) Entry {
 type filter struct {
 	sharded    bool
 	partitions v1alpha1.PartitionSet
+	// all is set for a sharded kind while the member is elected.
+	all bool
+	// unowned adds the objects that have none of the Ring's partitions, of which there are total.
+	unowned bool
+	total   int
 }
 
-func (f filter) matches(partition int) bool { return !f.sharded || f.partitions.Has(partition) }
+// partial reports whether the filter leaves any object out.
+func (f filter) partial() bool { return f.sharded && !f.all }
+
+func (f filter) matches(partition int) bool {
+	return !f.partial() || f.partitions.Has(partition) || f.isInput(partition)
+}
+
+// isInput reports whether an object is cached only to be read.
+func (f filter) isInput(partition int) bool {
+	return f.unowned && (partition < 0 || partition >= f.total)
+}
 
 type selectorKey struct{}
 
 // withSelector returns a context whose requests [selectorTransport] limits to the filter's objects.
 func (f filter) withSelector(ctx context.Context, partitionLabel string) context.Context {
-	if !f.sharded {
-		return ctx
+	operator, listed := " in (", f.partitions
+	if f.unowned {
+		// This operator also matches an object without the label.
+		operator, listed = " notin (", v1alpha1.FirstPartitions(f.total).Difference(f.partitions)
 	}
-	if f.partitions.IsEmpty() {
+	switch {
+	case !f.partial() || (f.unowned && listed.IsEmpty()):
+		return ctx
+	case listed.IsEmpty():
 		return context.WithValue(ctx, selectorKey{}, partitionLabel+"=none")
 	}
-	values := make([]string, 0, f.partitions.Len())
-	for p := range f.partitions.All() {
+	values := make([]string, 0, listed.Len())
+	for p := range listed.All() {
 		values = append(values, strconv.Itoa(p))
 	}
-	return context.WithValue(ctx, selectorKey{}, partitionLabel+" in ("+strings.Join(values, ",")+")")
+	return context.WithValue(ctx, selectorKey{}, partitionLabel+operator+strings.Join(values, ",")+")")
 }
 
 // selectorTransport adds the partitions to the user's label selector. That cannot be done any earlier,

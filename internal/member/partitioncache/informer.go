@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
 // informer runs on a partitionWatch. It hides markers and moves from its handlers, which would take them for deletions.
@@ -18,7 +17,6 @@ type informer struct {
 	toolscache.SharedIndexInformer
 	watch    *partitionWatch
 	register func(*partitionWatch) (unregister func())
-	onDelete func(key inflight.Key, partition int)
 }
 
 func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }
@@ -63,42 +61,55 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 }
 
 func (i *informer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandler(moveFilter{handler, i})
+	return i.SharedIndexInformer.AddEventHandler(moveFilter{handler, i.watch})
 }
 
 func (i *informer) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, period time.Duration) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(moveFilter{handler, i}, period)
+	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(moveFilter{handler, i.watch}, period)
 }
 
 func (i *informer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
-	return i.SharedIndexInformer.AddEventHandlerWithOptions(moveFilter{handler, i}, opts)
+	return i.SharedIndexInformer.AddEventHandlerWithOptions(moveFilter{handler, i.watch}, opts)
 }
 
 type moveFilter struct {
 	toolscache.ResourceEventHandler
-	informer *informer
+	watch *partitionWatch
 }
 
-// OnUpdate announces an object that comes out of a drain as new. Requests for it were dropped in the
-// meantime, and a predicate would ignore an update of its labels alone.
+// OnAdd shows a gained object as part of an initial list, which controller-runtime queues at low priority.
+func (h moveFilter) OnAdd(obj any, isInInitialList bool) {
+	h.ResourceEventHandler.OnAdd(obj, isInInitialList || h.watch.isGained(client.ObjectKeyFromObject(obj.(client.Object))))
+}
+
+// OnUpdate announces an object as new if it comes out of a drain, or was only an input. Requests for it
+// were dropped until now, and a predicate would ignore an update of its labels alone.
 func (h moveFilter) OnUpdate(oldObj, newObj any) {
-	drain := h.informer.watch.labels.Drain
-	if oldObj.(client.Object).GetLabels()[drain] != "" && newObj.(client.Object).GetLabels()[drain] == "" && h.informer.watch.filter().sharded {
-		h.OnAdd(newObj, false)
+	before, after := h.watch.labels.EntryOf(oldObj.(client.Object)), h.watch.labels.EntryOf(newObj.(client.Object))
+	if f := h.watch.filter(); f.sharded && ((before.Draining && !after.Draining) || (f.isInput(before.Partition) && !f.isInput(after.Partition))) {
+		h.ResourceEventHandler.OnAdd(newObj, false)
 		return
 	}
 	h.ResourceEventHandler.OnUpdate(oldObj, newObj)
 }
 
 func (h moveFilter) OnDelete(item any) {
-	w := h.informer.watch
+	w := h.watch
 	if obj, ok := item.(client.Object); ok {
-		sharded := w.filter().sharded
-		if obj.GetUID() == markerUID || (sharded && obj.GetLabels()[w.labels.Drain] == v1alpha1.DrainReleased) {
+		switch f := w.filter(); {
+		case obj.GetUID() == markerUID:
+			if obj.GetName() == announceName {
+				if stored, ok, _ := w.store.GetByKey(toolscache.NewObjectName(obj.GetNamespace(), obj.GetGenerateName()).String()); ok {
+					h.ResourceEventHandler.OnAdd(stored, false)
+				}
+			}
 			return
-		}
-		if sharded {
-			h.informer.onDelete(inflight.Key{Kind: w.kind, NamespacedName: client.ObjectKeyFromObject(obj)}, w.labels.EntryOf(obj).Partition)
+		case f.partial() && obj.GetLabels()[w.labels.Drain] == v1alpha1.DrainReleased:
+			return
+		case f.sharded:
+			for _, guard := range w.guards() {
+				guard.Deleted(client.ObjectKeyFromObject(obj), w.labels.EntryOf(obj).Partition)
+			}
 		}
 	}
 	h.ResourceEventHandler.OnDelete(item)

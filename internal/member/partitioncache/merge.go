@@ -2,6 +2,7 @@ package partitioncache
 
 import (
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -30,6 +31,8 @@ type diff struct {
 	// lost objects are no longer this member's. gone objects were deleted or relabelled without an event.
 	lost, gone []types.NamespacedName
 	changed    []client.Object
+	// gained are those of changed that are announced at low priority.
+	gained []types.NamespacedName
 	// shrunk is set if so many objects have left that the store's maps are worth rebuilding.
 	shrunk bool
 }
@@ -46,6 +49,9 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			known, ok := m.objects[key]
 			if ok && (known.Version == e.Version || (!read.latest && request.Newer(known.Version, e.Version))) {
 				continue
+			}
+			if e.gained = !ok && read.isGain != nil && read.isGain(e); e.gained {
+				d.gained = append(d.gained, key)
 			}
 			m.objects[key] = e
 			d.changed = append(d.changed, obj)
@@ -80,7 +86,11 @@ func (m *merger) rewind(next filter, read *listing) {
 		return
 	}
 	knownAsOf := make(map[int]string, next.partitions.Len())
-	for p := range next.partitions.All() {
+	partitions := slices.Collect(next.partitions.All())
+	if next.unowned {
+		partitions = append(partitions, -1)
+	}
+	for _, p := range partitions {
 		switch {
 		case read.filter.matches(p):
 			knownAsOf[p] = read.version
@@ -113,6 +123,7 @@ func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.Eve
 		delete(m.objects, key)
 		return watch.Deleted, ok
 	default:
+		e.gained = known.gained // A handler may have yet to see the creation.
 		m.objects[key] = e
 		return event, true
 	}

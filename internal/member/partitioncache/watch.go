@@ -15,13 +15,16 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // No real object can be taken for a marker: no key in a store has two slashes, and no UID has a slash.
 const (
-	flushName           = "signet/flush/marker"
-	markerUID types.UID = "signet/marker"
+	flushName = "signet/flush/marker"
+	// A marker of this name has the controllers told again of the object that its GenerateName names.
+	announceName           = "signet/announce/marker"
+	markerUID    types.UID = "signet/marker"
 )
 
 // partitionWatch stands between an informer and the API server. The informer sees one list and one
@@ -33,6 +36,8 @@ type partitionWatch struct {
 	newObject func() client.Object
 	store     toolscache.Store
 	log       logr.Logger
+	tracker   *inflight.Tracker
+	guards    func() []Observer
 
 	events  chan watch.Event
 	flushed chan struct{} // signalled when the informer has handled a flush marker
@@ -56,13 +61,37 @@ func (w *partitionWatch) filter() filter {
 
 // locate counts an object as cached only once it is in the store, where a reconciler would otherwise
 // miss it and take it for deleted. The informer announces it when it gets there.
-func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached, sharded bool) {
+func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached bool, _ filter) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	if e, cached = w.merger.objects[name]; cached {
 		_, cached, _ = w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
 	}
-	return e, cached, w.merger.filter.sharded
+	return e, cached, w.merger.filter
+}
+
+func (w *partitionWatch) hasListed() bool {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.merger.version != ""
+}
+
+func (w *partitionWatch) isGained(name types.NamespacedName) bool {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.merger.objects[name].gained
+}
+
+// announce goes through the informer, because a handler must not be called from two goroutines.
+func (w *partitionWatch) announce(ctx context.Context, name types.NamespacedName) {
+	if _, cached, _ := w.locate(name); !cached {
+		return
+	}
+	w.mu.RLock()
+	marker := w.marker(types.NamespacedName{Namespace: name.Namespace, Name: announceName})
+	w.mu.RUnlock()
+	marker.SetGenerateName(name.Name)
+	w.send(ctx, watch.Deleted, marker)
 }
 
 // listerWatcher returns the informer's view of w.
@@ -112,10 +141,21 @@ func (w *partitionWatch) watch(ctx context.Context) error {
 		w.mu.Lock()
 		event, pass := w.merger.mergeEvent(event, obj)
 		w.mu.Unlock()
-		if pass {
-			w.send(ctx, event, obj)
+		if !pass {
+			return
 		}
+		if f := w.merger.filter; event == watch.Deleted || (f.unowned && f.isInput(w.labels.EntryOf(obj).Partition)) {
+			w.lose(obj)
+		}
+		w.send(ctx, event, obj)
 	})
+}
+
+// lose ends the background work on an object, before any handler can hear of a new one of that name.
+func (w *partitionWatch) lose(obj client.Object) {
+	if w.merger.filter.sharded {
+		w.tracker.Lose(inflight.Key{Kind: w.kind, NamespacedName: client.ObjectKeyFromObject(obj)}, obj.GetResourceVersion())
+	}
 }
 
 func (w *partitionWatch) relist(ctx context.Context) error {
@@ -143,7 +183,11 @@ func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) 
 		if stored, ok, _ := w.store.Get(last); ok {
 			last = stored.(client.Object).DeepCopyObject().(client.Object)
 		}
+		w.lose(last)
 		w.send(ctx, watch.Deleted, last)
+	}
+	for _, guard := range w.guards() {
+		guard.Gained(d.gained)
 	}
 	for _, obj := range d.changed {
 		w.send(ctx, watch.Added, obj)
@@ -168,6 +212,7 @@ func (w *partitionWatch) flush(ctx context.Context) {
 func (w *partitionWatch) send(ctx context.Context, event watch.EventType, obj client.Object) {
 	select {
 	case w.events <- watch.Event{Type: event, Object: obj}:
+	case <-w.stopped:
 	case <-ctx.Done():
 	}
 }

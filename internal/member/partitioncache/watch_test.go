@@ -32,7 +32,7 @@ func newTestCache(tracker *inflight.Tracker) *Cache {
 	return &Cache{
 		Cache: &informertest.FakeInformers{}, Labels: testLabels,
 		opts:    Options{Tracker: tracker, Cache: cache.Options{Scheme: scheme.Scheme, Mapper: mapper}},
-		watches: map[*partitionWatch]bool{}, deleteHooks: map[schema.GroupKind][]func(types.NamespacedName, int){},
+		watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
 	}
 }
 

@@ -1,0 +1,108 @@
+package shard
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+)
+
+type memberMetric struct {
+	name, help string
+	kind       prometheus.ValueType
+	value      func(*Member, inflight.Snapshot) int64
+}
+
+var memberMetrics = []memberMetric{
+	{"ready", "Whether the member's readiness check passes.", prometheus.GaugeValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return oneIf(m.ReadyzCheck(nil) == nil) }},
+	{"elected", "Whether the member works on every object because there is no Ring.", prometheus.GaugeValue,
+		func(_ *Member, s inflight.Snapshot) int64 { return oneIf(s.Elected) }},
+	{"partitions", "Partitions that the Ring's table grants the member.", prometheus.GaugeValue,
+		func(_ *Member, s inflight.Snapshot) int64 { return int64(inTable(s).Len()) }},
+	{"running_work", "Guarded reconciles, goroutines of shard.Go and answers to drains that are running.", prometheus.GaugeValue,
+		func(_ *Member, s inflight.Snapshot) int64 { return int64(s.Running) }},
+	{"partitions_gained_total", "Partitions that the member has been granted.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.gained.Load() }},
+	{"partitions_lost_total", "Partitions that the member has given up or lost.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.lost.Load() }},
+	{"leases_lost_total", "Leases of the member that ran out or were fenced, which cancels all of its work.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.membership.LeasesLost.Load() }},
+	{"unguarded_requests_total", "Reads and writes of the Ring's resources by a controller that lacks shard.Guard.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.unguarded.requests.Load() }},
+}
+
+func (m memberMetric) desc() *prometheus.Desc {
+	return prometheus.NewDesc("signet_member_"+m.name, m.help, []string{"ring"}, nil)
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+func inTable(s inflight.Snapshot) v1alpha1.PartitionSet {
+	if s.Elected {
+		return v1alpha1.PartitionSet{}
+	}
+	return s.Granted
+}
+
+// collector reports on the members that are running. Those of one Ring are added up.
+type collector struct{ members sync.Map }
+
+var registeredCollector = sync.OnceValue(func() *collector {
+	c := &collector{}
+	metrics.Registry.MustRegister(c)
+	return c
+})
+
+func (*collector) Describe(out chan<- *prometheus.Desc) {
+	for _, metric := range memberMetrics {
+		out <- metric.desc()
+	}
+}
+
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	for _, metric := range memberMetrics {
+		byRing := map[string]int64{}
+		for key := range c.members.Range {
+			m := key.(*Member)
+			byRing[m.ring] += metric.value(m, m.membership.Tracker.Snapshot())
+		}
+		for ring, value := range byRing {
+			out <- prometheus.MustNewConstMetric(metric.desc(), metric.kind, float64(value), ring)
+		}
+	}
+}
+
+type moveCounts struct{ gained, lost atomic.Int64 }
+
+// exportMetrics reports on the member until stop is called.
+func (m *Member) exportMetrics() (stop func()) {
+	registeredCollector().members.Store(m, nil)
+	ctx, cancel := context.WithCancel(context.Background())
+	var counting sync.WaitGroup
+	counting.Go(func() {
+		var before v1alpha1.PartitionSet
+		m.membership.Tracker.Await(ctx, func(s inflight.Snapshot) bool {
+			now := inTable(s)
+			m.moves.gained.Add(int64(now.Difference(before).Len()))
+			m.moves.lost.Add(int64(before.Difference(now).Len()))
+			before = now
+			return false
+		})
+	})
+	return func() {
+		cancel()
+		counting.Wait()
+		registeredCollector().members.Delete(m)
+	}
+}
