@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -196,4 +198,52 @@ func TestADeletionIsReconciledUntilThatSucceeds(t *testing.T) {
 			t.Errorf("a request after the success was %s, want dropped", got)
 		}
 	})
+}
+
+func TestOnAPlainManagerTheGuardAndGoAddNothing(t *testing.T) {
+	reconciler := &guard{}
+	if got := Guard(struct{ manager.Manager }{}, nil, reconciler); got != reconciler {
+		t.Errorf("Guard returned %T, want the reconciler itself", got)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		running, stopManager := context.WithCancel(t.Context())
+		withTimeout, endReconcile := context.WithTimeout(t.Context(), time.Hour)
+		var contexts [2]context.Context
+		Go(running, func(ctx context.Context) { contexts[0] = ctx })
+		Go(withTimeout, func(ctx context.Context) { contexts[1] = ctx })
+		stopManager()
+		endReconcile()
+		if synctest.Wait(); contexts[0].Err() == nil || contexts[1].Err() != nil {
+			t.Errorf("the contexts ended with %v and %v, want only the first to end", contexts[0].Err(), contexts[1].Err())
+		}
+	})
+}
+
+func TestWhenBackgroundWorkBeginsWithAnEndedContext(t *testing.T) {
+	key := inflight.Key{NamespacedName: objectName}
+	for name, c := range map[string]struct {
+		before func(f *guardFixture, endReconcile func())
+		want   bool
+	}{
+		"nothing has happened":            {func(*guardFixture, func()) {}, false},
+		"an earlier namesake was deleted": {func(f *guardFixture, _ func()) { f.tracker.Lose(key, "4") }, false},
+		"the object was deleted":          {func(f *guardFixture, _ func()) { f.tracker.Lose(key, "6") }, true},
+		"the partition was taken":         {func(f *guardFixture, _ func()) { f.grant("") }, true},
+		"a drain was requested":           {func(f *guardFixture, _ func()) { f.tracker.BeginDrain(context.Background(), key, 1, "6") }, true},
+		"the Lease was lost":              {func(f *guardFixture, _ func()) { f.tracker.ExpireLease() }, true},
+		"the reconcile has returned":      {func(_ *guardFixture, end func()) { end() }, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newGuardFixture()
+			ctx, end, _ := f.tracker.Begin(t.Context(), key, 1, "5")
+			end = sync.OnceFunc(end)
+			defer end()
+			c.before(f, end)
+			ended := make(chan bool)
+			Go(ctx, func(ctx context.Context) { ended <- ctx.Err() != nil })
+			if got := <-ended; got != c.want {
+				t.Errorf("%s: the context had ended: %t, want %t", name, got, c.want)
+			}
+		})
+	}
 }

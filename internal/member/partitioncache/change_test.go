@@ -183,3 +183,15 @@ func TestADeletionThatTheWatchMissedIsAnnounced(t *testing.T) {
 		f.expect("list partition in (0)", "hook p0 in 0", "delete p0")
 	})
 }
+
+func TestAPartitionThatComesStraightBackIsAnnouncedAgain(t *testing.T) {
+	withCache(t, func(t *testing.T, f *cacheFixture) {
+		// Running work keeps the partition in the cache.
+		_, end, _ := f.tracker.Begin(t.Context(), inflight.Key{}, 0, "")
+		defer end()
+		f.grant("")
+		f.expect()
+		f.grant("0")
+		f.expect("list partition in (0)", "add p0")
+	})
+}

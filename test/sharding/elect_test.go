@@ -1,0 +1,204 @@
+package sharding
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+// ownNamespace keeps the other tests' objects out of a cache that selects more than partitions.
+func (s scope) ownNamespace() cache.Options {
+	return cache.Options{DefaultNamespaces: map[string]cache.Config{s.Name: {}}}
+}
+
+func (s scope) electIn(namespace string) shard.Options {
+	return shard.Options{WithoutRing: shard.Elect, ElectionNamespace: namespace, Cache: s.ownNamespace()}
+}
+
+// workers records which replica has background work on each object, and fails the test if two have.
+type workers struct {
+	t      *testing.T
+	mu     sync.Mutex
+	active map[string]map[string]int
+}
+
+func (w *workers) reconcile(ctx context.Context, r *replica, req ctrl.Request) (ctrl.Result, error) {
+	w.count(req.Name, r.name, 1)
+	shard.Go(ctx, func(ctx context.Context) {
+		<-ctx.Done()
+		time.Sleep(300 * time.Millisecond) // A successor that did not wait would begin in this time.
+		w.count(req.Name, r.name, -1)
+	})
+	return ctrl.Result{}, nil
+}
+
+func (w *workers) count(object, replica string, change int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.active[object] == nil {
+		w.active[object] = map[string]int{}
+	}
+	if w.active[object][replica] += change; w.active[object][replica] == 0 {
+		delete(w.active[object], replica)
+	}
+	if len(w.active[object]) > 1 {
+		w.t.Errorf("%s has two workers: %v", object, w.active[object])
+	}
+}
+
+// await waits until every object has a worker, and that many replicas have work. It returns one of them.
+func (w *workers) await(replicas int) (one string) {
+	w.t.Helper()
+	testbed.Eventually(w.t, func() error {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		served, byReplica := 0, map[string]int{}
+		for _, on := range w.active {
+			for one = range on {
+				served++
+				byReplica[one]++
+			}
+		}
+		if served != partitions || len(byReplica) != replicas {
+			return fmt.Errorf("the objects are with %v, want all %d with %d replicas", byReplica, partitions, replicas)
+		}
+		return nil
+	})
+	return one
+}
+
+func newWorkers(t *testing.T) *workers { return &workers{t: t, active: map[string]map[string]int{}} }
+
+func awaitReady(t *testing.T, replicas ...*replica) {
+	t.Helper()
+	for _, r := range replicas {
+		testbed.Eventually(t, func() error { return r.ReadyzCheck(nil) })
+	}
+}
+
+func TestARingComesAndGoesWithOneWorkerForEachObject(t *testing.T) {
+	t.Parallel()
+	for _, elsewhere := range []bool{false, true} {
+		t.Run(fmt.Sprint("election in another namespace ", elsewhere), func(t *testing.T) {
+			t.Parallel()
+			s, w := newScope(t), newWorkers(t)
+			s.fill()
+			opts := s.electIn(s.Name)
+			if elsewhere {
+				opts.ElectionNamespace = newScope(t).Name
+			}
+			a, b, c := s.start("a", opts, w.reconcile), s.start("b", opts, w.reconcile), s.start("c", opts, w.reconcile)
+			for range 2 {
+				w.await(1)
+				awaitReady(t, a, b, c)
+				ring := s.StartRing(ringSpec)
+				s.settle(a, b, c)
+				w.await(3)
+				awaitReady(t, a, b, c)
+				testbed.Must(t, s.Client.Delete(t.Context(), ring))
+				s.AwaitGone(ring)
+			}
+			testbed.Must(t, map[string]*replica{"a": a, "b": b, "c": c}[w.await(1)].stop())
+			w.await(1)
+		})
+	}
+}
+
+func TestTheElectedReplicaWorksUntilTheRingCanTakeOver(t *testing.T) {
+	t.Parallel()
+	s, log := newScope(t), &journal{}
+	objects := s.fill()
+	elected := s.start("elected", s.electIn(s.Name), log.record)
+	log.await(t, "elected saw 0", 1)
+
+	s.Grant(s.ParseRing(ringSpec).Spec.Resources...)
+	s.CreateRing(ringSpec + "- {resource: missings}")
+	// This member knows nothing of elections, so only the coordinator keeps it waiting.
+	waiting := s.start("waiting", shard.Options{}, log.record)
+	awaitReady(t, waiting)
+	ring := s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver)
+	testbed.Must(t, testbed.Contains(message(ring, v1alpha1.ConditionAssigned), elected.LeaseName()))
+	s.Patch(objects[0], `{"data":{"ring":"broken"}}`)
+	log.await(t, "elected saw 0", 2)
+	testbed.Equal(t, "the partitions of the other member", waiting.Partitions().String(), "")
+
+	s.EditRing(ringSpec)
+	s.settle(elected, waiting)
+}
+
+func TestAnElectedReplicaThatStallsIsFencedAndReplaced(t *testing.T) {
+	t.Parallel()
+	s, w := newScope(t), newWorkers(t)
+	s.fill()
+	opts := s.electIn(s.Name)
+	opts.LeaseDuration = 4 * time.Second
+	a := s.start("a", opts, w.reconcile)
+	w.await(1)
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: a.LeaseName()}}
+	b := s.start("b", opts, w.reconcile)
+	awaitReady(t, b)
+	write := func(r *replica) error {
+		return r.GetClient().Create(t.Context(), &corev1.Secret{ObjectMeta: s.Meta("by-" + r.name)})
+	}
+	if err := write(b); !errors.Is(err, shard.ErrFenced) {
+		t.Errorf("a write of the replica that stands by returned %v, want ErrFenced", err)
+	}
+
+	a.frozen.Store(true)
+	testbed.Eventually(t, func() error { return testbed.Contains(w.await(1), "b") })
+	s.Await(lease, func() error { return nil })
+	testbed.Equal(t, "the holder of the stalled Lease", lease.Spec.HolderIdentity, nil)
+	if err := write(a); !errors.Is(err, shard.ErrFenced) {
+		t.Errorf("a write of the stalled replica returned %v, want ErrFenced", err)
+	}
+	testbed.Must(t, write(b))
+	a.frozen.Store(false)
+}
+
+func TestOnlyTheManagersLeaderIsElected(t *testing.T) {
+	t.Parallel()
+	s, log := newScope(t), &journal{}
+	s.fill()
+	// An unsharded version of the controller still leads.
+	old := &coordinationv1.Lease{
+		ObjectMeta: s.Meta("leader"),
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("old"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro())},
+	}
+	s.Create(old)
+	r := s.newReplica("new", cluster.Config, ctrl.Options{
+		LeaderElection: true, LeaderElectionID: old.Name, LeaderElectionNamespace: s.Name, RetryPeriod: new(100 * time.Millisecond),
+	})
+	s.join(r, s.electIn(s.Name))
+	s.addController(r, log.record)
+	awaitReady(t, s.run(r))
+	testbed.Equal(t, "the Lease of a replica that does not lead", r.LeaseName(), "")
+
+	s.Patch(old, `{"spec":{"holderIdentity":""}}`)
+	for p := range partitions {
+		log.await(t, "new saw "+strconv.Itoa(p), 1)
+	}
+}
+
+func TestAnElectedReplicaSeesDeletionsOfObjectsWithNoPartition(t *testing.T) {
+	t.Parallel()
+	s, log := newScope(t), &journal{}
+	objects := s.fill()
+	s.start("a", s.electIn(s.Name), log.record)
+	log.await(t, "a saw 0", 1)
+	testbed.Must(t, s.Client.Delete(t.Context(), objects[0]))
+	log.await(t, "a missed 0", 1)
+}

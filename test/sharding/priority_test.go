@@ -1,0 +1,130 @@
+package sharding
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+// stepper is a replica with one worker, whose reconciles end only when the test takes them.
+type stepper struct {
+	*replica
+	events *journal
+	begun  journal
+	steps  chan string
+}
+
+func (s scope) startStepper(name string, priorityQueue bool) *stepper {
+	st := &stepper{replica: s.newReplica(name, cluster.Config, ctrl.Options{}), events: &journal{}, steps: make(chan string)}
+	s.join(st.replica, shard.Options{})
+	// A handler runs straight after its predicate, so one event's predicate shows that the earlier ones are queued.
+	note := predicate.Funcs{
+		CreateFunc: func(e event.CreateEvent) bool { st.events.add(fmt.Sprintf("%T", e.Object)); return true },
+		UpdateFunc: func(e event.UpdateEvent) bool { st.events.add(fmt.Sprintf("edit %T", e.ObjectNew)); return true },
+	}
+	testbed.Must(s.t, ctrl.NewControllerManagedBy(st.Member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).WithEventFilter(note).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 1, UsePriorityQueue: &priorityQueue}).
+		Complete(shard.Guard(st.Member, &corev1.ConfigMap{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+			st.begun.add("")
+			select {
+			case st.steps <- req.Name:
+			case <-s.t.Context().Done():
+			}
+			return ctrl.Result{}, nil
+		}))))
+	s.run(st.replica)
+	return st
+}
+
+// edit changes an object twice, and waits until the first change is in the stepper's queue.
+func (st *stepper) edit(s scope, obj client.Object) {
+	s.t.Helper()
+	entry := fmt.Sprintf("edit %T", obj)
+	seen := st.events.count(entry)
+	for i := range 2 {
+		s.Patch(obj, fmt.Sprintf(`{"metadata":{"annotations":{"edit":"%d"}}}`, seen+i))
+	}
+	st.events.await(s.t, entry, seen+2)
+}
+
+func (st *stepper) take(n int) (names []string) {
+	for range n {
+		names = append(names, <-st.steps)
+	}
+	return names
+}
+
+func TestEditsOvertakeGainedObjects(t *testing.T) {
+	t.Parallel()
+	for priorityQueue, want := range map[bool][]string{
+		true:  {"3", "1", "5", "11", "10", "9", "8", "7", "6", "4", "2", "0"},
+		false: {"3", "11", "10", "9", "8", "7", "6", "5", "4", "2", "1", "0"},
+	} {
+		t.Run(fmt.Sprint("priority queue ", priorityQueue), func(t *testing.T) {
+			s := startRing(t)
+			roots := s.fill()
+			dependent := s.dependentOf(roots[5])
+			s.Patch(roots[3], `{"data":{"changed":"last"}}`)
+			st := s.startStepper("a", priorityQueue)
+			st.begun.await(t, "", 1)
+			st.events.await(t, "*v1.ConfigMap", partitions)
+			st.edit(s, roots[1])
+			st.edit(s, dependent)
+			if got := st.take(partitions); !slices.Equal(got, want) {
+				t.Errorf("the order is %v, want %v", got, want)
+			}
+		})
+	}
+}
+
+func TestGainedObjectsAreReconciledHoweverManyEditsArrive(t *testing.T) {
+	s := startRing(t)
+	roots := s.fill()
+	st := s.startStepper("a", true)
+	st.events.await(t, "*v1.ConfigMap", partitions)
+	// Each edited object is edited again before its reconcile ends, so the queue always has an edit.
+	edited, reconciled := roots[:2], map[string]bool{}
+	for steps := 0; len(reconciled) < partitions; steps++ {
+		if steps > 6*partitions {
+			t.Fatalf("after %d reconciles, only these objects have had one: %v", steps, reconciled)
+		}
+		st.begun.await(t, "", steps+1)
+		for _, obj := range edited {
+			st.edit(s, obj)
+		}
+		reconciled[<-st.steps] = true
+	}
+}
+
+func TestAnEditDuringAHandoverGoesBeforeAnEarlierGain(t *testing.T) {
+	s := startRing(t)
+	roots := s.fill()
+	a, _, _, letGo := s.startHung("0", shard.Options{})
+	st := s.startStepper("b", true)
+	s.settle(a, st.replica)
+	st.begun.await(t, "", 1)
+
+	// a keeps partition 0 until its reconcile returns, and reconciles nothing more once it is told to stop.
+	a.cancel()
+	testbed.Eventually(t, func() error { return testbed.Contains(st.Partitions().String(), "1-11") })
+	s.Patch(roots[0], `{"data":{"edited":"with no holder"}}`)
+	letGo()
+	st.events.await(t, "*v1.ConfigMap", partitions)
+	st.edit(s, roots[6])
+	if got, want := st.take(3), []string{strconv.Itoa(partitions - 1), "0", "6"}; !slices.Equal(got, want) {
+		t.Errorf("the order begins with %v, want %v", got, want)
+	}
+}
