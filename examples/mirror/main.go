@@ -55,7 +55,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(setUp(member), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("ping", healthz.Ping)); err != nil {
+	if err := errors.Join(setUp(member), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("member", member.ReadyzCheck)); err != nil {
 		return err
 	}
 	return mgr.Start(ctrl.SetupSignalHandler())
