@@ -62,7 +62,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: signet-s
 subjects:
 - {kind: ServiceAccount, name: signet-server, namespace: signet-system}
 ---
-# Leader election, and the server's own membership of Builtin rings.
+# Leader election, and the server's own membership of Builtin rings. A Pod's status tells when a replica has died.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -72,6 +72,9 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [watch]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]

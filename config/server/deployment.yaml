@@ -56,6 +56,9 @@ spec:
         - name: POD_NAMESPACE
           valueFrom:
             fieldRef: {fieldPath: metadata.namespace}
+        - name: POD_NAME
+          valueFrom:
+            fieldRef: {fieldPath: metadata.name}
         - name: GOMEMLIMIT
           valueFrom:
             resourceFieldRef: {resource: limits.memory, divisor: "1"}

@@ -13,6 +13,12 @@ type Lease struct {
 	Name     string
 	UID      types.UID
 	Duration time.Duration
+	// Created is by the API server's clock. It is only compared with that of other Leases.
+	Created time.Time
+	// Revision and Pod are empty unless the member names them.
+	Revision, Pod string
+	// Dead is whether the member's process is proven to have ended.
+	Dead bool
 	// Retention is how long the Lease is kept once it has ended.
 	Retention time.Duration
 	// KnownByName is whether the member carries on under a new Lease if this one is deleted.

@@ -34,26 +34,33 @@ type State struct {
 	Leases []Lease
 	// MissingSince says when each row's Lease that is not among Leases was found to be gone.
 	MissingSince map[types.UID]time.Time
+	// History is that of the last Plan.
+	History History
 }
 
 // Plan is the next step.
 type Plan struct {
 	// Table has a new epoch if it differs from the State's.
 	Table Table
-	// Fence has the Leases that were not renewed within their duration. Delete has those that ended long ago.
+	// Fence has the Leases that were not renewed within their duration, or whose member is dead. Delete has those
+	// that ended long ago.
 	Fence, Delete []Lease
 	// Vanished names members whose Lease is gone but may not have expired. Refused explains each rejected Lease.
 	Vanished, Refused []string
 	// NotServing has a line for each member that reports a problem. Unfenced names the Leases in Fence that expired
 	// so long ago that earlier attempts to fence them must have failed.
 	NotServing, Unfenced []string
+	// Waiting has a line for each member that gets no partition for now, because of its Pod or its revision.
+	Waiting []string
+	History History
 	// Wake is when to plan again even if nothing changes. It is zero if there is no need to.
 	Wake time.Time
 }
 
 // Next returns the next safe step towards the target.
 func Next(s State) Plan {
-	p := planner{State: s, eligible: map[string]candidate{}}
+	p := planner{State: s, eligible: map[string]*candidate{}, byPod: map[string][]*candidate{}}
+	p.plan.History = History{leases: make(map[types.UID]leaseRecord, len(s.Leases)), deaths: s.History.recentDeaths(s.Now)}
 	if s.Table.Epoch == 0 {
 		p.Table.Rows = nil
 	}
@@ -73,7 +80,9 @@ func Next(s State) Plan {
 	for _, name := range slices.Sorted(maps.Keys(unlisted)) {
 		p.admit(*unlisted[name])
 	}
+	p.holdBackByPod()
 	p.move()
+	slices.Sort(p.plan.Waiting)
 	p.plan.Table = s.tableOf(p.rows)
 	return p.plan
 }
@@ -117,7 +126,10 @@ type planner struct {
 	plan Plan
 	rows []Row
 	// eligible are the members that may have a share.
-	eligible map[string]candidate
+	eligible map[string]*candidate
+	// byPod has the members that name a Pod, eligible or not.
+	byPod      map[string][]*candidate
+	departures []departure
 }
 
 // due reports whether a time has come. If it has not, it makes sure that the plan's Wake is no later.
@@ -133,6 +145,13 @@ func (p *planner) due(at time.Time) bool {
 
 // keep carries a member over unless its Lease has ended.
 func (p *planner) keep(row Row, lease Lease) {
+	died := lease.Ended && p.History.leases[lease.UID].fenced
+	if died {
+		p.countDeath(lease)
+	}
+	if (lease.Ended || lease.Leaving) && !row.Partitions.IsEmpty() {
+		p.departures = append(p.departures, departure{revision: lease.Revision, died: died})
+	}
 	if lease.Ended {
 		return
 	}
@@ -144,11 +163,16 @@ func (p *planner) keep(row Row, lease Lease) {
 			return
 		}
 	}
-	if p.due(lease.UnchangedSince.Add(row.LeaseDuration)) {
+	fence := lease.Dead || p.due(lease.UnchangedSince.Add(row.LeaseDuration))
+	if fence {
 		p.plan.Fence = append(p.plan.Fence, lease)
 		if p.due(lease.UnchangedSince.Add(row.LeaseDuration + fencePatience)) {
 			p.plan.Unfenced = append(p.plan.Unfenced, lease.Name)
 		}
+	}
+	c := &candidate{Lease: lease, holds: row.Partitions, releasing: row.Releasing, firstSeen: p.remember(lease, fence)}
+	if lease.Pod != "" {
+		p.byPod[lease.Pod] = append(p.byPod[lease.Pod], c)
 	}
 	if lease.NotServing != "" {
 		p.plan.NotServing = append(p.plan.NotServing, lease.Name+": "+lease.NotServing)
@@ -157,7 +181,7 @@ func (p *planner) keep(row Row, lease Lease) {
 	if answer := lease.Answer; answer.RingUID == p.RingUID && row.ReleasingEpoch <= answer.Epoch && answer.Epoch <= p.Table.Epoch {
 		row.Releasing = row.Releasing.Intersection(answer.Held)
 	}
-	p.add(row, lease, lease.Problem == "" && !lease.Leaving)
+	p.add(row, c, lease.Problem == "" && !lease.Leaving)
 }
 
 // waitOut keeps the row of a member whose Lease is gone until its last renewal must have expired.
@@ -167,7 +191,7 @@ func (p *planner) waitOut(row Row) {
 		return
 	}
 	p.plan.Vanished = append(p.plan.Vanished, row.Name)
-	p.add(row, Lease{}, p.NoAnswers)
+	p.add(row, &candidate{holds: row.Partitions}, p.NoAnswers)
 }
 
 func (p *planner) admit(lease Lease) {
@@ -194,16 +218,16 @@ func (p *planner) refuse(lease Lease, why string) {
 	p.plan.Refused = append(p.plan.Refused, lease.Name+": "+why)
 }
 
-func (p *planner) add(row Row, lease Lease, eligible bool) {
+func (p *planner) add(row Row, c *candidate, eligible bool) {
 	p.rows = append(p.rows, row)
 	if eligible && !p.Closing {
-		p.eligible[row.Name] = candidate{holds: row.Partitions, serving: lease.Serving(), since: lease.ServingChanged}
+		p.eligible[row.Name] = c
 	}
 }
 
 // move revokes the partitions outside each member's target, and grants those that no member is still releasing.
 func (p *planner) move() {
-	target := targetAmong(p.eligible, v1alpha1.FirstPartitions(p.Partitions), p.Weights, p.due)
+	target := p.target(v1alpha1.FirstPartitions(p.Partitions))
 	var occupied set
 	for i := range p.rows {
 		row := &p.rows[i]

@@ -15,37 +15,34 @@ const (
 	servingDelay = 10 * time.Second
 )
 
-// candidate is a member that may have a share.
-type candidate struct {
-	holds   set
-	serving bool
-	// since is when serving last changed.
-	since time.Time
-}
-
-// targetAmong shares the partitions among the members that can serve. A member that cannot keeps what
+// target shares the partitions among the members that can serve. A member that cannot keeps what
 // it holds until another can take over, and gains partitions only if no member can serve.
-func targetAmong(eligible map[string]candidate, partitions set, weights Weights, due func(time.Time) bool) map[string]set {
+func (p *planner) target(partitions set) map[string]set {
 	free := partitions
-	serving, keeping := make(map[string]set, len(eligible)), map[string]set{}
+	serving, keeping := make(map[string]set, len(p.eligible)), map[string]set{}
 	var servingSince time.Time
-	for name, c := range eligible {
-		if c.serving {
-			if len(serving) == 0 || c.since.Before(servingSince) {
-				servingSince = c.since
+	for name, c := range p.eligible {
+		if c.Serving() {
+			if len(serving) == 0 || c.ServingChanged.Before(servingSince) {
+				servingSince = c.ServingChanged
 			}
 			serving[name] = c.holds
 		}
 	}
-	for name, c := range eligible {
-		if !c.serving && (len(serving) == 0 || !due(servingSince.Add(servingDelay)) || !due(c.since.Add(problemDelay))) {
+	for name, c := range p.eligible {
+		if !c.Serving() && (len(serving) == 0 || !p.due(servingSince.Add(servingDelay)) || !p.due(c.ServingChanged.Add(problemDelay))) {
 			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
 		}
 	}
-	if len(serving) == 0 {
-		return weights.share(partitions, keeping, false)
+	var target map[string]set
+	switch inRollout := p.followRollout(); {
+	case len(serving) == 0:
+		return p.Weights.share(partitions, keeping, false)
+	case inRollout:
+		target = p.shareInRollout(free, serving)
+	default:
+		target = p.Weights.share(free, serving, true)
 	}
-	target := weights.share(free, serving, true)
 	maps.Copy(target, keeping)
 	return target
 }

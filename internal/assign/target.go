@@ -58,11 +58,23 @@ func (w Weights) share(partitions set, current map[string]set, rebalance bool) m
 	return b.pick(partitions)
 }
 
+// inherit hands out the partitions that no member holds, and moves no others. The heirs get them until each has its
+// share. What is left goes to the emptiest members, so that one heir is not buried under what many members leave.
+func (w Weights) inherit(partitions set, current map[string]set, heirs map[string]bool) map[string]set {
+	b := newBalancer(w, partitions, current)
+	others := slices.DeleteFunc(slices.Clone(b.members), func(m *member) bool { return heirs[m.name] })
+	b.heirs = slices.DeleteFunc(b.members, func(m *member) bool { return !heirs[m.name] })
+	b.members = slices.Concat(b.heirs, others)
+	b.place(partitions)
+	return b.pick(partitions)
+}
+
 // balancer works out one target. It multiplies every cost by the total capacity, which makes every
 // share a whole number and so keeps rounding out of the comparisons.
 type balancer struct {
 	costs   [v1alpha1.MaxPartitions]int64
 	members []*member // in the order in which they win ties
+	heirs   []*member // the members that are filled first
 }
 
 type member struct {
@@ -106,12 +118,16 @@ func (b *balancer) place(free set) {
 		free = free.Difference(m.holds)
 	}
 	for _, p := range slices.SortedFunc(free.All(), func(p, q int) int { return cmp.Compare(b.costs[q], b.costs[p]) }) {
-		b.emptiest().add(b.costs[p])
+		to := emptiest(b.members)
+		if len(b.heirs) > 0 && emptiest(b.heirs).excess < 0 {
+			to = emptiest(b.heirs)
+		}
+		to.add(b.costs[p])
 	}
 }
 
-func (b *balancer) emptiest() *member {
-	return slices.MinFunc(b.members, func(x, y *member) int { return cmp.Compare(x.excess, y.excess) })
+func emptiest(members []*member) *member {
+	return slices.MinFunc(members, func(x, y *member) int { return cmp.Compare(x.excess, y.excess) })
 }
 
 // rebalance keeps moving a cost to the emptiest member from the fullest that can spare one. Each move
@@ -119,7 +135,7 @@ func (b *balancer) emptiest() *member {
 func (b *balancer) rebalance() {
 	for {
 		var from *member
-		to, losesTie := b.emptiest(), false
+		to, losesTie := emptiest(b.members), false
 		for _, m := range b.members {
 			gap := m.excess - to.excess
 			canSpare := len(m.costs) > 0 && (m.costs[0] < gap || (m.costs[0] == gap && losesTie))

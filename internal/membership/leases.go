@@ -9,6 +9,7 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -32,7 +33,12 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 	read.Name, read.UID, read.Ended = lease.Name, lease.UID, holder == ""
 	read.Duration = time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second
 	read.Retention = 10 * time.Second // Long enough for a person to see how it ended.
-	read.Leaving = lease.Annotations[v1alpha1.AnnotationLeaving] == "true"
+	// An elected replica is only ever waited for. It gets no share, and so has no part in a rollout.
+	read.Leaving = lease.Annotations[v1alpha1.AnnotationLeaving] == "true" || lease.Annotations[v1alpha1.AnnotationElected] == "true"
+	read.Created, read.Revision = lease.CreationTimestamp.Time, printable(lease.Annotations[v1alpha1.AnnotationRevision])
+	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
+		read.Pod = pod
+	}
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
 	case lease.Labels[v1alpha1.LabelRing] != p.ring:

@@ -85,6 +85,9 @@ rules:
   resources: [leases]
   verbs: [create]
 - apiGroups: [""]
+  resources: [pods]
+  verbs: [watch]
+- apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
 ---

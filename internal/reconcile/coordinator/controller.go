@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -28,6 +29,7 @@ import (
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // retryInterval follows a conflict, in case the event that explains it is filtered out or late.
@@ -40,6 +42,8 @@ const passTimeout = 10 * time.Second
 type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
+	pods      *podWatcher
+	histories syncmap.Map[string, assign.History] // by Ring
 	handovers handoverTimer
 }
 
@@ -50,9 +54,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error 
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), leases: leases}
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core)}
 	return ctrl.NewControllerManagedBy(mgr).Named("coordinator").For(&v1alpha1.Ring{}).
 		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
+		WatchesRawSource(r.pods).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			ReconciliationTimeout:   passTimeout,
@@ -88,6 +97,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	ring := &v1alpha1.Ring{}
 	if err := r.client.Get(ctx, req.NamespacedName, ring); apierrors.IsNotFound(err) {
 		r.leases.missing.Delete(req.Name)
+		r.pods.follow(req.Name, "")
+		r.histories.Delete(req.Name)
 		r.handovers.began.Delete(req.Name)
 		metrics.Forget(req.Name)
 		return ctrl.Result{}, nil
@@ -111,13 +122,15 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
 			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
-		state.FirstEpoch = firstEpoch(ring, state.Leases)
+		r.pods.markDead(ring.Name, r.leases.namespaceOf(ring), state.Leases)
+		state.FirstEpoch, state.History = firstEpoch(ring, state.Leases), r.histories.Get(ring.Name)
 		plan = assign.Next(state)
+		r.histories.Set(ring.Name, plan.History)
 	}
 
 	errs := []error{r.publish(ctx, ring, plan)}
 	for _, lease := range plan.Fence {
-		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name])); ctx.Err() != nil {
+		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead)); ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
 		}
 	}
@@ -200,13 +213,17 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 }
 
 // fence ends a Lease. The update conflicts if the member has renewed it since that version was read.
-func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, expired *coordinationv1.Lease) error {
-	lease := expired.DeepCopy()
+func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, read *coordinationv1.Lease, dead bool) error {
+	lease := read.DeepCopy()
 	membership.Of(ring).Fence(lease)
 	if err := r.client.Update(ctx, lease); err != nil {
 		return err
 	}
 	metrics.Fences.WithLabelValues(ring.Name).Inc()
-	ctrl.LoggerFrom(ctx).Info("Fenced a member whose Lease stood still", "member", lease.Name)
+	message := "Fenced a member whose Lease stood still"
+	if dead {
+		message = "Fenced a member whose container has terminated"
+	}
+	ctrl.LoggerFrom(ctx).Info(message, "member", lease.Name)
 	return nil
 }

@@ -46,6 +46,9 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 // assignment puts members that do not serve first, since they are often why a handover waits.
 func assignment(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 	reason, message = holders(ring, plan)
+	if len(plan.Waiting) > 0 {
+		message += "; " + ringstatus.Enumerate(plan.Waiting, namesInMessage)
+	}
 	lines := slices.Clone(plan.NotServing)
 	for _, name := range plan.Unfenced {
 		lines = append(lines, name+": Its Lease has run out and is not yet fenced, so check that the server can watch and update Leases")
@@ -78,6 +81,9 @@ func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 	}
 	if len(releasing) > 0 {
 		return v1alpha1.ReasonHandingOver, message + "waiting for " + ringstatus.Enumerate(releasing, namesInMessage)
+	}
+	if len(plan.Waiting) > 0 {
+		return v1alpha1.ReasonHandingOver, message + "no member can take them yet"
 	}
 	return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
 }

@@ -1,0 +1,66 @@
+package membership
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+)
+
+// The kubelet reads the last maxContainerMessage bytes of a termination log. Of those it reports the first, up to an
+// equal part of maxPodMessages for each container.
+const (
+	maxContainerMessage = 4 << 10
+	maxPodMessages      = 12 << 10
+)
+
+// Termination is the kubelet's report that a container has ended, with a Lease that its termination log names.
+type Termination struct {
+	Pod, Lease string
+	// Finished is by the node's clock, and may be zero.
+	Finished time.Time
+}
+
+// Terminations reads a Pod's status. Nothing else about a Pod is proof of death: the process of one that is
+// deleted, unready or on an unreachable node may be running.
+func Terminations(pod *corev1.Pod) []Termination {
+	var found []Termination
+	containers := len(pod.Spec.Containers) + len(pod.Spec.InitContainers) + len(pod.Spec.EphemeralContainers)
+	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+			// With this reason the kubelet has lost track of the container, and has not seen it end.
+			if ended == nil || ended.Reason == "ContainerStatusUnknown" {
+				continue
+			}
+			for _, line := range wholeLines(ended.Message, maxPodMessages/max(containers, 1)) {
+				if lease, ok := strings.CutPrefix(line, v1alpha1.TerminationLine("")); ok {
+					// The clone lets the rest of the message be freed.
+					found = append(found, Termination{Pod: pod.Name, Lease: strings.Clone(lease), Finished: ended.FinishedAt.Time})
+				}
+			}
+		}
+	}
+	return found
+}
+
+// wholeLines leaves out a first or last line that the kubelet may have cut, since its rest could name another Lease.
+func wholeLines(message string, limit int) []string {
+	lines := strings.Split(message, "\n")
+	if len(message) >= limit {
+		lines = lines[:len(lines)-1]
+	}
+	if len(message) >= min(limit, maxContainerMessage) && len(lines) > 0 {
+		lines = lines[1:]
+	}
+	return lines
+}
+
+// Proves reports whether the container was that of a Lease's member. One that ended before the Lease was made held
+// an earlier Lease of the same name.
+func (t Termination) Proves(lease assign.Lease) bool {
+	return t.Pod == lease.Pod && t.Lease == lease.Name && (t.Finished.IsZero() || !t.Finished.Before(lease.Created))
+}
