@@ -19,3 +19,7 @@ chaos-broken: controlplane ## Check that the chaos run catches each planted bug.
 .PHONY: chaos-broken-short
 chaos-broken-short: ## Compile every planted bug, and run three that are caught within seconds, for CI.
 	@$(MAKE) --no-print-directory chaos-broken BUG='grants-before-release|ignores-other-owners|skips-finalization'
+
+.PHONY: chaos-rollouts
+chaos-rollouts: controlplane ## Have Kubernetes' Deployment controller roll members out, and check that bugs planted there are caught.
+	$(CHAOS_TEST) -parallel=3 -run '^Test(Broken)?Rollouts$$'

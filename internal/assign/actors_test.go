@@ -9,6 +9,7 @@ import (
 
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 // store is the API server. It keeps every version, so that watches can lag.
@@ -106,6 +107,7 @@ type coordinator struct {
 	ringAt, leasesAt int
 	seen             assign.Sightings
 	missing          map[types.UID]time.Time
+	history          assign.History
 	writes           []func()
 }
 
@@ -143,15 +145,18 @@ func (c *coordinator) step(w *world, lag bool) {
 			c.missing[row.LeaseUID] = now
 		}
 	}
-	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, FirstEpoch: ring.version + 1, MissingSince: c.missing}
+	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
 	versions := map[types.UID]int64{}
 	state.Leases = make([]assign.Lease, len(leases))
 	for i, lease := range leases {
 		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
 		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
+		state.Leases[i].Dead = slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Proves(lease.Lease) })
 	}
 
-	plan := w.decide(state)
+	w.sabotage(w, &state)
+	plan := assign.Next(state)
+	c.history = plan.History
 	if plan.Table.Epoch != ring.table.Epoch || !slices.Equal(plan.Table.Rows, ring.table.Rows) {
 		c.writes = append(c.writes, func() {
 			if w.ring().version == ring.version {
@@ -171,6 +176,11 @@ func (c *coordinator) step(w *world, lag bool) {
 // member drives a real leasestate.State the way internal/member does.
 type member struct {
 	clock
+	pod, revision string
+	// logged is what its container's termination log would prove.
+	logged  []membership.Termination
+	created time.Time
+
 	pausedUntil, cutOffUntil time.Time
 	// problem keeps it from taking up partitions, but not from working on those that it has.
 	problem string
@@ -185,7 +195,16 @@ type member struct {
 	request, reply, stray func()
 }
 
-func newMember(w *world) *member { return &member{clock: newClock(w), ringAt: len(w.rings) - 1} }
+func newMember(w *world, pod, revision string) *member {
+	return &member{clock: newClock(w), ringAt: len(w.rings) - 1, pod: pod, revision: revision}
+}
+
+// record returns the member's Lease, without an answer.
+func (m *member) record() assign.Lease {
+	return assign.Lease{
+		Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem, Created: m.created, Pod: m.pod, Revision: m.revision,
+	}
+}
 
 func (m *member) valid(w *world) bool { return m.state != nil && m.state.Valid(m.now(w)) }
 
@@ -253,7 +272,9 @@ func (m *member) join(w *world) {
 	m.ring, m.lease = w.rings[m.ringAt].uid, w.newUID()
 	m.state = leasestate.New(m.ring, leaseDuration, m.now(w))
 	m.stray, m.request, m.reply, m.reading, m.running = m.request, nil, nil, nil, nil
-	m.version = w.putLease(assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem})
+	m.created = w.now.Truncate(time.Second)
+	m.version = w.putLease(m.record())
+	m.logged = append(m.logged, membership.Termination{Pod: m.pod, Lease: string(m.lease)})
 }
 
 func (m *member) watch(w *world, lag bool) {
@@ -289,7 +310,8 @@ func (m *member) renew(w *world) {
 		return
 	}
 	own, version, sent := m.state, m.version, m.now(w)
-	lease := assign.Lease{Name: string(m.lease), UID: m.lease, Duration: leaseDuration, Answer: own.Answer(), Leaving: own.Closed(), NotServing: m.problem}
+	lease := m.record()
+	lease.Answer, lease.Leaving = own.Answer(), own.Closed()
 	if lease.Ended = own.Closed() && own.Held().IsEmpty(); lease.Ended {
 		own.Expire()
 	}

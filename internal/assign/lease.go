@@ -15,6 +15,8 @@ type Lease struct {
 	Duration time.Duration
 	// Created is by the API server's clock. It is only compared with that of other Leases.
 	Created time.Time
+	// Acquired and Renewed are by the member's clock, and may be zero. Safety never depends on them.
+	Acquired, Renewed time.Time
 	// Revision and Pod are empty unless the member names them.
 	Revision, Pod string
 	// Dead is whether the member's process is proven to have ended.

@@ -86,7 +86,9 @@ func (p *planner) holdBackByPod() {
 
 func (p *planner) doubtAbout(c *candidate) (doubt, string) {
 	succeeds := func(later, earlier *candidate) bool {
-		return !earlier.UnchangedSince.After(later.firstSeen) && byAge(earlier, later) < 0
+		// A dead member's last renewal can be seen late. The Pod's own clock tells when it was sent.
+		renewed := earlier.UnchangedSince.After(later.firstSeen) && !earlier.Renewed.Before(later.Acquired)
+		return !renewed && byAge(earlier, later) < 0
 	}
 	siblings, died := p.byPod[c.Pod], p.plan.History.deaths[podRevision{c.Pod, c.Revision}]
 	switch wait := died.wait(c.Duration); {

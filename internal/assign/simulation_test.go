@@ -15,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 )
 
 var (
@@ -25,7 +26,7 @@ var (
 const (
 	leaseDuration = 10 * time.Second
 	faultySteps   = 500
-	calmRounds    = 200
+	calmRounds    = 400
 	// stillRounds last longer than any delay of the coordinator's.
 	stillRounds = 15
 )
@@ -37,7 +38,7 @@ func TestSimulation(t *testing.T) {
 	for worker := range workers {
 		running.Go(func() {
 			for seed := *firstSeed + worker; seed < *firstSeed+*schedules && !t.Failed(); seed += workers {
-				if err := simulate(seed, assign.Next); err != nil {
+				if err := simulate(seed, sound); err != nil {
 					t.Errorf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d -schedules=1", err, seed)
 				}
 			}
@@ -49,30 +50,40 @@ func TestSimulation(t *testing.T) {
 // Each of these takes one safeguard away from the real decisions.
 func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 	t.Parallel()
-	for name, sabotage := range map[string]func(*assign.State){
-		"no wait for release": func(s *assign.State) {
+	for name, broken := range map[string]sabotage{
+		"a report about an earlier container counts": func(w *world, s *assign.State) {
+			for i, lease := range s.Leases {
+				s.Leases[i].Dead = lease.Pod != "" && slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Pod == lease.Pod })
+			}
+		},
+		"a deleted Pod counts as dead": func(w *world, s *assign.State) {
+			for i, lease := range s.Leases {
+				s.Leases[i].Dead = lease.Dead || slices.Contains(w.deletedPods, lease.Pod)
+			}
+		},
+		"no wait for release": func(_ *world, s *assign.State) {
 			s.Table.Rows = slices.Clone(s.Table.Rows)
 			for i := range s.Table.Rows {
 				s.Table.Rows[i].Releasing = set{}
 			}
 		},
-		"an old answer counts": func(s *assign.State) {
+		"an old answer counts": func(_ *world, s *assign.State) {
 			for i := range s.Leases {
 				s.Leases[i].Answer.Epoch = s.Table.Epoch
 			}
 		},
-		"no wait for a vanished Lease": func(s *assign.State) {
+		"no wait for a vanished Lease": func(_ *world, s *assign.State) {
 			s.MissingSince = map[types.UID]time.Time{}
 			for _, row := range s.Table.Rows {
 				s.MissingSince[row.LeaseUID] = time.Time{}
 			}
 		},
-		"fencing at half time": func(s *assign.State) {
+		"fencing at half time": func(_ *world, s *assign.State) {
 			for i := range s.Leases {
 				s.Leases[i].UnchangedSince = s.Leases[i].UnchangedSince.Add(-leaseDuration / 2)
 			}
 		},
-		"a new table grants at once": func(s *assign.State) {
+		"a new table grants at once": func(_ *world, s *assign.State) {
 			if s.Table.Epoch == 0 {
 				s.Table.Epoch = s.FirstEpoch
 			}
@@ -80,11 +91,7 @@ func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(5000) {
-				err := simulate(seed, func(s assign.State) assign.Plan {
-					sabotage(&s)
-					return assign.Next(s)
-				})
-				if errors.Is(err, errTwoWorkers) {
+				if errors.Is(simulate(seed, broken), errTwoWorkers) {
 					t.Logf("caught by seed %d", seed)
 					return
 				}
@@ -96,24 +103,42 @@ func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 
 var errTwoWorkers = errors.New("two workers")
 
+// sabotage changes what a coordinator decides on.
+type sabotage func(*world, *assign.State)
+
+func sound(*world, *assign.State) {}
+
 // world is a store, two coordinators that both believe they lead, and some members.
 type world struct {
 	*rand.Rand
 	store
 	now          time.Time
 	partitions   int
-	decide       func(assign.State) assign.Plan
+	sabotage     sabotage
 	coordinators []*coordinator
 	members      []*member
+	// reports are the kubelets'. The processes of deletedPods are still running.
+	reports     []membership.Termination
+	deletedPods []string
 }
 
-func simulate(seed uint64, decide func(assign.State) assign.Plan) error {
-	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), decide: decide}
-	w.partitions = 1 + w.IntN(12)
+func newWorld(seed uint64, s sabotage) *world {
+	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(0, 0), sabotage: s}
 	w.createRing()
 	w.coordinators = []*coordinator{newCoordinator(w), newCoordinator(w)}
+	return w
+}
+
+// anyMember is of any revision or none, and may be in no Pod or share one.
+func (w *world) anyMember() *member {
+	return newMember(w, pick(w, []string{"", "shared", string(w.newUID()), string(w.newUID())}), pick(w, []string{"", "a", "a", "b", "c"}))
+}
+
+func simulate(seed uint64, s sabotage) error {
+	w := newWorld(seed, s)
+	w.partitions = 1 + w.IntN(12)
 	for range 2 + w.IntN(3) {
-		w.members = append(w.members, newMember(w))
+		w.members = append(w.members, w.anyMember())
 	}
 
 	problems := w.IntN(3) > 0
@@ -203,10 +228,18 @@ func (w *world) fault() {
 	i := w.IntN(len(w.members))
 	m := w.members[i]
 	vanished := slices.ContainsFunc(w.members, func(m *member) bool { return m.valid(w) && w.lease(m.lease) == nil })
-	switch w.IntN(8) {
-	case 0:
-		w.members[i] = newMember(w) // A crash. Its last request may still arrive.
+	switch w.IntN(10) {
+	case 0, 8:
+		// A crash. Its last request may still arrive, and the kubelet may never report it.
+		w.members[i] = pick(w, []*member{newMember(w, m.pod, m.revision), w.anyMember()})
 		w.members[i].stray = m.request
+		if m.pod != "" && w.IntN(3) > 0 {
+			w.reports = append(w.reports, m.logged...)
+		}
+	case 9:
+		if m.pod != "" && len(w.members) < 5 {
+			w.deletedPods, w.members = append(w.deletedPods, m.pod), append(w.members, w.anyMember())
+		}
 	case 1:
 		m.pausedUntil = w.now.Add(time.Duration(w.Int64N(int64(2 * leaseDuration))))
 	case 2:

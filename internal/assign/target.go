@@ -58,8 +58,8 @@ func (w Weights) share(partitions set, current map[string]set, rebalance bool) m
 	return b.pick(partitions)
 }
 
-// inherit hands out the partitions that no member holds, and moves no others. The heirs get them until each has its
-// share. What is left goes to the emptiest members, so that one heir is not buried under what many members leave.
+// inherit hands out the partitions that no member holds, and moves no others. The heirs get them until each is as
+// full as the fullest member. The rest go to the emptiest, so that one heir is not buried under what many members leave.
 func (w Weights) inherit(partitions set, current map[string]set, heirs map[string]bool) map[string]set {
 	b := newBalancer(w, partitions, current)
 	others := slices.DeleteFunc(slices.Clone(b.members), func(m *member) bool { return heirs[m.name] })
@@ -117,9 +117,13 @@ func (b *balancer) place(free set) {
 		}
 		free = free.Difference(m.holds)
 	}
+	var fullest int64
+	for _, m := range b.members {
+		fullest = max(fullest, m.excess)
+	}
 	for _, p := range slices.SortedFunc(free.All(), func(p, q int) int { return cmp.Compare(b.costs[q], b.costs[p]) }) {
 		to := emptiest(b.members)
-		if len(b.heirs) > 0 && emptiest(b.heirs).excess < 0 {
+		if len(b.heirs) > 0 && emptiest(b.heirs).excess < fullest {
 			to = emptiest(b.heirs)
 		}
 		to.add(b.costs[p])

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
@@ -36,6 +37,7 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 	// An elected replica is only ever waited for. It gets no share, and so has no part in a rollout.
 	read.Leaving = lease.Annotations[v1alpha1.AnnotationLeaving] == "true" || lease.Annotations[v1alpha1.AnnotationElected] == "true"
 	read.Created, read.Revision = lease.CreationTimestamp.Time, printable(lease.Annotations[v1alpha1.AnnotationRevision])
+	read.Acquired, read.Renewed = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time, ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
 	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}

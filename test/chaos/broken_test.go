@@ -59,11 +59,46 @@ var plantedBugs = []bug{
 		dir: "internal/member", function: "drainer.answerAll",
 		body: `return`,
 	},
+	{
+		name: "trusts-earlier-containers", fault: "kill a member, reported late", breaks: checker.OneWorker,
+		dir: "internal/reconcile/coordinator", function: "podWatcher.markDead", memberFlags: []string{"--busy=16s"},
+		body: anyReportOfThePod(`true`),
+	},
+	{
+		name: "trusts-lost-pods", fault: "report a member's Pod as lost", breaks: checker.OneWorker,
+		dir: "internal/reconcile/coordinator", function: "podWatcher.markDead", memberFlags: []string{"--busy=16s"},
+		body: anyReportOfThePod(`key.lease == "lost"`),
+		also: &bug{dir: "internal/membership", function: "Terminations", body: `
+			if pod.Status.Phase == corev1.PodFailed {
+				return []Termination{{Pod: pod.Name, Lease: "lost"}}
+			}
+			return original()`},
+	},
+	{
+		name: "gives-a-second-share", fault: "kill a member, reported late", breaks: checker.OneShare,
+		dir: "internal/assign", function: "planner.holdBackByPod",
+		body: `return`,
+	},
+}
+
+// anyReportOfThePod is a body for markDead that takes a Pod's reports, if they meet a condition, for proof against all its Leases.
+func anyReportOfThePod(condition string) string {
+	return `
+		original()
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if watch := w.namespaces[namespace]; watch != nil {
+			for key := range watch.reports {
+				for i := range leases {
+					leases[i].Dead = leases[i].Dead || (key.pod == leases[i].Pod && ` + condition + `)
+				}
+			}
+		}`
 }
 
 // TestBrokenBuilds shows that the run and the checker together catch real bugs.
 func TestBrokenBuilds(t *testing.T) {
-	programs := buildWith(t, plantedBugs)
+	programs := buildWith(t, slices.Concat(plantedBugs, rolloutBugs))
 	for _, b := range plantedBugs {
 		t.Run(b.name, func(t *testing.T) {
 			t.Parallel()

@@ -179,6 +179,8 @@ func summary(records []history.Record) string {
 			counts["observations of a green Ring"]++
 		case r.Type == history.Exited:
 			counts["processes restarted"]++
+		case r.Type == history.Granted:
+			counts["tables observed"]++
 		case r.Type == history.Finalized:
 			counts["members: finalizations"]++
 		}

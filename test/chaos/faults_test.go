@@ -31,7 +31,8 @@ type fault struct {
 type strike func(ctx context.Context, s *stage, dice *rand.Rand) (target string, err error)
 
 var allFaults = []fault{
-	{"kill a member", 9, signal(aMember, kill)},
+	{"kill a member", 6, signal(aMember, kill)},
+	{"kill a member, reported late", 4, signal(aMember, killUnreported)},
 	{"terminate a member", 9, signal(aMember, terminate)},
 	{"pause a member", 10, signal(aMember, pause)},
 	{"kill the leader", 2, signal(theLeader, kill)},
@@ -56,6 +57,12 @@ var allFaults = []fault{
 	{"edit a Ring", 5, onRing(editRing)},
 	{"re-create a Ring", 1, recreateRing},
 	{"rotate the certificates", 4, rotateCertificates},
+	{"crash a member again and again", 1, crashLoop},
+	{"force-delete a member's Pod", 3, onPod(forceDelete)},
+	{"report a member's Pod as lost", 3, onPod(reportLost)},
+	{"roll the members out", 2, rollout(members, false)},
+	{"roll back in mid-rollout", 2, rollout(members/2, true)},
+	{"leave a rollout stuck", 1, rollout(1, false)},
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -93,6 +100,11 @@ func theLeader(_ context.Context, s *stage, _ *rand.Rand) []*replica {
 func kill(s *stage, p *process, _ time.Duration)      { s.end(p, syscall.SIGKILL) }
 func terminate(s *stage, p *process, _ time.Duration) { s.end(p, syscall.SIGTERM) }
 func pause(s *stage, p *process, span time.Duration)  { s.pause(p, span) }
+
+func killUnreported(s *stage, p *process, _ time.Duration) {
+	p.reportLate.Store(true)
+	s.end(p, syscall.SIGKILL)
+}
 
 // pastTheLease is mostly long enough for another member to have started work.
 func pastTheLease(dice *rand.Rand) time.Duration {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,6 +30,8 @@ type bug struct {
 	dir, function string
 	// body may use the function's parameters, and call original() to run the real body.
 	body string
+	// also is a second function that the bug needs changed.
+	also *bug
 
 	memberFlags []string
 	fault       string
@@ -57,12 +60,18 @@ func buildWith(t *testing.T, bugs []bug) binaries {
 // writeOverlay writes the changed files of the module at root into dir, and returns the file for -overlay.
 func writeOverlay(root, dir string, bugs []bug) (string, error) {
 	replacements := map[string]string{}
+	bugs = slices.Clone(bugs)
 	for _, b := range bugs {
+		if b.also != nil {
+			bugs = append(bugs, bug{name: b.name, dir: b.also.dir, function: b.also.function, body: b.also.body})
+		}
+	}
+	for i, b := range bugs {
 		original, source, err := b.plant(root, replacements)
 		if err != nil {
 			return "", fmt.Errorf("planted bug %s: %w", b.name, err)
 		}
-		replacements[original] = filepath.Join(dir, b.name+".go")
+		replacements[original] = filepath.Join(dir, fmt.Sprint(i, ".go"))
 		if err := os.WriteFile(replacements[original], []byte(source), 0o600); err != nil {
 			return "", err
 		}

@@ -27,6 +27,8 @@ type replica struct {
 	link       *link
 	kubeconfig string
 	current    atomic.Pointer[process]
+	// pod is nil while the replica is the spare, which a rollout starts its next Pod on.
+	pod atomic.Pointer[pod]
 	// mayExit is set for a server, which ends when it loses leadership. A member outlives every fault.
 	mayExit bool
 }
@@ -38,30 +40,52 @@ type process struct {
 	// doomed is held by a pause, and for good by a signal that ends the process.
 	doomed    sync.Mutex
 	signalled atomic.Bool
+	// reportLate keeps its end from the Pod's status until its successor is at work.
+	reportLate atomic.Bool
 }
 
 // launcher starts a process of that name. ctx ends when the process does.
-type launcher func(ctx context.Context, r *replica, name string) (*testbed.Process, error)
+type launcher func(ctx context.Context, r *replica, name string, env []string) (*testbed.Process, error)
 
 // supervise restarts a replica whenever it exits, as a kubelet would.
 func (s *stage) supervise(ctx context.Context, r *replica, launch launcher) {
-	for life := 1; ctx.Err() == nil; life++ {
-		if err := s.live(ctx, r, fmt.Sprintf("%s-%d", r.name, life), launch); err != nil {
+	var reports sync.WaitGroup
+	defer reports.Wait()
+	for life := 1; ctx.Err() == nil; sleep(ctx, restartDelay) {
+		pod := r.pod.Load()
+		if pod == nil {
+			continue
+		}
+		p := &process{name: fmt.Sprintf("%s-%d", r.name, life)}
+		life++
+		s.createPod(ctx, pod)
+		container, err := newContainer(s.Dir, pod.Pod)
+		if err == nil {
+			s.history.Add(history.Record{Type: history.Started, Process: p.name, Name: pod.Name})
+			err = s.live(ctx, r, p, launch, append(container.env(), "SIGNET_REVISION="+pod.revision))
+		}
+		if err != nil {
 			s.t.Errorf("running %s: %v", r.name, err)
 			return
 		}
-		sleep(ctx, restartDelay)
+		finished := time.Now()
+		reports.Go(func() {
+			if p.reportLate.Load() {
+				sleep(ctx, 3*leaseDuration)
+			}
+			_ = container.reportEnd(ctx, s.Client, finished) // With no Pod or no API server, the Lease is waited out.
+		})
 	}
 }
 
-func (s *stage) live(ctx context.Context, r *replica, name string, launch launcher) error {
+func (s *stage) live(ctx context.Context, r *replica, p *process, launch launcher, env []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	started, err := launch(ctx, r, name)
+	started, err := launch(ctx, r, p.name, env)
 	if err != nil {
 		return err
 	}
-	p := &process{Process: started, name: name}
+	p.Process = started
 	r.current.Store(p)
 	select {
 	case <-started.Done():
@@ -69,12 +93,12 @@ func (s *stage) live(ctx context.Context, r *replica, name string, launch launch
 		started.Kill()
 	}
 	r.current.Store(nil)
-	exit, log := history.Record{At: time.Now(), Type: history.Exited, Process: name}, started.Log()
+	exit, log := history.Record{At: time.Now(), Type: history.Exited, Process: p.name}, started.Log()
 	if exit.Error = crash.FindString(log); exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil {
 		exit.Error = fmt.Sprintf("it ended unasked: %v", started.Wait())
 	}
 	s.history.Add(exit)
-	return os.WriteFile(filepath.Join(s.dir, name+".log"), []byte(log), 0o600)
+	return os.WriteFile(filepath.Join(s.dir, p.name+".log"), []byte(log), 0o600)
 }
 
 // claim returns a replica's process, unless there is none or a signal is already at work on it.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -26,7 +25,7 @@ func forbidListing(ctx context.Context, s *stage, dice *rand.Rand) (string, erro
 	if p == nil {
 		return "", errNoTarget
 	}
-	if !strings.Contains(p.Log(), "Joined the Ring") {
+	if !hasJoined(p.Process) {
 		p.doomed.Unlock()
 		return "", errNoTarget
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,6 +129,36 @@ func (r *ring) observe(ctx context.Context, c client.Client, out *history.Writer
 		green := len(conditions) > 0 && !slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
 		out.Add(history.Record{Type: history.Observed, Name: r.name, Green: green, Unserved: objects.Unserved()})
 	}
+}
+
+// observeHolders records, until ctx ends, which processes each table grants partitions to.
+func (r *ring) observeHolders(ctx context.Context, c client.WithWatch, out *history.Writer) {
+	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
+		_ = followTables(ctx, c, r.name, func(rows []v1alpha1.MemberStatus) { // It fails while the API server is down.
+			record := history.Record{Type: history.Granted}
+			for _, row := range rows {
+				if row.Partitions != "" { // A Lease is named <ring>-<process>-<random>.
+					record.Holders = append(record.Holders, row.Name[len(r.name)+1:strings.LastIndex(row.Name, "-")])
+				}
+			}
+			out.Add(record)
+		})
+	}
+}
+
+// followTables passes on a Ring's present table and each later one, until the watch ends.
+func followTables(ctx context.Context, c client.WithWatch, name string, see func([]v1alpha1.MemberStatus)) error {
+	events, err := c.Watch(ctx, &v1alpha1.RingList{}, client.MatchingFields{"metadata.name": name})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		if ring, ok := event.Object.(*v1alpha1.Ring); ok {
+			see(ring.Status.Members)
+		}
+	}
+	return nil
 }
 
 // snapshot reads the Ring's objects for the checker.

@@ -62,6 +62,10 @@ type stage struct {
 	// faults waits for the faults that have begun and not yet ended.
 	faults   sync.WaitGroup
 	rotating sync.Mutex
+	// rolling is held by a rollout, and guards revision and the count of Pods.
+	rolling  sync.Mutex
+	revision string
+	pods     int
 }
 
 func newStage(t *testing.T, programs binaries) *stage {
@@ -96,13 +100,19 @@ func newStage(t *testing.T, programs binaries) *stage {
 	for i := range servers {
 		name := fmt.Sprintf("server%d", i)
 		testbed.Must(t, s.mount(name, certs))
-		s.servers = append(s.servers, s.startReplica(&replica{name: name, mayExit: true}, testbed.Namespace, "signet-server", s.launchServer))
+		r := &replica{name: name, mayExit: true}
+		r.pod.Store(s.newPod(testbed.Namespace, ""))
+		s.servers = append(s.servers, s.startReplica(r, testbed.Namespace, "signet-server", s.launchServer))
 	}
-	for i := range members {
+	for i := range members + 1 {
 		name, namespace := fmt.Sprintf("member%d", i), s.rings[0].leaseNamespace
 		testbed.Must(t, s.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
 		testbed.Must(t, s.allowListing(ctx, name, true))
-		s.members = append(s.members, s.startReplica(&replica{name: name}, namespace, name, s.launchMember))
+		r := &replica{name: name}
+		if i < members {
+			r.pod.Store(s.newPod(namespace, s.revision))
+		}
+		s.members = append(s.members, s.startReplica(r, namespace, name, s.launchMember))
 	}
 	for _, r := range s.rings {
 		testbed.Must(t, s.Client.Create(ctx, r.manifest()))
@@ -114,6 +124,7 @@ func newStage(t *testing.T, programs binaries) *stage {
 	for _, r := range s.rings {
 		observers.Go(func() { r.observe(ctx, s.Client, s.history) })
 	}
+	observers.Go(func() { s.rings[0].observeHolders(ctx, s.Client, s.history) })
 	t.Cleanup(observers.Wait)
 	t.Cleanup(s.faults.Wait)
 	return s
@@ -137,27 +148,27 @@ func (s *stage) startReplica(r *replica, namespace, account string, launch launc
 	return r
 }
 
-func (s *stage) launch(program string, args ...string) (*testbed.Process, error) {
+func (s *stage) launch(env []string, program string, args ...string) (*testbed.Process, error) {
 	// env replaces itself with the program, so signals reach the program.
-	return s.Run("env", slices.Concat(s.env, []string{program}, args)...)
+	return s.Run("env", slices.Concat(s.env, env, []string{program}, args)...)
 }
 
 // launchServer does not use Cluster.StartServer, which waits for readiness: faults strike during
 // start-up too, and servers start while the API server is down.
-func (s *stage) launchServer(ctx context.Context, r *replica, _ string) (*testbed.Process, error) {
+func (s *stage) launchServer(ctx context.Context, r *replica, _ string, env []string) (*testbed.Process, error) {
 	addresses, err := testbed.FreeAddresses(2)
 	if err != nil {
 		return nil, err
 	}
 	go s.service.follow(ctx, addresses[0], addresses[1])
-	return s.launch(s.server, "--kubeconfig="+r.kubeconfig, "--namespace="+testbed.Namespace, "--log-format=text",
+	return s.launch(env, s.server, "--kubeconfig="+r.kubeconfig, "--namespace="+testbed.Namespace, "--log-format=text",
 		"--webhook-bind-address="+addresses[0], "--health-probe-bind-address="+addresses[1],
 		"--webhook-url=https://"+s.service.Addr().String(), "--webhook-cert-path="+s.mountPoint(r.name),
 		"--lease-duration="+leaseDuration.String())
 }
 
-func (s *stage) launchMember(_ context.Context, r *replica, name string) (*testbed.Process, error) {
-	return s.launch(s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + s.rings[0].name, "--name=" + name,
+func (s *stage) launchMember(_ context.Context, r *replica, name string, env []string) (*testbed.Process, error) {
+	return s.launch(env, s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + s.rings[0].name, "--name=" + name,
 		"--history=" + s.dir, "--lease-duration=" + leaseDuration.String()}, s.memberFlags...)...)
 }
 

@@ -18,6 +18,7 @@ type Rule string
 // The rules.
 const (
 	OneWorker    Rule = "one worker"
+	OneShare     Rule = "one Pod, one share"
 	Fenced       Rule = "late writes are refused"
 	NeverRefused Rule = "no request is refused"
 	NoCrash      Rule = "no crash"
@@ -66,6 +67,7 @@ func History(records []history.Record) (Verdict, Coverage) {
 	var verdict Verdict
 	coverage := checkWork(records, &verdict)
 	checkSilence(records, &verdict)
+	checkShares(records, &verdict)
 	outages := ofType(records, history.Outage)
 	for _, r := range records {
 		switch {

@@ -41,6 +41,8 @@ const (
 // What the harness records.
 const (
 	Injected Type = "injected" // a fault, named by Detail
+	Started  Type = "started"  // Process runs in the Pod Name
+	Granted  Type = "granted"  // a table gave partitions to the processes in Holders
 	Paused   Type = "paused"   // Process stood still from Since
 	Exited   Type = "exited"   // Process is gone; Error is set if it crashed
 	Outage   Type = "outage"   // the API server or etcd was down from Since
@@ -81,6 +83,7 @@ type Record struct {
 	// Green is whether the Ring had conditions, and all were true.
 	Green    bool     `json:"green,omitempty"`
 	Unserved []string `json:"unserved,omitempty"`
+	Holders  []string `json:"holders,omitempty"`
 }
 
 // Writer appends to one process's file. It is safe for concurrent use.

@@ -17,6 +17,7 @@ rules:
 - {apiGroups: [apps], resources: [deployments, deployments/status], verbs: [get, list, watch, patch]}
 # So that the server itself has to judge a dependent's second owner.
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
