@@ -28,6 +28,12 @@ const (
 	AnnotationRevision = Domain + "/revision"
 	// AnnotationPod is the name of the member's Pod, in the Lease's namespace. Only a member in a Pod sets it.
 	AnnotationPod = Domain + "/pod"
+	// AnnotationPool names the pool of the Ring that the member serves.
+	AnnotationPool = Domain + "/pool"
+	// AnnotationWeight is a whole number from 1, the default, to MaxWeight. Shares are in proportion to it.
+	AnnotationWeight = Domain + "/weight"
+	// AnnotationLoad holds the objects and the busy time of the member's partitions, as JSON of under 2 KB.
+	AnnotationLoad = Domain + "/load"
 	// AnnotationElected, set to "true", marks the Lease of a replica that works on every object while there is no Ring.
 	AnnotationElected = Domain + "/elected"
 )

@@ -99,6 +99,10 @@ type RingSpec struct {
 	// +kubebuilder:default={type: Builtin}
 	// +optional
 	Members Members `json:"members,omitzero"`
+
+	// placement says which members get which partitions. Without it, they get equal numbers.
+	// +optional
+	Placement *Placement `json:"placement,omitempty"`
 }
 
 // FailurePolicy says what happens to a request that the webhook cannot answer.
@@ -292,6 +296,12 @@ type Members struct {
 	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
 	// +optional
 	Names []string `json:"names,omitempty"`
+
+	// weights give Named shards larger shares, by name. Each is from 1, the default, to 100.
+	// +kubebuilder:validation:MaxProperties=1024
+	// +kubebuilder:validation:XValidation:rule="self.all(name, self[name] >= 1 && self[name] <= 100)",message="each weight must be from 1 to 100"
+	// +optional
+	Weights map[string]int32 `json:"weights,omitempty"`
 
 	// leaseSelector finds the Named shards: the live Leases in namespace whose holder is their own name.
 	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="must not be empty"

@@ -13,7 +13,7 @@ type RingStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled and LeasesValid.
+	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled, LeasesValid and Balanced.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
@@ -35,6 +35,19 @@ type RingStatus struct {
 	// memberCount is the length of members.
 	// +optional
 	MemberCount *int32 `json:"memberCount,omitempty"`
+
+	// membersNeeded is how many members outside the pools would be 70% busy, backlog included. It is
+	// absent while none of them reports its work.
+	// +optional
+	MembersNeeded *int32 `json:"membersNeeded,omitempty"`
+
+	// pinnedKeys are the keys that have partitions of their own. One that is dropped from the spec stays
+	// here until its objects have moved back.
+	// +listType=map
+	// +listMapKey=key
+	// +kubebuilder:validation:MaxItems=1023
+	// +optional
+	PinnedKeys []PinnedKey `json:"pinnedKeys,omitempty"`
 
 	// resources are the resources that may carry this Ring's stamps. One that is dropped from the
 	// spec stays here until its stamps are off.
@@ -109,8 +122,12 @@ const (
 	// ConditionReachable is true while the server's dry-run request gets through the API server to the Ring's webhook
 	// and back.
 	ConditionReachable = "Reachable"
-	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted.
+	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted, or has a weight, a pool or
+	// a report of load that cannot be.
 	ConditionLeasesValid = "LeasesValid"
+	// ConditionBalanced is present on a Ring that balances by objects or work. It is true while no member is
+	// known to be more than 10% above the mean.
+	ConditionBalanced = "Balanced"
 )
 
 // The reasons of a Ring's Ready and Stalled conditions.
@@ -141,8 +158,17 @@ const (
 	ReasonHandingOver      = "HandingOver"
 	ReasonLeaseVanished    = "LeaseVanished"
 	ReasonMemberNotServing = "MemberNotServing"
+	ReasonPoolEmpty        = "PoolEmpty"
 	ReasonAllValid         = "AllValid"
 	ReasonMalformedLease   = "MalformedLease"
+)
+
+// The reasons of a Ring's Balanced condition. ReasonNotMeasured goes with the status Unknown.
+const (
+	ReasonWithinTolerance = "WithinTolerance"
+	ReasonUneven          = "Uneven"
+	ReasonKeyTooBig       = "KeyTooBig"
+	ReasonNotMeasured     = "NotMeasured"
 )
 
 // The reasons of a Ring's Backfilled condition.

@@ -96,7 +96,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
-		coordinator.Setup(ctx, mgr, opts.namespace),
+		coordinator.Setup(ctx, mgr, rings, objectClient, opts.namespace),
 		ring.Setup(mgr, rings, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations,

@@ -10,9 +10,13 @@ import (
 // History is what one plan passes on to the next. It only decides who gets a partition, never whether a grant is
 // safe, so a new leader starts from the zero History. Next does not change the one that it is given.
 type History struct {
-	leases  map[types.UID]leaseRecord
-	deaths  map[podRevision]deaths
-	rollout rollout
+	leases map[types.UID]leaseRecord
+	deaths map[podRevision]deaths
+	// rollouts are by pool, because a pool may stay on a revision of its own.
+	rollouts map[string]rollout
+	// target is where the last plan meant the partitions to go.
+	target map[string]set
+	costs  costs
 }
 
 type leaseRecord struct {

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/load"
 )
 
 // Lease is what the coordinator knows of a member's Lease.
@@ -19,6 +20,11 @@ type Lease struct {
 	Acquired, Renewed time.Time
 	// Revision and Pod are empty unless the member names them.
 	Revision, Pod string
+	// Pool is empty, Weight is zero and Load is nil unless the member states them. Ignored explains each that it states wrongly.
+	Pool    string
+	Weight  int
+	Load    *load.Report
+	Ignored []string
 	// Dead is whether the member's process is proven to have ended.
 	Dead bool
 	// Retention is how long the Lease is kept once it has ended.

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // fencePatience is how long fencing an expired Lease may keep failing before that is reported.
@@ -22,8 +24,11 @@ type State struct {
 	RingUID    types.UID
 	Partitions int
 	Table      Table
-	// Weights give the members their capacities and the partitions their costs.
-	Weights Weights
+	// Layout adds the pinned partitions to Partitions, and says who gets which.
+	Layout placement.Layout
+	// Counted, if set, is the load of every partition as of CountedAt, for members that report none themselves.
+	Counted   *load.Report
+	CountedAt time.Time
 	// FirstEpoch is the epoch of a new table. It must be above any that this Ring has had.
 	FirstEpoch int64
 	// Closing takes every partition away, because the Ring is being deleted.
@@ -52,15 +57,17 @@ type Plan struct {
 	NotServing, Unfenced []string
 	// Waiting has a line for each member that gets no partition for now, because of its Pod or its revision.
 	Waiting []string
-	History History
+	// Ignored explains each annotation of a member that counts for nothing. EmptyPools names those that wait for a member.
+	Ignored, EmptyPools []string
+	Balance             Balance
+	History             History
 	// Wake is when to plan again even if nothing changes. It is zero if there is no need to.
 	Wake time.Time
 }
 
 // Next returns the next safe step towards the target.
 func Next(s State) Plan {
-	p := planner{State: s, eligible: map[string]*candidate{}, byPod: map[string][]*candidate{}}
-	p.plan.History = History{leases: make(map[types.UID]leaseRecord, len(s.Leases)), deaths: s.History.recentDeaths(s.Now)}
+	p := newPlanner(s)
 	if s.Table.Epoch == 0 {
 		p.Table.Rows = nil
 	}
@@ -81,28 +88,25 @@ func Next(s State) Plan {
 		p.admit(*unlisted[name])
 	}
 	p.holdBackByPod()
-	p.move()
-	slices.Sort(p.plan.Waiting)
-	p.plan.Table = s.tableOf(p.rows)
-	return p.plan
+	return p.finish()
 }
 
-// NextFixed returns the table for a fixed list of members, which keep no Leases.
-func NextFixed(s State, names []string) Table {
-	current := make(map[string]set, len(names))
-	for _, name := range names {
-		current[name] = set{}
-	}
+// NextFixed returns the next step for a fixed list of members, which keep no Leases.
+func NextFixed(s State, names []string) Plan {
+	s.NoAnswers = true
+	p, holds := newPlanner(s), map[string]set{}
 	for _, row := range s.Table.Rows {
-		if _, stays := current[row.Name]; stays {
-			current[row.Name] = row.Partitions
-		}
+		holds[row.Name] = row.Partitions
 	}
-	var rows []Row
-	for name, share := range s.Weights.Target(s.Partitions, current) {
-		rows = append(rows, Row{Name: name, Partitions: share})
+	for _, name := range names {
+		p.add(Row{Name: name, Partitions: holds[name]}, &candidate{Lease: Lease{Name: name}, holds: holds[name]}, true)
 	}
-	return s.tableOf(rows)
+	return p.finish()
+}
+
+// All returns the partitions that need a holder.
+func (s State) All() v1alpha1.PartitionSet {
+	return v1alpha1.FirstPartitions(s.Partitions).Union(s.Layout.Pinned)
 }
 
 func (s State) nextEpoch() int64 {
@@ -130,6 +134,31 @@ type planner struct {
 	// byPod has the members that name a Pod, eligible or not.
 	byPod      map[string][]*candidate
 	departures []departure
+	// roundDue is whether this plan may move partitions for the balance of load.
+	roundDue bool
+}
+
+func newPlanner(s State) *planner {
+	p := &planner{State: s, eligible: map[string]*candidate{}, byPod: map[string][]*candidate{}}
+	p.plan.History = History{
+		leases: make(map[types.UID]leaseRecord, len(s.Leases)), deaths: s.History.recentDeaths(s.Now),
+		rollouts: map[string]rollout{}, target: map[string]set{},
+	}
+	return p
+}
+
+func (p *planner) finish() Plan {
+	p.measure()
+	for _, g := range p.groups() {
+		target := g.target()
+		g.assess(target)
+		maps.Copy(p.plan.History.target, target)
+	}
+	p.move(p.plan.History.target)
+	slices.Sort(p.plan.Waiting)
+	slices.Sort(p.plan.Ignored)
+	p.plan.Table = p.tableOf(p.rows)
+	return p.plan
 }
 
 // due reports whether a time has come. If it has not, it makes sure that the plan's Wake is no later.
@@ -150,7 +179,7 @@ func (p *planner) keep(row Row, lease Lease) {
 		p.countDeath(lease)
 	}
 	if (lease.Ended || lease.Leaving) && !row.Partitions.IsEmpty() {
-		p.departures = append(p.departures, departure{revision: lease.Revision, died: died})
+		p.departures = append(p.departures, departure{pool: lease.Pool, revision: lease.Revision, died: died})
 	}
 	if lease.Ended {
 		return
@@ -173,6 +202,9 @@ func (p *planner) keep(row Row, lease Lease) {
 	c := &candidate{Lease: lease, holds: row.Partitions, releasing: row.Releasing, firstSeen: p.remember(lease, fence)}
 	if lease.Pod != "" {
 		p.byPod[lease.Pod] = append(p.byPod[lease.Pod], c)
+	}
+	for _, why := range lease.Ignored {
+		p.plan.Ignored = append(p.plan.Ignored, lease.Name+": "+why)
 	}
 	if lease.NotServing != "" {
 		p.plan.NotServing = append(p.plan.NotServing, lease.Name+": "+lease.NotServing)
@@ -208,7 +240,7 @@ func (p *planner) admit(lease Lease) {
 		row := Row{Name: lease.Name}
 		if p.Table.Epoch == 0 {
 			// A lost table may have granted the member any partition, so it has to release them all.
-			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(p.Partitions), p.nextEpoch()
+			row.Releasing, row.ReleasingEpoch = p.All(), p.nextEpoch()
 		}
 		p.keep(row, lease)
 	}
@@ -226,8 +258,7 @@ func (p *planner) add(row Row, c *candidate, eligible bool) {
 }
 
 // move revokes the partitions outside each member's target, and grants those that no member is still releasing.
-func (p *planner) move() {
-	target := p.target(v1alpha1.FirstPartitions(p.Partitions))
+func (p *planner) move(target map[string]set) {
 	var occupied set
 	for i := range p.rows {
 		row := &p.rows[i]

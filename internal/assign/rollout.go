@@ -22,8 +22,8 @@ type rollout struct {
 
 // departure is a member that gives up its share in this plan.
 type departure struct {
-	revision string
-	died     bool
+	pool, revision string
+	died           bool
 }
 
 // incoming returns the revision that is replacing the others. There must be at least two.
@@ -35,15 +35,16 @@ func (r rollout) incoming() string {
 }
 
 // followRollout brings the rollout up to date, and reports whether it is under way.
-func (p *planner) followRollout() bool {
+func (g *group) followRollout() bool {
 	earliest, unversionedHold := map[string]*candidate{}, false
-	for _, c := range p.eligible {
+	for _, c := range g.members {
 		if other := earliest[c.Revision]; other == nil || byAge(c, other) < 0 {
 			earliest[c.Revision] = c
 		}
 		unversionedHold = unversionedHold || (c.Revision == "" && !c.holds.IsEmpty())
 	}
-	last, next := p.History.rollout, &p.plan.History.rollout
+	last, next := g.History.rollouts[g.pool], rollout{}
+	defer func() { g.plan.History.rollouts[g.pool] = next }()
 	next.revisions = slices.SortedFunc(maps.Keys(earliest), func(a, b string) int { return byAge(earliest[b], earliest[a]) })
 	// Members without a revision never wait for a rollout, so none can lead to them.
 	if len(earliest) < 2 || (earliest[""] != nil && !unversionedHold) {
@@ -51,57 +52,60 @@ func (p *planner) followRollout() bool {
 	}
 	next.outgoing, next.lastStep = last.outgoing, last.lastStep
 	if slices.ContainsFunc(next.revisions, func(revision string) bool { return !slices.Contains(last.revisions, revision) }) {
-		next.outgoing, next.lastStep = nil, p.Now
+		next.outgoing, next.lastStep = nil, g.Now
 	}
-	for _, d := range p.departures {
+	for _, d := range g.departures {
+		if d.pool != g.pool {
+			continue
+		}
 		if !d.died {
 			next.outgoing = &d.revision
 		}
 		if d.revision != next.incoming() {
-			next.lastStep = p.Now
+			next.lastStep = g.Now
 		}
 	}
-	return !p.due(next.lastStep.Add(rolloutPatience))
+	return !g.due(next.lastStep.Add(rolloutPatience))
 }
 
 // shareInRollout leaves each member what it holds, and gives what departed members left to the incoming revision.
 // Only the members of one revision still balance, among themselves: see balancingRevision.
-func (p *planner) shareInRollout(partitions set, current map[string]set) map[string]set {
+func (g *group) shareInRollout(partitions set, current map[string]set) map[string]set {
 	var held, rebalanced set
 	heirs := map[string]bool{}
 	for name, holds := range current {
-		c := p.eligible[name]
-		held, rebalanced, heirs[name] = held.Union(holds), rebalanced.Union(c.releasing), c.Revision == p.plan.History.rollout.incoming()
+		c := g.members[name]
+		held, rebalanced, heirs[name] = held.Union(holds), rebalanced.Union(c.releasing), c.Revision == g.plan.History.rollouts[g.pool].incoming()
 	}
 	if held.IsEmpty() && !rebalanced.IsEmpty() {
-		return p.Weights.share(partitions, current, true) // The table was lost, so there is nothing to keep in place.
+		return g.share(partitions, current) // The table was lost, so there is nothing to keep in place.
 	}
 	// What a member that stays is releasing was taken for the sake of balance, and is no inheritance.
 	rebalanced = rebalanced.Intersection(partitions).Difference(held)
-	target := p.Weights.inherit(partitions.Difference(rebalanced), current, heirs)
+	target := g.weights.inherit(partitions.Difference(rebalanced), current, heirs)
 
-	revision, peers := p.balancingRevision(target), map[string]set{}
+	revision, peers := g.balancingRevision(target), map[string]set{}
 	for name, share := range target {
-		if c := p.eligible[name]; c.Revision == revision {
+		if c := g.members[name]; c.Revision == revision {
 			peers[name], rebalanced = share, rebalanced.Union(share)
 		} else if share.IsEmpty() {
-			p.plan.Waiting = append(p.plan.Waiting, name+" waits for a member of another revision to leave")
+			g.plan.Waiting = append(g.plan.Waiting, name+" waits for a member of another revision to leave")
 		}
 	}
 	if len(peers) == 0 {
-		return p.Weights.inherit(partitions, target, heirs)
+		return g.weights.inherit(partitions, target, heirs)
 	}
-	maps.Copy(target, p.Weights.share(rebalanced, peers, true))
+	maps.Copy(target, g.share(rebalanced, peers))
 	return target
 }
 
 // balancingRevision returns the revision that has every partition, if one does: a newcomer of that revision is a
 // scale-up, with nothing to inherit. Otherwise it returns the empty revision, whose members never wait.
-func (p *planner) balancingRevision(target map[string]set) string {
+func (g *group) balancingRevision(target map[string]set) string {
 	var revisions []string
 	for name, share := range target {
 		if !share.IsEmpty() {
-			revisions = append(revisions, p.eligible[name].Revision)
+			revisions = append(revisions, g.members[name].Revision)
 		}
 	}
 	if revisions = slices.Compact(revisions); len(revisions) == 1 {

@@ -17,11 +17,11 @@ const (
 
 // target shares the partitions among the members that can serve. A member that cannot keeps what
 // it holds until another can take over, and gains partitions only if no member can serve.
-func (p *planner) target(partitions set) map[string]set {
-	free := partitions
-	serving, keeping := make(map[string]set, len(p.eligible)), map[string]set{}
+func (g *group) target() map[string]set {
+	free := g.partitions
+	serving, keeping := make(map[string]set, len(g.members)), map[string]set{}
 	var servingSince time.Time
-	for name, c := range p.eligible {
+	for name, c := range g.members {
 		if c.Serving() {
 			if len(serving) == 0 || c.ServingChanged.Before(servingSince) {
 				servingSince = c.ServingChanged
@@ -29,19 +29,20 @@ func (p *planner) target(partitions set) map[string]set {
 			serving[name] = c.holds
 		}
 	}
-	for name, c := range p.eligible {
-		if !c.Serving() && (len(serving) == 0 || !p.due(servingSince.Add(servingDelay)) || !p.due(c.ServingChanged.Add(problemDelay))) {
+	for name, c := range g.members {
+		if !c.Serving() && (len(serving) == 0 || !g.due(servingSince.Add(servingDelay)) || !g.due(c.ServingChanged.Add(problemDelay))) {
 			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
 		}
 	}
 	var target map[string]set
-	switch inRollout := p.followRollout(); {
+	switch inRollout := g.followRollout(); {
 	case len(serving) == 0:
-		return p.Weights.share(partitions, keeping, false)
+		return g.weights.share(g.partitions, keeping, false)
 	case inRollout:
-		target = p.shareInRollout(free, serving)
+		target = g.shareInRollout(free, serving)
 	default:
-		target = p.Weights.share(free, serving, true)
+		target = g.share(free, serving)
+		g.balanceRound(target)
 	}
 	maps.Copy(target, keeping)
 	return target

@@ -62,11 +62,11 @@ func mostKept(holdings []set, share, larger int) int {
 }
 
 func TestNamedTableIgnoresTheOrderOfNames(t *testing.T) {
-	first := assign.NextFixed(assign.State{Table: assign.Table{}, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c"})
-	if reordered := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"c", "a", "b"}); reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
+	first := assign.NextFixed(assign.State{Table: assign.Table{}, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c"}).Table
+	if reordered := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"c", "a", "b"}).Table; reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
 		t.Errorf("reordering changed %+v to %+v", first, reordered)
 	}
-	if grown := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c", "d"}); grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
+	if grown := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c", "d"}).Table; grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
 		t.Errorf("a fourth name gives %+v", grown)
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // holdings reads the partitions of the members "0", "1" and so on, with "|" between members.
@@ -51,6 +53,21 @@ func TestTargetsWithoutWeights(t *testing.T) {
 	}
 }
 
+// stateWith returns a state whose Ring balances by objects, of which each partition has its cost.
+func stateWith(partitions int, weights assign.Weights) assign.State {
+	counted, layout := &load.Report{Partitions: map[int]load.Amount{}}, placement.Layout{ShardWeights: map[string]int32{}}
+	for p := range partitions {
+		counted.Partitions[p] = load.Amount{Objects: max(weights.Costs[p], 1)}
+	}
+	for name, capacity := range weights.Capacities {
+		layout.ShardWeights[name] = int32(capacity)
+	}
+	if weights.Costs != nil {
+		layout.BalanceBy = v1alpha1.BalanceByObjects
+	}
+	return assign.State{Partitions: partitions, Table: assign.Table{Epoch: 1}, Layout: layout, Counted: counted}
+}
+
 func TestWeightsInTheStateShapeTheTable(t *testing.T) {
 	double := assign.Weights{Capacities: map[string]int64{"0": 2}}
 	for name, c := range map[string]struct {
@@ -62,9 +79,8 @@ func TestWeightsInTheStateShapeTheTable(t *testing.T) {
 		"no member can serve":    {double, "x", []int{180, 90, 90}},
 		"costs":                  {assign.Weights{Costs: map[int]int64{7: 61}}, "", []int{80, 140, 140}},
 		"a cost above any share": {assign.Weights{Costs: map[int]int64{7: 5000}}, "", []int{1, 180, 179}},
-		"values below 1":         {assign.Weights{Capacities: map[string]int64{"0": 0, "1": -3}, Costs: map[int]int64{0: 0, 1: -9}}, "", []int{120, 120, 120}},
 	} {
-		state := assign.State{Partitions: 360, Table: assign.Table{Epoch: 1}, Weights: c.weights}
+		state := stateWith(360, c.weights)
 		for _, member := range []string{"0", "1", "2"} {
 			state.Leases = append(state.Leases, assign.Lease{Name: member, Duration: time.Minute, NotServing: c.problem})
 		}
@@ -75,6 +91,13 @@ func TestWeightsInTheStateShapeTheTable(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: the members hold %v partitions, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestValuesBelowOneCountAsOne(t *testing.T) {
+	weights := assign.Weights{Capacities: map[string]int64{"0": 0, "1": -3}, Costs: map[int]int64{0: 0, 1: -9}}
+	if got, want := weights.Target(360, holdings(t, "||")), holdings(t, "0-119|120-239|240-359"); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
@@ -189,7 +212,7 @@ func TestLittleMoreMovesThanHasTo(t *testing.T) {
 func TestTheOrderOfRowsAndLeasesDoesNotMatter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := drawScenario(t, 4)
-		state := assign.State{Partitions: len(s.Costs), Table: assign.Table{Epoch: 1}, Weights: s.Weights}
+		state := stateWith(len(s.Costs), s.Weights)
 		for _, name := range slices.Sorted(maps.Keys(s.current)) {
 			state.Table.Rows = append(state.Table.Rows, assign.Row{Name: name, LeaseUID: types.UID(name), Partitions: s.current[name]})
 			state.Leases = append(state.Leases, assign.Lease{Name: name, UID: types.UID(name), Duration: time.Minute})

@@ -124,6 +124,7 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 		},
 	}
 	lease.Annotations = m.leaseAnnotations(state)
+	m.setLoad(lease, state)
 	return lease, m.client.Create(ctx, lease)
 }
 
@@ -155,7 +156,10 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 		}
 		if !sent.Before(due) {
 			attempt, cancel := context.WithTimeout(ctx, min(time.Until(state.Deadline), timeout))
-			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) { m.setRenewal(next, annotations) })
+			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) {
+				m.setRenewal(next, annotations)
+				m.setLoad(next, state)
+			})
 			cancel()
 			switch {
 			case errors.Is(lastErr, errLeaseLost):
@@ -211,13 +215,20 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	}
 	for _, key := range []string{
 		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem, v1alpha1.AnnotationProblemWithObjects,
-		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool, v1alpha1.AnnotationWeight,
 	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 		} else {
 			delete(lease.Annotations, key)
 		}
+	}
+}
+
+// setLoad adds the load to a write that is made anyway. A change of load is never a reason for one.
+func (m *Member) setLoad(lease *coordinationv1.Lease, state inflight.Snapshot) {
+	if m.opts.Load != nil && state.Ring != nil && !state.ForElection {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, m.opts.Load(state))
 	}
 }
 

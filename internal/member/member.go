@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,8 +39,11 @@ type Options struct {
 	Ring, Name, BuiltinNamespace string
 	LeaseDuration, GracePeriod   time.Duration
 	LeaseAnnotations             func() map[string]string
-	Revision                     string
-	DisableTerminationLog        bool
+	Revision, Pool               string
+	Weight                       int
+	// Load, if set, returns the report of the member's load. It is called at each renewal and must not block.
+	Load                  func(inflight.Snapshot) string
+	DisableTerminationLog bool
 
 	// ElectionNamespace, if set, is where the members elect one to work on everything while there is no Ring.
 	ElectionNamespace string
@@ -117,6 +121,17 @@ func (o *Options) complete() error {
 	}
 	if o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second); o.GracePeriod < 0 {
 		return fmt.Errorf("the grace period must not be negative, but is %s", o.GracePeriod)
+	}
+	if o.Pool = cmp.Or(o.Pool, os.Getenv("SIGNET_POOL")); o.Pool != "" && len(validation.IsDNS1123Label(o.Pool)) > 0 {
+		return fmt.Errorf("the pool, from the options or SIGNET_POOL, must be a DNS label such as canary, not %q", o.Pool)
+	}
+	if text := os.Getenv("SIGNET_WEIGHT"); o.Weight == 0 && text != "" {
+		if o.Weight, _ = strconv.Atoi(text); o.Weight < 1 {
+			return fmt.Errorf("SIGNET_WEIGHT must be a whole number from 1 to %d, not %q", v1alpha1.MaxWeight, text)
+		}
+	}
+	if o.Weight < 0 || o.Weight > v1alpha1.MaxWeight {
+		return fmt.Errorf("the weight, from the options or SIGNET_WEIGHT, must be from 1 to %d, not %d", v1alpha1.MaxWeight, o.Weight)
 	}
 	if o.Name == "" {
 		o.Name, _ = os.Hostname() // The name only helps people to recognise the Lease, so any will do.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,7 +25,7 @@ func podName() string {
 	return cmp.Or(os.Getenv("HOSTNAME"), host)
 }
 
-// identity returns the annotations that say where the member runs, and which version it is.
+// identity returns the annotations that say where the member runs, which version it is, and what share it asks for.
 func (o Options) identity() map[string]string {
 	annotations := map[string]string{}
 	pod, revision := podName(), cmp.Or(o.Revision, os.Getenv("SIGNET_REVISION"))
@@ -36,6 +37,12 @@ func (o Options) identity() map[string]string {
 	}
 	if revision != "" {
 		annotations[v1alpha1.AnnotationRevision] = revision
+	}
+	if o.Pool != "" {
+		annotations[v1alpha1.AnnotationPool] = o.Pool
+	}
+	if o.Weight != 0 {
+		annotations[v1alpha1.AnnotationWeight] = strconv.Itoa(o.Weight)
 	}
 	return annotations
 }

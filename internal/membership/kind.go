@@ -10,6 +10,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // Protocol is how members announce themselves, and how an object passes from one to another.
@@ -46,11 +47,11 @@ type Kind struct {
 // Of returns the Kind of a Ring's members. A Ring with no type is Builtin, and so is any type without a case here.
 func Of(ring *v1alpha1.Ring) Kind {
 	spec := ring.Spec.Members
-	keys := Labels{PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name), partitions: int(ring.Spec.Partitions)}
+	keys := Labels{PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name), Keys: placement.KeysOf(ring)}
 	switch spec.Type {
 	case v1alpha1.MembersNamed:
 		keys.ShardLabel, keys.ShardDrainLabel = spec.Label, spec.DrainLabel
-		return Kind{Protocol: named{keys, spec.LeaseSelector}, Labels: keys, Names: spec.Names}
+		return Kind{Protocol: named{keys, spec.LeaseSelector}, Labels: keys, Names: placement.ShardNames(ring)}
 	case v1alpha1.MembersLeases:
 		return Kind{Protocol: leases{keys, ring.Name}, Labels: keys, AnswersTables: true}
 	default:

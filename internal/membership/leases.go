@@ -2,6 +2,7 @@ package membership
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
 )
 
 // leases is the Protocol of Builtin and Leases rings. Members keep a Lease by the Lease protocol, and
@@ -41,6 +43,7 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}
+	readPlacement(lease.Annotations, &read)
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
 	case lease.Labels[v1alpha1.LabelRing] != p.ring:
@@ -53,6 +56,24 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 		read.Problem = err.Error()
 	}
 	return read
+}
+
+// readPlacement reads a member's pool, weight and load. A weight or a load that is wrong counts as none.
+func readPlacement(annotations map[string]string, read *assign.Lease) {
+	read.Pool = printable(annotations[v1alpha1.AnnotationPool])
+	if text := annotations[v1alpha1.AnnotationWeight]; text != "" {
+		if weight, err := strconv.Atoi(text); err == nil && weight >= 1 && weight <= v1alpha1.MaxWeight {
+			read.Weight = weight
+		} else {
+			read.Ignored = append(read.Ignored, fmt.Sprintf("%s must be a whole number from 1 to %d", v1alpha1.AnnotationWeight, v1alpha1.MaxWeight))
+		}
+	}
+	if text := annotations[v1alpha1.AnnotationLoad]; text != "" {
+		var err error
+		if read.Load, err = load.Parse(text); err != nil {
+			read.Ignored = append(read.Ignored, v1alpha1.AnnotationLoad+" "+err.Error())
+		}
+	}
 }
 
 // ReadProblem reads only what a Lease of any Ring says about its member's ability to serve.

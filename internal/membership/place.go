@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // Place is where an object is reconciled.
@@ -29,14 +30,14 @@ type Labels struct {
 	// ShardLabel is empty unless members select their objects by their own name. ShardDrainLabel is
 	// empty unless those members also answer drains.
 	ShardLabel, ShardDrainLabel string
-
-	partitions int
+	// Keys give the value of PartitionLabel.
+	Keys placement.Keys
 }
 
 // PlaceOf returns the place that an object's labels give. It is not ok without a partition of this Ring.
 func (l Labels) PlaceOf(on labels.Set) (place Place, ok bool) {
 	p, ok := v1alpha1.ParsePartition(on[l.PartitionLabel])
-	return Place{Partition: p, Shard: on[l.ShardLabel]}, ok && p < l.partitions
+	return Place{Partition: p, Shard: on[l.ShardLabel]}, ok && l.Keys.Valid.Has(p)
 }
 
 // SetPlace writes a place into an object's labels.

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -32,7 +33,7 @@ func (c *compiler) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
 	if old != nil && rules == old.Rules && (old.Shards == nil || old.Shards.Epoch == ring.Status.Epoch) {
 		return old
 	}
-	entry := &Entry{Rules: rules, Shards: rules.Shards(&ring.Status), Problems: problems, leaving: stamp.LeavingResources(ring)}
+	entry := &Entry{Rules: rules, Shards: rules.Shards(&ring.Status), Problems: problems, leaving: stamp.LeavingResources(ring), pins: placement.Pins(ring)}
 	if old != nil && entry.StateFromProblems() == ringstatus.CannotTell {
 		if entry.lastGood = old.lastGood; len(old.Problems) == 0 {
 			entry.lastGood = old

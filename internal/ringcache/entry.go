@@ -9,6 +9,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -20,6 +21,7 @@ type Entry struct {
 	Problems field.ErrorList
 
 	leaving []schema.GroupResource
+	pins    []v1alpha1.PinnedKey
 	// lastGood is the Ring's last entry without problems, while discovery cannot tell about this one.
 	lastGood *Entry
 }
@@ -30,7 +32,7 @@ func (e *Entry) Stamper() stamp.Stamper { return stamp.Stamper{Rules: e.Rules, S
 // Describes reports whether the entry is that of the Ring as given.
 func (e *Entry) Describes(ring *v1alpha1.Ring) bool {
 	return e != nil && e.Rules.Ring.UID == ring.UID && e.Rules.Ring.Generation == ring.Generation &&
-		slices.Equal(e.leaving, stamp.LeavingResources(ring))
+		slices.Equal(e.leaving, stamp.LeavingResources(ring)) && slices.Equal(e.pins, placement.Pins(ring))
 }
 
 // Covers reports whether the entry is of that Ring, at that generation or a later one. An empty UID

@@ -15,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // Resolver maps a resource's name to its kind. An empty version asks for the preferred one.
@@ -57,6 +58,7 @@ func Compile(ring *v1alpha1.Ring, serverNamespace string, resolve Resolver) (*Ru
 	}
 	if ring.DeletionTimestamp == nil {
 		c.spec(&ring.Spec, field.NewPath("spec"))
+		c.problems = append(c.problems, placement.Validate(ring)...)
 	}
 	for _, name := range LeavingResources(ring) {
 		c.leaving(name)

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
 )
 
@@ -157,7 +156,7 @@ func (r *Rules) Predictable(res *Resource) bool {
 }
 
 func (r Stamper) placeOfKey(key string) membership.Place {
-	return r.Shards.Place(v1alpha1.PartitionOf(key, int(r.Ring.Spec.Partitions)))
+	return r.Shards.Place(r.Keys.PartitionOf(key))
 }
 
 func defaultKey(id ID) string {

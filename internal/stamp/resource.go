@@ -94,3 +94,6 @@ func (r *Resource) OwnerFor(ref metav1.OwnerReference) *Resource {
 func (r *Resource) isKindOf(ref metav1.OwnerReference) bool {
 	return r.Kind == ref.Kind && r.Group == schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).Group
 }
+
+// GroupKind returns the kind's name.
+func (m Mapping) GroupKind() schema.GroupKind { return schema.GroupKind{Group: m.Group, Kind: m.Kind} }

@@ -19,13 +19,31 @@ type backlog struct {
 	// order may also have names that no longer wait.
 	order     []types.NamespacedName
 	overtakes int
+	// promoted are the objects that count has taken out of turn.
+	promoted map[types.NamespacedName]bool
+}
+
+// turn says whether a request is the first for a gained object, and how it came.
+type turn int
+
+const (
+	notGained turn = iota
+	inOrder
+	promoted
+)
+
+func (b *backlog) len() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return len(b.waiting) + len(b.promoted)
 }
 
 func (b *backlog) add(names []types.NamespacedName) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.waiting == nil {
-		b.waiting = sets.New[types.NamespacedName]()
+		// A predicate may have kept the promoted objects of an earlier gain from the queue.
+		b.waiting, b.promoted = sets.New[types.NamespacedName](), map[types.NamespacedName]bool{}
 	}
 	for _, name := range names {
 		if !b.waiting.Has(name) {
@@ -35,11 +53,19 @@ func (b *backlog) add(names []types.NamespacedName) {
 	}
 }
 
-// remove reports whether the object was waiting.
-func (b *backlog) remove(name types.NamespacedName) bool {
+// remove records a request for an object.
+func (b *backlog) remove(name types.NamespacedName) turn {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.removeLocked(name)
+	wasPromoted := b.promoted[name]
+	switch delete(b.promoted, name); {
+	case b.removeLocked(name):
+		return inOrder
+	case wasPromoted:
+		return promoted
+	default:
+		return notGained
+	}
 }
 
 func (b *backlog) removeLocked(name types.NamespacedName) bool {
@@ -65,6 +91,7 @@ func (b *backlog) count(gained bool) (starved types.NamespacedName, _ bool) {
 	b.overtakes = 0
 	for !gained && len(b.order) > 0 {
 		if starved, b.order = b.order[0], b.order[1:]; b.removeLocked(starved) {
+			b.promoted[starved] = true
 			return starved, true
 		}
 	}

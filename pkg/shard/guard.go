@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
 	"github.com/signet-k8s/signet/internal/member/request"
@@ -34,6 +35,8 @@ type guard struct {
 
 	tombstones tombstones
 	backlog    backlog
+	meter      *load.Meter
+	demand     demand
 	liveReads  request.Recorder
 }
 
@@ -57,7 +60,7 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 	key := inflight.Key{Kind: g.kind.GroupKind(), NamespacedName: req.NamespacedName}
 	// The tombstone is read first, so that this call cannot remove one that a later deletion adds.
 	tombstone := g.tombstones.get(req.NamespacedName)
-	gained := g.backlog.remove(req.NamespacedName)
+	turn := g.backlog.remove(req.NamespacedName)
 	seen, cached, err := g.locate(key)
 	switch {
 	case err != nil:
@@ -100,8 +103,13 @@ func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile
 			return reconcile.Result{}, nil
 		}
 	}
-	if starved, ok := g.backlog.count(gained); ok {
+	if starved, ok := g.backlog.count(turn == inOrder); ok {
 		g.announce(ctx, inflight.Key{Kind: key.Kind, NamespacedName: starved})
+	}
+	// A pass that a move has caused is no load. If it counted, each move would call for the next.
+	if turn == notGained {
+		defer g.meter.Begin(work.Partition, func() string { return load.Sample(key.Kind, key.NamespacedName) })()
+		defer g.demand.begin(ctx)()
 	}
 	result, err := g.next.Reconcile(ctx, req)
 	if err == nil && result.IsZero() {

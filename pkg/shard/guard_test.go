@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
 )
@@ -39,7 +40,7 @@ type guardFixture struct {
 func newGuardFixture() *guardFixture {
 	f := &guardFixture{entries: []*partitioncache.Entry{nil}, during: func() (reconcile.Result, error) { return reconcile.Result{}, nil }}
 	f.guard = &guard{
-		tracker: inflight.NewTracker(time.Second), live: f, labels: partitioncache.Labels{Partition: "partition", Drain: "drain"},
+		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{}, labels: partitioncache.Labels{Partition: "partition", Drain: "drain"},
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 		next: reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 			f.calls++

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
@@ -45,6 +46,8 @@ type Member struct {
 	httpClient *http.Client
 	unguarded  unguardedReporter
 	moves      moveCounts
+	meter      load.Meter
+	guards     sync.Map // has each guard as a key
 }
 
 var _ manager.Manager = &Member{}
@@ -81,6 +84,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
+		Pool: opts.Pool, Weight: opts.Weight, Load: m.reportLoad,
 		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, ElectionNamespace: electionNamespace, MayStand: mayStand,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
 		Namespaces: scope.namespaces,
@@ -167,8 +171,9 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 	}
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
-		live: m.GetAPIReader(), announce: m.cache.Announce, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		live: m.GetAPIReader(), announce: m.cache.Announce, meter: &m.meter, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
+	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)
 	m.membership.AddFailureSource(context.Background(), &g.liveReads)
 	return g

@@ -54,6 +54,12 @@ type Options struct {
 	// default is $SIGNET_REVISION, or else the template hash in the name of a Deployment's Pod.
 	Revision string
 
+	// Pool names the pool of the Ring that this member serves, to the exclusion of all else. The default is $SIGNET_POOL, or else none.
+	Pool string
+
+	// Weight sets the member's share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or else 1.
+	Weight int
+
 	// DisableTerminationLog keeps the member's line out of the container's termination log. A crash is then
 	// noticed only after LeaseDuration, but terminationMessagePolicy: FallbackToLogsOnError works.
 	DisableTerminationLog bool

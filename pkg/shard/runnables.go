@@ -67,6 +67,10 @@ func (r *runnables) start(ctx context.Context, fail func(error)) {
 }
 
 func (r *runnables) run(ctx context.Context, runnable manager.Runnable) error {
+	ctx, err := withWorkers(ctx, runnable)
+	if err != nil {
+		return err
+	}
 	if controller, ok := runnable.(warmable); ok {
 		if err := controller.Warmup(ctx); err != nil {
 			return err

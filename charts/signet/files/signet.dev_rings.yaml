@@ -191,6 +191,17 @@ spec:
                     - Leases
                     - Named
                     type: string
+                  weights:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: weights give Named shards larger shares, by name.
+                      Each is from 1, the default, to 100.
+                    maxProperties: 1024
+                    type: object
+                    x-kubernetes-validations:
+                    - message: each weight must be from 1 to 100
+                      rule: self.all(name, self[name] >= 1 && self[name] <= 100)
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .type
@@ -326,6 +337,100 @@ spec:
                 x-kubernetes-validations:
                 - message: partitions is immutable
                   rule: self == oldSelf
+              placement:
+                description: placement says which members get which partitions. Without
+                  it, they get equal numbers.
+                properties:
+                  balanceBy:
+                    default: Partitions
+                    description: |-
+                      balanceBy is what the members get equal shares of, in proportion to their weights: Partitions,
+                      Objects, or Work, which is reconcile time. Named shards report no work, so there Work means Objects.
+                    enum:
+                    - Partitions
+                    - Objects
+                    - Work
+                    type: string
+                  interval:
+                    default: 1m
+                    description: interval is the least time between two rounds of
+                      moves for the balance of objects or work.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration of at least 1s, such as 30s or 5m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        >= duration('1s')
+                  pools:
+                    description: pools set partitions aside for some of the members.
+                      The members of no pool share the rest.
+                    items:
+                      description: Pool is a set of partitions that only its own members
+                        serve, and they serve nothing else.
+                      properties:
+                        keys:
+                          description: keys are pinned to the pool. Each gets a partition
+                            of its own, so adding or removing one rewrites that key's
+                            objects.
+                          items:
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                        name:
+                          description: name is what the pool's members put in the
+                            annotation signet.dev/pool of their Leases.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          type: string
+                        names:
+                          description: names are the pool's shards, on a Named ring
+                            only. They need not be in members.names too.
+                          items:
+                            maxLength: 63
+                            pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: set
+                        percent:
+                          description: percent is the pool's share of spec.partitions,
+                            and at least one of them. The pool's name decides which.
+                          format: int32
+                          maximum: 100
+                          minimum: 1
+                          type: integer
+                        whenEmpty:
+                          default: Share
+                          description: |-
+                            whenEmpty says what happens while no member of the pool can serve. Share, the default, hands its
+                            partitions to the members of no pool. Wait leaves them unassigned.
+                          enum:
+                          - Share
+                          - Wait
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: a pool takes exactly one of keys and percent
+                        rule: has(self.keys) != has(self.percent)
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: a key must be in the keys of only one pool
+                      rule: self.all(a, !has(a.keys) || self.all(b, a.name == b.name
+                        || !has(b.keys) || !sets.intersects(a.keys, b.keys)))
+                    - message: the percent of all pools must add up to at most 100
+                      rule: 'self.map(p, has(p.percent) ? p.percent : 0).sum() <=
+                        100'
+                type: object
               resources:
                 description: resources are the resources whose objects are stamped.
                 items:
@@ -503,8 +608,8 @@ spec:
               observedGeneration is -1, so that tools which wait on it do not take silence for success.
             properties:
               conditions:
-                description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled
-                  and LeasesValid.
+                description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled,
+                  LeasesValid and Balanced.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -617,12 +722,44 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              membersNeeded:
+                description: |-
+                  membersNeeded is how many members outside the pools would be 70% busy, backlog included. It is
+                  absent while none of them reports its work.
+                format: int32
+                type: integer
               observedGeneration:
                 default: -1
                 description: observedGeneration is the generation that the Ready condition
                   describes.
                 format: int64
                 type: integer
+              pinnedKeys:
+                description: |-
+                  pinnedKeys are the keys that have partitions of their own. One that is dropped from the spec stays
+                  here until its objects have moved back.
+                items:
+                  description: PinnedKey is a key that has a partition of its own.
+                  properties:
+                    key:
+                      description: key is in the keys of a pool, or was until lately.
+                      maxLength: 512
+                      type: string
+                    partition:
+                      description: partition is at least spec.partitions.
+                      format: int32
+                      maximum: 1023
+                      minimum: 1
+                      type: integer
+                  required:
+                  - key
+                  - partition
+                  type: object
+                maxItems: 1023
+                type: array
+                x-kubernetes-list-map-keys:
+                - key
+                x-kubernetes-list-type: map
               resources:
                 description: |-
                   resources are the resources that may carry this Ring's stamps. One that is dropped from the

@@ -62,7 +62,9 @@ type Cache struct {
 // share is everything that decides the filters.
 type share struct {
 	// spec is that of the latest Ring. It stays when the Ring goes, so that the caches do not fill up.
-	spec        v1alpha1.RingSpec
+	spec v1alpha1.RingSpec
+	// total is above each of that Ring's partitions, the pinned ones included.
+	total       int
 	partitions  v1alpha1.PartitionSet
 	all, noRing bool
 }
@@ -131,7 +133,7 @@ func (c *Cache) filterOf(w *partitionWatch) filter {
 	case s.all:
 		return filter{sharded: true, all: true}
 	case i >= 0 && s.spec.Resources[i].WhenUnowned == v1alpha1.UnownedShare && len(s.spec.Resources[i].Owners) > 0:
-		return filter{sharded: true, partitions: s.partitions, unowned: true, total: int(s.spec.Partitions)}
+		return filter{sharded: true, partitions: s.partitions, unowned: true, total: s.total}
 	default:
 		return filter{sharded: true, partitions: s.partitions}
 	}

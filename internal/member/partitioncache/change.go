@@ -61,7 +61,10 @@ func (c *Cache) setShare(state inflight.Snapshot) (changes []*filterChange) {
 	defer c.mu.Unlock()
 	c.share.partitions, c.share.all = state.InUse, state.AllInUse
 	if c.share.noRing = c.opts.Joinable != nil && !c.opts.Joinable(state.Ring); state.Ring != nil && !c.share.noRing {
-		c.share.spec = state.Ring.Spec
+		c.share.spec, c.share.total = state.Ring.Spec, int(state.Ring.Spec.Partitions)
+		for _, pin := range state.Ring.Status.PinnedKeys {
+			c.share.total = max(c.share.total, int(pin.Partition)+1)
+		}
 	}
 	for w := range c.watches {
 		changes = append(changes, &filterChange{watch: w, state: &state, next: c.filterOf(w), guarded: len(c.guards[w.kind]) > 0})

@@ -3,11 +3,13 @@ package partitioncache
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
@@ -69,4 +71,37 @@ func (c *Cache) watchesOf(kind schema.GroupKind) (found []*partitionWatch) {
 		}
 	}
 	return found
+}
+
+// Count returns the number of objects in each partition. A kind that has several informers counts once.
+func (c *Cache) Count() (counts [v1alpha1.MaxPartitions]int64) {
+	counted := map[schema.GroupKind]bool{}
+	for _, w := range c.shardedWatches() {
+		if counted[w.kind] {
+			continue
+		}
+		counted[w.kind] = true
+		w.each(func(_ types.NamespacedName, e Entry) {
+			if e.Partition >= 0 {
+				counts[e.Partition]++
+			}
+		})
+	}
+	return counts
+}
+
+// Sample returns up to n objects of the guarded kinds in a partition, in no order.
+func (c *Cache) Sample(partition, n int) (keys []inflight.Key) {
+	for _, w := range c.shardedWatches() {
+		if len(w.guards()) == 0 {
+			continue
+		}
+		w.each(func(name types.NamespacedName, e Entry) {
+			if e.Partition == partition {
+				keys = append(keys, inflight.Key{Kind: w.kind, NamespacedName: name})
+			}
+		})
+	}
+	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+	return keys[:min(n, len(keys))]
 }

@@ -70,6 +70,14 @@ func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached bool
 	return e, cached, w.merger.filter
 }
 
+func (w *partitionWatch) each(visit func(types.NamespacedName, Entry)) {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	for name, e := range w.merger.objects {
+		visit(name, e)
+	}
+}
+
 func (w *partitionWatch) hasListed() bool {
 	w.mu.RLock()
 	defer w.mu.RUnlock()

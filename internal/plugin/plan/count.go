@@ -23,7 +23,7 @@ const (
 // countChanges returns the plan for rules, which must have compiled without a problem.
 func countChanges(ctx context.Context, rules *stamp.Rules, members []string, assumed bool, source scan.Source) (Ring, error) {
 	ring := rules.Ring
-	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members)
+	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members).Table
 	var status v1alpha1.RingStatus
 	if !assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
 		table.Write(&status)

@@ -5,6 +5,7 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -28,6 +29,9 @@ import (
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/syncmap"
 )
@@ -43,13 +47,15 @@ type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
 	pods      *podWatcher
+	counter   *counter
+	bigKeys   bigKeys
 	histories syncmap.Map[string, assign.History] // by Ring
 	handovers handoverTimer
 }
 
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
 // knows when each was last renewed.
-func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, serverNamespace string) error {
 	leases, err := newLeaseReader(ctx, mgr, serverNamespace)
 	if err != nil {
 		return err
@@ -58,10 +64,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, serverNamespace string) error 
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core)}
+	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient)}
+	r.bigKeys.rings, r.bigKeys.objects = rings.Get, objectClient
+	if err := mgr.Add(r.counter.jobs); err != nil {
+		return err
+	}
 	return ctrl.NewControllerManagedBy(mgr).Named("coordinator").For(&v1alpha1.Ring{}).
 		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
-		WatchesRawSource(r.pods).
+		WatchesRawSource(r.pods).WatchesRawSource(r.counter).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			ReconciliationTimeout:   passTimeout,
@@ -76,7 +86,16 @@ func moreThanRenewed(e event.UpdateEvent) bool {
 	spec := before.Spec
 	spec.RenewTime = after.Spec.RenewTime
 	return before.UID != after.UID || !equality.Semantic.DeepEqual(spec, after.Spec) ||
-		!equality.Semantic.DeepEqual(before.Labels, after.Labels) || !equality.Semantic.DeepEqual(before.Annotations, after.Annotations)
+		!equality.Semantic.DeepEqual(before.Labels, after.Labels) || !maps.Equal(withoutLoad(before), withoutLoad(after))
+}
+
+// withoutLoad returns a Lease's annotations with no more of its load than whether it has any. A report changes at
+// each renewal, and is read when a round is due.
+func withoutLoad(lease *coordinationv1.Lease) map[string]string {
+	if lease.Annotations[v1alpha1.AnnotationLoad] == "" {
+		return lease.Annotations
+	}
+	return labels.Merge(lease.Annotations, labels.Set{v1alpha1.AnnotationLoad: "some"})
 }
 
 func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Request {
@@ -99,6 +118,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.leases.missing.Delete(req.Name)
 		r.pods.follow(req.Name, "")
 		r.histories.Delete(req.Name)
+		r.counter.stop(req.Name)
+		r.bigKeys.known.Delete(req.Name)
 		r.handovers.began.Delete(req.Name)
 		metrics.Forget(req.Name)
 		return ctrl.Result{}, nil
@@ -111,24 +132,28 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		RingUID: ring.UID, Partitions: int(ring.Spec.Partitions), Table: assign.ReadTable(&ring.Status),
 		// Members that do not follow the table would keep working even if it were emptied.
 		Closing: ring.DeletionTimestamp != nil && members.AnswersTables, NoAnswers: !members.AnswersTables,
+		Layout: placement.Of(ring), History: r.histories.Get(ring.Name),
 	}
+	count := r.counter.follow(ring, !members.AnswersTables && state.Layout.ByLoad())
+	state.Counted, state.CountedAt = count.report, count.at
 	var plan assign.Plan
 	var leases map[string]*coordinationv1.Lease
 	if len(members.Names) > 0 {
-		state.FirstEpoch = firstEpoch(ring, nil)
-		plan.Table = assign.NextFixed(state, members.Names)
+		state.FirstEpoch, state.Now = firstEpoch(ring, nil), time.Now()
+		plan = assign.NextFixed(state, members.Names)
 	} else {
 		var err error
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
 			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
 		r.pods.markDead(ring.Name, r.leases.namespaceOf(ring), state.Leases)
-		state.FirstEpoch, state.History = firstEpoch(ring, state.Leases), r.histories.Get(ring.Name)
+		state.FirstEpoch = firstEpoch(ring, state.Leases)
 		plan = assign.Next(state)
-		r.histories.Set(ring.Name, plan.History)
 	}
+	r.histories.Set(ring.Name, plan.History)
+	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
 
-	errs := []error{r.publish(ctx, ring, plan)}
+	errs := []error{r.publish(ctx, ring, state, plan, count.err)}
 	for _, lease := range plan.Fence {
 		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead)); ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
@@ -178,14 +203,16 @@ func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
 	return max(version, ring.Status.Epoch) + 1
 }
 
-func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assign.Plan) error {
+func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan, countErr error) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
-	setConditions(ring, plan)
+	setConditions(ring, state.All(), plan)
+	setPins(ring, state.All(), plan.Table)
+	setBalance(ring, state.Layout, plan.Balance, r.bigKeys.describe(ctx, ring, state, plan), countErr)
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
 		return err
 	}
-	unassigned := int(ring.Spec.Partitions) - plan.Table.Granted().Len()
+	unassigned := state.All().Difference(plan.Table.Granted()).Len()
 	if before.Status.Epoch != ring.Status.Epoch {
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
 	}
@@ -193,7 +220,8 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, plan assi
 	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing) + len(plan.Unfenced)))
 	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
 	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
-	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0)
+	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0 && len(plan.EmptyPools) == 0)
+	exportBalance(ring.Name, plan.Balance)
 	return nil
 }
 

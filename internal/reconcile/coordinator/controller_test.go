@@ -56,7 +56,7 @@ func run(t *testing.T, members v1alpha1.Members, test func(*fixture)) {
 				return c.Status().Patch(ctx, obj, patch, opts...)
 			},
 		}).Build()
-		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", seen: assign.Sightings{}}}
+		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", seen: assign.Sightings{}}}
 		f.sync()
 		test(f)
 	})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,16 +19,22 @@ import (
 
 const namesInMessage = 5
 
-func setConditions(ring *v1alpha1.Ring, plan assign.Plan) {
-	reason, message := assignment(ring, plan)
+func setConditions(ring *v1alpha1.Ring, all v1alpha1.PartitionSet, plan assign.Plan) {
+	reason, message := assignment(all, plan)
 	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, reason == v1alpha1.ReasonAllAssigned, reason, message)
 
 	switch {
 	case len(membership.Of(ring).Names) > 0:
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
-	case len(plan.Refused) > 0:
-		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease,
-			"These Leases get no partitions: "+ringstatus.Enumerate(plan.Refused, namesInMessage))
+	case len(plan.Refused)+len(plan.Ignored) > 0:
+		var parts []string
+		if len(plan.Refused) > 0 {
+			parts = append(parts, "These Leases get no partitions: "+ringstatus.Enumerate(plan.Refused, namesInMessage))
+		}
+		if len(plan.Ignored) > 0 {
+			parts = append(parts, "These Leases have annotations that cannot be used: "+ringstatus.Enumerate(plan.Ignored, namesInMessage))
+		}
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease, strings.Join(parts, ". "))
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "No Lease was refused")
 	}
@@ -44,8 +51,8 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 }
 
 // assignment puts members that do not serve first, since they are often why a handover waits.
-func assignment(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
-	reason, message = holders(ring, plan)
+func assignment(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message string) {
+	reason, message = holders(all, plan)
 	if len(plan.Waiting) > 0 {
 		message += "; " + ringstatus.Enumerate(plan.Waiting, namesInMessage)
 	}
@@ -63,9 +70,8 @@ func assignment(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) 
 	return v1alpha1.ReasonMemberNotServing, notServing
 }
 
-func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
-	total := int(ring.Spec.Partitions)
-	unassigned := total - plan.Table.Granted().Len()
+func holders(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message string) {
+	total, unassigned := all.Len(), all.Difference(plan.Table.Granted()).Len()
 	if unassigned == 0 {
 		return v1alpha1.ReasonAllAssigned, fmt.Sprintf("All %d partitions have a holder", total)
 	}
@@ -85,7 +91,13 @@ func holders(ring *v1alpha1.Ring, plan assign.Plan) (reason, message string) {
 	if len(plan.Waiting) > 0 {
 		return v1alpha1.ReasonHandingOver, message + "no member can take them yet"
 	}
-	return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
+	if plan.Table.Granted().IsEmpty() {
+		return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
+	}
+	if len(plan.EmptyPools) > 0 {
+		return v1alpha1.ReasonPoolEmpty, message + "these pools wait for a member: " + ringstatus.Enumerate(plan.EmptyPools, namesInMessage)
+	}
+	return v1alpha1.ReasonNoMembers, message + "every member is in a pool, so start one that is not"
 }
 
 // handoverTimer measures the periods in which a Ring has members but some partition has no holder.

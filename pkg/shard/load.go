@@ -1,0 +1,120 @@
+package shard
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/placement"
+)
+
+// queueDeadline is the time in which a controller should be able to clear its queue.
+const queueDeadline = time.Minute
+
+// reportLoad returns the member's load as its Lease has it.
+func (m *Member) reportLoad(state inflight.Snapshot) string {
+	measure, interval := placement.BalanceOf(state.Ring)
+	// With half the interval, one round's report has little in it of the last round's.
+	window := interval / 2
+	report, counts, largest := m.meter.Read(state.Granted.Difference(state.Pending.Partitions), window), m.cache.Count(), 0
+	for p, amount := range report.Partitions {
+		if report.Partitions[p] = amount.Add(load.Amount{Objects: counts[p]}); counts[p] > counts[largest] {
+			largest = p
+		}
+	}
+	for g := range m.guards.Range {
+		g := g.(*guard)
+		report.Demand = max(report.Demand, g.demand.read(window, g.backlog.len()))
+	}
+	switch measure {
+	case v1alpha1.BalanceByPartitions:
+		report.Samples = nil
+	case v1alpha1.BalanceByObjects:
+		report.Samples = map[int][]string{}
+		for _, key := range m.cache.Sample(largest, load.Samples) {
+			report.Samples[largest] = append(report.Samples[largest], load.Sample(key.Kind, key.NamespacedName))
+		}
+	}
+	return report.Encode(measure)
+}
+
+// demand measures how much of one controller's capacity its work calls for.
+type demand struct {
+	mu           sync.Mutex
+	busy, passes load.Rate
+	// workers is nil unless the controller is controller-runtime's. The most passes at once then stand in for its count.
+	workers *workers
+	peak    int
+}
+
+func (d *demand) begin(ctx context.Context) (end func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.workers, _ = ctx.Value(workersKey{}).(*workers)
+	d.peak = max(d.peak, d.busy.Run(1, time.Now()))
+	d.passes.Add(1)
+	return func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.busy.Run(-1, time.Now())
+	}
+}
+
+// read returns the demand, where 1 is all of the capacity. gained is how much of the queue a move has caused.
+func (d *demand) read(window time.Duration, gained int) float64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	now := time.Now()
+	busy, passes := d.busy.Read(now, window), d.passes.Read(now, window)
+	if d.workers == nil {
+		return busy / float64(max(d.peak, 1))
+	}
+	if queue := d.workers.queue.Load(); queue != nil && passes > 0 {
+		busy += float64(max((*queue).Len()-gained, 0)) * min(busy/passes, queueDeadline.Seconds()) / queueDeadline.Seconds()
+	}
+	return busy / float64(max(d.workers.count, d.peak))
+}
+
+// workers are what a guard needs to know of its controller. They reach it in the context of each reconcile, because
+// a reconciler is wrapped before its controller exists.
+type workers struct {
+	count int
+	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
+}
+
+type workersKey struct{}
+
+// withWorkers returns the context under which to run a runnable that may be a controller.
+func withWorkers(ctx context.Context, runnable manager.Runnable) (context.Context, error) {
+	c, ok := runnable.(controller.Controller)
+	if !ok {
+		return ctx, nil
+	}
+	w := &workers{}
+	// The field is exported, but its type is internal to controller-runtime.
+	if fields := reflect.Indirect(reflect.ValueOf(c)); fields.Kind() == reflect.Struct {
+		if count := fields.FieldByName("MaxConcurrentReconciles"); count.CanInt() {
+			w.count = int(count.Int())
+		}
+	}
+	return context.WithValue(ctx, workersKey{}, w), c.Watch(w)
+}
+
+// Start makes workers a source with no events, which is how a controller gives out its queue.
+func (w *workers) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	w.queue.Store(&queue)
+	return nil
+}
+
+// String names the source in the controller's log.
+func (*workers) String() string { return "Signet's measure of load" }
