@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -9,12 +10,12 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/member/request"
 	"github.com/signet-k8s/signet/internal/sleep"
 )
 
@@ -32,13 +33,15 @@ type election struct {
 	standingBy atomic.Bool
 	// The rest belongs to HoldLease's goroutine, or to the one that it starts in stand and waits for.
 	rivals rivals
-	// joinedIn is the namespace of the latest Lease that the member had in a Ring.
-	joinedIn string
+	// ringNamespace is where the latest Ring had its members, for as long as one of them may be working.
+	// forbiddenSince is set while its Leases may not be listed.
+	ringNamespace  string
+	forbiddenSince time.Time
 }
 
 func (e *election) joined(namespace string) {
 	e.standingBy.Store(false)
-	e.rivals, e.joinedIn = rivals{}, namespace
+	e.rivals, e.ringNamespace = rivals{}, namespace
 }
 
 func forElection(lease *coordinationv1.Lease) bool {
@@ -53,14 +56,14 @@ func (m *Member) awaitRingOrVacancy(ctx context.Context) (*v1alpha1.Ring, error)
 		if joinable && m.leaseNamespace(state.Ring) == m.opts.ElectionNamespace {
 			return state.Ring, nil
 		}
-		live, err := m.liveRivals(ctx, "")
+		live, err := m.liveRivals(ctx, state.Ring, "")
 		m.election.standingBy.Store(err == nil)
 		switch {
 		case err != nil && ctx.Err() == nil:
 			m.opts.Log.Error(err, "Cannot tell whether another replica is working; retrying")
 		case err == nil && joinable && !slices.ContainsFunc(live, forElection):
 			return state.Ring, nil
-		case err == nil && !joinable && len(live) == 0 && mayStand == nil && !m.mayHaveUnseenMembers(state.Ring):
+		case err == nil && !joinable && len(live) == 0 && mayStand == nil:
 			return nil, nil
 		}
 		select {
@@ -72,12 +75,6 @@ func (m *Member) awaitRingOrVacancy(ctx context.Context) (*v1alpha1.Ring, error)
 		}
 	}
 	return nil, ctx.Err()
-}
-
-// mayHaveUnseenMembers reports whether a Ring that is being deleted has members at work whose Leases liveRivals does not list.
-func (m *Member) mayHaveUnseenMembers(ring *v1alpha1.Ring) bool {
-	return ring != nil && !slices.Contains([]string{"", m.opts.ElectionNamespace, m.election.joinedIn}, m.leaseNamespace(ring)) &&
-		slices.ContainsFunc(ring.Status.Members, func(row v1alpha1.MemberStatus) bool { return row.Partitions+row.Releasing != "" })
 }
 
 // stand tries to win the election with a new Lease, and resigns when a Ring takes over. Call stop once the Lease has ended.
@@ -106,13 +103,13 @@ func (m *Member) isUnopposed(ctx context.Context, leaseName string) bool {
 	ring, _, err := m.readRing(ctx)
 	var live []*coordinationv1.Lease
 	if err == nil {
-		live, err = m.liveRivals(ctx, leaseName)
+		live, err = m.liveRivals(ctx, ring, leaseName)
 	}
 	if err != nil {
 		m.opts.Log.Error(err, "Cannot stand for election; retrying")
 		sleep.For(ctx, pollInterval)
 	}
-	return err == nil && len(live) == 0 && !m.Joinable(ring) && !m.mayHaveUnseenMembers(ring)
+	return err == nil && len(live) == 0 && !m.Joinable(ring)
 }
 
 // awaitTakeover returns once the members of a Ring can do the elected member's work, or ctx ends.
@@ -129,11 +126,13 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 			}
 		case !assign.ReadTable(&ring.Status).Granted().IsEmpty():
 			return // The coordinator has not waited for this Lease.
-		case isStamped(ring):
-			if obstacle = m.checkRights(ctx, m.memberRights(ring)); obstacle == nil {
+		case backfilled(ring).Status == metav1.ConditionTrue:
+			if obstacle = m.couldServe(ctx, ring); obstacle == nil {
 				m.opts.Log.Info("Handing over to the Ring's members", "member", leaseName)
 				return
 			}
+		case backfilled(ring).Status == metav1.ConditionFalse && backfilled(ring).Reason != v1alpha1.ReasonInProgress:
+			obstacle = fmt.Errorf("members would not find every object: %s", backfilled(ring).Message)
 		}
 		if obstacle != nil && ctx.Err() == nil {
 			m.opts.Log.Error(obstacle, "Still working on every object")
@@ -141,49 +140,30 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 		select {
 		case <-state.Changed:
 		case <-tidy.C:
-			_, _ = m.liveRivals(ctx, leaseName) // This only deletes old Leases, which can wait for the next round.
+			_, _ = m.liveRivals(ctx, state.Ring, leaseName) // This only deletes old Leases, which can wait for the next round.
 		case <-ctx.Done():
 		}
 	}
 }
 
-// isStamped reports whether the server has been over the Ring's objects, so that members would find them.
-func isStamped(ring *v1alpha1.Ring) bool {
-	backfilled := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
-	return meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) && backfilled != nil &&
-		backfilled.Reason != v1alpha1.ReasonInProgress && backfilled.Reason != v1alpha1.ReasonSuspended
+// backfilled returns the Ring's condition of that type, or the zero value if it has none for its current spec.
+func backfilled(ring *v1alpha1.Ring) metav1.Condition {
+	if c := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled); c != nil && c.ObservedGeneration == ring.Generation {
+		return *c
+	}
+	return metav1.Condition{}
 }
 
-// liveRivals returns the Leases, other than the one named, whose holders may be working. In the
-// coordinator's place, it fences those that have run out, and deletes those that ended long ago.
-func (m *Member) liveRivals(ctx context.Context, own string) ([]*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
-	defer cancel()
-	var others []coordinationv1.Lease
-	for _, namespace := range slices.Compact([]string{m.opts.ElectionNamespace, m.election.joinedIn}) {
-		if namespace == "" {
-			continue
-		}
-		list := &coordinationv1.LeaseList{}
-		if err := m.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: m.opts.Ring}); err != nil {
-			return nil, err
-		}
-		others = append(others, slices.DeleteFunc(list.Items, func(lease coordinationv1.Lease) bool { return lease.Name == own })...)
+// couldServe returns why this program could not do its work as a member of the Ring.
+func (m *Member) couldServe(ctx context.Context, ring *v1alpha1.Ring) error {
+	if err := m.checkRights(ctx, m.memberRights(ring)); err != nil {
+		return err
 	}
-	found := m.election.rivals.observe(time.Now(), others)
-	for _, lease := range found.expired {
-		fenced := lease.DeepCopy()
-		// The update conflicts if the Lease has been renewed since.
-		if fenced.Spec.HolderIdentity = nil; m.client.Update(ctx, fenced) != nil {
-			found.live = append(found.live, lease)
-		} else {
-			delete(m.election.rivals.seen, lease.UID)
-		}
+	if _, err := m.createLease(ctx, ring, m.newLeaseName(), client.DryRunAll); err != nil {
+		return fmt.Errorf("cannot create a Lease in the Ring's members.namespace: %w", err)
 	}
-	for _, lease := range found.ended {
-		if m.Tracker.Snapshot().Ring == nil {
-			_ = m.client.Delete(ctx, lease, client.Preconditions{UID: &lease.UID}) // Members need not have this right.
-		}
+	if m.opts.CheckRing != nil {
+		return m.opts.CheckRing(ring)
 	}
-	return found.live, nil
+	return nil
 }

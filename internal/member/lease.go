@@ -110,7 +110,7 @@ func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) e
 	return m.releaseLease(ctx, unused)
 }
 
-func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string) (*coordinationv1.Lease, error) {
+func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string, opts ...client.CreateOption) (*coordinationv1.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
 	now, namespace, state := metav1.NowMicro(), m.opts.ElectionNamespace, m.Tracker.Snapshot()
@@ -124,7 +124,7 @@ func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name stri
 		},
 	}
 	lease.Annotations = m.leaseAnnotations(state)
-	return lease, m.client.Create(ctx, lease)
+	return lease, m.client.Create(ctx, lease, opts...)
 }
 
 func (m *Member) leaseSeconds() *int32 { return new(int32(m.opts.LeaseDuration / time.Second)) }

@@ -45,6 +45,8 @@ type Options struct {
 	ElectionNamespace string
 	// MayStand, if set, keeps the member from standing for election until it is closed.
 	MayStand <-chan struct{}
+	// CheckRing, if set, returns why the elected member must not hand over to a Ring.
+	CheckRing func(*v1alpha1.Ring) error
 
 	Log        logr.Logger
 	Config     *rest.Config

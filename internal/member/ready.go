@@ -9,7 +9,8 @@ import (
 // in a rolling update, a share comes only when an old member leaves, and that waits for readiness.
 func (m *Member) Ready() error {
 	switch state := m.Tracker.Snapshot(); {
-	case state.Problem.Sentence != "":
+	// An elected member that keeps a faulty Ring waiting is the one that serves.
+	case state.Problem.Sentence != "" && (!state.Elected || !state.Problem.WithObjects):
 		return errors.New(state.Problem.Sentence)
 	case state.Listed || state.ForElection || m.election.standingBy.Load():
 		return nil

@@ -54,10 +54,19 @@ func (g *guard) Deleted(name types.NamespacedName, partition int) { g.tombstones
 func (g *guard) Gained(names []types.NamespacedName) { g.backlog.add(names) }
 
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	gained := g.backlog.remove(req.NamespacedName)
+	result, err := g.reconcile(ctx, req, gained)
+	// A retry or a timer keeps its request's priority, and only the first pass after a gain may wait behind edits.
+	if gained && result.Priority == nil && (err != nil || !result.IsZero()) {
+		result.Priority = new(0)
+	}
+	return result, err
+}
+
+func (g *guard) reconcile(ctx context.Context, req reconcile.Request, gained bool) (reconcile.Result, error) {
 	key := inflight.Key{Kind: g.kind.GroupKind(), NamespacedName: req.NamespacedName}
 	// The tombstone is read first, so that this call cannot remove one that a later deletion adds.
 	tombstone := g.tombstones.get(req.NamespacedName)
-	gained := g.backlog.remove(req.NamespacedName)
 	seen, cached, err := g.locate(key)
 	switch {
 	case err != nil:

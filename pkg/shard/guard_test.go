@@ -247,3 +247,17 @@ func TestWhenBackgroundWorkBeginsWithAnEndedContext(t *testing.T) {
 		})
 	}
 }
+
+func TestTheRetryOfAGainedObjectDoesNotWaitBehindEdits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newGuardFixture()
+		f.entries[0] = &partitioncache.Entry{Partition: 2}
+		f.Gained([]client.ObjectKey{objectName})
+		for _, wantPriority := range []bool{true, false} {
+			result, _ := f.Reconcile(t.Context(), reconcile.Request{NamespacedName: objectName})
+			if result.RequeueAfter == 0 || (result.Priority != nil) != wantPriority {
+				t.Errorf("the result is %+v, want a requeue that sets a priority: %t", result, wantPriority)
+			}
+		}
+	})
+}

@@ -81,7 +81,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
-		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, ElectionNamespace: electionNamespace, MayStand: mayStand,
+		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
 		Namespaces: scope.namespaces,
 	})
@@ -90,9 +90,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	}
 	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
 	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache}
-	if opts.WithoutRing == Elect {
-		cacheOpts.Joinable = m.membership.Joinable
-	}
+	cacheOpts.CallsForElection = func(ring *v1alpha1.Ring) bool { return opts.WithoutRing == Elect && !m.membership.Joinable(ring) }
 	if m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts); err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)
 	}
@@ -128,6 +126,7 @@ func (m *Member) Start(ctx context.Context) error {
 	defer cacheRunning.Wait()
 	defer stopCache()
 	m.membership.AddFailureSource(caching, m.cache)
+	m.membership.AddFailureSource(caching, &unlistedKinds{m})
 	cacheRunning.Go(func() { fail(m.cache.Run(caching, ring)) })
 
 	stopped := make(chan struct{})

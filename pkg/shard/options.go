@@ -20,7 +20,7 @@ const (
 	Wait RinglessMode = iota
 	// Elect has one elected replica work on every object while there is no Ring, or no CRD for Rings. That
 	// replica hands over once a Ring is ready and its objects are stamped. A member that was made by [Join]
-	// stands only while its manager is the leader, so it does not overlap with an unsharded version either.
+	// stands only while its manager is the leader, so with no Ring it does not overlap with an unsharded version either.
 	Elect
 )
 

@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +21,8 @@ import (
 
 // resourcePath finds the group, namespace, resource, name and subresource in the path of a request.
 var resourcePath = regexp.MustCompile(`/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`)
+
+var namespaces = schema.GroupResource{Resource: "namespaces"}
 
 // inspectWrites reports unguarded writes, and keeps the partition on dependents. It is in the transport so
 // that it covers every kind of client.
@@ -47,17 +49,23 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		}
 		return selfstamp.Send(next, req, selfstamp.Stamp{
 			Label:  m.cache.Labels.Partition,
-			Stored: m.cache.PartitionOf(resource, name),
-			New: func(obj metav1.Object) int {
-				return m.partitionOfNew(ctx, spec.Owners, cmp.Or(obj.GetNamespace(), name.Namespace), obj.GetOwnerReferences())
+			Stored: m.cache.LabelsOf(resource, name),
+			New: func(obj metav1.Object) string {
+				if resource == namespaces {
+					return "" // Its own labels decide whether it is in the Ring's scope.
+				}
+				return m.partitionOfNew(ctx, spec.Owners, name.Namespace, obj.GetOwnerReferences())
 			},
 		})
 	})
 }
 
-// partitionOfNew returns the partition of a new object's owner, or -1 if it has none. If the owner is not cached, or only
-// an expression could name it, the partition of the work that makes the object stands in until the server is back.
-func (m *Member) partitionOfNew(ctx context.Context, owners []v1alpha1.Owner, namespace string, refs []metav1.OwnerReference) int {
+// partitionOfNew returns the partition of a new object's owner, or nothing. If the owner is not cached, or only an
+// expression could name it, the partition of the work that makes the object stands in until the server is back.
+//
+// The object's namespace must be known to be in the Ring's scope, because that owner or that work is in it. Elsewhere
+// the server would take the label off, the controller would see its child deleted, and it would make one after another.
+func (m *Member) partitionOfNew(ctx context.Context, owners []v1alpha1.Owner, namespace string, refs []metav1.OwnerReference) string {
 	owned := slices.ContainsFunc(owners, func(o v1alpha1.Owner) bool { return o.NameExpression != "" })
 	controllerFirst := func(a, b metav1.OwnerReference) int {
 		return cmp.Compare(oneIf(ptr.Deref(b.Controller, false)), oneIf(ptr.Deref(a.Controller, false)))
@@ -68,17 +76,19 @@ func (m *Member) partitionOfNew(ctx context.Context, owners []v1alpha1.Owner, na
 		if err != nil || !slices.ContainsFunc(owners, func(o v1alpha1.Owner) bool { return o.GroupResource() == mapping.Resource.GroupResource() }) {
 			continue
 		}
-		if mapping.Scope.Name() == meta.RESTScopeNameRoot {
-			namespace = ""
+		resource, owner := mapping.Resource.GroupResource(), types.NamespacedName{Namespace: namespace, Name: ref.Name}
+		if resource == namespaces && ref.Name == namespace {
+			owner.Namespace = ""
 		}
-		if p := m.cache.PartitionOf(mapping.Resource.GroupResource(), types.NamespacedName{Namespace: namespace, Name: ref.Name}); p >= 0 {
-			return p
+		// A cluster-scoped owner of a namespaced object is not found under this name.
+		if partition := m.cache.LabelsOf(resource, owner)[m.cache.Labels.Partition]; partition != "" {
+			return partition
 		}
 		owned = true
 		break
 	}
-	if work, ok := inflight.WorkOf(ctx); ok && owned {
-		return work.Partition
+	if work, ok := inflight.WorkOf(ctx); ok && owned && work.Key.Namespace == namespace {
+		return strconv.Itoa(work.Partition)
 	}
-	return -1
+	return ""
 }

@@ -4,16 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr/funcr"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
@@ -182,9 +188,16 @@ func TestOnlyTheManagersLeaderIsElected(t *testing.T) {
 	r := s.newReplica("new", cluster.Config, ctrl.Options{
 		LeaderElection: true, LeaderElectionID: old.Name, LeaderElectionNamespace: s.Name, RetryPeriod: new(100 * time.Millisecond),
 	})
+	r.network = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/leases") {
+			log.add("looked for rivals")
+		}
+		return next.RoundTrip(request)
+	}
 	s.join(r, s.electIn(s.Name))
 	s.addController(r, log.record)
 	awaitReady(t, s.run(r))
+	log.await(t, "looked for rivals", 3) // A candidate has won by its third look.
 	testbed.Equal(t, "the Lease of a replica that does not lead", r.LeaseName(), "")
 
 	s.Patch(old, `{"spec":{"holderIdentity":""}}`)
@@ -201,4 +214,100 @@ func TestAnElectedReplicaSeesDeletionsOfObjectsWithNoPartition(t *testing.T) {
 	log.await(t, "a saw 0", 1)
 	testbed.Must(t, s.Client.Delete(t.Context(), objects[0]))
 	log.await(t, "a missed 0", 1)
+}
+
+func TestTheElectedReplicaDoesNotHandOverToARingThatWouldLeaveWorkUndone(t *testing.T) {
+	t.Parallel()
+	for why, spec := range map[string]string{
+		"cannot be patched":     strings.Replace(ringSpec, "resources:", "resources:\n- {resource: serviceaccounts}", 1),
+		"does not list them":    ringSpec,
+		"cannot create a Lease": strings.Replace(ringSpec, "$SCOPE", "mistyped", 1),
+	} {
+		t.Run(why, func(t *testing.T) {
+			t.Parallel()
+			s, log := newScope(t), &journal{}
+			obj := s.fill()[0]
+			r := s.newReplica("a", cluster.Config, ctrl.Options{Logger: funcr.New(func(_, line string) {
+				if testbed.Contains(line, "Still working on every object", why) == nil {
+					log.add("obstacle")
+				}
+			}, funcr.Options{})})
+			s.join(r, s.electIn(s.Name))
+			s.addController(r, log.record)
+			idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
+			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ServiceAccount{}).Complete(shard.Guard(r.Member, &corev1.ServiceAccount{}, idle)))
+			s.run(r)
+			log.await(t, "a saw 0", 1)
+			if why == "cannot be patched" {
+				s.refuseLabelChanges(obj)
+			}
+
+			s.StartRing(spec)
+			log.await(t, "obstacle", 1)
+			s.Patch(obj, `{"data":{"ring":"faulty"}}`)
+			log.await(t, "a saw 0", 2)
+			testbed.Must(t, r.ReadyzCheck(nil))
+			if why == "does not list them" {
+				ring := s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing)
+				testbed.Must(t, testbed.Contains(message(ring, v1alpha1.ConditionAssigned), "Cannot reconcile serviceaccounts"))
+			}
+		})
+	}
+}
+
+// refuseLabelChanges has admission refuse every change of a ConfigMap's labels in the scope.
+func (s scope) refuseLabelChanges(probe *corev1.ConfigMap) {
+	s.MustKubectl(strings.ReplaceAll(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: $SCOPE}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]
+  validations: [{expression: "object.metadata.namespace != '$SCOPE' || object.metadata.labels == oldObject.metadata.labels"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: $SCOPE}
+spec: {policyName: $SCOPE, validationActions: [Deny]}
+`, "$SCOPE", s.Name), "apply", "-f", "-")
+	testbed.Eventually(s.t, func() error {
+		out, _ := s.Kubectl(s.t.Context(), "", "-n", s.Name, "label", "configmap", probe.Name, "new=label", "--dry-run=server")
+		return testbed.Contains(out, "denied")
+	})
+}
+
+func TestAnElectionWaitsForTheMembersOfADeletedRingInAnotherNamespace(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	s.fill()
+	opts := s.electIn(newScope(t).Name)
+	opts.LeaseDuration, opts.GracePeriod = 4*time.Second, time.Hour
+	a, _, _, letGo := s.startHung("0", opts)
+	ring := s.Ring()
+	testbed.Must(t, s.Client.Delete(t.Context(), ring))
+
+	// b never joins. It is also refused the Leases for a while, as when their Role is deleted with the Ring.
+	b := s.newReplica("b", cluster.Config, ctrl.Options{})
+	var refuse atomic.Bool
+	b.network = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(request.URL.Path, "/namespaces/"+s.Name+"/leases") {
+			if log.add("looked for members"); refuse.Load() {
+				log.add("refused")
+				return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("")), Request: request}, nil
+			}
+		}
+		return next.RoundTrip(request)
+	}
+	s.join(b, opts)
+	s.addController(b, log.record)
+	s.run(b)
+	s.AwaitGone(ring)
+	log.await(t, "looked for members", log.count("looked for members")+2)
+	testbed.Equal(t, "b's Lease while a is still at work", b.LeaseName(), "")
+
+	refuse.Store(true)
+	letGo()
+	testbed.Must(t, a.stop())
+	log.await(t, "b saw 0", 1)
+	log.await(t, "refused", 1)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
@@ -86,4 +87,32 @@ func TestAMemberSeesItsOwnChildrenWhileTheServerIsDown(t *testing.T) {
 	testbed.Must(t, c.Patch(ctx, typed, client.MergeFrom(before)))
 	check("an object whose labels a patch replaced", typed, want)
 	testbed.Equal(t, "the label that the patch set", typed.Labels["set"], "again")
+	testbed.Eventually(t, func() error {
+		testbed.Must(t, c.Get(ctx, client.ObjectKeyFromObject(typed), before))
+		return testbed.Contains(before.Labels["set"], "again")
+	})
+	typed = before.DeepCopy()
+	typed.Labels = nil
+	testbed.Must(t, c.Patch(ctx, typed, client.MergeFrom(before)))
+	check("an object whose labels a patch removed", typed, want)
+	testbed.Equal(t, "the number of its labels", len(typed.Labels), 1)
+}
+
+func TestAChildOutsideTheRingsScopeIsNotStamped(t *testing.T) {
+	t.Parallel()
+	s, outside := newScope(t), newScope(t)
+	s.StartRing(`{members: {type: Leases, namespace: $SCOPE}, resources: [{resource: namespaces}, {resource: secrets, owners: [{resource: namespaces}]}]}`)
+	r, contexts := s.newReplica("a", cluster.Config, ctrl.Options{}), make(chan context.Context, 10)
+	s.join(r, shard.Options{})
+	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Namespace{}).Complete(shard.Guard(r.Member, &corev1.Namespace{},
+		reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+			contexts <- context.WithoutCancel(ctx)
+			return ctrl.Result{}, nil
+		}))))
+	s.run(r)
+	ctx, owner, child := <-contexts, &corev1.Namespace{}, &corev1.Secret{ObjectMeta: outside.Meta("child")}
+	testbed.Must(t, r.GetClient().Get(ctx, client.ObjectKey{Name: s.Name}, owner))
+	testbed.Must(t, ctrl.SetControllerReference(owner, child, r.GetScheme()))
+	testbed.Must(t, r.GetClient().Create(ctx, child))
+	testbed.Equal(t, "the number of its labels", len(child.Labels), 0)
 }

@@ -14,6 +14,7 @@ type workKey struct{}
 
 // Work describes the work that a context belongs to.
 type Work struct {
+	Key       Key
 	Partition int
 	// Elected is whether the work is an elected member's, for which partitions mean nothing.
 	Elected bool
@@ -25,7 +26,7 @@ func WorkOf(ctx context.Context) (Work, bool) {
 	if !ok {
 		return Work{}, false
 	}
-	return Work{Partition: w.partition, Elected: w.lease.forElection}, true
+	return Work{Key: w.key, Partition: w.partition, Elected: w.lease.forElection}, true
 }
 
 // Begin starts work on that resourceVersion of an object, if it may start. The caller must then call end.
@@ -49,7 +50,10 @@ func (t *Tracker) BeginDrain(ctx context.Context, key Key, partition int, versio
 	}
 	t.barriers[key] = &barrier{version: version, since: time.Now()}
 	for _, w := range t.byKey[key] {
-		t.takeAway(w)
+		// Work on a later version shows that the drain may have been called off. If it was not, it is seen again.
+		if !request.Newer(w.version, version) {
+			t.takeAway(w)
+		}
 	}
 	if len(t.byKey[key]) > 0 {
 		return nil, nil, false

@@ -27,15 +27,16 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// Options configure a Cache. All but Joinable are required.
+// Options configure a Cache. All but CallsForElection are required.
 type Options struct {
 	Ring    string
 	Tracker *inflight.Tracker
 	Log     logr.Logger
 	// Cache must have its Scheme, Mapper and HTTPClient set.
 	Cache cache.Options
-	// Joinable is set for a member that can be elected. While it finds no Ring to join, the guarded kinds are the sharded ones.
-	Joinable func(*v1alpha1.Ring) bool
+	// CallsForElection reports whether a Ring, or the lack of one, has the members elect one of them. The
+	// guarded kinds are then the sharded ones.
+	CallsForElection func(*v1alpha1.Ring) bool
 }
 
 // Observer is told of the objects of one kind while that is sharded, before any handler is.
@@ -55,12 +56,12 @@ type Cache struct {
 	mu      sync.RWMutex
 	watches map[*partitionWatch]bool
 	guards  map[schema.GroupKind][]Observer
-	// share is what a new informer starts with.
-	share share
+	// wanted is what a new informer starts with.
+	wanted contents
 }
 
-// share is everything that decides the filters.
-type share struct {
+// contents is everything that decides the filters.
+type contents struct {
 	// spec is that of the latest Ring. It stays when the Ring goes, so that the caches do not fill up.
 	spec        v1alpha1.RingSpec
 	partitions  v1alpha1.PartitionSet
@@ -123,7 +124,7 @@ func (c *Cache) register(w *partitionWatch) (unregister func()) {
 }
 
 func (c *Cache) filterOf(w *partitionWatch) filter {
-	s := c.share
+	s := c.wanted
 	i := slices.IndexFunc(s.spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == w.resource })
 	switch {
 	case i < 0 && (len(c.guards[w.kind]) == 0 || (!s.noRing && !s.all)):

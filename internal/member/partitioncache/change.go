@@ -20,7 +20,7 @@ import (
 // Run runs the informers until ctx ends, and keeps them on the partitions that the member holds. It
 // activates a gained partition once they all have it. ring, if any, says which kinds are sharded at the start.
 func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
-	c.setShare(inflight.Snapshot{Ring: ring})
+	c.setWanted(inflight.Snapshot{Ring: ring})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Start(ctx) })
 	for ctx.Err() == nil {
@@ -55,13 +55,13 @@ func (c *Cache) awaitGrants(ctx context.Context) inflight.Snapshot {
 	return state
 }
 
-// setShare records what the caches must hold, and returns each informer's way there.
-func (c *Cache) setShare(state inflight.Snapshot) (changes []*filterChange) {
+// setWanted records what the caches must hold, and returns each informer's way there.
+func (c *Cache) setWanted(state inflight.Snapshot) (changes []*filterChange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.share.partitions, c.share.all = state.InUse, state.AllInUse
-	if c.share.noRing = c.opts.Joinable != nil && !c.opts.Joinable(state.Ring); state.Ring != nil && !c.share.noRing {
-		c.share.spec = state.Ring.Spec
+	c.wanted.partitions, c.wanted.all = state.InUse, state.AllInUse
+	if c.wanted.noRing = c.opts.CallsForElection != nil && c.opts.CallsForElection(state.Ring); state.Ring != nil && !c.wanted.noRing {
+		c.wanted.spec = state.Ring.Spec
 	}
 	for w := range c.watches {
 		changes = append(changes, &filterChange{watch: w, state: &state, next: c.filterOf(w), guarded: len(c.guards[w.kind]) > 0})
@@ -72,7 +72,7 @@ func (c *Cache) setShare(state inflight.Snapshot) (changes []*filterChange) {
 // changeFilters lists for every informer before it changes any, so that no controller is told of an
 // object while another informer's list is still outstanding.
 func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) error {
-	changes := c.setShare(state)
+	changes := c.setWanted(state)
 	var lists, commits errgroup.Group
 	for _, change := range changes {
 		lists.Go(func() error { return change.prepare(ctx) })
@@ -165,10 +165,6 @@ func (c *filterChange) commit(ctx context.Context) error {
 	w, done := c.watch, make(chan struct{})
 	apply := func(ctx context.Context) {
 		w.needsList = w.needsList || c.unserved
-		// Requests for inputs were dropped, so an elected member needs them announced anew.
-		if current := w.filter(); current.unowned && c.next.all && c.guarded {
-			w.apply(ctx, filter{sharded: true, partitions: current.partitions}, nil)
-		}
 		regained := c.regained()
 		w.apply(ctx, c.next, c.read)
 		for _, name := range regained {

@@ -1,12 +1,15 @@
 package partitioncache
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
@@ -33,19 +36,32 @@ func (c *Cache) Locate(key inflight.Key) (newest Entry, cached bool, err error) 
 	return newest, cached && !input, nil
 }
 
-// PartitionOf returns the partition of a cached object, or -1 if it has none or is not cached.
-func (c *Cache) PartitionOf(resource schema.GroupResource, name types.NamespacedName) int {
+// LabelsOf returns the labels of a cached object, which must not be changed, or nil if it is not cached.
+func (c *Cache) LabelsOf(resource schema.GroupResource, name types.NamespacedName) map[string]string {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for w := range c.watches {
 		if w.resource != resource {
 			continue
 		}
-		if e, cached, _ := w.locate(name); cached {
-			return e.Partition
+		if stored, ok, _ := w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String()); ok {
+			return stored.(client.Object).GetLabels()
 		}
 	}
-	return -1
+	return nil
+}
+
+// GuardedResources returns the resources that are watched and have a guarded controller, in the order of their names.
+func (c *Cache) GuardedResources() (resources []schema.GroupResource) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for w := range c.watches {
+		if len(c.guards[w.kind]) > 0 {
+			resources = append(resources, w.resource)
+		}
+	}
+	slices.SortFunc(resources, func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
+	return resources
 }
 
 // IsPartial reports whether the cache holds only some partitions of a kind.

@@ -1,6 +1,6 @@
 // Package selfstamp keeps the partition label on the objects that a member writes. While the webhook is down,
 // an object without it would be missing from the member's own cache, and its controller would make it again.
-// The webhook, when it is up, overrules whatever is set here.
+// Within the Ring's scope the webhook, when it is up, overrules whatever is set here.
 package selfstamp
 
 import (
@@ -10,7 +10,6 @@ import (
 	"io"
 	"mime"
 	"net/http"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,13 +25,13 @@ import (
 // fieldManager owns the label on an object that was created by an apply.
 const fieldManager = "signet-member"
 
-// Stamp says which partition the object of one request should have. -1 stands for none.
+// Stamp says which partition the object of one request should have.
 type Stamp struct {
 	Label string
-	// Stored is the partition that the object has now.
-	Stored int
-	// New returns the partition of an object that is being created.
-	New func(metav1.Object) int
+	// Stored are the labels that the object has now.
+	Stored map[string]string
+	// New returns the partition of an object that is being created, or nothing.
+	New func(metav1.Object) string
 }
 
 // Send sends a write of one object. A body that it cannot read goes as it is, for the API server to judge.
@@ -44,7 +43,7 @@ func Send(next http.RoundTripper, req *http.Request, s Stamp) (*http.Response, e
 		edit = func(body []byte) []byte { return s.label(contentType, body, s.New) }
 	case contentType == string(types.ApplyYAMLPatchType):
 		return s.apply(next, req)
-	case s.Stored < 0:
+	case s.Stored[s.Label] == "":
 	case req.Method == http.MethodPut:
 		edit = func(body []byte) []byte { return s.label(contentType, body, s.keep) }
 	case contentType == string(types.MergePatchType) || contentType == string(types.StrategicMergePatchType):
@@ -60,25 +59,25 @@ func Send(next http.RoundTripper, req *http.Request, s Stamp) (*http.Response, e
 	return next.RoundTrip(withBody(req, edit(body)))
 }
 
-func (s Stamp) keep(obj metav1.Object) int {
+func (s Stamp) keep(obj metav1.Object) string {
 	if labels.Set(obj.GetLabels()).Has(s.Label) {
-		return -1
+		return ""
 	}
-	return s.Stored
+	return s.Stored[s.Label]
 }
 
 // label returns an object's body with the partition, if there is one.
-func (s Stamp) label(contentType string, body []byte, partitionOf func(metav1.Object) int) []byte {
+func (s Stamp) label(contentType string, body []byte, partitionOf func(metav1.Object) string) []byte {
 	codec := codecFor(contentType)
 	obj, metadata, err := decode(codec, body)
 	if err != nil {
 		return body
 	}
 	partition := partitionOf(metadata)
-	if partition < 0 {
+	if partition == "" {
 		return body
 	}
-	metadata.SetLabels(labels.Merge(metadata.GetLabels(), labels.Set{s.Label: strconv.Itoa(partition)}))
+	metadata.SetLabels(labels.Merge(metadata.GetLabels(), labels.Set{s.Label: partition}))
 	if labelled, err := runtime.Encode(codec, obj); err == nil {
 		return labelled
 	}
@@ -88,13 +87,22 @@ func (s Stamp) label(contentType string, body []byte, partitionOf func(metav1.Ob
 // keepInPatch takes the removal of the label out of a merge patch. A controller sends one when it sets its child's labels as a whole.
 func (s Stamp) keepInPatch(body []byte) []byte {
 	var patch map[string]any
-	if !bytes.Contains(body, []byte(s.Label)) || utiljson.Unmarshal(body, &patch) != nil {
+	if !bytes.Contains(body, []byte("null")) || utiljson.Unmarshal(body, &patch) != nil {
 		return body
 	}
-	if value, found, _ := unstructured.NestedFieldNoCopy(patch, "metadata", "labels", s.Label); !found || value != nil {
+	metadata, _ := patch["metadata"].(map[string]any)
+	if value, found := metadata["labels"]; found && value == nil {
+		each := map[string]any{}
+		for key := range s.Stored {
+			each[key] = nil
+		}
+		metadata["labels"] = each
+	}
+	changes, _ := metadata["labels"].(map[string]any)
+	if value, found := changes[s.Label]; !found || value != nil {
 		return body
 	}
-	unstructured.RemoveNestedField(patch, "metadata", "labels", s.Label)
+	delete(changes, s.Label)
 	kept, _ := json.Marshal(patch) // It was decoded from JSON.
 	return kept
 }
@@ -116,10 +124,10 @@ func (s Stamp) apply(next http.RoundTripper, req *http.Request) (*http.Response,
 		return created, nil
 	}
 	partition := s.New(metadata)
-	if partition < 0 {
+	if partition == "" {
 		return created, nil
 	}
-	patch := withBody(req, fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":{%q:"%d"}}}`, metadata.GetUID(), s.Label, partition))
+	patch := withBody(req, fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":{%q:%q}}}`, metadata.GetUID(), s.Label, partition))
 	patch.Header.Set("Content-Type", string(types.MergePatchType))
 	patch.URL.RawQuery = "fieldManager=" + fieldManager
 	// If the patch fails, the apply has still succeeded, and the server labels the object when it is back.
