@@ -29,10 +29,11 @@ const fleetPartitions = 360
 
 // stories are what Kubernetes' own Deployment controller puts members through. Each returns the target that it missed.
 var stories = map[string]func(*fleet) error{
-	"3 replicas":                 func(f *fleet) error { return f.rollOut(3, "25%", "25%", 1.05) },
-	"8 replicas, only a surge":   func(f *fleet) error { return f.rollOut(8, "25%", "0%", 1.05) },
-	"8 replicas, 2 unavailable":  func(f *fleet) error { return f.rollOut(8, "25%", "25%", 1.75) },
-	"3 replicas without a surge": func(f *fleet) error { return f.rollOut(3, "0%", "34%", 2) },
+	"3 replicas":               func(f *fleet) error { return f.rollOut(3, "25%", "25%", 1.05) },
+	"8 replicas, only a surge": func(f *fleet) error { return f.rollOut(8, "25%", "0%", 1.05) },
+	// Where Pods stop before their heirs have joined, some partitions must move twice.
+	"8 replicas, 2 unavailable":  func(f *fleet) error { return f.rollOut(8, "25%", "25%", 1.6) },
+	"3 replicas without a surge": func(f *fleet) error { return f.rollOut(3, "0%", "34%", 1.7) },
 	"a rollback": func(f *fleet) error {
 		f.deploy(3, "25%", "25%")
 		// The rollout pauses at each new Pod, so that the rollback comes after one share has moved.
@@ -41,7 +42,8 @@ var stories = map[string]func(*fleet) error{
 		testbed.Eventually(f.t, func() error { return f.hasMoved(fleetPartitions / 3) })
 		f.MustKubectl("", "rollout", "undo", "deployment/members")
 		f.awaitRollout()
-		return f.movedAtMost(0.7) // One share went there, and comes back.
+		// One share goes there and back. Up to half of it passes through the second new Pod, if that joined in time.
+		return f.movedAtMost(0.85)
 	},
 	"a stuck rollout": func(f *fleet) error {
 		f.deploy(3, "25%", "25%")
