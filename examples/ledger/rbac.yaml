@@ -41,6 +41,10 @@ rules:
 - apiGroups: [ledger.example.com]
   resources: [ledgers/status, entries/status]
   verbs: [patch]
+# Optional: for an Event when the actuator fails.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

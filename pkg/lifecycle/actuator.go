@@ -16,7 +16,8 @@ import (
 // Actuator does the work that an object stands for. Both methods must be safe to repeat.
 //
 // They report by changing obj's status, which is saved even if they fail. Other changes to obj are
-// not saved. An error is retried with back-off, unless it is a reconcile.TerminalError.
+// not saved. An error is retried with back-off, unless it is a reconcile.TerminalError, and is
+// reported on the object: see Options.ErrorCondition.
 type Actuator[T client.Object] interface {
 	// Reconcile creates or updates whatever a live object describes.
 	Reconcile(ctx context.Context, obj T) (Result, error)
@@ -68,6 +69,13 @@ type Options[T client.Object] struct {
 	// once; those with an empty key are not held back. That holds only within one Reconciler, so on
 	// a Ring give such objects one partition with a keyExpression.
 	SerializeBy func(obj T) string
+
+	// ErrorCondition is the type of the condition that holds the actuator's error until it next succeeds. The default
+	// is DefaultErrorCondition; two controllers of one kind need a type each. Only a custom resource gets the
+	// condition, and not if the actuator reports the failure in one of its own. Any object gets a Warning Event.
+	ErrorCondition string
+	// DisableErrorReports turns off that condition and that Event. Whoever may read them sees the error's text.
+	DisableErrorReports bool
 
 	// Workers is how many objects are worked on at once. The default is the manager's, usually one.
 	Workers int

@@ -67,6 +67,22 @@ func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
 	return unstructuredStatus(&unstructured.Unstructured{Object: fields}), err
 }
 
+// onlyReportChanged is whether two statuses differ, and in nothing but conditions and observedGeneration.
+func onlyReportChanged(before, after client.Object, kind schema.GroupVersionKind) bool {
+	if _, metadataOnly := after.(*metav1.PartialObjectMetadata); metadataOnly {
+		return false
+	}
+	from, fromErr := statusOf(before, kind)
+	to, toErr := statusOf(after, kind)
+	rest := func(s status) status {
+		s = maps.Clone(s)
+		delete(s, conditionsField)
+		delete(s, "observedGeneration")
+		return s
+	}
+	return fromErr == nil && toErr == nil && !reflect.DeepEqual(from, to) && reflect.DeepEqual(rest(from), rest(to))
+}
+
 // builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to it.
 var builtIns = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()

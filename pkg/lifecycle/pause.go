@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -59,7 +58,6 @@ func (r *OwnerResolver) paused(ctx context.Context, obj client.Object, kinds []c
 // onPauseChange enqueues an owner's dependents of example's kind when the owner is paused or resumed.
 // It scans the cache of the owner's namespace, because pausing is too rare to be worth an index.
 func onPauseChange(mgr manager.Manager, example client.Object, kind schema.GroupVersionKind) handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	enqueueDependents := func(ctx context.Context, owner client.Object, q queue) {
 		list, err := newList(mgr.GetScheme(), example, kind.GroupVersion().WithKind(kind.Kind+"List"))
 		if err == nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
@@ -21,7 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/signet-k8s/signet/internal/notfound"
 )
@@ -39,6 +43,13 @@ type Reconciler[T client.Object] struct {
 	status   *StatusPatcher
 	owners   *OwnerResolver
 	busyKeys sync.Map
+
+	ownWrites ownWrites
+	// failures has a *failure for each objectGeneration that has failed lately.
+	failures *cache.Expiring
+	// hasErrorCondition is whether errors are reported in a condition as well as in Events.
+	hasErrorCondition bool
+	host              string
 }
 
 // New returns a Reconciler for objects like example, which is empty but for the kind of an
@@ -65,19 +76,29 @@ func New[T client.Object](mgr manager.Manager, example T, actuator Actuator[T], 
 	if opts.WaitPeriod < 0 || opts.SyncPeriod < 0 || opts.Workers < 0 {
 		return nil, errors.New("the wait period, the sync period and the number of workers must not be negative")
 	}
+	opts.ErrorCondition = cmp.Or(opts.ErrorCondition, DefaultErrorCondition)
+	if problems := validation.IsQualifiedName(opts.ErrorCondition); len(problems) > 0 {
+		return nil, fmt.Errorf("error condition %q: %s", opts.ErrorCondition, strings.Join(problems, "; "))
+	}
+	host, _ := os.Hostname() // It only names the sender of Events.
 	opts.WaitPeriod = cmp.Or(opts.WaitPeriod, 10*time.Second)
 	return &Reconciler[T]{
 		mgr: mgr, example: example, kind: kind, actuator: actuator, opts: opts,
 		status: NewStatusPatcher(mgr.GetClient(), mgr.GetAPIReader()),
 		owners: NewOwnerResolver(mgr.GetClient(), mgr.GetAPIReader()),
+
+		ownWrites: ownWrites{writes: cache.NewExpiring()}, failures: cache.NewExpiring(),
+		hasErrorCondition: !opts.DisableErrorReports && mayHaveErrorCondition(example, kind), host: cmp.Or(host, "unknown"),
 	}, nil
 }
 
 // Builder returns a controller builder that watches the objects, and their owners for a pause. Add
 // any watches of your own, then complete it with the Reconciler, guarded if it is on a shard.Member.
-// Its WithOptions replaces Options.Workers.
+// Its WithOptions replaces Options.Workers. Predicates in opts replace the one that drops the Reconciler's own writes.
 func (r *Reconciler[T]) Builder(opts ...builder.ForOption) *builder.Builder {
-	b := builder.ControllerManagedBy(r.mgr).For(r.blank(), opts...).WithOptions(controller.Options{MaxConcurrentReconciles: r.opts.Workers})
+	opts = append([]builder.ForOption{builder.WithPredicates(predicate.Funcs{UpdateFunc: r.ownWrites.needsPass})}, opts...)
+	b := builder.ControllerManagedBy(r.mgr).For(r.blank(), opts...).WatchesRawSource(source.Func(r.ownWrites.setQueue)).
+		WithOptions(controller.Options{MaxConcurrentReconciles: r.opts.Workers})
 	for _, owner := range r.opts.Owners {
 		b = b.Watches(owner, onPauseChange(r.mgr, r.example, r.kind))
 	}
@@ -91,6 +112,13 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	obj := r.blank()
 	if err := r.mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	if r.ownWrites.replaced(obj) {
+		live := r.blank()
+		if err := r.mgr.GetAPIReader().Get(ctx, req.NamespacedName, live); err != nil || live.GetUID() != obj.GetUID() {
+			return reconcile.Result{}, notfound.Ignore(err, req.Name)
+		}
+		obj = live
 	}
 	if obj.GetDeletionTimestamp() != nil && !r.finalizes(obj) {
 		return reconcile.Result{}, nil
@@ -137,8 +165,9 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer {
-		if err := r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer); apierrors.IsConflict(err) || notfound.Object(err, obj.GetName()) {
+	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer && !controllerutil.ContainsFinalizer(obj, r.opts.Finalizer) {
+		err := r.ownWrites.record(obj, func() error { return r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer) })
+		if apierrors.IsConflict(err) || notfound.Object(err, obj.GetName()) {
 			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
 		} else if err != nil {
 			return reconcile.Result{}, fmt.Errorf("adding the finalizer: %w", err)
@@ -147,13 +176,18 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 
 	before := deepCopy(obj)
 	result, err := r.act(ctx, obj, paused)
+	result.Waiting = result.Waiting || deleting || paused
 	// Status is saved before the finalizer is removed. Afterwards the object may be gone, or its status another controller's.
-	statusErr := notfound.Ignore(r.status.Patch(ctx, before, obj), before.GetName())
+	statusErr := notfound.Ignore(r.saveStatus(ctx, before, obj, result.Waiting), before.GetName())
+	if err != nil && !r.opts.DisableErrorReports {
+		r.reportError(ctx, before, obj, err, statusErr)
+	} else if err == nil && statusErr == nil && !paused {
+		statusErr = r.clearError(ctx, obj)
+	}
 	if err == nil && deleting && result.Release {
 		// A status that cannot be saved must not block the deletion for ever.
 		return reconcile.Result{}, join(r.release(ctx, before), statusErr)
 	}
-	result.Waiting = result.Waiting || deleting || paused
 	next := r.requeueAfter(result.Result)
 	if err == nil && next > 0 && errors.Is(statusErr, ErrStatusUnsupported) {
 		// Returned as a terminal error, it would cancel the requeue, and a waiting deletion would never end.
@@ -164,6 +198,16 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: next}, nil
+}
+
+// saveStatus lets its write bring another pass only if the actuator may go on from what it stored:
+// it is waiting, or has changed more than its report of what it observed.
+func (r *Reconciler[T]) saveStatus(ctx context.Context, before, obj T, waiting bool) error {
+	save := func() error { return r.status.Patch(ctx, before, obj) }
+	if waiting || !onlyReportChanged(before, obj, r.kind) {
+		return save()
+	}
+	return r.ownWrites.record(obj, save)
 }
 
 // requeueAfter returns the time until the next reconcile, or zero for never.

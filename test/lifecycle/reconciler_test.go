@@ -348,6 +348,7 @@ func TestBadOptions(t *testing.T) {
 	mgr := newManager(t, cluster.NewScope(t), &wire{})
 	for want, opts := range map[string]options{
 		`finalizer "a b"`:   {Finalizer: "a b"},
+		`condition "a b"`:   {ErrorCondition: "a b"},
 		"garbage collector": {Finalizer: "orphan"},
 		"negative":          {SyncPeriod: -1},
 		"owner":             {Owners: []client.Object{&unstructured.Unstructured{}}},

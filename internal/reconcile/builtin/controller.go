@@ -86,6 +86,8 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 		// Only the webhook and the backfill know whether an object is in scope.
 		Finalizer: v1alpha1.ObjectFinalizer(r.rules.Ring.Name), NeverAddFinalizer: true,
 		WaitPeriod: time.Minute,
+		// reportFailures puts the errors on the Ring, because the objects are not the server's own.
+		DisableErrorReports: true,
 	}
 	for _, owner := range r.cached(res.Owners) {
 		opts.Owners = append(opts.Owners, emptyObject(owner.GroupVersionKind()))
