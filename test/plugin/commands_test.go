@@ -1,6 +1,7 @@
 package plugin_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -31,6 +32,7 @@ func TestErrorsNameCauseAndRemedy(t *testing.T) {
 	u.run("plan").want(1, "with -f")
 	u.run("plan", "-f", "absent.yaml").want(1, `"absent.yaml" does not exist`)
 	u.run("plan", "-f", "absent.yaml", "--members", "0").want(1, "--members must be 1 to 1024")
+	u.run("rbac", "-f", "absent.yaml", "--server-namespace", "").want(1, "must be a namespace's name")
 	u.run("cleanup").want(1, "name a Ring or give --all")
 	u.run("cleanup", "").want(1, "cannot be a Ring's name")
 	u.run("cleanup", "a", "--all").want(1, "not both")
@@ -89,6 +91,33 @@ func TestRBACLetsAMemberJoin(t *testing.T) {
 	testbed.Must(t, err)
 	defer member.Kill()
 	u.await("status "+s.Name, 0, "Ready True", "Live "+strings.Repeat("█", 20))
+}
+
+func TestRBACGrantsTheOptionalRightOnPods(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	file := ringFile(t, s, leased)
+	// The real server's account gets rights on Pods from other tests.
+	roles := u.run("rbac", "-f", file, "--server-namespace", s.Name, "--service-account", "operator").want(0, "# Optional: lets the server")
+	kubectl(t, cluster, roles.stdout, "apply", "-f", "-")
+	canI := func(account, verb, resource, namespace string) error {
+		_, err := cluster.Kubectl(t.Context(), "", "auth", "can-i", verb, resource, "-n", namespace, "--as=system:serviceaccount:"+s.Name+":"+account)
+		return err
+	}
+	testbed.Eventually(t, func() error {
+		return errors.Join(canI("signet-server", "list", "pods", s.Name), canI("signet-server", "watch", "pods", s.Name),
+			canI("operator", "list", "leases", s.Name), canI("operator", "delete", "leases", s.Name))
+	})
+	if canI("signet-server", "list", "pods", "default") == nil {
+		t.Error("the server may list the Pods of another namespace")
+	}
+
+	u.run("rbac", "-f", file, "-o", "json").want(0, "signet-optional-pods-"+s.Name, `"namespace": "signet-system"`)
+	for _, without := range []result{u.run("rbac", "-f", file, "--watch-pods=false"), u.run("rbac", "-f", ringFile(t, s, family))} {
+		if strings.Contains(without.want(0, "signet-ring-").stdout, "- pods") {
+			t.Errorf("%v prints a right on Pods:\n%s", without.args, without.stdout)
+		}
+	}
 }
 
 func TestRBACOfACustomResource(t *testing.T) {

@@ -92,6 +92,18 @@ func TestExplainFailsWithNoLiveHolder(t *testing.T) {
 	u.await(line, 2, "Partition 0 is being handed over, and waits for worker")
 }
 
+func TestASharedObjectIsSaidToBe(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	const spec = `
+resources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}], whenUnowned: Share}]
+members: {type: Leases, namespace: $SCOPE}`
+	s.Create(&corev1.Secret{ObjectMeta: s.Meta("input")})
+	u.run("plan", "-f", ringFile(t, s, spec), "-n", s.Name).want(0, "1 object would get no stamp, and be in every member's cache")
+	s.StartRing(spec)
+	u.run("explain", "secret/input", "-n", s.Name).want(3, "whenUnowned is Share\n Shared: it gets no stamp and no holder, and every member caches it")
+}
+
 func TestTextFromObjectsIsEscaped(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)

@@ -79,6 +79,39 @@ func TestStatusShowsWhyAMemberCannotServe(t *testing.T) {
 	}
 }
 
+func TestStatusShowsRevisionsAndPods(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(leased + "partitions: 1")
+	first := join(s, "first")
+	u.await("status "+s.Name, 0, "PARTITIONS OBJECTS\n", "first Live")
+	if out := u.run("status", s.Name, "-o", "json").want(0).stdout; strings.Contains(out, `"revision"`) || strings.Contains(out, `"pod"`) {
+		t.Errorf("a member with no revision and no Pod gives:\n%s", out)
+	}
+
+	s.Patch(first, fmt.Sprintf(`{"metadata":{"annotations":{%q:"web-1"}}}`, v1alpha1.AnnotationPod))
+	u.run("status", s.Name).want(0, "OBJECTS POD\n", " web-1\n")
+	s.Patch(join(s, "second"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"v2\u001b[2J\n",%q:%q}}}`, v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, strings.Repeat("p", 9000)))
+	u.await("status "+s.Name, 0, "OBJECTS REVISION POD\n", " - web-1\n", ` v2\x1b[2J\n `+strings.Repeat("p", 63)+"...\n")
+	for _, format := range []string{"json", "yaml"} {
+		m := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0].Members
+		if m[0].Pod != "web-1" || m[0].Revision != "" || m[1].Revision != "v2\x1b[2J\n" || len(m[1].Pod) > 256 {
+			t.Errorf("-o %s gives %+v", format, m)
+		}
+	}
+}
+
+func TestAnElectedReplicaHoldsEveryObject(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.Patch(join(s, "alone"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"true",%q:"true"}}}`, v1alpha1.AnnotationElected, v1alpha1.AnnotationLeaving))
+	s.Create(configMap(s, "c"))
+	s.StartRing(leased)
+
+	u.await("status "+s.Name, 0, "alone Elected", "alone was elected while there was no Ring", "1 stamped, 0 with no live holder")
+	u.run("explain", "cm/c", "-n", s.Name).want(0, "Holder: alone (Elected)")
+}
+
 func TestAMisspeltResourceGetsItsSpelling(t *testing.T) {
 	t.Parallel()
 	for _, spelling := range []string{"Deployment", "deploy"} {

@@ -25,10 +25,16 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
+// serverAccount is the name of the server's ServiceAccount in the manifests and the chart.
+const serverAccount = "signet-server"
+
 type rbacOptions struct {
 	files   manifestFlags
 	account string
 	output  format
+
+	watchPods       bool
+	serverNamespace string
 }
 
 func (p *plugin) rbacCommand() *cobra.Command {
@@ -37,7 +43,8 @@ func (p *plugin) rbacCommand() *cobra.Command {
 		Use:   "rbac (-f FILE | -k DIR)",
 		Short: "Print the least roles that a Ring needs",
 		Long: `Print the ClusterRole that the Signet server needs for a Ring and, if its members are of type
-Leases, the roles that they need in order to join.
+Leases, the roles that they need in order to join. A Leases ring also gets an optional Role,
+which lets the server watch the Pods in the members' namespace and so fail over sooner.
 
 It needs no cluster. It asks one only about a custom resource whose CRD is not among the files.`,
 		Example: `  # Grant the server what a Ring needs, then apply the Ring
@@ -52,11 +59,21 @@ It needs no cluster. It asks one only about a custom resource whose CRD is not a
 	}
 	o.files.addFlags(cmd, "A folder to build with kustomize, and to read as -f is read.")
 	cmd.Flags().StringVar(&o.account, "service-account", "", "Bind the members' roles to this [NAMESPACE:]NAME. The default namespace is the Ring's members.namespace.")
+	cmd.Flags().BoolVar(&o.watchPods, "watch-pods", true, "Print the server's optional right on the members' Pods. Without it, a dead member's Lease is waited out.")
+	cmd.Flags().StringVar(&o.serverNamespace, "server-namespace", cluster.DefaultServerNamespace, "The namespace of the server's ServiceAccount, to which the right on Pods is bound.")
+	completeFlag(cmd, "server-namespace", p.completeNamespaces)
 	o.output.addFlag(cmd)
 	return cmd
 }
 
 func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
+	if len(validation.IsDNS1123Label(o.serverNamespace)) > 0 {
+		return usageError(cmd, errors.New("--server-namespace must be a namespace's name"))
+	}
+	var accounts roles.Accounts
+	if o.watchPods {
+		accounts.PodWatcher = &rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: o.serverNamespace, Name: serverAccount}
+	}
 	if len(o.files.paths) > 0 && o.files.Kustomize != "" {
 		o.files.paths = append(o.files.paths, o.files.Kustomize)
 	}
@@ -72,15 +89,14 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 	resolve := p.resolveForRoles(cmd.Context(), catalog.Catalog)
 	var objects []roles.Object
 	for _, ring := range rings {
-		rules, problems := stamp.Compile(ring.Ring, cluster.DefaultServerNamespace, resolve)
+		rules, problems := stamp.Compile(ring.Ring, o.serverNamespace, resolve)
 		if len(problems) > 0 {
 			return ring.Refuse(problems)
 		}
-		account, err := p.memberAccount(o.account, ring.Ring)
-		if err != nil {
+		if accounts.Members, err = p.memberAccount(o.account, ring.Ring); err != nil {
 			return usageError(cmd, err)
 		}
-		objects = append(objects, roles.For(rules, account)...)
+		objects = append(objects, roles.For(rules, accounts)...)
 	}
 	return p.printRoles(o.output, objects)
 }

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,8 +20,11 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
-// maxProblemLength keeps an annotation, which may have 256 KiB, from filling the screen.
-const maxProblemLength = 1024
+// These keep an annotation, which may have 256 KiB, from filling the screen.
+const (
+	maxProblemLength = 1024
+	maxNameLength    = validation.DNS1123SubdomainMaxLength
+)
 
 // State is the liveness of a member or of the leader. It is read from a Lease, because the Ring's
 // status goes on listing dead members while no server is running.
@@ -30,6 +34,8 @@ type State string
 const (
 	Live    State = "Live"
 	Leaving State = "Leaving"
+	// Elected means that the replica works on every object, as it did before the Ring existed.
+	Elected State = "Elected"
 	// Silent means that the Lease was not renewed in time.
 	Silent State = "Silent"
 	// Gone means that the Lease was released or deleted.
@@ -48,6 +54,8 @@ func leaseState(lease *coordinationv1.Lease, read assign.Lease, now time.Time) S
 		return Gone
 	case now.Sub(renewedAt(lease)) > read.Duration:
 		return Silent
+	case lease.Annotations[v1alpha1.AnnotationElected] == "true":
+		return Elected
 	case read.Leaving:
 		return Leaving
 	default:
@@ -68,6 +76,17 @@ type Member struct {
 	State State
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
+	// Revision and Pod are what its Lease says, if anything. They are any text.
+	Revision, Pod string
+}
+
+// Serving returns the member's row with the partitions that it works on. An elected replica is granted
+// none, but works on all that the table waits for it to release.
+func (m Member) Serving() assign.Row {
+	if m.State == Elected {
+		m.Partitions = m.Releasing
+	}
+	return m.Row
 }
 
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
@@ -97,6 +116,8 @@ func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Le
 	})
 	if at >= 0 {
 		member.State = leaseState(&leases[at], kind.ReadLease(&leases[at]), now)
+		member.Revision = text.Clip(leases[at].Annotations[v1alpha1.AnnotationRevision], maxNameLength)
+		member.Pod = text.Clip(leases[at].Annotations[v1alpha1.AnnotationPod], maxNameLength)
 	}
 	if !member.State.Dead() {
 		member.Problem = text.Clip(leases[at].Annotations[v1alpha1.AnnotationProblem], maxProblemLength)

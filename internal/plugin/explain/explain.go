@@ -16,6 +16,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -123,6 +124,7 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 		e.checkStamps(goal)
 	}
 	if !e.InScope {
+		e.Shared = scan.SharesUnstamped(ring, res)
 		return nil
 	}
 	if err := e.findHolder(ctx); err != nil {

@@ -59,7 +59,7 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	if err := e.tolerateForbidden(err, "whether its holder is alive"); err != nil {
 		return err
 	}
-	holder := slices.IndexFunc(members, func(m cluster.Member) bool { return e.rules.Members.Holds(m.Row, place) })
+	holder := slices.IndexFunc(members, func(m cluster.Member) bool { return e.rules.Members.Holds(m.Serving(), place) })
 	releasing := slices.IndexFunc(members, func(m cluster.Member) bool { return m.Releasing.Has(place.Partition) })
 	switch {
 	case holder >= 0:

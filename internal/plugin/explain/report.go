@@ -39,6 +39,8 @@ type Ring struct {
 	InScope bool   `json:"inScope"`
 	// Reason says why the object is in scope, or why not.
 	Reason string `json:"reason"`
+	// Shared is whether every member caches the object although it is not in scope, by whenUnowned: Share.
+	Shared bool `json:"shared,omitempty"`
 	// Key is the partition key of the object's topmost owner, or else its own.
 	Key string `json:"key,omitempty"`
 	// Partition is the one that the object is stamped with. TargetPartition is set if it belongs in another.
@@ -128,6 +130,9 @@ func (r Report) Print(page *text.Page) {
 func (r Ring) print(page *text.Page) {
 	if !r.InScope {
 		page.Linef(text.Plain, "Ring %s: not in scope: %s", r.Name, r.Reason)
+		if r.Shared {
+			field(page, text.Plain, "Shared", "it gets no stamp and no holder, and every member caches it as an input")
+		}
 		printProblems(page, r.Problems)
 		return
 	}

@@ -9,7 +9,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -103,7 +105,11 @@ func (e *explainer) scopeReason(goal stamp.Goal) string {
 	case res.CanBeRoot:
 		return "its labels do not match objectSelector " + metav1.FormatLabelSelector(e.rules.Ring.Spec.ObjectSelector)
 	default:
-		return "it names no owner (" + strings.Join(e.waysToNameAnOwner(), ", or ") + "), and whenUnowned is Ignore"
+		policy := v1alpha1.UnownedIgnore
+		if scan.SharesUnstamped(e.rules.Ring, res) {
+			policy = v1alpha1.UnownedShare
+		}
+		return fmt.Sprintf("it names no owner (%s), and whenUnowned is %s", strings.Join(e.waysToNameAnOwner(), ", or "), policy)
 	}
 }
 

@@ -63,6 +63,7 @@ func (c *counter) add(result scan.Result) {
 	ownerMissing := inScope && result.Goal.Claim != nil && result.Goal.Owner == nil
 	noReference := c.whyNoReference(result)
 	fails := len(result.Goal.FailedExpressions) > 0
+	shared := !inScope && scan.SharesUnstamped(c.rules.Ring, obj.Resource)
 	resource := &c.plan.Resources[slices.Index(c.rules.Resources, obj.Resource)]
 	for _, counts := range []*Counts{&resource.Counts, &c.plan.Total} {
 		counts.Objects++
@@ -77,6 +78,7 @@ func (c *counter) add(result scan.Result) {
 		countIf(&counts.OwnerMissing, ownerMissing)
 		countIf(&counts.NoReference, noReference != "")
 		countIf(&counts.Failed, fails)
+		countIf(&counts.Shared, shared)
 	}
 	if inScope {
 		c.byPartition[to.Partition]++

@@ -56,6 +56,8 @@ type Counts struct {
 	NoReference int `json:"noReference"`
 	// Failed counts the objects on which an expression fails.
 	Failed int `json:"failed"`
+	// Shared counts the objects that get no stamp, and that every member caches because of whenUnowned: Share.
+	Shared int `json:"shared"`
 }
 
 // Member is a member's share once everything has moved.
@@ -142,6 +144,7 @@ func (r Ring) printChanges(page *text.Page) {
 	}
 	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
 	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
+	note(r.Total.Shared, "get no stamp, and be in every member's cache (whenUnowned: Share)")
 	page.List(text.Plain, "Also:", also, len(also))
 }
 

@@ -22,9 +22,17 @@ type Object struct {
 	Purpose string
 }
 
-// For returns the roles for a Ring. The members' roles are bound to account unless it is nil.
+// Accounts are those to whom roles are bound.
+type Accounts struct {
+	// Members gets the members' roles. If it is nil, they are not bound.
+	Members *rbacv1.Subject
+	// PodWatcher is the server's account, for its optional right on the members' Pods. If it is nil, that right is left out.
+	PodWatcher *rbacv1.Subject
+}
+
+// For returns the roles for a Ring.
 // Only Leases members get roles: Builtin members are the server, and Named shards never read a Ring.
-func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
+func For(rules *stamp.Rules, accounts Accounts) []Object {
 	ring := rules.Ring
 	server := &rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: metav1.ObjectMeta{
 		Name: "signet-ring-" + ring.Name, Labels: map[string]string{v1alpha1.LabelAggregateToServer: "true"},
@@ -38,9 +46,32 @@ func For(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	}
 	objects := []Object{{server, strings.Join(purpose, "\n")}}
 	if rules.Members.NeedsRole() {
-		objects = append(objects, memberRoles(rules, account)...)
+		objects = append(objects, memberRoles(rules, accounts.Members)...)
+		if accounts.PodWatcher != nil {
+			objects = append(objects, podRole(ring, *accounts.PodWatcher)...)
+		}
 	}
 	return objects
+}
+
+// podRole is a Role, because a rule in the aggregated ClusterRole would show the server every Pod in the cluster.
+// Its name says that it is optional, because JSON has no comments.
+func podRole(ring *v1alpha1.Ring, server rbacv1.Subject) []Object {
+	m := metav1.ObjectMeta{Name: "signet-optional-pods-" + ring.Name, Namespace: ring.Spec.Members.Namespace}
+	return []Object{
+		{
+			&rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: m, Rules: grant(nil, "", "pods", "list", "watch")},
+			"Optional: lets the server learn from the kubelet that a member has died, and not wait for its Lease to run out.\n" +
+				"The server can then read every Pod in this namespace. --watch-pods=false leaves out this role and its binding.",
+		},
+		{
+			&rbacv1.RoleBinding{
+				TypeMeta: typeMeta("RoleBinding"), ObjectMeta: m, Subjects: []rbacv1.Subject{server},
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: m.Name},
+			},
+			"Optional, as that role is. If the server is not in namespace " + server.Namespace + ", give --server-namespace.",
+		},
+	}
 }
 
 func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
@@ -53,10 +84,10 @@ func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	for _, res := range rules.Resources {
 		clusterRole.Rules = grant(clusterRole.Rules, res.Group, res.Resource, "get", "list", "watch", "patch")
 	}
-	leaseRole := &rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: namespaced, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "get", "update")}
+	leaseRole := &rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: namespaced, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "delete", "get", "list", "update")}
 	objects := []Object{
 		{clusterRole, "What members need to follow the Ring and answer drains. Their reconcilers may need more."},
-		{leaseRole, "What members need to keep their Leases."},
+		{leaseRole, "What members need to keep their Leases. Only WithoutRing: Elect needs list and delete,\nand it needs this role in its ElectionNamespace too, if that is another."},
 	}
 	if account == nil {
 		objects[0].Purpose += "\nThis role and the next are not bound; --service-account adds the bindings."

@@ -4,9 +4,11 @@ package scan
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -36,6 +38,13 @@ func FormatName(kind, namespace, name string) string {
 		name += " in " + namespace
 	}
 	return kind + "/" + name
+}
+
+// SharesUnstamped reports whether every member caches those objects of a resource that have no partition.
+func SharesUnstamped(ring *v1alpha1.Ring, res *stamp.Resource) bool {
+	return ring.DeletionTimestamp == nil && slices.ContainsFunc(ring.Spec.Resources, func(spec v1alpha1.Resource) bool {
+		return spec.GroupResource() == res.GroupResource() && spec.WhenUnowned == v1alpha1.UnownedShare
+	})
 }
 
 type owner struct {

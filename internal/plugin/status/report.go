@@ -1,7 +1,9 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,6 +56,9 @@ type Member struct {
 	Draining int `json:"draining,omitempty"`
 	// Problem is the reason that the member gives for not serving.
 	Problem string `json:"problem,omitempty"`
+	// Revision and Pod are what the member says on its Lease.
+	Revision string `json:"revision,omitempty"`
+	Pod      string `json:"pod,omitempty"`
 }
 
 // Objects counts a Ring's objects.
@@ -129,7 +134,7 @@ func (r Ring) printMembers(page *text.Page) {
 		tone, objects := text.Plain, "?"
 		if m.State.Dead() || m.Problem != "" {
 			tone = text.Bad
-		} else if m.State == cluster.Leaving {
+		} else if m.State == cluster.Leaving || m.State == cluster.Elected {
 			tone = text.Caution
 		}
 		if m.Objects != nil {
@@ -138,10 +143,23 @@ func (r Ring) printMembers(page *text.Page) {
 		unassigned -= m.PartitionCount
 		rows = append(rows, text.Cells(tone, m.Name, m.State, text.Bar(m.PartitionCount, r.Partitions), m.PartitionCount, objects))
 	}
+	r.addColumn(rows, "REVISION", func(m Member) string { return m.Revision })
+	r.addColumn(rows, "POD", func(m Member) string { return m.Pod })
 	if unassigned > 0 {
 		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, r.Partitions), unassigned))
 	}
 	page.Table(rows...)
+}
+
+// addColumn extends the heading and the members' rows, unless no member has a value.
+func (r Ring) addColumn(rows []text.Row, heading string, value func(Member) string) {
+	if !slices.ContainsFunc(r.Members, func(m Member) bool { return value(m) != "" }) {
+		return
+	}
+	rows[0].Cells = append(rows[0].Cells, heading)
+	for i, m := range r.Members {
+		rows[i+1].Cells = append(rows[i+1].Cells, cmp.Or(text.Clip(value(m), 63), "-"))
+	}
 }
 
 func (r Ring) printProblemsAndHandovers(page *text.Page) {
@@ -150,7 +168,9 @@ func (r Ring) printProblemsAndHandovers(page *text.Page) {
 		if m.Problem != "" {
 			problems = append(problems, m.Name+": "+m.Problem)
 		}
-		if m.ReleasingCount > 0 {
+		if m.State == cluster.Elected {
+			handovers = append(handovers, m.Name+" was elected while there was no Ring, and works on every object until the Ring is Ready and Backfilled")
+		} else if m.ReleasingCount > 0 {
 			handovers = append(handovers, fmt.Sprintf("waiting for %s to let go of %s: %s", m.Name, text.Count(m.ReleasingCount, "partition"), text.Clip(m.Releasing, 60)))
 		}
 		if m.Draining > 0 {

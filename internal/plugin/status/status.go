@@ -117,7 +117,7 @@ func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring) (*obje
 
 func (c *objectCounts) heldBy(kind membership.Kind, member cluster.Member) (objects, draining int) {
 	for place, n := range c.stamped {
-		if kind.Holds(member.Row, place) {
+		if kind.Holds(member.Serving(), place) {
 			objects += n
 			draining += c.draining[place]
 		}
@@ -138,7 +138,7 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 	for _, m := range members {
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
-			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
+			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem, Revision: m.Revision, Pod: m.Pod,
 		}
 		if state.Objects != nil {
 			objects, draining := count.heldBy(membership.Of(ring), m)
