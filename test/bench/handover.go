@@ -70,7 +70,7 @@ func (b *bench) leaveWhileCollecting(f *fleet) time.Time {
 
 // kill ends the oldest member at the worst moment, just after a renewal.
 func (b *bench) kill(f *fleet) time.Time {
-	b.awaitRenewal((*f)[0])
+	b.awaitRenewal((*f)[0].report("/").Lease)
 	signalled := time.Now()
 	(*f)[0].Kill()
 	*f = (*f)[1:]
@@ -90,8 +90,8 @@ func (b *bench) measure(name string, window time.Duration, f *fleet, change chan
 	return h
 }
 
-func (b *bench) awaitRenewal(m member) {
-	key, lease := client.ObjectKey{Namespace: leaseNamespace, Name: m.report("/").Lease}, &coordinationv1.Lease{}
+func (b *bench) awaitRenewal(name string) {
+	key, lease := client.ObjectKey{Namespace: leaseNamespace, Name: name}, &coordinationv1.Lease{}
 	check(b.Client.Get(b.ctx, key, lease))
 	before := lease.ResourceVersion
 	b.await(5*time.Millisecond, func() bool {

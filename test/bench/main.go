@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -31,6 +32,8 @@ func main() {
 	switch role := strings.Join(os.Args[1:min(2, len(os.Args))], ""); role {
 	case "member":
 		err = runMember(ctx, os.Args[2:])
+	case "worker":
+		err = runWorker(ctx, os.Args[2:])
 	case "webhook":
 		err = runBaselineWebhook(ctx, os.Args[2], os.Args[3], os.Args[4])
 	default:
@@ -43,12 +46,23 @@ func main() {
 	}
 }
 
+type benchCase struct {
+	name    string
+	results *results
+	run     func(*bench)
+}
+
 func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
-	cases := flag.String("cases", "admission,usual,families", "Any of admission, usual, families and large, which is ten times the size and needs usual.")
+	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
+	cases := flag.String("cases", "admission,usual,families,edits",
+		"Any of admission, usual, families and edits, and at ten times the size, large (which needs usual) and edits-large.")
 	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
+	if *editRoots < rootsPerDependent {
+		return fmt.Errorf("-edit-roots must be at least %d", rootsPerDependent)
+	}
 	if *profiles != "" {
 		if err := os.MkdirAll(*profiles, 0o755); err != nil {
 			return err
@@ -56,27 +70,33 @@ func run(ctx context.Context) error {
 	}
 
 	general, families := &results{marker: "results"}, &results{marker: "families"}
+	edits, largeEdits := &results{marker: "edits"}, &results{marker: "edits-large"}
 	var usualMemory serverMemory
-	for _, c := range []struct {
-		name    string
-		results *results
-		run     func(*bench)
-	}{
+	all := []benchCase{
 		{"admission", general, (*bench).admission},
 		{"usual", general, func(b *bench) { usualMemory = b.atSize(size{"usual", "", *roots, time.Second / 2, nil}) }},
 		{"large", general, func(b *bench) {
 			b.atSize(size{"large", ", ten times the size", 10 * *roots, 3 * time.Second, &usualMemory})
 		}},
 		{"families", families, (*bench).families},
-	} {
-		if strings.Contains(*cases, c.name) {
+		{"edits", edits, func(b *bench) { b.editsAndCrashes(*editRoots) }},
+		{"edits-large", largeEdits, func(b *bench) { b.editsAndCrashes(10 * *editRoots) }},
+	}
+	chosen := strings.Split(*cases, ",")
+	for _, name := range chosen {
+		if !slices.ContainsFunc(all, func(c benchCase) bool { return c.name == name }) {
+			return fmt.Errorf("-cases: there is no case %q; -h lists them", name)
+		}
+	}
+	for _, c := range all {
+		if slices.Contains(chosen, c.name) {
 			if err := (&bench{ctx: ctx, results: c.results, profiles: *profiles}).onNewCluster(c.run); err != nil {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
 	}
 	var errs []error
-	for _, r := range []*results{general, families} {
+	for _, r := range []*results{general, families, edits, largeEdits} {
 		if len(r.rows) == 0 {
 			continue
 		}

@@ -1,0 +1,132 @@
+//go:build bench
+
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/signet-k8s/signet/pkg/shard"
+)
+
+const (
+	reconcileTime = 100 * time.Millisecond
+	// These signals make a worker's reconciles take reconcileTime, or no time.
+	slowSignal, fastSignal = syscall.SIGUSR1, syscall.SIGUSR2
+	// editKey is the entry of a ConfigMap or Secret that has the number of its last edit.
+	editKey = "edit"
+)
+
+// journalEntry is a line of a worker's output, which outlasts a kill. It has either Holding or Reconcile.
+type journalEntry struct {
+	At        time.Time
+	Holding   *leaseHolding  `json:",omitempty"`
+	Reconcile *reconcileSeen `json:",omitempty"`
+}
+
+type leaseHolding struct{ Lease, Partitions string }
+
+// reconcileSeen is the start of a reconcile, and the last edits that it sees.
+type reconcileSeen struct{ Root, RootEdit, DependentEdit int }
+
+func writeJournal(entry journalEntry) {
+	entry.At = time.Now()
+	check(json.NewEncoder(os.Stdout).Encode(entry)) // One write, so lines do not mix.
+}
+
+// runWorker runs a sharded controller of ConfigMaps that owns Secrets, and keeps a journal.
+func runWorker(ctx context.Context, args []string) error {
+	opts := shard.Options{Ring: ringName, LeaseDuration: leaseDuration}
+	flags := flag.NewFlagSet("worker", flag.ContinueOnError)
+	kubeconfig, priorityQueue, startsSlow := flags.String("kubeconfig", "", ""), flags.Bool("priority-queue", true, ""), flags.Bool("slow", false, "")
+	flags.BoolVar(&opts.DisableTerminationLog, "no-termination-line", false, "")
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	slow := followSpeed(*startsSlow)
+	config, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.QPS, config.DisableCompression = -1, true // On loopback, compression only costs.
+	mgr, err := ctrl.NewManager(config, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
+	if err != nil {
+		return err
+	}
+	member, err := shard.Join(mgr, opts)
+	if err != nil {
+		return err
+	}
+	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 5, UsePriorityQueue: priorityQueue}).
+		Complete(member.Guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
+			if slow.Load() {
+				time.Sleep(reconcileTime)
+			}
+			return ctrl.Result{}, err
+		})))
+	if err != nil {
+		return err
+	}
+	go journalHoldings(member)
+	return mgr.Start(ctx)
+}
+
+func followSpeed(startsSlow bool) *atomic.Bool {
+	slow, signals := &atomic.Bool{}, make(chan os.Signal, 2)
+	slow.Store(startsSlow)
+	signal.Notify(signals, slowSignal, fastSignal)
+	go func() {
+		for received := range signals {
+			slow.Store(received == slowSignal)
+		}
+	}()
+	return slow
+}
+
+func journalReconcile(ctx context.Context, cache client.Reader, key client.ObjectKey) error {
+	number, err := strconv.Atoi(strings.TrimPrefix(key.Name, "object-"))
+	if err != nil {
+		return err
+	}
+	root, dependent := &corev1.ConfigMap{}, &corev1.Secret{}
+	if err := cache.Get(ctx, key, root); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if err := cache.Get(ctx, key, dependent); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	seen := reconcileSeen{Root: number}
+	// An object that has never been edited has no number, and counts as zero.
+	seen.RootEdit, _ = strconv.Atoi(root.Data[editKey])
+	seen.DependentEdit, _ = strconv.Atoi(string(dependent.Data[editKey]))
+	writeJournal(journalEntry{Reconcile: &seen})
+	return nil
+}
+
+func journalHoldings(member *shard.Member) {
+	var last leaseHolding
+	for range time.Tick(5 * time.Millisecond) {
+		if now := (leaseHolding{member.LeaseName(), member.Partitions().String()}); now != last {
+			writeJournal(journalEntry{Holding: &now})
+			last = now
+		}
+	}
+}
