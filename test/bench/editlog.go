@@ -16,8 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// editInterval gives 25 edits of roots and 25 of dependents a second, a third of what the workers can do.
-const editInterval = 20 * time.Millisecond
+const (
+	// editInterval gives 25 edits of roots and 25 of dependents a second, a third of what the workers can do.
+	editInterval = 20 * time.Millisecond
+	// maxEditsInFlight keeps edits from piling up in a slow API server. It is reached only once they miss their target anyway.
+	maxEditsInFlight = 25
+)
 
 // editKind is which object of a family is edited.
 type editKind int
@@ -90,6 +94,7 @@ func (d *deployment) editDuring(do func()) (edits [2][]*edit) {
 	editing, stop := context.WithCancel(d.ctx)
 	defer stop()
 	var requests errgroup.Group
+	requests.SetLimit(1 + maxEditsInFlight) // The loop below is one of the group.
 	requests.Go(func() error {
 		ticks := time.Tick(editInterval)
 		for i := 0; editing.Err() == nil; i++ {
