@@ -67,7 +67,8 @@ func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
 	return unstructuredStatus(&unstructured.Unstructured{Object: fields}), err
 }
 
-// onlyReportChanged is whether two statuses differ, and in nothing but conditions and observedGeneration.
+// onlyReportChanged is whether two statuses differ, in nothing but conditions and observedGeneration, and the
+// new one has no condition that is Unknown. That is how an actuator says that it has only begun.
 func onlyReportChanged(before, after client.Object, kind schema.GroupVersionKind) bool {
 	if _, metadataOnly := after.(*metav1.PartialObjectMetadata); metadataOnly {
 		return false
@@ -80,7 +81,11 @@ func onlyReportChanged(before, after client.Object, kind schema.GroupVersionKind
 		delete(s, "observedGeneration")
 		return s
 	}
-	return fromErr == nil && toErr == nil && !reflect.DeepEqual(from, to) && reflect.DeepEqual(rest(from), rest(to))
+	unknown := func(condition any) bool {
+		fields, _ := condition.(map[string]any)
+		return fields["status"] == string(metav1.ConditionUnknown)
+	}
+	return fromErr == nil && toErr == nil && !slices.ContainsFunc(to.conditions(), unknown) && !reflect.DeepEqual(from, to) && reflect.DeepEqual(rest(from), rest(to))
 }
 
 // builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to it.

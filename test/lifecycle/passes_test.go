@@ -123,6 +123,21 @@ func TestAStoredFieldBringsAnotherPass(t *testing.T) {
 	a.await(t, "Reconcile a", 4)
 }
 
+func TestAConditionThatIsUnknownBringsAnotherPass(t *testing.T) {
+	t.Parallel()
+	s, a := cluster.NewScope(t), &entries{reconcile: func(e *api.Entry) (lifecycle.Result, error) {
+		if len(e.Status.Conditions) > 0 {
+			return reportAmount(e)
+		}
+		meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{Type: "Ready", Status: metav1.ConditionUnknown, Reason: "Starting"})
+		return lifecycle.Result{}, nil
+	}}
+	drive(t, s, &wire{}, &api.Entry{}, a, options{Finalizer: finalizer})
+	e := entry(s.Meta("a"))
+	s.Create(e)
+	awaitConditions(s, e, "Ready=True Tested: 0")
+}
+
 // frozen is a client whose cache has stopped at one version of an Entry.
 type frozen struct {
 	client.Client

@@ -128,3 +128,24 @@ func TestAnEditDuringAHandoverGoesBeforeAnEarlierGain(t *testing.T) {
 		t.Errorf("the order begins with %v, want %v", got, want)
 	}
 }
+
+func TestAnEditOfADependentJustBeforeAHandoverIsNotQueuedLast(t *testing.T) {
+	s := startRing(t)
+	roots := s.fill()
+	dependent := s.dependentOf(roots[0])
+	// This replica is as good as one that has been told to stop: it takes no notice of the edit.
+	a := s.start("a", shard.Options{}, (&journal{}).record)
+	s.settle(a)
+	st := s.startStepper("b", true)
+	s.settle(a, st.replica)
+	st.take(partitions / 2)
+	s.Patch(dependent, `{"stringData":{"edited":"last"}}`)
+
+	testbed.Must(t, a.stop())
+	st.events.await(t, "*v1.Secret", 1)
+	st.edit(s, s.dependentOf(roots[6]))
+	// The worker may have begun on another object by the time that the dependent is announced.
+	if got := st.take(2); !slices.Contains(got, "0") {
+		t.Errorf("the order begins with %v, want the dependent's owner among them", got)
+	}
+}

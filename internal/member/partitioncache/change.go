@@ -80,6 +80,7 @@ func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) erro
 	if err := lists.Wait(); err != nil {
 		return err
 	}
+	orderGains(changes, state)
 	// An informer that cannot make its first list never takes a change. The timeout gets that reported.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
@@ -127,12 +128,6 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 	// A list of some partitions can be merged only by comparing resourceVersions.
 	if c.read, err = c.watch.listForChange(ctx, needed); err == nil && needed != c.next && !request.Ordered(c.read.version) {
 		c.read, err = c.watch.listForChange(ctx, c.next)
-	}
-	if err == nil {
-		c.read.sortNewestFirst()
-		// An object that changed after its last holder was told to stop has an edit waiting. In one etcd, the
-		// Ring's resourceVersions can be compared with any object's. Elsewhere only the queue's order suffers.
-		c.read.isGain = func(e Entry) bool { return !request.Newer(e.Version, state.RevokedAt(e.Partition)) }
 	}
 	// The other kinds must not wait for a resource that is no longer served.
 	if c.unserved = apierrors.IsNotFound(err); c.unserved {

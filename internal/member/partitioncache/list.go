@@ -1,10 +1,8 @@
 package partitioncache
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -39,15 +37,6 @@ type listing struct {
 	latest bool
 	// isGain, if set, says which of the objects that are new to the cache can wait behind edits.
 	isGain func(Entry) bool
-}
-
-// sortNewestFirst puts the most recently changed objects first, since they are the likeliest to need work.
-func (l *listing) sortNewestFirst() {
-	// resourceVersions that can be compared are decimal numbers. For others, any order will do.
-	slices.SortFunc(l.items, func(a, b client.Object) int {
-		x, y := a.GetResourceVersion(), b.GetResourceVersion()
-		return cmp.Or(cmp.Compare(len(y), len(x)), cmp.Compare(y, x))
-	})
 }
 
 // source is one resource on the API server.
