@@ -75,8 +75,9 @@ func (u *unstartedManager) informersOf(example runtime.Object) []toolscache.Shar
 // ctx until the running syncs have returned. If controller returns any earlier, the member leaves the Ring
 // and Run fails.
 func (m *Member) Run(ctx context.Context, controller func(context.Context) error) error {
-	err := m.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		if err := controller(ctx); err != nil || ctx.Err() != nil {
+	err := m.Add(manager.RunnableFunc(func(running context.Context) error {
+		// The controller keeps its caller's logger, and does not get the member's.
+		if err := controller(klog.NewContext(running, klog.FromContext(ctx))); err != nil || running.Err() != nil {
 			return err
 		}
 		return errors.New("the function given to Member.Run returned early: it must block until its context ends")

@@ -57,7 +57,7 @@ func (s scope) newPlainController(name string, opts shard.Options, resync time.D
 			return next.RoundTrip(request)
 		})
 	})
-	opts.Ring, opts.Name, opts.LeaseDuration = s.Name, name, max(opts.LeaseDuration, 30*time.Second)
+	opts.Ring, opts.Name, opts.LeaseDuration = s.Name, name, 2*time.Minute
 	var err error
 	c.Member, err = shard.NewForConfig(config, opts)
 	testbed.Must(s.t, err)
@@ -237,6 +237,31 @@ func TestGuardSyncRetriesItsOwnErrorsAndResyncs(t *testing.T) {
 		return nil
 	})
 	testbed.Must(t, testbed.Contains(fmt.Sprint(c.syncHandler(t.Context(), "a/b/c")), "namespace/name"))
+}
+
+func TestAClientGoControllerIsElectedUntilThereIsARing(t *testing.T) {
+	t.Parallel()
+	s, log := newScope(t), &journal{}
+	objects, opts := s.fill(), shard.Options{WithoutRing: shard.Elect, ElectionNamespace: s.Name, Cache: s.ownNamespace()}
+	a := s.newPlainController("a", opts, 0, log)
+	s.runPlain(a, a.work)
+	for _, obj := range objects {
+		log.await(t, "a saw "+obj.Name, 1)
+	}
+	b := s.newPlainController("b", opts, 0, log)
+	s.runPlain(b, b.work)
+	testbed.Eventually(t, func() error { return b.ReadyzCheck(nil) })
+	s.Patch(objects[0], `{"data":{"edit":"1"}}`)
+	log.await(t, "a saw 0", 2)
+	testbed.Equal(t, "the syncs of the replica that stands by", log.count("b saw 0")+log.count("b missed 0"), 0)
+
+	s.StartRing(ringSpec)
+	s.awaitListed(a, partitions/2)
+	s.awaitListed(b, partitions/2)
+	for p := range b.Partitions().All() {
+		log.await(t, fmt.Sprint("b saw ", p), 1)
+		testbed.Equal(t, "moves taken for deletions", log.count(fmt.Sprint("a was told of the deletion of ", p)), 0)
+	}
 }
 
 func TestMistakesWithClientGoAreReported(t *testing.T) {

@@ -86,10 +86,9 @@ func (s scope) awaitData(obj *corev1.ConfigMap, key, want string) {
 // The controller has the same name on each member and in each test.
 func reconcileWith(newChange func(*shard.Member) func(context.Context, *corev1.ConfigMap) bool) func(ctrl.Manager) error {
 	return func(mgr ctrl.Manager) error {
-		member := mgr.(*shard.Member)
-		change := newChange(member)
+		change := newChange(mgr.(*shard.Member))
 		return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).WithOptions(controller.Options{MaxConcurrentReconciles: 2}).
-			Complete(member.Guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			Complete(shard.Guard(mgr, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 				obj := &corev1.ConfigMap{}
 				if err := mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil {
 					return ctrl.Result{}, client.IgnoreNotFound(err)

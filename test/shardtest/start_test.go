@@ -40,7 +40,7 @@ func TestOneRingFollowsAnotherOfTheSameName(t *testing.T) {
 	testbed.Must(t, ledger.AddToScheme(opts.Scheme))
 	opts.SetUp = func(mgr ctrl.Manager) error {
 		idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
-		return ctrl.NewControllerManagedBy(mgr).For(&ledger.Ledger{}).Complete(mgr.(*shard.Member).Guard(&ledger.Ledger{}, idle))
+		return ctrl.NewControllerManagedBy(mgr).For(&ledger.Ledger{}).Complete(shard.Guard(mgr, &ledger.Ledger{}, idle))
 	}
 	c, err := client.New(cluster.Config, client.Options{Scheme: opts.Scheme})
 	testbed.Must(t, err)

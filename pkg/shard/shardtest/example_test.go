@@ -22,7 +22,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 }
 
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager) error {
-	return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(mgr.(*shard.Member).Guard(&corev1.ConfigMap{}, r))
+	return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).Complete(shard.Guard(mgr, &corev1.ConfigMap{}, r))
 }
 
 func Example() {

@@ -37,7 +37,7 @@ type Options struct {
 	// that starts, so make a new reconciler in it: replicas in a cluster share no memory.
 	SetUp func(manager.Manager) error
 
-	// Member has the members' options. Its Ring, Name, LeaseDuration and DisableTerminationLog are ignored.
+	// Member has the members' options. Its Ring, WithoutRing, Name, LeaseDuration and DisableTerminationLog are ignored.
 	Member shard.Options
 }
 
@@ -67,7 +67,7 @@ func (o *Options) complete() error {
 	}
 	members.Namespace = cmp.Or(members.Namespace, metav1.NamespaceDefault)
 	o.Scheme = cmp.Or(o.Scheme, clientgoscheme.Scheme)
-	o.Member.Ring, o.Member.DisableTerminationLog = o.Ring.Name, true
+	o.Member.Ring, o.Member.WithoutRing, o.Member.DisableTerminationLog = o.Ring.Name, shard.Wait, true
 	// A slow machine must not cost a member its Lease.
 	o.Member.LeaseDuration = v1alpha1.MaxLeaseDurationSeconds * time.Second
 	return nil
