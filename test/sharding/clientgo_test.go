@@ -136,10 +136,6 @@ func (s scope) awaitListed(c *plainController, n int) {
 	})
 }
 
-func (s scope) ownNamespace() cache.Options {
-	return cache.Options{DefaultNamespaces: map[string]cache.Config{s.Name: {}}}
-}
-
 func TestClientGoControllersHandOver(t *testing.T) {
 	s, log := startRing(t), &journal{}
 	objects := s.fill()
