@@ -34,6 +34,8 @@ func main() {
 		err = runMember(ctx, os.Args[2:])
 	case "worker":
 		err = runWorker(ctx, os.Args[2:])
+	case "tenants":
+		err = runTenantWorker(ctx, os.Args[2], os.Args[3] == "true")
 	case "webhook":
 		err = runBaselineWebhook(ctx, os.Args[2], os.Args[3], os.Args[4])
 	default:
@@ -55,8 +57,8 @@ type benchCase struct {
 func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
 	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
-	cases := flag.String("cases", "admission,usual,families,edits",
-		"Any of admission, usual, families and edits, and at ten times the size, large (which needs usual) and edits-large.")
+	cases := flag.String("cases", "admission,usual,families,edits,placement",
+		"Any of admission, usual, families, edits and placement, and at ten times the size, large (which needs usual) and edits-large.")
 	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
@@ -71,6 +73,7 @@ func run(ctx context.Context) error {
 
 	general, families := &results{marker: "results"}, &results{marker: "families"}
 	edits, largeEdits := &results{marker: "edits"}, &results{marker: "edits-large"}
+	placement := &results{marker: "placement"}
 	var usualMemory serverMemory
 	all := []benchCase{
 		{"admission", general, (*bench).admission},
@@ -80,6 +83,7 @@ func run(ctx context.Context) error {
 		}},
 		{"families", families, (*bench).families},
 		{"edits", edits, func(b *bench) { b.editsAndCrashes(*editRoots) }},
+		{"placement", placement, (*bench).placement},
 		{"edits-large", largeEdits, func(b *bench) { b.editsAndCrashes(10 * *editRoots) }},
 	}
 	chosen := strings.Split(*cases, ",")
@@ -96,7 +100,7 @@ func run(ctx context.Context) error {
 		}
 	}
 	var errs []error
-	for _, r := range []*results{general, families, edits, largeEdits} {
+	for _, r := range []*results{general, families, edits, largeEdits, placement} {
 		if len(r.rows) == 0 {
 			continue
 		}
