@@ -77,7 +77,9 @@ var plantedBugs = []bug{
 	{
 		name: "gives-a-second-share", fault: "kill a member, reported late", breaks: checker.OneShare,
 		dir: "internal/assign", function: "planner.holdBackByPod",
-		body: `return`,
+		// The dead Lease must outlast a restart and a handover.
+		memberFlags: []string{"--lease-duration=12s"},
+		body:        `return`,
 	},
 }
 

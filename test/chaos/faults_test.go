@@ -104,6 +104,7 @@ func pause(s *stage, p *process, span time.Duration)  { s.pause(p, span) }
 func killUnreported(s *stage, p *process, _ time.Duration) {
 	p.reportLate.Store(true)
 	s.end(p, syscall.SIGKILL)
+	s.faults.Go(func() { time.Sleep(reportDelay + time.Second) }) // The fault lasts until the report has come.
 }
 
 // pastTheLease is mostly long enough for another member to have started work.

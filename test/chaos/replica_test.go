@@ -17,7 +17,10 @@ import (
 	"github.com/signet-k8s/signet/test/chaos/history"
 )
 
-const restartDelay = 500 * time.Millisecond
+const (
+	restartDelay = 500 * time.Millisecond
+	reportDelay  = 3 * leaseDuration
+)
 
 var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: ).*|.*Observed a panic.*`)
 
@@ -71,7 +74,7 @@ func (s *stage) supervise(ctx context.Context, r *replica, launch launcher) {
 		finished := time.Now()
 		reports.Go(func() {
 			if p.reportLate.Load() {
-				sleep(ctx, 3*leaseDuration)
+				sleep(ctx, reportDelay)
 			}
 			_ = container.reportEnd(ctx, s.Client, finished) // With no Pod or no API server, the Lease is waited out.
 		})
