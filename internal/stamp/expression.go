@@ -25,7 +25,7 @@ const (
 var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	set, err := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).Extend(environment.VersionedOptions{
 		IntroducedVersion: version.MajorMinor(1, 0),
-		EnvOptions:        []cel.EnvOption{cel.Variable(objectVariable, cel.DynType)},
+		EnvOptions:        append(asReleased(), cel.Variable(objectVariable, cel.DynType)),
 	})
 	if err != nil {
 		return nil, err
