@@ -38,7 +38,7 @@ func TestReleaseImage(t *testing.T) {
 	buildah("config", "--env=PATH=/host/GOROOT/bin", "--env=GOMODCACHE=/host/GOMODCACHE", "--env=GOCACHE=/host/GOCACHE",
 		"--env=GOPROXY=off", "--env=TMPDIR=/run", builder)
 	buildah("commit", builder, "localhost/builder")
-	output(t, testbed.Path("."), nil, "go", "list", "-deps", "./cmd/server") // Fills the module cache.
+	output(t, testbed.Path("."), nil, "go", "list", "-modfile=hack/release.mod", "-deps", "./cmd/server") // Fills the module cache.
 	flags := "--isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder --build-arg=BASE_IMAGE=scratch"
 	for _, name := range []string{"GOROOT", "GOMODCACHE", "GOCACHE"} {
 		flags += fmt.Sprintf(" --volume=%s:/host/%s", goEnv(t, name), name)
@@ -51,7 +51,9 @@ func TestReleaseImage(t *testing.T) {
 	}
 	entrypoint := buildah("inspect", "--type=image", "--format={{index .OCIv1.Config.Entrypoint 0}}", image)
 	container := buildah("from", "--pull-never", image)
-	binary, err := elf.Open(filepath.Join(buildah("mount", container), entrypoint))
+	server := filepath.Join(buildah("mount", container), entrypoint)
+	requireReleaseModules(t, server)
+	binary, err := elf.Open(server)
 	testbed.Must(t, err)
 	defer binary.Close()
 	if binary.Section(".interp") != nil {

@@ -4,6 +4,7 @@ package install
 
 import (
 	"crypto/sha256"
+	"debug/buildinfo"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -40,6 +41,19 @@ func requireVersion(t *testing.T, program ...string) {
 	}
 }
 
+// requireReleaseModules checks that a binary was built with the versions in hack/release.mod.
+func requireReleaseModules(t *testing.T, binary string) {
+	t.Helper()
+	info, err := buildinfo.ReadFile(binary)
+	testbed.Must(t, err)
+	required := readFile(t, "hack/release.mod")
+	for _, dep := range info.Deps {
+		if !strings.Contains(required, dep.Path+" "+dep.Version) {
+			t.Errorf("%s has %s %s, which is not in hack/release.mod", filepath.Base(binary), dep.Path, dep.Version)
+		}
+	}
+}
+
 // runMainJob uses a release's server and plugin on a site where the manifests have been applied.
 func (s *site) runMainJob(t *testing.T, server, plugin string) {
 	t.Helper()
@@ -69,6 +83,7 @@ func TestReleaseArchives(t *testing.T) {
 			t.Errorf("checksums.txt lacks %s", line)
 		}
 		output(t, dist, nil, "tar", "-xzf", archive, name, "LICENSE")
+		requireReleaseModules(t, filepath.Join(dist, name))
 	}
 
 	s := newSite(t, testbed.Namespace, nil)
