@@ -45,4 +45,4 @@ formatters:
   enable: [gofmt, goimports]
   settings:
     goimports:
-      local-prefixes: [github.com/signet-k8s/signet]
+      local-prefixes: [github.com/signet-k8s/signet, example.com/websites]
