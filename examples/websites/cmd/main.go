@@ -14,6 +14,7 @@ import (
 
 	webv1 "example.com/websites/api/v1"
 	"example.com/websites/internal/controller"
+	"github.com/signet-k8s/signet/pkg/shard"
 )
 
 func main() {
@@ -34,17 +35,19 @@ func main() {
 		exit(err, "Cannot make the manager")
 	}
 
+	member, err := shard.Join(mgr, shard.Options{Ring: "websites", WithoutRing: shard.Elect})
+	utilruntime.Must(err)
 	if err := (&controller.WebsiteReconciler{
-		Client: mgr.GetClient(),
+		Client: member.GetClient(),
 		Scheme: mgr.GetScheme(),
-	}).SetupWithManager(mgr); err != nil {
+	}).SetupWithManager(member); err != nil {
 		exit(err, "Cannot set up the Website controller")
 	}
 
 	if err := mgr.AddHealthzCheck("healthz", healthz.Ping); err != nil {
 		exit(err, "Cannot add the health check")
 	}
-	if err := mgr.AddReadyzCheck("readyz", healthz.Ping); err != nil {
+	if err := mgr.AddReadyzCheck("readyz", member.ReadyzCheck); err != nil {
 		exit(err, "Cannot add the readiness check")
 	}
 	if err := mgr.Start(ctrl.SetupSignalHandler()); err != nil {

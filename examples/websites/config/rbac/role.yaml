@@ -17,6 +17,15 @@ rules:
   - update
   - watch
 - apiGroups:
+  - signet.dev
+  resourceNames:
+  - websites
+  resources:
+  - rings
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - web.example.com
   resources:
   - websites

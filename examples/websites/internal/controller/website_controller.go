@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	webv1 "example.com/websites/api/v1"
+	"github.com/signet-k8s/signet/pkg/shard"
 )
 
 const (
@@ -36,6 +37,7 @@ type WebsiteReconciler struct {
 // +kubebuilder:rbac:groups=web.example.com,resources=websites/status,verbs=get;update;patch
 // +kubebuilder:rbac:groups=web.example.com,resources=websites/finalizers,verbs=update
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create;update;patch;delete
+// +kubebuilder:rbac:groups=signet.dev,resources=rings,resourceNames=websites,verbs=list;watch
 
 // Reconcile starts a build if one is due, and reports the one that is running.
 func (r *WebsiteReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -126,5 +128,5 @@ func (r *WebsiteReconciler) SetupWithManager(mgr ctrl.Manager) error {
 		For(&webv1.Website{}).
 		Owns(&batchv1.Job{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 10}).
-		Complete(r)
+		Complete(shard.Guard(mgr, &webv1.Website{}, r))
 }
