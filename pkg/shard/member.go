@@ -148,7 +148,9 @@ func (m *Member) Start(ctx context.Context) error {
 	}
 	m.membership.Tracker.ShutDown()
 	stopControllers()
-	m.runnables.wait()
+	if !m.runnables.wait() {
+		m.log.Info("Leaving although a controller has not stopped, since none of its guarded work is running")
+	}
 	close(stopped)
 	leaseHeld.Wait()
 	return err

@@ -5,9 +5,14 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
+
+// stopTimeout is how long a controller may take to stop once guarded work has ended. In controller-runtime
+// v0.23 and v0.24, one that is stopped with a backlog and several workers can deadlock in its queue.
+const stopTimeout = 5 * time.Second
 
 // warmable is implemented by controllers. Warmup returns once their sources have synced.
 type warmable interface {
@@ -19,7 +24,8 @@ type runnables struct {
 	warming   atomic.Int32  // how many have been added and are not yet warm
 	warm      chan struct{} // closed once there is a runnable and none is warming up
 	closeWarm sync.Once
-	running   sync.WaitGroup
+	// controllers are the running runnables that can be warmed up, and others the rest.
+	controllers, others sync.WaitGroup
 
 	mu           sync.Mutex
 	waiting      []manager.Runnable
@@ -54,7 +60,11 @@ func (r *runnables) start(ctx context.Context, fail func(error)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.launch = func(runnable manager.Runnable) {
-		r.running.Go(func() {
+		group := &r.others
+		if _, ok := runnable.(warmable); ok {
+			group = &r.controllers
+		}
+		group.Go(func() {
 			if err := r.run(ctx, runnable); err != nil {
 				fail(err)
 			}
@@ -78,10 +88,21 @@ func (r *runnables) run(ctx context.Context, runnable manager.Runnable) error {
 	return runnable.Start(ctx)
 }
 
-// wait refuses new runnables, and waits for those that were started.
-func (r *runnables) wait() {
+// wait refuses new runnables, and waits for those that were started. It returns false if it gave up on a controller.
+func (r *runnables) wait() bool {
 	r.mu.Lock()
 	r.ended = true
 	r.mu.Unlock()
-	r.running.Wait()
+	r.others.Wait()
+	stopped := make(chan struct{})
+	go func() {
+		r.controllers.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+		return true
+	case <-time.After(stopTimeout):
+		return false
+	}
 }
