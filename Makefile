@@ -43,10 +43,13 @@ test-unit: ## Run the unit tests, without a control plane or the race detector.
 INTEGRATION_TEST := $(GO_TEST) -count=1 -parallel=6 -timeout=30m
 # The race detector adds about half to their CPU time, so `make test` keeps it for handovers and deletions.
 RACE_PACKAGES := ./test/deletion ./test/lifecycle ./test/sharding
-# Only `make test-long` runs these: tests of load, and the costlier half of the comparisons with and without a Ring.
+# Only `make test-long` runs these: tests of load, the costlier half of the comparisons with and without a Ring,
+# and those of examples/websites that build other versions of it or check the checks.
 LONG_TESTS := FiveHundredLeasesInOneRing|RingsComeAndGoWithoutATrace|NoCreateFailsThroughRotationsAndRestarts
 LONG_TESTS := $(LONG_TESTS)|DeploymentAppliedServerSide|DeploymentIsReplacedByForce|JobsAppliedServerSide|CronJob
 LONG_TESTS := $(LONG_TESTS)|StatefulSetRollsOut|StatefulSetDeletesClaims|HelmRelease|HelmHookRunsAgain
+LONG_TESTS := $(LONG_TESTS)|TheProjectsTestsPassBeforeSharding|UnservedObjectsAndSecondWorkersAreNoticed
+LONG_TESTS := $(LONG_TESTS)|ChildrenThatAreMadeTwiceAreNoticed|AnOld(ClientGo|ControllerRuntime)DoesNotBuild
 SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
 
 .PHONY: test
