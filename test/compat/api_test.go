@@ -32,10 +32,23 @@ func incompatibleChanges(t *testing.T, tool, oldDir, newDir string) string {
 	var changes []string
 	for _, tree := range []string{module + "/api", module + "/pkg"} {
 		old := filepath.Join(t.TempDir(), "api")
-		output(t, oldDir, tool, "-m", "-w", old, tree)
-		changes = append(changes, output(t, newDir, tool, "-m", "-incompatible", old, tree))
+		withReleaseModules(t, oldDir, tool, "-m", "-w", old, tree)
+		changes = append(changes, withReleaseModules(t, newDir, tool, "-m", "-incompatible", old, tree))
 	}
 	return strings.TrimSpace(strings.Join(changes, "\n"))
+}
+
+// withReleaseModules runs a Go tool with hack/release.mod, if dir has one. With go.mod's older versions,
+// apidiff would report what Kubernetes has added to its own types since as removed from ours.
+func withReleaseModules(t *testing.T, dir string, command ...string) string {
+	t.Helper()
+	if _, err := os.Stat(filepath.Join(dir, "hack/release.mod")); err == nil {
+		// Not -modfile, which fails the go commands that apidiff runs outside module mode.
+		overlay := filepath.Join(t.TempDir(), "overlay.json")
+		testbed.Must(t, os.WriteFile(overlay, []byte(`{"Replace": {"go.mod": "hack/release.mod", "go.sum": "hack/release.sum"}}`), 0o600))
+		command = append([]string{"env", "GOFLAGS=" + os.Getenv("GOFLAGS") + " -overlay=" + overlay}, command...)
+	}
+	return output(t, dir, command[0], command[1:]...)
 }
 
 func TestTheGoAPICheckCatchesBreakingChanges(t *testing.T) {
