@@ -53,6 +53,7 @@ func (o Options) recordInTerminationLog(leaseName string) error {
 	} else if err != nil {
 		return err
 	}
-	_, err = log.WriteString(v1alpha1.TerminationLine(leaseName) + "\n")
+	// The kubelet may put text of its own before the file's, and the line must stand alone.
+	_, err = log.WriteString("\n" + v1alpha1.TerminationLine(leaseName) + "\n")
 	return errors.Join(err, log.Close())
 }

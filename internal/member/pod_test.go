@@ -46,7 +46,7 @@ func TestTheTerminationLogGetsALineForEachLease(t *testing.T) {
 	record(Options{}, "a")
 	record(Options{DisableTerminationLog: true}, "disabled")
 	record(Options{}, "b")
-	if got, err := os.ReadFile(path); string(got) != "signet.dev/member=a\nsignet.dev/member=b\n" {
+	if got, err := os.ReadFile(path); string(got) != "\nsignet.dev/member=a\n\nsignet.dev/member=b\n" {
 		t.Errorf("the log has %q, %v", got, err)
 	}
 }

@@ -37,7 +37,7 @@ var (
 	Members              = gauge("ring_members", "Members in the Ring's table.")
 	UnassignedPartitions = gauge("ring_unassigned_partitions", "Partitions that no member may act on.")
 	HandoverSeconds      = histogram("handover_duration_seconds", "Time from a partition losing its holder until all have one again.", prometheus.ExponentialBuckets(0.01, 3, 10))
-	Fences               = counter("fences_total", "Members fenced because their Lease stood still.")
+	Fences               = counter("fences_total", "Members fenced because their Lease stood still or their container died.")
 	BackfillWaiting      = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
 	BackfillOldest       = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
 	ContestedObjects     = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")

@@ -143,10 +143,10 @@ func (s *site) checkMetrics(t *testing.T) {
 	if leader := `leader_election_master_status{name="signet-leader"} 1`; strings.Count(metrics, leader) != 1 {
 		t.Errorf("want one replica to export %s", leader)
 	}
-	docs := readFile(t, "docs/operations.md")
+	docs := readFile(t, "docs/operations.md") + readFile(t, "docs/sharding.md")
 	for _, name := range matches(familyName, metrics) {
 		if !strings.Contains(docs, "`"+name+"`") {
-			t.Errorf("docs/operations.md does not describe %s", name)
+			t.Errorf("neither docs/operations.md nor docs/sharding.md describes %s", name)
 		}
 	}
 	for line := range strings.Lines(metrics) {

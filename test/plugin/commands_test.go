@@ -105,7 +105,7 @@ func TestRBACGrantsTheOptionalRightOnPods(t *testing.T) {
 		return err
 	}
 	testbed.Eventually(t, func() error {
-		return errors.Join(canI("signet-server", "list", "pods", s.Name), canI("signet-server", "watch", "pods", s.Name),
+		return errors.Join(canI("signet-server", "watch", "pods", s.Name),
 			canI("operator", "list", "leases", s.Name), canI("operator", "delete", "leases", s.Name))
 	})
 	if canI("signet-server", "list", "pods", "default") == nil {

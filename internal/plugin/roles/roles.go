@@ -60,7 +60,7 @@ func podRole(ring *v1alpha1.Ring, server rbacv1.Subject) []Object {
 	m := metav1.ObjectMeta{Name: "signet-optional-pods-" + ring.Name, Namespace: ring.Spec.Members.Namespace}
 	return []Object{
 		{
-			&rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: m, Rules: grant(nil, "", "pods", "list", "watch")},
+			&rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: m, Rules: grant(nil, "", "pods", "watch")},
 			"Optional: lets the server learn from the kubelet that a member has died, and not wait for its Lease to run out.\n" +
 				"The server can then read every Pod in this namespace. --watch-pods=false leaves out this role and its binding.",
 		},
