@@ -40,7 +40,7 @@ var (
 	Imbalance            = gauge("ring_imbalance_ratio", "The fullest member's load over the mean: objects on a Ring that balances by them, and otherwise work.")
 	BalanceMoves         = counter("balance_moves_total", "Partitions moved to even out objects or work.")
 	HandoverSeconds      = histogram("handover_duration_seconds", "Time from a partition losing its holder until all have one again.", prometheus.ExponentialBuckets(0.01, 3, 10))
-	Fences               = counter("fences_total", "Members fenced because their Lease stood still.")
+	Fences               = counter("fences_total", "Members fenced because their Lease stood still or their container died.")
 	BackfillWaiting      = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
 	BackfillOldest       = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
 	ContestedObjects     = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")
