@@ -63,6 +63,7 @@ func runTenantWorker(ctx context.Context, kubeconfig string, startsShifted bool)
 	if err != nil {
 		return err
 	}
+	var overslept [tenants]time.Duration
 	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
 		Complete(shard.Guard(member, &corev1.ConfigMap{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
 			tenant, err := strconv.Atoi(strings.TrimPrefix(req.Name, "object-"))
@@ -70,8 +71,12 @@ func runTenantWorker(ctx context.Context, kubeconfig string, startsShifted bool)
 			if noisy.Load() {
 				cost = cost/2 + rand.N(cost)
 			}
-			time.Sleep(cost)
-			return ctrl.Result{RequeueAfter: tenantPeriod - cost}, err
+			// A sleep lasts longer than asked. Taking that off the tenant's next one keeps its average at its cost.
+			began := time.Now()
+			time.Sleep(cost - overslept[tenant])
+			took := time.Since(began)
+			overslept[tenant] += took - cost
+			return ctrl.Result{RequeueAfter: max(tenantPeriod-took, time.Millisecond)}, err
 		})))
 	if err != nil {
 		return err
