@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -79,8 +80,8 @@ func (d *demand) read(window time.Duration, gained int) float64 {
 	if d.workers == nil {
 		return busy / float64(max(d.peak, 1))
 	}
-	if queue := d.workers.queue.Load(); queue != nil && passes > 0 {
-		busy += float64(max((*queue).Len()-gained, 0)) * min(busy/passes, queueDeadline.Seconds()) / queueDeadline.Seconds()
+	if passes > 0 {
+		busy += float64(max(int(d.workers.queued.Load())-gained, 0)) * min(busy/passes, queueDeadline.Seconds()) / queueDeadline.Seconds()
 	}
 	return busy / float64(max(d.workers.count, d.peak))
 }
@@ -88,8 +89,8 @@ func (d *demand) read(window time.Duration, gained int) float64 {
 // workers are what a guard needs to know of its controller. They reach it in the context of each reconcile, because
 // a reconciler is wrapped before its controller exists.
 type workers struct {
-	count int
-	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[reconcile.Request]]
+	count  int
+	queued atomic.Int64
 }
 
 type workersKey struct{}
@@ -111,8 +112,9 @@ func withWorkers(ctx context.Context, runnable manager.Runnable) (context.Contex
 }
 
 // Start makes workers a source with no events, which is how a controller gives out its queue.
-func (w *workers) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	w.queue.Store(&queue)
+func (w *workers) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	// A renewal must not ask the queue itself. In controller-runtime v0.23 and v0.24, a stopped one can keep its lock for ever.
+	go wait.UntilWithContext(ctx, func(context.Context) { w.queued.Store(int64(queue.Len())) }, time.Second)
 	return nil
 }
 

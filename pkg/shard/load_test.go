@@ -25,15 +25,15 @@ func TestDemandCountsTheQueueButNotWhatAMovePutThere(t *testing.T) {
 		if err := w.Start(t.Context(), queue); err != nil {
 			t.Fatal(err)
 		}
+		for i := range 120 {
+			queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: strconv.Itoa(i)}})
+		}
 		d.read(time.Minute, 0)
 		// One of the four workers is busy, for a second a pass. 120 more passes would keep two busy for a minute.
 		for range 10 {
 			end := d.begin(context.WithValue(t.Context(), workersKey{}, w))
 			time.Sleep(time.Second)
 			end()
-		}
-		for i := range 120 {
-			queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Name: strconv.Itoa(i)}})
 		}
 		for gained, want := range map[int]float64{0: 0.75, 60: 0.5, 200: 0.25} {
 			if got := d.read(time.Minute, gained); math.Abs(got-want) > 1e-9 {

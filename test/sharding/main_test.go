@@ -3,6 +3,7 @@ package sharding
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -154,7 +155,11 @@ func (s scope) run(r *replica) *replica {
 		r.err = r.mgr.Start(ctx)
 		close(r.done)
 	}()
-	s.t.Cleanup(func() { _ = r.stop() })
+	s.t.Cleanup(func() {
+		if err := r.stop(); errors.Is(err, context.DeadlineExceeded) {
+			s.t.Errorf("%s did not stop: %v", r.name, err)
+		}
+	})
 	return r
 }
 
