@@ -67,14 +67,18 @@ func (p *planner) holdBackByPod() {
 	if len(p.byPod) == 0 {
 		return
 	}
-	doubts, reasons, least := map[string]doubt{}, map[string]string{}, succeeded
+	// A member of another pool could not take its place.
+	doubts, reasons, leastInPool := map[string]doubt{}, map[string]string{}, map[string]doubt{}
+	for _, c := range p.eligible {
+		leastInPool[c.Pool] = succeeded
+	}
 	for name, c := range p.eligible {
 		if doubts[name], reasons[name] = p.doubtAbout(c); c.Serving() {
-			least = min(least, doubts[name])
+			leastInPool[c.Pool] = min(leastInPool[c.Pool], doubts[name])
 		}
 	}
 	for name, c := range p.eligible {
-		if doubts[name] > least && c.holds.IsEmpty() {
+		if doubts[name] > leastInPool[c.Pool] && c.holds.IsEmpty() {
 			delete(p.eligible, name)
 			p.plan.Waiting = append(p.plan.Waiting, name+" "+reasons[name])
 			if doubts[name] >= succeeded {

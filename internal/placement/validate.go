@@ -29,6 +29,12 @@ func Validate(ring *v1alpha1.Ring) (problems field.ErrorList) {
 				invalid(pools.Index(i).Child("keys").Index(j), key, "spec.partitions and the pinned keys must add up to at most %d", v1alpha1.MaxPartitions)
 			}
 		}
+		if named && len(pool.Names) == 0 {
+			problems = append(problems, field.Required(pools.Index(i).Child("names"), "a pool of a Named ring has no other way to get shards"))
+		}
+		if !named && members.Type != v1alpha1.MembersLeases && pool.WhenEmpty == v1alpha1.EmptyPoolWait {
+			invalid(pools.Index(i).Child("whenEmpty"), string(pool.WhenEmpty), "is not for a Builtin ring, where objects with no holder could not be deleted")
+		}
 		for j, shard := range pool.Names {
 			if path := pools.Index(i).Child("names").Index(j); !named {
 				invalid(path, shard, "is only for members.type Named: other members name their pool themselves")

@@ -19,8 +19,8 @@ func (r Stamper) ReadOwners(get Getter) Owners {
 // owner can be predicted, and otherwise one unless the owner itself has no place yet.
 func (r Stamper) AdmissionOwners(get Getter) Owners {
 	return func(claim Claim) (*Owner, error) {
-		// An owner's shard label can lag behind the table, so it cannot be predicted.
-		if !claim.ByName && r.ShardLabel == "" && r.Predictable(claim.Resource) {
+		// An owner's shard label can lag behind the table, and its partition behind a pin, so neither can be predicted.
+		if !claim.ByName && r.ShardLabel == "" && r.Keys.Valid.Len() == int(r.Ring.Spec.Partitions) && r.Predictable(claim.Resource) {
 			return r.PredictOwner(claim), nil
 		}
 		obj, err := get(claim.ID)

@@ -257,3 +257,30 @@ resources: [{resource: configmaps, keyExpression: "object.metadata.labels['key']
 	s.EditRing(spec + fmt.Sprintf("placement: {pools: [{name: big, keys: [%q], names: [c]}]}", key))
 	awaitCounts("c:4]")
 }
+
+func TestAKeyLeavesAPartitionThatHasNoHolder(t *testing.T) {
+	t.Parallel()
+	s, log := newScope(t), &journal{}
+	const pools = "placement: {pools: [{name: absent, percent: 100, whenEmpty: Wait}%s]}"
+	s.StartRing(ringSpec + fmt.Sprintf(pools, ""))
+	s.fill()
+	awaitReady(t, s.start("big", shard.Options{Pool: "big"}, log.record))
+	s.EditRing(ringSpec + fmt.Sprintf(pools, fmt.Sprintf(", {name: big, keys: [%q]}", keyIn(3))))
+	log.await(t, "big saw 3", 1)
+}
+
+func TestANewChildStaysWithItsOwnerUntilAPinHasMovedThat(t *testing.T) {
+	t.Parallel()
+	s := newScope(t)
+	const spec = "members: {type: Leases, namespace: $SCOPE}\nresources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}]}]\n"
+	s.StartRing(spec)
+	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
+	s.Create(owner)
+	_, _, _, letGo := s.startHung(owner.Name, shard.Options{GracePeriod: time.Hour})
+	s.EditRing(spec + "placement: {pools: [{name: big, keys: [/ConfigMap/$SCOPE/owner]}]}")
+	s.AwaitLabel(owner, s.drain, v1alpha1.DrainRequested)
+	child := s.dependentOf(owner)
+	testbed.Equal(t, "the new child's partition", child.Labels[s.partition], owner.Labels[s.partition])
+	letGo()
+	s.AwaitLabel(child, s.partition, "360")
+}

@@ -39,7 +39,7 @@ func (r *reporter) run(ctx context.Context) {
 		s := r.progress.summarize()
 		metrics.BackfillWaiting.WithLabelValues(r.rules.Ring.Name).Set(float64(s.waiting))
 		metrics.BackfillOldest.WithLabelValues(r.rules.Ring.Name).Set(s.oldest.Seconds())
-		if s.draining.count > 0 && r.hasNoMembers(ctx, r.client) {
+		if s.draining.count > 0 && !r.unheld(ctx, r.client).IsEmpty() {
 			r.queue.addDraining()
 		}
 		if !s.sweeping && !s.swept.from.IsZero() {

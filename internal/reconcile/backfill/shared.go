@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/ringcache"
@@ -80,11 +81,20 @@ func (s *shared) get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 	return s.objects.Get(ctx, id)
 }
 
-// hasNoMembers reports whether the Ring's table shows that no member can be working on any object.
-func (s *shared) hasNoMembers(ctx context.Context, reader client.Reader) bool {
+// unheld returns the partitions on which, by the Ring's table, no member can be working.
+func (s *shared) unheld(ctx context.Context, reader client.Reader) (partitions v1alpha1.PartitionSet) {
 	ring := &v1alpha1.Ring{}
-	return s.rules.Members.AnswersTables && reader.Get(ctx, client.ObjectKeyFromObject(s.rules.Ring), ring, client.UnsafeDisableDeepCopy) == nil &&
-		ring.Status.Epoch > 0 && len(ring.Status.Members) == 0
+	if !s.rules.Members.AnswersTables || reader.Get(ctx, client.ObjectKeyFromObject(s.rules.Ring), ring, client.UnsafeDisableDeepCopy) != nil {
+		return partitions
+	}
+	table := assign.ReadTable(&ring.Status)
+	if table.Epoch > 0 {
+		partitions = s.rules.Keys.Valid
+	}
+	for _, row := range table.Rows {
+		partitions = partitions.Difference(row.Partitions).Difference(row.Releasing)
+	}
+	return partitions
 }
 
 func (s *shared) hasLeavingResources() bool { return len(stamp.LeavingResources(s.rules.Ring)) > 0 }

@@ -51,11 +51,12 @@ func newWriter(s *shared) *writer {
 	return &writer{shared: s, limiter: rate.NewLimiter(rate.Limit(s.Rate), max(1, int(s.Rate/10)))}
 }
 
-// write patches an object by a step. If the object waits for a drain and the Ring has no members, write answers it.
+// write patches an object by a step. If the object waits for a drain and its partition has no holder, write answers it.
 func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	if obj.Carries(step.Meta) {
-		// A member that joins after the uncached read sees the request before it starts any work.
-		if !step.Draining || !w.hasNoMembers(ctx, w.client) || !w.hasNoMembers(ctx, w.live) {
+		// A member that gets the partition after the uncached read sees the request before it starts any work.
+		place, _ := w.rules.PlaceOf(obj.Labels)
+		if !step.Draining || !w.unheld(ctx, w.client).Has(place.Partition) || !w.unheld(ctx, w.live).Has(place.Partition) {
 			return nil
 		}
 		w.rules.Members.Release(step.Meta.Labels)

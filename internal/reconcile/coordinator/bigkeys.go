@@ -15,7 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
-// lookUpTimeout keeps the search for a name from holding up the table.
+// lookUpTimeout keeps the search for a name from holding up a pass. One that has a table to write or a Lease to fence does not search.
 const lookUpTimeout = time.Second
 
 // bigKeys finds the keys that make partitions too big. Members know no keys, so they name samples of the objects.
@@ -34,10 +34,11 @@ type bigKey struct {
 func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan) (lines []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
+	urgent := len(plan.Fence) > 0 || plan.Table.Epoch != state.Table.Epoch
 	last, known := b.known.Get(ring.Name), map[int]bigKey{}
 	for _, p := range slices.Sorted(slices.Values(plan.Balance.TooBig)) {
 		found := last[p]
-		if time.Since(found.lookedUp) >= state.Layout.Interval {
+		if !urgent && time.Since(found.lookedUp) >= state.Layout.Interval {
 			found = bigKey{b.commonest(ctx, ring.Name, p, samplesOf(state, p), found.key), time.Now()}
 		}
 		if known[p] = found; found.key == "" {

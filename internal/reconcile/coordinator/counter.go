@@ -21,6 +21,9 @@ import (
 	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
+// restFactor keeps the lists of a large Ring from taking up the API server, however short the interval.
+const restFactor = 20
+
 // counter counts the objects in each partition of a Ring whose members report nothing, once in each interval.
 // A count can take longer than a pass may, so it runs on its own.
 type counter struct {
@@ -59,7 +62,7 @@ func (c *counter) String() string { return "counts of objects" }
 
 // follow starts or stops counting for a Ring, and returns the latest count.
 func (c *counter) follow(ring *v1alpha1.Ring, wanted bool) count {
-	if !wanted {
+	if !wanted || ring.DeletionTimestamp != nil {
 		c.stop(ring.Name)
 		return count{}
 	}
@@ -67,15 +70,15 @@ func (c *counter) follow(ring *v1alpha1.Ring, wanted bool) count {
 	name := ring.Name
 	c.jobs.Ensure(name, countJob{ring.UID, interval}, func(ctx context.Context) {
 		for wait := time.Duration(0); sleep.For(ctx, wait); {
-			entry := c.rings(name)
-			if wait = time.Second; entry == nil {
+			entry, began := c.rings(name), time.Now()
+			if wait = time.Second; entry == nil || len(entry.Problems) > 0 {
 				continue
 			}
 			if report, err := c.count(ctx, entry.Rules); ctx.Err() == nil {
 				c.latest.Set(name, count{report, time.Now(), err})
 				c.queue.Add(ctrl.Request{NamespacedName: client.ObjectKey{Name: name}})
 			}
-			wait = interval
+			wait = max(interval, restFactor*time.Since(began))
 		}
 	})
 	return c.latest.Get(name)

@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 const (
@@ -121,6 +123,7 @@ func (w *podWatcher) run(ctx context.Context, namespace string, watch *podWatch)
 		}
 		logged = message
 	}
+	var refusedSince time.Time
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, podWatchTimeout)
 		defer cancel()
@@ -128,6 +131,9 @@ func (w *podWatcher) run(ctx context.Context, namespace string, watch *podWatch)
 		events, err := w.client.Pods(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		if apierrors.IsForbidden(err) {
 			note("No right to watch the members' Pods, so a dead member's Lease is waited out")
+			// Each refusal is a line in the audit log, so they grow rarer the longer the right is withheld.
+			refusedSince = cmp.Or(refusedSince, time.Now())
+			sleep.For(ctx, min(time.Since(refusedSince)/20, time.Minute))
 			return
 		} else if err != nil {
 			note("Cannot watch the members' Pods for now, so a dead member's Lease is waited out", "cause", err.Error())
