@@ -13,7 +13,7 @@ import (
 func (m *Member) checkGuardedKinds(ring *v1alpha1.Ring) error {
 	for _, resource := range m.cache.GuardedResources() {
 		if resourceOf(ring, resource) == nil {
-			return errors.New("Cannot reconcile " + resource.String() + ": the Ring does not list them, so add them to its resources") //nolint:staticcheck // It is also a sentence in the Ring's status.
+			return errors.New("Cannot reconcile " + resource.String() + ": the Ring does not list them, so add them to its resources")
 		}
 	}
 	return nil
