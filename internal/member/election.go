@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,10 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/member/request"
 	"github.com/signet-k8s/signet/internal/sleep"
 )
 
@@ -116,9 +119,11 @@ func (m *Member) isUnopposed(ctx context.Context, leaseName string) bool {
 func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 	tidy := time.NewTicker(endedRetention)
 	defer tidy.Stop()
+	reported := &takeoverObstacle{}
+	m.AddFailureSource(ctx, reported)
 	for ctx.Err() == nil {
 		state := m.Tracker.Snapshot()
-		var obstacle error
+		var obstacle, own error
 		switch ring := state.Ring; {
 		case !m.Joinable(ring):
 			if ring != nil && ring.DeletionTimestamp == nil {
@@ -127,14 +132,15 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 		case !assign.ReadTable(&ring.Status).Granted().IsEmpty():
 			return // The coordinator has not waited for this Lease.
 		case backfilled(ring).Status == metav1.ConditionTrue:
-			if obstacle = m.couldServe(ctx, ring); obstacle == nil {
+			if own = m.couldServe(ctx, ring); own == nil {
 				m.opts.Log.Info("Handing over to the Ring's members", "member", leaseName)
 				return
 			}
 		case backfilled(ring).Status == metav1.ConditionFalse && backfilled(ring).Reason != v1alpha1.ReasonInProgress:
 			obstacle = fmt.Errorf("members would not find every object: %s", backfilled(ring).Message)
 		}
-		if obstacle != nil && ctx.Err() == nil {
+		reported.err.Store(&own)
+		if obstacle = cmp.Or(obstacle, own); obstacle != nil && ctx.Err() == nil {
 			m.opts.Log.Error(obstacle, "Still working on every object")
 		}
 		select {
@@ -145,6 +151,18 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 		}
 	}
 }
+
+// takeoverObstacle puts the reason why the elected member cannot join on its Lease, and so on the Ring.
+type takeoverObstacle struct{ err atomic.Pointer[error] }
+
+func (o *takeoverObstacle) Failures() []request.Failure {
+	if err := ptr.Deref(o.err.Load(), nil); err != nil {
+		return []request.Failure{{Problem: request.Problem{Sentence: "Works on every object, and will not hand over: " + err.Error(), WithObjects: true}, Last: time.Now()}}
+	}
+	return nil
+}
+
+func (*takeoverObstacle) Recheck(context.Context) {}
 
 // backfilled returns the Ring's condition of that type, or the zero value if it has none for its current spec.
 func backfilled(ring *v1alpha1.Ring) metav1.Condition {

@@ -93,6 +93,9 @@ func (m *Member) checkRights(ctx context.Context, rights []right) error {
 		if r.on.Namespace != "" {
 			item += " in namespace " + r.on.Namespace
 		}
+		if r.on.Name != "" {
+			item += " (check that the role's resourceNames spell the name as the program does)"
+		}
 		missing = append(missing, item)
 	}
 	if len(missing) > 0 {

@@ -251,6 +251,10 @@ func TestTheElectedReplicaDoesNotHandOverToARingThatWouldLeaveWorkUndone(t *test
 				ring := s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing)
 				testbed.Must(t, testbed.Contains(message(ring, v1alpha1.ConditionAssigned), "Cannot reconcile serviceaccounts"))
 			}
+			if why == "cannot create a Lease" {
+				lease := &coordinationv1.Lease{ObjectMeta: s.Meta(r.LeaseName())}
+				s.Await(lease, func() error { return testbed.Contains(lease.Annotations[v1alpha1.AnnotationProblem], why) })
+			}
 		})
 	}
 }
