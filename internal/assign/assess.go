@@ -6,8 +6,14 @@ import (
 	"slices"
 )
 
-// targetDemand is how busy the members should be, which leaves room for a burst or for the loss of one.
-const targetDemand = 0.7
+const (
+	// targetDemand is how busy the members should be, which leaves room for a burst or for the loss of one.
+	targetDemand = 0.7
+	// MembersNeeded falls at once if fewer members would be at most clearDemand busy, and otherwise after
+	// fallRounds in a row. So a demand that wavers around a step does not change it each round.
+	clearDemand = 0.6
+	fallRounds  = 10
+)
 
 // Balance says how evenly a plan's target spreads the load. That is objects on a Ring that balances by them, and otherwise work.
 type Balance struct {
@@ -24,45 +30,65 @@ type Balance struct {
 	MembersNeeded int
 }
 
-// assess adds a group's target to the plan's Balance.
+// assess adds a group's target to the plan's Balance. Each change of a finding is a write of the Ring, so it takes
+// more to make one than to keep it.
 func (g *group) assess(target map[string]set) {
-	b := &g.plan.Balance
+	b, last := &g.plan.Balance, g.History.balance
 	if g.pool == "" {
 		b.MembersNeeded = g.membersNeeded()
 	}
-	loads, measured := g.loads()
-	l := g.levelsOfReporters(&loads, target)
-	if b.Measured = b.Measured || measured; l.mean == 0 {
+	if g.loads == nil {
 		return
 	}
-	tooBig := tolerance * l.mean * slices.Max(slices.Collect(maps.Values(l.capacities)))
+	l := g.levelsOfReporters(target)
+	if b.Measured = true; l.mean == 0 {
+		return
+	}
+	limit := tolerance * l.mean * slices.Max(slices.Collect(maps.Values(l.capacities)))
 	for _, name := range l.names {
 		b.Ratio = max(b.Ratio, l.level(name)/l.mean)
-		if !g.isTooFull(l, name) {
-			continue
+		tooFull, found := g.isTooFull(l, name), len(b.TooBig)
+		for p := range l.shares[name].All() {
+			if slices.Contains(last.TooBig, p) && g.staysTooBig(p, limit) || tooFull && g.loads[p] > limit {
+				b.TooBig = append(b.TooBig, p)
+			}
 		}
-		big := slices.DeleteFunc(slices.Collect(l.shares[name].All()), func(p int) bool { return loads[p] <= tooBig })
-		if b.TooBig = append(b.TooBig, big...); len(big) == 0 {
+		if len(b.TooBig) == found && (tooFull || slices.Contains(last.TooFull, name) && l.level(name) > tolerance*l.mean) {
 			b.TooFull = append(b.TooFull, name)
 		}
 	}
 }
 
+func (g *group) staysTooBig(p int, limit float64) bool {
+	var alone set
+	alone.Insert(p)
+	return g.loads[p]+g.noise(alone)/2 > limit
+}
+
 func (g *group) membersNeeded() int {
-	var demand, reporting, working float64
-	for _, c := range g.members {
-		if c.Load != nil {
+	var demand, reporting, silent float64
+	for _, name := range slices.Sorted(maps.Keys(g.members)) {
+		if c := g.members[name]; c.Load != nil {
 			demand, reporting = demand+c.Load.Demand, reporting+1
 		} else if !c.holds.IsEmpty() {
-			working++
+			silent++
 		}
 	}
-	needed := &g.plan.History.costs.needed
 	if reporting == 0 {
-		*needed = 0
-	} else if g.roundDue || *needed == 0 {
-		// Members that report nothing are taken to be average. More members than partitions would have nothing to do.
-		*needed = max(1, min(int(math.Ceil(demand*(1+working/reporting)/targetDemand)), g.partitions.Len()))
+		return 0
 	}
-	return *needed
+	// Members that report nothing are taken to be average. More members than partitions would have nothing to do.
+	at := func(each float64) int {
+		return max(1, min(int(math.Ceil(demand*(1+silent/reporting)/each)), g.partitions.Len()))
+	}
+	last, needed := g.History.balance.MembersNeeded, at(targetDemand)
+	switch lowRounds := g.History.lowRounds; {
+	case last > 0 && !g.roundDue:
+		g.plan.History.lowRounds = lowRounds
+		return last
+	case needed < last && at(clearDemand) >= last && lowRounds+1 < fallRounds:
+		g.plan.History.lowRounds = lowRounds + 1
+		return last
+	}
+	return needed
 }

@@ -9,16 +9,25 @@ import (
 	"github.com/signet-k8s/signet/internal/load"
 )
 
-const (
+// These are variables only so that a test can show that each is needed.
+var (
 	// A round begins once a member is above the mean by tolerance, and goes on down to settled. The gap between
 	// the two keeps a load that wavers around the tolerance from causing a round each time.
 	tolerance = 1.10
-	settled   = 1.02
-	// The excess must also be this many standard errors, or noise alone would move partitions.
-	significance = 3
-	// A round moves at most this share of the partitions, and none unless a member that is too full loses minRelief of its load.
+	// A difference of fewer standard errors than this may be noise, and moves nothing.
+	significance = 4.0
+	// A round moves at most this share of the partitions.
 	roundShare = 0.10
-	minRelief  = 0.01
+)
+
+const (
+	settled = 1.02
+	// A round moves nothing unless a member that is too full loses this share of its load, or it takes all its moves.
+	minRelief = 0.03
+	// A partition with this multiple of its member's fair load is left out of the mean.
+	oversized = 2
+	// A newcomer that has inherited this share of its fair load takes no more from the others.
+	filled = 0.8
 	// A partition with less than this share of its member's load is not worth a move.
 	negligible = 0.0005
 	// Below this busy time a member needs no relief, and its load is mostly chance.
@@ -31,82 +40,91 @@ func (g *group) share(partitions set, current map[string]set) map[string]set {
 	if !g.Layout.ByLoad() {
 		return g.weights.share(partitions, current, true)
 	}
-	var planned set
+	var planned, placed set
 	for name := range current {
 		planned = planned.Union(g.History.target[name])
 	}
-	meant, newcomers := make(map[string]set, len(current)), map[string]bool{}
+	target, newcomers := make(map[string]set, len(current)), map[string]bool{}
 	for name, holds := range current {
-		meant[name] = holds.Difference(planned).Union(g.History.target[name]).Intersection(partitions)
-		newcomers[name] = meant[name].IsEmpty()
+		target[name] = holds.Difference(planned).Union(g.History.target[name]).Intersection(partitions)
+		if placed = placed.Union(target[name]); target[name].IsEmpty() {
+			newcomers[name] = true
+		}
 	}
-	target := g.weights.share(partitions, meant, false)
-	if !slices.Contains(slices.Collect(maps.Values(newcomers)), true) {
+	if placed == partitions && len(newcomers) == 0 {
 		return target
 	}
-	var costs [v1alpha1.MaxPartitions]float64
+	weights, costs := g.weightsByLoad(), &amounts{}
 	for p := range partitions.All() {
-		costs[p] = float64(max(g.weights.Costs[p], 1))
+		costs[p] = float64(max(weights.Costs[p], 1))
 	}
-	l := newLevels(&costs, target, g.weights.Capacities)
-	for l.step(0, 0, func(from, to string) bool { return !newcomers[from] && newcomers[to] }) {
+	l := newLevels(costs, weights.share(partitions, target, false), weights.Capacities)
+	maps.DeleteFunc(newcomers, func(name string, _ bool) bool { return l.level(name) >= filled*l.mean })
+	for len(newcomers) > 0 && l.step(0, func(from, to string) bool { return !newcomers[from] && newcomers[to] }) {
 	}
 	return l.shares
 }
 
+func (g *group) weightsByLoad() Weights {
+	return Weights{Capacities: g.weights.Capacities, Costs: g.costs()}
+}
+
 // balanceRound changes a target by one round of moves, if one is due and would help.
 func (g *group) balanceRound(target map[string]set) {
-	if !g.Layout.ByLoad() || !g.roundDue {
+	if !g.Layout.ByLoad() || !g.roundDue || g.loads == nil {
 		return
 	}
-	loads, _ := g.loads()
-	l := g.levelsOfReporters(&loads, target)
-	before := map[string]float64{}
-	for _, name := range l.names {
-		if g.isTooFull(l, name) {
-			before[name] = l.loads[name]
-		}
-	}
-	if len(before) == 0 {
+	before := g.levelsOfReporters(target)
+	before.setAsideOversized()
+	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool { return !g.isTooFull(before, name) })
+	if len(tooFull) == 0 {
 		return
 	}
-	// A member that reports no load, whatever it is given, would otherwise come to hold everything.
-	swallows := map[string]bool{}
-	for _, name := range l.names {
-		fairCount := float64(g.partitions.Len()) * l.capacities[name] / l.capacity
-		swallows[name] = l.level(name) < l.mean/100 && float64(l.shares[name].Len()) > 1.5*fairCount
+	budget := max(1, int(roundShare*float64(g.partitions.Len())))
+	helps := func(after *levels) bool {
+		return after != nil && slices.ContainsFunc(tooFull, func(name string) bool {
+			relief := 1 - after.loads[name]/before.loads[name]
+			return relief >= minRelief || (relief > 0 && after.moves == budget)
+		})
 	}
-	moves, budget := 0, max(1, int(roundShare*float64(g.partitions.Len())))
-	for moves < budget && l.step(settled, negligible, func(_, to string) bool { return !swallows[to] }) {
-		moves++
-	}
-	for name, was := range before {
-		if l.loads[name] <= was*(1-minRelief) {
-			maps.Copy(target, l.shares)
-			g.plan.Balance.Moves += moves
-			return
+	after := before.clone()
+	after.settle(budget)
+	for _, name := range tooFull {
+		if !helps(after) {
+			after = before.exchange(name, budget)
 		}
+	}
+	if !helps(after) {
+		return
+	}
+	for name, share := range after.shares {
+		gained := share.Difference(target[name])
+		target[name], g.plan.Balance.Moves = share, g.plan.Balance.Moves+gained.Len()
+		g.await(name, g.loads.sum(gained))
 	}
 }
 
 // levelsOfReporters leaves out the members that report nothing. They count as average, so they neither give nor take.
-func (g *group) levelsOfReporters(loads *[v1alpha1.MaxPartitions]float64, target map[string]set) *levels {
+func (g *group) levelsOfReporters(target map[string]set) *levels {
 	shares := maps.Clone(target)
-	maps.DeleteFunc(shares, func(name string, _ set) bool { return !g.reports(g.members[name]) })
-	return newLevels(loads, shares, g.weights.Capacities)
+	maps.DeleteFunc(shares, func(name string, _ set) bool { return !g.reports(name) })
+	l := newLevels(g.loads, shares, g.weights.Capacities)
+	l.negligible, l.noise = negligible, g.noise
+	return l
 }
 
-func (g *group) isTooFull(l *levels, name string) bool {
+// noise returns how far the estimated load of some partitions may be off by chance.
+func (g *group) noise(partitions set) float64 {
 	var variance float64
-	for p := range l.shares[name].All() {
-		if e := g.plan.History.costs.byPartition[p]; e.samples > 0 {
-			variance += e.variance / float64(e.samples)
-		}
+	for p := range partitions.All() {
+		variance += g.plan.History.costs.byPartition[p].variance()
 	}
-	excess := l.loads[name] - l.mean*l.capacities[name]
-	return l.level(name) > tolerance*l.mean && excess > significance*math.Sqrt(variance) && !g.isIdle(l.loads[name])
+	return significance * math.Sqrt(variance)
 }
 
-func (g *group) isIdle(amount float64) bool {
-	return g.Layout.BalanceBy != v1alpha1.BalanceByObjects && amount < idle
+// isTooFull reports whether a member is surely above the mean, and very likely above the tolerance.
+func (g *group) isTooFull(l *levels, name string) bool {
+	amount, fair, noise := l.loads[name], l.mean*l.capacities[name], g.noise(l.shares[name])
+	isIdle := g.Layout.BalanceBy != v1alpha1.BalanceByObjects && amount < idle
+	return amount > fair+noise && amount > tolerance*fair+noise/2 && !isIdle
 }

@@ -1,20 +1,12 @@
 package assign
 
 import (
-	"math"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/load"
-)
-
-const (
-	// An estimate averages at most this many samples, which bounds how far it lags behind a slow drift.
-	maxSamples = 10
-	// A sample this many standard deviations from the estimate starts a new average.
-	shiftDeviations = 4
-	// varianceGain is the weight of the latest difference in the variance.
-	varianceGain = 0.25
 )
 
 // costs are the estimated loads of the partitions. They stay with a partition when it moves.
@@ -23,76 +15,89 @@ type costs struct {
 	// byPartition is shared between histories, so it is copied before any change.
 	byPartition *[v1alpha1.MaxPartitions]estimate
 	lastRound   time.Time
-	// needed is Balance.MembersNeeded. It changes only in a round, since each change is a write of the Ring.
-	needed int
+	// awaited has the members that a round gave load to, and whose reports have yet to show any of it.
+	awaited map[string]awaitedLoad
 }
 
-// estimate averages a partition's load over as many rounds as it has stayed the same, noise aside.
-type estimate struct {
-	mean, last float64
-	// variance is that of one sample. It comes from the differences between samples, so a shift raises it only briefly.
-	variance float64
-	samples  int
-	// hasVariance is set from the second sample on.
-	hasVariance bool
-}
-
-func (e estimate) with(sample float64) estimate {
-	if e.samples == 0 {
-		return estimate{mean: sample, last: sample, variance: sample * sample, samples: 1}
-	}
-	step, gain := sample-e.last, varianceGain
-	if !e.hasVariance {
-		gain = 1
-	} else if math.Abs(sample-e.mean) > shiftDeviations*math.Sqrt(e.variance) {
-		e.samples = 0
-	}
-	e.samples, e.last, e.hasVariance = min(e.samples+1, maxSamples), sample, true
-	e.mean += (sample - e.mean) / float64(e.samples)
-	e.variance += (step*step/2 - e.variance) * gain
-	return e
+type awaitedLoad struct {
+	least float64
+	// overdue is set a round later. The member's reports then count for nothing, or it would come to hold everything.
+	overdue bool
 }
 
 // measure brings the estimates up to date. Each partition gives one sample a round, and its first at once.
 func (p *planner) measure() {
-	c, reports := p.History.costs, map[*load.Report]*candidate{}
-	for _, member := range p.eligible {
-		if member.Load != nil {
-			reports[member.Load] = member
+	last, c := p.History.costs, &p.plan.History.costs
+	if last.byPartition == nil || last.measure != p.Layout.BalanceBy {
+		last = costs{measure: p.Layout.BalanceBy, byPartition: &noEstimates, lastRound: p.Now}
+	}
+	*c, c.awaited = last, nil
+	anyReport := p.Counted != nil
+	for name, member := range p.eligible {
+		anyReport = anyReport || member.Load != nil
+		// The interval starts when the table has the last moves. Otherwise a failed write would join two rounds into one.
+		if !member.holds.Difference(p.History.target[name]).IsEmpty() {
+			c.lastRound = p.Now
+		}
+	}
+	if !anyReport {
+		return
+	}
+	interval, since := max(p.Layout.Interval, time.Second), c.lastRound
+	if p.roundDue = p.due(since.Add(interval)); p.roundDue {
+		c.lastRound = p.Now
+		p.due(p.Now.Add(interval))
+	}
+	sample := func(report *load.Report, held set, at time.Time) {
+		for partition, amount := range report.Over(held, c.measure) {
+			// A report that the last round has seen would make the load look steadier than it is.
+			if e := c.byPartition[partition]; e.samples == 0 || (p.roundDue && at.After(since)) {
+				if c.byPartition == last.byPartition {
+					c.byPartition = new(*last.byPartition)
+				}
+				c.byPartition[partition] = e.with(amount)
+			}
 		}
 	}
 	if p.Counted != nil {
-		reports[p.Counted] = &candidate{Lease: Lease{UnchangedSince: p.CountedAt}, holds: p.All()}
+		sample(p.Counted, p.All(), p.CountedAt)
+		return
 	}
-	if c.byPartition == nil || c.measure != p.Layout.BalanceBy {
-		c = costs{measure: p.Layout.BalanceBy, byPartition: &[v1alpha1.MaxPartitions]estimate{}, lastRound: p.Now}
-	}
-	if len(reports) > 0 {
-		interval := max(p.Layout.Interval, time.Second)
-		p.roundDue, c.byPartition = p.due(c.lastRound.Add(interval)), new(*c.byPartition)
-		for report, member := range reports {
-			// A report that the last round has seen would make the load look steadier than it is.
-			isSample := p.roundDue && member.UnchangedSince.After(c.lastRound)
-			for partition, sample := range report.Over(member.holds, c.measure) {
-				if e := &c.byPartition[partition]; isSample || e.samples == 0 {
-					*e = e.with(sample)
-				}
-			}
+	c.awaited = map[string]awaitedLoad{}
+	for name, member := range p.eligible {
+		if awaited, ok := last.awaited[name]; ok && p.reported(member) < awaited.least {
+			c.awaited[name] = awaitedLoad{awaited.least, awaited.overdue || p.roundDue}
 		}
-		if p.roundDue {
-			c.lastRound = p.Now
-			p.due(p.Now.Add(interval))
+		if p.reports(name) {
+			sample(member.Load, member.holds, member.UnchangedSince)
 		}
 	}
-	p.plan.History.costs = c
+}
+
+var noEstimates [v1alpha1.MaxPartitions]estimate
+
+// await notes that a member has been given that much load.
+func (p *planner) await(name string, given float64) {
+	if least := given / 100; p.Counted == nil && p.reported(p.eligible[name]) < least {
+		p.plan.History.costs.awaited[name] = awaitedLoad{least: least}
+	}
+}
+
+func (p *planner) reported(c *candidate) float64 {
+	if c.Load == nil {
+		return 0
+	}
+	return float64(c.Load.Total().By(p.Layout.BalanceBy))
 }
 
 // reports is whether a member's load is known.
-func (p *planner) reports(c *candidate) bool { return c.Load != nil || p.Counted != nil }
+func (p *planner) reports(name string) bool {
+	return p.Counted != nil || (p.eligible[name].Load != nil && !p.plan.History.costs.awaited[name].overdue)
+}
 
-// loads returns the load of each of the group's partitions. One that has not been measured is taken to be
-// average, and so is a member that reports nothing. ok is false if nothing has been measured.
-func (g *group) loads() (loads [v1alpha1.MaxPartitions]float64, ok bool) {
+// estimateLoads sets the load of each of the group's partitions, unless none has been measured. One that has not
+// is taken to be average, and so is a member that reports nothing.
+func (g *group) estimateLoads() {
 	estimates := g.plan.History.costs.byPartition
 	var total, measured float64
 	for p := range g.partitions.All() {
@@ -100,43 +105,59 @@ func (g *group) loads() (loads [v1alpha1.MaxPartitions]float64, ok bool) {
 			total, measured = total+estimates[p].mean, measured+1
 		}
 	}
+	if measured == 0 {
+		return
+	}
+	g.loads = &amounts{}
 	for p := range g.partitions.All() {
-		if loads[p] = estimates[p].mean; estimates[p].samples == 0 && measured > 0 {
-			loads[p] = total / measured
+		if g.loads[p] = estimates[p].mean; estimates[p].samples == 0 {
+			g.loads[p] = total / measured
 		}
 	}
 	var reported, capacity float64
-	for name, c := range g.members {
-		if g.reports(c) && !c.holds.IsEmpty() {
-			reported, capacity = reported+sum(&loads, c.holds), capacity+float64(g.weights.Capacities[name])
+	for _, name := range slices.Sorted(maps.Keys(g.members)) {
+		if holds := g.members[name].holds.Intersection(g.partitions); g.reports(name) && !holds.IsEmpty() {
+			reported, capacity = reported+g.loads.sum(holds), capacity+float64(g.weights.Capacities[name])
 		}
 	}
 	for name, c := range g.members {
-		if !g.reports(c) && capacity > 0 {
-			for p := range c.holds.All() {
-				loads[p] = reported / capacity * float64(g.weights.Capacities[name]) / float64(c.holds.Len())
+		if holds := c.holds.Intersection(g.partitions); !g.reports(name) && capacity > 0 {
+			for p := range holds.All() {
+				g.loads[p] = reported / capacity * float64(g.weights.Capacities[name]) / float64(holds.Len())
 			}
 		}
 	}
-	return loads, measured > 0
 }
 
-// wholeCosts returns the loads as Weights.Costs. Each has a little added, so that idle partitions are spread out too.
-func (g *group) wholeCosts() map[int]int64 {
-	loads, _ := g.loads()
-	total, costs := sum(&loads, g.partitions), make(map[int]int64, g.partitions.Len())
+// costs returns the loads as Weights.Costs. Each has a little added, so that idle partitions are spread out too.
+func (g *group) costs() map[int]int64 {
+	if g.loads == nil || !g.Layout.ByLoad() {
+		return nil
+	}
+	total, count := g.loads.sum(g.partitions), g.partitions.Len()
 	if total == 0 {
 		return nil
 	}
+	costs := make(map[int]int64, count)
 	for p := range g.partitions.All() {
-		costs[p] = int64((0.99*loads[p]/total + 0.01/float64(g.partitions.Len())) * maxCost)
+		costs[p] = int64((0.99*g.loads[p]/total + 0.01/float64(count)) * maxCost)
 	}
 	return costs
 }
 
-func sum(loads *[v1alpha1.MaxPartitions]float64, partitions set) (total float64) {
+// amounts are by partition.
+type amounts [v1alpha1.MaxPartitions]float64
+
+func (a *amounts) sum(partitions set) (total float64) {
 	for p := range partitions.All() {
-		total += loads[p]
+		total += a[p]
 	}
 	return total
+}
+
+func (a *amounts) largest(partitions set) (most float64) {
+	for p := range partitions.All() {
+		most = max(most, a[p])
+	}
+	return most
 }

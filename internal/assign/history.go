@@ -17,6 +17,9 @@ type History struct {
 	// target is where the last plan meant the partitions to go.
 	target map[string]set
 	costs  costs
+	// balance is the last plan's. lowRounds counts the rounds in a row that needed fewer members than it says.
+	balance   Balance
+	lowRounds int
 }
 
 type leaseRecord struct {

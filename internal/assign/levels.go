@@ -3,37 +3,73 @@ package assign
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 // levels moves single partitions between members. A member's level is its load for each unit of its capacity.
 type levels struct {
-	costs             *[v1alpha1.MaxPartitions]float64
+	costs             *amounts
 	names             []string
 	shares            map[string]set
 	loads, capacities map[string]float64
 	capacity, mean    float64
+	moves             int
+	// A partition with no more than the share negligible of its member's load stays, and so do those in fixed.
+	negligible float64
+	fixed      set
+	// noise returns how far the cost of some partitions may be off.
+	noise func(set) float64
 }
 
-func newLevels(costs *[v1alpha1.MaxPartitions]float64, shares map[string]set, capacities map[string]int64) *levels {
-	l := &levels{costs: costs, names: slices.Sorted(maps.Keys(shares)), shares: shares, loads: map[string]float64{}, capacities: map[string]float64{}}
+func newLevels(costs *amounts, shares map[string]set, capacities map[string]int64) *levels {
+	l := &levels{
+		costs: costs, names: slices.Sorted(maps.Keys(shares)), shares: shares,
+		loads: map[string]float64{}, capacities: map[string]float64{}, noise: func(set) float64 { return 0 },
+	}
 	var total float64
 	for _, name := range l.names {
-		l.loads[name], l.capacities[name] = sum(costs, shares[name]), float64(capacities[name])
+		l.loads[name], l.capacities[name] = costs.sum(shares[name]), float64(capacities[name])
 		total, l.capacity = total+l.loads[name], l.capacity+l.capacities[name]
 	}
 	l.mean = total / max(l.capacity, 1)
 	return l
 }
 
+func (l *levels) clone() *levels {
+	c := *l
+	c.shares, c.loads = maps.Clone(l.shares), maps.Clone(l.loads)
+	return &c
+}
+
 func (l *levels) level(name string) float64 { return l.loads[name] / l.capacities[name] }
+
+// setAsideOversized takes each oversized partition, and its member, out of the mean.
+// Otherwise one huge load, true or not, would hide any imbalance among the others.
+func (l *levels) setAsideOversized() {
+	alone := map[string]float64{}
+	for _, name := range l.names {
+		alone[name] = l.costs.largest(l.shares[name]) / l.capacities[name]
+	}
+	for _, name := range slices.SortedStableFunc(slices.Values(l.names), func(a, b string) int { return cmp.Compare(alone[b], alone[a]) }) {
+		if alone[name] <= oversized*l.mean {
+			return
+		}
+		rest := l.capacity - l.capacities[name]
+		l.mean, l.capacity = (l.mean*l.capacity-alone[name]*l.capacities[name])/max(rest, 1), rest
+	}
+}
+
+// settle relieves the members that are above the level settled, until there have been that many moves.
+func (l *levels) settle(moves int) {
+	for l.moves < moves && l.step(settled, func(_, _ string) bool { return true }) {
+	}
+}
 
 // step makes one move, if there is one that lowers a member which is above that multiple of the mean. It
 // goes from the fullest member that can give to the emptiest that may take. The fuller of the two always
 // ends lower than it began, so steps come to an end.
-func (l *levels) step(above, negligible float64, may func(from, to string) bool) bool {
+func (l *levels) step(above float64, may func(from, to string) bool) bool {
 	type member struct {
 		name  string
 		level float64
@@ -42,13 +78,18 @@ func (l *levels) step(above, negligible float64, may func(from, to string) bool)
 	for i, name := range l.names {
 		rising[i] = member{name, l.level(name)}
 	}
-	slices.SortStableFunc(rising, func(a, b member) int { return cmp.Compare(a.level, b.level) })
+	slices.SortFunc(rising, func(a, b member) int {
+		if a.level == b.level {
+			return cmp.Compare(a.name, b.name)
+		}
+		return cmp.Compare(a.level, b.level)
+	})
 	for i, from := range slices.Backward(rising) {
 		if from.level <= above*l.mean {
 			break
 		}
 		to := slices.IndexFunc(rising[:i], func(to member) bool { return may(from.name, to.name) })
-		if to >= 0 && l.moveOne(from.name, rising[to].name, negligible) {
+		if to >= 0 && l.moveOne(from.name, rising[to].name) {
 			return true
 		}
 	}
@@ -57,32 +98,76 @@ func (l *levels) step(above, negligible float64, may func(from, to string) bool)
 
 // moveOne moves the largest partition that carries neither member past the mean, or else the one that leaves the two
 // most even. So a partition that is too big for any member stays where it is, and the others leave it.
-func (l *levels) moveOne(from, to string, negligible float64) bool {
+func (l *levels) moveOne(from, to string) bool {
 	giver, taker, giverCapacity, takerCapacity := l.loads[from], l.loads[to], l.capacities[from], l.capacities[to]
-	room := min(giver-l.mean*giverCapacity, l.mean*takerCapacity-taker)
-	// The margin keeps rounding from passing an exchange of places off as a gain.
-	fitting, evenest, lowest := -1, -1, giver/giverCapacity*(1-1e-9)
-	for p := range l.shares[from].All() {
+	room, ceiling := min(giver-l.mean*giverCapacity, l.mean*takerCapacity-taker), l.ceiling(from, to)
+	fitting, evenest, lowest := -1, -1, giver/giverCapacity
+	for p := range l.shares[from].Difference(l.fixed).All() {
 		cost := l.costs[p]
-		if cost <= negligible*giver {
+		if cost <= l.negligible*giver {
 			continue
 		}
 		if cost <= room && (fitting < 0 || cost > l.costs[fitting]) {
 			fitting = p
 		}
-		if higher := max((giver-cost)/giverCapacity, (taker+cost)/takerCapacity); higher < lowest {
+		raised := (taker + cost) / takerCapacity
+		if higher := max((giver-cost)/giverCapacity, raised); higher < lowest && raised < ceiling {
 			evenest, lowest = p, higher
 		}
 	}
 	if fitting < 0 {
 		fitting = evenest
 	}
-	if fitting < 0 {
-		return false
+	if fitting >= 0 {
+		l.move(fitting, from, to)
 	}
+	return fitting >= 0
+}
+
+// ceiling is the level below which a taker must stay to relieve a giver. The margin keeps noise
+// and rounding from passing a change of places off as a gain.
+func (l *levels) ceiling(from, to string) float64 {
+	return l.level(from)*(1-1e-9) - math.Hypot(l.noise(l.shares[from])/l.capacities[from], l.noise(l.shares[to])/l.capacities[to])
+}
+
+func (l *levels) move(p int, from, to string) {
 	var moved set
-	moved.Insert(fitting)
+	moved.Insert(p)
+	l.moves++
 	l.shares[from], l.shares[to] = l.shares[from].Difference(moved), l.shares[to].Union(moved)
-	l.loads[from], l.loads[to] = giver-l.costs[fitting], taker+l.costs[fitting]
-	return true
+	l.loads[from], l.loads[to] = l.loads[from]-l.costs[p], l.loads[to]+l.costs[p]
+}
+
+// exchange relieves a member whose partitions are all too large for the room that any other has. One of them moves all
+// the same, and its taker passes smaller ones on. It returns nil if that leaves the taker no better off than the member was.
+func (l *levels) exchange(from string, moves int) *levels {
+	goal := l.level(from) * (1 - minRelief)
+	best, to, lowest := -1, "", goal
+	for _, name := range l.names {
+		// A taker can pass on all but its largest partition, and that too if it is smaller than the one that comes.
+		kept := l.costs.largest(l.shares[name])
+		for p := range l.shares[from].All() {
+			raised := l.costs[p] / l.capacities[name]
+			if kept >= l.costs[p] {
+				raised += kept / l.capacities[name]
+			}
+			higher := max((l.loads[from]-l.costs[p])/l.capacities[from], raised)
+			if name != from && (higher < lowest || (higher == lowest && best >= 0 && l.level(name) < l.level(to))) {
+				best, to, lowest = p, name, higher
+			}
+		}
+	}
+	if best < 0 {
+		return nil
+	}
+	after := l.clone()
+	after.move(best, from, to)
+	after.fixed.Insert(best)
+	after.settle(moves)
+	for _, name := range l.names {
+		if after.loads[name] > l.loads[name] && after.level(name) >= min(goal, l.ceiling(from, name)) {
+			return nil
+		}
+	}
+	return after
 }

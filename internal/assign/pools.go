@@ -13,7 +13,9 @@ type group struct {
 	pool       string
 	partitions set
 	members    map[string]*candidate
-	weights    Weights
+	// weights have no costs. loads is nil unless some have been measured.
+	weights Weights
+	loads   *amounts
 }
 
 // groups divides the eligible members and the partitions by pool.
@@ -56,9 +58,7 @@ func (p *planner) groups() []*group {
 		for name, c := range g.members {
 			g.weights.Capacities[name] = cmp.Or(int64(p.Layout.ShardWeights[name]), int64(c.Weight), 1)
 		}
-		if p.Layout.ByLoad() {
-			g.weights.Costs = g.wholeCosts()
-		}
+		g.estimateLoads()
 	}
 	return groups
 }

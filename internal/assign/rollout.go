@@ -82,7 +82,7 @@ func (g *group) shareInRollout(partitions set, current map[string]set) map[strin
 	}
 	// What a member that stays is releasing was taken for the sake of balance, and is no inheritance.
 	rebalanced = rebalanced.Intersection(partitions).Difference(held)
-	target := g.weights.inherit(partitions.Difference(rebalanced), current, heirs)
+	target := g.weightsByLoad().inherit(partitions.Difference(rebalanced), current, heirs)
 
 	revision, peers := g.balancingRevision(target), map[string]set{}
 	for name, share := range target {
@@ -93,7 +93,7 @@ func (g *group) shareInRollout(partitions set, current map[string]set) map[strin
 		}
 	}
 	if len(peers) == 0 {
-		return g.weights.inherit(partitions, target, heirs)
+		return g.weightsByLoad().inherit(partitions, target, heirs)
 	}
 	maps.Copy(target, g.share(rebalanced, peers))
 	return target

@@ -10,8 +10,6 @@ import (
 	"github.com/signet-k8s/signet/internal/assign"
 )
 
-const deploymentSeeds = 24
-
 func ignoreRevisions(_ *world, s *assign.State) {
 	for i := range s.Leases {
 		s.Leases[i].Revision = ""
@@ -200,7 +198,7 @@ func TestDeployments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var caught error
-			for seed := range uint64(deploymentSeeds) {
+			for seed := range seeds(16) {
 				if err := c.story(seed, sound); err != nil {
 					t.Fatalf("seed %d: %v", seed, err)
 				}

@@ -37,7 +37,7 @@ func (g *group) target() map[string]set {
 	var target map[string]set
 	switch inRollout := g.followRollout(); {
 	case len(serving) == 0:
-		return g.weights.share(g.partitions, keeping, false)
+		return g.weightsByLoad().share(g.partitions, keeping, false)
 	case inRollout:
 		target = g.shareInRollout(free, serving)
 	default:

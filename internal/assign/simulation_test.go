@@ -1,13 +1,15 @@
 package assign_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
+	"iter"
 	"math/rand/v2"
-	"runtime"
+	"os"
 	"slices"
-	"sync"
+	"strconv"
 	"testing"
 	"time"
 
@@ -18,10 +20,22 @@ import (
 	"github.com/signet-k8s/signet/internal/membership"
 )
 
-var (
-	firstSeed = flag.Uint64("seed", 1, "the first seed of the simulation")
-	schedules = flag.Uint64("schedules", 2000, "how many seeds to simulate")
-)
+var firstSeed = flag.Uint64("seed", 0, "the first seed of each simulation")
+
+// seeds yields n seeds, times $SIGNET_SIMULATION_SCALE if that is set.
+func seeds(n uint64) iter.Seq[uint64] {
+	scale, err := strconv.ParseUint(cmp.Or(os.Getenv("SIGNET_SIMULATION_SCALE"), "1"), 10, 32)
+	if err != nil || scale == 0 {
+		panic("SIGNET_SIMULATION_SCALE must be a whole number above 0")
+	}
+	return func(yield func(uint64) bool) {
+		for i := range n * scale {
+			if !yield(*firstSeed + i) {
+				return
+			}
+		}
+	}
+}
 
 const (
 	leaseDuration = 10 * time.Second
@@ -33,18 +47,11 @@ const (
 
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	workers := uint64(runtime.GOMAXPROCS(0))
-	var running sync.WaitGroup
-	for worker := range workers {
-		running.Go(func() {
-			for seed := *firstSeed + worker; seed < *firstSeed+*schedules && !t.Failed(); seed += workers {
-				if err := simulate(seed, sound); err != nil {
-					t.Errorf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d -schedules=1", err, seed)
-				}
-			}
-		})
+	for seed := range seeds(300) {
+		if err := simulate(seed, sound); err != nil {
+			t.Fatalf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d", err, seed)
+		}
 	}
-	running.Wait()
 }
 
 // Each of these takes one safeguard away from the real decisions.

@@ -65,6 +65,10 @@ func (w Weights) inherit(partitions set, current map[string]set, heirs map[strin
 	others := slices.DeleteFunc(slices.Clone(b.members), func(m *member) bool { return heirs[m.name] })
 	b.heirs = slices.DeleteFunc(b.members, func(m *member) bool { return !heirs[m.name] })
 	b.members = slices.Concat(b.heirs, others)
+	if w.Costs != nil {
+		// Shares by load are only roughly even, and an heir must have room for all of the largest, or some of it would move twice.
+		b.slack = b.load(partitions) / int64(3*len(current))
+	}
 	b.place(partitions)
 	return b.pick(partitions)
 }
@@ -75,6 +79,7 @@ type balancer struct {
 	costs   [v1alpha1.MaxPartitions]int64
 	members []*member // in the order in which they win ties
 	heirs   []*member // the members that are filled first
+	slack   int64     // how much fuller than the fullest an heir may get
 }
 
 type member struct {
@@ -90,8 +95,11 @@ func newBalancer(w Weights, partitions set, current map[string]set) *balancer {
 	for name := range current {
 		totalCapacity += capacity(name)
 	}
-	b := &balancer{}
-	for p := range b.costs {
+	b, priced := &balancer{}, partitions
+	for _, holds := range current {
+		priced = priced.Union(holds)
+	}
+	for p := range priced.All() {
 		b.costs[p] = min(max(w.Costs[p], 1), maxCost) * totalCapacity
 	}
 	perCapacity := b.load(partitions) / totalCapacity
@@ -123,8 +131,10 @@ func (b *balancer) place(free set) {
 	}
 	for _, p := range slices.SortedFunc(free.All(), func(p, q int) int { return cmp.Compare(b.costs[q], b.costs[p]) }) {
 		to := emptiest(b.members)
-		if len(b.heirs) > 0 && emptiest(b.heirs).excess < fullest {
-			to = emptiest(b.heirs)
+		if len(b.heirs) > 0 && emptiest(b.heirs).excess < fullest+b.slack {
+			if to = emptiest(b.heirs); b.slack > 0 && len(to.costs) == 0 {
+				fullest = max(fullest, to.excess+b.costs[p]) // One partition may outweigh any other member's share.
+			}
 		}
 		to.add(b.costs[p])
 	}

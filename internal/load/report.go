@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
@@ -115,7 +116,7 @@ func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
 	})
 	room = maxBytes - size(out) - len(`"partitions":[],"rest":[1024,100000000,10000000000],`)
 	for _, row := range rows {
-		if room -= size(row); room >= 0 {
+		if room -= digits(row[0]) + digits(row[1]) + digits(row[2]) + len("[,,],"); room >= 0 {
 			out.Partitions = append(out.Partitions, row)
 		} else {
 			out.Rest = [3]int64{out.Rest[0] + 1, out.Rest[1] + row[1], out.Rest[2] + row[2]}
@@ -126,10 +127,12 @@ func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
 }
 
 // size returns the length of a value in JSON, with a comma.
-func size[T string | [3]int64 | wire](value T) int {
+func size[T string | wire](value T) int {
 	text, _ := json.Marshal(value)
 	return len(text) + 1
 }
+
+func digits(n int64) int { return len(strconv.AppendInt(make([]byte, 0, 20), n, 10)) }
 
 // Parse reads an annotation, and refuses one that cannot be true.
 func Parse(text string) (*Report, error) {

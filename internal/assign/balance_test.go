@@ -1,0 +1,341 @@
+package assign_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
+)
+
+func balancesAndRests(members int) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(members)...)
+		c.run(1)
+		for range 2 { // The second time, the load has shifted to other tenants.
+			c.zipf().settle(c.goal())
+			c.rest(5)
+		}
+		return c
+	}
+}
+
+// Noise hides an excess that is no larger than itself, so the goal has some slack.
+func restsInNoise(members int, swing, pass, slack float64) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(members)...).zipf()
+		c.swing, c.pass = swing, pass
+		c.settle(c.goal() + slack)
+		// As the estimates get better, one more round may find an excess that is real.
+		late := 0
+		for range 40 {
+			before, over := c.moves, c.couldBeRelieved()
+			if c.run(1); c.moves > before {
+				late++
+				c.require(over && late == 1, "%w: %d, in late round %d, to a ratio of %.3f", errRestless, c.moves-before, late, c.ratio())
+			}
+		}
+		return c
+	}
+}
+
+// leavesAlone gives one member that multiple of the mean.
+func leavesAlone(ratio float64) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(2)
+		c.tick()
+		c.heat(c.workers[0], slices.Repeat([]float64{2.0 / 360 * 3 * ratio / (4 - ratio)}, 90)...)
+		c.rest(12)
+		c.require(c.ratio() > ratio-0.001 && len(c.balance.TooFull) == 0, "at a ratio of %.3f, %v are too full", c.ratio(), c.balance.TooFull)
+		return c
+	}
+}
+
+// lopsided has all its work on one member, which takes several rounds to spread.
+func lopsided(seed uint64) *cluster {
+	c := newCluster(seed, equal(4)...).flat(0)
+	c.tick()
+	c.heat(c.workers[0], slices.Repeat([]float64{0.01}, 90)...)
+	return c
+}
+
+func spreads(seed uint64) *cluster {
+	c := lopsided(seed)
+	c.settle(1.10)
+	return c
+}
+
+// beside has one member whose reports are distorted. The others must keep at least that much of their fair work, and come to rest.
+func beside(least float64, distort func(*load.Report) *load.Report) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(2)
+		c.pass, c.workers[0].distort = 0.01, distort
+		c.run(12)
+		c.change(func() { c.join("a") })
+		c.run(15)
+		c.rest(8)
+		for _, w := range c.workers[1:] {
+			c.require(c.level(w) >= least, "%s has %.2f of its fair work", w.Name, c.level(w))
+		}
+		c.requireBalance(2)
+		return c
+	}
+}
+
+func claims(busy int64) func(*load.Report) *load.Report {
+	return func(r *load.Report) *load.Report {
+		for p := range r.Partitions {
+			r.Partitions[p] = load.Amount{Busy: busy}
+		}
+		return r
+	}
+}
+
+func balanced(seed uint64, members int) *cluster {
+	c := newCluster(seed, equal(members)...).zipf()
+	c.settle(c.goal())
+	return c
+}
+
+var loadStories = map[string]func(seed uint64) *cluster{
+	"Zipf on 4":           balancesAndRests(4),
+	"Zipf on 10":          balancesAndRests(10),
+	"Poisson on 4":        restsInNoise(4, 0, 0.05, 0.05),
+	"Poisson on 10":       restsInNoise(10, 0, 0.05, 0.05),
+	"swings of 30% on 4":  restsInNoise(4, 0.3, 0, 0.10),
+	"swings of 30% on 10": restsInNoise(10, 0.3, 0, 0.10),
+	"swings of 80% on 4":  restsInNoise(4, 0.8, 0.05, 0.35),
+	"9% above the mean":   leavesAlone(1.09),
+	"all work on one":     spreads,
+	"sparse work": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(0.4)
+		c.pass = 1 // A member has six passes a round.
+		c.rest(40)
+		return c
+	},
+	"next to no work": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(0)
+		c.tick()
+		c.heat(c.workers[0], 0.005, 0.005, 0.005)
+		c.rest(8)
+		return c
+	},
+	"two hot keys on one member": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(1)
+		c.run(3)
+		c.heat(c.workers[0], 0.3, 0.25)
+		c.settle(1.10)
+		c.rest(5)
+		return c
+	},
+	"weights": func(seed uint64) *cluster {
+		c := newCluster(seed, 2, 1, 1)
+		c.tick()
+		c.require(c.share(c.workers[0]).Len() == 180 && c.share(c.workers[1]).Len() == 90, "without load, the table is %v", c.Table)
+		c.zipf().settle(1.10)
+		c.rest(3)
+		c.workers[0].Weight, c.workers[1].Weight = 1, 3
+		c.settle(1.10)
+		return c
+	},
+	"a join and a leave": func(seed uint64) *cluster {
+		c := balanced(seed, 4)
+		moves := c.change(func() { c.join("a") })
+		c.require(moves <= 360/4, "a join moves %d partitions", moves)
+		c.requireBalance(c.goal())
+		c.rest(4)
+		leaver := c.workers[c.IntN(5)]
+		had := c.share(leaver).Len()
+		moves = c.change(func() { leaver.Ended = true })
+		c.require(moves == had, "a member leaves %d partitions, and %d move", had, moves)
+		c.settle(c.goal())
+		c.rest(3)
+		return c
+	},
+	"a rolling update": func(seed uint64) *cluster {
+		c, moves := balanced(seed, 4+int(seed%2)*6), 0
+		for _, old := range slices.Clone(c.workers) {
+			moves += c.change(func() {
+				c.join("b")
+				c.tick()
+				old.Ended = true
+			})
+		}
+		c.require(moves == 360, "%d moves of 360 partitions", moves)
+		c.requireBalance(c.goal())
+		c.rest(5)
+		return c
+	},
+	"new leaders": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4+int(seed%2)*6)...).zipf()
+		for c.moves == 0 && c.ticks < 10*ticksPerRound {
+			c.tick()
+		}
+		c.History = assign.History{} // In the middle of a handover, if one was needed.
+		c.settle(c.goal())
+		for range 2 {
+			c.History = assign.History{}
+			c.rest(4)
+		}
+		return c
+	},
+	"lost writes": func(seed uint64) *cluster {
+		c := lopsided(seed)
+		c.lostWrites = 1 + c.IntN(3*ticksPerRound)
+		c.run(3)
+		c.settle(1.10)
+		c.require(c.lostWrites == 0, "%d writes are yet to be lost", c.lostWrites)
+		c.rest(3)
+		return c
+	},
+	"a lost table": func(seed uint64) *cluster {
+		c := balanced(seed, 4)
+		before := c.share(c.workers[0])
+		c.Table, c.FirstEpoch = assign.Table{}, 1000
+		c.rest(4)
+		c.require(c.share(c.workers[0]) == before, "a member went from %s to %s", before, c.share(c.workers[0]))
+		return c
+	},
+	"a member reports nothing":        beside(0.9, func(*load.Report) *load.Report { return nil }),
+	"a member reports the impossible": beside(0.9, claims(1<<50)),
+	"a member reports zero":           beside(0.6, claims(0)),
+	"a member reports far too much":   beside(0.8, claims(50*load.Worker)),
+	"a key that is too big": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(1)
+		c.tick()
+		c.swing = 0.3
+		hot := c.heat(c.workers[0], 0.55) // That is 1.4 times the mean.
+		c.run(20)
+		for range 30 {
+			c.run(1)
+			c.require(slices.Equal(c.balance.TooBig, hot) && len(c.balance.TooFull) == 0, "got %+v, want only %v too big", c.balance, hot)
+		}
+		c.tenants[hot[0]].work = 0.1
+		c.run(10)
+		c.require(len(c.balance.TooBig) == 0, "%v is still too big", c.balance.TooBig)
+		return c
+	},
+	"five keys on four members": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(0)
+		c.tick()
+		c.swing = 0.3
+		c.heat(c.workers[0], 0.3, 0.3, 0.3, 0.3, 0.3)
+		c.run(20)
+		fullest := slices.MaxFunc(c.workers, func(a, b *worker) int { return int(100 * (c.level(a) - c.level(b))) })
+		for range 30 {
+			c.rest(1)
+			c.require(slices.Equal(c.balance.TooFull, []string{fullest.Name}) && len(c.balance.TooBig) == 0, "got %+v, want only %s too full", c.balance, fullest.Name)
+		}
+		return c
+	},
+	"members needed": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...)
+		c.Layout.BalanceBy = v1alpha1.BalanceByPartitions
+		c.workers[0].distort = func(*load.Report) *load.Report { return nil }
+		for _, step := range []struct {
+			work         float64
+			rounds, want int
+		}{{0, 2, 1}, {3.6, 4, 6}, {3.4, 14, 5}, {1, 4, 2}} {
+			c.flat(step.work).run(step.rounds)
+			c.require(c.balance.MembersNeeded == step.want, "%d members needed for the work of %g, want %d", c.balance.MembersNeeded, step.work, step.want)
+		}
+		c.pass = 0.05
+		c.flat(2.8).run(8) // Exactly four members would be 70% busy.
+		before := c.changes
+		c.run(20)
+		c.require(c.changes-before <= 2, "the number changed %d times", c.changes-before)
+		return c
+	},
+}
+
+func TestLoad(t *testing.T) {
+	t.Parallel()
+	for _, name := range slices.Sorted(maps.Keys(loadStories)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			for seed := range seeds(2) {
+				if err := loadStories[name](seed).err; err != nil {
+					t.Errorf("seed %d: %v", seed, err)
+				}
+			}
+		})
+	}
+}
+
+// This test changes the planner's limits, so it must not be parallel.
+func TestLoadCatchesBrokenPlanners(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit *float64
+		value float64
+		story func(uint64) *cluster
+		want  []error
+	}{
+		"no tolerance":        {assign.Tolerance, 1, leavesAlone(1.09), []error{errRestless, errTolerable}},
+		"too much tolerance":  {assign.Tolerance, 1.5, balancesAndRests(4), []error{errUnbalanced}},
+		"no test for noise":   {assign.Significance, 0, loadStories["swings of 80% on 4"], []error{errRestless}},
+		"no limit to a round": {assign.RoundShare, 1, spreads, []error{errTooMany}},
+		"no interval": {new(float64), 0, func(seed uint64) *cluster {
+			c := lopsided(seed)
+			c.sabotage = func(s *assign.State) { s.History.ForgetLastRound() }
+			c.run(10)
+			return c
+		}, []error{errTooSoon}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			defer func(was float64) { *c.limit = was }(*c.limit)
+			*c.limit = c.value
+			for seed := range uint64(20) {
+				err := c.story(seed).err
+				if slices.ContainsFunc(c.want, func(want error) bool { return errors.Is(err, want) }) {
+					t.Logf("seed %d: %v", seed, err)
+					return
+				}
+			}
+			t.Errorf("no seed shows %v", c.want)
+		})
+	}
+}
+
+// BenchmarkRound parses 100 reports and plans a round of moves for 1,024 partitions.
+func BenchmarkRound(b *testing.B) {
+	for _, joining := range []int{0, 10} {
+		c := newCluster(1, equal(100-joining)...)
+		c.Partitions = v1alpha1.MaxPartitions
+		c.zipf()
+		for c.balance.Moves == 0 && c.ticks < 10*ticksPerRound {
+			before := c.State
+			if c.tick(); c.balance.Moves > 0 {
+				c.Table, c.History = before.Table, before.History
+			}
+		}
+		for range joining {
+			w := c.join("a")
+			c.renew(w)
+			c.Leases = append(c.Leases, w.Lease)
+		}
+		var reports []string
+		for _, lease := range c.Leases {
+			reports = append(reports, lease.Load.Encode(v1alpha1.BalanceByWork))
+		}
+		b.Run(fmt.Sprint("joining=", joining), func(b *testing.B) {
+			var plan assign.Plan
+			for b.Loop() {
+				for i, report := range reports {
+					var err error
+					if c.Leases[i].Load, err = load.Parse(report); err != nil {
+						b.Fatal(err)
+					}
+				}
+				plan = assign.Next(c.State)
+			}
+			if plan.Table.Epoch == c.Table.Epoch {
+				b.Fatal("the plan moves nothing")
+			}
+			b.ReportMetric(float64(plan.Balance.Moves), "moves")
+		})
+	}
+}

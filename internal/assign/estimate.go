@@ -1,0 +1,47 @@
+package assign
+
+import "math"
+
+const (
+	// An estimate averages at most this many samples, which bounds how far it lags behind a slow drift.
+	maxSamples = 10
+	// A sample this many standard deviations from the estimate starts a new average.
+	shiftDeviations = 4
+)
+
+// estimate averages a partition's load over as many rounds as it has stayed the same, noise aside.
+type estimate struct {
+	mean float64
+	// last is the latest sample, and step its difference from the one before.
+	last, step float64
+	// noise is the variance of one sample. Only a step that the next one takes back counts, so a lasting shift is no noise.
+	noise float64
+	// samples are those in the mean, and seen those in the noise.
+	samples, seen int32
+}
+
+func (e estimate) with(sample float64) estimate {
+	if e.samples == 0 {
+		return estimate{mean: sample, last: sample, step: sample, samples: 1}
+	}
+	if math.Abs(sample-e.mean) > shiftDeviations*math.Sqrt(e.noise) {
+		e.samples = 0
+	}
+	step, undone := sample-e.last, 0.0
+	if step*e.step < 0 {
+		undone = min(step*step, e.step*e.step)
+	}
+	e.samples, e.seen, e.last, e.step = min(e.samples+1, maxSamples), min(e.seen+1, 2*maxSamples), sample, step
+	e.mean += (sample - e.mean) / float64(e.samples)
+	// undone is on average below the variance, the more so as a report still has some of the last round in it.
+	e.noise += (3*undone - e.noise) / float64(e.seen)
+	return e
+}
+
+// variance is that of the mean. A single sample may be a spike, so all of its step is in doubt.
+func (e estimate) variance() float64 {
+	if e.samples <= 1 {
+		return max(e.noise, e.step*e.step)
+	}
+	return e.noise / float64(e.samples)
+}
