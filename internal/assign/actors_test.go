@@ -8,8 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 // store is the API server. It keeps every version, so that watches can lag.
@@ -23,6 +25,7 @@ type storedRing struct {
 	uid     types.UID
 	version int64
 	table   assign.Table
+	layout  placement.Layout
 }
 
 type storedLease struct {
@@ -43,7 +46,11 @@ func (s *store) createRing() {
 }
 
 func (s *store) writeTable(table assign.Table) {
-	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: table})
+	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: table, layout: s.ring().layout})
+}
+
+func (s *store) writeLayout(layout placement.Layout) {
+	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: s.ring().table, layout: layout})
 }
 
 func (s *store) leasesAt(revision int) []*storedLease {
@@ -145,7 +152,7 @@ func (c *coordinator) step(w *world, lag bool) {
 			c.missing[row.LeaseUID] = now
 		}
 	}
-	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
+	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, Layout: ring.layout, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
 	versions := map[types.UID]int64{}
 	state.Leases = make([]assign.Lease, len(leases))
 	for i, lease := range leases {
@@ -156,7 +163,7 @@ func (c *coordinator) step(w *world, lag bool) {
 
 	w.sabotage(w, &state)
 	plan := assign.Next(state)
-	c.history = plan.History
+	c.history, w.balanceMoves = plan.History, w.balanceMoves+plan.Balance.Moves
 	if plan.Table.Epoch != ring.table.Epoch || !slices.Equal(plan.Table.Rows, ring.table.Rows) {
 		c.writes = append(c.writes, func() {
 			if w.ring().version == ring.version {
@@ -177,6 +184,10 @@ func (c *coordinator) step(w *world, lag bool) {
 type member struct {
 	clock
 	pod, revision string
+	pool          string
+	weight        int
+	// busy is what it reports for each partition that it holds, times the partition's number. With 0 it reports nothing.
+	busy int64
 	// logged is what its container's termination log would prove.
 	logged  []membership.Termination
 	created time.Time
@@ -201,9 +212,17 @@ func newMember(w *world, pod, revision string) *member {
 
 // record returns the member's Lease, without an answer.
 func (m *member) record() assign.Lease {
-	return assign.Lease{
+	lease := assign.Lease{
 		Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem, Created: m.created, Pod: m.pod, Revision: m.revision,
+		Pool: m.pool, Weight: m.weight,
 	}
+	if m.busy > 0 {
+		lease.Load = &load.Report{Partitions: map[int]load.Amount{}}
+		for p := range m.state.Granted().All() {
+			lease.Load.Partitions[p] = load.Amount{Objects: int64(p), Busy: m.busy * int64(p)}
+		}
+	}
+	return lease
 }
 
 func (m *member) valid(w *world) bool { return m.state != nil && m.state.Valid(m.now(w)) }
@@ -225,7 +244,7 @@ func (m *member) step(w *world) {
 			m.join(w)
 		}
 	case n < 2:
-		if p := w.IntN(w.partitions); m.state.Begin(p, m.now(w)) {
+		if p := w.IntN(w.partitions + maxPins); m.state.Begin(p, m.now(w)) {
 			m.running = append(m.running, p)
 		}
 	case n < 4:

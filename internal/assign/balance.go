@@ -15,7 +15,7 @@ var (
 	// the two keeps a load that wavers around the tolerance from causing a round each time.
 	tolerance = 1.10
 	// A difference of fewer standard errors than this may be noise, and moves nothing.
-	significance = 4.0
+	significance = 3.5
 	// A round moves at most this share of the partitions.
 	roundShare = 0.10
 )
@@ -124,7 +124,16 @@ func (g *group) noise(partitions set) float64 {
 
 // isTooFull reports whether a member is surely above the mean, and very likely above the tolerance.
 func (g *group) isTooFull(l *levels, name string) bool {
-	amount, fair, noise := l.loads[name], l.mean*l.capacities[name], g.noise(l.shares[name])
-	isIdle := g.Layout.BalanceBy != v1alpha1.BalanceByObjects && amount < idle
-	return amount > fair+noise && amount > tolerance*fair+noise/2 && !isIdle
+	amount, fair := l.loads[name], l.mean*l.capacities[name]
+	if amount <= tolerance*fair || g.isIdle(amount) {
+		return false
+	}
+	// The mean is uncertain too, other than for the members that are left out of it.
+	others, part := g.partitions.Difference(l.shares[name]).Difference(l.aside), min(l.capacities[name]/l.capacity, 1)
+	noise := math.Hypot(g.noise(l.shares[name]), part*g.noise(others))
+	return amount > fair+noise && amount > tolerance*fair+noise/2
+}
+
+func (g *group) isIdle(amount float64) bool {
+	return g.Layout.BalanceBy != v1alpha1.BalanceByObjects && amount < idle
 }

@@ -122,6 +122,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.tick()
 		c.heat(c.workers[0], 0.005, 0.005, 0.005)
 		c.rest(8)
+		c.change(func() { c.join("a") })
+		c.require(c.share(c.workers[4]).Len() == 72, "a newcomer gets %s", c.share(c.workers[4]))
 		return c
 	},
 	"two hot keys on one member": func(seed uint64) *cluster {
@@ -151,7 +153,7 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		leaver := c.workers[c.IntN(5)]
 		had := c.share(leaver).Len()
 		moves = c.change(func() { leaver.Ended = true })
-		c.require(moves == had, "a member leaves %d partitions, and %d move", had, moves)
+		c.require(moves <= had+360/10, "a member leaves %d partitions, and %d move", had, moves)
 		c.settle(c.goal())
 		c.rest(3)
 		return c

@@ -135,7 +135,7 @@ func (g *group) costs() map[int]int64 {
 		return nil
 	}
 	total, count := g.loads.sum(g.partitions), g.partitions.Len()
-	if total == 0 {
+	if total == 0 || g.isIdle(total) {
 		return nil
 	}
 	costs := make(map[int]int64, count)

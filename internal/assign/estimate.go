@@ -14,7 +14,8 @@ type estimate struct {
 	mean float64
 	// last is the latest sample, and step its difference from the one before.
 	last, step float64
-	// noise is the variance of one sample. Only a step that the next one takes back counts, so a lasting shift is no noise.
+	// noise is the variance of one sample. A step that starts a new average counts only as far as the next one takes
+	// it back, so a lasting shift is no noise.
 	noise float64
 	// samples are those in the mean, and seen those in the noise.
 	samples, seen int32
@@ -24,17 +25,17 @@ func (e estimate) with(sample float64) estimate {
 	if e.samples == 0 {
 		return estimate{mean: sample, last: sample, step: sample, samples: 1}
 	}
-	if math.Abs(sample-e.mean) > shiftDeviations*math.Sqrt(e.noise) {
-		e.samples = 0
+	step, deviation := sample-e.last, sample-e.mean
+	if math.Abs(deviation) > shiftDeviations*math.Sqrt(e.noise) {
+		e.samples, deviation = 0, 0
 	}
-	step, undone := sample-e.last, 0.0
+	scatter := deviation * deviation
 	if step*e.step < 0 {
-		undone = min(step*step, e.step*e.step)
+		scatter = max(scatter, 2*min(step*step, e.step*e.step))
 	}
 	e.samples, e.seen, e.last, e.step = min(e.samples+1, maxSamples), min(e.seen+1, 2*maxSamples), sample, step
 	e.mean += (sample - e.mean) / float64(e.samples)
-	// undone is on average below the variance, the more so as a report still has some of the last round in it.
-	e.noise += (3*undone - e.noise) / float64(e.seen)
+	e.noise += (scatter - e.noise) / float64(e.seen)
 	return e
 }
 
@@ -43,5 +44,5 @@ func (e estimate) variance() float64 {
 	if e.samples <= 1 {
 		return max(e.noise, e.step*e.step)
 	}
-	return e.noise / float64(e.samples)
+	return e.noise / float64(e.samples-1) * 1.5 // A report has some of the last round in it, so samples are not independent.
 }

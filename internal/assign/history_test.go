@@ -18,15 +18,18 @@ type script struct {
 	assign.State
 	// silent members do not renew.
 	silent map[string]bool
+	last   assign.Plan
 }
 
 func newScript(t *testing.T) *script {
 	return &script{t: t, silent: map[string]bool{}, State: assign.State{Now: time.Unix(0, 0), RingUID: "ring", Partitions: 12, Table: assign.Table{Epoch: 1}}}
 }
 
-func (s *script) join(name, revision, pod string) {
+func (s *script) join(name, revision, pod string) { s.joinPool(name, revision, pod, "") }
+
+func (s *script) joinPool(name, revision, pod, pool string) {
 	s.Leases = append(s.Leases, assign.Lease{
-		Name: name, UID: types.UID(name), Revision: revision, Pod: pod, Duration: leaseDuration,
+		Name: name, UID: types.UID(name), Revision: revision, Pod: pod, Pool: pool, Duration: leaseDuration,
 		Created: s.Now, Acquired: s.Now, UnchangedSince: s.Now, ServingChanged: s.Now,
 	})
 	s.plan()
@@ -39,7 +42,7 @@ func (s *script) lease(name string) *assign.Lease {
 func (s *script) plan() {
 	for range 3 {
 		plan := assign.Next(s.State)
-		s.Table, s.History = plan.Table, plan.History
+		s.Table, s.History, s.last = plan.Table, plan.History, plan
 		for i, lease := range s.Leases {
 			s.Leases[i].Answer.RingUID, s.Leases[i].Answer.Epoch, s.Leases[i].Answer.Held = s.RingUID, s.Table.Epoch, s.Table.RowOf(lease.UID).Partitions
 		}

@@ -14,7 +14,9 @@ type levels struct {
 	shares            map[string]set
 	loads, capacities map[string]float64
 	capacity, mean    float64
-	moves             int
+	// aside has the shares of the members that are left out of the mean.
+	aside set
+	moves int
 	// A partition with no more than the share negligible of its member's load stays, and so do those in fixed.
 	negligible float64
 	fixed      set
@@ -55,6 +57,7 @@ func (l *levels) setAsideOversized() {
 		if alone[name] <= oversized*l.mean {
 			return
 		}
+		l.aside = l.aside.Union(l.shares[name])
 		rest := l.capacity - l.capacities[name]
 		l.mean, l.capacity = (l.mean*l.capacity-alone[name]*l.capacities[name])/max(rest, 1), rest
 	}
@@ -139,7 +142,7 @@ func (l *levels) move(p int, from, to string) {
 }
 
 // exchange relieves a member whose partitions are all too large for the room that any other has. One of them moves all
-// the same, and its taker passes smaller ones on. It returns nil if that leaves the taker no better off than the member was.
+// the same, and its taker passes smaller ones on. It returns nil unless both end clearly below where the member was.
 func (l *levels) exchange(from string, moves int) *levels {
 	goal := l.level(from) * (1 - minRelief)
 	best, to, lowest := -1, "", goal
@@ -165,7 +168,7 @@ func (l *levels) exchange(from string, moves int) *levels {
 	after.fixed.Insert(best)
 	after.settle(moves)
 	for _, name := range l.names {
-		if after.loads[name] > l.loads[name] && after.level(name) >= min(goal, l.ceiling(from, name)) {
+		if (name == from || after.loads[name] > l.loads[name]) && after.level(name) >= min(goal, l.ceiling(from, name)) {
 			return nil
 		}
 	}

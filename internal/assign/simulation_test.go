@@ -17,7 +17,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
 )
 
 var firstSeed = flag.Uint64("seed", 0, "the first seed of each simulation")
@@ -39,6 +41,7 @@ func seeds(n uint64) iter.Seq[uint64] {
 
 const (
 	leaseDuration = 10 * time.Second
+	maxPins       = 3
 	faultySteps   = 500
 	calmRounds    = 400
 	// stillRounds last longer than any delay of the coordinator's.
@@ -51,6 +54,22 @@ func TestSimulation(t *testing.T) {
 		if err := simulate(seed, sound); err != nil {
 			t.Fatalf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d", err, seed)
 		}
+	}
+}
+
+func TestSimulationWithPlacement(t *testing.T) {
+	t.Parallel()
+	balanceMoves := 0
+	for seed := range seeds(300) {
+		w := newWorld(seed, sound)
+		w.placed = true
+		if err := w.simulate(); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		balanceMoves += w.balanceMoves
+	}
+	if balanceMoves == 0 {
+		t.Error("no schedule moves a partition for the sake of load")
 	}
 }
 
@@ -127,6 +146,9 @@ type world struct {
 	// reports are the kubelets'. The processes of deletedPods are still running.
 	reports     []membership.Termination
 	deletedPods []string
+	// placed is whether the Ring's placement changes, and members have pools, weights and load.
+	placed       bool
+	balanceMoves int
 }
 
 func newWorld(seed uint64, s sabotage) *world {
@@ -138,11 +160,33 @@ func newWorld(seed uint64, s sabotage) *world {
 
 // anyMember is of any revision or none, and may be in no Pod or share one.
 func (w *world) anyMember() *member {
-	return newMember(w, pick(w, []string{"", "shared", string(w.newUID()), string(w.newUID())}), pick(w, []string{"", "a", "a", "b", "c"}))
+	m := newMember(w, pick(w, []string{"", "shared", string(w.newUID()), string(w.newUID())}), pick(w, []string{"", "a", "a", "b", "c"}))
+	if w.placed {
+		m.pool, m.weight, m.busy = pick(w, []string{"", "", "", "big", "canary", "unknown"}), w.IntN(4), pick(w, []int64{0, 1, 1, 1, 5})*load.Worker/10
+	}
+	return m
 }
 
-func simulate(seed uint64, s sabotage) error {
-	w := newWorld(seed, s)
+// anyLayout may have pinned partitions, in a pool or no longer, and a canary pool.
+func (w *world) anyLayout() placement.Layout {
+	layout := placement.Layout{Interval: time.Second, BalanceBy: pick(w, []v1alpha1.BalanceMeasure{"", v1alpha1.BalanceByObjects, v1alpha1.BalanceByWork})}
+	big := placement.Pool{Name: "big", Waits: w.IntN(2) == 0}
+	for p := w.partitions; p < w.partitions+maxPins; p++ {
+		if n := w.IntN(4); n > 1 {
+			big.Partitions.Insert(p)
+		} else if n == 1 {
+			layout.Pinned.Insert(p)
+		}
+	}
+	layout.Pinned = layout.Pinned.Union(big.Partitions)
+	canary := placement.Pool{Name: "canary", Partitions: v1alpha1.FirstPartitions(1 + w.IntN(w.partitions)), Waits: w.IntN(2) == 0}
+	layout.Pools = slices.DeleteFunc([]placement.Pool{big, canary}, func(placement.Pool) bool { return w.IntN(4) == 0 })
+	return layout
+}
+
+func simulate(seed uint64, s sabotage) error { return newWorld(seed, s).simulate() }
+
+func (w *world) simulate() error {
 	w.partitions = 1 + w.IntN(12)
 	for range 2 + w.IntN(3) {
 		w.members = append(w.members, w.anyMember())
@@ -158,6 +202,8 @@ func simulate(seed uint64, s sabotage) error {
 		case n < 11 && problems:
 			m := pick(w, w.members)
 			m.problem = pick(w, []string{"", "cannot list", "cannot watch"})
+		case w.placed && (step == 0 || n == 11):
+			w.writeLayout(w.anyLayout())
 		case n < 35:
 			pick(w, w.coordinators).step(w, true)
 		default:
@@ -168,6 +214,9 @@ func simulate(seed uint64, s sabotage) error {
 		}
 	}
 
+	if w.placed {
+		return w.checkPlacement()
+	}
 	// The problems that are left stay for a while, and then end.
 	if err := w.comeToRest(); err != nil {
 		return fmt.Errorf("after the faults: %w", err)
@@ -185,6 +234,45 @@ func simulate(seed uint64, s sabotage) error {
 		return fmt.Errorf("after the problems: %w", err)
 	}
 	return nil
+}
+
+// checkPlacement ends the problems, and requires that each partition comes to a member that may have it.
+func (w *world) checkPlacement() error {
+	for _, m := range w.members {
+		m.problem = ""
+	}
+	for round := range calmRounds {
+		if err := w.calmRound(); err != nil || (round >= stillRounds && w.poolsAreRight()) {
+			return err
+		}
+	}
+	return fmt.Errorf("the table %+v does not fit %+v", w.ring().table, w.ring().layout)
+}
+
+func (w *world) poolsAreRight() bool {
+	layout, held, staffed := w.ring().layout, map[string]set{}, map[string]bool{}
+	for _, m := range w.members {
+		if !m.valid(w) {
+			return false
+		}
+		held[m.pool], staffed[m.pool] = held[m.pool].Union(m.state.Granted()), true
+	}
+	rest := v1alpha1.FirstPartitions(w.partitions).Union(layout.Pinned)
+	for _, pool := range layout.Pools {
+		if staffed[pool.Name] && held[pool.Name] != pool.Partitions {
+			return false
+		}
+		if staffed[pool.Name] || pool.Waits {
+			rest = rest.Difference(pool.Partitions)
+		}
+		delete(held, pool.Name)
+	}
+	// What is left are the members of no pool, and those whose pool is unknown.
+	var others set
+	for _, partitions := range held {
+		others = others.Union(partitions)
+	}
+	return len(held) == 0 || (others == rest && (!staffed[""] || held[""] == rest))
 }
 
 func (w *world) comeToRest() error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
@@ -97,7 +98,10 @@ func (r *Report) Over(held v1alpha1.PartitionSet, measure v1alpha1.BalanceMeasur
 
 // Encode returns the report as an annotation. It lists as many partitions as fit, the heaviest by that measure first.
 func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
-	out := wire{Demand: min(float64(int64(r.Demand*1000))/1000, maxDemand), Samples: map[int][]string{}}
+	out := wire{Samples: map[int][]string{}}
+	if r.Demand > 0 { // This leaves out NaN, which JSON cannot hold.
+		out.Demand = math.Floor(min(r.Demand, maxDemand)*1000) / 1000
+	}
 	room := maxSampleBytes
 	for p, names := range r.Samples {
 		for _, name := range names {
