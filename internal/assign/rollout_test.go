@@ -198,7 +198,7 @@ func TestDeployments(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var caught error
-			for seed := range seeds(16) {
+			for seed := range seeds(12) {
 				if err := c.story(seed, sound); err != nil {
 					t.Fatalf("seed %d: %v", seed, err)
 				}

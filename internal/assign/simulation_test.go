@@ -8,6 +8,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,6 +24,11 @@ import (
 )
 
 var firstSeed = flag.Uint64("seed", 0, "the first seed of each simulation")
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000) // The simulations keep so little that collecting would take much of their time.
+	m.Run()
+}
 
 // seeds yields n seeds, times $SIGNET_SIMULATION_SCALE if that is set.
 func seeds(n uint64) iter.Seq[uint64] {
