@@ -60,7 +60,8 @@ func (g *group) share(partitions set, current map[string]set) map[string]set {
 	}
 	l := newLevels(costs, weights.share(partitions, target, false), weights.Capacities)
 	maps.DeleteFunc(newcomers, func(name string, _ bool) bool { return l.level(name) >= filled*l.mean })
-	for len(newcomers) > 0 && l.step(0, func(from, to string) bool { return !newcomers[from] && newcomers[to] }) {
+	for moved := len(newcomers) > 0; moved; {
+		moved = l.step(0, func(from, to string) bool { return !newcomers[from] && newcomers[to] })
 	}
 	return l.shares
 }

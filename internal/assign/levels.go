@@ -65,7 +65,8 @@ func (l *levels) setAsideOversized() {
 
 // settle relieves the members that are above the level settled, until there have been that many moves.
 func (l *levels) settle(moves int) {
-	for l.moves < moves && l.step(settled, func(_, _ string) bool { return true }) {
+	for moved := true; moved && l.moves < moves; {
+		moved = l.step(settled, func(_, _ string) bool { return true })
 	}
 }
 

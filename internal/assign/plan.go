@@ -240,8 +240,9 @@ func (p *planner) admit(lease Lease) {
 	default:
 		row := Row{Name: lease.Name}
 		if p.Table.Epoch == 0 {
-			// A lost table may have granted the member any partition, so it has to release them all.
-			row.Releasing, row.ReleasingEpoch = p.All(), p.nextEpoch()
+			// A lost table may have granted the member any partition, so it has to release them all. That includes
+			// pinned ones that the Ring does not have now, since it may have them again before the member has let go.
+			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(v1alpha1.MaxPartitions), p.nextEpoch()
 		}
 		p.keep(row, lease)
 	}

@@ -178,3 +178,17 @@ func TestTheSameStateGivesTheSamePlan(t *testing.T) {
 		t.Error("no round moved anything")
 	}
 }
+
+func TestALostTableMayHaveGrantedAPinThatComesBack(t *testing.T) {
+	pin := v1alpha1.FirstPartitions(13).Difference(v1alpha1.FirstPartitions(12))
+	state := assign.State{RingUID: "ring", Partitions: 12, FirstEpoch: 5, Leases: []assign.Lease{
+		{Name: "a", UID: "a", Duration: time.Minute, Answer: v1alpha1.Answer{RingUID: "ring", Epoch: 4, Held: pin}},
+		{Name: "b", UID: "b", Duration: time.Minute, Pool: "big"},
+	}}
+	state.Table = assign.Next(state).Table
+	state.Leases[0].Answer.Epoch, state.Leases[1].Answer = 5, v1alpha1.Answer{RingUID: "ring", Epoch: 5}
+	state.Layout = placement.Layout{Pinned: pin, Pools: []placement.Pool{{Name: "big", Partitions: pin}}}
+	if table := assign.Next(state).Table; table.Granted() != v1alpha1.FirstPartitions(12) {
+		t.Errorf("while a still holds partition 12, the table is %v", table)
+	}
+}

@@ -41,7 +41,7 @@ func TestPinsStayWhereTheyAre(t *testing.T) {
 				t.Fatalf("once written, %v become %v", pins, placement.Pins(ring))
 			}
 			full := int(ring.Spec.Partitions)+len(pins) == v1alpha1.MaxPartitions
-			for _, key := range strings.Split("abcdef", "") {
+			for key := range strings.SplitSeq("abcdef", "") {
 				got, hashed := placement.KeysOf(ring).PartitionOf(key), v1alpha1.PartitionOf(key, int(ring.Spec.Partitions))
 				if pinned := slices.Contains(keys, key); got != before.PartitionOf(key) || (!pinned && got != hashed) || (pinned && got == hashed && !full) {
 					t.Fatalf("key %s is in partition %d, with the pins %v", key, got, pins)
