@@ -99,7 +99,9 @@ func (s *snapshot) reasonToWait() string {
 		if s.awaitsFirstProbe(ring) {
 			return "the webhook has yet to be probed"
 		}
-		if slices.ContainsFunc(ring.Status.Conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionUnknown }) {
+		if slices.ContainsFunc(ring.Status.Conditions, func(c metav1.Condition) bool {
+			return c.Status == metav1.ConditionUnknown && c.Type != v1alpha1.ConditionBalanced
+		}) {
 			return "the server is retrying a request"
 		}
 	}

@@ -1,9 +1,11 @@
 package check
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,6 +46,26 @@ func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
 		}}}
 		if got := (&snapshot{now: now}).awaitsFirstProbe(ringState{Ring: ring}); got != want {
 			t.Errorf("ready for %s: got %t, want %t", age, got, want)
+		}
+	}
+}
+
+func TestAnImbalanceIsANoteAndIsNotWaitedFor(t *testing.T) {
+	for reason, status := range map[string]metav1.ConditionStatus{
+		v1alpha1.ReasonUneven: metav1.ConditionFalse, v1alpha1.ReasonKeyTooBig: metav1.ConditionFalse, v1alpha1.ReasonNotMeasured: metav1.ConditionUnknown,
+	} {
+		ring := ringState{Ring: &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}}}
+		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReachable, v1alpha1.ConditionAssigned, v1alpha1.ConditionBackfilled} {
+			ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue})
+		}
+		ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionBalanced, Status: status, Reason: reason})
+		s := &snapshot{
+			leader: cluster.Leader{State: cluster.Live, HeldFor: time.Hour}, leaderRenewed: true, rings: []ringState{ring},
+			configs: []admissionregistrationv1.MutatingWebhookConfiguration{{ObjectMeta: metav1.ObjectMeta{Name: "r.signet.dev"}}},
+		}
+		notes := s.report().withResult(Note)
+		if len(notes) != 1 || !strings.Contains(notes[0].Message, reason) || notes[0].NextStep == nextStep(ring, "another reason") || s.reasonToWait() != "" {
+			t.Errorf("%s gives the notes %+v, and waits because %q", reason, notes, s.reasonToWait())
 		}
 	}
 }

@@ -5,10 +5,11 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// nextStep says what to do about the reason of a false condition.
+// nextStep says what to do about the reason of a condition that is not true.
 func nextStep(ring ringState, reason string) string {
 	printRoles := fmt.Sprintf("kubectl get ring %s -o yaml | kubectl signet rbac -f -", ring.Name)
 	memberAccount := ""
@@ -45,6 +46,8 @@ func nextStep(ring ringState, reason string) string {
 			return "The server joins once it runs and the Ring has been ready. If both are so, read its log."
 		}
 		return "Start the controller, which must keep its Lease in namespace " + ring.Spec.Members.Namespace + ". If it runs, read its log."
+	case v1alpha1.ReasonPoolEmpty:
+		return cluster.EmptyPoolStep(ring.Ring)
 	case v1alpha1.ReasonHandingOver:
 		return "If this lasts, the member that is named has a reconcile that does not return: restart it."
 	case v1alpha1.ReasonLeaseVanished:
@@ -53,6 +56,16 @@ func nextStep(ring ringState, reason string) string {
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles + memberAccount
 	case v1alpha1.ReasonMalformedLease:
 		return "Fix or delete those Leases."
+
+	case v1alpha1.ReasonUneven:
+		return "Wait a few rounds; kubectl signet status " + ring.Name + " --watch shows them. If it lasts, the keys are too few or too big to spread evenly."
+	case v1alpha1.ReasonKeyTooBig:
+		return "None, if its member keeps up. Otherwise try a pin or another key with kubectl signet plan -f ring.yaml."
+	case v1alpha1.ReasonNotMeasured:
+		if !membership.Of(ring.Ring).AnswersTables {
+			return "Wait for the first count. If the message has an error, remove what keeps the server from listing the objects."
+		}
+		return "Wait for the members' next renewals. If it lasts, they do not set " + v1alpha1.AnnotationLoad + " on their Leases: upgrade their library."
 
 	case v1alpha1.ReasonInProgress:
 		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name + " --watch shows the progress."

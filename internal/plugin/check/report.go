@@ -43,6 +43,7 @@ const (
 	reachability Area = "reachability"
 	rights       Area = "rights"
 	members      Area = "members"
+	balance      Area = "balance"
 	objects      Area = "objects"
 )
 
@@ -57,6 +58,8 @@ const (
 	Unknown Result = "Unknown"
 	// Skipped means that the check does not apply to this installation.
 	Skipped Result = "Skipped"
+	// Note means that something could be better, but every object is served.
+	Note Result = "Note"
 )
 
 func okf(area Area, format string, args ...any) Finding {
@@ -88,7 +91,7 @@ func (r Report) withResult(result Result) []Finding {
 	return slices.DeleteFunc(all, func(f Finding) bool { return f.Result != result })
 }
 
-var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain}
+var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain, Note: text.Caution}
 
 // Print writes the report as text.
 func (r Report) Print(page *text.Page) {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -45,6 +46,11 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
 	findings = append(findings, s.checkMembers(ring)...)
+	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBalanced); isTrue(c) {
+		findings = append(findings, s.unlessStale(okf(balance, "%s", c.Message), "whether the load is even"))
+	} else if c != nil {
+		findings = append(findings, Finding{balance, Note, fmt.Sprintf("%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message), nextStep(ring, c.Reason)})
+	}
 	if backfilled := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled); isTrue(ready) && !isTrue(backfilled) {
 		findings = append(findings, s.checkCondition(objects, ring, v1alpha1.ConditionBackfilled, "whether the backfill is done"))
 	}

@@ -28,6 +28,7 @@ func (p *plugin) planCommand() *cobra.Command {
 		Short: "Preview what a new or edited Ring would do, writing nothing",
 		Long: `Check a Ring, and count the objects that would gain a stamp, an owner or a finalizer, move, or
 lose their stamps. Show the resulting balance, the heaviest keys, and where an expression fails.
+For a change of placement, show the keys that get pinned, the pools, and each share before and after.
 
 It writes nothing, and needs neither the Signet server nor its CRD. It reads all namespaces,
 unless -n is given. With --objects it needs no cluster, and -n is for objects that name none.`,

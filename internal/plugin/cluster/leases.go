@@ -16,7 +16,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
@@ -78,6 +80,20 @@ type Member struct {
 	Problem string
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
+	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
+	Pool   string
+	Weight int
+	// Load is nil unless the member is alive and its report can be true.
+	Load *load.Report
+}
+
+// Unread returns the members of a table's rows with only what the Ring says of them.
+func Unread(ring *v1alpha1.Ring, rows []assign.Row) (members []Member) {
+	layout := placement.Of(ring)
+	for _, row := range rows {
+		members = append(members, Member{Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name])})
+	}
+	return members
 }
 
 // Serving returns the member's row with the partitions that it works on. An elected replica is granted
@@ -91,11 +107,7 @@ func (m Member) Serving() assign.Row {
 
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
 func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
-	var members []Member
-	kind := membership.Of(ring)
-	for _, row := range assign.ReadTable(&ring.Status).Rows {
-		members = append(members, Member{Row: row, State: Unknown})
-	}
+	kind, members := membership.Of(ring), Unread(ring, assign.ReadTable(&ring.Status).Rows)
 	if len(members) == 0 || len(kind.Names) > 0 {
 		return members, nil
 	}
@@ -105,6 +117,7 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 	}
 	for i, member := range members {
 		members[i] = readMember(kind, member.Row, leases, c.Now())
+		members[i].Pool, members[i].Weight = cmp.Or(member.Pool, members[i].Pool), cmp.Or(member.Weight, members[i].Weight)
 	}
 	return members, nil
 }
@@ -114,15 +127,27 @@ func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Le
 	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool {
 		return lease.Name == row.Name && kind.ReadLease(&lease).BelongsTo(row)
 	})
-	if at >= 0 {
-		member.State = leaseState(&leases[at], kind.ReadLease(&leases[at]), now)
-		member.Revision = text.Clip(leases[at].Annotations[v1alpha1.AnnotationRevision], maxNameLength)
-		member.Pod = text.Clip(leases[at].Annotations[v1alpha1.AnnotationPod], maxNameLength)
+	if at < 0 {
+		return member
 	}
+	lease, read := &leases[at], kind.ReadLease(&leases[at])
+	member.State = leaseState(lease, read, now)
+	member.Revision = text.Clip(lease.Annotations[v1alpha1.AnnotationRevision], maxNameLength)
+	member.Pod = text.Clip(lease.Annotations[v1alpha1.AnnotationPod], maxNameLength)
+	member.Pool, member.Weight = read.Pool, read.Weight
 	if !member.State.Dead() {
-		member.Problem = text.Clip(leases[at].Annotations[v1alpha1.AnnotationProblem], maxProblemLength)
+		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
 	}
 	return member
+}
+
+// EmptyPoolStep says what to do about a pool that waits for a member.
+func EmptyPoolStep(ring *v1alpha1.Ring) string {
+	const otherwise = ", or set the pool's whenEmpty to Share."
+	if ring.Spec.Members.Type == v1alpha1.MembersNamed {
+		return "Start a shard and list it in the pool's names" + otherwise
+	}
+	return "Start a member with SIGNET_POOL set to the pool's name" + otherwise
 }
 
 // LiveShards returns the shards that a Named ring's leaseSelector finds now.

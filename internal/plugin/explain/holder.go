@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
@@ -49,8 +50,13 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 
 func (e *explainer) findHolder(ctx context.Context) error {
 	place, placed := e.rules.PlaceOf(e.obj.Labels)
+	var pool placement.Pool
 	if placed {
-		e.Partition = &place.Partition
+		pools := placement.Of(e.rules.Ring).Pools
+		if at := slices.IndexFunc(pools, func(pool placement.Pool) bool { return pool.Partitions.Has(place.Partition) }); at >= 0 {
+			pool = pools[at]
+		}
+		e.Partition, e.Pool = &place.Partition, pool.Name
 	}
 	if !placed && place.Shard == "" {
 		return nil
@@ -72,6 +78,8 @@ func (e *explainer) findHolder(ctx context.Context) error {
 		e.problemf(e.checkServerStep(), "The Ring has no partition table yet.")
 	case len(members) == 0:
 		e.problemf(e.noMembersStep(), "The Ring has no members.")
+	case pool.Waits && !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Pool == pool.Name }):
+		e.problemf(cluster.EmptyPoolStep(e.rules.Ring), "Partition %d waits for a member of pool %s.", place.Partition, pool.Name)
 	case e.rules.ShardLabel != "":
 		e.problemf(e.checkServerStep(), "Its label %s names no shard of the Ring.", e.rules.ShardLabel)
 	case releasing >= 0:

@@ -44,9 +44,11 @@ type Ring struct {
 	// Key is the partition key of the object's topmost owner, or else its own.
 	Key string `json:"key,omitempty"`
 	// Partition is the one that the object is stamped with. TargetPartition is set if it belongs in another.
-	Partition       *int    `json:"partition,omitempty"`
-	TargetPartition *int    `json:"targetPartition,omitempty"`
-	Holder          *Holder `json:"holder,omitempty"`
+	Partition       *int `json:"partition,omitempty"`
+	TargetPartition *int `json:"targetPartition,omitempty"`
+	// Pool is the one that Partition belongs to, if any.
+	Pool   string  `json:"pool,omitempty"`
+	Holder *Holder `json:"holder,omitempty"`
 	// Held is whether the object has a holder that is not known to have stopped.
 	Held       bool        `json:"held"`
 	Owner      *Owner      `json:"owner,omitempty"`
@@ -146,6 +148,7 @@ func (r Ring) print(page *text.Page) {
 		partition += fmt.Sprintf(" (it belongs in %d)", *r.TargetPartition)
 	}
 	field(page, text.Plain, "Partition", partition)
+	field(page, text.Plain, "Pool", r.Pool)
 
 	tone, holder := text.Bad, "none"
 	if r.Holder != nil {

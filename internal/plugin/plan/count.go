@@ -10,6 +10,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -20,40 +21,32 @@ const (
 	namedObjects = 20
 )
 
-// countChanges returns the plan for rules, which must have compiled without a problem.
-func countChanges(ctx context.Context, rules *stamp.Rules, members []string, assumed bool, source scan.Source) (Ring, error) {
-	ring := rules.Ring
-	table := assign.NextFixed(assign.State{Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, Partitions: int(ring.Spec.Partitions)}, members).Table
+// count counts what would change under a table.
+func (ch change) count(ctx context.Context, table assign.Table, source scan.Source) (*counter, error) {
+	rules := ch.rules
 	var status v1alpha1.RingStatus
-	if !assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
+	if !ch.assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
 		table.Write(&status)
 	}
-	c := counter{rules: rules, byKey: map[string]int{}}
-	c.plan = Ring{Name: ring.Name, Partitions: int(ring.Spec.Partitions), MembersAssumed: assumed}
+	c := &counter{rules: rules, byKey: map[string]int{}, byPlaceBefore: map[membership.Place]int{}, moves: map[move]int{}}
+	c.plan = Ring{Name: rules.Ring.Name, Partitions: int(rules.Ring.Spec.Partitions), MembersAssumed: ch.assumed}
 	for _, res := range rules.Resources {
 		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
 	}
-	if err := scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, c.add); err != nil {
-		return Ring{}, err
-	}
-
-	for _, row := range table.Rows {
-		member := Member{Name: row.Name, PartitionCount: row.Partitions.Len()}
-		for p := range row.Partitions.All() {
-			member.Objects += c.byPartition[p]
-		}
-		c.plan.Members = append(c.plan.Members, member)
-	}
-	c.plan.HeaviestKeys = c.heaviestKeys()
-	return c.plan, nil
+	return c, scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, c.add)
 }
 
 type counter struct {
-	rules       *stamp.Rules
-	plan        Ring
-	byPartition [v1alpha1.MaxPartitions]int
-	byKey       map[string]int
+	rules         *stamp.Rules
+	plan          Ring
+	byPartition   [v1alpha1.MaxPartitions]int
+	byKey         map[string]int
+	byPlaceBefore map[membership.Place]int
+	moves         map[move]int
 }
+
+// move is a change of partition.
+type move struct{ from, to int }
 
 func (c *counter) add(result scan.Result) {
 	obj := result.Object
@@ -79,6 +72,13 @@ func (c *counter) add(result scan.Result) {
 		countIf(&counts.NoReference, noReference != "")
 		countIf(&counts.Failed, fails)
 		countIf(&counts.Shared, shared)
+	}
+	countIf(&c.plan.Rewritten, !obj.Carries(result.Desired))
+	if wasInScope {
+		c.byPlaceBefore[from]++
+		if inScope && from.Partition != to.Partition {
+			c.moves[move{from.Partition, to.Partition}]++
+		}
 	}
 	if inScope {
 		c.byPartition[to.Partition]++
@@ -122,7 +122,7 @@ func (c *counter) heaviestKeys() []Key {
 	names := slices.SortedFunc(maps.Keys(c.byKey), func(a, b string) int { return cmp.Or(c.byKey[b]-c.byKey[a], cmp.Compare(a, b)) })
 	keys := []Key{}
 	for _, name := range names[:min(len(names), namedKeys)] {
-		keys = append(keys, Key{name, v1alpha1.PartitionOf(name, c.plan.Partitions), c.byKey[name]})
+		keys = append(keys, Key{name, c.rules.Keys.PartitionOf(name), c.byKey[name]})
 	}
 	return keys
 }

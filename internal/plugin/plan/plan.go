@@ -2,13 +2,13 @@
 package plan
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
@@ -27,6 +27,8 @@ type Planner struct {
 	serverNamespace string
 	// liveShards finds the shards that a leaseSelector matches. It is nil if there is no cluster.
 	liveShards func(context.Context, *v1alpha1.Ring) ([]string, error)
+	// readMembers returns the members even if it fails to read their Leases. It is nil if there is no cluster.
+	readMembers func(context.Context, *v1alpha1.Ring) ([]cluster.Member, error)
 	// warnings says where the plan just made could differ from what would happen.
 	warnings func(*stamp.Rules) []string
 }
@@ -39,7 +41,7 @@ func ForCluster(ctx context.Context, c *cluster.Cluster, namespace string) (*Pla
 	}
 	return &Planner{
 		source: c.Source(namespace), resolve: c.Catalog.Resolve, rings: rings,
-		serverNamespace: c.ServerNamespace(), liveShards: c.LiveShards,
+		serverNamespace: c.ServerNamespace(), liveShards: c.LiveShards, readMembers: c.Members,
 		warnings: func(*stamp.Rules) []string {
 			if namespace == "" {
 				return nil
@@ -95,40 +97,46 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 	if len(problems) > 0 {
 		return Ring{}, file.Refuse(problems)
 	}
+	ch := change{before: current.DeepCopy(), rules: rules}
 	// Later Rings in the files are checked for conflicts against this version of the Ring.
 	if current == nil {
 		p.rings = append(p.rings, *ring)
 	} else {
 		*current = *ring
 	}
-	members, err := p.memberNames(ctx, ring, memberCount)
-	if err != nil {
+	var leasesErr error
+	if ch.membersBefore = cluster.Unread(ring, assign.ReadTable(&ring.Status).Rows); p.readMembers != nil {
+		ch.membersBefore, leasesErr = p.readMembers(ctx, ring)
+	}
+	if ch.members, err = p.membersAfter(ctx, ring, ch.membersBefore, memberCount); err != nil {
 		return Ring{}, err
 	}
-	assumed := len(members) == 0
-	if assumed {
-		count := cmp.Or(memberCount, DefaultMembers)
-		for i := range count {
-			members = append(members, fmt.Sprintf("member-%0*d", len(fmt.Sprint(count)), i+1))
-		}
+	if ch.assumed = len(ch.members) == 0; ch.assumed {
+		ch.members = assumeMembers(ring, memberCount)
 	}
-	plan, err := countChanges(ctx, rules, members, assumed, p.source)
-	plan.Exists, plan.Warnings = current != nil, p.warnings(rules)
+	plan, err := ch.preview(ctx, p.source)
+	plan.Warnings = append(p.warnings(rules), plan.Warnings...)
+	if leasesErr != nil && ring.Spec.Placement != nil {
+		plan.Warnings = append(plan.Warnings, fmt.Sprintf("The members' pools, weights and work are left out: %v", leasesErr))
+	}
 	return plan, err
 }
 
-// memberNames returns the members that a Ring has or lists. It returns none if the user gave a count instead.
-func (p *Planner) memberNames(ctx context.Context, ring *v1alpha1.Ring, count int) (names []string, err error) {
-	switch listed := membership.Of(ring).Names; {
-	case count > 0 && len(listed) > 0:
+// membersAfter returns the members that a Ring has or lists. It returns none if the user gave a count instead.
+func (p *Planner) membersAfter(ctx context.Context, ring *v1alpha1.Ring, before []cluster.Member, count int) (_ []cluster.Member, err error) {
+	names := membership.Of(ring).Names
+	switch {
+	case count > 0 && len(names) > 0:
 		return nil, fmt.Errorf("--members does not apply to Ring %s: edit its members.names instead", ring.Name)
-	case count > 0 || len(listed) > 0:
-		return listed, nil
+	case count > 0 || len(names) > 0:
 	case ring.Spec.Members.LeaseSelector != nil && p.liveShards != nil:
-		return p.liveShards(ctx, ring)
+		names, err = p.liveShards(ctx, ring)
+	default:
+		return before, nil
 	}
-	for _, member := range ring.Status.Members {
-		names = append(names, member.Name)
+	rows := make([]assign.Row, len(names))
+	for i, name := range names {
+		rows[i].Name = name
 	}
-	return names, nil
+	return cluster.Unread(ring, rows), err
 }

@@ -1,9 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
@@ -20,7 +25,14 @@ type Ring struct {
 	Partitions int        `json:"partitions"`
 	Resources  []Resource `json:"resources"`
 	Total      Counts     `json:"total"`
-	Members    []Member   `json:"members"`
+	// Rewritten counts the objects on which any stamp would change.
+	Rewritten int                     `json:"rewritten"`
+	BalanceBy v1alpha1.BalanceMeasure `json:"balanceBy"`
+	Pins      []Pin                   `json:"pins,omitempty"`
+	Pools     []balance.Pool          `json:"pools,omitempty"`
+	// Unassigned are the partitions that no member would hold.
+	Unassigned string   `json:"unassigned,omitempty"`
+	Members    []Member `json:"members"`
 	// MembersAssumed is whether the Members are made up, to show a balance.
 	MembersAssumed bool  `json:"membersAssumed"`
 	HeaviestKeys   []Key `json:"heaviestKeys"`
@@ -62,9 +74,27 @@ type Counts struct {
 
 // Member is a member's share once everything has moved.
 type Member struct {
-	Name           string `json:"name"`
-	PartitionCount int    `json:"partitionCount"`
-	Objects        int    `json:"objects"`
+	Name   string `json:"name"`
+	Pool   string `json:"pool,omitempty"`
+	Weight int    `json:"weight,omitempty"`
+	Share
+	// Before is the share now. It is absent if the Ring has no members yet, or these are made up.
+	Before *Share `json:"before,omitempty"`
+}
+
+// Share is what one member holds.
+type Share struct {
+	PartitionCount int `json:"partitionCount"`
+	Objects        int `json:"objects"`
+	// Work is in milliseconds a second. It is absent unless the Ring would balance by it and it has been reported.
+	Work *int `json:"work,omitempty"`
+}
+
+// Pin is a key whose pool would change. A key that is not pinned has no pool.
+type Pin struct {
+	Key
+	Pool       string `json:"pool,omitempty"`
+	PoolBefore string `json:"poolBefore,omitempty"`
 }
 
 // Key counts the objects, dependents included, that share a partition key and so always share a member.
@@ -98,6 +128,8 @@ func (r Report) Print(page *text.Page) {
 		page.Gap()
 		page.Linef(text.Strong, "Ring %s would be %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
 		ring.printChanges(page)
+		ring.printPins(page)
+		balance.PrintPools(page, ring.Pools)
 		ring.printBalance(page)
 
 		var failures []string
@@ -135,6 +167,10 @@ func (r Ring) printChanges(page *text.Page) {
 	}
 	page.Gap()
 	page.Table(append(rows, row("total", r.Total))...)
+	if r.Exists {
+		page.Gap()
+		page.Linef(text.Plain, "%s would be rewritten.", text.Count(r.Rewritten, "object"))
+	}
 
 	var also []string
 	note := func(n int, what string) {
@@ -148,21 +184,68 @@ func (r Ring) printChanges(page *text.Page) {
 	page.List(text.Plain, "Also:", also, len(also))
 }
 
+func (r Ring) printPins(page *text.Page) {
+	var lines []string
+	for _, pin := range r.Pins {
+		what := "is pinned to pool " + pin.Pool
+		if pin.Pool == "" {
+			what = "is unpinned from pool " + pin.PoolBefore
+		} else if pin.PoolBefore != "" {
+			what = "goes from pool " + pin.PoolBefore + " to " + pin.Pool
+		}
+		lines = append(lines, fmt.Sprintf("%s %s: %s, in partition %d", text.Clip(pin.Key.Key, 120), what, text.Count(pin.Objects, "object"), pin.Partition))
+	}
+	page.List(text.Plain, "Keys:", lines, len(lines))
+}
+
+// beforeAndAfter returns a figure of the member's share, with the present one first if that differs.
+func (m Member) beforeAndAfter(figure func(Share) *int) string {
+	after := figure(m.Share)
+	if after == nil {
+		return ""
+	}
+	if before := figure(*cmp.Or(m.Before, &m.Share)); before != nil && *before != *after {
+		return fmt.Sprintf("%d -> %d", *before, *after)
+	}
+	return fmt.Sprint(*after)
+}
+
 func (r Ring) printBalance(page *text.Page) {
 	if r.Total.InScope == 0 {
 		return
 	}
-	page.Gap()
+	heading := "Balance"
+	if r.BalanceBy != v1alpha1.BalanceByPartitions {
+		heading += " by " + strings.ToLower(string(r.BalanceBy))
+	}
 	if r.MembersAssumed {
-		page.Linef(text.Plain, "Balance with %s (--members sets the number):", text.Count(len(r.Members), "member"))
-	} else {
-		page.Linef(text.Plain, "Balance:")
+		heading += " with " + text.Count(len(r.Members)-len(r.Pools), "member") + " (--members sets the number)"
+		if len(r.Pools) > 0 {
+			heading += ", and one for each pool"
+		}
+	}
+	page.Gap()
+	page.Linef(text.Plain, "%s:", heading)
+	allWork := 0
+	for _, m := range r.Members {
+		allWork += ptr.Deref(m.Work, 0)
 	}
 	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "SHARE", "PARTITIONS", "OBJECTS")}
 	for _, m := range r.Members {
-		rows = append(rows, text.Cells(text.Plain, m.Name, text.Bar(m.Objects, r.Total.InScope), m.PartitionCount, m.Objects))
+		bar := text.Bar(m.Objects, r.Total.InScope)
+		if allWork > 0 {
+			bar = text.Bar(ptr.Deref(m.Work, 0), allWork)
+		}
+		rows = append(rows, text.Cells(text.Plain, m.Name, bar,
+			m.beforeAndAfter(func(s Share) *int { return &s.PartitionCount }), m.beforeAndAfter(func(s Share) *int { return &s.Objects })))
 	}
+	text.AddColumn(rows, "WORK, MS/S", r.Members, func(m Member) string { return m.beforeAndAfter(func(s Share) *int { return s.Work }) })
+	text.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
+	text.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
 	page.Table(rows...)
+	if r.Unassigned != "" {
+		page.Linef(text.Bad, "  No member would hold these partitions: %s", text.Clip(r.Unassigned, 50))
+	}
 
 	if len(r.HeaviestKeys) == 0 {
 		return

@@ -1,13 +1,12 @@
 package status
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
@@ -37,6 +36,14 @@ type Ring struct {
 	Members []Member `json:"members"`
 	// Unassigned are the partitions that no member may act on, such as "0-119".
 	Unassigned string `json:"unassigned"`
+	// PinnedPartitions counts those of pinned keys, which Partitions leaves out.
+	PinnedPartitions int                     `json:"pinnedPartitions,omitempty"`
+	BalanceBy        v1alpha1.BalanceMeasure `json:"balanceBy"`
+	// LoadMeasure is the unit of every Load: Objects, or Work in milliseconds a second. It is absent if there is no load.
+	LoadMeasure   v1alpha1.BalanceMeasure `json:"loadMeasure,omitempty"`
+	MembersNeeded int                     `json:"membersNeeded,omitempty"`
+	Pools         []balance.Pool          `json:"pools,omitempty"`
+	Hottest       []HotPartition          `json:"hottest,omitempty"`
 	// Objects is absent if they could not be listed.
 	Objects  *Objects `json:"objects,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -59,6 +66,14 @@ type Member struct {
 	// Revision and Pod are what the member says on its Lease.
 	Revision string `json:"revision,omitempty"`
 	Pod      string `json:"pod,omitempty"`
+	// Pool and Weight are absent unless the member's Lease or the Ring states them.
+	Pool   string `json:"pool,omitempty"`
+	Weight int    `json:"weight,omitempty"`
+	// Load is absent if it is not known. LoadRatio is the load over the mean of the member's pool, allowing for weights.
+	Load      *int     `json:"load,omitempty"`
+	LoadRatio *float64 `json:"loadRatio,omitempty"`
+	// Unmeasured counts the partitions that Load leaves out, as it does for a few seconds after a move.
+	Unmeasured int `json:"unmeasured,omitempty"`
 }
 
 // Objects counts a Ring's objects.
@@ -80,10 +95,17 @@ func (r Report) Print(page *text.Page) {
 	}
 	for _, ring := range r.Rings {
 		page.Gap()
-		page.Linef(text.Strong, "Ring %s: %s, %s, epoch %d", ring.Name, ring.Type, text.Count(ring.Partitions, "partition"), ring.Epoch)
+		partitions := text.Count(ring.Partitions, "partition")
+		if ring.PinnedPartitions > 0 {
+			partitions += fmt.Sprintf(" and %d for pinned keys", ring.PinnedPartitions)
+		}
+		page.Linef(text.Strong, "Ring %s: %s, %s, epoch %d", ring.Name, ring.Type, partitions, ring.Epoch)
 		ring.printConditions(page)
 		page.Gap()
 		ring.printMembers(page)
+		ring.printLoad(page)
+		ring.printHottest(page)
+		balance.PrintPools(page, ring.Pools)
 		ring.printProblemsAndHandovers(page)
 		if objects := ring.Objects; objects != nil {
 			tone := text.Plain
@@ -115,7 +137,9 @@ func (r Ring) printConditions(page *text.Page) {
 		if r.Stale {
 			tone, status = text.Caution, status+" (stale)"
 		}
-		if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
+		if c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue {
+			tone = text.Caution // Every object is still served.
+		} else if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
 			tone = text.Bad
 		}
 		rows = append(rows, text.Cells(tone, c.Type, status, c.Message))
@@ -129,7 +153,8 @@ func (r Ring) printMembers(page *text.Page) {
 		return
 	}
 	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "STATE", "SHARE", "PARTITIONS", "OBJECTS")}
-	unassigned := r.Partitions
+	total := r.Partitions + r.PinnedPartitions
+	unassigned := total
 	for _, m := range r.Members {
 		tone, objects := text.Plain, "?"
 		if m.State.Dead() || m.Problem != "" {
@@ -141,25 +166,14 @@ func (r Ring) printMembers(page *text.Page) {
 			objects = fmt.Sprint(*m.Objects)
 		}
 		unassigned -= m.PartitionCount
-		rows = append(rows, text.Cells(tone, m.Name, m.State, text.Bar(m.PartitionCount, r.Partitions), m.PartitionCount, objects))
+		rows = append(rows, text.Cells(tone, m.Name, m.State, text.Bar(m.PartitionCount, total), m.PartitionCount, objects))
 	}
-	r.addColumn(rows, "REVISION", func(m Member) string { return m.Revision })
-	r.addColumn(rows, "POD", func(m Member) string { return m.Pod })
+	text.AddColumn(rows, "REVISION", r.Members, func(m Member) string { return m.Revision })
+	text.AddColumn(rows, "POD", r.Members, func(m Member) string { return m.Pod })
 	if unassigned > 0 {
-		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, r.Partitions), unassigned))
+		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, total), unassigned))
 	}
 	page.Table(rows...)
-}
-
-// addColumn extends the heading and the members' rows, unless no member has a value.
-func (r Ring) addColumn(rows []text.Row, heading string, value func(Member) string) {
-	if !slices.ContainsFunc(r.Members, func(m Member) bool { return value(m) != "" }) {
-		return
-	}
-	rows[0].Cells = append(rows[0].Cells, heading)
-	for i, m := range r.Members {
-		rows[i+1].Cells = append(rows[i+1].Cells, cmp.Or(text.Clip(value(m), 63), "-"))
-	}
 }
 
 func (r Ring) printProblemsAndHandovers(page *text.Page) {

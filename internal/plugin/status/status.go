@@ -10,9 +10,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 )
@@ -42,6 +45,7 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 	}
 	report, counts := Report{Server: r.server(ctx), Rings: []Ring{}}, map[string]*objectCounts{}
 	for _, ring := range rings {
+		members, membersErr := r.Cluster.Members(ctx, &ring)
 		version := fmt.Sprint(ring.UID, "/", ring.Generation)
 		count := r.counts[version]
 		if count == nil || time.Now().After(count.freshUntil) {
@@ -51,17 +55,16 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 					return Report{}, err
 				}
 			}
-			if count, err = r.countObjects(ctx, &ring); err != nil {
+			if count, err = r.countObjects(ctx, &ring, members); err != nil {
 				clear(r.counts) // The resource may be gone, so the next report reads discovery anew.
 				return Report{}, err
 			}
 		}
 		counts[version] = count
-		members, err := r.Cluster.Members(ctx, &ring)
 		state := describeRing(&ring, members, count)
 		state.Stale = report.Server.State.Dead()
-		if err != nil {
-			state.Warnings = append(state.Warnings, fmt.Sprintf("Cannot tell whether the members are alive: %v", err))
+		if membersErr != nil {
+			state.Warnings = append(state.Warnings, fmt.Sprintf("Cannot tell whether the members are alive: %v", membersErr))
 		}
 		report.Rings = append(report.Rings, state)
 	}
@@ -81,21 +84,24 @@ func (r *Reporter) server(ctx context.Context) Server {
 type objectCounts struct {
 	Objects
 	stamped, draining map[membership.Place]int
+	keys              *keyCounts
 
 	problems   field.ErrorList
 	forbidden  error
 	freshUntil time.Time
 }
 
-func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring) (*objectCounts, error) {
+func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring, members []cluster.Member) (*objectCounts, error) {
 	began := time.Now()
 	rules, problems := r.Cluster.Stamper(ring)
 	count := &objectCounts{stamped: map[membership.Place]int{}, draining: map[membership.Place]int{}, problems: problems}
+	count.keys = newKeyCounts(members, r.Namespace != "")
 	err := scan.Walk(ctx, rules, r.Cluster.Source(r.Namespace), func(result scan.Result) {
 		obj := result.Object
 		if place, placed := rules.PlaceOf(obj.Labels); placed {
 			count.Stamped++
 			count.stamped[place]++
+			count.keys.add(place.Partition, result)
 			if rules.DrainRequested(obj.Labels) {
 				count.draining[place]++
 			}
@@ -125,20 +131,37 @@ func (c *objectCounts) heldBy(kind membership.Kind, member cluster.Member) (obje
 	return objects, draining
 }
 
+func (c *objectCounts) byPartition(kind membership.Kind, member cluster.Member) map[int]float64 {
+	objects := map[int]float64{}
+	for p := range member.Partitions.All() {
+		objects[p] = 0
+	}
+	for place, n := range c.stamped {
+		if kind.Holds(member.Row, place) {
+			objects[place.Partition] += float64(n)
+		}
+	}
+	return objects
+}
+
 func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts) Ring {
+	layout := placement.Of(ring)
 	state := Ring{
 		Name: ring.Name, Type: ring.Spec.Members.Type, Partitions: int(ring.Spec.Partitions), Epoch: ring.Status.Epoch,
 		Conditions: append([]metav1.Condition{}, ring.Status.Conditions...), Members: []Member{},
+		BalanceBy: layout.BalanceBy, MembersNeeded: int(ptr.Deref(ring.Status.MembersNeeded, 0)), Pools: balance.Pools(ring, members),
 	}
 	if count.forbidden == nil {
 		state.Objects = new(count.Objects)
 		state.Objects.Unheld = count.Stamped
 	}
-	unassigned := v1alpha1.FirstPartitions(state.Partitions)
+	unassigned := v1alpha1.FirstPartitions(state.Partitions).Union(layout.Pinned)
+	state.PinnedPartitions = layout.Pinned.Len()
 	for _, m := range members {
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
 			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem, Revision: m.Revision, Pod: m.Pod,
+			Pool: m.Pool, Weight: m.Weight,
 		}
 		if state.Objects != nil {
 			objects, draining := count.heldBy(membership.Of(ring), m)
@@ -150,6 +173,7 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 		unassigned = unassigned.Difference(m.Partitions)
 		state.Members = append(state.Members, member)
 	}
+	state.addLoad(ring, members, count)
 	state.Unassigned, state.Warnings = unassigned.String(), warnings(ring, members, count)
 	return state
 }

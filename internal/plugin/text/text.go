@@ -3,7 +3,9 @@
 package text
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -82,6 +84,22 @@ func Cells(tone Tone, cells ...any) Row {
 		row.Cells = append(row.Cells, fmt.Sprint(cell))
 	}
 	return row
+}
+
+// AddColumn extends a heading and the rows after it, one for each item, unless no item has a value.
+func AddColumn[T any](rows []Row, heading string, items []T, value func(T) string) {
+	AddColumnWithDefault(rows, heading, "-", items, value)
+}
+
+// AddColumnWithDefault is AddColumn with another text for the items that have no value.
+func AddColumnWithDefault[T any](rows []Row, heading, fallback string, items []T, value func(T) string) {
+	if !slices.ContainsFunc(items, func(item T) bool { return value(item) != "" }) {
+		return
+	}
+	rows[0].Cells = append(rows[0].Cells, heading)
+	for i, item := range items {
+		rows[i+1].Cells = append(rows[i+1].Cells, cmp.Or(Clip(value(item), 63), fallback))
+	}
 }
 
 // Page collects lines of output.
