@@ -119,12 +119,13 @@ func (s *site) checkMetrics(t *testing.T) {
 		}
 	}
 
-	// An object that is there first is the backfill's, and the expression fails on every name.
+	// An object that is there first is the backfill's, and the expression fails on every name. Balance is
+	// by objects, because a member that is idle has no work to compare.
 	before := &corev1.PodTemplate{ObjectMeta: scope.Meta("before"), Template: testbed.Deployment(scope.Meta("")).Spec.Template}
 	later := before.DeepCopy()
 	later.Name = "later"
 	scope.Create(before)
-	scope.StartRing("resources: [{resource: podtemplates, keyExpression: 'string(int(object.metadata.name))'}]")
+	scope.StartRing("resources: [{resource: podtemplates, keyExpression: 'string(int(object.metadata.name))'}]\nplacement: {balanceBy: Objects, interval: 1s}")
 	scope.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 
 	wanted := matches(metricName, readFile(t, "config/monitoring/alerts.yaml")+readFile(t, "config/monitoring/dashboard.json"))
