@@ -63,6 +63,7 @@ func run(up bool) (err error) {
 	}
 	s.deleteApp()
 	s.shardMirror()
+	s.evenOutTenant()
 	s.heading("Done; stopping everything")
 	return s.err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -26,15 +27,14 @@ func (s *stage) shardMirror() {
 		replicas, err = s.startMirrors(3)
 		return err
 	})
-	s.do(s.createConfigMaps)
-	s.awaitMembers(3)
-	var before sets.Set[string]
-	s.await(func() (err error) {
-		if before, err = s.versions(); err == nil && len(before) != 2*mirroredObjects {
-			err = fmt.Errorf("%d of %d objects exist", len(before), 2*mirroredObjects)
-		}
-		return err
+	s.do(func() error {
+		return s.cluster.Client.Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+			Name: mirroredNamespace, Labels: map[string]string{"example.com/mirror": "true"},
+		}})
 	})
+	s.do(func() error { return s.createConfigMaps("settings-", mirroredObjects, nil) })
+	s.awaitMembers(3)
+	before := s.awaitVersions(2 * mirroredObjects)
 	s.kubectl("signet", "status", "mirror")
 
 	s.heading("kill -9 one of them")
@@ -70,13 +70,10 @@ func (s *stage) startMirrors(n int) ([]*testbed.Process, error) {
 	return replicas, err
 }
 
-func (s *stage) createConfigMaps() error {
-	err := s.cluster.Client.Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
-		Name: mirroredNamespace, Labels: map[string]string{"example.com/mirror": "true"},
-	}})
-	for i := 0; i < mirroredObjects && err == nil; i++ {
+func (s *stage) createConfigMaps(prefix string, n int, labels map[string]string) (err error) {
+	for i := 0; i < n && err == nil; i++ {
 		err = s.cluster.Client.Create(s.ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: mirroredNamespace, Name: fmt.Sprint("settings-", i)},
+			ObjectMeta: metav1.ObjectMeta{Namespace: mirroredNamespace, Name: fmt.Sprint(prefix, i), Labels: maps.Clone(labels)},
 			Data:       map[string]string{"number": fmt.Sprint(i)},
 		})
 	}
@@ -86,6 +83,17 @@ func (s *stage) createConfigMaps() error {
 func (s *stage) awaitMembers(n int) {
 	s.awaitOutput(fmt.Sprintf("members=%d assigned=True", n), "get", "ring", "mirror", "-o",
 		`jsonpath=members={.status.memberCount} assigned={.status.conditions[?(@.type=="Assigned")].status}`)
+}
+
+// awaitVersions returns the versions once there are n objects.
+func (s *stage) awaitVersions(n int) (versions sets.Set[string]) {
+	s.await(func() (err error) {
+		if versions, err = s.versions(); err == nil && len(versions) != n {
+			err = fmt.Errorf("%d of %d objects exist", len(versions), n)
+		}
+		return err
+	})
+	return versions
 }
 
 // versions returns the kind, name and resourceVersion of each mirrored object. Any write changes the last.
