@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/load"
@@ -53,7 +54,7 @@ func PrintPools(page *text.Page, pools []Pool) {
 		} else if len(pool.Members) == 0 {
 			tone, members = text.Caution, "none: others serve it"
 		}
-		rows = append(rows, text.Cells(tone, pool.Name, members, fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Clip(pool.Partitions, 24))))
+		rows = append(rows, text.Cells(tone, pool.Name, members, fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Enumerate(strings.Split(pool.Partitions, ","), 3))))
 	}
 	text.AddColumn(rows, "KEYS", pools, func(pool Pool) string { return text.Clip(text.Enumerate(pool.Keys, 2), 30) })
 	page.Gap()

@@ -244,7 +244,7 @@ func (r Ring) printBalance(page *text.Page) {
 	text.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
 	page.Table(rows...)
 	if r.Unassigned != "" {
-		page.Linef(text.Bad, "  No member would hold these partitions: %s", text.Clip(r.Unassigned, 50))
+		page.Linef(text.Bad, "  No member would hold these partitions: %s", text.Enumerate(strings.Split(r.Unassigned, ","), 8))
 	}
 
 	if len(r.HeaviestKeys) == 0 {
