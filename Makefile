@@ -61,7 +61,8 @@ test: controlplane ## Run the unit tests, and the integration tests but for the 
 
 .PHONY: test-long
 test-long: controlplane ## Run `make test` and `make test-install` with the longest tests too, the first with the race detector throughout.
-	$(INTEGRATION_TEST) -race ./...
+	SIGNET_SIMULATION_SCALE=7 $(UNIT_TEST) $(NO_RACE_PACKAGE)
+	$(INTEGRATION_TEST) -race $(filter-out $(NO_RACE_PACKAGE),$(PACKAGES))
 	@$(MAKE) --no-print-directory test-install SKIP_LONG=
 
 .PHONY: controlplane

@@ -13,6 +13,8 @@ const (
 	// fallRounds in a row. So a demand that wavers around a step does not change it each round.
 	clearDemand = 0.6
 	fallRounds  = 10
+	// No member counts for more than this, so one wrong report cannot make an autoscaler start hundreds.
+	maxDemand = 5
 )
 
 // Balance says how evenly a plan's target spreads the load. That is objects on a Ring that balances by them, and otherwise work.
@@ -69,7 +71,7 @@ func (g *group) membersNeeded() int {
 	var demand, reporting, silent float64
 	for _, name := range slices.Sorted(maps.Keys(g.members)) {
 		if c := g.members[name]; c.Load != nil {
-			demand, reporting = demand+c.Load.Demand, reporting+1
+			demand, reporting = demand+min(c.Load.Demand, maxDemand), reporting+1
 		} else if !c.holds.IsEmpty() {
 			silent++
 		}

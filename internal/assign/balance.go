@@ -37,7 +37,7 @@ const (
 // share returns the target of members that can serve. By load, it keeps to the last target as far as it can: estimates
 // change all the time, and only balanceRound, which has limits, may follow them.
 func (g *group) share(partitions set, current map[string]set) map[string]set {
-	if !g.Layout.ByLoad() {
+	if !g.Layout.ByLoad() || !g.anyReports() {
 		return g.weights.share(partitions, current, true)
 	}
 	var planned, placed set
@@ -64,6 +64,12 @@ func (g *group) share(partitions set, current map[string]set) map[string]set {
 		moved = l.step(0, func(from, to string) bool { return !newcomers[from] && newcomers[to] })
 	}
 	return l.shares
+}
+
+// anyReports is true too before the first count of a Named ring, and for a member that has yet to measure anything.
+// Otherwise a new leader would undo the balance of load while it waits for them.
+func (g *group) anyReports() bool {
+	return g.NoAnswers || g.Counted != nil || slices.ContainsFunc(slices.Collect(maps.Values(g.members)), func(c *candidate) bool { return c.Load != nil })
 }
 
 func (g *group) weightsByLoad() Weights {

@@ -205,7 +205,18 @@ var loadStories = map[string]func(seed uint64) *cluster{
 	"a member reports nothing":        beside(0.9, func(*load.Report) *load.Report { return nil }),
 	"a member reports the impossible": beside(0.9, claims(1<<50)),
 	"a member reports zero":           beside(0.6, claims(0)),
-	"a member reports far too much":   beside(0.8, claims(50*load.Worker)),
+	"a member reports a hundredth": func(seed uint64) *cluster {
+		c := beside(0.6, func(r *load.Report) *load.Report {
+			for p, amount := range r.Partitions {
+				r.Partitions[p] = load.Amount{Busy: amount.Busy / 100}
+			}
+			return r
+		})(seed)
+		ignored := assign.Next(c.State).Ignored
+		c.require(len(ignored) == 1, "the members that are named are %q, want one", ignored)
+		return c
+	},
+	"a member reports far too much": beside(0.8, claims(50*load.Worker)),
 	"a key that is too big": func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).flat(1)
 		c.tick()

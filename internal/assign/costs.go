@@ -15,15 +15,21 @@ type costs struct {
 	// byPartition is shared between histories, so it is copied before any change.
 	byPartition *[v1alpha1.MaxPartitions]estimate
 	lastRound   time.Time
-	// awaited has the members that a round gave load to, and whose reports have yet to show any of it.
+	// awaited has the members that a round gave load to, and whose reports have yet to show it.
 	awaited map[string]awaitedLoad
 }
 
 type awaitedLoad struct {
 	least float64
-	// overdue is set a round later. The member's reports then count for nothing, or it would come to hold everything.
-	overdue bool
+	// From the first of these rounds on, the member's reports count for nothing, or it would come to hold everything.
+	rounds int
 }
+
+const (
+	// A member must report awaitedShare of the load that it is given. It is named if it has not after roundsUntilNamed.
+	awaitedShare     = 0.1
+	roundsUntilNamed = 5
+)
 
 // measure brings the estimates up to date. Each partition gives one sample a round, and its first at once.
 func (p *planner) measure() {
@@ -64,9 +70,19 @@ func (p *planner) measure() {
 		return
 	}
 	c.awaited = map[string]awaitedLoad{}
+	var most float64
+	for _, member := range p.eligible {
+		most = max(most, p.reported(member))
+	}
 	for name, member := range p.eligible {
-		if awaited, ok := last.awaited[name]; ok && p.reported(member) < awaited.least {
-			c.awaited[name] = awaitedLoad{awaited.least, awaited.overdue || p.roundDue}
+		// If no member has that much load any more, it may really have gone.
+		if awaited, ok := last.awaited[name]; ok && p.reported(member) < awaited.least && most*awaitedShare >= awaited.least {
+			if p.roundDue {
+				awaited.rounds++
+			}
+			if c.awaited[name] = awaited; awaited.rounds >= roundsUntilNamed {
+				p.plan.Ignored = append(p.plan.Ignored, name+": "+v1alpha1.AnnotationLoad+" shows almost none of the load that the member was given")
+			}
 		}
 		if p.reports(name) {
 			sample(member.Load, member.holds, member.UnchangedSince)
@@ -78,7 +94,7 @@ var noEstimates [v1alpha1.MaxPartitions]estimate
 
 // await notes that a member has been given that much load.
 func (p *planner) await(name string, given float64) {
-	if least := given / 100; p.Counted == nil && p.reported(p.eligible[name]) < least {
+	if least := given * awaitedShare; p.Counted == nil && p.reported(p.eligible[name]) < least {
 		p.plan.History.costs.awaited[name] = awaitedLoad{least: least}
 	}
 }
@@ -92,7 +108,7 @@ func (p *planner) reported(c *candidate) float64 {
 
 // reports is whether a member's load is known.
 func (p *planner) reports(name string) bool {
-	return p.Counted != nil || (p.eligible[name].Load != nil && !p.plan.History.costs.awaited[name].overdue)
+	return p.Counted != nil || (p.eligible[name].Load != nil && p.plan.History.costs.awaited[name].rounds == 0)
 }
 
 // estimateLoads sets the load of each of the group's partitions, unless none has been measured. One that has not

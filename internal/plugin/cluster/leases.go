@@ -89,8 +89,9 @@ type Member struct {
 
 // Unread returns the members of a table's rows with only what the Ring says of them.
 func Unread(ring *v1alpha1.Ring, rows []assign.Row) (members []Member) {
-	layout := placement.Of(ring)
+	layout, valid := placement.Of(ring), placement.KeysOf(ring).Valid
 	for _, row := range rows {
+		row.Releasing = row.Releasing.Intersection(valid) // A first table waits for every number that a partition could have.
 		members = append(members, Member{Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name])})
 	}
 	return members
