@@ -129,15 +129,17 @@ func TestValidate(t *testing.T) {
 	}
 	a, b := []string{"a"}, []string{"b"}
 	for want, ring := range map[string]*v1alpha1.Ring{
-		`<nil>`: withMembers(ringWith(1023, pool{Name: "x", Keys: a, Names: b}, pool{Name: "y", Percent: 100}), map[string]int32{"a": 2, "b": 2}, "a"),
-		`spec.placement.pools[1].percent: Invalid value: "41": brings the pools to 101%`:                                                 ringWith(10, pool{Name: "x", Percent: 60}, pool{Name: "y", Percent: 41}, pool{Name: "z", Keys: a}),
-		`spec.placement.pools[1].keys[0]: Invalid value: "a": is already in pool x`:                                                      ringWith(10, pool{Name: "x", Keys: a}, pool{Name: "y", Keys: a}),
-		`spec.placement.pools[0].keys[1]: Invalid value: "b": spec.partitions and the pinned keys must add up to at most 1024`:           ringWith(1023, pool{Name: "x", Keys: []string{"a", "b", "c"}}),
-		`spec.placement.pools[0].names[0]: Invalid value: "a": is only for members.type Named: other members name their pool themselves`: ringWith(10, pool{Name: "x", Names: a}),
-		`spec.placement.pools[1].names[0]: Invalid value: "b": is already in pool x`:                                                     withMembers(ringWith(10, pool{Name: "x", Names: b}, pool{Name: "y", Names: b}), nil, "a"),
-		`spec.placement.pools: Invalid value: "1025": their names and members.names must add up to at most 1024 shards`:                  withMembers(ringWith(10, pool{Name: "x", Names: b}), nil, many...),
-		`spec.members.weights: Invalid value: "a": is only for type Named: other members state their weight themselves`:                  withMembers(ringWith(10), map[string]int32{"a": 2}),
-		`spec.members.weights: Invalid value: "b": is not the name of a shard`:                                                           withMembers(ringWith(10), map[string]int32{"b": 2}, "a"),
+		`<nil>`: withMembers(ringWith(1023, pool{Name: "x", Keys: a, Names: b}, pool{Name: "y", Percent: 100, Names: a}), map[string]int32{"a": 2, "b": 2}, "a"),
+		`spec.placement.pools[1].percent: Invalid value: "41": brings the pools to 101%`:                                                         ringWith(10, pool{Name: "x", Percent: 60}, pool{Name: "y", Percent: 41}, pool{Name: "z", Keys: a}),
+		`spec.placement.pools[1].keys[0]: Invalid value: "a": is already in pool x`:                                                              ringWith(10, pool{Name: "x", Keys: a}, pool{Name: "y", Keys: a}),
+		`spec.placement.pools[0].keys[1]: Invalid value: "b": spec.partitions and the pinned keys must add up to at most 1024`:                   ringWith(1023, pool{Name: "x", Keys: []string{"a", "b", "c"}}),
+		`spec.placement.pools[0].names[0]: Invalid value: "a": is only for members.type Named: other members name their pool themselves`:         ringWith(10, pool{Name: "x", Names: a}),
+		`spec.placement.pools[1].names[0]: Invalid value: "b": is already in pool x`:                                                             withMembers(ringWith(10, pool{Name: "x", Names: b}, pool{Name: "y", Names: b}), nil, "a"),
+		`spec.placement.pools: Invalid value: "1025": their names and members.names must add up to at most 1024 shards`:                          withMembers(ringWith(10, pool{Name: "x", Names: b}), nil, many...),
+		`spec.members.weights: Invalid value: "a": is only for type Named: other members state their weight themselves`:                          withMembers(ringWith(10), map[string]int32{"a": 2}),
+		`spec.placement.pools[0].names: Required value: a pool of a Named ring has no other way to get shards`:                                   withMembers(ringWith(10, pool{Name: "x", Keys: a}), nil, "a"),
+		`spec.placement.pools[0].whenEmpty: Invalid value: "Wait": is not for a Builtin ring, where objects with no holder could not be deleted`: ringWith(10, pool{Name: "x", Keys: a, WhenEmpty: v1alpha1.EmptyPoolWait}),
+		`spec.members.weights: Invalid value: "b": is not the name of a shard`:                                                                   withMembers(ringWith(10), map[string]int32{"b": 2}, "a"),
 	} {
 		if got := fmt.Sprint(placement.Validate(ring).ToAggregate()); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)

@@ -54,7 +54,7 @@ func (b *bench) placement() {
 	t.signal(shiftSignal)
 	t.shifted = true
 	beforeShift, _ := t.busiest()
-	t.addBalanceRows("The same after the load has shifted", beforeShift, 1.10)
+	t.addBalanceRows("4 members, after the load has shifted", beforeShift, 1.10)
 
 	t.setBalance(v1alpha1.BalanceByPartitions)
 	t.scaleTo(10)
