@@ -27,7 +27,8 @@ type Options struct {
 	Scheme *runtime.Scheme
 
 	// Ring needs only spec.resources. Its name defaults to "test", and its members to Leases in the
-	// namespace "default". That namespace is created if it is missing.
+	// namespace "default". That namespace is created if it is missing. Its placement is ignored, since
+	// the test decides where objects go.
 	Ring *v1alpha1.Ring
 
 	// RingFile is the path of a manifest that holds just the Ring.
@@ -61,6 +62,7 @@ func (o *Options) complete() error {
 		}
 	}
 	o.Ring = &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(given.Name, "test")}, Spec: given.Spec}
+	o.Ring.Spec.Placement = nil
 	members := &o.Ring.Spec.Members
 	if members.Type = cmp.Or(members.Type, v1alpha1.MembersLeases); members.Type != v1alpha1.MembersLeases {
 		return fmt.Errorf("the Ring's members.type must be Leases, not %s", members.Type)
