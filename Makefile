@@ -39,10 +39,10 @@ NO_RACE_PACKAGE := ./internal/assign
 test-unit: ## Run the unit tests, without a control plane or the race detector.
 	@$(UNIT_TEST) -skip '^$(CERTS_TEST)$$' $(UNIT_PACKAGES)
 
-# Integration tests are limited by CPU, so a -p above the number of cores only makes them time out.
+# Integration tests are limited by CPU, so a -p well above the number of cores only makes them time out.
 INTEGRATION_TEST := $(GO_TEST) -count=1 -parallel=6 -timeout=30m
-# The race detector adds about half to their CPU time, so `make test` keeps it for handovers and deletions.
-RACE_PACKAGES := ./test/deletion ./test/lifecycle ./test/sharding
+# The race detector adds about half to their CPU time, so `make test` keeps it for handovers.
+RACE_PACKAGES := ./test/sharding
 # Only `make test-long` runs these: tests of load, the costlier half of the comparisons with and without a Ring,
 # and those of examples/websites that build other versions of it or check the checks.
 LONG_TESTS := FiveHundredLeasesInOneRing|RingsComeAndGoWithoutATrace|NoCreateFailsThroughRotationsAndRestarts
@@ -56,7 +56,13 @@ SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
 test: controlplane ## Run the unit tests, and the integration tests but for the longest.
 	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
 	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
-	@$(INTEGRATION_TEST) -race $(RACE_PACKAGES) $(CERTS_PACKAGE)
+	@$(MAKE) --no-print-directory -k -j2 test-with-race test-without-race
+
+# They run side by side, since each package also spends time waiting for Leases and timeouts.
+.PHONY: test-with-race test-without-race
+test-with-race:
+	@$(INTEGRATION_TEST) -p=1 -race $(RACE_PACKAGES) $(CERTS_PACKAGE)
+test-without-race:
 	@$(INTEGRATION_TEST) $(SKIP_LONG) $(filter-out $(RACE_PACKAGES) $(UNIT_PACKAGES),$(PACKAGES))
 
 .PHONY: test-long

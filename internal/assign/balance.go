@@ -129,7 +129,8 @@ func (g *group) noise(partitions set) float64 {
 	return significance * math.Sqrt(variance)
 }
 
-// isTooFull reports whether a member is surely above the mean, and very likely above the tolerance.
+// isTooFull reports whether a member is surely above the mean, and very likely above the tolerance. A member
+// with next to nothing shows that too, since its load has little noise.
 func (g *group) isTooFull(l *levels, name string) bool {
 	amount, fair := l.loads[name], l.mean*l.capacities[name]
 	if amount <= tolerance*fair || g.isIdle(amount) {
@@ -138,7 +139,8 @@ func (g *group) isTooFull(l *levels, name string) bool {
 	// The mean is uncertain too, other than for the members that are left out of it.
 	others, part := g.partitions.Difference(l.shares[name]).Difference(l.aside), min(l.capacities[name]/l.capacity, 1)
 	noise := math.Hypot(g.noise(l.shares[name]), part*g.noise(others))
-	return amount > fair+noise && amount > tolerance*fair+noise/2
+	farBelow := func(other string) bool { return l.level(other) < l.mean/4 && l.level(other) < l.ceiling(name, other) }
+	return (amount > fair+noise && amount > tolerance*fair+noise/2) || slices.ContainsFunc(l.names, farBelow)
 }
 
 func (g *group) isIdle(amount float64) bool {

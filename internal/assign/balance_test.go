@@ -126,6 +126,17 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.require(c.share(c.workers[4]).Len() == 72, "a newcomer gets %s", c.share(c.workers[4]))
 		return c
 	},
+	"sparse work, and a member with none": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(3)...).flat(0)
+		c.tick()
+		c.pass = 0.24 // A busy member has fifteen passes a round.
+		for _, w := range c.workers[:2] {
+			c.heat(w, slices.Repeat([]float64{0.006}, 10)...)
+		}
+		c.run(10)
+		c.require(c.level(c.workers[2]) > 0, "the third member still has no work")
+		return c
+	},
 	"two hot keys on one member": func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).flat(1)
 		c.run(3)

@@ -212,7 +212,7 @@ func (p *planner) keep(row Row, lease Lease) {
 	}
 	// An answer counts only if it is as new as the last table that took a partition from the member.
 	if answer := lease.Answer; answer.RingUID == p.RingUID && row.ReleasingEpoch <= answer.Epoch && answer.Epoch <= p.Table.Epoch {
-		row.Releasing = row.Releasing.Intersection(answer.Held)
+		row.Releasing = row.MayBeReleasing(p.Partitions).Intersection(answer.Held)
 	}
 	p.add(row, c, lease.Problem == "" && !lease.Leaving)
 }
@@ -240,9 +240,8 @@ func (p *planner) admit(lease Lease) {
 	default:
 		row := Row{Name: lease.Name}
 		if p.Table.Epoch == 0 {
-			// A lost table may have granted the member any partition, so it has to release them all. That includes
-			// pinned ones that the Ring does not have now, since it may have them again before the member has let go.
-			row.Releasing, row.ReleasingEpoch = v1alpha1.FirstPartitions(v1alpha1.MaxPartitions), p.nextEpoch()
+			// A lost table may have granted the member any partition, so it has to release them all.
+			row.Releasing, row.ReleasingEpoch = p.All(), p.nextEpoch()
 		}
 		p.keep(row, lease)
 	}
@@ -261,7 +260,7 @@ func (p *planner) add(row Row, c *candidate, eligible bool) {
 
 // move revokes the partitions outside each member's target, and grants those that no member is still releasing.
 func (p *planner) move(target map[string]set) {
-	var occupied set
+	var occupied, inDoubt set
 	for i := range p.rows {
 		row := &p.rows[i]
 		if taken := row.Partitions.Difference(target[row.Name]); !taken.IsEmpty() {
@@ -270,9 +269,9 @@ func (p *planner) move(target map[string]set) {
 		if row.Releasing.IsEmpty() || p.NoAnswers {
 			row.Releasing, row.ReleasingEpoch = set{}, 0
 		}
-		occupied = occupied.Union(row.Releasing)
+		occupied, inDoubt = occupied.Union(row.Releasing), inDoubt.Union(row.MayBeReleasing(p.Partitions))
 	}
 	for i := range p.rows {
-		p.rows[i].Partitions = target[p.rows[i].Name].Difference(occupied)
+		p.rows[i].Partitions = target[p.rows[i].Name].Difference(occupied).Difference(inDoubt.Difference(p.rows[i].Partitions))
 	}
 }

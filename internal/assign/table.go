@@ -28,6 +28,17 @@ type Row struct {
 // IsReleasing reports whether the table waits for the member's answer.
 func (r Row) IsReleasing() bool { return !r.Releasing.IsEmpty() }
 
+// MayBeReleasing returns Releasing, and if that has all of spec.partitions, every pinned number too. Such a row may follow
+// a lost table, and with it the pins were lost: one that the Ring no longer has can come back before the member has let go.
+func (r Row) MayBeReleasing(partitions int) v1alpha1.PartitionSet {
+	if v1alpha1.FirstPartitions(partitions).Difference(r.Releasing).IsEmpty() {
+		return everyPartition.Difference(r.Partitions)
+	}
+	return r.Releasing
+}
+
+var everyPartition = v1alpha1.FirstPartitions(v1alpha1.MaxPartitions)
+
 // ReadTable reads a Ring's status. If the table is malformed or grants a partition twice, it returns no table.
 func ReadTable(status *v1alpha1.RingStatus) Table {
 	table := Table{Epoch: status.Epoch}

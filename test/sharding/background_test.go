@@ -60,7 +60,7 @@ func TestAStrayGoroutineCannotWriteOnceItsObjectHasMoved(t *testing.T) {
 	obj := s.fill()[0]
 	contexts := make(chan context.Context, 10)
 	a := s.start("a", shard.Options{}, func(ctx context.Context, _ *replica, req ctrl.Request) (ctrl.Result, error) {
-		if req.Name == obj.Name {
+		if req.Name == "0" {
 			contexts <- context.WithoutCancel(ctx)
 		}
 		return ctrl.Result{}, nil

@@ -218,10 +218,11 @@ func TestAnElectedReplicaSeesDeletionsOfObjectsWithNoPartition(t *testing.T) {
 
 func TestTheElectedReplicaDoesNotHandOverToARingThatWouldLeaveWorkUndone(t *testing.T) {
 	t.Parallel()
+	const whole = ringSpec + "- {resource: serviceaccounts}"
 	for why, spec := range map[string]string{
-		"cannot be patched":     strings.Replace(ringSpec, "resources:", "resources:\n- {resource: serviceaccounts}", 1),
+		"cannot be patched":     whole,
 		"does not list them":    ringSpec,
-		"cannot create a Lease": strings.Replace(ringSpec, "$SCOPE", "mistyped", 1),
+		"cannot create a Lease": strings.Replace(whole, "$SCOPE", "mistyped", 1),
 	} {
 		t.Run(why, func(t *testing.T) {
 			t.Parallel()

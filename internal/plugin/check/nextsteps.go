@@ -55,7 +55,7 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonMemberNotServing:
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles + memberAccount
 	case v1alpha1.ReasonMalformedLease:
-		return "Fix or delete those Leases."
+		return "Fix or delete those Leases. For a pool that the Ring lacks, add it to spec.placement.pools, or correct the member's SIGNET_POOL."
 
 	case v1alpha1.ReasonUneven:
 		return "Wait a few rounds; kubectl signet status " + ring.Name + " --watch shows them. If it lasts, the keys are too few or too big to spread evenly."

@@ -89,9 +89,8 @@ type Member struct {
 
 // Unread returns the members of a table's rows with only what the Ring says of them.
 func Unread(ring *v1alpha1.Ring, rows []assign.Row) (members []Member) {
-	layout, valid := placement.Of(ring), placement.KeysOf(ring).Valid
+	layout := placement.Of(ring)
 	for _, row := range rows {
-		row.Releasing = row.Releasing.Intersection(valid) // A first table waits for every number that a partition could have.
 		members = append(members, Member{Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name])})
 	}
 	return members

@@ -92,7 +92,7 @@ func (s *shared) unheld(ctx context.Context, reader client.Reader) (partitions v
 		partitions = s.rules.Keys.Valid
 	}
 	for _, row := range table.Rows {
-		partitions = partitions.Difference(row.Partitions).Difference(row.Releasing)
+		partitions = partitions.Difference(row.Partitions).Difference(row.MayBeReleasing(int(ring.Spec.Partitions)))
 	}
 	return partitions
 }

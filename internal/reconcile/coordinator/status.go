@@ -81,8 +81,8 @@ func holders(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message strin
 	}
 	var releasing []string
 	for _, row := range plan.Table.Rows {
-		if !row.Releasing.Intersection(all).IsEmpty() {
-			releasing = append(releasing, fmt.Sprintf("%s to let go of %d", row.Name, row.Releasing.Intersection(all).Len()))
+		if !row.Releasing.IsEmpty() {
+			releasing = append(releasing, fmt.Sprintf("%s to let go of %d", row.Name, row.Releasing.Len()))
 		}
 	}
 	if len(releasing) > 0 {
