@@ -19,7 +19,7 @@ const (
 
 // evenOutTenant goes on from shardMirror, with the two replicas that are left.
 func (s *stage) evenOutTenant() {
-	const ring = "examples/demo/ring-by-objects.yaml"
+	const ring = "examples/mirror/ring-by-objects.yaml"
 	s.heading(fmt.Sprintf("Key by tenant, and let one tenant add %d ConfigMaps: they all go to one replica", tenantObjects))
 	s.kubectl("patch", "ring", "mirror", "--type=json", "-p",
 		`[{"op": "add", "path": "/spec/resources/0/keyExpression", "value": "object.metadata.labels.tenant"}]`)

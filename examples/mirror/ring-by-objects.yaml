@@ -1,4 +1,4 @@
-# The Ring of examples/mirror, keyed by tenant and balanced by objects. The interval is short for the demo's sake.
+# The same Ring, keyed by tenant and balanced by objects. The interval is short for the demo's sake.
 apiVersion: signet.dev/v1alpha1
 kind: Ring
 metadata:
