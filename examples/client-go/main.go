@@ -1,5 +1,13 @@
 // Command client-go is a sharded controller on client-go's informers and work queue. For each
 // ServiceAccount it keeps a ConfigMap with the account's user name. Run as many as you like.
+// On the cluster of make up:
+//
+//	kubectl apply -f examples/client-go/rbac.yaml -f examples/client-go/ring.yaml
+//	go run ./examples/client-go &
+//	kubectl label namespace default example.com/accounts=true
+//	kubectl create serviceaccount robot
+//	kubectl wait --for=create configmap/robot --timeout=5m
+//	kubectl signet status accounts
 package main
 
 import (

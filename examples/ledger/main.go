@@ -1,5 +1,16 @@
 // Command ledger is a sharded operator built on an actuator. It posts each Entry to the status of
-// its namespace's Ledger. Run as many as you like.
+// its namespace's Ledger. Run as many as you like. On the cluster of make up:
+//
+//	kubectl apply -f examples/ledger/crds -f examples/ledger/rbac.yaml -f examples/ledger/ring.yaml
+//	go run ./examples/ledger &
+//	kubectl apply -f examples/ledger/books.yaml
+//	kubectl -n books wait ledger/ledger --for=jsonpath='{.status.balance}'=70 --timeout=5m
+//
+// A paused Ledger holds up the deletion of its Entries:
+//
+//	kubectl -n books label ledger ledger signet.dev/paused=true
+//	kubectl -n books delete entry rent --wait=false            # the Entry and the balance stay
+//	kubectl -n books label ledger ledger signet.dev/paused-    # the Entry goes; the balance is 120
 package main
 
 import (

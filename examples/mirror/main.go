@@ -1,5 +1,12 @@
 // Command mirror is a sharded controller. For each ConfigMap it keeps a Secret with the same name
-// and data. Run as many as you like.
+// and data. Run as many as you like. On the cluster of make up:
+//
+//	kubectl apply -f examples/mirror/rbac.yaml -f examples/mirror/ring.yaml
+//	go run ./examples/mirror &
+//	kubectl label namespace default example.com/mirror=true
+//	kubectl create configmap colours --from-literal=sky=blue
+//	kubectl wait --for=create secret/colours --timeout=5m
+//	kubectl signet status mirror
 package main
 
 import (

@@ -53,7 +53,7 @@ type Options[T client.Object] struct {
 	// Finalizer is put on each object before the first Reconcile. Without one, Delete is never called.
 	// If a Ring names it too, Delete is called even for an object that is deleted right after its creation.
 	Finalizer string
-	// NeverAddFinalizer leaves it to someone else, such as a Ring, to add the finalizer.
+	// NeverAddFinalizer leaves it to someone else, such as a Ring, to add the finalizer. Reconcile then runs without it too.
 	NeverAddFinalizer bool
 
 	// WaitPeriod is the time until a waiting or paused object is reconciled again. The default is 10 seconds.
@@ -68,6 +68,7 @@ type Options[T client.Object] struct {
 	// SerializeBy returns a key, such as the namespace. Objects with the same key are not worked on at
 	// once; those with an empty key are not held back. That holds only within one Reconciler, so on
 	// a Ring give such objects one partition with a keyExpression.
+	// An object whose key is taken tries again after 50 to 250 ms, in no set order, which resets its back-off.
 	SerializeBy func(obj T) string
 
 	// ErrorCondition is the type of the condition that holds the actuator's error until it next succeeds. The default

@@ -26,6 +26,10 @@ var ErrStatusUnsupported = errors.New("the kind cannot hold this status")
 // merged by type in the client and sent as a merge patch under an optimistic lock. Either way other
 // writers' conditions survive, nothing is sent when nothing changed, and a write to an object that
 // has been deleted, or deleted and re-created, fails as not found.
+//
+// In a merge patch, a changed list other than conditions is replaced whole. The few built-in kinds whose
+// conditions do not merge by type, such as CertificateSigningRequest, are treated as custom resources.
+// "Built-in" means known to the client-go that the program is built with.
 type StatusPatcher struct {
 	client client.Client
 	live   client.Reader

@@ -36,6 +36,7 @@ type Options struct {
 
 	// SetUp builds the controllers on one member, which is a *shard.Member. It is called for each member
 	// that starts, so make a new reconciler in it: replicas in a cluster share no memory.
+	// Do not also run the controllers on a plain manager, which would work on every object.
 	SetUp func(manager.Manager) error
 
 	// Member has the members' options. Its Ring, WithoutRing, Name, LeaseDuration and DisableTerminationLog are ignored.
