@@ -17,17 +17,30 @@ type Rule string
 
 // The rules.
 const (
-	OneWorker    Rule = "one worker"
-	OneShare     Rule = "one Pod, one share"
-	Fenced       Rule = "late writes are refused"
+	// OneWorker means that no two actuator calls on one object overlap, unless the harness had paused the first.
+	OneWorker Rule = "one worker"
+	// OneShare means that no table grants partitions to two processes of one Pod.
+	OneShare Rule = "one Pod, one share"
+	// Fenced means that no write was accepted that a paused call sent after it was overtaken. The member
+	// ignores its cancellation and takes no lock, so only the fence can refuse the write.
+	Fenced Rule = "late writes are refused"
+	// NeverRefused means that no request of the load failed, except around a restart of the control plane.
 	NeverRefused Rule = "no request is refused"
-	NoCrash      Rule = "no crash"
-	NeverSilent  Rule = "never stuck while green"
-	Stamped      Rule = "stamped"
-	Reconciled   Rule = "reconciled"
-	Finalized    Rule = "finalized"
-	Gone         Rule = "gone"
-	Kept         Rule = "kept"
+	// NoCrash means that no server or member panicked, and no member ended unasked.
+	NoCrash Rule = "no crash"
+	// NeverSilent means that no object waits long for a member while every condition of its Ring is true.
+	NeverSilent Rule = "never stuck while green"
+	// Stamped means that each live object has its partition, finalizer and owner reference, and is not draining.
+	Stamped Rule = "stamped"
+	// Reconciled means that a member has answered each object's last edit.
+	Reconciled Rule = "reconciled"
+	// Finalized means that a member ran Delete for each object that was seen with its finalizer and has gone.
+	Finalized Rule = "finalized"
+	// Gone means that each deleted object is gone, and so is each dependent that only it owned.
+	Gone Rule = "gone"
+	// Kept means that every other object is there, with its last edit. The exception is a dependent whose
+	// reference had yet to follow its label when that owner was deleted.
+	Kept Rule = "kept"
 )
 
 // Violation is a breach of a Rule.
