@@ -135,7 +135,8 @@ type Resource struct {
 	// +required
 	Resource string `json:"resource"`
 
-	// version is the API version that expressions see. It is needed only if one reads outside metadata.
+	// version is the API version that expressions see. It is needed if a keyExpression or a nameExpression
+	// reads outside metadata. Without it, the others see the preferred version.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	// +optional
@@ -179,10 +180,57 @@ type Resource struct {
 	// +kubebuilder:default=Condition
 	// +optional
 	ReportWith ReportMethod `json:"reportWith,omitempty"`
+
+	// busyExpression is CEL over `object`, status included, that is true while a shard is in the middle of
+	// work on it. Such an object, and its family, stay on a shard that may be running, for at most
+	// members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	BusyExpression string `json:"busyExpression,omitempty"`
+
+	// moveAfter are resources of this Ring that change shard first. A root of this resource waits, for at
+	// most members.moveTimeout, until all their objects are where they belong and meet their
+	// readyExpression. They form no cycle. Only for type Named.
+	// +listType=map
+	// +listMapKey=group
+	// +listMapKey=resource
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +optional
+	MoveAfter []ResourceName `json:"moveAfter,omitempty"`
+
+	// readyExpression is CEL over `object`, status included, and `shard`, the name of its shard. It is true
+	// once the resources that list this one in moveAfter need not wait for the object, so it should be true
+	// of a broken object too. It counts as false if it reads a field that is absent. Only for type Named.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	// +optional
+	ReadyExpression string `json:"readyExpression,omitempty"`
 }
 
 // GroupResource returns the resource's name.
 func (r Resource) GroupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
+}
+
+// ResourceName names another resource of the same Ring.
+type ResourceName struct {
+	// group is the API group. The default, empty, is the core group.
+	// +kubebuilder:default=""
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	Group string `json:"group"`
+
+	// resource is the plural name.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +required
+	Resource string `json:"resource"`
+}
+
+// GroupResource returns the resource's name.
+func (r ResourceName) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
 }
 
@@ -257,73 +305,3 @@ type Finalizer struct {
 	// +optional
 	Timeout *metav1.Duration `json:"timeout,omitempty"`
 }
-
-// Members says who reconciles a Ring's objects.
-//
-// +kubebuilder:validation:XValidation:rule="self.type == oldSelf.type",message="type is immutable",fieldPath=".type"
-// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="namespace is immutable"
-// +kubebuilder:validation:XValidation:rule="has(self.label) ? has(oldSelf.label) && self.label == oldSelf.label : !has(oldSelf.label)",message="label is immutable",fieldPath=".label"
-// +kubebuilder:validation:XValidation:rule="self.type == 'Named' || !(has(self.label) || has(self.names) || has(self.leaseSelector) || has(self.drainLabel))",message="label, names, leaseSelector and drainLabel are only for type Named"
-// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) == (self.type == 'Leases' || has(self.leaseSelector))",message="namespace is required with type Leases and with leaseSelector, and forbidden otherwise"
-// +kubebuilder:validation:XValidation:rule="self.type != 'Named' || has(self.label)",message="label is required with type Named",fieldPath=".label"
-// +kubebuilder:validation:XValidation:rule="self.type != 'Named' || has(self.names) != has(self.leaseSelector)",message="type Named takes exactly one of names and leaseSelector"
-// +kubebuilder:validation:XValidation:rule="!has(self.drainLabel) || (has(self.leaseSelector) && has(self.label) && self.drainLabel != self.label)",message="drainLabel needs leaseSelector, and must differ from label",fieldPath=".drainLabel"
-type Members struct {
-	// type is Builtin (the server's replicas), Leases (your controller, through pkg/shard or the
-	// Lease protocol) or Named (unmodified controllers that each select one label value). Immutable.
-	// +kubebuilder:default=Builtin
-	// +optional
-	Type MembersType `json:"type,omitempty"`
-
-	// namespace holds the members' Leases. Whoever may write Leases there can join. Immutable.
-	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
-	// +kubebuilder:validation:XValidation:rule="self != 'kube-node-lease'",message="the nodes' Leases cannot be members"
-	// +optional
-	Namespace string `json:"namespace,omitempty"`
-
-	// label is the label that carries a Named shard's name on each object. Immutable.
-	// +kubebuilder:validation:MaxLength=317
-	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
-	// +optional
-	Label string `json:"label,omitempty"`
-
-	// names are the Named shards, as label values. Their order does not matter.
-	// +listType=set
-	// +kubebuilder:validation:MinItems=1
-	// +kubebuilder:validation:MaxItems=1024
-	// +kubebuilder:validation:items:MaxLength=63
-	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
-	// +optional
-	Names []string `json:"names,omitempty"`
-
-	// weights give Named shards larger shares, by name. Each is from 1, the default, to 100.
-	// +kubebuilder:validation:MaxProperties=1024
-	// +kubebuilder:validation:XValidation:rule="self.all(name, self[name] >= 1 && self[name] <= 100)",message="each weight must be from 1 to 100"
-	// +optional
-	Weights map[string]int32 `json:"weights,omitempty"`
-
-	// leaseSelector finds the Named shards: the live Leases in namespace whose holder is their own name.
-	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="must not be empty"
-	// +optional
-	LeaseSelector *metav1.LabelSelector `json:"leaseSelector,omitempty"`
-
-	// drainLabel is put on a root that should leave a live Named shard. The root moves once the shard
-	// has removed both this label and label.
-	// +kubebuilder:validation:MaxLength=317
-	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
-	// +optional
-	DrainLabel string `json:"drainLabel,omitempty"`
-}
-
-// MembersType says what kind of process reconciles a Ring's objects.
-//
-// +kubebuilder:validation:Enum=Builtin;Leases;Named
-type MembersType string
-
-// The types of members.
-const (
-	MembersBuiltin MembersType = "Builtin"
-	MembersLeases  MembersType = "Leases"
-	MembersNamed   MembersType = "Named"
-)

@@ -114,7 +114,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionStalled is present, and true, while only an edit can make the Ring ready.
 	ConditionStalled = "Stalled"
-	// ConditionAssigned is true while every partition has a holder, and no member says that it cannot serve.
+	// ConditionAssigned is true while every partition has a holder, no member says that it cannot serve, and
+	// no shard is known to be down.
 	ConditionAssigned = "Assigned"
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
@@ -123,7 +124,7 @@ const (
 	// and back.
 	ConditionReachable = "Reachable"
 	// ConditionLeasesValid is false while a Lease that asks to join cannot be accepted, or has a weight, a pool or
-	// a report of load that cannot be.
+	// a report of load that cannot be. With liveness, it is false while a shard renews only some of its Leases.
 	ConditionLeasesValid = "LeasesValid"
 	// ConditionBalanced is present on a Ring that balances by objects or work. It is true while no member is
 	// known to be more than 10% above the mean.
@@ -159,8 +160,10 @@ const (
 	ReasonLeaseVanished    = "LeaseVanished"
 	ReasonMemberNotServing = "MemberNotServing"
 	ReasonPoolEmpty        = "PoolEmpty"
+	ReasonShardDown        = "ShardDown"
 	ReasonAllValid         = "AllValid"
 	ReasonMalformedLease   = "MalformedLease"
+	ReasonNotRenewed       = "NotRenewed"
 )
 
 // The reasons of a Ring's Balanced condition. ReasonNotMeasured goes with the status Unknown.

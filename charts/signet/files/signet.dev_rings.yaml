@@ -161,6 +161,43 @@ spec:
                       rule: (has(self.matchLabels) && size(self.matchLabels) > 0)
                         || (has(self.matchExpressions) && size(self.matchExpressions)
                         > 0)
+                  liveness:
+                    description: liveness tells which of the shards in names are running.
+                    properties:
+                      failoverAfter:
+                        description: |-
+                          failoverAfter is how long a shard may be down before its objects move to the others. They return once it is
+                          up. Without it, a shard that is down is reported and keeps its objects.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a positive duration such as 90s or 10m
+                          rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$')
+                            && duration(self) > duration('0s')
+                      namespace:
+                        description: |-
+                          namespace holds the Leases. A shard is up while any Lease there that carries members.label with its name is
+                          being renewed. If only some of them are, the LeasesValid condition names the others.
+                        maxLength: 63
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                        type: string
+                        x-kubernetes-validations:
+                        - message: the nodes' Leases cannot stand for shards
+                          rule: self != 'kube-node-lease'
+                    required:
+                    - namespace
+                    type: object
+                  moveTimeout:
+                    description: |-
+                      moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
+                      for moveAfter. It then moves anyway. The default is 15m. Only for type Named.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a positive duration such as 90s or 10m
+                      rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
+                        > duration('0s')
                   names:
                     description: names are the Named shards, as label values. Their
                       order does not matter.
@@ -437,6 +474,14 @@ spec:
                   description: Resource is one resource of a Ring. Without owners
                     its objects are roots; with owners, dependents.
                   properties:
+                    busyExpression:
+                      description: |-
+                        busyExpression is CEL over `object`, status included, that is true while a shard is in the middle of
+                        work on it. Such an object, and its family, stay on a shard that may be running, for at most
+                        members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
                     finalizer:
                       description: finalizer, if present, is put on each object as
                         it is created.
@@ -482,6 +527,36 @@ spec:
                       maxLength: 4096
                       minLength: 1
                       type: string
+                    moveAfter:
+                      description: |-
+                        moveAfter are resources of this Ring that change shard first. A root of this resource waits, for at
+                        most members.moveTimeout, until all their objects are where they belong and meet their
+                        readyExpression. They form no cycle. Only for type Named.
+                      items:
+                        description: ResourceName names another resource of the same
+                          Ring.
+                        properties:
+                          group:
+                            default: ""
+                            description: group is the API group. The default, empty,
+                              is the core group.
+                            maxLength: 253
+                            type: string
+                          resource:
+                            description: resource is the plural name.
+                            maxLength: 63
+                            minLength: 1
+                            type: string
+                        required:
+                        - resource
+                        type: object
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - group
+                      - resource
+                      x-kubernetes-list-type: map
                     owners:
                       description: owners are the resources of this Ring that may
                         own these objects. They form no cycle.
@@ -518,6 +593,14 @@ spec:
                       - group
                       - resource
                       x-kubernetes-list-type: map
+                    readyExpression:
+                      description: |-
+                        readyExpression is CEL over `object`, status included, and `shard`, the name of its shard. It is true
+                        once the resources that list this one in moveAfter need not wait for the object, so it should be true
+                        of a broken object too. It counts as false if it reads a field that is absent. Only for type Named.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
                     recordCreator:
                       description: |-
                         recordCreator keeps the name of the user who created each object in the annotation
@@ -543,8 +626,9 @@ spec:
                           or a subresource, and without its group
                         rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9]*$')
                     version:
-                      description: version is the API version that expressions see.
-                        It is needed only if one reads outside metadata.
+                      description: |-
+                        version is the API version that expressions see. It is needed if a keyExpression or a nameExpression
+                        reads outside metadata. Without it, the others see the preferred version.
                       maxLength: 63
                       pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                       type: string

@@ -1,0 +1,113 @@
+package v1alpha1
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// DefaultMoveTimeout is how long a move waits unless the Ring says otherwise. It is three times Helm's default
+// timeout: enough for an upgrade, its tests and a rollback.
+const DefaultMoveTimeout = 15 * time.Minute
+
+// Members says who reconciles a Ring's objects.
+//
+// +kubebuilder:validation:XValidation:rule="self.type == oldSelf.type",message="type is immutable",fieldPath=".type"
+// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__ : !has(oldSelf.__namespace__)",message="namespace is immutable"
+// +kubebuilder:validation:XValidation:rule="has(self.label) ? has(oldSelf.label) && self.label == oldSelf.label : !has(oldSelf.label)",message="label is immutable",fieldPath=".label"
+// +kubebuilder:validation:XValidation:rule="self.type == 'Named' || !(has(self.label) || has(self.names) || has(self.leaseSelector) || has(self.drainLabel))",message="label, names, leaseSelector and drainLabel are only for type Named"
+// +kubebuilder:validation:XValidation:rule="has(self.__namespace__) == (self.type == 'Leases' || has(self.leaseSelector))",message="namespace is required with type Leases and with leaseSelector, and forbidden otherwise"
+// +kubebuilder:validation:XValidation:rule="self.type != 'Named' || has(self.label)",message="label is required with type Named",fieldPath=".label"
+// +kubebuilder:validation:XValidation:rule="self.type != 'Named' || has(self.names) != has(self.leaseSelector)",message="type Named takes exactly one of names and leaseSelector"
+// +kubebuilder:validation:XValidation:rule="!has(self.drainLabel) || (has(self.leaseSelector) && has(self.label) && self.drainLabel != self.label)",message="drainLabel needs leaseSelector, and must differ from label",fieldPath=".drainLabel"
+type Members struct {
+	// type is Builtin (the server's replicas), Leases (your controller, through pkg/shard or the
+	// Lease protocol) or Named (unmodified controllers that each select one label value). Immutable.
+	// +kubebuilder:default=Builtin
+	// +optional
+	Type MembersType `json:"type,omitempty"`
+
+	// namespace holds the members' Leases. Whoever may write Leases there can join. Immutable.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self != 'kube-node-lease'",message="the nodes' Leases cannot be members"
+	// +optional
+	Namespace string `json:"namespace,omitempty"`
+
+	// label is the label that carries a Named shard's name on each object. Immutable.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
+	// +optional
+	Label string `json:"label,omitempty"`
+
+	// names are the Named shards, as label values. Their order does not matter.
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1024
+	// +kubebuilder:validation:items:MaxLength=63
+	// +kubebuilder:validation:items:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	// +optional
+	Names []string `json:"names,omitempty"`
+
+	// weights give Named shards larger shares, by name. Each is from 1, the default, to 100.
+	// +kubebuilder:validation:MaxProperties=1024
+	// +kubebuilder:validation:XValidation:rule="self.all(name, self[name] >= 1 && self[name] <= 100)",message="each weight must be from 1 to 100"
+	// +optional
+	Weights map[string]int32 `json:"weights,omitempty"`
+
+	// leaseSelector finds the Named shards: the live Leases in namespace whose holder is their own name.
+	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="must not be empty"
+	// +optional
+	LeaseSelector *metav1.LabelSelector `json:"leaseSelector,omitempty"`
+
+	// drainLabel is put on a root that should leave a live Named shard. The root moves once the shard
+	// has removed both this label and label.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
+	// +optional
+	DrainLabel string `json:"drainLabel,omitempty"`
+
+	// liveness tells which of the shards in names are running.
+	// +optional
+	Liveness *Liveness `json:"liveness,omitempty"`
+
+	// moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
+	// for moveAfter. It then moves anyway. The default is 15m. Only for type Named.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 90s or 10m"
+	// +optional
+	MoveTimeout *metav1.Duration `json:"moveTimeout,omitempty"`
+}
+
+// Liveness finds the Leases that Named shards keep for their own leader election. Signet only reads them.
+type Liveness struct {
+	// namespace holds the Leases. A shard is up while any Lease there that carries members.label with its name is
+	// being renewed. If only some of them are, the LeasesValid condition names the others.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule="self != 'kube-node-lease'",message="the nodes' Leases cannot stand for shards"
+	// +required
+	Namespace string `json:"namespace"`
+
+	// failoverAfter is how long a shard may be down before its objects move to the others. They return once it is
+	// up. Without it, a shard that is down is reported and keeps its objects.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 90s or 10m"
+	// +optional
+	FailoverAfter *metav1.Duration `json:"failoverAfter,omitempty"`
+}
+
+// MembersType says what kind of process reconciles a Ring's objects.
+//
+// +kubebuilder:validation:Enum=Builtin;Leases;Named
+type MembersType string
+
+// The types of members.
+const (
+	MembersBuiltin MembersType = "Builtin"
+	MembersLeases  MembersType = "Leases"
+	MembersNamed   MembersType = "Named"
+)
