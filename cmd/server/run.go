@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/certs"
 	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
@@ -81,6 +82,10 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 	if err != nil {
 		return err
 	}
+	shards, err := liveness.NewMonitor(ctx, mgr.GetCache())
+	if err != nil {
+		return err
+	}
 
 	server := mgr.GetWebhookServer()
 	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{
@@ -96,10 +101,10 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
-		coordinator.Setup(ctx, mgr, rings, objectClient, opts.namespace),
+		coordinator.Setup(ctx, mgr, rings, objectClient, shards, opts.namespace),
 		ring.Setup(mgr, rings, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
-			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations,
+			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations, Liveness: shards,
 		}),
 		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
 

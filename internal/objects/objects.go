@@ -62,7 +62,7 @@ func (c *Client) Get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 	res, key := id.Resource, id.NamespacedName
 	var raw runtime.Object
 	var err error
-	if res.ReadsBody {
+	if res.NeedsBody() {
 		raw, err = c.dynamic.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 	} else {
 		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
@@ -83,7 +83,7 @@ func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string
 	if !res.Namespaced {
 		namespace = ""
 	}
-	if res.ReadsBody {
+	if res.NeedsBody() {
 		return c.dynamic.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
 	}
 	return c.metadata.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
@@ -102,7 +102,7 @@ func (c *Client) Each(ctx context.Context, res *stamp.Resource, namespace, selec
 		return page, err
 	})
 	pages.PageSize, pages.PageBufferSize = metadataPageSize, 0
-	if res.ReadsBody {
+	if res.NeedsBody() {
 		pages.PageSize = bodyPageSize
 	}
 	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(raw runtime.Object) error {
@@ -131,7 +131,7 @@ func newerContinueToken(err error) string {
 
 // Watch watches a resource in all namespaces. Convert reads the events' objects.
 func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.ListOptions) (watch.Interface, error) {
-	if res.ReadsBody {
+	if res.NeedsBody() {
 		return c.dynamic.Resource(res.GroupVersionResource).Watch(ctx, opts)
 	}
 	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)

@@ -108,6 +108,7 @@ func (c *compiler) spec(spec *v1alpha1.RingSpec, path *field.Path) {
 			c.owners(dependent, res.Owners, resources.Index(i).Child("owners"))
 		}
 	}
+	c.waits(spec, path)
 	// An owner has more descendants than any of its dependents.
 	descendants := map[*Resource]int{}
 	for _, res := range c.rules.Resources {

@@ -11,12 +11,14 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
 )
 
 const (
 	objectVariable = "object"
+	shardVariable  = "shard"
 	// A tenth of what Kubernetes allows one admission expression: about 10 ms.
 	costLimit = 100_000
 )
@@ -40,23 +42,35 @@ type expression struct {
 }
 
 func compileExpression(source, path string) (*expression, error) {
-	env, err := celEnvironment()
+	program, tree, err := compileProgram(source, cel.StringType)
 	if err != nil {
 		return nil, err
+	}
+	return &expression{path: path, program: program, readsBody: readsBody(tree)}, nil
+}
+
+// compileProgram compiles CEL that yields a type, or an optional of it. variables are those besides the object.
+func compileProgram(source string, yields *cel.Type, variables ...cel.EnvOption) (cel.Program, *ast.AST, error) {
+	env, err := celEnvironment()
+	if err == nil && len(variables) > 0 {
+		env, err = env.Extend(variables...)
+	}
+	if err != nil {
+		return nil, nil, err
 	}
 	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, clip(first.Message, 200))
+		return nil, nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, clip(first.Message, 200))
 	}
-	if out := checked.OutputType(); !out.IsAssignableType(cel.StringType) && !out.IsAssignableType(cel.OptionalType(cel.StringType)) {
-		return nil, fmt.Errorf("must yield a string, not %s", out)
+	if out := checked.OutputType(); !out.IsAssignableType(yields) && !out.IsAssignableType(cel.OptionalType(yields)) {
+		return nil, nil, fmt.Errorf("must yield a %s, not %s", yields, out)
 	}
 	program, err := env.Program(checked, cel.CostLimit(costLimit))
 	if err != nil {
-		return nil, fmt.Errorf("does not compile: %w", err)
+		return nil, nil, fmt.Errorf("does not compile: %w", err)
 	}
-	return &expression{path: path, program: program, readsBody: readsBody(checked.NativeRep())}, nil
+	return program, checked.NativeRep(), nil
 }
 
 // readsBody reports whether any use of the object could reach a field that depends on its version.
@@ -96,28 +110,31 @@ func selectedField(x ast.NavigableExpr) string {
 
 // eval returns the expression's string, which is empty where it yields nothing.
 func (e *expression) eval(view map[string]any) (string, error) {
-	value, _, err := e.program.Eval(map[string]any{objectVariable: view})
+	value, err := run[types.String](e.program, map[string]any{objectVariable: view})
+	return string(value), err
+}
+
+// run returns what a program yields, or the zero value if that is nothing or it reads what is absent.
+func run[T ref.Val](program cel.Program, variables map[string]any) (result T, _ error) {
+	value, _, err := program.Eval(variables)
 	if err != nil {
 		// CEL does not export the type of these errors.
 		if text := err.Error(); strings.HasPrefix(text, "no such key") || strings.HasPrefix(text, "index out of bounds") {
-			return "", nil
+			return result, nil
 		}
-		return "", errors.New(clip(err.Error(), 120))
+		return result, errors.New(clip(err.Error(), 120))
 	}
 	if optional, ok := value.(*types.Optional); ok {
 		if !optional.HasValue() {
-			return "", nil
+			return result, nil
 		}
 		value = optional.GetValue()
 	}
-	switch value := value.(type) {
-	case types.String:
-		return string(value), nil
-	case types.Null:
-		return "", nil
-	default:
-		return "", fmt.Errorf("yields %s, not a string", value.Type().TypeName())
+	result, ok := value.(T)
+	if !ok && value != types.NullValue {
+		return result, fmt.Errorf("yields %s, not a %s", value.Type().TypeName(), result.Type().TypeName())
 	}
+	return result, nil
 }
 
 // clip makes users' text fit for one line of a message.

@@ -13,7 +13,7 @@ import (
 type Object struct {
 	Resource *Resource
 	metav1.ObjectMeta
-	// Body is the whole object, unstructured. It is needed only if Resource.ReadsBody.
+	// Body is the whole object, unstructured. It is needed only if Resource.NeedsBody.
 	Body map[string]any
 }
 

@@ -49,16 +49,22 @@ type Resource struct {
 	ReportsWithEvents bool
 	// CanBeRoot is whether an object with no owner is in scope.
 	CanBeRoot bool
-	// ReadsBody is whether an expression needs Object.Body.
+	// ReadsBody is whether the stamps depend on Object.Body.
 	ReadsBody bool
 	// VersionPinned is whether the Ring names the version.
 	VersionPinned bool
 	// Owners and Dependents are the resources directly above and below this one.
 	Owners, Dependents []*Resource
+	// MoveAfter are the resources that change shard before this one's roots do.
+	MoveAfter []*Resource
 
-	key   *expression
-	names []ownerName
+	key         *expression
+	names       []ownerName
+	busy, ready *predicate
 }
+
+// NeedsBody reports whether the stamps, or the time to write them, depend on Object.Body.
+func (r *Resource) NeedsBody() bool { return r.ReadsBody || r.busy != nil || r.ready != nil }
 
 type ownerName struct {
 	owner      *Resource

@@ -54,6 +54,10 @@ func nextStep(ring ringState, reason string) string {
 		return "Wait for the Lease's duration. If this recurs, find what deletes the Leases."
 	case v1alpha1.ReasonMemberNotServing:
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles + memberAccount
+	case v1alpha1.ReasonShardDown:
+		return "Start the shard. If it runs, put the label on its leader-election Lease. To empty it, take it out of members.names."
+	case v1alpha1.ReasonNotRenewed:
+		return "Start the controller that should hold each. If none should, delete the Lease."
 	case v1alpha1.ReasonMalformedLease:
 		return "Fix or delete those Leases. For a pool that the Ring lacks, add it to spec.placement.pools, or correct the member's SIGNET_POOL."
 
@@ -70,6 +74,9 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonInProgress:
 		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name + " --watch shows the progress."
 	case v1alpha1.ReasonWaitingForDrain:
+		if len(ring.Spec.Members.Names) > 0 {
+			return "Wait: members.moveTimeout ends it. If the shard that is named has stopped, start it, or lower that timeout."
+		}
 		return drainStep
 	case v1alpha1.ReasonFailing:
 		return "Remove what refuses the server's requests. Often that is an admission policy, or a right that was taken away. " +

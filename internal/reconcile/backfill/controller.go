@@ -7,6 +7,7 @@
 //	goals.go, ownercache.go       drop those that need nothing, and say where the others belong
 //	queue.go                      holds them until a worker is free, or until their retry
 //	worker.go                     carries out what plan.go decides for an object and its family
+//	busy.go, order.go             hold back a change of shard that would come at a bad time
 //	writer.go                     patches
 //	progress.go, report.go        put what is unfinished into the Ring's status
 package backfill
@@ -86,6 +87,7 @@ type runner struct{ watcher }
 func newRunner(c cluster, s spec) *runner {
 	common := &shared{cluster: c, spec: s, rules: s.entry.Stamper(), started: time.Now(), progress: &progress{}, contests: contest.NewTracker(stampBackoff)}
 	w := &worker{shared: common, goals: newGoals(common), writer: newWriter(common), queue: newQueue(common), families: batch.NewQueue[string, stamp.ID, *stamp.Object]()}
+	w.order = &order{shared: common, goals: w.goals, queue: w.queue, due: workqueue.NewTyped[*stamp.Resource]()}
 	return &runner{watcher{w, newSweeper(w), &keyMover{worker: w}, &deletionEvents{common, workqueue.NewTyped[deletedDependent]()}}}
 }
 
@@ -96,6 +98,9 @@ func (r *runner) run(ctx context.Context) {
 	for _, res := range r.rules.Resources {
 		watching.Add(1)
 		running.Go(func() { r.watch(ctx, res, sync.OnceFunc(watching.Done)) })
+		if len(res.MoveAfter) > 0 { // One for each, since they can wait for one another.
+			running.Go(func() { consume(ctx, r.order.due, r.order.release) })
+		}
 	}
 	defer r.watchNamespaces(ctx)()
 	running.Go(func() {
@@ -120,6 +125,7 @@ func (r *runner) run(ctx context.Context) {
 	r.queue.ids.ShutDown()
 	r.sweeper.due.ShutDown()
 	r.events.due.ShutDown()
+	r.order.due.ShutDown()
 }
 
 // consume handles a queue's items until it is shut down, and drops those that are left then.

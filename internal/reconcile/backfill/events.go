@@ -47,9 +47,7 @@ func (e *deletionEvents) send(ctx context.Context, d deletedDependent) {
 	if err != nil || (owner != nil && owner.UID == d.ownerUID && !owner.Deleting()) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	events.Sender{Client: e.client, Ring: e.rules.Ring.Name, Controller: "backfill", Instance: "leader"}.Send(ctx, events.Event{
+	e.sendEvent(ctx, events.Event{
 		Regarding: events.Reference(d.owner.Resource, &metav1.ObjectMeta{Namespace: d.owner.Namespace, Name: d.owner.Name, UID: d.ownerUID}),
 		Related:   &d.dependent, Reason: events.ReasonDependentDeleted,
 		Note: fmt.Sprintf("Its dependent %s/%s has been deleted too. Ring %s had set the ownerReference", d.dependent.Kind, d.dependent.Name, e.rules.Ring.Name),

@@ -13,6 +13,10 @@ type situation struct {
 	suspended bool
 	// justNamed is whether the object has only just got its generated name, so that nothing can depend on it.
 	justNamed bool
+	// outOfTurn is whether the step would change the object's shard before the resources that move first are ready.
+	outOfTurn bool
+	// busy describes the work, on the object or a listed dependent, that a change of shard would interrupt.
+	busy string
 	// listed is whether the object's dependents have been listed.
 	listed bool
 	// followed is the asOwner that the dependents were last moved towards. arrived is whether all of them got there.
@@ -29,6 +33,9 @@ const (
 	write
 	// awaitOwner leaves the object to be moved with its owner's family.
 	awaitOwner
+	// awaitTurn and awaitIdle leave a family where it is, because it is outOfTurn or busy.
+	awaitTurn
+	awaitIdle
 	listDependents
 	moveDependents
 	// awaitDependents tries again later, because a dependent is still draining or failing.
@@ -45,6 +52,10 @@ func plan(s situation) action {
 			return write
 		}
 		return skip
+	case s.outOfTurn:
+		return awaitTurn
+	case s.busy != "":
+		return awaitIdle
 	case s.listed:
 		if s.step.Moves && (s.followed == nil || *s.followed != s.asOwner) {
 			return moveDependents

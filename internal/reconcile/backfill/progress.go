@@ -22,13 +22,20 @@ const (
 	draining
 	failing
 	contested // for a back-off, because another writer undoes its stamps
+	busy      // for its shard to finish with it, or with one of its family
+	ordered   // for the resources that move first
 )
 
 type waiter struct {
 	state     waitState
 	since     time.Time
-	detail    string // why it fails, or where it drains from
+	detail    string // why it fails, where it drains from, or what is busy
 	justNamed bool
+	// busySince is when its move first had to wait for that, and overdue whether that wait has timed out.
+	busySince time.Time
+	overdue   bool
+	// inTurn is whether the resources that move first have done so.
+	inTurn bool
 }
 
 // fault is a run of failures of a list or a watch.
@@ -47,6 +54,8 @@ type sweepTimes struct{ from, until time.Time }
 type progress struct {
 	waiters syncmap.Map[stamp.ID, waiter]
 	faults  syncmap.Map[string, fault] // of watches and lists, by activity
+	// awaited says, for each resource with ordered objects, what they wait for.
+	awaited syncmap.Map[*stamp.Resource, string]
 
 	sweeping atomic.Bool
 	checked  atomic.Int64 // by the current sweep

@@ -94,7 +94,7 @@ func (r *reporter) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *summar
 
 // condition returns the text of the Backfilled condition. patched counts the writes of the current sweep.
 func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, message string) {
-	switch {
+	switch waits := s.describeWaits(); {
 	case r.suspended:
 		return v1alpha1.ReasonSuspended, "The Ring is not ready, so stamps stay as they are"
 	case len(s.faults) > 0:
@@ -108,9 +108,9 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.contested)
 	case s.swept.from.IsZero() || (s.sweeping && patched > 0) || r.hasLeavingResources():
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
-	case s.draining.count > 0:
-		return v1alpha1.ReasonWaitingForDrain, fmt.Sprintf("%d objects wait for their holder to let go: %s", s.draining.count, s.draining.enumerate(" "))
-	case s.late > 0 || (s.waiting > 0 && wasBusy):
+	case waits != "":
+		return v1alpha1.ReasonWaitingForDrain, waits
+	case s.late+s.ordered > 0 || (s.waiting > 0 && wasBusy):
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("%d objects are waiting", s.waiting)
 	default:
 		return v1alpha1.ReasonUpToDate, "No object is waiting for a stamp"

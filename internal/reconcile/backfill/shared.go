@@ -6,13 +6,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/liveness"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/events"
 	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -39,6 +42,8 @@ type Options struct {
 	Namespace string
 	// Configurations has the fights over webhook configurations, which the backfill reports with its own.
 	Configurations *contest.Tracker
+	// Liveness tells which Named shards are down.
+	Liveness *liveness.Monitor
 }
 
 // cluster is what the pipelines of all Rings share.
@@ -95,6 +100,31 @@ func (s *shared) unheld(ctx context.Context, reader client.Reader) (partitions v
 		partitions = partitions.Difference(row.Partitions).Difference(row.MayBeReleasing(int(ring.Spec.Partitions)))
 	}
 	return partitions
+}
+
+// mayBeRunning reports whether a Named shard may be at work. A shard that is dropped from names usually is,
+// and so is the controller that takes objects with no shard.
+func (s *shared) mayBeRunning(ctx context.Context, shard string) bool {
+	switch names := s.rules.Members.Names; {
+	case len(names) == 0:
+		return s.rules.Shards.Live(shard)
+	case s.rules.Ring.Spec.Members.Liveness == nil:
+		return true
+	default:
+		leases, err := s.Liveness.Read(ctx, s.rules.Ring)
+		return err != nil || !leases.Down(shard, names, time.Now())
+	}
+}
+
+func (s *shared) warnOfTimeout(ctx context.Context, obj *stamp.Object, note string) {
+	ctrl.LoggerFrom(ctx).Info(note, "object", obj.ID().String())
+	s.sendEvent(ctx, events.Event{Regarding: events.Reference(obj.Resource, &obj.ObjectMeta), Warning: true, Reason: events.ReasonMoveTimedOut, Note: note})
+}
+
+func (s *shared) sendEvent(ctx context.Context, event events.Event) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	events.Sender{Client: s.client, Ring: s.rules.Ring.Name, Controller: "backfill", Instance: "leader"}.Send(ctx, event)
 }
 
 func (s *shared) hasLeavingResources() bool { return len(stamp.LeavingResources(s.rules.Ring)) > 0 }

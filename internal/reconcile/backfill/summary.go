@@ -2,6 +2,8 @@ package backfill
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +26,9 @@ type summary struct {
 	waiting, leaving int
 	oldest           time.Duration
 	// These have waited for longer than a healthy write or drain takes.
-	late              int
-	draining, failing sample
+	late, ordered           int
+	draining, failing, busy sample
+	awaited                 []string
 	// These include what the Builtin members and the webhook configuration add.
 	contested, membersFailing ringstatus.Summary
 }
@@ -40,6 +43,7 @@ func (p *progress) summarize() summary {
 		}
 	}
 	slices.Sort(s.faults)
+	s.awaited = slices.Compact(slices.Sorted(maps.Values(p.awaited.Select(nil))))
 	for id, w := range p.waiters.All {
 		s.waiting++
 		age := now.Sub(w.since)
@@ -54,11 +58,30 @@ func (p *progress) summarize() summary {
 			s.failing.add(example{id, w.detail})
 		case w.state == draining:
 			s.draining.add(example{id, w.detail})
+		case w.state == busy:
+			s.busy.add(example{id, w.detail})
+		case w.state == ordered:
+			s.ordered++
 		default:
 			s.late++
 		}
 	}
 	return s
+}
+
+// describeWaits says what moves wait for, or nothing if none does.
+func (s summary) describeWaits() string {
+	var parts []string
+	if s.draining.count > 0 {
+		parts = append(parts, fmt.Sprintf("%d objects wait for their holder to let go: %s", s.draining.count, s.draining.enumerate(" ")))
+	}
+	if s.busy.count > 0 {
+		parts = append(parts, fmt.Sprintf("%d objects wait for their shard to finish: %s", s.busy.count, s.busy.enumerate(" ")))
+	}
+	if s.ordered > 0 && len(s.awaited) > 0 {
+		parts = append(parts, fmt.Sprintf("%d objects wait for others to move first: %s", s.ordered, ringstatus.Enumerate(s.awaited, namesInMessage)))
+	}
+	return strings.Join(parts, ". ")
 }
 
 // sample counts objects and keeps the first few by name, so that a message changes only when they do.

@@ -23,6 +23,7 @@ type worker struct {
 	goals  *goals
 	writer *writer
 	queue  *queue
+	order  *order
 	// families has, by namespace, the owners that wait for a list of their dependents.
 	families *batch.Queue[string, stamp.ID, *stamp.Object]
 }
@@ -53,6 +54,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 		}
 		s.step = w.rules.Next(s.obj, s.goal)
 		s.asOwner, s.justNamed = *w.rules.AsOwner(s.obj, s.step), w.progress.justNamed(id) // Finding the goal may have been slow.
+		w.findWaits(ctx, &s, tree)
 		if plan(s) == moveDependents {
 			if err := w.writer.confirmShardGone(ctx, s.obj, s.goal, s.step); err != nil {
 				w.queue.fail(ctx, id, err)
@@ -81,6 +83,11 @@ func (w *worker) setAside(next action, s situation) {
 		// The retry is needed if the owner's family was listed before this object existed.
 		w.queue.add(s.goal.Claim.ID)
 		w.queue.retry(id)
+	case awaitTurn:
+		w.order.await(id)
+	case awaitIdle:
+		w.progress.set(id, busy, s.busy)
+		w.queue.ids.AddAfter(id, min(busyRecheck, w.rules.MoveTimeout()))
 	case listDependents:
 		w.progress.add(id)
 		w.families.Add(id.Namespace, id, s.obj)

@@ -27,6 +27,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/liveness"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
@@ -47,6 +48,8 @@ type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
 	pods      *podWatcher
+	shards    *liveness.Monitor
+	failovers syncmap.Map[string, map[string]time.Time] // by Ring: the deadlines of its last liveness.Verdict
 	counter   *counter
 	bigKeys   bigKeys
 	histories syncmap.Map[string, assign.History] // by Ring
@@ -55,7 +58,7 @@ type reconciler struct {
 
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
 // knows when each was last renewed.
-func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, serverNamespace string) error {
+func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, shards *liveness.Monitor, serverNamespace string) error {
 	leases, err := newLeaseReader(ctx, mgr, serverNamespace)
 	if err != nil {
 		return err
@@ -64,7 +67,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, object
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient)}
+	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), shards: shards, counter: newCounter(rings.Get, objectClient)}
 	r.bigKeys.rings, r.bigKeys.objects = rings.Get, objectClient
 	if err := mgr.Add(r.counter.jobs); err != nil {
 		return err
@@ -105,7 +108,8 @@ func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Re
 	}
 	var requests []ctrl.Request
 	for _, ring := range rings.Items {
-		if r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(labels.Set(lease.GetLabels())) || listed(&ring, lease.GetName())) {
+		isMember := r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(labels.Set(lease.GetLabels())) || listed(&ring, lease.GetName()))
+		if isMember || liveness.Follows(&ring, lease) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: ring.Name}})
 		}
 	}
@@ -118,6 +122,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.leases.missing.Delete(req.Name)
 		r.pods.follow(req.Name, "")
 		r.histories.Delete(req.Name)
+		r.failovers.Delete(req.Name)
 		r.counter.stop(req.Name)
 		r.bigKeys.known.Delete(req.Name)
 		r.handovers.began.Delete(req.Name)
@@ -138,11 +143,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	state.Counted, state.CountedAt = count.report, count.at
 	var plan assign.Plan
 	var leases map[string]*coordinationv1.Lease
+	var shards liveness.Verdict
+	var err error
 	if len(members.Names) > 0 {
 		state.FirstEpoch, state.Now = firstEpoch(ring, nil), time.Now()
-		plan = assign.NextFixed(state, members.Names)
+		if plan, shards, err = r.planListed(ctx, ring, state, members.Names); err != nil {
+			return ctrl.Result{}, err
+		}
 	} else {
-		var err error
 		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
 			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
@@ -153,7 +161,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
 
-	errs := []error{r.publish(ctx, ring, state, plan, count.err)}
+	errs := []error{r.publish(ctx, ring, state, plan, shards, count.err)}
 	for _, lease := range plan.Fence {
 		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead)); ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
@@ -203,10 +211,10 @@ func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
 	return max(version, ring.Status.Epoch) + 1
 }
 
-func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan, countErr error) error {
+func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan, shards liveness.Verdict, countErr error) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
-	setConditions(ring, state.All(), plan)
+	setConditions(ring, state.All(), plan, shards)
 	setPins(ring, state.All(), plan.Table)
 	setBalance(ring, state.Layout, plan.Balance, r.bigKeys.describe(ctx, ring, state, plan), countErr)
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
@@ -217,7 +225,7 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state ass
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
 	}
 	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
-	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing) + len(plan.Unfenced)))
+	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing) + len(plan.Unfenced) + len(shards.Down)))
 	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
 	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
 	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0 && len(plan.EmptyPools) == 0)

@@ -7,10 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/liveness"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringstatus"
@@ -19,13 +18,16 @@ import (
 
 const namesInMessage = 5
 
-func setConditions(ring *v1alpha1.Ring, all v1alpha1.PartitionSet, plan assign.Plan) {
+func setConditions(ring *v1alpha1.Ring, all v1alpha1.PartitionSet, plan assign.Plan, shards liveness.Verdict) {
 	reason, message := assignment(all, plan)
+	if len(shards.Down) > 0 {
+		reason, message = v1alpha1.ReasonShardDown, describeDown(ring.Spec.Members, shards)
+	}
 	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, reason == v1alpha1.ReasonAllAssigned, reason, message)
 
 	switch {
 	case len(membership.Of(ring).Names) > 0:
-		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
+		setListedLeases(ring, shards)
 	case len(plan.Refused)+len(plan.Ignored) > 0:
 		var parts []string
 		if len(plan.Refused) > 0 {

@@ -20,6 +20,9 @@ import (
 // ReasonDependentDeleted is that of the Event on an owner for each dependent that goes with it.
 const ReasonDependentDeleted = "DependentDeleted"
 
+// ReasonMoveTimedOut is that of the Event on an object that a move has stopped waiting for.
+const ReasonMoveTimedOut = "MoveTimedOut"
+
 // The Events API's limits, in bytes.
 const (
 	maxNote     = 1024

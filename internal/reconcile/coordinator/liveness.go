@@ -1,0 +1,73 @@
+package coordinator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/liveness"
+	"github.com/signet-k8s/signet/internal/ringstatus"
+)
+
+// planListed plans for a Ring that lists its shards, leaving out those that have failed over.
+func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state assign.State, names []string) (assign.Plan, liveness.Verdict, error) {
+	spec := ring.Spec.Members.Liveness
+	if spec == nil {
+		r.failovers.Delete(ring.Name)
+		return assign.NextFixed(state, names), liveness.Verdict{}, nil
+	}
+	leases, err := r.shards.Read(ctx, ring)
+	if err != nil {
+		return assign.Plan{}, liveness.Verdict{}, err
+	}
+	s := liveness.State{Listed: names, Layout: state.Layout, Leases: leases, Deadlines: r.failovers.Get(ring.Name), Now: state.Now}
+	for _, row := range state.Table.Rows {
+		s.InTable = append(s.InTable, row.Name)
+	}
+	if spec.FailoverAfter != nil {
+		s.FailoverAfter = spec.FailoverAfter.Duration
+	}
+	verdict := liveness.Judge(s)
+	r.failovers.Set(ring.Name, verdict.Deadlines)
+	plan := assign.NextFixed(state, verdict.Serving)
+	if plan.Wake.IsZero() || verdict.Wake.Before(plan.Wake) {
+		plan.Wake = verdict.Wake
+	}
+	return plan, verdict, nil
+}
+
+// describeDown says which shards are down, and what becomes of their objects.
+func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
+	var shards []string
+	for _, shard := range v.Down {
+		_, due := v.Deadlines[shard]
+		switch {
+		case !slices.Contains(v.Serving, shard):
+			shard += " (the other shards have its share)"
+		case due:
+			shard += fmt.Sprintf(" (its objects move once it has been down for %s)", members.Liveness.FailoverAfter.Duration)
+		default:
+			shard += " (its objects wait for it)"
+		}
+		shards = append(shards, shard)
+	}
+	return fmt.Sprintf("These shards are down: %s. No Lease in namespace %s that has the label %s with such a name is being renewed",
+		ringstatus.Enumerate(shards, namesInMessage), members.Liveness.Namespace, members.Label)
+}
+
+// setListedLeases sets LeasesValid for a Ring that lists its shards.
+func setListedLeases(ring *v1alpha1.Ring, v liveness.Verdict) {
+	switch {
+	case ring.Spec.Members.Liveness == nil:
+		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
+	case len(v.Lapsed) > 0:
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonNotRenewed,
+			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+ringstatus.Enumerate(v.Lapsed, namesInMessage))
+	default:
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "Each shard that is up renews all its Leases")
+	}
+}
