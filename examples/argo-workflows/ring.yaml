@@ -9,6 +9,7 @@ spec:
     type: Named
     label: workflows.argoproj.io/controller-instanceid
     names: [shard1, shard2]
+  # ClusterWorkflowTemplates are left out on purpose: see the README.
   resources:
   - group: argoproj.io
     resource: workflows
@@ -23,9 +24,12 @@ spec:
     resource: workfloweventbindings
     keyExpression: object.metadata.namespace
   # A controller sees these only if they carry its instanceID, so they move just ahead of their
-  # Workflow. Pods that no Workflow owns never reach the webhook.
+  # Workflow. Pods with neither owner never reach the webhook.
   - resource: pods
-    owners: [{group: argoproj.io, resource: workflows}]
+    owners:
+    - {group: argoproj.io, resource: workflows}
+    # The Pod that deletes artifacts belongs to its tasks, and Argo does not label it or them.
+    - {group: argoproj.io, resource: workflowartifactgctasks}
   - group: argoproj.io
     resource: workflowtaskresults
     owners: [{group: argoproj.io, resource: workflows}]

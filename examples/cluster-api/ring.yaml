@@ -44,3 +44,10 @@ spec:
   - group: addons.cluster.x-k8s.io
     resource: clusterresourcesetbindings
     keyExpression: object.metadata.namespace
+  # A ClusterResourceSet notices an edit of its ConfigMap only if that has the label. ConfigMaps
+  # that no set owns never reach the webhook.
+  - resource: configmaps
+    owners: [{group: addons.cluster.x-k8s.io, resource: clusterresourcesets}]
+  # These have no namespace. Each goes to one shard, which discovers the extension's handlers.
+  - group: runtime.cluster.x-k8s.io
+    resource: extensionconfigs

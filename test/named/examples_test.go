@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -93,13 +94,15 @@ func checkScaling(t *testing.T, r ring, label string, groups []family) {
 	}
 }
 
-// createInNamespaces creates an object of each resource that can be a root, in several namespaces.
+// createInNamespaces creates an object of each namespaced resource that can be a root, in several namespaces.
 // The namespaces' names are fixed, so that it is known that they spread over the shards.
 func createInNamespaces(t *testing.T, r ring) (groups []family) {
 	t.Helper()
 	var kinds []schema.GroupVersionKind
 	for _, res := range r.get(t).Spec.Resources {
-		if len(res.Owners) == 0 || res.WhenUnowned == v1alpha1.UnownedRoot {
+		namespaced, err := apiutil.IsGVKNamespaced(kindOf(t, res), cluster.Client.RESTMapper())
+		testbed.Must(t, err)
+		if namespaced && (len(res.Owners) == 0 || res.WhenUnowned == v1alpha1.UnownedRoot) {
 			kinds = append(kinds, kindOf(t, res))
 		}
 	}
@@ -117,29 +120,54 @@ func createInNamespaces(t *testing.T, r ring) (groups []family) {
 	return groups
 }
 
+func (f family) ofKind(kind string) object {
+	return f[slices.IndexFunc(f, func(obj object) bool { return obj.GetKind() == kind })]
+}
+
 func TestArgoWorkflowsExample(t *testing.T) {
 	t.Parallel()
+	const api = "argoproj.io/v1alpha1"
 	r, label := applyExample(t, "argo-workflows", "ring.yaml")
 	groups := createInNamespaces(t, r)
 	pod := func(namespace, name string) object {
 		return newObject(t, "v1", "Pod", namespace, name, "spec: {containers: [{name: main, image: example.com/image}]}")
 	}
 	for i, group := range groups {
-		workflow := group[0]
-		result := newObject(t, "argoproj.io/v1alpha1", "WorkflowTaskResult", workflow.GetNamespace(), "step", "")
+		workflow := group.ofKind("Workflow")
+		namespace := workflow.GetNamespace()
 		// An executor labels its result with the instanceID that it was started with.
-		groups[i] = append(group, create(t, controlledBy(workflow, pod(workflow.GetNamespace(), "step"))),
-			create(t, labelled(controlledBy(workflow, result), map[string]string{label: "removed"})))
+		result := labelled(newObject(t, api, "WorkflowTaskResult", namespace, "step", ""), map[string]string{label: "removed"})
+		task := create(t, controlledBy(workflow, newObject(t, api, "WorkflowArtifactGCTask", namespace, "artifacts", "")))
+		groups[i] = append(group, create(t, controlledBy(workflow, pod(namespace, "step"))), create(t, controlledBy(workflow, result)),
+			task, create(t, controlledBy(task, pod(namespace, "artifacts"))))
 	}
 	bystander := create(t, pod(groups[0][0].GetNamespace(), "bystander"))
+	template := newObject(t, api, "ClusterWorkflowTemplate", "", "", "metadata: {generateName: shared-}")
+	create(t, labelled(template, map[string]string{label: "shard1"}))
 	checkScaling(t, r, label, groups)
 	testbed.Equal(t, "shard of a Pod that no Workflow owns", labelOf(t, bystander, label), "")
+	testbed.Equal(t, "shard of a ClusterWorkflowTemplate that was labelled by hand", labelOf(t, template, label), "shard1")
 }
 
+// TestClusterAPIExample is not parallel, because it and the migration's test each end by deleting the other's ConfigMaps.
 func TestClusterAPIExample(t *testing.T) {
-	t.Parallel()
 	r, label := applyExample(t, "cluster-api", "ring.yaml")
-	checkScaling(t, r, label, createInNamespaces(t, r))
+	groups := createInNamespaces(t, r)
+	extension := create(t, newObject(t, "runtime.cluster.x-k8s.io/v1beta2", "ExtensionConfig", "", "extension", ""))
+	testbed.Must(t, r.checkPlaces(t, extension))
+	for i, group := range groups {
+		// A set adopts a ConfigMap that exists already, and not as its controller.
+		set := group.ofKind("ClusterResourceSet")
+		addon := create(t, newObject(t, "v1", "ConfigMap", set.GetNamespace(), "addon", ""))
+		patch(t, addon, fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%q}]}}`,
+			set.GetAPIVersion(), set.GetKind(), set.GetName(), set.GetUID()))
+		groups[i] = append(group, addon)
+	}
+	r.awaitPlaces(t, groups...)
+	bystander := create(t, newObject(t, "v1", "ConfigMap", groups[0][0].GetNamespace(), "bystander", ""))
+	checkScaling(t, r, label, groups)
+	testbed.Must(t, r.check(t, family{extension}))
+	testbed.Equal(t, "shard of a ConfigMap that no set owns", labelOf(t, bystander, label), "")
 }
 
 func TestMigratingFromControllerSharding(t *testing.T) {
