@@ -50,6 +50,8 @@ LONG_TESTS := $(LONG_TESTS)|DeploymentAppliedServerSide|DeploymentIsReplacedByFo
 LONG_TESTS := $(LONG_TESTS)|StatefulSetRollsOut|StatefulSetDeletesClaims|HelmRelease|HelmHookRunsAgain
 LONG_TESTS := $(LONG_TESTS)|TheProjectsTestsPassBeforeSharding|UnservedObjectsAndSecondWorkersAreNoticed
 LONG_TESTS := $(LONG_TESTS)|ChildrenThatAreMadeTwiceAreNoticed|AnOld(ClientGo|ControllerRuntime)DoesNotBuild
+# Those of the launcher that wait for many seconds, or make thousands of objects.
+LONG_TESTS := $(LONG_TESTS)|ALauncherTriesAgain.*|TheLaunchersMemory.*|LoadComesFromTheChildsMetrics|ThePluginsRolesAreEnough
 SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
 
 .PHONY: test

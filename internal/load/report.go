@@ -98,7 +98,7 @@ func (r *Report) Over(held v1alpha1.PartitionSet, measure v1alpha1.BalanceMeasur
 
 // Encode returns the report as an annotation. It lists as many partitions as fit, the heaviest by that measure first.
 func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
-	out := wire{Samples: map[int][]string{}}
+	out := wire{Samples: map[int][]string{}, Rest: [3]int64{int64(r.RestCount), r.Rest.Objects, r.Rest.Busy}}
 	if r.Demand > 0 { // This leaves out NaN, which JSON cannot hold.
 		out.Demand = math.Floor(min(r.Demand, maxDemand)*1000) / 1000
 	}

@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
@@ -118,8 +116,8 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 	for _, namespace := range d.member.opts.Namespaces(mapping) {
 		w := &drainWatch{
 			client: d.member.objects.Resource(mapping.Resource).Namespace(namespace), resource: name, log: d.member.opts.Log,
-			selector: v1alpha1.DrainLabel(d.member.opts.Ring) + "=" + v1alpha1.DrainRequested,
-			store:    toolscache.NewStore(toolscache.MetaNamespaceKeyFunc), wake: d.wake,
+			ring: d.member.opts.Ring, wake: d.wake, requests: drainRequests{limit: d.member.opts.MaxDrains},
+			watcher: request.Watcher{Interrupts: make(chan func(context.Context))},
 		}
 		res.watches = append(res.watches, w)
 		d.member.AddFailureSource(ctx, &w.watcher)
@@ -131,14 +129,13 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 
 // answerAll answers every requested drain that can be answered now.
 func (d *drainer) answerAll(ctx context.Context) {
-	answered := map[types.UID]string{}
+	answered, granted := map[types.UID]string{}, d.member.Tracker.Snapshot().Granted
 	for _, res := range d.resources {
 		res.probed = false
 		for _, w := range res.watches {
-			for _, item := range w.store.List() {
-				obj := item.(*metav1.PartialObjectMetadata)
-				if d.answered[obj.UID] == obj.ResourceVersion || d.answer(ctx, res, obj) {
-					answered[obj.UID] = obj.ResourceVersion
+			for _, drain := range w.requestsIn(granted) {
+				if d.answered[drain.uid] == drain.version || d.answer(ctx, res, drain) {
+					answered[drain.uid] = drain.version
 				}
 			}
 		}
@@ -148,18 +145,21 @@ func (d *drainer) answerAll(ctx context.Context) {
 
 // answer releases an object if it is this member's and nothing is working on it. It reports whether
 // that resourceVersion has been dealt with.
-func (d *drainer) answer(ctx context.Context, res *drainResource, obj *metav1.PartialObjectMetadata) bool {
-	partition, ok := v1alpha1.ParsePartition(obj.Labels[v1alpha1.PartitionLabel(d.member.opts.Ring)])
-	if !ok {
-		return false
+func (d *drainer) answer(ctx context.Context, res *drainResource, drain *drainRequest) bool {
+	begin := d.member.Tracker.BeginDrain
+	if mayRelease := d.member.opts.MayRelease; mayRelease != nil {
+		if !mayRelease(drain.partition, drain.seen) {
+			return false
+		}
+		begin = d.member.Tracker.Begin // No work begins under the object's key, so it needs no barrier.
 	}
-	key := inflight.Key{Kind: res.mapping.GroupVersionKind.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}
-	ctx, end, ok := d.member.Tracker.BeginDrain(ctx, key, partition, obj.ResourceVersion)
+	key := inflight.Key{Kind: res.mapping.GroupVersionKind.GroupKind(), NamespacedName: drain.name}
+	ctx, end, ok := begin(ctx, key, drain.partition, drain.version)
 	if !ok {
 		return false
 	}
 	defer end()
-	err := d.release(ctx, res, key.NamespacedName, obj.ResourceVersion, metav1.PatchOptions{})
+	err := d.release(ctx, res, key.NamespacedName, drain.version, metav1.PatchOptions{})
 	if err == nil {
 		return true
 	}

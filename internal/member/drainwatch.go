@@ -2,7 +2,9 @@ package member
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,21 +12,26 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
+
+// limitedDrainPage is the page size under Options.MaxDrains. It is small, because annotations can be large.
+const limitedDrainPage = 25
 
 // drainWatch keeps the objects of one resource, in one namespace or all, whose drain is requested.
 // An informer would hide some of its failures, and wait up to a minute to recover from the others.
 type drainWatch struct {
 	client   metadata.ResourceInterface
 	resource schema.GroupResource
-	selector string
+	ring     string
 	log      logr.Logger
-	store    toolscache.Store
 	wake     chan<- struct{}
+
+	mu       sync.Mutex
+	requests drainRequests
 
 	watcher request.Watcher
 	// version is the resourceVersion from which the watch resumes, or empty if a list must come first. Only run's goroutine uses it.
@@ -58,36 +65,76 @@ func (w *drainWatch) listAndWatch(ctx context.Context) (verb string, _ error) {
 		}
 	}
 	return "watch", w.watcher.Watch(ctx, func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		opts.LabelSelector, opts.AllowWatchBookmarks = w.selector, true
+		opts.LabelSelector, opts.AllowWatchBookmarks = w.selector(), true
 		return w.client.Watch(ctx, opts)
 	}, w.version, request.WatchLifetime, w.handle)
 }
 
+func (w *drainWatch) selector() string {
+	return v1alpha1.DrainLabel(w.ring) + "=" + v1alpha1.DrainRequested
+}
+
 func (w *drainWatch) list(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, request.PageTimeout)
-	defer cancel()
-	list, err := w.client.List(ctx, metav1.ListOptions{LabelSelector: w.selector})
-	if err != nil {
-		return err
+	w.mu.Lock()
+	listed := drainRequests{limit: w.requests.limit, granted: w.requests.granted}
+	w.mu.Unlock()
+	opts := metav1.ListOptions{LabelSelector: w.selector()}
+	if listed.limit > 0 {
+		opts.Limit = limitedDrainPage
 	}
-	items := make([]any, len(list.Items))
-	for i := range list.Items {
-		items[i] = &list.Items[i]
+	for {
+		pageCtx, cancel := context.WithTimeout(ctx, request.PageTimeout)
+		page, err := w.client.List(pageCtx, opts)
+		if cancel(); err != nil {
+			return err
+		}
+		for i := range page.Items {
+			listed.set(w.requestOf(&page.Items[i]))
+		}
+		if opts.Continue = page.Continue; opts.Continue == "" {
+			w.version = page.ResourceVersion
+			break
+		}
 	}
 	defer w.notify()
-	w.version = list.ResourceVersion
-	return w.store.Replace(items, w.version)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.requests.replace(listed)
+	return nil
 }
 
 func (w *drainWatch) handle(event watch.EventType, obj client.Object) {
-	// The store fails only on an object without metadata.
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	switch w.version = obj.GetResourceVersion(); event {
 	case watch.Added, watch.Modified:
-		_ = w.store.Update(obj)
+		w.requests.set(w.requestOf(obj))
 		w.notify()
 	case watch.Deleted:
-		_ = w.store.Delete(obj)
+		delete(w.requests.byName, client.ObjectKeyFromObject(obj))
 	}
+}
+
+func (w *drainWatch) requestOf(obj client.Object) *drainRequest {
+	partition, ok := v1alpha1.ParsePartition(obj.GetLabels()[v1alpha1.PartitionLabel(w.ring)])
+	if !ok {
+		partition = -1
+	}
+	return &drainRequest{name: client.ObjectKeyFromObject(obj), uid: obj.GetUID(), version: obj.GetResourceVersion(), partition: partition, seen: time.Now()}
+}
+
+// requestsIn returns the drains in the member's partitions. If some were left out and there is room now, it asks for a new list.
+func (w *drainWatch) requestsIn(granted v1alpha1.PartitionSet) []*drainRequest {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	requests, needsList := w.requests.in(granted)
+	if needsList {
+		select {
+		case w.watcher.Interrupts <- func(context.Context) { w.version = "" }:
+		default: // The watch is busy, and is asked again at the drainer's next pass.
+		}
+	}
+	return requests
 }
 
 func (w *drainWatch) notify() {

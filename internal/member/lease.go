@@ -228,7 +228,10 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 // setLoad adds the load to a write that is made anyway. A change of load is never a reason for one.
 func (m *Member) setLoad(lease *coordinationv1.Lease, state inflight.Snapshot) {
 	if m.opts.Load != nil && state.Ring != nil && !state.ForElection {
-		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, m.opts.Load(state))
+		report := m.opts.Load(state)
+		if metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, report); report == "" {
+			delete(lease.Annotations, v1alpha1.AnnotationLoad)
+		}
 	}
 }
 

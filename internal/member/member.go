@@ -41,9 +41,15 @@ type Options struct {
 	LeaseAnnotations             func() map[string]string
 	Revision, Pool               string
 	Weight                       int
-	// Load, if set, returns the report of the member's load. It is called at each renewal and must not block.
+	// Load, if set, returns the report of the member's load, or nothing. It is called at each renewal and must not block.
 	Load                  func(inflight.Snapshot) string
 	DisableTerminationLog bool
+
+	// MayRelease, if set, decides when a drain is answered, for a program that cannot tell the Tracker which objects it works
+	// on. The object has had the drain label without a break since before seen. It is asked again within seconds.
+	MayRelease func(partition int, seen time.Time) bool
+	// MaxDrains, if set, limits how many requested drains of a resource are kept in memory. The rest are listed later.
+	MaxDrains int
 
 	// ElectionNamespace, if set, is where the members elect one to work on everything while there is no Ring.
 	ElectionNamespace string

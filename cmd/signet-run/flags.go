@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/signet-k8s/signet/internal/launcher"
+)
+
+const usage = `Usage:
+  signet-run --ring RING [flags] -- CONTROLLER [ARGUMENT...]
+        Join a Ring, and run the controller with {selector} in its arguments replaced by this replica's share.
+  signet-run install DIR
+        Copy this program to DIR/signet-run, as an init container does.
+
+Flags:
+`
+
+type options struct {
+	launcher.Options
+	kubeconfig, probeAddress string
+	installDir               string
+	showVersion              bool
+}
+
+func parseFlags(args []string, output io.Writer) (*options, error) {
+	o := &options{}
+	if len(args) > 0 && args[0] == "install" {
+		if len(args) != 2 || args[1] == "" || strings.HasPrefix(args[1], "-") {
+			return nil, errors.New("install takes one folder: signet-run install DIR")
+		}
+		o.installDir = args[1]
+		return o, nil
+	}
+	flags := flag.NewFlagSet("signet-run", flag.ContinueOnError)
+	flags.StringVar(&o.Member.Ring, "ring", "", "The Ring to join, whose members.type must be Leases.")
+	flags.StringVar(&o.Member.Name, "name", "", "The recognisable part of the member's name. The default is the host name.")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to the launcher's kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0", "Where /healthz and /readyz are served; 0 is off.")
+	flags.StringVar(&o.MetricsURL, "child-metrics", "", "The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
+
+	flags.DurationVar(&o.Settle, "settle", 2*time.Second, "How long the share must stay the same before the child is started or restarted.")
+	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 15*time.Second, "The longest wait for a moment at which no reconcile is running.")
+	flags.DurationVar(&o.StopTimeout, "stop-timeout", 10*time.Second, "How long the child has to exit before it is killed.")
+	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second, "Whole seconds. The child is killed if the Lease cannot be renewed for four fifths of it.")
+
+	flags.StringVar(&o.Member.Pool, "pool", "", "The pool to serve. The default is $SIGNET_POOL.")
+	flags.IntVar(&o.Member.Weight, "weight", 0, "The share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or 1.")
+	flags.StringVar(&o.Member.Revision, "revision", "", "Names this version, for rollouts. The default is $SIGNET_REVISION, or the Pod's template hash.")
+	flags.BoolVar(&o.Member.DisableTerminationLog, "disable-termination-log", false, "Write nothing to the termination log. A crash is then noticed only when the Lease runs out.")
+	flags.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
+
+	flags.SetOutput(io.Discard) // The caller prints the error.
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprint(output, usage)
+		flags.SetOutput(output)
+		flags.PrintDefaults()
+	}
+	if err != nil || o.showVersion {
+		return o, err
+	}
+	o.Command = flags.Args()
+	return o, o.complete()
+}
+
+func (o *options) complete() error {
+	if o.Member.Ring == "" {
+		return errors.New("--ring is required; see --help")
+	}
+	if problems := validation.IsDNS1123Label(o.Member.Ring); len(problems) > 0 {
+		return fmt.Errorf("--ring %q is not a Ring's name: %s", o.Member.Ring, problems[0])
+	}
+	if min(o.Settle, o.IdleTimeout, o.StopTimeout) < 0 {
+		return errors.New("--settle, --idle-timeout and --stop-timeout must not be negative")
+	}
+	if given := o.MetricsURL; given != "" {
+		if !strings.Contains(given, "://") {
+			o.MetricsURL = "http://" + given
+		}
+		address, err := url.Parse(o.MetricsURL)
+		if err != nil || address.Scheme != "http" || address.Host == "" || (given != o.MetricsURL && address.Port() == "") {
+			return fmt.Errorf("--child-metrics must be host:port or an http URL, not %q", given)
+		}
+		if address.Path == "" {
+			o.MetricsURL = address.JoinPath("metrics").String()
+		}
+	}
+	return o.Command.Check()
+}

@@ -1,0 +1,116 @@
+// Package childmetrics reads how busy a controller is from controller-runtime's metrics.
+package childmetrics
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+const (
+	activeWorkers = "controller_runtime_active_workers"
+	scrapeTimeout = 5 * time.Second
+	// maxKeptBytes has room for some hundreds of controllers.
+	maxKeptBytes = 256 << 10
+)
+
+// fields says where each metric that is read goes.
+var fields = map[string]func(*Controller) *float64{
+	activeWorkers: func(c *Controller) *float64 { return &c.Active },
+	"controller_runtime_max_concurrent_reconciles":    func(c *Controller) *float64 { return &c.Workers },
+	"controller_runtime_reconcile_time_seconds_sum":   func(c *Controller) *float64 { return &c.Seconds },
+	"controller_runtime_reconcile_time_seconds_count": func(c *Controller) *float64 { return &c.Reconciles },
+	"workqueue_depth": func(c *Controller) *float64 { return &c.Queued },
+}
+
+// client uses no proxy, because the child is on this host. Compression would only cost the child time.
+var client = &http.Client{Timeout: scrapeTimeout, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
+
+// Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
+type Controller struct{ Active, Workers, Queued, Seconds, Reconciles float64 }
+
+// Sample has the child's controllers by name.
+type Sample map[string]Controller
+
+// Idle reports whether no reconcile is running. It is false for the empty Sample, which shows nothing.
+func (s Sample) Idle() bool {
+	for _, c := range s {
+		if c.Active != 0 {
+			return false
+		}
+	}
+	return len(s) > 0
+}
+
+// Scrape reads the metrics at a URL.
+func Scrape(ctx context.Context, url string) (Sample, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %s", url, resp.Status)
+	}
+	return parse(resp.Body)
+}
+
+func parse(page io.Reader) (Sample, error) {
+	kept, err := neededLines(page)
+	if err != nil {
+		return nil, err
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(kept)
+	if err != nil {
+		return nil, err
+	}
+	if families[activeWorkers] == nil {
+		return nil, errors.New("there is no metric " + activeWorkers)
+	}
+	sample := Sample{}
+	for name, field := range fields {
+		for _, metric := range families[name].GetMetric() {
+			var controller string
+			for _, label := range metric.GetLabel() {
+				// Older versions give a queue only a name, which is its controller's.
+				if label.GetName() == "controller" || (label.GetName() == "name" && controller == "") {
+					controller = label.GetValue()
+				}
+			}
+			c := sample[controller]
+			*field(&c) += metric.GetUntyped().GetValue()
+			sample[controller] = c
+		}
+	}
+	return sample, nil
+}
+
+// neededLines drops all other metrics unparsed. Some controllers have series for each object, which would not fit in memory.
+func neededLines(page io.Reader) (*bytes.Buffer, error) {
+	kept, lines := &bytes.Buffer{}, bufio.NewScanner(page)
+	lines.Buffer(nil, maxKeptBytes)
+	for lines.Scan() {
+		line := lines.Bytes()
+		if end := bytes.IndexAny(line, "{ "); end < 0 || fields[string(line[:end])] == nil {
+			continue
+		}
+		kept.Write(line)
+		if kept.WriteByte('\n'); kept.Len() > maxKeptBytes {
+			return nil, fmt.Errorf("the controllers' metrics take more than %d bytes", maxKeptBytes)
+		}
+	}
+	return kept, lines.Err()
+}

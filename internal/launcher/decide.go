@@ -1,0 +1,154 @@
+package launcher
+
+import (
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// These are multiples of Timing.Settle.
+const (
+	// longestSettle limits how long changes that keep coming put off a start or a restart.
+	longestSettle = 5
+	// A child is restarted for drains only once it has run for shortestRun, so that a trickle of them leaves it time
+	// to work. A stream of them is answered after longestDrainWait.
+	shortestRun, longestDrainWait = 3, 15
+)
+
+// Timing says how long the launcher waits.
+type Timing struct {
+	// Settle is how long the share must stay the same before the launcher acts on it.
+	Settle time.Duration
+	// IdleTimeout limits the wait for a moment at which no reconcile is running.
+	IdleTimeout time.Duration
+	// StopTimeout is how long a child has to exit before it is killed.
+	StopTimeout time.Duration
+}
+
+// action is what to do with the child next.
+type action string
+
+const (
+	wait      action = "wait"
+	start     action = "start"
+	awaitIdle action = "await idle"
+	stop      action = "stop"
+	kill      action = "kill"
+)
+
+// situation is everything that the next action depends on.
+type situation struct {
+	now time.Time
+	// lease is empty while the member has no valid one.
+	lease string
+	// share is what the table grants. It is empty once the member is leaving.
+	share        v1alpha1.PartitionSet
+	shareChanged time.Time
+	// anyReleasing is whether the table waits for an answer, so that more grants are to come.
+	anyReleasing bool
+	// actBy ends the wait for the table to settle. It is zero while the child, or its absence, fits the share.
+	actBy time.Time
+	// backOffEnds is the earliest start after a failure.
+	backOffEnds time.Time
+	// child is nil if none is running.
+	child *run
+}
+
+// run is the state of one run of the child.
+type run struct {
+	lease   string
+	share   v1alpha1.PartitionSet
+	started time.Time
+	// firstDrain and lastDrain are when the drains that wait for this run's end were seen.
+	firstDrain, lastDrain time.Time
+	// awaitingIdle is when the wait for idleness began. idle is whether the child has been seen idle since.
+	awaitingIdle time.Time
+	idle         bool
+	// signalled is when the child was told to stop.
+	signalled time.Time
+}
+
+// observe takes the member's present state.
+func (s *situation) observe(t Timing, now time.Time, lease string, share v1alpha1.PartitionSet, anyReleasing bool) {
+	if share != s.share {
+		s.shareChanged = now
+	}
+	s.now, s.lease, s.share, s.anyReleasing = now, lease, share, anyReleasing
+	var served v1alpha1.PartitionSet
+	if s.child != nil {
+		served = s.child.share
+	}
+	if share == served {
+		s.actBy = time.Time{}
+	} else if s.actBy.IsZero() {
+		s.actBy = now.Add(longestSettle * t.Settle)
+	}
+}
+
+// childEnded notes that the child has gone. The partitions that the member keeps now go unserved, so the wait for more is short.
+func (s *situation) childEnded(t Timing, now time.Time) { s.child, s.actBy = nil, now.Add(t.Settle) }
+
+// next decides what to do with the child.
+func (s situation) next(t Timing) action {
+	c := s.child
+	switch {
+	case c == nil:
+		if s.share.IsEmpty() || s.now.Before(s.backOffEnds) || !s.settled(t, s.anyReleasing) {
+			return wait
+		}
+		return start
+	case c.lease != s.lease:
+		return kill
+	case !c.signalled.IsZero():
+		if s.passed(c.signalled, t.StopTimeout) {
+			return kill
+		}
+		return wait
+	case !s.mustStop(t):
+		return wait
+	case t.IdleTimeout == 0 || (!c.awaitingIdle.IsZero() && (c.idle || s.passed(c.awaitingIdle, t.IdleTimeout))):
+		return stop
+	default:
+		return awaitIdle
+	}
+}
+
+// mustStop reports whether the child is out of date, and there is nothing to gain by waiting for more changes.
+func (s situation) mustStop(t Timing) bool {
+	c := s.child
+	outdated, draining := c.share != s.share, !c.firstDrain.IsZero()
+	// If the table waits for this member, it must not wait for the others in turn.
+	releasing := !c.share.Difference(s.share).IsEmpty()
+	switch {
+	case s.share.IsEmpty(), (outdated || draining) && !c.awaitingIdle.IsZero():
+		return true
+	case outdated:
+		return s.settled(t, s.anyReleasing && !releasing)
+	default:
+		return draining && s.passed(c.started, shortestRun*t.Settle) &&
+			(s.passed(c.lastDrain, t.Settle) || s.passed(c.firstDrain, longestDrainWait*t.Settle))
+	}
+}
+
+func (s situation) settled(t Timing, moreToCome bool) bool {
+	return !s.now.Before(s.actBy) || (!moreToCome && s.passed(s.shareChanged, t.Settle))
+}
+
+func (s situation) passed(since time.Time, d time.Duration) bool { return s.now.Sub(since) >= d }
+
+// mayRelease reports whether the child cannot be working on an object whose drain was seen at that time. Otherwise it
+// notes that the drain waits. Only a child that started later is sure never to have had the object: an idle one may
+// have a watch that lags, and start on the object afterwards.
+func (s *situation) mayRelease(partition int, seen time.Time) bool {
+	c := s.child
+	if c == nil || !c.share.Has(partition) || seen.Before(c.started) {
+		return true
+	}
+	if c.firstDrain.IsZero() || seen.Before(c.firstDrain) {
+		c.firstDrain = seen
+	}
+	if seen.After(c.lastDrain) {
+		c.lastDrain = seen
+	}
+	return false
+}

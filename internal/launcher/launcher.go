@@ -1,0 +1,162 @@
+// Package launcher is a member of a Ring on behalf of a controller that takes a label selector. It runs that
+// controller as its child, on the partitions that it holds, and restarts it when they change.
+package launcher
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/launcher/process"
+	"github.com/signet-k8s/signet/internal/member"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// maxDrains keeps the memory for a resource's drains near 1 MiB. More at once cost a restart for each half of that number.
+const maxDrains = 4000
+
+// Options configure a Launcher.
+type Options struct {
+	// Member needs Ring, Config and Log. The launcher sets its clients and its functions.
+	Member member.Options
+	// Command must have passed its Check.
+	Command Command
+	// MetricsURL is where the child serves its metrics. Without it the launcher reports no load, and does not wait for idleness.
+	MetricsURL string
+	Timing
+}
+
+// Launcher is a member and its child.
+type Launcher struct {
+	opts   Options
+	member *member.Member
+
+	// mu guards what the member's goroutines and the probes read. It is not held while the child starts.
+	mu        sync.Mutex
+	situation situation
+	crashes   crashes
+	// load is the report for the Lease, or empty.
+	load string
+}
+
+// New returns a Launcher that has not started.
+func New(opts Options) (_ *Launcher, err error) {
+	if opts.MetricsURL == "" {
+		opts.IdleTimeout = 0
+	}
+	l, m := &Launcher{opts: opts}, opts.Member
+	if m.HTTPClient, err = rest.HTTPClientFor(m.Config); err != nil {
+		return nil, err
+	}
+	if m.Mapper, err = apiutil.NewDynamicRESTMapper(m.Config, &http.Client{Transport: m.HTTPClient.Transport, Timeout: request.Timeout}); err != nil {
+		return nil, err
+	}
+	m.Namespaces = func(*meta.RESTMapping) []string { return []string{metav1.NamespaceAll} }
+	m.Load, m.MayRelease, m.MaxDrains = l.reportLoad, l.mayRelease, maxDrains
+	l.member, err = member.New(m)
+	return l, err
+}
+
+// Run takes part in the Ring until SIGTERM or SIGINT comes, or the child exits with 0 by itself. It then stops the
+// child, leaves the Ring, and returns the child's exit code, or 0 if none was running.
+func (l *Launcher) Run(ctx context.Context) (exitCode int, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	runner, err := process.NewRunner(ctx)
+	if err != nil {
+		return 0, err
+	}
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, append([]os.Signal{os.Interrupt, syscall.SIGTERM}, process.Forwarded...)...)
+	defer signal.Stop(signals)
+
+	starting, started := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer started()
+	ring, stopMember, err := l.member.Start(starting)
+	if err != nil {
+		if starting.Err() != nil {
+			return 0, nil
+		}
+		return 0, err
+	}
+	defer stopMember()
+	if slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.WhenUnowned == v1alpha1.UnownedShare }) {
+		l.opts.Member.Log.Info("The selector leaves out the objects of whenUnowned: Share, so the child must read them without it")
+	}
+	l.member.AddFailureSource(ctx, l)
+
+	joining, stopJoining := context.WithCancel(ctx)
+	defer stopJoining()
+	childGone, left := make(chan struct{}), make(chan error, 1)
+	go func() {
+		left <- l.member.HoldLease(joining, childGone)
+		stopJoining()
+	}()
+	context.AfterFunc(joining, l.member.Tracker.ShutDown)
+
+	s := &supervisor{Launcher: l, log: l.opts.Member.Log, runner: runner, leave: stopJoining}
+	exitCode = s.run(ctx, signals)
+	close(childGone)
+	if err := <-left; !errors.Is(err, context.Canceled) {
+		return exitCode, err
+	}
+	return exitCode, nil
+}
+
+// Ready returns why the launcher could not serve a share. It does not wait for one. After a failure of the child it
+// fails until one has worked, even if the partitions have gone elsewhere, so that a rollout goes no further.
+func (l *Launcher) Ready() error {
+	l.mu.Lock()
+	crashes := l.crashes
+	l.mu.Unlock()
+	if crashes.failing {
+		return fmt.Errorf("the child has failed: %s", crashes.cause)
+	}
+	return l.member.Ready()
+}
+
+// Failures makes the child's failures the member's problem.
+func (l *Launcher) Failures() []request.Failure {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.crashes.failures(time.Now())
+}
+
+// Recheck does nothing, because only a start of the child could show that it works.
+func (*Launcher) Recheck(context.Context) {}
+
+func (l *Launcher) reportLoad(state inflight.Snapshot) string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	// The report is a sum, which says nothing about another share.
+	if child := l.situation.child; child == nil || child.share != state.Granted {
+		return ""
+	}
+	return l.load
+}
+
+func (l *Launcher) mayRelease(partition int, seen time.Time) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.situation.mayRelease(partition, seen)
+}
+
+func (l *Launcher) locked(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
