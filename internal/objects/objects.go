@@ -151,6 +151,9 @@ func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 			return nil, ConditionError{err}
 		}
 	}
+	if obj, err = c.shareLabels(ctx, obj, step.KeepLabels); err != nil {
+		return nil, err
+	}
 	patch, err := obj.MergePatch(step.Meta)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,8 @@ type Step struct {
 	Meta Metadata
 	// RemoveConditions are the types of the conditions to take off the object before Meta is written.
 	RemoveConditions []string
+	// KeepLabels are the keys of labels that must outlast Signet's webhook, whoever has applied them.
+	KeepLabels []string
 	membership.Outcome
 }
 
@@ -31,6 +33,7 @@ func (r Stamper) Next(obj *Object, goal Goal) Step {
 	}
 	if !goal.InScope {
 		r.leave(obj, &step)
+		r.keepShard(obj, &step)
 		return step
 	}
 	r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
@@ -57,6 +60,7 @@ func Unstamp(obj *Object, rings []*Rules) Step {
 		if rules.HasStamps(obj) {
 			step := Stamper{Rules: rules}.Next(obj.With(all.Meta), Goal{})
 			all.Meta, all.RemoveConditions = step.Meta, append(all.RemoveConditions, step.RemoveConditions...)
+			all.KeepLabels = append(all.KeepLabels, step.KeepLabels...)
 		}
 	}
 	return all
@@ -72,6 +76,20 @@ func (r *Rules) leave(obj *Object, step *Step) {
 	r.setFinalizer(&step.Meta, "", false)
 	if r.Members.ServerReconciles {
 		step.RemoveConditions = []string{v1alpha1.ReconciledCondition(r.Ring.Name)}
+	}
+}
+
+// keepShard leaves an object on its shard when the Ring lets go of its whole resource. The webhook has
+// stopped by then, so an update may already have dropped the label.
+func (r Stamper) keepShard(obj *Object, step *Step) {
+	partition, placed := v1alpha1.ParsePartition(obj.Labels[r.PartitionLabel])
+	if !placed || r.ShardLabel == "" || (!obj.Resource.Leaving && r.Ring.DeletionTimestamp == nil) {
+		return
+	}
+	if obj.Labels[r.ShardLabel] != "" {
+		step.KeepLabels = []string{r.ShardLabel}
+	} else if shard := r.Shards.Place(partition).Shard; shard != "" {
+		step.Meta.Labels[r.ShardLabel] = shard
 	}
 }
 
