@@ -59,5 +59,5 @@ func (r *Rules) shardWarning(obj *Object, m Metadata) []string {
 	if value, ok := obj.Labels[r.ShardLabel]; !ok || value == m.Labels[r.ShardLabel] {
 		return nil
 	}
-	return []string{fmt.Sprintf("label %s is the Ring's to set, so your value was replaced; to pin an object, leave it out of objectSelector", r.ShardLabel)}
+	return []string{fmt.Sprintf("label %s is the Ring's to set, so your value was replaced; to pin an object, put its key in a pool of the Ring", r.ShardLabel)}
 }

@@ -161,8 +161,12 @@ func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	switch {
 	case ring.membersErr != nil:
 		findings = append(findings, unreadable(members, aliveQuestion, ring.membersErr))
-	case len(membership.Of(ring.Ring).Names) > 0:
-		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion, "the Ring lists its shards by name, and reads no Leases", ""))
+	case len(membership.Of(ring.Ring).Names) > 0 && ring.Spec.Members.Liveness == nil:
+		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion, "the Ring lists its shards by name, and has no members.liveness", ""))
+	case len(dead) > 0 && ring.Spec.Members.Liveness != nil:
+		if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonShardDown {
+			findings = append(findings, problemf(members, nextStep(ring, v1alpha1.ReasonShardDown), "These shards are down: %s", text.Enumerate(dead, namesInMessage)))
+		}
 	case len(dead) > 0:
 		findings = append(findings, problemf(members, "Look at those members' Pods. A running server hands their partitions on within the Lease's duration.",
 			"The table names %s with no live Lease: %s", text.Count(len(dead), "member"), text.Enumerate(dead, namesInMessage)))

@@ -108,6 +108,9 @@ func (m Member) Serving() assign.Row {
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
 func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
 	kind, members := membership.Of(ring), Unread(ring, assign.ReadTable(&ring.Status).Rows)
+	if len(kind.Names) > 0 && ring.Spec.Members.Liveness != nil {
+		return members, c.readLiveness(ctx, ring.Spec.Members, members)
+	}
 	if len(members) == 0 || len(kind.Names) > 0 {
 		return members, nil
 	}
@@ -120,6 +123,24 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 		members[i].Pool, members[i].Weight = cmp.Or(member.Pool, members[i].Pool), cmp.Or(member.Weight, members[i].Weight)
 	}
 	return members, nil
+}
+
+// readLiveness gives each listed shard the best state among the Leases that carry its name.
+func (c *Cluster) readLiveness(ctx context.Context, spec v1alpha1.Members, shards []Member) error {
+	var leases coordinationv1.LeaseList
+	if err := c.Client.List(ctx, &leases, client.InNamespace(spec.Liveness.Namespace), client.HasLabels{spec.Label}); err != nil {
+		return fmt.Errorf("listing the shards' Leases: %w", err)
+	}
+	for i := range shards {
+		shard := &shards[i]
+		shard.State = Gone
+		for _, lease := range leases.Items {
+			if state := readLeader(&lease, c.Now()).State; lease.Labels[spec.Label] == shard.Name && shard.State != Live && state != Gone {
+				shard.State = state
+			}
+		}
+	}
+	return nil
 }
 
 func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Lease, now time.Time) Member {

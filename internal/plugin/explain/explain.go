@@ -144,7 +144,7 @@ func (e *explainer) listsResource(ring *v1alpha1.Ring) bool {
 // useRingResource binds the object to the Ring's resource. It reads it again if expressions need another version.
 func (e *explainer) useRingResource(ctx context.Context, res *stamp.Resource) error {
 	obj := *e.obj
-	if res.ReadsBody && res.Version != obj.Resource.Version {
+	if res.NeedsBody() && res.Version != obj.Resource.Version {
 		converted, err := e.cluster.Objects.Get(ctx, res.ID(obj.Namespace, obj.Name))
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package explain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -35,7 +36,15 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 	if goal.Placed && (!placed || current.Partition != goal.Place.Partition) {
 		e.TargetPartition = &goal.Place.Partition
 	}
-	switch step := e.rules.Next(e.obj, goal); {
+	step := e.rules.Next(e.obj, goal)
+	busy, _ := e.obj.Busy()
+	e.waitsToMove = e.rules.ChangesShard(e.obj, step) && (busy || (goal.Claim == nil && len(e.obj.Resource.MoveAfter) > 0))
+	waitStep := fmt.Sprintf("Wait, for at most %s. kubectl signet status %s says what for.", e.rules.MoveTimeout(), e.Name)
+	switch {
+	case e.waitsToMove && busy:
+		e.problemf(waitStep, "It belongs on shard %s, and stays where it is while its busyExpression holds.", goal.Place.Shard)
+	case e.waitsToMove:
+		e.problemf(waitStep, "It belongs on shard %s, and moves once the resources in its moveAfter have moved and are ready.", goal.Place.Shard)
 	case e.obj.Carries(step.Meta) && step.Draining:
 		e.problemf("If this lasts, look at the holder's log: it may be stuck in a reconcile, or not answer drains.", "It is moving, and waits for its holder to let go.")
 	case e.obj.Carries(step.Meta):
@@ -71,9 +80,10 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	case holder >= 0:
 		e.Holder = &Holder{members[holder].Name, members[holder].State}
 		if e.Held = !e.Holder.State.Dead(); !e.Held {
-			e.problemf("Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet server is running.",
-				"Its holder, %s, no longer renews its Lease.", e.Holder.Name)
+			e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", e.Holder.Name)
 		}
+	case e.waitsToMove && place.Shard != "": // A shard that has left the table keeps it meanwhile.
+		e.Holder, e.Held = &Holder{place.Shard, cluster.Unknown}, true
 	case e.rules.Ring.Status.Epoch == 0:
 		e.problemf(e.checkServerStep(), "The Ring has no partition table yet.")
 	case len(members) == 0:
@@ -89,6 +99,13 @@ func (e *explainer) findHolder(ctx context.Context) error {
 		e.problemf(e.checkServerStep(), "No member holds partition %d.", place.Partition)
 	}
 	return nil
+}
+
+func (e *explainer) deadHolderStep() string {
+	if e.rules.Ring.Spec.Members.Liveness != nil {
+		return "Start that shard, or take it out of members.names. With liveness.failoverAfter, its objects move by themselves."
+	}
+	return "Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet server is running."
 }
 
 func (e *explainer) noMembersStep() string {

@@ -23,6 +23,8 @@ type explainer struct {
 	cluster *cluster.Cluster
 	obj     *stamp.Object
 	rules   stamp.Stamper
+	// waitsToMove is whether a busyExpression or moveAfter may keep the object from changing shard.
+	waitsToMove bool
 }
 
 func (e *explainer) problemf(nextStep, format string, args ...any) {

@@ -1,0 +1,37 @@
+package plugin_test
+
+import (
+	"testing"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+func TestThePluginShowsShardsThatAreDownAndMovesThatWait(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	label := "shard.example/" + s.Name
+	s.Create(&coordinationv1.Lease{ObjectMeta: s.Meta("leader", label, "a"), Spec: coordinationv1.LeaseSpec{
+		HolderIdentity: new("host"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600)),
+	}})
+	spec := func(names string) string {
+		return `resources: [{resource: configmaps, busyExpression: "has(object.metadata.labels.busy)"}]
+members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE}, names: ` + names + `}`
+	}
+	s.StartRing(spec("[a]"))
+	busy, idle := configMap(s, "busy", "busy", "yes"), configMap(s, "idle")
+	s.Create(idle)
+	s.AwaitLabel(idle, label, "a")
+	busy.Labels[label] = "a"
+	s.Create(busy)
+	u.await("explain cm/idle -n "+s.Name, 0, "Holder: a (Live)")
+	u.await("check "+s.Name, 0, "1 member with a live Lease")
+
+	s.EditRing(spec("[b]"))
+	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
+	u.await("explain cm/busy -n "+s.Name, 0, "It belongs on shard b, and stays where it is while its busyExpression holds", "at most 15m0s")
+	u.await("explain cm/idle -n "+s.Name, 0, "Holder: b (Gone)", "Start that shard")
+	u.await("check "+s.Name, 1, "ShardDown", "Start the shard", "busy is busy on shard a", "members.moveTimeout")
+}
