@@ -91,8 +91,8 @@ type Liveness struct {
 	// +required
 	Namespace string `json:"namespace"`
 
-	// failoverAfter is how long a shard may be down before its objects move to the others. They return once it is
-	// up. Without it, a shard that is down is reported and keeps its objects.
+	// failoverAfter is how long a shard may be down before its objects move to the others. They return once it has
+	// been up for as long. Without it, a shard that is down is reported and keeps its objects.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 90s or 10m"

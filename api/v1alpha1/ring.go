@@ -189,9 +189,9 @@ type Resource struct {
 	// +optional
 	BusyExpression string `json:"busyExpression,omitempty"`
 
-	// moveAfter are resources of this Ring that change shard first. A root of this resource waits, for at
-	// most members.moveTimeout, until all their objects are where they belong and meet their
-	// readyExpression. They form no cycle. Only for type Named.
+	// moveAfter are resources of this Ring that change shard first. A root of this resource waits until
+	// all their objects are where they belong and meet their readyExpression, or for members.moveTimeout
+	// after the last of them could move. They form no cycle. Only for type Named.
 	// +listType=map
 	// +listMapKey=group
 	// +listMapKey=resource

@@ -166,8 +166,8 @@ spec:
                     properties:
                       failoverAfter:
                         description: |-
-                          failoverAfter is how long a shard may be down before its objects move to the others. They return once it is
-                          up. Without it, a shard that is down is reported and keeps its objects.
+                          failoverAfter is how long a shard may be down before its objects move to the others. They return once it has
+                          been up for as long. Without it, a shard that is down is reported and keeps its objects.
                         maxLength: 32
                         type: string
                         x-kubernetes-validations:
@@ -529,9 +529,9 @@ spec:
                       type: string
                     moveAfter:
                       description: |-
-                        moveAfter are resources of this Ring that change shard first. A root of this resource waits, for at
-                        most members.moveTimeout, until all their objects are where they belong and meet their
-                        readyExpression. They form no cycle. Only for type Named.
+                        moveAfter are resources of this Ring that change shard first. A root of this resource waits until
+                        all their objects are where they belong and meet their readyExpression, or for members.moveTimeout
+                        after the last of them could move. They form no cycle. Only for type Named.
                       items:
                         description: ResourceName names another resource of the same
                           Ring.

@@ -27,10 +27,24 @@ func (l Leases) Up(shard string, now time.Time) bool {
 	return slices.ContainsFunc(l[shard], func(lease Lease) bool { return lease.Expires.After(now) })
 }
 
+// expires returns when the last of a shard's Leases runs out.
+func (l Leases) expires(shard string) time.Time {
+	return slices.MaxFunc(l[shard], func(a, b Lease) int { return a.Expires.Compare(b.Expires) }).Expires
+}
+
 // Down reports whether a shard is known not to run. One that the Ring does not list need not have a Lease, so
-// it is down only if it has let one lapse.
+// it is down only if it has let one lapse. While no shard is up, the Leases may be what is wrong.
 func (l Leases) Down(shard string, listed []string, now time.Time) bool {
-	return !l.Up(shard, now) && (len(l[shard]) > 0 || slices.Contains(listed, shard))
+	anyUp := slices.ContainsFunc(listed, func(other string) bool { return l.Up(other, now) })
+	return anyUp && !l.Up(shard, now) && (len(l[shard]) > 0 || slices.Contains(listed, shard))
+}
+
+// Failover is how far a shard has come in leaving the table and returning to it.
+type Failover struct {
+	// Deadline is when it leaves, if it stays down.
+	Deadline time.Time
+	// BackAt is set once it has left and is up again: it returns when it has renewed a Lease beyond this.
+	BackAt time.Time
 }
 
 // State is all that a Verdict depends on.
@@ -41,19 +55,20 @@ type State struct {
 	Leases          Leases
 	// FailoverAfter is zero if shards never leave the table.
 	FailoverAfter time.Duration
-	// Deadlines are those of the last Verdict.
-	Deadlines map[string]time.Time
+	// Failovers are those of the last Verdict.
+	Failovers map[string]Failover
 	Now       time.Time
 }
 
 // Verdict says what to make of a Ring's shards.
 type Verdict struct {
-	// Serving are the shards that belong in the table. Down shards can be among them.
+	// Serving are the shards that belong in the table. Down are those that are down, in the table or not, and
+	// those that have yet to return to it.
 	Serving, Down []string
 	// Lapsed are the Leases that are not being renewed although their shard is up.
 	Lapsed []string
-	// Deadlines say when shards that are down will leave the table.
-	Deadlines map[string]time.Time
+	// Failovers has the shards that are leaving the table, or have left it.
+	Failovers map[string]Failover
 	// Wake is when the Verdict may change with no event.
 	Wake time.Time
 }
@@ -61,18 +76,19 @@ type Verdict struct {
 // Judge decides which shards belong in the table. A shard's time to fail over runs only while one that could
 // take its objects is up, so an outage that stops every renewal moves nothing, even as it ends.
 func Judge(s State) Verdict {
-	v := Verdict{Deadlines: map[string]time.Time{}}
+	v := Verdict{Failovers: map[string]Failover{}}
 	up := slices.DeleteFunc(slices.Clone(s.Listed), func(shard string) bool { return !s.Leases.Up(shard, s.Now) })
 	var out []string
 	for _, shard := range s.Listed {
-		if slices.Contains(up, shard) {
+		isUp := slices.Contains(up, shard)
+		if isUp && !s.mustWait(shard, v.Failovers) {
 			v.Serving = append(v.Serving, shard)
 			v.followLeases(s.Leases[shard], s.Now)
 			continue
 		}
 		v.Down = append(v.Down, shard)
 		v.wakeBy(s.Now.Add(recheckInterval))
-		if s.staysInTable(shard, up, v.Deadlines) {
+		if !isUp && s.staysInTable(shard, up, v.Failovers) {
 			v.Serving = append(v.Serving, shard)
 		} else {
 			out = append(out, shard)
@@ -88,22 +104,41 @@ func Judge(s State) Verdict {
 	return v
 }
 
-// staysInTable decides for a shard that is down, and records its deadline if it has one.
-func (s State) staysInTable(shard string, up []string, deadlines map[string]time.Time) bool {
+// staysInTable decides for a shard that is down, and records its Failover if it has one.
+func (s State) staysInTable(shard string, up []string, failovers map[string]Failover) bool {
+	failover, begun := s.Failovers[shard]
 	switch {
 	case s.FailoverAfter == 0:
 		return true
 	case len(s.InTable) > 0 && !slices.Contains(s.InTable, shard):
+		if begun {
+			failovers[shard] = Failover{Deadline: failover.Deadline}
+		}
 		return false
 	case !s.hasSuccessor(shard, up):
 		return true
+	case !begun:
+		failover.Deadline = s.Now.Add(s.FailoverAfter)
 	}
-	deadline, known := s.Deadlines[shard]
-	if !known {
-		deadline = s.Now.Add(s.FailoverAfter)
+	failovers[shard] = failover
+	return s.Now.Before(failover.Deadline)
+}
+
+// mustWait reports whether a shard that is up stays out of the table, and records its Failover if so. One that has
+// failed over must renew for FailoverAfter first, or each turn of a crash loop would move its objects twice.
+func (s State) mustWait(shard string, failovers map[string]Failover) bool {
+	failover, begun := s.Failovers[shard]
+	if !begun || s.FailoverAfter == 0 || slices.Contains(s.InTable, shard) {
+		return false
 	}
-	deadlines[shard] = deadline
-	return s.Now.Before(deadline)
+	if failover.BackAt.IsZero() {
+		failover.BackAt = s.Leases.expires(shard).Add(s.FailoverAfter)
+	}
+	if s.Leases.expires(shard).After(failover.BackAt) {
+		return false
+	}
+	failovers[shard] = failover
+	return true
 }
 
 // hasSuccessor reports whether one of some shards would get a shard's partitions if it left the table.

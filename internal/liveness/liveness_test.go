@@ -35,7 +35,10 @@ func TestJudge(t *testing.T) {
 	}{
 		"without failover a shard stays": {noFailover: true, table: "a b", steps: []step{{0, "a", "a b c", "b c"}, {9999, "a", "a b c", "b c"}}},
 		"a shard fails over and returns": {table: "a b c", steps: []step{
-			{0, "a b", "a b c", "c"}, {59, "a b", "a b c", "c"}, {60, "a b", "a b", "c"}, {61, "a b", "a b", "c"}, {62, "a b c", "a b c", ""}}},
+			{0, "a b", "a b c", "c"}, {59, "a b", "a b c", "c"}, {60, "a b", "a b", "c"}, {61, "a b", "a b", "c"},
+			{62, "a b c", "a b", "c"}, {122, "a b c", "a b", "c"}, {123, "a b c", "a b c", ""}}},
+		"a crash loop does not bring it back": {table: "a b c", steps: []step{
+			{0, "a b", "a b c", "c"}, {60, "a b", "a b", "c"}, {100, "a b c", "a b", "c"}, {110, "a b", "a b", "c"}, {400, "a b c", "a b", "c"}}},
 		"a short return starts the time anew": {table: "a b c", steps: []step{
 			{0, "a b", "a b c", "c"}, {30, "a b c", "a b c", ""}, {31, "a b", "a b c", "c"}, {90, "a b", "a b c", "c"}, {91, "a b", "a b", "c"}}},
 		"an outage moves nothing, even as it ends": {table: "a b c", steps: []step{
@@ -62,7 +65,7 @@ func TestJudge(t *testing.T) {
 			if wait := v.Wake.Sub(s.Now); wait <= 0 || wait > 10*time.Second || (step.down != "" && wait > recheckInterval) {
 				t.Errorf("%s, at %d s: the next look is in %s", name, step.second, wait)
 			}
-			s.InTable, s.Deadlines = v.Serving, v.Deadlines
+			s.InTable, s.Failovers = v.Serving, v.Failovers
 		}
 	}
 }
@@ -70,8 +73,11 @@ func TestJudge(t *testing.T) {
 func TestOnlyALapsedLeaseShowsThatAnUnlistedShardIsDown(t *testing.T) {
 	leases := Leases{"lapsed": {{Expires: start}}, "partly": {{Expires: start}, {Expires: start.Add(time.Second)}}}
 	for shard, want := range map[string]bool{"lapsed": true, "partly": false, "listed": true, "unlisted": false, "": false} {
-		if got := leases.Down(shard, []string{"listed"}, start); got != want {
+		if got := leases.Down(shard, []string{"listed", "partly"}, start); got != want {
 			t.Errorf("shard %q is down: %t, want %t", shard, got, want)
+		}
+		if leases.Down(shard, []string{"listed", "partly"}, start.Add(time.Second)) {
+			t.Errorf("shard %q is taken to be down although none is up", shard)
 		}
 	}
 }

@@ -35,7 +35,6 @@ func (r renewal) next(stated, now time.Time) renewal {
 
 // Monitor notes when Leases are renewed. It runs on every replica, so that a new leader already knows.
 type Monitor struct {
-	cache    client.Reader
 	renewals syncmap.Map[types.UID, renewal]
 }
 
@@ -45,7 +44,7 @@ func NewMonitor(ctx context.Context, c cache.Cache) (*Monitor, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Monitor{cache: c}
+	m := &Monitor{}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { m.expiry(obj.(*coordinationv1.Lease)) },
 		UpdateFunc: func(_, obj any) { m.expiry(obj.(*coordinationv1.Lease)) },
@@ -75,11 +74,11 @@ func (m *Monitor) expiry(lease *coordinationv1.Lease) time.Time {
 	return last.seen.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
 }
 
-// Read returns the Leases of a Ring that has spec.members.liveness. Each shard's are in the order of their names.
-func (m *Monitor) Read(ctx context.Context, ring *v1alpha1.Ring) (Leases, error) {
+// Read lists the Leases of a Ring that has spec.members.liveness. Each shard's are in the order of their names.
+func (m *Monitor) Read(ctx context.Context, reader client.Reader, ring *v1alpha1.Ring) (Leases, error) {
 	members := ring.Spec.Members
 	var list coordinationv1.LeaseList
-	if err := m.cache.List(ctx, &list, client.InNamespace(members.Liveness.Namespace), client.HasLabels{members.Label}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := reader.List(ctx, &list, client.InNamespace(members.Liveness.Namespace), client.HasLabels{members.Label}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
 	slices.SortFunc(list.Items, func(a, b coordinationv1.Lease) int { return strings.Compare(a.Name, b.Name) })

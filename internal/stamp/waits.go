@@ -36,6 +36,9 @@ func (o *Object) Busy() (bool, error) {
 	return busy || err != nil, err
 }
 
+// CanBeBusy reports whether the resource has a busyExpression.
+func (r *Resource) CanBeBusy() bool { return r.busy != nil }
+
 // ReadyOn reports whether others need not wait for an object that is on a shard.
 func (o *Object) ReadyOn(shard string) (bool, error) {
 	if o.Resource.ready == nil {
@@ -44,12 +47,21 @@ func (o *Object) ReadyOn(shard string) (bool, error) {
 	return o.Resource.ready.eval(o, shard)
 }
 
-// ChangesShard reports whether a step begins to take an object from its shard, or from having none.
-func (r *Rules) ChangesShard(obj *Object, step Step) bool {
-	if obj.Labels[r.ShardDrainLabel] != "" {
-		return false // That has already begun.
+// MayWait reports whether a step begins to take an object from its shard, or from having none.
+func (r *Rules) MayWait(obj *Object, goal Goal, step Step) bool {
+	shard := obj.Labels[r.ShardLabel]
+	// A family is on no shard from the answer to its drain until it has moved, so only the request can wait.
+	if r.ShardDrainLabel != "" && (goal.Claim != nil || shard == "" || obj.Labels[r.ShardDrainLabel] != "") {
+		return false
 	}
-	return r.ShardLabel != "" && (step.Draining || step.Meta.Labels[r.ShardLabel] != obj.Labels[r.ShardLabel])
+	return r.ShardLabel != "" && (step.Draining || step.Meta.Labels[r.ShardLabel] != shard)
+}
+
+// MovesInOrder reports whether an object that MayWait does so for its resource's MoveAfter. One that is being
+// deleted does not, nor does a new one that has missed admission.
+func (r *Rules) MovesInOrder(obj *Object, goal Goal) bool {
+	isNew := obj.Labels[r.ShardLabel] == "" && r.Ring.CreationTimestamp.Before(&obj.CreationTimestamp)
+	return len(obj.Resource.MoveAfter) > 0 && goal.Claim == nil && !obj.Deleting() && !isNew
 }
 
 // MoveTimeout returns the longest that an object waits to change shard, for each reason.

@@ -1,7 +1,10 @@
 package named_test
 
 import (
+	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"testing"
 
 	eventsv1 "k8s.io/api/events/v1"
@@ -116,24 +119,31 @@ func TestABusyObjectIsNotTakenFromTheControllerOfUnlabelledOnes(t *testing.T) {
 	r.awaitPlaces(t, family{release})
 }
 
-// The shard takes turns of work as fast as it can, so the server often decides on a version that is no longer current.
-func TestNoMoveComesBetweenTheStartAndTheEndOfWork(t *testing.T) {
-	t.Parallel()
+// The server finds all of them idle at once, and its rate limit then keeps it from writing for seconds.
+func TestWorkThatBeginsAfterTheServerHasLookedStopsAMove(t *testing.T) {
+	restartServer(t, "--backfill-rate=0.5")
 	s := cluster.NewScope(t)
-	r, label := startTestKindRing(t, s, busyResources+onShardA), shardLabel(s)
-	release := create(t, newTestKind(t, s, "Release", "r"))
-	for _, next := range []string{"b", "a", "b", "a", "b"} {
-		r.setNames(t, next)
-		testbed.Eventually(t, func() error {
-			for range 10 {
-				began := setStatus(t, release, `{"busy":true}`).GetLabels()[label]
-				if ended := setStatus(t, release, `{"busy":false}`).GetLabels()[label]; ended != began {
-					t.Fatalf("work began on shard %s and ended on %s", began, ended)
-				}
-			}
-			return r.checkPlaces(t, release)
-		})
-		s.AwaitLabel(release, label, next)
+	t.Cleanup(func() { restartServer(t) })
+	r, label := startTestKindRing(t, s, `resources: [{group: test.example, resource: releases, busyExpression: object.status.busy}]
+`+onShardA), shardLabel(s)
+	var releases []object
+	for i := range 3 {
+		releases = append(releases, create(t, newTestKind(t, s, "Release", fmt.Sprint("r", i))))
+	}
+	r.setNames(t, "b")
+	testbed.Eventually(t, func() error {
+		if !slices.ContainsFunc(releases, func(obj object) bool { return labelOf(t, obj, label) == "b" }) {
+			return errors.New("no move has begun")
+		}
+		return nil
+	})
+	begun := slices.DeleteFunc(releases, func(obj object) bool { return setStatus(t, obj, `{"busy":true}`).GetLabels()[label] == "b" })
+	r.awaitWait(t, fmt.Sprint(len(begun), " objects wait for their shard to finish"))
+	wantOn(t, s, "a", begun...)
+	metrics, err := server.Metrics(t.Context())
+	testbed.Must(t, err)
+	if !regexp.MustCompile(`rest_client_requests_total\{code="409".*method="PATCH"`).MatchString(metrics) {
+		t.Error("no patch has conflicted, so the lock was not tried")
 	}
 }
 
@@ -147,6 +157,9 @@ func TestAMoveWaitsNoLongerThanItsTimeout(t *testing.T) {
 	r.setNames(t, "b")
 	r.awaitBackfill(t)
 	wantOn(t, s, "b", release, source, broken)
+	if revision(release) < revision(source) {
+		t.Error("the Release moved before the Source that had been busy")
+	}
 	awaitTimeoutEvent(t, broken, "is not ready on shard b, but releases.test.example now change shard", "2s")
 	testbed.Eventually(t, func() error {
 		return testbed.Contains(kubectl(t, "", "events", "-n", s.Name, "--for=source/s"), "MoveTimedOut", "although it is busy")

@@ -32,6 +32,6 @@ members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE
 	s.EditRing(spec("[b]"))
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
 	u.await("explain cm/busy -n "+s.Name, 0, "It belongs on shard b, and stays where it is while its busyExpression holds", "at most 15m0s")
-	u.await("explain cm/idle -n "+s.Name, 0, "Holder: b (Gone)", "Start that shard")
+	u.await("explain cm/idle -n "+s.Name, 2, "Holder: b (Gone)", "Start that shard")
 	u.await("check "+s.Name, 1, "ShardDown", "Start the shard", "busy is busy on shard a", "members.moveTimeout")
 }

@@ -38,7 +38,7 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 	}
 	step := e.rules.Next(e.obj, goal)
 	busy, _ := e.obj.Busy()
-	e.waitsToMove = e.rules.ChangesShard(e.obj, step) && (busy || (goal.Claim == nil && len(e.obj.Resource.MoveAfter) > 0))
+	e.waitsToMove = e.rules.MayWait(e.obj, goal, step) && (busy || e.rules.MovesInOrder(e.obj, goal))
 	waitStep := fmt.Sprintf("Wait, for at most %s. kubectl signet status %s says what for.", e.rules.MoveTimeout(), e.Name)
 	switch {
 	case e.waitsToMove && busy:

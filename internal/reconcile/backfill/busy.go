@@ -16,24 +16,34 @@ const busyRecheck = 2 * time.Second
 // findWaits sets what, if anything, keeps an object from changing shard now.
 func (w *worker) findWaits(ctx context.Context, s *situation, tree *family.Tree) {
 	s.outOfTurn, s.busy = false, ""
-	if s.suspended || s.justNamed || !w.rules.ChangesShard(s.obj, s.step) {
+	if s.suspended || s.justNamed || !w.rules.MayWait(s.obj, s.goal, s.step) {
 		return
 	}
-	ordered := len(s.obj.Resource.MoveAfter) > 0 && s.goal.Claim == nil && !s.obj.Deleting()
-	if s.outOfTurn = ordered && !w.progress.waiters.Get(s.obj.ID()).inTurn; s.outOfTurn {
+	entry := w.progress.waiters.Get(s.obj.ID())
+	if s.outOfTurn = w.rules.MovesInOrder(s.obj, s.goal) && !entry.inTurn; s.outOfTurn {
 		return
 	}
 	// The write is locked to the version that this looks at, so work that begins in between is not missed.
-	if s.busy = w.workOn(ctx, s.obj); s.busy != "" || tree == nil || s.followed != nil {
+	if s.busy = w.workOn(ctx, s.obj); s.busy != "" || s.followed != nil {
 		return
 	}
 	// If the idle dependents went ahead, the family would be split for as long as the work takes.
-	for _, dependent := range tree.Descendants(s.obj) {
+	var dependents []*stamp.Object
+	if tree != nil {
+		dependents = tree.Descendants(s.obj)
+	} else if entry.busyDependent != nil {
+		// One read spares a list of the family. If it fails, that list follows.
+		if dependent, _ := w.get(ctx, *entry.busyDependent); dependent != nil {
+			dependents = append(dependents, dependent)
+		}
+	}
+	for _, dependent := range dependents {
 		if dependent.Labels[w.rules.ShardLabel] == s.goal.Place.Shard {
 			continue
 		}
 		if work := w.workOn(ctx, dependent); work != "" {
 			s.busy = fmt.Sprintf("has %s, which %s", dependent.ID(), work)
+			w.progress.update(s.obj.ID(), func(entry *waiter) { entry.busyDependent = new(dependent.ID()) })
 			return
 		}
 	}

@@ -41,23 +41,27 @@ func (o *order) await(id stamp.ID) {
 	}
 }
 
-// release gives a resource's waiting objects their turn, after those that move first or at the timeout.
+// release gives a resource's waiting objects their turn, after those that move first or at the timeout. One that
+// comes to wait meanwhile needs a later list, and await has asked for it.
 func (o *order) release(ctx context.Context, res *stamp.Resource) {
+	waiting := o.progress.waiters.Select(func(w waiter) bool { return w.state == ordered })
+	maps.DeleteFunc(waiting, func(id stamp.ID, _ waiter) bool { return id.Resource != res })
+	if len(waiting) == 0 {
+		return
+	}
 	o.progress.awaited.Set(res, "looking at "+res.MoveAfter[0].GroupResource().String())
 	deadline := time.Now().Add(o.rules.MoveTimeout())
 	for _, first := range res.MoveAfter {
 		for _, id := range o.list(ctx, res, first, deadline) {
-			o.poll(ctx, res, id, deadline)
+			deadline = o.poll(ctx, res, id, deadline)
 		}
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	for id := range o.progress.waiters.Select(func(w waiter) bool { return w.state == ordered }) {
-		if id.Resource == res {
-			o.progress.update(id, func(w *waiter) { w.state, w.inTurn = queued, true })
-			o.queue.ids.Add(id)
-		}
+	for id := range waiting {
+		o.progress.update(id, func(w *waiter) { w.state, w.inTurn = queued, true })
+		o.queue.ids.Add(id)
 	}
 	o.progress.awaited.Delete(res)
 	sleep.For(ctx, listInterval)
@@ -83,8 +87,9 @@ func (o *order) list(ctx context.Context, res, first *stamp.Resource, deadline t
 	}
 }
 
-// poll returns once res need not wait for an object any more.
-func (o *order) poll(ctx context.Context, res *stamp.Resource, id stamp.ID, deadline time.Time) {
+// poll waits until res need not wait for an object any more. The deadline, which it returns, moves on while the
+// object is itself held back: that wait has its own timeout, and the object must still go first.
+func (o *order) poll(ctx context.Context, res *stamp.Resource, id stamp.ID, deadline time.Time) time.Time {
 	for ctx.Err() == nil {
 		var why string
 		obj, err := o.get(ctx, id)
@@ -94,18 +99,21 @@ func (o *order) poll(ctx context.Context, res *stamp.Resource, id stamp.ID, dead
 			why = o.unsettled(ctx, obj, o.goals.readOwners(ctx))
 		}
 		if why == "" {
-			return
+			break
 		}
-		if time.Now().After(deadline) {
+		if state := o.progress.waiters.Get(id).state; state == ordered || state == busy {
+			deadline = time.Now().Add(o.rules.MoveTimeout())
+		} else if time.Now().After(deadline) {
 			if o.overdue.Set(id, true); obj != nil {
 				o.warnOfTimeout(ctx, obj, fmt.Sprintf("It %s, but %s now change shard, because Ring %s's moveTimeout of %s has passed",
 					why, res.GroupResource(), o.rules.Ring.Name, o.rules.MoveTimeout()))
 			}
-			return
+			break
 		}
 		o.progress.awaited.Set(res, id.String()+" "+why)
 		sleep.For(ctx, pollInterval)
 	}
+	return deadline
 }
 
 // unsettled says why others have to wait for an object, or nothing.

@@ -34,6 +34,8 @@ type waiter struct {
 	// busySince is when its move first had to wait for that, and overdue whether that wait has timed out.
 	busySince time.Time
 	overdue   bool
+	// busyDependent is the last of its family that it has had to wait for.
+	busyDependent *stamp.ID
 	// inTurn is whether the resources that move first have done so.
 	inTurn bool
 }

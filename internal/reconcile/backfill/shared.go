@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -105,15 +106,20 @@ func (s *shared) unheld(ctx context.Context, reader client.Reader) (partitions v
 // mayBeRunning reports whether a Named shard may be at work. A shard that is dropped from names usually is,
 // and so is the controller that takes objects with no shard.
 func (s *shared) mayBeRunning(ctx context.Context, shard string) bool {
-	switch names := s.rules.Members.Names; {
+	names := s.rules.Members.Names
+	switch {
 	case len(names) == 0:
 		return s.rules.Shards.Live(shard)
 	case s.rules.Ring.Spec.Members.Liveness == nil:
 		return true
-	default:
-		leases, err := s.Liveness.Read(ctx, s.rules.Ring)
-		return err != nil || !leases.Down(shard, names, time.Now())
 	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// The cache can only be behind, which would make a live shard look down.
+	return slices.ContainsFunc([]client.Reader{s.client, s.live}, func(reader client.Reader) bool {
+		leases, err := s.Liveness.Read(ctx, reader, s.rules.Ring)
+		return err != nil || !leases.Down(shard, names, time.Now())
+	})
 }
 
 func (s *shared) warnOfTimeout(ctx context.Context, obj *stamp.Object, note string) {

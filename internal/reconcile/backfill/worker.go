@@ -121,10 +121,18 @@ func (w *worker) moveFamilies(ctx context.Context, namespace string, owners []*s
 	tree, err := w.listFamilies(ctx, namespace, owners)
 	cost := batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
 	workqueue.ParallelizeUntil(ctx, w.familiesAtOnce(), len(owners), func(i int) {
-		if err != nil {
-			w.queue.fail(ctx, owners[i].ID(), err)
-		} else {
-			w.advance(ctx, owners[i], w.goals.readOwners(ctx), tree)
+		id, owner, err := owners[i].ID(), owners[i], err
+		// It may have become busy while it waited for the list, and its own lock would not stop its dependents.
+		if err == nil && owner.Resource.CanBeBusy() {
+			owner, err = w.get(ctx, id)
+		}
+		switch {
+		case err != nil:
+			w.queue.fail(ctx, id, err)
+		case owner == nil:
+			w.queue.done(id)
+		default:
+			w.advance(ctx, owner, w.goals.readOwners(ctx), tree)
 		}
 	})
 	return cost

@@ -49,7 +49,7 @@ type reconciler struct {
 	leases    *leaseReader
 	pods      *podWatcher
 	shards    *liveness.Monitor
-	failovers syncmap.Map[string, map[string]time.Time] // by Ring: the deadlines of its last liveness.Verdict
+	failovers syncmap.Map[string, map[string]liveness.Failover] // by Ring
 	counter   *counter
 	bigKeys   bigKeys
 	histories syncmap.Map[string, assign.History] // by Ring

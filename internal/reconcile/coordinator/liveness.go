@@ -20,11 +20,11 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 		r.failovers.Delete(ring.Name)
 		return assign.NextFixed(state, names), liveness.Verdict{}, nil
 	}
-	leases, err := r.shards.Read(ctx, ring)
+	leases, err := r.shards.Read(ctx, r.client, ring)
 	if err != nil {
 		return assign.Plan{}, liveness.Verdict{}, err
 	}
-	s := liveness.State{Listed: names, Layout: state.Layout, Leases: leases, Deadlines: r.failovers.Get(ring.Name), Now: state.Now}
+	s := liveness.State{Listed: names, Layout: state.Layout, Leases: leases, Failovers: r.failovers.Get(ring.Name), Now: state.Now}
 	for _, row := range state.Table.Rows {
 		s.InTable = append(s.InTable, row.Name)
 	}
@@ -32,7 +32,7 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 		s.FailoverAfter = spec.FailoverAfter.Duration
 	}
 	verdict := liveness.Judge(s)
-	r.failovers.Set(ring.Name, verdict.Deadlines)
+	r.failovers.Set(ring.Name, verdict.Failovers)
 	plan := assign.NextFixed(state, verdict.Serving)
 	if plan.Wake.IsZero() || verdict.Wake.Before(plan.Wake) {
 		plan.Wake = verdict.Wake
@@ -44,8 +44,10 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 	var shards []string
 	for _, shard := range v.Down {
-		_, due := v.Deadlines[shard]
+		failover, due := v.Failovers[shard]
 		switch {
+		case !failover.BackAt.IsZero():
+			shard += fmt.Sprintf(" (it is back, and gets its share once it has been up for %s)", members.Liveness.FailoverAfter.Duration)
 		case !slices.Contains(v.Serving, shard):
 			shard += " (the other shards have its share)"
 		case due:
@@ -55,7 +57,7 @@ func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 		}
 		shards = append(shards, shard)
 	}
-	return fmt.Sprintf("These shards are down: %s. No Lease in namespace %s that has the label %s with such a name is being renewed",
+	return fmt.Sprintf("These shards are down: %s. A shard is up while it renews a Lease in namespace %s that has its name in the label %s",
 		ringstatus.Enumerate(shards, namesInMessage), members.Liveness.Namespace, members.Label)
 }
 
