@@ -52,6 +52,8 @@ LONG_TESTS := $(LONG_TESTS)|TheProjectsTestsPassBeforeSharding|UnservedObjectsAn
 LONG_TESTS := $(LONG_TESTS)|ChildrenThatAreMadeTwiceAreNoticed|AnOld(ClientGo|ControllerRuntime)DoesNotBuild
 # Those of the launcher that wait for many seconds, or make thousands of objects.
 LONG_TESTS := $(LONG_TESTS)|ALauncherTriesAgain.*|TheLaunchersMemory.*|LoadComesFromTheChildsMetrics|ThePluginsRolesAreEnough
+# Those that install and uninstall by the docs, which wait half a minute for the API server to learn of the CRD.
+LONG_TESTS := $(LONG_TESTS)|KustomizeWithoutCertManager|ChartWithoutCertManager|ChartUpgradesTheFirstRelease
 SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
 
 .PHONY: test

@@ -5,6 +5,8 @@ resources:
 - ../rbac
 - ../server
 - ../webhook
+- ../guard
+- ../flowcontrol
 - ../certmanager
 labels:
 - pairs:

@@ -12,8 +12,8 @@ spec:
   - port: metrics
     scheme: https
     interval: 30s
-    # Prometheus's own ServiceAccount, which needs the ClusterRole signet-metrics-reader.
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    authorization:
+      credentials: {name: signet-scraper, key: token}
     tlsConfig:
       # The one name that any certificate for the server must have.
       serverName: signet-webhook.signet-system.svc

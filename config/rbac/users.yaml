@@ -1,4 +1,5 @@
-# Roles for others to bind. None is bound here.
+# Roles for others to bind. None is bound here. A sharded controller needs the first two, and get,
+# list, watch and patch on its Ring's resources.
 #
 # For people, and for members, which read their table from the Ring. Use a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,7 +29,7 @@ rules:
   resources: [leases]
   verbs: [create, get, update]
 ---
-# For Prometheus. Use a ClusterRoleBinding.
+# For a Prometheus that does not use config/monitoring. Use a ClusterRoleBinding.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -31,8 +31,12 @@ func render(t *testing.T, args ...string) (string, error) {
 
 func (s *site) helm(t *testing.T, args ...string) {
 	t.Helper()
-	_, err := command("", []string{"KUBECONFIG=" + s.Kubeconfig}, "helm", append(args, "--namespace="+s.namespace)...)
+	_, err := s.tryHelm(args...)
 	testbed.Must(t, err)
+}
+
+func (s *site) tryHelm(args ...string) (string, error) {
+	return command("", []string{"KUBECONFIG=" + s.Kubeconfig}, "helm", append(args, "--namespace="+s.namespace)...)
 }
 
 func kubectlPath(t *testing.T) string {
@@ -55,7 +59,7 @@ func TestChartAgreesWithKustomize(t *testing.T) {
 			manifest += "---\n" + out
 		}
 		want := parse(t, manifest)
-		delete(want, "Namespace/signet-system") // Helm keeps its release there, so it must exist first.
+		delete(want, "Namespace/signet-system") // The chart has it only where it sees a cluster.
 
 		out, err := render(t, "--namespace=signet-system", values)
 		testbed.Must(t, err)
@@ -65,6 +69,9 @@ func TestChartAgreesWithKustomize(t *testing.T) {
 				unstructured.RemoveNestedField(obj.Object, "metadata", "labels", label)
 			}
 			unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", "helm.sh/resource-policy")
+			if obj.GetKind() == "Deployment" {
+				unstructured.RemoveNestedField(obj.Object, "metadata", "annotations")
+			}
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("config/%v (-) and the chart (+) differ:\n%s", dirs, diff)
@@ -84,6 +91,10 @@ func TestChartValues(t *testing.T) {
 		{"podDisruptionBudget.enabled=false", "kind: Deployment", "kind: PodDisruptionBudget"},
 		{`podLabels.team=a,podLabels.app\.kubernetes\.io/name=mine`, "team: a", "name: mine"},
 		{"resources.limits.memory=2Gi", "memory: 2Gi", "memory: 512Mi"},
+		{"uninstallGuard.enabled=false", "kind: FlowSchema", "kind: ValidatingAdmissionPolicy"},
+		{"flowControl.enabled=false", "kind: ValidatingAdmissionPolicy", "signet-leases"},
+		{"webhook.port=10250", "--webhook-bind-address=:10250", "9443"},
+		{"hostNetwork=true", "dnsPolicy: ClusterFirstWithHostNet", "maxSurge: 1"},
 	} {
 		out, err := render(t, "--namespace=elsewhere", "--set="+test.set)
 		testbed.Must(t, err)
@@ -92,11 +103,15 @@ func TestChartValues(t *testing.T) {
 		}
 	}
 	for set, message := range map[string]string{
-		"replica=3":                         "replica",
-		"replicas=many":                     "replicas",
-		"image.digest=latest":               "digest",
-		"certificate.issuerRef.kind=Issuer": "issuerRef",
-		"certificate.existingSecret=ours":   "needs certificate.caBundle",
+		"replica=3":                                   "replica",
+		"webhook.port=8443":                           "must all differ",
+		"webhook.port=70000":                          "port",
+		"hostNetwork=true,webhook.port=10250":         "the kubelet's",
+		"hostNetwork=true,networkPolicy.enabled=true": "does not protect",
+		"replicas=many":                               "replicas",
+		"image.digest=latest":                         "digest",
+		"certificate.issuerRef.kind=Issuer":           "issuerRef",
+		"certificate.existingSecret=ours":             "needs certificate.caBundle",
 		"certificate.existingSecret=ours,certificate.issuerRef.name=ours,certificate.caBundle=-----BEGIN CERTIFICATE-----": "not both",
 	} {
 		// The command line is in the error too.

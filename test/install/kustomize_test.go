@@ -35,6 +35,7 @@ func TestKustomize(t *testing.T) {
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
 		"shop": s.runShop, "members": s.runMembers, "validation": s.checkValidation, "metrics": s.checkMetrics, "rights": s.checkRights,
+		"flow control": s.checkFlowControl,
 	} {
 		running.Go(func() { t.Run(name, test) })
 	}
@@ -95,11 +96,10 @@ func (s *site) checkRemoval(t *testing.T) {
 	s.kubectl(t, "delete", "mutatingwebhookconfigurations", "-l", v1alpha1.LabelRing)
 	testbed.Eventually(t, create)
 	scope.Patch(scope.Ring(), `{"metadata":{"finalizers":null}}`)
+	s.awaitUnguarded(t)
+	s.kubectl(t, "delete", "-k", testbed.Path("config/monitoring"), "--wait=false")
 	s.kubectl(t, "delete", "-k", testbed.Path("config/default"), "--wait=false")
-	s.kubectl(t, "wait", "--for=delete", "--timeout=60s", "crd/rings.signet.dev")
-	if left := s.kubectl(t, "get", "validatingwebhookconfigurations,mutatingwebhookconfigurations,clusterroles", "-l", "app.kubernetes.io/name=signet", "-o", "name"); left != "" {
-		t.Errorf("left behind:\n%s", left)
-	}
+	s.requireGone(t)
 }
 
 func TestEverySampleRingShipsWithItsClusterRole(t *testing.T) {

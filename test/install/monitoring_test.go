@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -58,13 +59,15 @@ func fetch(c *http.Client, url, token string) (string, error) {
 }
 
 // scraper finds and reads its targets as the shipped ServiceMonitor tells Prometheus to.
-func (s *site) scraper(t *testing.T) func(token string) (string, error) {
+// It also returns the token that Prometheus would use.
+func (s *site) scraper(t *testing.T) (scrape func(token string) (string, error), token string) {
 	var monitor struct {
 		Spec struct {
 			Selector  struct{ MatchLabels map[string]string }
 			Endpoints []struct {
-				Port, Scheme string
-				TLSConfig    struct {
+				Port, Scheme  string
+				Authorization struct{ Credentials struct{ Name, Key string } }
+				TLSConfig     struct {
 					ServerName string
 					CA         struct{ Secret struct{ Name, Key string } }
 				}
@@ -92,6 +95,20 @@ func (s *site) scraper(t *testing.T) func(token string) (string, error) {
 	if len(targets) != 2 {
 		t.Fatalf("the ServiceMonitor finds %v, want each replica once", targets)
 	}
+
+	// The test bed leaves out the controller that fills in a ServiceAccount's Secret.
+	tokens, err := s.Run(filepath.Join(filepath.Dir(s.KubectlPath()), "kube-controller-manager"), "--kubeconfig="+s.Kubeconfig,
+		"--secure-port=0", "--leader-elect=false", "--controllers=serviceaccount-token",
+		"--service-account-private-key-file="+filepath.Join(s.Dir, "sa-signer.key"))
+	testbed.Must(t, err)
+	defer tokens.Kill()
+	credentials := endpoint.Authorization.Credentials
+	testbed.Eventually(t, func() error {
+		if token = string(get(t, s, credentials.Name, &corev1.Secret{}).Data[credentials.Key]); token == "" {
+			return fmt.Errorf("the Secret %s has no %s:\n%s", credentials.Name, credentials.Key, tokens.Log())
+		}
+		return nil
+	})
 	return func(token string) (string, error) {
 		first, err := fetch(c, targets[0], token)
 		if err != nil {
@@ -99,21 +116,16 @@ func (s *site) scraper(t *testing.T) func(token string) (string, error) {
 		}
 		second, err := fetch(c, targets[1], token)
 		return first + second, err
-	}
+	}, token
 }
 
 func (s *site) checkMetrics(t *testing.T) {
 	scope := s.NewScope(t)
-	scrape := s.scraper(t)
-	token := func(name string) string {
-		scope.Create(&corev1.ServiceAccount{ObjectMeta: scope.Meta(name)})
-		config, err := s.ServiceAccount(t.Context(), scope.Name, name)
-		testbed.Must(t, err)
-		return config.BearerToken
-	}
-	s.kubectl(t, "create", "clusterrolebinding", "prometheus", "--clusterrole=signet-metrics-reader", "--serviceaccount="+scope.Name+":prometheus")
-	prometheus := token("prometheus")
-	for token, status := range map[string]string{"": "401 Unauthorized", token("other"): "403 Forbidden"} {
+	scrape, prometheus := s.scraper(t)
+	scope.Create(&corev1.ServiceAccount{ObjectMeta: scope.Meta("other")})
+	other, err := s.ServiceAccount(t.Context(), scope.Name, "other")
+	testbed.Must(t, err)
+	for token, status := range map[string]string{"": "401 Unauthorized", other.BearerToken: "403 Forbidden"} {
 		if _, err := scrape(token); err == nil || !strings.Contains(err.Error(), status) {
 			t.Errorf("got %v, want %s", err, status)
 		}
@@ -162,8 +174,8 @@ func (s *site) checkMetrics(t *testing.T) {
 func TestEveryAlertHasAdviceAndATest(t *testing.T) {
 	docs, cases := readFile(t, "docs/operations.md"), readFile(t, "test/install/testdata/alerts_test.yaml")
 	for _, alert := range matches(alertName, readFile(t, "config/monitoring/alerts.yaml")) {
-		if !strings.Contains(docs, "### "+alert+"\n") {
-			t.Errorf("docs/operations.md has no section on %s", alert)
+		if !strings.Contains(strings.ReplaceAll(docs, "*", ""), "\n| "+alert+" | ") {
+			t.Errorf("docs/operations.md has no row on %s", alert)
 		}
 		if !strings.Contains(cases, `alertname="`+alert+`"`) {
 			t.Errorf("no case in alerts_test.yaml fires %s", alert)

@@ -35,8 +35,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// site is a cluster with cert-manager and the Prometheus Operator's CRDs, but without Signet. Each
-// test has its own, because a cluster has room for one installation.
+// site is a cluster without Signet. Each test has its own, because a cluster has room for one installation.
 type site struct {
 	*testbed.Cluster
 	network *network
@@ -44,6 +43,7 @@ type site struct {
 	namespace string
 }
 
+// newSite starts a site with cert-manager and the Prometheus Operator's CRDs.
 func newSite(t *testing.T, namespace string, apiServerFlags map[string]string) *site {
 	t.Helper()
 	certManager, err := buildCertManager()
@@ -51,15 +51,22 @@ func newSite(t *testing.T, namespace string, apiServerFlags map[string]string) *
 	crds, err := foreignCRDs()
 	testbed.Must(t, err)
 
+	s := newPlainSite(t, namespace, apiServerFlags, crds...)
+	_, err = s.Run(certManager, s.Kubeconfig)
+	testbed.Must(t, err)
+	return s
+}
+
+func newPlainSite(t *testing.T, namespace string, apiServerFlags map[string]string, crds ...string) *site {
+	t.Helper()
 	s := &site{network: newNetwork(t), namespace: namespace}
 	flags := map[string]string{"egress-selector-config-file": s.network.egressConfig}
 	maps.Copy(flags, apiServerFlags)
+	var err error
 	s.Cluster, err = testbed.Start(t.Context(), testbed.Options{Bare: true, CRDs: crds, APIServerFlags: flags})
 	testbed.Must(t, err)
 	t.Cleanup(func() { testbed.Must(t, s.Stop()) })
 	s.network.serve(t, s.Client)
-	_, err = s.Run(certManager, s.Kubeconfig)
-	testbed.Must(t, err)
 	return s
 }
 

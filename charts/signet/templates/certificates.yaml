@@ -1,6 +1,3 @@
-{{- if and .Values.certificate.existingSecret .Values.certificate.issuerRef }}
-{{- fail "set certificate.existingSecret or certificate.issuerRef, not both" }}
-{{- end }}
 {{- if not .Values.certificate.existingSecret }}
 apiVersion: cert-manager.io/v1
 kind: Certificate

@@ -1,3 +1,4 @@
+{{- include "signet.fillValues" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,10 +6,17 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "signet.labels" . | nindent 4 }}
+  annotations:
+    signet.dev/chart-replicas: {{ .Values.replicas | int | quote }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "signet.replicas" . }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    {{- /* An extra Pod would wait for good if every node has a replica, which holds the ports. */}}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "signet.selector" . | nindent 6 }}
@@ -23,6 +31,10 @@ spec:
     spec:
       serviceAccountName: signet-server
       terminationGracePeriodSeconds: 45
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -59,10 +71,10 @@ spec:
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - --namespace=$(POD_NAMESPACE)
-        - --webhook-bind-address=:9443
+        - --webhook-bind-address=:{{ .Values.webhook.port }}
         - --webhook-cert-path=/etc/signet/certs
-        - --metrics-bind-address=:8443
-        - --health-probe-bind-address=:8081
+        - --metrics-bind-address=:{{ .Values.metrics.port }}
+        - --health-probe-bind-address=:{{ .Values.probes.port }}
         {{- if .Values.webhook.clientCAConfigMap }}
         - --webhook-client-ca-file=/etc/signet/client-ca/ca.crt
         {{- end }}
@@ -83,9 +95,9 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
         ports:
-        - {name: webhook, containerPort: 9443}
-        - {name: metrics, containerPort: 8443}
-        - {name: probes, containerPort: 8081}
+        - {name: webhook, containerPort: {{ .Values.webhook.port }} }
+        - {name: metrics, containerPort: {{ .Values.metrics.port }} }
+        - {name: probes, containerPort: {{ .Values.probes.port }} }
         startupProbe:
           httpGet: {path: /healthz, port: probes}
           periodSeconds: 2

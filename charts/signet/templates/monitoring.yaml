@@ -15,13 +15,44 @@ spec:
   - port: metrics
     scheme: https
     interval: {{ .Values.monitoring.serviceMonitor.interval }}
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    authorization:
+      credentials: {name: signet-scraper, key: token}
     tlsConfig:
       serverName: signet-webhook.{{ .Release.Namespace }}.svc
       ca:
         secret:
           name: {{ include "signet.secretName" . }}
           key: ca.crt
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: signet-scraper
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "signet.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: signet-scraper
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "signet.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: signet-scraper
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: signet-scraper
+  labels:
+    {{- include "signet.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: signet-metrics-reader}
+subjects:
+- {kind: ServiceAccount, name: signet-scraper, namespace: "{{ .Release.Namespace }}"}
 {{- end }}
 {{- if .Values.monitoring.alerts.enabled }}
 ---

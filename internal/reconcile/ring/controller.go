@@ -167,6 +167,9 @@ func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *r
 		} else if len(entry.Problems) > 0 {
 			state.message = "Cannot take the stamps off: " + entry.Problems.ToAggregate().Error()
 		}
+		if len(missing)+len(entry.Problems) > 0 {
+			state.message += `. Or run "kubectl signet cleanup ` + ring.Name + `"`
+		}
 		return state, err
 	case membersMayBeWorking(ring):
 		state.message = "Waiting for the members to let go"
