@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Builds images as archives in bin/images, with buildah and no registry: hack/node/images.sh NAME...
+#
+#   signet, signet-previous   the Dockerfile of the checkout, and that of the first release
+#   mirror                    examples/mirror/Dockerfile
+#   member                    test/e2e/member
+#   pause, cert-manager       what hack/node.sh needs itself
+#
+# Each is named localhost/NAME:dev. A Dockerfile is built with the host's Go and its caches, on an empty base image.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+command -v buildah >/dev/null || { echo "Building images needs buildah. Run hack/install-test-tools.sh." >&2 && exit 1; }
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+mkdir -p bin/images
+
+# buildah would leave a lock in /etc/cni and, as root, a cache in /var/lib.
+printf '[network]\nnetwork_config_dir = "%s"\n' "$stage/network" >"$stage/containers.conf"
+private=()
+[ "$(id -u)" != 0 ] || private=(unshare --mount sh -c 'mount -t tmpfs tmpfs /var/lib && exec "$@"' sh)
+buildah() {
+  TMPDIR=$stage CONTAINERS_CONF=$stage/containers.conf \
+    "${private[@]}" env buildah --storage-driver=vfs --root="$stage/images" --runroot="$stage/run" "$@"
+}
+
+# pack NAME PROGRAM [CONFIG...] makes an image of one program, and of the libraries that it needs.
+pack() {
+  local container library
+  container=$(buildah from scratch)
+  buildah copy --quiet "$container" "$(realpath "$2")" "/bin/${2##*/}"
+  for library in $(ldd "$2" 2>/dev/null | grep -o '/[^ ]*'); do
+    buildah copy --quiet "$container" "$(realpath "$library")" "$library"
+  done
+  buildah config --user=65532:65532 --entrypoint="[\"/bin/${2##*/}\"]" "${@:3}" "$container"
+  buildah commit --quiet --rm "$container" "localhost/$1:dev" >/dev/null
+}
+
+# build NAME CONTEXT DOCKERFILE
+build() {
+  local flags=(--quiet --isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder:dev --build-arg=BASE_IMAGE=scratch)
+  for name in GOROOT GOMODCACHE GOCACHE; do flags+=(--volume="$(go env $name):/host/$name"); done
+  pack builder /bin/sh --user=0 --entrypoint='[]' --env=PATH=/host/GOROOT/bin:/bin --env=GOMODCACHE=/host/GOMODCACHE \
+    --env=GOCACHE=/host/GOCACHE --env=GOPROXY=off --env=TMPDIR=/run
+  buildah build "${flags[@]}" --build-arg=VERSION="$1" --tag="localhost/$1:dev" --file="$2/$3" "$2" >/dev/null
+}
+
+# The builds above have no network, so this fills the module cache first.
+download() { go list "$@" >/dev/null; }
+
+for image in "$@"; do
+  echo "Building bin/images/$image.tar." >&2
+  case $image in
+  signet)
+    download -modfile=hack/release.mod -deps ./cmd/...
+    build signet . Dockerfile
+    ;;
+  signet-previous)
+    source=$(hack/release-source.sh "$(awk '!/^#/ { print $1; exit }' hack/releases.txt)")
+    download -C "$source" -deps ./cmd/server
+    build signet-previous "$source" Dockerfile
+    ;;
+  mirror)
+    download -modfile=hack/release.mod -deps ./examples/mirror
+    build mirror . examples/mirror/Dockerfile
+    ;;
+  member)
+    CGO_ENABLED=0 go build -modfile=hack/release.mod -trimpath -tags e2e -ldflags='-s -w' -o "$stage/member" ./test/e2e/member
+    pack member "$stage/member"
+    ;;
+  pause)
+    programs=$(hack/node/programs.sh)
+    pack pause "$(find "$programs/debian" -path '*/bin/busybox')" --entrypoint='["/bin/busybox", "sleep", "inf"]'
+    ;;
+  cert-manager)
+    # Its dependencies differ from a release's, so it is built as test/install builds it, and shares that cache.
+    go build -C hack/certmanager -ldflags='-s -w' -o "$stage/certmanager" .
+    pack cert-manager "$stage/certmanager"
+    ;;
+  *)
+    echo "There is no image named $image." >&2
+    exit 1
+    ;;
+  esac
+  buildah push --quiet "localhost/$image:dev" "docker-archive:$stage/$image.tar:localhost/$image:dev"
+  mv "$stage/$image.tar" bin/images/
+done
