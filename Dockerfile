@@ -11,12 +11,13 @@ COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -modfile=hack/release.mod -trimpath \
     -ldflags "-s -w -X github.com/signet-k8s/signet/internal/version.version=$VERSION" \
-    -o /out/signet-server ./cmd/server
+    -o /out/ ./cmd/server ./cmd/signet-run
 
 FROM $BASE_IMAGE
 ARG VERSION
 LABEL org.opencontainers.image.title=signet org.opencontainers.image.version=$VERSION
-COPY --from=build /out/signet-server /signet-server
+COPY --from=build /out/server /signet-server
+COPY --from=build /out/signet-run /signet-run
 COPY LICENSE /LICENSE
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532

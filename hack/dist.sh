@@ -26,6 +26,8 @@ for platform in "$@"; do
   os=${platform%/*} arch=${platform#*/}
   archive kubectl-signet ./cmd/kubectl-signet "$os" "$arch"
   [ "$os" = windows ] || archive signet-server ./cmd/server "$os" "$arch"
+  # Only Linux lets the launcher make sure that its child dies with it.
+  [ "$os" != linux ] || archive signet-run ./cmd/signet-run "$os" "$arch"
 done
 
 cd "$dist"

@@ -9,7 +9,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 KUBECTL ?= kubectl
 
 .PHONY: image
-image: ## Build the server's image, named IMAGE.
+image: ## Build the image of the server and the launcher, named IMAGE.
 	$(CONTAINER_TOOL) build --build-arg=VERSION=$(VERSION) --tag=$(IMAGE) $(IMAGE_FLAGS) .
 
 .PHONY: dist

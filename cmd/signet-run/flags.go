@@ -82,7 +82,9 @@ func (o *options) complete() error {
 		return errors.New("--settle, --idle-timeout and --stop-timeout must not be negative")
 	}
 	if given := o.MetricsURL; given != "" {
-		if !strings.Contains(given, "://") {
+		if strings.HasPrefix(given, ":") {
+			o.MetricsURL = "http://127.0.0.1" + given
+		} else if !strings.Contains(given, "://") {
 			o.MetricsURL = "http://" + given
 		}
 		address, err := url.Parse(o.MetricsURL)

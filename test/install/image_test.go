@@ -4,6 +4,7 @@ package install
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -38,7 +39,7 @@ func TestReleaseImage(t *testing.T) {
 	buildah("config", "--env=PATH=/host/GOROOT/bin", "--env=GOMODCACHE=/host/GOMODCACHE", "--env=GOCACHE=/host/GOCACHE",
 		"--env=GOPROXY=off", "--env=TMPDIR=/run", builder)
 	buildah("commit", builder, "localhost/builder")
-	output(t, testbed.Path("."), nil, "go", "list", "-modfile=hack/release.mod", "-deps", "./cmd/server") // Fills the module cache.
+	output(t, testbed.Path("."), nil, "go", "list", "-modfile=hack/release.mod", "-deps", "./cmd/server", "./cmd/signet-run") // Fills the module cache.
 	flags := "--isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder --build-arg=BASE_IMAGE=scratch"
 	for _, name := range []string{"GOROOT", "GOMODCACHE", "GOCACHE"} {
 		flags += fmt.Sprintf(" --volume=%s:/host/%s", goEnv(t, name), name)
@@ -51,14 +52,17 @@ func TestReleaseImage(t *testing.T) {
 	}
 	entrypoint := buildah("inspect", "--type=image", "--format={{index .OCIv1.Config.Entrypoint 0}}", image)
 	container := buildah("from", "--pull-never", image)
-	server := filepath.Join(buildah("mount", container), entrypoint)
-	requireReleaseModules(t, server)
-	binary, err := elf.Open(server)
-	testbed.Must(t, err)
-	defer binary.Close()
-	if binary.Section(".interp") != nil {
-		t.Error("the server is not static")
+	root := buildah("mount", container)
+	for _, program := range []string{entrypoint, "/signet-run"} {
+		requireReleaseModules(t, filepath.Join(root, program))
+		requireStatic(t, filepath.Join(root, program))
 	}
+
+	// As an init container does, with a volume that anyone may write to.
+	volume := filepath.Join(dir, "volume")
+	testbed.Must(t, errors.Join(os.Mkdir(volume, 0o777), os.Chmod(volume, 0o777)))
+	buildah("run", "--isolation=chroot", "--volume="+volume+":/signet", container, "--", "/signet-run", "install", "/signet")
+	requireVersion(t, filepath.Join(volume, "signet-run"), "--version")
 
 	s := newSite(t, testbed.Namespace, nil)
 	testbed.Must(t, os.Chmod(s.Dir, 0o755))
@@ -68,4 +72,14 @@ func TestReleaseImage(t *testing.T) {
 	p := s.startPod(t, run...)
 	defer p.Stop() //nolint:errcheck // buildah answers SIGTERM by killing the server, and reports that.
 	s.runShop(t)
+}
+
+func requireStatic(t *testing.T, path string) {
+	t.Helper()
+	binary, err := elf.Open(path)
+	testbed.Must(t, err)
+	defer binary.Close()
+	if binary.Section(".interp") != nil {
+		t.Errorf("%s is not static", filepath.Base(path))
+	}
 }

@@ -75,7 +75,11 @@ func TestReleaseArchives(t *testing.T) {
 		"PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "KUBECTL="+kubectlPath(t))
 	checksums, err := os.ReadFile(filepath.Join(dist, "checksums.txt"))
 	testbed.Must(t, err)
-	for _, name := range []string{"signet-server", "kubectl-signet"} {
+	names := []string{"signet-server", "kubectl-signet"}
+	if runtime.GOOS == "linux" {
+		names = append(names, "signet-run")
+	}
+	for _, name := range names {
 		archive := fmt.Sprintf("%s_%s_%s_%s.tar.gz", name, release, runtime.GOOS, runtime.GOARCH)
 		content, err := os.ReadFile(filepath.Join(dist, archive))
 		testbed.Must(t, err)
@@ -84,6 +88,10 @@ func TestReleaseArchives(t *testing.T) {
 		}
 		output(t, dist, nil, "tar", "-xzf", archive, name, "LICENSE")
 		requireReleaseModules(t, filepath.Join(dist, name))
+		if name == "signet-run" {
+			requireStatic(t, filepath.Join(dist, name))
+			requireVersion(t, filepath.Join(dist, name), "--version")
+		}
 	}
 
 	s := newSite(t, testbed.Namespace, nil)

@@ -79,6 +79,23 @@ func TestTheChildOfAFrozenLauncherIsKilledBeforeTheFence(t *testing.T) {
 	}
 }
 
+func TestAsTheFirstProcessItReapsOrphansAndObeysSIGTERM(t *testing.T) {
+	namespaces := []string{"unshare", "--map-root-user", "--pid", "--mount-proc", "--kill-child"}
+	if out, err := command(t, namespaces[0], append(namespaces[1:], "true")...).CombinedOutput(); err != nil {
+		t.Skipf("this machine gives no PID namespace: %v: %s", err, out)
+	}
+	s := startRing(t)
+	s.tell("a", "orphan")
+	s.tell("a", "fail-to-stop")
+	a := s.startWith(append(namespaces, launcherPath), "a")
+	a.await("reaped", 1)
+	a.await("start", 1)
+	first := childrenOf(t, a.PID())[0]
+	testbed.Must(t, testbed.Contains(status(first, "NSpid")+".", "\t1."))
+	signalProcess(t, first, syscall.SIGTERM)
+	testbed.Equal(t, "the exit code", exitCode(a.Wait()), 7)
+}
+
 // link is a way to the API server that loses everything once it is cut.
 type link struct {
 	cut  atomic.Bool

@@ -59,11 +59,10 @@ func TestAChildThatStaysBusyAndIgnoresSIGTERMIsKilled(t *testing.T) {
 	}
 }
 
-func TestJoinsCloseTogetherMakeOneRestart(t *testing.T) {
+func TestJoinsWhileTheChildIsBusyMakeOneRestart(t *testing.T) {
 	s := startRing(t)
-	a := s.start("a", "--settle=3s")
+	a := s.start("a")
 	s.settle(a)
-	// The busy child stands in for a long --settle, so that the test does not depend on how fast a launcher starts.
 	finish := s.tell("a", "busy")
 	replicas := []replica{a}
 	for i, name := range []string{"b", "c", "d"} {

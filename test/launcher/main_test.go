@@ -241,13 +241,22 @@ func awaitDead(t *testing.T, pids ...string) {
 	})
 }
 
+func childrenOf(t *testing.T, pid int) (children []string) {
+	entries, err := os.ReadDir("/proc")
+	testbed.Must(t, err)
+	for _, entry := range entries {
+		if status(entry.Name(), "PPid") == strconv.Itoa(pid) {
+			children = append(children, entry.Name())
+		}
+	}
+	return children
+}
+
 // watchdog returns the process id of the running child's watchdog.
 func (r replica) watchdog() string {
-	entries, err := os.ReadDir("/proc")
-	testbed.Must(r.s.t, err)
-	for _, entry := range entries {
-		if command, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); string(command) == "signet-watchdog\x00" && status(entry.Name(), "PPid") == strconv.Itoa(r.PID()) {
-			return entry.Name()
+	for _, pid := range childrenOf(r.s.t, r.PID()) {
+		if command, _ := os.ReadFile("/proc/" + pid + "/cmdline"); string(command) == "signet-watchdog\x00" {
+			return pid
 		}
 	}
 	r.s.t.Fatalf("%s has no watchdog", r.name)

@@ -41,6 +41,9 @@ func main() {
 	if told("daemonize") {
 		fork("daemon", true)
 	}
+	if told("orphan") {
+		awaitOrphan()
+	}
 	if told("echo") {
 		_, _ = io.Copy(io.MultiWriter(os.Stdout, os.Stderr), os.Stdin)
 		return
@@ -83,6 +86,18 @@ func fork(event string, newSession bool) {
 		log.Fatal(err)
 	}
 	note(event, cmd.Process.Pid)
+}
+
+// awaitOrphan makes an orphan that soon ends, and waits until it is no zombie either.
+func awaitOrphan() {
+	pid, err := exec.Command("sh", "-c", "sleep 0.1 & printf $!").Output()
+	if err != nil {
+		log.Fatal(err)
+	}
+	for ; err == nil; _, err = os.Stat("/proc/" + string(pid)) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	note("reaped", string(pid))
 }
 
 var started = time.Now()

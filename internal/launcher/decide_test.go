@@ -1,0 +1,168 @@
+package launcher
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+var timing = Timing{Settle: 2 * time.Second, IdleTimeout: 15 * time.Second, StopTimeout: 10 * time.Second}
+
+func at(second int) time.Time { return time.Unix(1_000_000+int64(second), 0) }
+
+func set(text string) v1alpha1.PartitionSet {
+	s, err := v1alpha1.ParsePartitionSet(text)
+	if err != nil {
+		panic(err)
+	}
+	return s
+}
+
+// table is what the member sees from some second on.
+type table struct {
+	share     string
+	releasing bool
+}
+
+// replay returns the seconds at which a child starts and is stopped. Each child exits at once. drains are when drains are seen.
+func replay(tables map[int]table, drains []int) (starts, stops []int) {
+	var s situation
+	var current table
+	t := timing
+	t.IdleTimeout = 0
+	for second := range 100 {
+		if next, ok := tables[second]; ok {
+			current = next
+		}
+		if slices.Contains(drains, second) {
+			s.mayRelease(0, at(second))
+		}
+		s.observe(t, at(second), "lease", set(current.share), current.releasing)
+		if s.next(t) == stop {
+			stops = append(stops, second)
+			s.childEnded(t, at(second))
+		}
+		if s.next(t) == start {
+			starts, s.child = append(starts, second), &run{lease: "lease", share: s.share, started: at(second)}
+		}
+	}
+	return starts, stops
+}
+
+func TestWhenTheChildIsRestarted(t *testing.T) {
+	every := func(from, to, step int) (seconds []int) {
+		for ; from <= to; from += step {
+			seconds = append(seconds, from)
+		}
+		return seconds
+	}
+	for name, c := range map[string]struct {
+		tables                map[int]table
+		drains, starts, stops []int
+	}{
+		"no partitions":         {tables: map[int]table{0: {}}},
+		"others' tables":        {tables: map[int]table{0: {"0-3", false}, 20: {"0-3", true}, 21: {"0-3", false}}, starts: []int{2}},
+		"a joiner's grants":     {tables: map[int]table{0: {"0", true}, 4: {"0-1", true}, 6: {"0-2", false}}, starts: []int{8}},
+		"a stuck release":       {tables: map[int]table{0: {"0", true}}, starts: []int{10}},
+		"a gain that is undone": {tables: map[int]table{0: {"0", false}, 20: {"0-1", false}, 21: {"0", false}}, starts: []int{2}},
+		"losing everything":     {tables: map[int]table{0: {"0", false}, 20: {"", true}}, starts: []int{2}, stops: []int{20}},
+		"three joins": {
+			tables: map[int]table{0: {"0-11", false}, 20: {"0-5", true}, 21: {"0-3", true}, 22: {"0-2", true}, 25: {"0-2", false}},
+			starts: []int{2, 25}, stops: []int{24},
+		},
+		"a release and then a gain": {
+			tables: map[int]table{0: {"0-3", false}, 20: {"0-1", true}, 23: {"0-1,8-9", false}},
+			starts: []int{2, 24}, stops: []int{22},
+		},
+		"another member is slow to release": {
+			tables: map[int]table{0: {"0-3", false}, 20: {"0-1", true}},
+			starts: []int{2, 24}, stops: []int{22},
+		},
+		"a gain with more to come": {
+			tables: map[int]table{0: {"0", false}, 20: {"0-1", true}, 25: {"0-2", false}},
+			starts: []int{2, 27}, stops: []int{27},
+		},
+		"a table that never settles": {
+			tables: map[int]table{0: {"0", false}, 20: {"0-1", true}, 24: {"0-2", true}, 29: {"0-3", true}},
+			starts: []int{2, 32}, stops: []int{30},
+		},
+		"a burst of drains":     {tables: map[int]table{0: {"0", false}}, drains: every(20, 25, 1), starts: []int{2, 27}, stops: []int{27}},
+		"a stream of drains":    {tables: map[int]table{0: {"0", false}}, drains: every(20, 99, 1), starts: []int{2, 50, 81}, stops: []int{50, 81}},
+		"a young child's drain": {tables: map[int]table{0: {"0", false}}, drains: []int{3}, starts: []int{2, 8}, stops: []int{8}},
+	} {
+		if starts, stops := replay(c.tables, c.drains); !slices.Equal(starts, c.starts) || !slices.Equal(stops, c.stops) {
+			t.Errorf("%s: starts at %v and stops at %v, want %v and %v", name, starts, stops, c.starts, c.stops)
+		}
+	}
+}
+
+func TestNext(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*situation, *run)
+		want   action
+	}{
+		"an outdated child":             {func(*situation, *run) {}, awaitIdle},
+		"still busy":                    {func(_ *situation, r *run) { r.awaitingIdle = at(86) }, awaitIdle},
+		"busy for too long":             {func(_ *situation, r *run) { r.awaitingIdle = at(85) }, stop},
+		"idle":                          {func(_ *situation, r *run) { r.awaitingIdle, r.idle = at(99), true }, stop},
+		"idle after a further change":   {func(s *situation, r *run) { s.shareChanged, r.awaitingIdle, r.idle = at(100), at(99), true }, stop},
+		"the share came back":           {func(s *situation, r *run) { s.share, r.awaitingIdle, r.idle = r.share, at(99), true }, wait},
+		"stopping":                      {func(_ *situation, r *run) { r.signalled = at(91) }, wait},
+		"stopping for too long":         {func(_ *situation, r *run) { r.signalled = at(90) }, kill},
+		"no Lease":                      {func(s *situation, _ *run) { s.lease, s.share = "", set("") }, kill},
+		"no Lease while stopping":       {func(s *situation, r *run) { s.lease, r.signalled = "", at(100) }, kill},
+		"the same share on a new Lease": {func(s *situation, r *run) { s.lease, s.share = "new", r.share }, kill},
+		"backing off":                   {func(s *situation, _ *run) { s.child, s.backOffEnds = nil, at(101) }, wait},
+		"after backing off":             {func(s *situation, _ *run) { s.child, s.backOffEnds = nil, at(100) }, start},
+	} {
+		child := &run{lease: "lease", share: set("0-3"), started: at(0)}
+		s := situation{now: at(100), lease: "lease", share: set("0-1"), shareChanged: at(95), actBy: at(105), child: child}
+		if c.change(&s, child); s.next(timing) != c.want {
+			t.Errorf("%s: the action is %q, want %q", name, s.next(timing), c.want)
+		}
+	}
+}
+
+func TestADrainIsReleasedOnlyIfTheChildNeverHadTheObject(t *testing.T) {
+	s := situation{child: &run{share: set("0"), started: at(10)}}
+	if !s.mayRelease(0, at(9)) || !s.mayRelease(1, at(11)) || !s.child.firstDrain.IsZero() {
+		t.Error("a drain from before the child, or outside its share, waits for it")
+	}
+	if s.mayRelease(0, at(10)) || s.mayRelease(0, at(11)) {
+		t.Error("a drain was released under a child that may have the object")
+	}
+	if s.child = nil; !s.mayRelease(0, at(11)) {
+		t.Error("a drain waits although no child runs")
+	}
+}
+
+func TestCrashes(t *testing.T) {
+	var c crashes
+	var backOffs []time.Duration
+	for i := range 8 {
+		backOffs = append(backOffs, c.add(at(i), "it failed")/time.Millisecond)
+		if reported := len(c.failures(at(i))) > 0; reported != (i >= 2) {
+			t.Errorf("failure %d: reported is %t", i+1, reported)
+		}
+	}
+	if want := []time.Duration{500, 1000, 2000, 4000, 8000, 16000, 30000, 30000}; !slices.Equal(backOffs, want) {
+		t.Errorf("the back-offs are %d ms, want %d", backOffs, want)
+	}
+	if len(c.failures(at(7+255))) == 0 || len(c.failures(at(7+256))) > 0 || !c.failing {
+		t.Error("after eight failures, the problem should lapse in 256 s, with the launcher still unready")
+	}
+	if c.running(9 * time.Second); len(c.failures(at(50))) == 0 {
+		t.Error("a child that has only just started counts as working")
+	}
+	if c.running(10 * time.Second); len(c.failures(at(50))) > 0 || c.failing {
+		t.Error("a working child is still a problem")
+	}
+	if c.add(at(60), "it failed"); len(c.failures(at(60))) == 0 {
+		t.Error("a child that always fails after a while is no problem")
+	}
+	if c.running(5 * time.Minute); c.add(at(999), "it failed") != firstBackOff {
+		t.Error("old failures still count")
+	}
+}
