@@ -3,65 +3,110 @@ package named_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
 const sourceAPI = "source.toolkit.fluxcd.io/v1"
 
-// createSource creates a Flux source followed by each kind of consumer that it can have.
-func createSource(t *testing.T, kind, name, home, away string) family {
-	t.Helper()
-	group := family{create(t, newObject(t, sourceAPI, kind, home, name, ""))}
-	local := fmt.Sprintf("{kind: %s, name: %s}", kind, name)
-	if kind != "OCIRepository" {
-		group = append(group, create(t, newObject(t, sourceAPI, "HelmChart", home, name, "spec: {sourceRef: "+local+"}")))
-	}
-	for i, from := range []struct{ namespace, ref string }{
-		{home, local},
-		{home, fmt.Sprintf(`{kind: %s, name: %s, namespace: ""}`, kind, name)},
-		{away, fmt.Sprintf("{kind: %s, name: %s, namespace: %s}", kind, name, home)},
-	} {
-		consumer, release := fmt.Sprint(name, "-", i), "spec: {chart: {spec: {sourceRef: "+from.ref+"}}}"
-		if kind == "OCIRepository" {
-			release = "spec: {chartRef: " + from.ref + "}"
-		}
-		group = append(group, create(t, newObject(t, "helm.toolkit.fluxcd.io/v2", "HelmRelease", from.namespace, consumer, release)))
-		if kind != "HelmRepository" {
-			group = append(group, create(t, newObject(t, "kustomize.toolkit.fluxcd.io/v1", "Kustomization", from.namespace, consumer, "spec: {sourceRef: "+from.ref+"}")))
-		}
-	}
-	return group
+// helmStates are the conditions that helm-controller v1.6.3 leaves on a HelmRelease, as type=status/reason, and
+// whether it may be running Helm then.
+var helmStates = []struct {
+	name, conditions string
+	busy             bool
+}{
+	{"new", "", false},
+	{"preparing", "Reconciling=True/Progressing Ready=True/InstallSucceeded Released=True/InstallSucceeded", true},
+	{"installing", "Reconciling=True/Progressing Ready=Unknown/Progressing", true},
+	{"rolling-back", "Reconciling=True/Progressing Ready=False/UpgradeFailed Released=False/UpgradeFailed", true},
+	{"released", "Ready=True/UpgradeSucceeded Released=True/UpgradeSucceeded", false},
+	{"between-retries", "Reconciling=True/ProgressingWithRetry Ready=False/RollbackSucceeded Remediated=True/RollbackSucceeded", false},
+	{"out-of-retries", "Stalled=True/RetriesExceeded Ready=False/UpgradeFailed Released=False/UpgradeFailed", false},
 }
 
-func TestFluxExamples(t *testing.T) {
+// setConditions stands in for one of Flux's controllers.
+func setConditions(t *testing.T, obj object, conditions string) {
+	t.Helper()
+	var list []string
+	for condition := range strings.FieldsSeq(conditions) {
+		conditionType, rest, _ := strings.Cut(condition, "=")
+		status, reason, _ := strings.Cut(rest, "/")
+		list = append(list, fmt.Sprintf(`{"type":%q,"status":%q,"reason":%q}`, conditionType, status, reason))
+	}
+	patch(t, obj, `{"status":{"conditions":[`+strings.Join(list, ",")+`]}}`)
+}
+
+func setArtifact(t *testing.T, source object, shard string) {
+	t.Helper()
+	patch(t, source, fmt.Sprintf(`{"status":{"artifact":{"url":"http://source-controller-%s.flux-system.svc.cluster.local./a.tgz"}}}`, shard))
+}
+
+// TestFluxExample covers the kinds that test/flux runs no controller for.
+func TestFluxExample(t *testing.T) {
 	t.Parallel()
-	home, away := createNamespace(t, "flux-system"), createNamespace(t, "apps")
-	r, label := applyExample(t, "flux", "ring-by-source.yaml")
-	r.awaitWebhook(t, newObject(t, sourceAPI, "GitRepository", home, "probe", ""))
-	var groups []family
-	for i, kind := range slices.Repeat([]string{"GitRepository", "OCIRepository", "HelmRepository", "Bucket"}, 2) {
-		groups = append(groups, createSource(t, kind, fmt.Sprint("source-", i), home, away))
+	namespace := createNamespace(t, "flux-system")
+	r, label := applyExample(t, "flux", "ring.yaml")
+	patch(t, r.get(t), `{"spec":{"members":{"liveness":null}}}`) // No shard runs here.
+	r.awaitShards(t, "shard1", "shard2", "shard3")
+	r.awaitWebhook(t, newObject(t, sourceAPI, "GitRepository", namespace, "probe", ""))
+	source := func(kind, name, spec string) object {
+		return create(t, newObject(t, sourceAPI, kind, namespace, name, "spec: {"+spec+"}"))
 	}
-	checkScaling(t, r, label, groups)
-	for _, obj := range slices.Concat(groups...) {
-		testbed.Equal(t, "owners of "+id(obj), len(obj.GetOwnerReferences()), 0)
+	repository, chart := source("HelmRepository", "charts", ""), source("HelmChart", "chart", "sourceRef: {kind: HelmRepository, name: charts}")
+	failing := source("Bucket", "failing", "")
+	setConditions(t, failing, "Ready=False/BucketOperationFailed")
+	sources := family{
+		repository, chart, failing, source("HelmRepository", "registry", "type: oci"), source("GitRepository", "included", "suspend: true"),
+		source("GitRepository", "including", "suspend: true, include: [{repository: {name: included}}]"),
+	}
+	testbed.Must(t, r.check(t, sources))
+	old := repository.GetLabels()[label]
+	setArtifact(t, repository, old)
+	setArtifact(t, chart, old)
+
+	var releases, idle, busy []family
+	for _, state := range helmStates {
+		release := create(t, newObject(t, "helm.toolkit.fluxcd.io/v2", "HelmRelease", namespace, state.name, "spec: {chartRef: {kind: HelmChart, name: chart}}"))
+		if state.conditions != "" {
+			setConditions(t, release, state.conditions)
+		}
+		if releases = append(releases, family{release}); state.busy {
+			busy = append(busy, family{release})
+		} else {
+			idle = append(idle, family{release})
+		}
+	}
+	testbed.Equal(t, "shards of one chart's releases", shardsOf(releases, label), "shard1 shard2 shard3")
+	checkStillThere := func(families ...family) {
+		t.Helper()
+		for _, obj := range slices.Concat(families...) {
+			if labelOf(t, obj, label) == "new" {
+				t.Fatalf("%s has moved too early", id(obj))
+			}
+		}
+	}
+	awaitWaitFor := func(obj object) {
+		t.Helper()
+		testbed.Eventually(t, func() error {
+			return testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), namespace+"/"+obj.GetName()+" is not ready")
+		})
 	}
 
-	consumer, shard := groups[0][len(groups[0])-1], groups[0][0].GetLabels()[label]
-	other := groups[slices.IndexFunc(groups, func(g family) bool { return g[0].GetLabels()[label] != shard })][0]
-	patch(t, consumer, fmt.Sprintf(`{"spec":{"sourceRef":{"kind":%q,"name":%q}}}`, other.GetKind(), other.GetName()))
-	r.awaitPlaces(t, family{other, consumer})
-
-	pinned := create(t, labelled(newObject(t, sourceAPI, "GitRepository", home, "flux-system", ""), map[string]string{"shard-pinned": "true"}))
-	testbed.Equal(t, "shard of a pinned source", labelOf(t, pinned, label), "")
-
-	// The other Ring has the same name, so applying it changes the keys in place.
-	kubectl(t, "", "apply", "-f", testbed.Path("examples/flux/ring-by-namespace.yaml"))
+	r.setNames(t, "new")
+	awaitWaitFor(repository)
+	checkStillThere(append(releases, family{chart})...)
+	setArtifact(t, repository, "new")
+	awaitWaitFor(chart)
+	checkStillThere(releases...)
+	setArtifact(t, chart, "new")
+	r.awaitPlaces(t, append(idle, sources)...)
+	for i, release := range busy {
+		checkStillThere(busy[i:]...)
+		setConditions(t, release[0], "Ready=True/UpgradeSucceeded")
+		r.awaitPlaces(t, release)
+	}
 	r.awaitBackfill(t)
-	inAway := slices.DeleteFunc(slices.Concat(groups...), func(obj object) bool { return obj.GetNamespace() != away })
-	testbed.Must(t, r.check(t, inAway))
-	checkScaling(t, r, label, createInNamespaces(t, r))
-	testbed.Equal(t, "shard of a source in flux-system", labelOf(t, create(t, newObject(t, sourceAPI, "GitRepository", home, "new", "")), label), "")
 }
