@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, chaos, compat, install]
+  build-tags: [bench, chaos, compat, flux, install]
 linters:
   default: standard
   enable:

@@ -14,23 +14,17 @@ fi
 
 cd "$(dirname "$0")/controlplane"
 version=$(awk '$1 == "k8s.io/kubernetes" { print $2 } $2 == "k8s.io/kubernetes" { print $3 }' go.mod)
-dir=${XDG_CACHE_HOME:-$HOME/.cache}/signet/controlplane-$version-$(go env GOOS)-$(go env GOARCH)
 
-if [ ! -d "$dir" ]; then
-  echo "Building etcd and Kubernetes $version into $dir. This takes minutes, once." >&2
-  mkdir -p "$(dirname "$dir")"
-  stage=$(mktemp -d "$dir.XXXXXX")
-  trap 'rm -rf "$stage"' EXIT
-
+build() {
   # Without these the binaries report v0.0.0, and feature gates follow the version.
   IFS=. read -r major minor _ <<<"${version#v}"
   ldflags="-s -w"
   for pkg in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
     ldflags+=" -X $pkg.gitVersion=$version -X $pkg.gitMajor=$major -X $pkg.gitMinor=$minor"
   done
-  go build -ldflags "$ldflags" -o "$stage/" tool >&2
-  mv "$stage/server" "$stage/etcd"
-  # Another build may have won the race; its result is as good.
-  [ -d "$dir" ] || mv "$stage" "$dir"
-fi
-echo "$dir"
+  go build -ldflags "$ldflags" -o "$1/" tool
+  mv "$1/server" "$1/etcd"
+}
+
+source ../build-once.sh
+build_once "controlplane-$version" "etcd and Kubernetes $version"

@@ -1,0 +1,76 @@
+//go:build flux
+
+package flux_test
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http/httptest"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+)
+
+// applyTime is how long each write of an app takes. Instant writes would seldom coincide with a move.
+const applyTime = 300 * time.Millisecond
+
+// gate is an admission webhook that slows the apps' writes down, and can hold one.
+type gate struct {
+	// holds maps an app's name to the hold for its next write.
+	holds sync.Map
+}
+
+type hold struct{ reached, released chan struct{} }
+
+func (s *site) newGate() *gate {
+	s.t.Helper()
+	g := &gate{}
+	server := httptest.NewTLSServer(&admission.Webhook{Handler: g})
+	s.t.Cleanup(server.Close)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	s.kubectl(fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: gate}
+webhooks:
+- name: gate.example.com
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  timeoutSeconds: 30
+  clientConfig: {url: %q, caBundle: %s}
+  rules: [{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}]
+  matchConditions: [{name: writes-of-apps, expression: "request.namespace == '%s' && !request.dryRun"}]
+`, server.URL, base64.StdEncoding.EncodeToString(ca), appsNamespace), "create", "-f", "-")
+	return g
+}
+
+func (g *gate) Handle(ctx context.Context, request admission.Request) admission.Response {
+	if value, ok := g.holds.LoadAndDelete(request.Name); ok {
+		h := value.(hold)
+		close(h.reached)
+		select {
+		case <-h.released:
+		case <-ctx.Done():
+		}
+	} else {
+		time.Sleep(applyTime)
+	}
+	return admission.Allowed("")
+}
+
+// holdNextWrite returns once a shard is in the middle of applying an app. The API server gives up on the
+// write after 30 seconds.
+func (s *site) holdNextWrite(a app) (release func()) {
+	s.t.Helper()
+	h := hold{reached: make(chan struct{}), released: make(chan struct{})}
+	s.gate.holds.Store(a.name, h)
+	select {
+	case <-h.reached:
+	case <-time.After(time.Minute):
+		s.t.Fatalf("nothing wrote %s for a minute", a.name)
+	}
+	return func() { close(h.released) }
+}
