@@ -42,7 +42,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags := flag.NewFlagSet("signet-run", flag.ContinueOnError)
 	flags.StringVar(&o.Member.Ring, "ring", "", "The Ring to join, whose members.type must be Leases.")
 	flags.StringVar(&o.Member.Name, "name", "", "The recognisable part of the member's name. The default is the host name.")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to the launcher's kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to the kubeconfig, which the child gets as $KUBECONFIG. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0", "Where /healthz and /readyz are served; 0 is off.")
 	flags.StringVar(&o.MetricsURL, "child-metrics", "", "The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
 

@@ -57,6 +57,12 @@ func run(ctx context.Context, opts *options) (exitCode int, err error) {
 	klog.SetLogger(log)
 	opts.Member.Log = log
 
+	// Otherwise the child would work on another cluster than the one whose Ring it is in.
+	if opts.kubeconfig != "" {
+		if err := os.Setenv(clientcmd.RecommendedConfigPathEnvVar, opts.kubeconfig); err != nil {
+			return 0, err
+		}
+	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = opts.kubeconfig
 	if opts.Member.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {

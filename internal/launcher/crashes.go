@@ -8,12 +8,13 @@ import (
 
 const (
 	firstBackOff, longestBackOff = 500 * time.Millisecond, 30 * time.Second
-	// A child that has run for recoveredAfter counts as working. After forgottenAfter, its next failure is a first one.
+	// A child that has run for recoveredAfter counts as working. A failure then is a first one, unless the last was
+	// within forgottenAfter.
 	recoveredAfter, forgottenAfter = 10 * time.Second, 5 * time.Minute
 	// crashesUntilProblem is how many failures in a row are the member's problem.
 	crashesUntilProblem = 3
-	// A member with a problem loses its partitions, and then runs no child that could show a recovery. So the problem
-	// lapses, for another try. Each try restarts other members' children, so they grow rarer.
+	// A member whose child has never worked loses its partitions, and then runs no child that could show a recovery.
+	// So the problem lapses, for another try. Each try restarts other members' children, so they grow rarer.
 	shortestProblem, longestProblem = 20 * time.Second, 5 * time.Minute
 )
 
@@ -24,12 +25,15 @@ type crashes struct {
 	cause       string
 	// failing is whether no child has worked since the last.
 	failing bool
+	// worked is whether any child of this launcher ever has. If so, an object is the likelier cause of a failure,
+	// and handing the share on would bring down one member's child after another.
+	worked bool
 }
 
 // add records a failure, and returns how long to wait before the next start.
 func (c *crashes) add(now time.Time, cause string) time.Duration {
-	if c.count == 0 {
-		c.first = now
+	if c.count == 0 || (!c.failing && now.Sub(c.last) >= forgottenAfter) {
+		c.count, c.first = 0, now
 	}
 	c.count, c.last, c.cause, c.failing = c.count+1, now, cause, true
 	return c.backOff(longestBackOff)
@@ -41,10 +45,8 @@ func (c *crashes) backOff(limit time.Duration) time.Duration {
 
 // running notes that the child has been running for that long.
 func (c *crashes) running(age time.Duration) {
-	if age >= forgottenAfter {
-		*c = crashes{}
-	} else if age >= recoveredAfter {
-		c.failing = false
+	if age >= recoveredAfter {
+		c.failing, c.worked = false, true
 	}
 }
 
@@ -57,5 +59,5 @@ func (c *crashes) failures(now time.Time) []request.Failure {
 	if !c.failing || c.count < crashesUntilProblem || now.Sub(c.last) >= max(4*c.backOff(longestProblem/4), shortestProblem) {
 		return nil
 	}
-	return []request.Failure{{Problem: request.Problem{Sentence: c.sentence()}, First: c.first, Last: now}}
+	return []request.Failure{{Problem: request.Problem{Sentence: c.sentence(), WithObjects: c.worked}, First: c.first, Last: now}}
 }

@@ -3,6 +3,8 @@ package launcher
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
@@ -39,6 +41,8 @@ const (
 // situation is everything that the next action depends on.
 type situation struct {
 	now time.Time
+	// ring is empty once the Ring has gone.
+	ring types.UID
 	// lease is empty while the member has no valid one.
 	lease string
 	// share is what the table grants. It is empty once the member is leaving.
@@ -56,6 +60,7 @@ type situation struct {
 
 // run is the state of one run of the child.
 type run struct {
+	ring    types.UID
 	lease   string
 	share   v1alpha1.PartitionSet
 	started time.Time
@@ -97,7 +102,7 @@ func (s situation) next(t Timing) action {
 			return wait
 		}
 		return start
-	case c.lease != s.lease:
+	case c.lease != s.lease, c.ring != s.ring: // Another Ring of that name would not wait for this member.
 		return kill
 	case !c.signalled.IsZero():
 		if s.passed(c.signalled, t.StopTimeout) {

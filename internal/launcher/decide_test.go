@@ -114,6 +114,7 @@ func TestNext(t *testing.T) {
 		"no Lease":                      {func(s *situation, _ *run) { s.lease, s.share = "", set("") }, kill},
 		"no Lease while stopping":       {func(s *situation, r *run) { s.lease, r.signalled = "", at(100) }, kill},
 		"the same share on a new Lease": {func(s *situation, r *run) { s.lease, s.share = "new", r.share }, kill},
+		"another Ring of that name":     {func(s *situation, r *run) { s.ring, r.signalled = "new", at(100) }, kill},
 		"backing off":                   {func(s *situation, _ *run) { s.child, s.backOffEnds = nil, at(101) }, wait},
 		"after backing off":             {func(s *situation, _ *run) { s.child, s.backOffEnds = nil, at(100) }, start},
 	} {
@@ -153,6 +154,9 @@ func TestCrashes(t *testing.T) {
 	if len(c.failures(at(7+255))) == 0 || len(c.failures(at(7+256))) > 0 || !c.failing {
 		t.Error("after eight failures, the problem should lapse in 256 s, with the launcher still unready")
 	}
+	if c.failures(at(7))[0].WithObjects {
+		t.Error("a launcher whose child has never worked keeps its share")
+	}
 	if c.running(9 * time.Second); len(c.failures(at(50))) == 0 {
 		t.Error("a child that has only just started counts as working")
 	}
@@ -162,7 +166,10 @@ func TestCrashes(t *testing.T) {
 	if c.add(at(60), "it failed"); len(c.failures(at(60))) == 0 {
 		t.Error("a child that always fails after a while is no problem")
 	}
-	if c.running(5 * time.Minute); c.add(at(999), "it failed") != firstBackOff {
+	if !c.failures(at(60))[0].WithObjects {
+		t.Error("a share that brings down a child that used to work is handed on")
+	}
+	if c.running(10 * time.Second); c.add(at(999), "it failed") != firstBackOff {
 		t.Error("old failures still count")
 	}
 }

@@ -93,6 +93,9 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 	now, c := time.Now(), &s.child
 	var next action
 	s.locked(func() {
+		if s.situation.ring = ""; state.Ring != nil {
+			s.situation.ring = state.Ring.UID
+		}
 		s.situation.observe(s.opts.Timing, now, state.LeaseName, state.Granted, state.AnyReleasing)
 		if next = s.situation.next(s.opts.Timing); c.run != nil {
 			s.crashes.running(now.Sub(c.started))
@@ -113,7 +116,7 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 		s.stop()
 	case kill:
 		if !c.killed {
-			s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName)
+			s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName, "ringGone", c.ring != s.situation.ring)
 			c.process.Signal(os.Kill)
 			c.killed = true
 		}
@@ -131,7 +134,7 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 
 // start begins work on each partition for as long as the child lives, which keeps the member from answering for it.
 func (s *supervisor) start(ctx context.Context, state inflight.Snapshot) {
-	s.child = child{run: &run{lease: state.LeaseName, share: state.Granted, started: time.Now()}, deadline: state.Deadline}
+	s.child = child{run: &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()}, deadline: state.Deadline}
 	c := &s.child
 	for p := range c.share.All() {
 		if _, end, ok := s.member.Tracker.Begin(ctx, inflight.Key{}, p, ""); ok {
@@ -156,7 +159,7 @@ func (s *supervisor) start(ctx context.Context, state inflight.Snapshot) {
 
 func (s *supervisor) stop() {
 	s.log.Info("Stopping the child")
-	s.child.signalled = time.Now()
+	s.child.signalled = cmp.Or(s.child.signalled, time.Now())
 	s.child.process.Signal(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
 }
 
@@ -184,7 +187,7 @@ func (s *supervisor) recordCrash(cause string) {
 
 func (s *supervisor) handleExit(exit process.Exit) {
 	// The watchdog may have seen the Lease run out first.
-	expected := !s.child.signalled.IsZero() || s.child.lease != s.member.Tracker.Snapshot().LeaseName
+	expected := !s.child.signalled.IsZero() || s.child.killed || s.child.lease != s.member.Tracker.Snapshot().LeaseName
 	if s.leaving || (!expected && exit.Code == 0) {
 		s.leaving, s.exitCode = true, exit.Code
 		s.leave()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,15 +29,17 @@ func (c *Client) shareLabels(ctx context.Context, obj *stamp.Object, keys []stri
 	if err != nil {
 		return nil, err
 	}
-	shared := map[string]string{}
-	for _, key := range keys {
-		if slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return hasApplied(entry, key) }) {
-			shared[key] = obj.Labels[key]
-		}
+	applied := func(key string, bySignet bool) bool {
+		return slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+			return (entry.Manager == FieldManager) == bySignet && hasApplied(entry, key)
+		})
 	}
-	if len(shared) == 0 {
+	if !slices.ContainsFunc(keys, func(key string) bool { return applied(key, false) }) {
 		return obj, nil
 	}
+	// An apply gives up what it leaves out, so it repeats the labels that were shared for an earlier Ring.
+	shared := maps.Clone(obj.Labels)
+	maps.DeleteFunc(shared, func(key, _ string) bool { return !slices.Contains(keys, key) && !applied(key, true) })
 	// The UID keeps the apply from creating an object that has just been deleted.
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{
 		TypeMeta:   metav1.TypeMeta{APIVersion: obj.Resource.GroupVersion().String(), Kind: obj.Resource.Kind},
@@ -51,9 +54,9 @@ func (c *Client) shareLabels(ctx context.Context, obj *stamp.Object, keys []stri
 	return Convert(obj.Resource, stored)
 }
 
-// hasApplied reports whether an entry is another manager's server-side apply, and includes a label.
+// hasApplied reports whether an entry is a server-side apply, and includes a label.
 func hasApplied(entry metav1.ManagedFieldsEntry, label string) bool {
-	if entry.Operation != metav1.ManagedFieldsOperationApply || entry.Manager == FieldManager || entry.FieldsV1 == nil {
+	if entry.Operation != metav1.ManagedFieldsOperationApply || entry.FieldsV1 == nil {
 		return false
 	}
 	fields, _ := entry.FieldsV1.MarshalJSON() // It was decoded from JSON.

@@ -54,11 +54,11 @@ func (r Stamper) Last(obj *Object, goal Goal) Step {
 }
 
 // Unstamp returns the one step that takes an object out of all of some Rings.
-func Unstamp(obj *Object, rings []*Rules) Step {
+func Unstamp(obj *Object, rings []Stamper) Step {
 	all := Step{Meta: obj.Metadata()}
 	for _, rules := range rings {
 		if rules.HasStamps(obj) {
-			step := Stamper{Rules: rules}.Next(obj.With(all.Meta), Goal{})
+			step := rules.Next(obj.With(all.Meta), Goal{})
 			all.Meta, all.RemoveConditions = step.Meta, append(all.RemoveConditions, step.RemoveConditions...)
 			all.KeepLabels = append(all.KeepLabels, step.KeepLabels...)
 		}

@@ -59,6 +59,20 @@ func TestAChildThatStaysBusyAndIgnoresSIGTERMIsKilled(t *testing.T) {
 	}
 }
 
+func TestNoChildOutlastsItsRing(t *testing.T) {
+	s := startRing(t)
+	s.tell("a", "busy")
+	a := s.start("a", "--lease-duration=8s")
+	s.settle(a)
+	testbed.Equal(t, "the child's kubeconfig", a.await("kubeconfig", 1), s.Kubeconfig)
+	ring := s.Ring()
+	testbed.Must(t, s.Client.Delete(t.Context(), ring))
+	a.await("seen-busy", len(a.events("seen-busy"))+3)
+	s.AwaitGone(ring)
+	awaitDead(t, a.await("pid", 1))
+	testbed.Must(t, testbed.Contains(a.Log(), `"ringGone":true`))
+}
+
 func TestJoinsWhileTheChildIsBusyMakeOneRestart(t *testing.T) {
 	s := startRing(t)
 	a := s.start("a")

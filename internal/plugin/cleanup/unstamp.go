@@ -29,7 +29,7 @@ func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
 		var done, failed atomic.Int64
 		workers.SetLimit(concurrency)
 		listErr := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
-			if !slices.ContainsFunc(deleted, func(rules *stamp.Rules) bool { return rules.HasStamps(obj) }) {
+			if !slices.ContainsFunc(deleted, func(rules stamp.Stamper) bool { return rules.HasStamps(obj) }) {
 				return nil
 			}
 			found++
@@ -56,19 +56,19 @@ func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
 
 // deletedRingRules compiles each Ring as if it were being deleted. A Ring that no longer exists is assumed
 // to have been Builtin, because only that type leaves a condition to remove.
-func (j *Job) deletedRingRules() (all []*stamp.Rules) {
+func (j *Job) deletedRingRules() (all []stamp.Stamper) {
 	for name := range j.names {
 		ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}}
 		if known := j.rings[name]; known != nil {
-			ring.Spec.Members = known.Spec.Members
+			ring.Spec.Members, ring.Status.Members = known.Spec.Members, known.Status.Members
 		}
 		rules, _ := stamp.Compile(ring, "", j.cluster.Catalog.Resolve) // A Ring with no resources always compiles.
-		all = append(all, rules)
+		all = append(all, stamp.Stamper{Rules: rules, Shards: rules.Labels.Shards(&ring.Status)})
 	}
 	return all
 }
 
-func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []*stamp.Rules) error {
+func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []stamp.Stamper) error {
 	id := obj.ID()
 	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {

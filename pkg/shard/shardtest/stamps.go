@@ -68,7 +68,7 @@ func (s *server) unstamp(ctx context.Context) error {
 	for _, res := range entry.Rules.Resources {
 		err := s.objects.EachMetadata(ctx, res, "", "", func(obj *stamp.Object) (err error) {
 			if entry.Rules.HasStamps(obj) {
-				_, err = s.objects.Stamp(ctx, obj, stamp.Unstamp(obj, []*stamp.Rules{entry.Rules}))
+				_, err = s.objects.Stamp(ctx, obj, stamp.Unstamp(obj, []stamp.Stamper{entry.Stamper()}))
 			}
 			return client.IgnoreNotFound(err)
 		})

@@ -49,6 +49,7 @@ func main() {
 		return
 	}
 	go func() { log.Fatal(http.ListenAndServe(address, http.HandlerFunc(metrics))) }()
+	note("kubeconfig", os.Getenv("KUBECONFIG"))
 	note("pid", os.Getpid())
 	note("start", selector)
 	for sig := range signals {
