@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, chaos, compat, flux, install]
+  build-tags: [bench, chaos, compat, e2e, flux, install]
 linters:
   default: standard
   enable:

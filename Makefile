@@ -10,7 +10,7 @@ GO_TEST := GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off
 
 .PHONY: help
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # Not `go run`, which fails on Ctrl-C even when the program stops cleanly.
 .PHONY: bin/demo
@@ -91,7 +91,7 @@ verify: ## Check that generated files and go.mod are current.
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code, tests included.
-	go vet -tags bench,chaos,compat,flux,install ./...
+	go vet -tags bench,chaos,compat,e2e,flux,install ./...
 	$$(hack/tool.sh $(GOLANGCI_LINT)) run ./...
 
 include $(wildcard hack/*.mk)

@@ -36,9 +36,10 @@ pack() {
   buildah commit --quiet --rm "$container" "localhost/$1:dev" >/dev/null
 }
 
-# build NAME CONTEXT DOCKERFILE
+# build NAME CONTEXT DOCKERFILE builds in an image that has only a shell. The name is also the version.
 build() {
   local flags=(--quiet --isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder:dev --build-arg=BASE_IMAGE=scratch)
+  flags+=(--build-arg=TARGETOS=linux --build-arg=TARGETARCH="$(go env GOARCH)")
   for name in GOROOT GOMODCACHE GOCACHE; do flags+=(--volume="$(go env $name):/host/$name"); done
   pack builder /bin/sh --user=0 --entrypoint='[]' --env=PATH=/host/GOROOT/bin:/bin --env=GOMODCACHE=/host/GOMODCACHE \
     --env=GOCACHE=/host/GOCACHE --env=GOPROXY=off --env=TMPDIR=/run

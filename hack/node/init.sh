@@ -115,6 +115,8 @@ kubectl create -f "$cert_manager_crds"
 start_node
 kubectl create -f "$here/cert-manager.yaml"
 await kubectl --namespace=cert-manager rollout status deployment/cert-manager --timeout=5s
+# The kubelet makes this some seconds late, and a test would take it for something that it had left behind.
+await kubectl --namespace=kube-node-lease get lease signet-node
 cp "$KUBECONFIG" "$dir/kubeconfig"
 touch "$dir/ready"
 while sleep 1; do require_running; done
