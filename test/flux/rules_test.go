@@ -93,7 +93,7 @@ func TestADeadShardStallsTheOthersWithFluxsDefaultRetries(t *testing.T) {
 	killed := time.Now()
 	s.killShard(victim)
 	s.await(func() error {
-		// Three times the limit cannot be mistaken for a slow machine.
+		// A blocked worker stays so for minutes, so this can ask for much more than the limit.
 		if longest, _ := s.checkNoStall(unaffected, killed); longest < 3*stallLimit {
 			return errors.New("no app of a healthy shard has stalled")
 		}

@@ -1,6 +1,7 @@
 //go:build flux
 
 // Package flux_test runs examples/flux with Flux's own source- and kustomize-controllers, as processes.
+// It needs git, unprivileged user namespaces and, for its limit on stalls, two idle cores.
 package flux_test
 
 import (
