@@ -1,12 +1,13 @@
 SEED ?= 1
 FAULTS ?= 500
-# A regular expression that selects planted bugs by name.
+# Regular expressions that select kinds of fault, and planted bugs, by name.
+ONLY ?=
 BUG ?=
 CHAOS_TEST := $(GO_TEST) -tags chaos -count=1 -v -timeout=0 ./test/chaos
 
 .PHONY: chaos
 chaos: controlplane ## Run servers and members under load and FAULTS random faults, drawn from SEED.
-	$(CHAOS_TEST) -run '^TestChaos$$' -seed=$(SEED) -faults=$(FAULTS)
+	$(CHAOS_TEST) -run '^TestChaos$$' -seed=$(SEED) -faults=$(FAULTS) -only="$(ONLY)"
 
 .PHONY: chaos-short
 chaos-short: ## The same with a dozen faults, for CI.

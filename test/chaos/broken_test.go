@@ -81,7 +81,42 @@ var plantedBugs = []bug{
 		memberFlags: []string{"--lease-duration=12s"},
 		body:        `return`,
 	},
+	{
+		name: "launcher-answers-before-exit", fault: "scale the launchers", breaks: checker.OneWorker,
+		dir: "internal/launcher", function: "supervisor.stop",
+		memberFlags: []string{"--busy=16s"}, launcherFlags: []string{"--stop-timeout=4s"},
+		body: `
+			original()
+			for _, end := range s.child.endWork {
+				end()
+			}
+			s.child.endWork = nil`,
+	},
+	{
+		name: "launcher-ignores-lost-lease", fault: "cut off a launcher", breaks: checker.OneChild,
+		dir: "internal/launcher", function: "situation.next",
+		body: `
+			if s.child != nil && s.child.lease != s.lease {
+				return wait
+			}
+			return original()`,
+		also: &bug{dir: "internal/launcher/process", function: "watchdog.arm", body: lateWatchdog},
+	},
+	{
+		name: "launcher-has-late-watchdog", fault: "pause a launcher alone", breaks: checker.OneChild,
+		dir: "internal/launcher/process", function: "watchdog.arm",
+		body: lateWatchdog,
+	},
+	{
+		name: "launcher-answers-drains-at-once", fault: "edit the launchers' Ring", breaks: checker.OneWorker,
+		dir: "internal/launcher", function: "situation.mayRelease", memberFlags: []string{"--busy=16s"},
+		body: `return true`,
+	},
 }
+
+const lateWatchdog = `
+	deadline = deadline.Add(time.Hour)
+	original()`
 
 // anyReportOfThePod is a body for markDead that takes a Pod's reports, if they meet a condition, for proof against all its Leases.
 func anyReportOfThePod(condition string) string {
@@ -108,7 +143,7 @@ func TestBrokenBuilds(t *testing.T) {
 			if len(faults) == 0 {
 				t.Fatalf("there is no fault named %q", b.fault)
 			}
-			p := plan{seed: *seedFlag, count: 30, perRound: 1, faults: faults, gap: 3 * time.Second, until: b.breaks}
+			p := plan{seed: *seedFlag, count: 30, perRound: 1, faults: faults, rings: b.rings(), gap: 3 * time.Second, until: b.breaks}
 			// A correct build also breaks these rules for a moment, so only a breach that lasts counts.
 			if slices.Contains([]checker.Rule{checker.Stamped, checker.Reconciled, checker.Gone}, b.breaks) {
 				p.count, p.patience = 8, time.Minute

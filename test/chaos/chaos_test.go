@@ -12,6 +12,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +31,7 @@ import (
 var (
 	seedFlag   = flag.Uint64("seed", 1, "Decides the faults that are drawn, and the load.")
 	faultsFlag = flag.Int("faults", 500, "How many faults to inject.")
+	onlyFlag   = flag.String("only", "", "A regular expression that selects the kinds of fault by name.")
 )
 
 func TestMain(m *testing.M) {
@@ -42,8 +44,14 @@ func TestChaos(t *testing.T) {
 	if *faultsFlag < 1 {
 		t.Fatalf("-faults must be at least 1, not %d", *faultsFlag)
 	}
+	only, err := regexp.Compile(*onlyFlag)
+	testbed.Must(t, err)
+	faults := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !only.MatchString(f.name) })
+	if len(faults) == 0 {
+		t.Fatalf("-only=%s matches no fault", only)
+	}
 	verdict, err := run(t, build(t), plan{
-		seed: *seedFlag, count: *faultsFlag, perRound: 100, faults: allFaults,
+		seed: *seedFlag, count: *faultsFlag, perRound: 100, faults: faults, rings: []string{libraryRing, builtinRing, launcherRing},
 		gap:      time.Second,     // Most faults last longer, so they overlap.
 		patience: 3 * time.Minute, // After an outage, client-go can wait a minute before it watches again.
 	})
@@ -57,6 +65,7 @@ type plan struct {
 	seed   uint64
 	count  int
 	faults []fault
+	rings  []string
 	// perRound is the number of faults after which the cluster must come to rest. Otherwise a late
 	// restart could hide what an early fault had left stuck.
 	perRound int
@@ -72,7 +81,7 @@ func fork(dice *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(dice.Uint64(
 
 // run stops after the first round that breaks a rule. The error describes a Ring that did not recover.
 func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
-	ctx, s, dice := t.Context(), newStage(t, programs), rand.New(rand.NewPCG(p.seed, 0))
+	ctx, s, dice := t.Context(), newStage(t, programs, p.rings), rand.New(rand.NewPCG(p.seed, 0))
 	users := s.newUsers(dice)
 	for _, u := range users {
 		u.populate(ctx)
@@ -82,6 +91,9 @@ func run(t *testing.T, programs binaries, p plan) (checker.Verdict, error) {
 
 	for done := 0; done < p.count; {
 		count := min(p.perRound, p.count-done)
+		for _, r := range s.rings {
+			testbed.Eventually(t, func() error { return r.noteUnedited(ctx, s.Client) })
+		}
 		s.round(ctx, users, dice, p, count)
 		done += count
 
@@ -105,7 +117,7 @@ func (s *stage) round(ctx context.Context, users []*user, dice *rand.Rand, p pla
 	defer stopLoad()
 	for _, u := range users {
 		load.Go(func() {
-			for sleep(loading, between(u.dice, 0, thinkTime)) {
+			for sleep(loading, between(u.dice, 0, u.ring.thinkTime)) {
 				u.act(ctx)
 			}
 		})
@@ -151,7 +163,7 @@ func (s *stage) awaitRest(ctx context.Context, patience time.Duration) (checker.
 		if complete {
 			verdict = append(verdict, checker.AtRest(records, rings)...)
 		}
-		final = final || verdict.Breaks(checker.Kept) || verdict.Breaks(checker.Finalized)
+		final = final || verdict.Breaks(checker.Kept) || verdict.Breaks(checker.Finalized) || verdict.Breaks(checker.NotRewritten)
 		if err := errors.Join(errs...); final || (len(verdict) == 0 && err == nil) {
 			return verdict, err
 		}
@@ -182,7 +194,7 @@ func summary(records []history.Record) string {
 		case r.Type == history.Granted:
 			counts["tables observed"]++
 		case r.Type == history.Finalized:
-			counts["members: finalizations"]++
+			counts["finalizations"]++
 		}
 	}
 	_, coverage := checker.History(records)
@@ -190,6 +202,10 @@ func summary(records []history.Record) string {
 	counts["members: handovers of an object"] = coverage.Handovers
 	counts["members: calls overtaken during a pause"] = coverage.PausedWorks
 	counts["members: writes tried by those calls"] = coverage.LateWrites
+	counts["launchers: children"] = coverage.Children
+	counts["launchers: children overtaken during a pause"] = coverage.PausedChildren
+	counts["launchers: reconciles"] = coverage.ChildWorks
+	counts["launchers: handovers of an object"] = coverage.ChildHandovers
 
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(counts)) {

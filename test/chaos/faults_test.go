@@ -49,20 +49,42 @@ var allFaults = []fault{
 	{"expire a server's watches", 3, onLink(aServer, expire)},
 	{"restart the API server", 1, restartAPIServer},
 	{"restart etcd", 1, restartEtcd},
-	{"delete a member's Lease", 8, onRing(deleteLease)},
-	{"forbid a member to list", 4, forbidListing},
+	{"delete a member's Lease", 8, inAnyRing(onRing(deleteLease))},
+	{"forbid a member to list", 4, in(libraryRing, forbidListing)},
 	{"delete the leader's Lease", 2, deleteLeaderLease},
-	{"delete a webhook configuration", 5, onRing(deleteWebhookConfiguration)},
-	{"delete a Ring's status", 5, onRing(deleteStatus)},
-	{"edit a Ring", 5, onRing(editRing)},
-	{"re-create a Ring", 1, recreateRing},
+	{"delete a webhook configuration", 5, inAnyRing(onRing(deleteWebhookConfiguration))},
+	{"delete a Ring's status", 5, inAnyRing(onRing(deleteStatus))},
+	{"edit a Ring", 5, inAnyRing(onRing(editRing))},
+	{"re-create a Ring", 1, inAnyRing(recreateRing)},
 	{"rotate the certificates", 4, rotateCertificates},
-	{"crash a member again and again", 1, crashLoop},
-	{"force-delete a member's Pod", 3, onPod(forceDelete)},
-	{"report a member's Pod as lost", 3, onPod(reportLost)},
-	{"roll the members out", 2, rollout(members, false)},
-	{"roll back in mid-rollout", 2, rollout(members/2, true)},
-	{"leave a rollout stuck", 1, rollout(1, false)},
+	{"crash a member again and again", 1, in(libraryRing, crashLoop)},
+	{"force-delete a member's Pod", 3, in(libraryRing, onPod(forceDelete))},
+	{"report a member's Pod as lost", 3, in(libraryRing, onPod(reportLost))},
+	{"roll the members out", 2, in(libraryRing, rollout(members, false))},
+	{"roll back in mid-rollout", 2, in(libraryRing, rollout(members/2, true))},
+	{"leave a rollout stuck", 1, in(libraryRing, rollout(1, false))},
+	{"scale the members", 2, in(libraryRing, scale)},
+
+	{"kill a launcher alone", 3, onLauncher(killLauncher)},
+	{"kill a launcher's container, reported late", 2, onLauncher(killContainer)},
+	{"terminate a launcher", 4, onLauncher(terminateLauncher)},
+	{"pause a launcher alone", 4, onLauncher(pauseLauncher)},
+	{"pause a launcher's container", 4, onLauncher(pauseContainer)},
+	{"kill a launcher's child", 4, onLauncher(killChild)},
+	{"kill a launcher's watchdog", 1, onLauncher(killWatchdog)},
+	{"cut off a launcher", 4, onLink(aLauncher, cut)},
+	{"delay a launcher", 3, onLink(aLauncher, delay)},
+	{"expire a launcher's watches", 2, onLink(aLauncher, expire)},
+	{"delete a launcher's Lease", 2, in(launcherRing, onRing(deleteLease))},
+	{"forbid a launcher to list", 1, in(launcherRing, forbidListing)},
+	{"edit the launchers' Ring", 1, in(launcherRing, onRing(editRing))},
+	{"re-create the launchers' Ring", 1, in(launcherRing, recreateRing)},
+	{"crash a launcher again and again", 1, in(launcherRing, crashLoop)},
+	{"force-delete a launcher's Pod", 1, in(launcherRing, onPod(forceDelete))},
+	{"report a launcher's Pod as lost", 1, in(launcherRing, onPod(reportLost))},
+	{"roll the launchers out", 2, in(launcherRing, rollout(launchers, false))},
+	{"roll the launchers back in mid-rollout", 1, in(launcherRing, rollout(1, true))},
+	{"scale the launchers", 3, in(launcherRing, scale)},
 }
 
 func pick[T any](dice *rand.Rand, from []T) T { return from[dice.IntN(len(from))] }
@@ -74,7 +96,11 @@ func between(dice *rand.Rand, least, most time.Duration) time.Duration {
 type victims func(context.Context, *stage, *rand.Rand) []*replica
 
 func aMember(_ context.Context, s *stage, dice *rand.Rand) []*replica {
-	return []*replica{pick(dice, s.members)}
+	return []*replica{pick(dice, s.ring(libraryRing).members)}
+}
+
+func aLauncher(_ context.Context, s *stage, dice *rand.Rand) []*replica {
+	return []*replica{pick(dice, s.ring(launcherRing).members)}
 }
 
 func aServer(_ context.Context, s *stage, dice *rand.Rand) []*replica {
@@ -143,6 +169,7 @@ func delay(l *link, dice *rand.Rand, span time.Duration) {
 	l.slow(between(dice, 50*time.Millisecond, leaseDuration/8), span)
 }
 
+// onLink counts a fault only if a request or a watch meets it. A member renews its Lease more than once a second.
 func onLink(choose victims, harm func(*link, *rand.Rand, time.Duration)) strike {
 	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
 		r, span := choose(ctx, s, dice)[0], between(dice, time.Second, 2*leaseDuration)
@@ -150,8 +177,14 @@ func onLink(choose victims, harm func(*link, *rand.Rand, time.Duration)) strike 
 		if p == nil {
 			return "", errNoTarget
 		}
+		before := r.link.harmed.Load()
 		harm(r.link, dice, span)
 		s.faults.Go(func() { time.Sleep(span) })
+		for began := time.Now(); r.link.harmed.Load() == before; {
+			if time.Since(began) > time.Second || !sleep(ctx, 10*time.Millisecond) {
+				return "", errNoTarget
+			}
+		}
 		return p.name, nil
 	}
 }

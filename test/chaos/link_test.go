@@ -28,6 +28,8 @@ type link struct {
 	proxy  *httputil.ReverseProxy
 	// forbidden counts the requests that the API server has refused for want of a right.
 	forbidden atomic.Int64
+	// harmed counts the requests and pieces of responses that were held, and the watches that were ended.
+	harmed atomic.Int64
 
 	mu                               sync.Mutex
 	cutUntil, slowUntil, expireUntil time.Time
@@ -98,6 +100,9 @@ func (l *link) hold(ctx context.Context) {
 		wait = max(wait, l.lag)
 	}
 	l.mu.Unlock()
+	if wait > 0 {
+		l.harmed.Add(1)
+	}
 	sleep(ctx, wait)
 }
 
@@ -120,6 +125,7 @@ func (l *link) expireWatches(span time.Duration) {
 		l.expireUntil = time.Now().Add(span)
 		for _, cancel := range l.watches {
 			cancel()
+			l.harmed.Add(1)
 		}
 	})
 }

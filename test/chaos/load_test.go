@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,10 +23,12 @@ import (
 
 const (
 	usersPerRing = 3
-	// A user acts twice a second on average, and keeps about this many objects.
-	thinkTime      = time.Second
+	// A user keeps about this many objects.
 	rootsPerUser   = 6
 	dependentsEach = 12
+
+	// A Leases ring also has roots that nobody edits.
+	uneditedRoots, uneditedPrefix = 8, "unedited-"
 )
 
 // user creates, edits and deletes objects of its own, one request at a time, and records what it
@@ -64,6 +67,34 @@ func (s *stage) newUsers(dice *rand.Rand) []*user {
 		}
 	}
 	return users
+}
+
+// createUnedited gives each root one value for both keys, so that an edit of the Ring does not move it.
+func (r *ring) createUnedited(ctx context.Context, c client.Client) error {
+	for i := range uneditedRoots {
+		key := strconv.Itoa(i)
+		labels := map[string]string{keyLabels[0]: key, keyLabels[1]: key, history.LabelBusy: "true"}
+		if err := c.Create(ctx, r.build(r.root, metav1.ObjectMeta{Name: uneditedPrefix + key, Labels: labels})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// noteUnedited takes the versions of those roots. It fails until they are stamped. No fault may be running.
+func (r *ring) noteUnedited(ctx context.Context, c client.Client) error {
+	roots, err := r.list(ctx, c, r.root)
+	r.unedited = map[string]string{}
+	for _, root := range roots {
+		if !strings.HasPrefix(root.Name, uneditedPrefix) {
+			continue
+		}
+		if len(root.Finalizers) == 0 {
+			return fmt.Errorf("%s of Ring %s is not stamped", root.Name, r.name)
+		}
+		r.unedited[root.Name] = root.ResourceVersion
+	}
+	return err
 }
 
 func (u *user) populate(ctx context.Context) {

@@ -33,28 +33,37 @@ type bug struct {
 	// also is a second function that the bug needs changed.
 	also *bug
 
-	memberFlags []string
-	fault       string
-	breaks      checker.Rule
+	memberFlags, launcherFlags []string
+	fault                      string
+	breaks                     checker.Rule
+}
+
+// rings leaves out those that cannot show the bug.
+func (b bug) rings() []string {
+	if strings.HasPrefix(b.dir, "internal/launcher") {
+		return []string{launcherRing}
+	}
+	return []string{libraryRing, builtinRing}
 }
 
 // with returns the programs with one of their planted bugs turned on.
 func (b binaries) with(planted bug) binaries {
-	b.env, b.memberFlags = []string{bugVariable + "=" + planted.name}, planted.memberFlags
+	b.env, b.memberFlags, b.launcherFlags = []string{bugVariable + "=" + planted.name}, planted.memberFlags, planted.launcherFlags
 	return b
 }
 
-// buildWith compiles the server and the member with bugs planted through an overlay.
+// buildWith compiles the programs with bugs planted through an overlay.
 func buildWith(t *testing.T, bugs []bug) binaries {
 	dir := t.TempDir()
 	overlay, err := writeOverlay(testbed.Path("."), dir, bugs)
 	testbed.Must(t, err)
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-overlay="+overlay, "-o", dir, serverPackage, memberPackage)
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-overlay="+overlay, "-o", dir, serverPackage, memberPackage, launcherPackage, childPackage)
 	cmd.Dir = testbed.Path(".")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("a planted bug does not compile: %v\n%s", err, out)
 	}
-	return binaries{server: filepath.Join(dir, "server"), member: filepath.Join(dir, "member")}
+	path := func(pkg string) string { return filepath.Join(dir, filepath.Base(pkg)) }
+	return binaries{server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage)}
 }
 
 // writeOverlay writes the changed files of the module at root into dir, and returns the file for -overlay.

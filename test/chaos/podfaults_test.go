@@ -27,8 +27,7 @@ type pod struct {
 }
 
 func (s *stage) newPod(namespace, revision string) *pod {
-	s.pods++
-	m := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("pod", s.pods)}
+	m := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("pod", s.pods.Add(1))}
 	return &pod{&corev1.Pod{ObjectMeta: m, Spec: testbed.Deployment(m).Spec.Template.Spec}, revision}
 }
 
@@ -40,9 +39,9 @@ func (s *stage) createPod(ctx context.Context, p *pod) {
 }
 
 // onPod harms a member's Pod, and leaves its process running.
-func onPod(harm func(context.Context, client.Client, *corev1.Pod) error) strike {
-	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
-		p := pick(dice, s.members).pod.Load()
+func onPod(harm func(context.Context, client.Client, *corev1.Pod) error) ringStrike {
+	return func(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (string, error) {
+		p := pick(dice, of.members).pod.Load()
 		if p == nil {
 			return "", errNoTarget
 		}
@@ -85,23 +84,23 @@ func (r *replica) claimJoined(ctx context.Context) (p *process, err error) {
 }
 
 // changeMembers runs a change in the background, unless another is running.
-func (s *stage) changeMembers(ctx context.Context, change func() error) (string, error) {
-	if !s.rolling.TryLock() {
+func (s *stage) changeMembers(ctx context.Context, of *ring, change func() error) (string, error) {
+	if !of.rolling.TryLock() {
 		return "", errNoTarget
 	}
 	s.faults.Go(func() {
-		defer s.rolling.Unlock()
+		defer of.rolling.Unlock()
 		if err := change(); err != nil && ctx.Err() == nil {
-			s.t.Errorf("changing the members: %v", err)
+			s.t.Errorf("changing the members of %s: %v", of.name, err)
 		}
 	})
-	return "the members", nil
+	return "the members of " + of.name, nil
 }
 
 // crashLoop kills three processes of one Pod, each soon after it has joined.
-func crashLoop(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
-	return s.changeMembers(ctx, func() error {
-		r := pick(dice, slices.DeleteFunc(slices.Clone(s.members), isSpare))
+func crashLoop(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (string, error) {
+	return s.changeMembers(ctx, of, func() error {
+		r := pick(dice, slices.DeleteFunc(slices.Clone(of.members), isSpare))
 		for range 3 {
 			p, err := r.claimJoined(ctx)
 			if err != nil {
@@ -119,40 +118,72 @@ func crashLoop(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
 func isSpare(r *replica) bool { return r.pod.Load() == nil }
 
 // rollout replaces that many Pods by ones of a new revision, with a surge of one, and may then undo that.
-func rollout(pods int, undo bool) strike {
-	return func(ctx context.Context, s *stage, _ *rand.Rand) (string, error) {
-		return s.changeMembers(ctx, func() error {
-			before := s.revision
-			if err := s.rollTo(ctx, fmt.Sprint("revision", s.pods), pods); err != nil || !undo {
+func rollout(pods int, undo bool) ringStrike {
+	return func(ctx context.Context, s *stage, of *ring, _ *rand.Rand) (string, error) {
+		return s.changeMembers(ctx, of, func() error {
+			before := of.revision
+			if err := s.rollTo(ctx, of, fmt.Sprint("revision", s.pods.Load()), pods); err != nil || !undo {
 				return err
 			}
-			return s.rollTo(ctx, before, members)
+			return s.rollTo(ctx, of, before, of.replicas)
 		})
 	}
 }
 
-func (s *stage) rollTo(ctx context.Context, revision string, pods int) error {
-	s.revision = revision
-	for _, old := range s.members {
-		leaving := old.pod.Load()
-		if pods == 0 || leaving == nil || leaving.revision == revision {
+func (s *stage) rollTo(ctx context.Context, of *ring, revision string, pods int) error {
+	of.revision = revision
+	for _, old := range of.members {
+		if leaving := old.pod.Load(); pods == 0 || leaving == nil || leaving.revision == revision {
 			continue
 		}
 		pods--
-		spare := s.members[slices.IndexFunc(s.members, isSpare)]
-		spare.pod.Store(s.newPod(leaving.Namespace, revision))
-		p, err := spare.claimJoined(ctx)
-		if err != nil {
+		if err := s.addPod(ctx, of); err != nil {
 			return err
 		}
-		p.doomed.Unlock()
-		if p, err = old.claimJoined(ctx); err != nil {
+		if err := s.removePod(ctx, old); err != nil {
 			return err
 		}
-		old.pod.Store(nil)
-		s.end(p, syscall.SIGTERM)
-		<-p.Done()
-		_ = forceDelete(ctx, s.Client, leaving.DeepCopy()) // A Pod that is left over does no harm.
 	}
+	return nil
+}
+
+// scale goes to one Pod more than usual, then to one fewer, and back.
+func scale(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (string, error) {
+	return s.changeMembers(ctx, of, func() error {
+		if err := s.addPod(ctx, of); err != nil {
+			return err
+		}
+		sleep(ctx, between(dice, 0, leaseDuration))
+		for _, i := range dice.Perm(len(of.members))[:2] {
+			if err := s.removePod(ctx, of.members[i]); err != nil {
+				return err
+			}
+		}
+		sleep(ctx, between(dice, 0, leaseDuration))
+		return s.addPod(ctx, of)
+	})
+}
+
+// addPod starts a spare, and waits until it has joined.
+func (s *stage) addPod(ctx context.Context, of *ring) error {
+	spare := of.members[slices.IndexFunc(of.members, isSpare)]
+	spare.pod.Store(s.newPod(of.leaseNamespace, of.revision))
+	p, err := spare.claimJoined(ctx)
+	if err == nil {
+		p.doomed.Unlock()
+	}
+	return err
+}
+
+// removePod makes a replica a spare, and waits until its process has ended.
+func (s *stage) removePod(ctx context.Context, r *replica) error {
+	p, err := r.claimJoined(ctx)
+	if err != nil {
+		return err
+	}
+	leaving := r.pod.Swap(nil)
+	s.end(p, syscall.SIGTERM)
+	<-p.Done()
+	_ = forceDelete(ctx, s.Client, leaving.DeepCopy()) // A Pod that is left over does no harm.
 	return nil
 }

@@ -24,7 +24,7 @@ const (
 
 var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: ).*|.*Observed a panic.*`)
 
-// replica is a server or a member. It is one process after another, as a container is.
+// replica is a server, a member or a launcher. It is one process after another, as a container is.
 type replica struct {
 	name       string
 	link       *link
@@ -47,11 +47,11 @@ type process struct {
 	reportLate atomic.Bool
 }
 
-// launcher starts a process of that name. ctx ends when the process does.
-type launcher func(ctx context.Context, r *replica, name string, env []string) (*testbed.Process, error)
+// launchFunc starts a process of that name. ctx ends when the process does.
+type launchFunc func(ctx context.Context, r *replica, name string, env []string) (*testbed.Process, error)
 
 // supervise restarts a replica whenever it exits, as a kubelet would.
-func (s *stage) supervise(ctx context.Context, r *replica, launch launcher) {
+func (s *stage) supervise(ctx context.Context, r *replica, launch launchFunc) {
 	var reports sync.WaitGroup
 	defer reports.Wait()
 	for life := 1; ctx.Err() == nil; sleep(ctx, restartDelay) {
@@ -81,7 +81,7 @@ func (s *stage) supervise(ctx context.Context, r *replica, launch launcher) {
 	}
 }
 
-func (s *stage) live(ctx context.Context, r *replica, p *process, launch launcher, env []string) error {
+func (s *stage) live(ctx context.Context, r *replica, p *process, launch launchFunc, env []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	started, err := launch(ctx, r, p.name, env)

@@ -19,8 +19,8 @@ import (
 
 // forbidListing takes a member's right to list away, mostly for long enough that it says so. No signal
 // strikes the member meanwhile, since a process that starts without its rights exits.
-func forbidListing(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
-	r, span := pick(dice, s.members), between(dice, 2*leaseDuration, 4*leaseDuration)
+func forbidListing(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (string, error) {
+	r, span := pick(dice, of.members), between(dice, 2*leaseDuration, 4*leaseDuration)
 	p := r.claim()
 	if p == nil {
 		return "", errNoTarget
@@ -32,7 +32,7 @@ func forbidListing(ctx context.Context, s *stage, dice *rand.Rand) (string, erro
 	s.faults.Go(func() {
 		defer p.doomed.Unlock()
 		before := r.link.forbidden.Load()
-		err := s.allowListing(ctx, r.name, false)
+		err := s.allowListing(ctx, of.leaseNamespace, r.name, false)
 		if err == nil {
 			// A member lists only when it gains partitions or cannot resume a watch.
 			r.link.expireWatches(span)
@@ -45,7 +45,7 @@ func forbidListing(ctx context.Context, s *stage, dice *rand.Rand) (string, erro
 				return errors.New("no request was forbidden")
 			})
 		}
-		if err := errors.Join(err, s.allowListing(ctx, r.name, true)); err != nil && ctx.Err() == nil {
+		if err := errors.Join(err, s.allowListing(ctx, of.leaseNamespace, r.name, true)); err != nil && ctx.Err() == nil {
 			s.t.Errorf("forbidding %s to list: %v", r.name, err)
 		}
 	})
@@ -53,8 +53,7 @@ func forbidListing(ctx context.Context, s *stage, dice *rand.Rand) (string, erro
 }
 
 // allowListing gives or takes a member's right to list, and waits until the API server goes by that.
-func (s *stage) allowListing(ctx context.Context, member string, allow bool) error {
-	namespace := s.rings[0].leaseNamespace
+func (s *stage) allowListing(ctx context.Context, namespace, member string, allow bool) error {
 	return testbed.Wait(ctx, func() error {
 		binding := &rbacv1.ClusterRoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Name: "chaos-list-" + member}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "chaos-list"},

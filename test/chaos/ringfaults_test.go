@@ -18,9 +18,23 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-func onRing(harm func(context.Context, *stage, *ring, *v1alpha1.Ring, *rand.Rand) error) strike {
+// ringStrike is a strike on one Ring, or on its members.
+type ringStrike func(ctx context.Context, s *stage, r *ring, dice *rand.Rand) (target string, err error)
+
+func in(name string, hit ringStrike) strike {
 	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
-		r := pick(dice, s.rings)
+		return hit(ctx, s, s.ring(name), dice)
+	}
+}
+
+func inAnyRing(hit ringStrike) strike {
+	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
+		return hit(ctx, s, pick(dice, s.rings), dice)
+	}
+}
+
+func onRing(harm func(context.Context, *stage, *ring, *v1alpha1.Ring, *rand.Rand) error) ringStrike {
+	return func(ctx context.Context, s *stage, r *ring, dice *rand.Rand) (string, error) {
 		if !r.busy.TryLock() {
 			return "", errNoTarget
 		}
@@ -62,8 +76,7 @@ func editRing(ctx context.Context, s *stage, r *ring, live *v1alpha1.Ring, _ *ra
 }
 
 // recreateRing deletes a Ring, and creates it again as soon as it has gone.
-func recreateRing(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
-	r := pick(dice, s.rings)
+func recreateRing(ctx context.Context, s *stage, r *ring, _ *rand.Rand) (string, error) {
 	if !r.busy.TryLock() {
 		return "", errNoTarget
 	}
@@ -72,6 +85,7 @@ func recreateRing(ctx context.Context, s *stage, dice *rand.Rand) (string, error
 		r.busy.Unlock()
 		return "", err
 	}
+	r.unedited = nil // Every object loses its stamps, and gets them again.
 	s.faults.Go(func() {
 		defer r.busy.Unlock()
 		// Faults go on striking the servers that have to take the stamps off.

@@ -26,7 +26,12 @@ import (
 	"github.com/signet-k8s/signet/test/chaos/history"
 )
 
-const partitions = 24
+const (
+	partitions = 24
+
+	// The members of libraryRing use the library, and those of launcherRing are launchers.
+	libraryRing, builtinRing, launcherRing = "leases", "builtin", "launched"
+)
 
 // keyLabels are on every root. An edit of the Ring switches from one to the other, and so moves
 // nearly every family.
@@ -39,22 +44,38 @@ type ring struct {
 	replicas        int
 	leaseNamespace  string
 	root, dependent schema.GroupVersionKind
+	// thinkTime is the longest wait between two steps of a user.
+	thinkTime time.Duration
+
+	// members has one more than replicas, as a spare. It is empty for a Builtin ring.
+	members []*replica
+	// rolling is held by a change of the members, and guards revision.
+	rolling  sync.Mutex
+	revision string
 
 	// busy is held by a fault on the Ring or on its Leases, and guards the rest.
 	busy         sync.Mutex
 	key          int
 	leaseDeleted time.Time
+	// unedited is for checker.Ring.
+	unedited map[string]string
 }
 
-func newRings() []*ring {
+func newRings(names []string) []*ring {
 	core := corev1.SchemeGroupVersion.WithKind
-	return []*ring{
-		{name: "leases", replicas: members, leaseNamespace: "leases", root: core("ConfigMap"), dependent: core("Secret")},
+	return slices.DeleteFunc([]*ring{
+		{name: libraryRing, replicas: members, leaseNamespace: libraryRing, root: core("ConfigMap"), dependent: core("Secret"), thinkTime: time.Second},
 		{
-			name: "builtin", builtin: true, replicas: servers, leaseNamespace: testbed.Namespace,
-			root: appsv1.SchemeGroupVersion.WithKind("Deployment"), dependent: core("ConfigMap"),
+			name: builtinRing, builtin: true, replicas: servers, leaseNamespace: testbed.Namespace,
+			root: appsv1.SchemeGroupVersion.WithKind("Deployment"), dependent: core("ConfigMap"), thinkTime: time.Second,
 		},
-	}
+		// Each drain restarts a child. Its users are slower, so that a child lives for some seconds.
+		{name: launcherRing, replicas: launchers, leaseNamespace: launcherRing, root: core("ConfigMap"), dependent: core("Secret"), thinkTime: 3 * time.Second},
+	}, func(r *ring) bool { return !slices.Contains(names, r.name) })
+}
+
+func (s *stage) ring(name string) *ring {
+	return s.rings[slices.IndexFunc(s.rings, func(r *ring) bool { return r.name == name })]
 }
 
 func (r *ring) manifest() *v1alpha1.Ring {
@@ -164,7 +185,7 @@ func followTables(ctx context.Context, c client.WithWatch, name string, see func
 // snapshot reads the Ring's objects for the checker.
 func (r *ring) snapshot(ctx context.Context, c client.Client) (checker.Ring, error) {
 	snapshot, err := r.objects(ctx, c)
-	snapshot.KeyLabel = keyLabels[r.key]
+	snapshot.KeyLabel, snapshot.Unedited = keyLabels[r.key], r.unedited
 	return snapshot, err
 }
 

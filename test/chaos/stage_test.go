@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,28 +24,32 @@ import (
 const (
 	servers       = 2
 	members       = 4
+	launchers     = 3
 	leaseDuration = 3 * time.Second
 
-	serverPackage = "./cmd/server"
-	memberPackage = "./test/chaos/member"
+	serverPackage   = "./cmd/server"
+	memberPackage   = "./test/chaos/member"
+	launcherPackage = "./cmd/signet-run"
+	childPackage    = "./test/chaos/child"
 )
 
 // binaries are the programs under test.
 type binaries struct {
-	server, member string
+	server, member, launcher, child string
 	// env has extra environment variables, as NAME=value.
 	env []string
-	// memberFlags are added to each member's.
-	memberFlags []string
+	// memberFlags are added to each member's and child's, and launcherFlags to each launcher's.
+	memberFlags, launcherFlags []string
 }
 
 // build compiles the programs. They must not have the race detector, which would slow them past their leases.
 func build(t *testing.T) binaries {
-	server, err := testbed.Build(t.Context(), serverPackage)
-	testbed.Must(t, err)
-	member, err := testbed.Build(t.Context(), memberPackage)
-	testbed.Must(t, err)
-	return binaries{server: server, member: member}
+	path := func(pkg string) string {
+		built, err := testbed.Build(t.Context(), pkg)
+		testbed.Must(t, err)
+		return built
+	}
+	return binaries{server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage)}
 }
 
 // stage is a cluster with its servers, members and Rings running.
@@ -56,21 +61,18 @@ type stage struct {
 	dir     string
 	history *history.Writer
 
-	service          *service
-	servers, members []*replica
-	rings            []*ring
+	service *service
+	servers []*replica
+	rings   []*ring
 	// faults waits for the faults that have begun and not yet ended.
 	faults   sync.WaitGroup
 	rotating sync.Mutex
-	// rolling is held by a rollout, and guards revision and the count of Pods.
-	rolling  sync.Mutex
-	revision string
-	pods     int
+	pods     atomic.Int64
 }
 
-func newStage(t *testing.T, programs binaries) *stage {
+func newStage(t *testing.T, programs binaries, rings []string) *stage {
 	ctx := t.Context()
-	s := &stage{t: t, binaries: programs, rings: newRings()}
+	s := &stage{t: t, binaries: programs, rings: newRings(rings)}
 	var err error
 	s.dir, err = os.MkdirTemp("", "signet-chaos-")
 	testbed.Must(t, err)
@@ -104,15 +106,13 @@ func newStage(t *testing.T, programs binaries) *stage {
 		r.pod.Store(s.newPod(testbed.Namespace, ""))
 		s.servers = append(s.servers, s.startReplica(r, testbed.Namespace, "signet-server", s.launchServer))
 	}
-	for i := range members + 1 {
-		name, namespace := fmt.Sprintf("member%d", i), s.rings[0].leaseNamespace
-		testbed.Must(t, s.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}))
-		testbed.Must(t, s.allowListing(ctx, name, true))
-		r := &replica{name: name}
-		if i < members {
-			r.pod.Store(s.newPod(namespace, s.revision))
+	for _, r := range s.rings {
+		switch r.name {
+		case libraryRing:
+			s.startMembers(r, "member", s.launchMember)
+		case launcherRing:
+			s.startMembers(r, "launcher", s.launchLauncher)
 		}
-		s.members = append(s.members, s.startReplica(r, namespace, name, s.launchMember))
 	}
 	for _, r := range s.rings {
 		testbed.Must(t, s.Client.Create(ctx, r.manifest()))
@@ -121,16 +121,32 @@ func newStage(t *testing.T, programs binaries) *stage {
 		testbed.Eventually(t, func() error { return r.healthy(ctx, s.Client) })
 	}
 	var observers sync.WaitGroup
+	t.Cleanup(observers.Wait)
 	for _, r := range s.rings {
 		observers.Go(func() { r.observe(ctx, s.Client, s.history) })
+		if !r.builtin {
+			observers.Go(func() { r.observeHolders(ctx, s.Client, s.history) })
+			testbed.Must(t, r.createUnedited(ctx, s.Client))
+		}
 	}
-	observers.Go(func() { s.rings[0].observeHolders(ctx, s.Client, s.history) })
-	t.Cleanup(observers.Wait)
 	t.Cleanup(s.faults.Wait)
 	return s
 }
 
-func (s *stage) startReplica(r *replica, namespace, account string, launch launcher) *replica {
+func (s *stage) startMembers(of *ring, prefix string, launch launchFunc) {
+	ctx, namespace := s.t.Context(), of.leaseNamespace
+	for i := range of.replicas + 1 {
+		r := &replica{name: fmt.Sprint(prefix, i)}
+		testbed.Must(s.t, s.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: r.name}}))
+		testbed.Must(s.t, s.allowListing(ctx, namespace, r.name, true))
+		if i < of.replicas {
+			r.pod.Store(s.newPod(namespace, of.revision))
+		}
+		of.members = append(of.members, s.startReplica(r, namespace, r.name, launch))
+	}
+}
+
+func (s *stage) startReplica(r *replica, namespace, account string, launch launchFunc) *replica {
 	t := s.t
 	config, err := s.ServiceAccount(t.Context(), namespace, account)
 	testbed.Must(t, err)
@@ -168,7 +184,7 @@ func (s *stage) launchServer(ctx context.Context, r *replica, _ string, env []st
 }
 
 func (s *stage) launchMember(_ context.Context, r *replica, name string, env []string) (*testbed.Process, error) {
-	return s.launch(env, s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + s.rings[0].name, "--name=" + name,
+	return s.launch(env, s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + libraryRing, "--name=" + name,
 		"--history=" + s.dir, "--lease-duration=" + leaseDuration.String()}, s.memberFlags...)...)
 }
 

@@ -19,10 +19,13 @@ type Rule string
 const (
 	// OneWorker means that no two actuator calls on one object overlap, unless the harness had paused the first.
 	OneWorker Rule = "one worker"
+	// OneChild means that no partition is in the selectors of two launchers' children that run at once. The exception, here and
+	// for OneWorker, is a child whose whole container was paused, until a moment after it woke.
+	OneChild Rule = "one child for each partition"
 	// OneShare means that no table grants partitions to two processes of one Pod.
 	OneShare Rule = "one Pod, one share"
 	// Fenced means that no write was accepted that a paused call sent after it was overtaken. The member
-	// ignores its cancellation and takes no lock, so only the fence can refuse the write.
+	// ignores its cancellation and takes no lock, so only the fence can refuse the write. A launcher's child has no fence.
 	Fenced Rule = "late writes are refused"
 	// NeverRefused means that no request of the load failed, except around a restart of the control plane.
 	NeverRefused Rule = "no request is refused"
@@ -32,6 +35,8 @@ const (
 	NeverSilent Rule = "never stuck while green"
 	// Stamped means that each live object has its partition, finalizer and owner reference, and is not draining.
 	Stamped Rule = "stamped"
+	// NotRewritten means that an object which nobody edits is never written, whatever happens to its holders.
+	NotRewritten Rule = "not rewritten"
 	// Reconciled means that a member has answered each object's last edit.
 	Reconciled Rule = "reconciled"
 	// Finalized means that a member ran Delete for each object that was seen with its finalizer and has gone.
@@ -78,7 +83,9 @@ func (v Verdict) String() string {
 // History checks what must hold at every moment. The records are in order of time.
 func History(records []history.Record) (Verdict, Coverage) {
 	var verdict Verdict
-	coverage := checkWork(records, &verdict)
+	children := childrenOf(records)
+	coverage := checkWork(records, children, &verdict)
+	checkSelectors(records, children, &verdict, &coverage)
 	checkSilence(records, &verdict)
 	checkShares(records, &verdict)
 	outages := ofType(records, history.Outage)

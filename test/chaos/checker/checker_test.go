@@ -97,6 +97,7 @@ func newWorld(builtin bool) *world {
 	}}
 	w.root, w.dependent = &w.ring.Roots[0], &w.ring.Dependents[0]
 	w.root.UID, w.dependent.UID = "root", "dependent"
+	w.root.ResourceVersion, w.ring.Unedited = "7", map[string]string{"root": "7"}
 	w.root.Status.Conditions = []metav1.Condition{{Type: "r.signet.dev/Reconciled", Status: "True", Message: "In partition 234, with 1 dependent: Secret/dependent"}}
 	w.dependent.OwnerReferences = []metav1.OwnerReference{{UID: "root"}}
 	w.records = records{
@@ -123,6 +124,7 @@ func TestAtRest(t *testing.T) {
 		"no reference":          {false, func(w *world) { w.dependent.OwnerReferences = nil }, Stamped},
 		"a former owner":        {false, func(w *world) { w.dependent.Labels["r.signet.dev/owner"] = "former" }, Stamped},
 		"a stamped bystander":   {false, func(w *world) { delete(w.dependent.Labels, history.LabelOwner) }, Stamped},
+		"rewritten":             {false, func(w *world) { w.root.ResourceVersion = "8" }, NotRewritten},
 		"an edit behind":        {false, func(w *world) { w.root.Annotations[history.AnnotationReconciled] = "1" }, Reconciled},
 		"a stale condition":     {true, func(w *world) { w.root.Status.Conditions[0].Message = "In partition 234, with 0 dependents" }, Reconciled},
 		"a lost edit":           {false, func(w *world) { w.records[0].Edit = "3" }, Kept},

@@ -23,6 +23,8 @@ type Ring struct {
 	// KeyLabel is the label that holds a root's key. RootKind is <group>/<Kind>.
 	KeyLabel, RootKind string
 	Roots, Dependents  []Object
+	// Unedited has the resourceVersions that the roots which nobody edits had before the faults, by name.
+	Unedited map[string]string
 }
 
 // Object is what the checker needs of an object.
@@ -76,6 +78,11 @@ func (r Ring) check(verdict *Verdict) {
 		if root.DeletionTimestamp == nil {
 			r.checkMember(root, r.partition(root.Labels[r.KeyLabel]), verdict)
 			r.checkCondition(root, verdict)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Unedited)) {
+		if root := owners[name]; root.ResourceVersion != r.Unedited[name] {
+			verdict.add(NotRewritten, "%s went from version %s to %q, and has labels %v", name, r.Unedited[name], root.ResourceVersion, root.Labels)
 		}
 	}
 	for _, obj := range r.Dependents {

@@ -19,6 +19,10 @@ type Coverage struct {
 	// PausedWorks were overtaken by another member while their process was paused. They then tried
 	// LateWrites writes.
 	PausedWorks, LateWrites int
+	// Children counts the runs of launchers' children. PausedChildren were overtaken while their container was paused.
+	Children, PausedChildren int
+	// ChildWorks and ChildHandovers are counted apart from Works and Handovers.
+	ChildWorks, ChildHandovers int
 }
 
 // work is one call of an actuator.
@@ -28,19 +32,21 @@ type work struct {
 	writes         []history.Record
 }
 
-func checkWork(records []history.Record, verdict *Verdict) Coverage {
+func checkWork(records []history.Record, children map[string]*child, verdict *Verdict) Coverage {
 	var coverage Coverage
 	pauses := ofType(records, history.Paused)
-	for _, works := range worksByObject(records) {
-		coverage.Works += len(works)
+	for _, works := range worksByObject(records, children) {
 		overtaken := map[*work]bool{}
 		for i, first := range works {
-			if i > 0 && works[i-1].Process != first.Process {
-				coverage.Handovers++
-			}
+			coverage.count(works[:i], first, children)
 			for _, second := range works[i+1:] {
 				if !first.end.IsZero() && !second.At.Before(first.end) {
 					break
+				}
+				until := earlier(first.end, second.end)
+				if a, b := children[first.Process], children[second.Process]; a != nil && b != nil && a != b &&
+					(a.pausedThroughout(second.At, until) || b.pausedThroughout(second.At, until)) {
+					continue
 				}
 				stale := first
 				if !sleptThrough(first, second, pauses) {
@@ -60,6 +66,23 @@ func checkWork(records []history.Record, verdict *Verdict) Coverage {
 		}
 	}
 	return coverage
+}
+
+// count adds a work, given the earlier ones on its object. A launcher that restarts its child makes no handover.
+func (c *Coverage) count(before []*work, w *work, children map[string]*child) {
+	member := func(w *work) string {
+		if child := children[w.Process]; child != nil {
+			return child.Name
+		}
+		return w.Process
+	}
+	works, handovers := &c.Works, &c.Handovers
+	if children[w.Process] != nil {
+		works, handovers = &c.ChildWorks, &c.ChildHandovers
+	}
+	if *works++; len(before) > 0 && member(before[len(before)-1]) != member(w) {
+		*handovers++
+	}
 }
 
 // sleptThrough reports whether a pause caught w, and other began only after that.
@@ -84,13 +107,16 @@ func checkLateWrites(stale *work, overtaken time.Time, verdict *Verdict) (late i
 }
 
 // worksByObject returns each object's works in the order in which they began.
-func worksByObject(records []history.Record) map[types.UID][]*work {
+func worksByObject(records []history.Record, children map[string]*child) map[types.UID][]*work {
 	byObject := map[types.UID][]*work{}
 	running := map[string]map[int64]*work{}
 	for _, r := range records {
 		switch r.Type {
 		case history.Began:
 			w := &work{Record: r}
+			if c := children[r.Process]; c != nil {
+				w.end = c.end
+			}
 			if running[r.Process] == nil {
 				running[r.Process] = map[int64]*work{}
 			}

@@ -38,12 +38,18 @@ const (
 	Ended     Type = "ended"
 )
 
+// What a launcher's child records besides. Each has Process.
+const (
+	Launched Type = "launched" // by the launcher Name, with the selector in Detail
+	Alive    Type = "alive"
+)
+
 // What the harness records.
 const (
 	Injected Type = "injected" // a fault, named by Detail
 	Started  Type = "started"  // Process runs in the Pod Name
 	Granted  Type = "granted"  // a table gave partitions to the processes in Holders
-	Paused   Type = "paused"   // Process stood still from Since
+	Paused   Type = "paused"   // Process stood still from Since, and so did all that it had started
 	Exited   Type = "exited"   // Process is gone; Error is set if it crashed
 	Outage   Type = "outage"   // the API server or etcd was down from Since
 	Request  Type = "request"  // the load sent the verb in Detail at Since; Error is set if it failed

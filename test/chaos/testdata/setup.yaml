@@ -7,6 +7,10 @@ apiVersion: v1
 kind: Namespace
 metadata: {name: builtin}
 ---
+apiVersion: v1
+kind: Namespace
+metadata: {name: launched}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -33,6 +37,7 @@ metadata: {name: chaos-member}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: chaos-member}
 subjects:
 - {kind: Group, name: "system:serviceaccounts:leases"}
+- {kind: Group, name: "system:serviceaccounts:launched"}
 ---
 # Each member has a binding of its own to this, which a fault deletes.
 apiVersion: rbac.authorization.k8s.io/v1
