@@ -31,7 +31,11 @@ func (s *site) buildOverlay() overlay {
 	dir := s.t.TempDir()
 	testbed.Must(s.t, os.CopyFS(dir, os.DirFS(testbed.Path("examples/flux/shards"))))
 	testbed.Must(s.t, os.WriteFile(filepath.Join(dir, "install/gotk-components.yaml"), []byte(s.stockInstall()), 0o600))
+	return s.readOverlay(dir)
+}
 
+func (s *site) readOverlay(dir string) overlay {
+	s.t.Helper()
 	o := overlay{manifests: s.kubectl("", "kustomize", dir), deployments: map[string]*appsv1.Deployment{}}
 	for manifest := range strings.SplitSeq(o.manifests, "\n---\n") {
 		var meta metav1.PartialObjectMetadata
