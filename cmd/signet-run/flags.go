@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,6 +34,9 @@ type options struct {
 func parseFlags(args []string, output io.Writer) (*options, error) {
 	o := &options{}
 	if len(args) > 0 && args[0] == "install" {
+		if slices.Contains(args, "--help") || slices.Contains(args, "-h") {
+			return parseFlags([]string{"--help"}, output)
+		}
 		if len(args) != 2 || args[1] == "" || strings.HasPrefix(args[1], "-") {
 			return nil, errors.New("install takes one folder: signet-run install DIR")
 		}

@@ -106,7 +106,7 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 		s.start(ctx, state)
 	case awaitIdle:
 		if c.awaitingIdle.IsZero() {
-			s.log.Info("Waiting until the child is idle", "limit", s.opts.IdleTimeout)
+			s.log.Info("Waiting until the child is idle", "limit", s.opts.IdleTimeout.String())
 			c.awaitingIdle = now
 		}
 	case stop:
@@ -182,7 +182,7 @@ func (s *supervisor) recordCrash(cause string) {
 		backOff = s.crashes.add(now, cause)
 		s.situation.backOffEnds = now.Add(backOff)
 	})
-	s.log.Error(nil, "The child failed", "cause", cause, "backOff", backOff)
+	s.log.Error(nil, "The child failed", "cause", cause, "backOff", backOff.String())
 }
 
 func (s *supervisor) handleExit(exit process.Exit) {

@@ -65,7 +65,7 @@ type Verdict struct {
 	// Serving are the shards that belong in the table. Down are those that are down, in the table or not, and
 	// those that have yet to return to it.
 	Serving, Down []string
-	// Lapsed are the Leases that are not being renewed although their shard is up.
+	// Lapsed names the Leases that are not being renewed although their shard is up.
 	Lapsed []string
 	// Failovers has the shards that are leaving the table, or have left it.
 	Failovers map[string]Failover
@@ -83,7 +83,7 @@ func Judge(s State) Verdict {
 		isUp := slices.Contains(up, shard)
 		if isUp && !s.mustWait(shard, v.Failovers) {
 			v.Serving = append(v.Serving, shard)
-			v.followLeases(s.Leases[shard], s.Now)
+			v.followLeases(shard, s.Leases[shard], s.Now)
 			continue
 		}
 		v.Down = append(v.Down, shard)
@@ -150,12 +150,12 @@ func (s State) hasSuccessor(shard string, among []string) bool {
 	})
 }
 
-func (v *Verdict) followLeases(leases []Lease, now time.Time) {
+func (v *Verdict) followLeases(shard string, leases []Lease, now time.Time) {
 	for _, lease := range leases {
 		if lease.Expires.After(now) {
 			v.wakeBy(lease.Expires)
 		} else {
-			v.Lapsed = append(v.Lapsed, lease.Name)
+			v.Lapsed = append(v.Lapsed, lease.Name+" of shard "+shard)
 			v.wakeBy(now.Add(recheckInterval))
 		}
 	}

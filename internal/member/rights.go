@@ -99,7 +99,7 @@ func (m *Member) checkRights(ctx context.Context, rights []right) error {
 		missing = append(missing, item)
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("cannot join Ring %s: missing rights to %s", m.opts.Ring, strings.Join(missing, "; "))
+		return fmt.Errorf("cannot join Ring %s: missing rights to %s. kubectl signet rbac prints the roles", m.opts.Ring, strings.Join(missing, "; "))
 	}
 	return nil
 }

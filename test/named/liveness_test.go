@@ -71,7 +71,7 @@ func TestAShardThatIsDownIsReported(t *testing.T) {
 	r.await(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 	release := setStatus(t, releaseOn(t, s, "b"), `{"busy":true}`)
 	stopFirst()
-	r.awaitMessage(t, v1alpha1.ConditionLeasesValid, v1alpha1.ReasonNotRenewed, "b-first")
+	r.awaitMessage(t, v1alpha1.ConditionLeasesValid, v1alpha1.ReasonNotRenewed, "b-first of shard b")
 	r.await(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 
 	// A shard that is no longer listed keeps what it is busy with for as long as it runs.

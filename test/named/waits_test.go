@@ -113,7 +113,7 @@ func TestABusyObjectIsNotTakenFromTheControllerOfUnlabelledOnes(t *testing.T) {
 	release := setStatus(t, create(t, newTestKind(t, s, "Release", "old")), `{"busy":true}`)
 	s.CreateRing(busyResources + onShardA)
 	r := ring(s.Name)
-	r.awaitWait(t, "/old is busy, with no shard")
+	r.awaitWait(t, "/old is busy, presumably in the controller that takes unlabelled objects")
 	wantOn(t, s, "", release)
 	setStatus(t, release, `{"busy":false}`)
 	r.awaitPlaces(t, family{release})

@@ -29,6 +29,10 @@ members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE
 	u.await("explain cm/idle -n "+s.Name, 0, "Holder: a (Live)")
 	u.await("check "+s.Name, 0, "1 member with a live Lease")
 
+	u.run("plan", "-f", ringFile(t, s, spec("[b]"))).want(0, "For 1 object, such as ConfigMap/busy in "+s.Name+", busyExpression is true")
+	s.Create(&coordinationv1.Lease{ObjectMeta: s.Meta("stopped", label, "a")})
+	u.await("explain cm/idle -n "+s.Name, 0, "Holder: a (Live)", "the Lease stopped is not being renewed")
+
 	s.EditRing(spec("[b]"))
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
 	u.await("explain cm/busy -n "+s.Name, 0, "It belongs on shard b, and stays where it is while its busyExpression holds", "at most 15m0s")

@@ -55,7 +55,7 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonMemberNotServing:
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles + memberAccount
 	case v1alpha1.ReasonShardDown:
-		return "Start the shard. If it runs, put the label on its leader-election Lease. To empty it, take it out of members.names."
+		return "Start the shard. If it runs, check the label on its leader-election Lease, and members.liveness.namespace. To empty it, take it out of members.names."
 	case v1alpha1.ReasonNotRenewed:
 		return "Start the controller that should hold each. If none should, delete the Lease."
 	case v1alpha1.ReasonMalformedLease:
@@ -75,7 +75,8 @@ func nextStep(ring ringState, reason string) string {
 		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name + " --watch shows the progress."
 	case v1alpha1.ReasonWaitingForDrain:
 		if len(ring.Spec.Members.Names) > 0 {
-			return "Wait: members.moveTimeout ends it. If the shard that is named has stopped, start it, or lower that timeout."
+			return "Wait: members.moveTimeout ends it. If the shard that is named has stopped, start it. " +
+				"If the object is in fact idle or ready, correct its busyExpression or readyExpression."
 		}
 		return drainStep
 	case v1alpha1.ReasonFailing:

@@ -78,6 +78,8 @@ type Member struct {
 	State State
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
+	// Lapsed are the Leases that a listed shard is not renewing.
+	Lapsed []string
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
@@ -135,8 +137,15 @@ func (c *Cluster) readLiveness(ctx context.Context, spec v1alpha1.Members, shard
 		shard := &shards[i]
 		shard.State = Gone
 		for _, lease := range leases.Items {
-			if state := readLeader(&lease, c.Now()).State; lease.Labels[spec.Label] == shard.Name && shard.State != Live && state != Gone {
+			if lease.Labels[spec.Label] != shard.Name {
+				continue
+			}
+			state := readLeader(&lease, c.Now()).State
+			if shard.State != Live && state != Gone {
 				shard.State = state
+			}
+			if state != Live {
+				shard.Lapsed = append(shard.Lapsed, lease.Name)
 			}
 		}
 	}

@@ -81,6 +81,8 @@ func (e *explainer) findHolder(ctx context.Context) error {
 		e.Holder = &Holder{members[holder].Name, members[holder].State}
 		if e.Held = !e.Holder.State.Dead(); !e.Held {
 			e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", e.Holder.Name)
+		} else if lapsed := members[holder].Lapsed; len(lapsed) > 0 {
+			e.problemf("Start the controller that should hold it.", "A part of its shard may be down: the Lease %s is not being renewed.", lapsed[0])
 		}
 	case e.waitsToMove && place.Shard != "": // A shard that has left the table keeps it meanwhile.
 		e.Holder, e.Held = &Holder{place.Shard, cluster.Unknown}, true
@@ -103,7 +105,7 @@ func (e *explainer) findHolder(ctx context.Context) error {
 
 func (e *explainer) deadHolderStep() string {
 	if e.rules.Ring.Spec.Members.Liveness != nil {
-		return "Start that shard, or take it out of members.names. With liveness.failoverAfter, its objects move by themselves."
+		return "Start that shard, or take it out of members.names. If it runs, check its Lease's label and members.liveness.namespace."
 	}
 	return "Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet server is running."
 }

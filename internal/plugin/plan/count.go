@@ -28,7 +28,7 @@ func (ch change) count(ctx context.Context, table assign.Table, source scan.Sour
 	if !ch.assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
 		table.Write(&status)
 	}
-	c := &counter{rules: rules, byKey: map[string]int{}, byPlaceBefore: map[membership.Place]int{}, moves: map[move]int{}}
+	c := &counter{rules: rules, byKey: map[string]int{}, byPlaceBefore: map[membership.Place]int{}, moves: map[move]int{}, waits: waits{}}
 	c.plan = Ring{Name: rules.Ring.Name, Partitions: int(rules.Ring.Spec.Partitions), MembersAssumed: ch.assumed}
 	for _, res := range rules.Resources {
 		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
@@ -43,6 +43,7 @@ type counter struct {
 	byKey         map[string]int
 	byPlaceBefore map[membership.Place]int
 	moves         map[move]int
+	waits         waits
 }
 
 // move is a change of partition.
@@ -81,6 +82,7 @@ func (c *counter) add(result scan.Result) {
 		}
 	}
 	if inScope {
+		c.waits.add(obj, obj.Labels[c.rules.ShardLabel])
 		c.byPartition[to.Partition]++
 		if result.Key != "" {
 			c.byKey[result.Key]++

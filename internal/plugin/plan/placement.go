@@ -59,7 +59,7 @@ func (ch change) preview(ctx context.Context, source scan.Source) (Ring, error) 
 	for _, row := range table.Rows {
 		plan.Members = append(plan.Members, ch.describeMember(row, c, work))
 	}
-	plan.Warnings = ch.loadWarnings(layout, work)
+	plan.Warnings = append(ch.loadWarnings(layout, work), c.waits.warnings()...)
 	return plan, nil
 }
 

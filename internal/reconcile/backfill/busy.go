@@ -75,7 +75,7 @@ func (w *worker) workOn(ctx context.Context, obj *stamp.Object) string {
 	case err != nil:
 		return "may be busy: " + err.Error()
 	case shard == "":
-		return "is busy, with no shard"
+		return "is busy, presumably in the controller that takes unlabelled objects"
 	default:
 		return "is busy on shard " + shard
 	}

@@ -57,7 +57,7 @@ func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 		}
 		shards = append(shards, shard)
 	}
-	return fmt.Sprintf("These shards are down: %s. A shard is up while it renews a Lease in namespace %s that has its name in the label %s",
+	return fmt.Sprintf("These shards are or were down: %s. A shard is up while it renews a Lease in namespace %s that has its name in the label %s",
 		ringstatus.Enumerate(shards, namesInMessage), members.Liveness.Namespace, members.Label)
 }
 
