@@ -2,3 +2,8 @@
 test-flux: controlplane ## Run examples/flux with Flux's own source- and kustomize-controllers. Linux only.
 	@hack/flux.sh >/dev/null
 	$(GO_TEST) -tags flux -count=1 -v -timeout=45m ./test/flux
+
+.PHONY: bench-flux
+bench-flux: controlplane ## Measure the launcher beside a Named ring, with Flux. BENCH_FLAGS=-objects=200 is quicker.
+	@hack/flux.sh >/dev/null
+	go test -tags flux,bench -count=1 -v -timeout=45m -run '^TestBenchmark$$' ./test/flux $(BENCH_FLAGS)
