@@ -27,12 +27,15 @@ func init() {
 		signal.Ignore(unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 		if group := awaitDeadline(); group > 1 {
 			_ = unix.Kill(-group, unix.SIGKILL)
+		} else if launcher := -group; launcher == unix.Getppid() {
+			_ = unix.Kill(launcher, unix.SIGKILL)
 		}
 		os.Exit(0)
 	}
 }
 
 // order tells a watchdog when to kill which process group. The time is CLOCK_MONOTONIC's, which both processes share.
+// Until the program's group is known, Group is the launcher's id, negated: the program dies with the launcher.
 type order struct{ Group, Deadline int64 }
 
 func monotonic() time.Duration {
