@@ -63,7 +63,7 @@ func (j *Job) deletedRingRules() (all []stamp.Stamper) {
 			ring.Spec.Members, ring.Status.Members = known.Spec.Members, known.Status.Members
 		}
 		rules, _ := stamp.Compile(ring, "", j.cluster.Catalog.Resolve) // A Ring with no resources always compiles.
-		all = append(all, stamp.Stamper{Rules: rules, Shards: rules.Labels.Shards(&ring.Status)})
+		all = append(all, stamp.Stamper{Rules: rules, Shards: rules.Shards(&ring.Status)})
 	}
 	return all
 }
