@@ -157,15 +157,21 @@ func (s *site) awaitProgress(some []app) {
 // checkApplied fails unless a Kustomization is ready, at a revision.
 func checkApplied(kustomization *unstructured.Unstructured, revision string) error {
 	applied, _, _ := unstructured.NestedString(kustomization.Object, "status", "lastAppliedRevision")
-	conditions, _, _ := unstructured.NestedSlice(kustomization.Object, "status", "conditions")
-	ready := slices.ContainsFunc(conditions, func(c any) bool {
-		condition := c.(map[string]any)
-		return condition["type"] == "Ready" && condition["status"] == "True"
-	})
-	if applied != revision || !ready {
-		return fmt.Errorf("%s has applied %q, want %q; its conditions are %v", kustomization.GetName(), applied, revision, conditions)
+	if applied != revision || readyStatus(kustomization) != "True" {
+		return fmt.Errorf("%s has applied %q, want %q; its status is %v", kustomization.GetName(), applied, revision, kustomization.Object["status"])
 	}
 	return nil
+}
+
+// readyStatus returns the status of an object's Ready condition, or nothing.
+func readyStatus(obj *unstructured.Unstructured) string {
+	conditions, _, _ := unstructured.NestedSlice(obj.Object, "status", "conditions")
+	for _, c := range conditions {
+		if condition := c.(map[string]any); condition["type"] == "Ready" {
+			return fmt.Sprint(condition["status"])
+		}
+	}
+	return ""
 }
 
 // finish stops the commits, and checks what must hold at the end of any run.

@@ -149,7 +149,8 @@ func (s *site) chooseVictim() (victim string, unaffected []app) {
 }
 
 // awaitFailover waits until a dead shard has nothing left. It fails the test if a Kustomization leaves while
-// a source still has its artifact there.
+// a source still has its artifact there, or has yet to try for a new one. A source that has tried and failed holds
+// nothing up, by the Ring's rule. One with an include can fail once, if it is reconciled before what it includes.
 func (s *site) awaitFailover(dead string) {
 	s.t.Helper()
 	count := func() int {
@@ -163,7 +164,7 @@ func (s *site) awaitFailover(dead string) {
 		left := count()
 		for key, source := range s.list(gitRepositories) {
 			url, _, _ := unstructured.NestedString(source.Object, "status", "artifact", "url")
-			if left < all && (url == "" || strings.Contains(url, dead)) {
+			if left < all && ((url == "" && readyStatus(source) != "False") || strings.Contains(url, dead)) {
 				s.t.Fatalf("a Kustomization left %s while the artifact of %s was at %q", dead, key, url)
 			}
 		}
