@@ -53,8 +53,9 @@ func (s scope) createThing(version, name string) *unstructured.Unstructured {
 	return thing
 }
 
-// awaitThingsWatched waits until the garbage collector watches Things. Until it has seen an owner, it
-// keeps looking that owner up, and would delete the dependents by itself once the version is retired.
+// awaitThingsWatched waits until the garbage collector watches Things. Call it before any Thing has a dependent.
+// Otherwise the collector looks that owner up with a growing back-off, and if its last try comes after the version
+// is retired, it deletes the dependents by itself.
 func (s scope) awaitThingsWatched() {
 	s.t.Helper()
 	orphan := s.thing("v1", "orphan")
@@ -73,13 +74,13 @@ func TestAnOwnerInARetiredVersionStillCounts(t *testing.T) {
 				s.Grant(v1alpha1.Resource{Group: s.group(), Resource: "things"})
 			}
 			thing, a := s.createThing("v1", "other"), s.deployment("a")
+			s.awaitThingsWatched()
 			direct, middle := s.configMap("direct", label("app", "a"), ownedBy(thing)), s.configMap("middle", label("app", "a"))
 			deep := s.secret("deep", label("config", "middle"), ownedBy(thing))
 			// It keeps the ConfigMap alive for long enough that the backfill could put a reference back.
 			sibling := s.secret("sibling", label("config", "middle"), finalizer(foreign))
 			s.awaitOwners(direct, thing, a)
 			s.awaitOwners(deep, thing, middle)
-			s.awaitThingsWatched()
 			// Only a garbage collector that knows v1 takes its 404 for the owner's end.
 			ghost := s.thing("v1", "ghost")
 			ghost.SetUID("ghost")
@@ -110,10 +111,10 @@ resources:
 - resource: configmaps
   owners: [{group: $SCOPE.example.com, resource: things, nameExpression: "object.metadata.labels['thing']"}]`)
 	old := s.createThing("v1", "a")
+	s.awaitThingsWatched()
 	config := s.configMap("config", label("thing", "a"))
 	s.awaitOwners(config, old)
 	s.awaitEvent(old, "1 dependent")
-	s.awaitThingsWatched()
 
 	s.serveThings("v2")
 	s.Await(config, func() error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,13 +77,17 @@ func TestEditsOvertakeGainedObjects(t *testing.T) {
 		t.Run(fmt.Sprint("priority queue ", priorityQueue), func(t *testing.T) {
 			s := startRing(t)
 			roots := s.fill()
-			dependent := s.dependentOf(roots[5])
+			// In a plain queue, the place of a gained dependent's owner depends on which informer's handler runs first.
+			dependent := sync.OnceValue(func() client.Object { return s.dependentOf(roots[5]) })
+			if priorityQueue {
+				dependent()
+			}
 			s.Patch(roots[3], `{"data":{"changed":"last"}}`)
 			st := s.startStepper("a", priorityQueue)
 			st.begun.await(t, "", 1)
 			st.events.await(t, "*v1.ConfigMap", partitions)
 			st.edit(s, roots[1])
-			st.edit(s, dependent)
+			st.edit(s, dependent())
 			if got := st.take(partitions); !slices.Equal(got, want) {
 				t.Errorf("the order is %v, want %v", got, want)
 			}
