@@ -1,9 +1,11 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -59,12 +61,19 @@ func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
 	return rights
 }
 
-// allowed retries while the API server is unreachable, but not if it refuses the credentials.
+// startupGrace is how long an API server that has just started may forbid everything, as it has yet to load the roles.
+const startupGrace = 5 * time.Second
+
+// allowed retries while the API server is unreachable or starting, but not if it refuses the credentials.
 func (m *Member) allowed(ctx context.Context, attributes authorizationv1.ResourceAttributes) (allowed bool, err error) {
+	var forbiddenSince time.Time
 	request.Retry(ctx, nil, func(err error) { m.opts.Log.Error(err, "Cannot reach the API server; retrying") }, func() error {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 		defer cancel()
-		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
+		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsForbidden(err) {
+			forbiddenSince = cmp.Or(forbiddenSince, time.Now())
+		}
+		if apierrors.IsUnauthorized(err) || (apierrors.IsForbidden(err) && time.Since(forbiddenSince) >= startupGrace) {
 			return nil
 		}
 		return err
