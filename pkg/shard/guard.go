@@ -56,6 +56,8 @@ func (g *guard) Deleted(name types.NamespacedName, partition int) { g.tombstones
 
 func (g *guard) Gained(names []types.NamespacedName) { g.backlog.add(names) }
 
+func (g *guard) HasBacklog() bool { return g.backlog.len() > 0 }
+
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	turn := g.backlog.remove(req.NamespacedName)
 	result, err := g.reconcile(ctx, req, turn)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"sync"
 	"testing"
 
@@ -114,23 +113,34 @@ func TestGainedObjectsAreReconciledHoweverManyEditsArrive(t *testing.T) {
 	}
 }
 
-func TestAnEditDuringAHandoverGoesBeforeAnEarlierGain(t *testing.T) {
-	s := startRing(t)
-	roots := s.fill()
-	a, _, _, letGo := s.startHung("0", shard.Options{})
-	st := s.startStepper("b", true)
-	s.settle(a, st.replica)
-	st.begun.await(t, "", 1)
+func TestAnEditThatMissedItsHolderGoesBeforeAnEarlierGain(t *testing.T) {
+	for _, when := range []string{"before the handover", "during it"} {
+		t.Run(when, func(t *testing.T) {
+			s := startRing(t)
+			roots := s.fill()
+			editIf := func(now string) {
+				if now == when {
+					s.Patch(roots[0], `{"data":{"edited":"and not reconciled"}}`)
+				}
+			}
+			a, _, _, letGo := s.startHung("0", shard.Options{})
+			st := s.startStepper("b", true)
+			s.settle(a, st.replica)
+			st.begun.await(t, "", 1)
 
-	// a keeps partition 0 until its reconcile returns, and reconciles nothing more once it is told to stop.
-	a.cancel()
-	testbed.Eventually(t, func() error { return testbed.Contains(st.Partitions().String(), "1-11") })
-	s.Patch(roots[0], `{"data":{"edited":"with no holder"}}`)
-	letGo()
-	st.events.await(t, "*v1.ConfigMap", partitions)
-	st.edit(s, roots[6])
-	if got, want := st.take(3), []string{strconv.Itoa(partitions - 1), "0", "6"}; !slices.Equal(got, want) {
-		t.Errorf("the order begins with %v, want %v", got, want)
+			// a keeps partition 0 until its reconcile returns, and reconciles nothing more once it is told to stop.
+			editIf("before the handover")
+			a.cancel()
+			testbed.Eventually(t, func() error { return testbed.Contains(st.Partitions().String(), "1-11") })
+			editIf("during it")
+			letGo()
+			st.events.await(t, "*v1.ConfigMap", partitions)
+			st.edit(s, roots[6])
+			// 7 to 10 wait from the first gain. 1 to 5 are the newest of the second, so they might have edits too.
+			if got, want := st.take(8), []string{"11", "5", "4", "3", "2", "1", "0", "6"}; !slices.Equal(got, want) {
+				t.Errorf("the order begins with %v, want %v", got, want)
+			}
+		})
 	}
 }
 

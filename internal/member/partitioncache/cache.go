@@ -44,6 +44,8 @@ type Observer interface {
 	Deleted(name types.NamespacedName, partition int)
 	// Gained has the objects that are announced at low priority, in their order.
 	Gained([]types.NamespacedName)
+	// HasBacklog reports whether any of those still waits for its first reconcile.
+	HasBacklog() bool
 }
 
 // Cache keeps all of a member's informers on the same partitions. Call [Cache.Run] in place of Start.

@@ -3,6 +3,7 @@ package partitioncache
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -67,7 +68,10 @@ func (c *Cache) setWanted(state inflight.Snapshot) (changes []*filterChange) {
 		}
 	}
 	for w := range c.watches {
-		changes = append(changes, &filterChange{watch: w, state: &state, next: c.filterOf(w), guarded: len(c.guards[w.kind]) > 0})
+		guards := c.guards[w.kind]
+		changes = append(changes, &filterChange{
+			watch: w, state: &state, next: c.filterOf(w), guarded: len(guards) > 0, backlog: slices.ContainsFunc(guards, Observer.HasBacklog),
+		})
 	}
 	return changes
 }
@@ -104,11 +108,12 @@ func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) erro
 
 // filterChange moves one partitionWatch to another filter.
 type filterChange struct {
-	watch   *partitionWatch
-	state   *inflight.Snapshot
-	next    filter
-	read    *listing
-	guarded bool
+	watch *partitionWatch
+	state *inflight.Snapshot
+	next  filter
+	read  *listing
+	// guarded is set if the kind has a guard, and backlog if that has not worked through an earlier gain.
+	guarded, backlog bool
 	// unchanged is set if there is nothing to commit, and unserved if the resource's CRD has gone.
 	unchanged, unserved bool
 }

@@ -78,6 +78,8 @@ func (f *cacheFixture) Deleted(name types.NamespacedName, partition int) {
 
 func (*cacheFixture) Gained([]types.NamespacedName) {}
 
+func (*cacheFixture) HasBacklog() bool { return false }
+
 func configMap(partition int, version, drain string) *corev1.ConfigMap {
 	p := strconv.Itoa(partition)
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "p" + p, ResourceVersion: version, Labels: map[string]string{"partition": p, "drain": drain}}}

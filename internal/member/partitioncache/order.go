@@ -10,13 +10,14 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// newest is how many of the most recently changed objects count as edits if they are of a kind with no guard.
+// newest is how many of the most recently changed objects count as edits if they would not head the queue.
 const newest = 5
 
 // orderGains puts the most recently changed objects of each listing first, and says which can wait behind edits.
 //
 // An object that changed after its last holder was told to stop has an edit waiting. One that changed just before
-// may have too. Of a guarded kind it is at the head of the queue anyway, but a dependent would wait for all of those.
+// may have too. Of a guarded kind it heads the queue anyway, unless an earlier gain is still queued. A dependent
+// would always wait for every guarded object.
 //
 // In one etcd, the resourceVersions of all kinds can be compared. Elsewhere only the queue's order suffers.
 func orderGains(changes []*filterChange, state inflight.Snapshot) {
@@ -33,10 +34,11 @@ func orderGains(changes []*filterChange, state inflight.Snapshot) {
 		if c.read == nil {
 			continue
 		}
+		headsQueue := c.guarded && !c.backlog
 		c.read.isGain = func(e Entry) bool {
 			revoked := state.RevokedAt(e.Partition)
 			isHead := func(obj client.Object) bool { return obj.GetResourceVersion() == e.Version }
-			return !request.Newer(e.Version, revoked) && (c.guarded || revoked == "" || !slices.ContainsFunc(heads, isHead))
+			return !request.Newer(e.Version, revoked) && (headsQueue || revoked == "" || !slices.ContainsFunc(heads, isHead))
 		}
 	}
 }
