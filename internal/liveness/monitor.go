@@ -40,22 +40,27 @@ type Monitor struct {
 
 // NewMonitor returns a Monitor of the Leases in a cache.
 func NewMonitor(ctx context.Context, c cache.Cache) (*Monitor, error) {
+	m := &Monitor{}
+	return m, WatchLeases(ctx, c, func(lease *coordinationv1.Lease) { m.expiry(lease) }, m.renewals.Delete)
+}
+
+// WatchLeases calls changed for each version of each Lease in a cache, and deleted once a Lease has gone.
+func WatchLeases(ctx context.Context, c cache.Cache, changed func(*coordinationv1.Lease), deleted func(types.UID)) error {
 	informer, err := c.GetInformer(ctx, &coordinationv1.Lease{})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	m := &Monitor{}
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { m.expiry(obj.(*coordinationv1.Lease)) },
-		UpdateFunc: func(_, obj any) { m.expiry(obj.(*coordinationv1.Lease)) },
+		AddFunc:    func(obj any) { changed(obj.(*coordinationv1.Lease)) },
+		UpdateFunc: func(_, obj any) { changed(obj.(*coordinationv1.Lease)) },
 		DeleteFunc: func(obj any) {
 			if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
 				obj = unknown.Obj
 			}
-			m.renewals.Delete(obj.(*coordinationv1.Lease).UID)
+			deleted(obj.(*coordinationv1.Lease).UID)
 		},
 	})
-	return m, err
+	return err
 }
 
 // expiry notes a Lease's renewal, and returns when that runs out.

@@ -12,12 +12,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/liveness"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/syncmap"
 )
@@ -35,23 +35,13 @@ type leaseReader struct {
 
 func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace string) (*leaseReader, error) {
 	r := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, seen: assign.Sightings{}}
-	informer, err := mgr.GetCache().GetInformer(ctx, &coordinationv1.Lease{})
-	if err != nil {
-		return nil, err
-	}
-	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { r.see(obj.(*coordinationv1.Lease)) },
-		UpdateFunc: func(_, obj any) { r.see(obj.(*coordinationv1.Lease)) },
-		DeleteFunc: func(obj any) {
-			if unknown, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
-				obj = unknown.Obj
-			}
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			delete(r.seen, obj.(*coordinationv1.Lease).UID)
-		},
-	})
-	return r, err
+	return r, liveness.WatchLeases(ctx, mgr.GetCache(), func(lease *coordinationv1.Lease) { r.see(lease) }, r.forget)
+}
+
+func (r *leaseReader) forget(lease types.UID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.seen, lease)
 }
 
 func (r *leaseReader) see(lease *coordinationv1.Lease) (unchangedSince, servingChanged time.Time) {
