@@ -1,12 +1,14 @@
 package named_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
@@ -46,4 +48,31 @@ func TestALabelThatAnApplierOnceSetOutlastsTheRing(t *testing.T) {
 	if slices.ContainsFunc(newer.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "signet" }) {
 		t.Error("Signet took a share in a label that no applier owns")
 	}
+}
+
+// Signet shares a label by an apply of its own, and a second apply would give up what the first had taken.
+func TestTheLabelsOfTwoRingsOutlastBoth(t *testing.T) {
+	first, second := cluster.NewScope(t), cluster.NewScope(t)
+	apply := func(labels map[string]string) map[string]string {
+		obj := labelled(newObject(t, "v1", "Secret", first.Name, "shared", ""), labels)
+		testbed.Must(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("gitops")))
+		return obj.GetLabels()
+	}
+	shards := map[string]string{shardLabel(first): "a", shardLabel(second): "a"}
+	apply(shards)
+	const spec = "resources: [{resource: secrets}]\nmembers: {type: Named, label: shard.example/$SCOPE, names: [a]}"
+	first.StartRing(spec)
+	other := second.ParseRing(spec)
+	other.Spec.NamespaceSelector = first.Ring().Spec.NamespaceSelector
+	second.Create(other)
+	for _, s := range []*testbed.Scope{first, second} {
+		testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(apply(shards)), v1alpha1.PartitionLabel(s.Name)) })
+	}
+
+	for _, s := range []*testbed.Scope{first, second} {
+		ring := s.Ring()
+		testbed.Must(t, cluster.Client.Delete(t.Context(), ring))
+		s.AwaitGone(ring)
+	}
+	testbed.Equal(t, "labels after an apply with none", fmt.Sprint(apply(nil)), fmt.Sprint(shards))
 }

@@ -73,7 +73,7 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	testbed.Must(t, err)
 	t.Cleanup(func() { testbed.Must(t, c.Stop()) })
 	u := user{t: t, kubeconfig: c.Kubeconfig}
-	s, lost, named := c.NewScope(t), c.NewScope(t), c.NewScope(t)
+	s, lost, named, dropped := c.NewScope(t), c.NewScope(t), c.NewScope(t), c.NewScope(t)
 	const strict = family + "failurePolicy: Fail"
 
 	web, doomed, config := testbed.Deployment(s.Meta("web", "other.example/partition", "7")), testbed.Deployment(s.Meta("doomed")), configMap(s, "config", "app", "web")
@@ -106,6 +106,10 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	s.Create(lostWeb, sharded)
 	awaitCondition(lost, lostWeb)
 	named.AwaitLabel(sharded, "example.com/shard", "a")
+	dropped.CreateRing("resources: [{resource: configmaps}]\nmembers: {type: Named, label: example.com/dropped, names: [b]}")
+	unlabelled := configMap(dropped, "unlabelled")
+	s.Create(unlabelled)
+	dropped.AwaitLabel(unlabelled, "example.com/dropped", "b")
 	awaitCondition(s, web)
 	u.await("status "+s.Name, 0, "4 stamped, 0 with no live holder, 0 waiting")
 	if key := got.HeaviestKeys[0]; key.Objects != 3 || web.Labels[v1alpha1.PartitionLabel(s.Name)] != fmt.Sprint(key.Partition) {
@@ -156,6 +160,12 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 		len(config.OwnerReferences) != 1 || credited.Annotations[v1alpha1.AnnotationCreatedBy] != "admin" {
 		t.Errorf("something that should stay is gone:\n%s", everything(t, s))
 	}
+
+	dropped.Patch(unlabelled, `{"metadata":{"labels":{"example.com/dropped":null}}}`)
+	testbed.Equal(t, "a shard label that is dropped in the outage", unlabelled.Labels["example.com/dropped"], "")
+	u.run("cleanup", dropped.Name, "--yes").want(0)
+	reread(t, c, unlabelled)
+	testbed.Equal(t, "the labels after its cleanup", fmt.Sprint(unlabelled.Labels), "map[example.com/dropped:b]")
 
 	t.Log("with the CRD gone")
 	for _, scope := range []*testbed.Scope{lost, named} {

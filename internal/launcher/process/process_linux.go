@@ -105,7 +105,7 @@ func (r *Runner) Start(command []string, deadline time.Time) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the watchdog: %w", err)
 	}
-	dog.arm(-os.Getpid(), deadline) // In case the launcher is frozen just as the program starts.
+	dog.armForLauncher(deadline)
 	exited, started := make(chan Exit, 1), make(chan error)
 	p := &Process{Exited: exited, cmd: exec.Command(command[0], command[1:]...), watchdog: dog}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = os.Stdin, os.Stdout, os.Stderr

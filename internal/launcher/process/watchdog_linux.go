@@ -99,6 +99,9 @@ func (w *watchdog) arm(group int, deadline time.Time) {
 	}
 }
 
+// armForLauncher has this process killed at the deadline, in case it is frozen before it can name the program's group.
+func (w *watchdog) armForLauncher(deadline time.Time) { w.arm(-os.Getpid(), deadline) }
+
 func (w *watchdog) stop() {
 	_ = w.cmd.Process.Kill()
 	<-w.ended
