@@ -145,6 +145,21 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.rest(5)
 		return c
 	},
+	"a noisy hot key ends, or is pinned elsewhere": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(3)...).flat(0)
+		c.tick()
+		c.swing = 0.8
+		hot := c.heat(c.workers[0], 0.4)[0]
+		for _, w := range c.workers[1:] {
+			c.heat(w, slices.Repeat([]float64{0.04}, 10)...)
+		}
+		c.run(12)
+		holder := c.workers[slices.IndexFunc(c.workers, func(w *worker) bool { return c.share(w).Has(hot) })]
+		c.tenants[hot].work = 0
+		c.run(20)
+		c.require(c.level(holder) >= 0.6, "%w: its member has %.2f of its fair work", errUnbalanced, c.level(holder))
+		return c
+	},
 	"weights": func(seed uint64) *cluster {
 		c := newCluster(seed, 2, 1, 1)
 		c.tick()

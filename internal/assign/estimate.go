@@ -7,6 +7,8 @@ const (
 	maxSamples = 10
 	// A sample this many standard deviations from the estimate starts a new average.
 	shiftDeviations = 4
+	// A fall needs at least this many samples.
+	minFallSamples = 4
 )
 
 // estimate averages a partition's load over as many rounds as it has stayed the same, noise aside.
@@ -19,6 +21,36 @@ type estimate struct {
 	noise float64
 	// samples are those in the mean, and seen those in the noise.
 	samples, seen int32
+	fall          fall
+}
+
+// fall is a run of samples below half of the mean before it. A noisy load can end without any one sample standing
+// out, since none is below zero. Its old mean and noise would then keep work from its member for dozens of rounds.
+type fall struct {
+	// from and noise are the estimate's before the run.
+	from, noise float64
+	sum         float64
+	samples     int32
+}
+
+func (f fall) mean() float64 { return f.sum / float64(f.samples) }
+
+// isShift reports whether the run is too long and too deep to be noise.
+func (f fall) isShift() bool {
+	return f.samples >= minFallSamples && f.from-f.mean() > shiftDeviations*math.Sqrt(f.noise/float64(f.samples))
+}
+
+// fallWith returns the run that the sample continues or begins, if any.
+func (e estimate) fallWith(sample float64) fall {
+	f := e.fall
+	if f.samples == 0 {
+		f = fall{from: e.mean, noise: max(e.noise, e.variance())}
+	}
+	if sample >= f.from/2 {
+		return fall{}
+	}
+	f.sum, f.samples = f.sum+sample, f.samples+1
+	return f
 }
 
 func (e estimate) with(sample float64) estimate {
@@ -26,6 +58,12 @@ func (e estimate) with(sample float64) estimate {
 		return estimate{mean: sample, last: sample, step: sample, samples: 1}
 	}
 	step, deviation := sample-e.last, sample-e.mean
+	if e.fall = e.fallWith(sample); e.fall.isShift() {
+		// The noise is taken to shrink with the load. It counts for few samples, so the next ones soon correct that.
+		mean, samples := e.fall.mean(), min(e.fall.samples, maxSamples)
+		scale := mean / e.fall.from
+		return estimate{mean: mean, last: sample, step: step, noise: e.fall.noise * scale * scale, samples: samples, seen: samples}
+	}
 	if math.Abs(deviation) > shiftDeviations*math.Sqrt(e.noise) {
 		e.samples, deviation = 0, 0
 	}
