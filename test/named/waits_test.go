@@ -138,7 +138,11 @@ func TestWorkThatBeginsAfterTheServerHasLookedStopsAMove(t *testing.T) {
 		return nil
 	})
 	begun := slices.DeleteFunc(releases, func(obj object) bool { return setStatus(t, obj, `{"busy":true}`).GetLabels()[label] == "b" })
-	r.awaitWait(t, fmt.Sprint(len(begun), " objects wait for their shard to finish"))
+	wait := fmt.Sprint(len(begun), " objects wait for their shard to finish")
+	if len(begun) == 1 {
+		wait = "1 object waits for its shard to finish"
+	}
+	r.awaitWait(t, wait)
 	wantOn(t, s, "a", begun...)
 	metrics, err := server.Metrics(t.Context())
 	testbed.Must(t, err)

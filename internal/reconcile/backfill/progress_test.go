@@ -47,7 +47,7 @@ func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 			"Node n0 in partition 0; Node n1 in partition 1; Node n2 in partition 2; and 7 more")
 
 		r.progress.set(node(9), failing, "refused")
-		want("a failure", "Failing: 1 objects cannot be patched: Node n9: refused")
+		want("a failure", "Failing: 1 object cannot be patched: Node n9: refused")
 
 		for i := range 10 {
 			r.progress.set(node(i), queued, "")

@@ -100,7 +100,7 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 	case len(s.faults) > 0:
 		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
 	case s.failing.count > 0:
-		return v1alpha1.ReasonFailing, fmt.Sprintf("%d objects cannot be patched: %s", s.failing.count, s.failing.enumerate(": "))
+		return v1alpha1.ReasonFailing, fmt.Sprintf("%s be patched: %s", counted(s.failing.count, "cannot", "cannot"), s.failing.enumerate(": "))
 	case s.membersFailing.Count > 0:
 		return v1alpha1.ReasonFailing, "Some objects cannot be reported on or let go, often because of an admission policy or a missing right: " + s.membersFailing.String()
 	case s.contested.Count > 0:
@@ -111,7 +111,7 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 	case waits != "":
 		return v1alpha1.ReasonWaitingForDrain, waits
 	case s.late+s.ordered > 0 || (s.waiting > 0 && wasBusy):
-		return v1alpha1.ReasonInProgress, fmt.Sprintf("%d objects are waiting", s.waiting)
+		return v1alpha1.ReasonInProgress, counted(s.waiting, "is waiting", "are waiting")
 	default:
 		return v1alpha1.ReasonUpToDate, "No object is waiting for a stamp"
 	}

@@ -73,15 +73,23 @@ func (p *progress) summarize() summary {
 func (s summary) describeWaits() string {
 	var parts []string
 	if s.draining.count > 0 {
-		parts = append(parts, fmt.Sprintf("%d objects wait for their holder to let go: %s", s.draining.count, s.draining.enumerate(" ")))
+		parts = append(parts, fmt.Sprintf("%s to let go: %s", counted(s.draining.count, "waits for its holder", "wait for their holder"), s.draining.enumerate(" ")))
 	}
 	if s.busy.count > 0 {
-		parts = append(parts, fmt.Sprintf("%d objects wait for their shard to finish: %s", s.busy.count, s.busy.enumerate(" ")))
+		parts = append(parts, fmt.Sprintf("%s to finish: %s", counted(s.busy.count, "waits for its shard", "wait for their shard"), s.busy.enumerate(" ")))
 	}
 	if s.ordered > 0 && len(s.awaited) > 0 {
-		parts = append(parts, fmt.Sprintf("%d objects wait for others to move first: %s", s.ordered, ringstatus.Enumerate(s.awaited, namesInMessage)))
+		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"), ringstatus.Enumerate(s.awaited, namesInMessage)))
 	}
 	return strings.Join(parts, ". ")
+}
+
+// counted returns a number of objects with the words that agree with it.
+func counted(objects int, one, many string) string {
+	if objects == 1 {
+		return "1 object " + one
+	}
+	return fmt.Sprintf("%d objects %s", objects, many)
 }
 
 // sample counts objects and keeps the first few by name, so that a message changes only when they do.
