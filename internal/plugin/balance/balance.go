@@ -23,6 +23,8 @@ type Pool struct {
 	Members        []string `json:"members,omitempty"`
 	// Waits is whether its partitions stay unassigned while it has no member.
 	Waits bool `json:"waits,omitempty"`
+	// stranded is whether a member that has stopped still holds some of them.
+	stranded bool
 }
 
 // Pools returns a Ring's pools, in the order of their names.
@@ -35,6 +37,7 @@ func Pools(ring *v1alpha1.Ring, members []cluster.Member) (pools []Pool) {
 			if m.Pool == pool.Name && !m.State.Dead() {
 				pool.Members = append(pool.Members, m.Name)
 			}
+			pool.stranded = pool.stranded || m.State.Dead() && !m.Partitions.Intersection(laidOut.Partitions).IsEmpty()
 		}
 		pools = append(pools, pool)
 	}
@@ -49,7 +52,7 @@ func PrintPools(page *text.Page, pools []Pool) {
 	rows := []text.Row{text.Cells(text.Strong, "POOL", "MEMBERS", "PARTITIONS")}
 	for _, pool := range pools {
 		tone, members := text.Plain, fmt.Sprint(len(pool.Members))
-		if len(pool.Members) == 0 && pool.Waits {
+		if len(pool.Members) == 0 && (pool.Waits || pool.stranded) {
 			tone, members = text.Bad, "none: it waits"
 		} else if len(pool.Members) == 0 {
 			tone, members = text.Caution, "none: others serve it"

@@ -230,7 +230,7 @@ func (r Ring) printBalance(page *text.Page) {
 	for _, m := range r.Members {
 		allWork += ptr.Deref(m.Work, 0)
 	}
-	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "SHARE", "PARTITIONS", "OBJECTS")}
+	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "LOAD", "PARTITIONS", "OBJECTS")}
 	for _, m := range r.Members {
 		bar := text.Bar(m.Objects, r.Total.InScope)
 		if allWork > 0 {

@@ -174,7 +174,11 @@ func (r Ring) printLoad(page *text.Page) {
 	})
 	if len(rows[0].Cells) > 1 {
 		page.Gap()
-		page.Linef(text.Plain, "Load, with the members balanced by %s:", strings.ToLower(string(r.BalanceBy)))
+		heading := "Load"
+		if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Load != nil }) {
+			heading = "Placement"
+		}
+		page.Linef(text.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
 		page.Table(rows...)
 	}
 	if r.MembersNeeded > 0 {

@@ -184,7 +184,8 @@ func warnings(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts
 	} else if ring.Status.ObservedGeneration != ring.Generation {
 		lines = append(lines, "No server has acted on this version of the Ring. If that lasts, check that the Signet server is running.")
 	}
-	if slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
+	// A listed shard is not replaced, and the Assigned condition says what becomes of its objects.
+	if len(ring.Spec.Members.Names) == 0 && slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
 		lines = append(lines, "The table names a member that has stopped. If it is not replaced within its Lease's duration, check that the Signet server is running.")
 	}
 	for _, problem := range count.problems {
