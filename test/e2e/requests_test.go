@@ -56,11 +56,16 @@ func startRequests(t *testing.T) *requests {
 }
 
 func (r *requests) create() error {
-	obj := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: strictName, Name: fmt.Sprint("object-", r.sent.Add(1))}}
+	return tryStamp(strictName, fmt.Sprint("object-", r.sent.Add(1)))
+}
+
+// tryStamp fails unless a dry-run create is stamped, in the namespace that has the Ring's name.
+func tryStamp(ring, name string) error {
+	obj := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ring, Name: name}}
 	if err := cluster.Client.Create(context.Background(), obj, client.DryRunAll); err != nil {
 		return err
 	}
-	if obj.Labels[v1alpha1.PartitionLabel(strictName)] == "" {
+	if obj.Labels[v1alpha1.PartitionLabel(ring)] == "" {
 		return fmt.Errorf("%s was not stamped", obj.Name)
 	}
 	return nil
