@@ -59,10 +59,10 @@ func (e estimate) with(sample float64) estimate {
 	}
 	step, deviation := sample-e.last, sample-e.mean
 	if e.fall = e.fallWith(sample); e.fall.isShift() {
-		// The noise is taken to shrink with the load. It counts for few samples, so the next ones soon correct that.
-		mean, samples := e.fall.mean(), min(e.fall.samples, maxSamples)
-		scale := mean / e.fall.from
-		return estimate{mean: mean, last: sample, step: step, noise: e.fall.noise * scale * scale, samples: samples, seen: samples}
+		// The run's first samples have some of the old load in them, so the new average starts from its last two.
+		// The noise is taken to shrink with the load, and the next samples soon correct that.
+		scale := e.fall.mean() / e.fall.from
+		return estimate{mean: (e.last + sample) / 2, last: sample, step: step, noise: e.fall.noise * scale * scale, samples: 2, seen: 2}
 	}
 	if math.Abs(deviation) > shiftDeviations*math.Sqrt(e.noise) {
 		e.samples, deviation = 0, 0
