@@ -3,7 +3,7 @@
 // Command bench measures Signet beside a baseline for each case, on a real control plane, and
 // prints the ratios. It reads /proc, so it needs Linux. docs/performance.md has the results.
 //
-//	make bench BENCH_FLAGS='-cases=admission,usual,large -docs=docs'  # about 50 minutes; the first table and the chart
+//	make bench BENCH_FLAGS='-cases=admission,usual,large -docs=docs'  # about 40 minutes; the first table and the chart
 //	make bench BENCH_FLAGS='-cases=edits,edits-large -docs=docs'      # about 3 and 4
 //	make bench BENCH_FLAGS='-cases=placement,families -docs=docs'     # about 4 and 5
 //	make bench BENCH_FLAGS=-profiles=bin/profiles                     # also saves pprof profiles
