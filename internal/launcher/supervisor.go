@@ -243,7 +243,7 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	var text string
 	if result.err == nil && state.Ring != nil {
 		measure, interval := placement.BalanceOf(state.Ring)
-		if report := c.meter.Add(now, result.sample, c.share.Len(), measure, interval/2); report != nil {
+		if report := c.meter.Add(now, result.sample, c.share.Len(), measure, interval); report != nil {
 			text = report.Encode(measure)
 		}
 	}

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,39 +11,6 @@ import (
 
 // longestWarmUp limits how long a gained partition is measured before it is reported.
 const longestWarmUp = 5 * time.Second
-
-// Rate is a moving average of an amount each second, such as busy time. It is not safe for concurrent use.
-type Rate struct {
-	// active operations have been counted up to counted, so that a long one does not show only at its end.
-	active  int
-	counted time.Time
-	// pending is the amount since folded. sum and span are the earlier amounts and their seconds, both decayed.
-	pending, sum, span float64
-	folded             time.Time
-}
-
-// Add adds an amount.
-func (r *Rate) Add(amount float64) { r.pending += amount }
-
-// Run changes the number of operations whose time is being added, and returns that number.
-func (r *Rate) Run(change int, now time.Time) int {
-	r.pending += float64(r.active) * now.Sub(r.counted).Seconds()
-	r.active, r.counted = r.active+change, now
-	return r.active
-}
-
-// Read returns the average, in which what lies a window back counts for about a third. The first Read starts the measurement.
-func (r *Rate) Read(now time.Time, window time.Duration) float64 {
-	if r.Run(0, now); !r.folded.IsZero() {
-		elapsed := now.Sub(r.folded).Seconds()
-		decay := math.Exp(-elapsed / window.Seconds())
-		r.sum, r.span = r.sum*decay+r.pending, r.span*decay+elapsed
-	}
-	if r.pending, r.folded = 0, now; r.span == 0 {
-		return 0
-	}
-	return r.sum / r.span
-}
 
 // Meter measures the time spent on each partition. The zero value is ready for use.
 type Meter struct {

@@ -44,7 +44,7 @@ func TestAPartitionIsReportedOnceItHasBeenMeasured(t *testing.T) {
 	})
 }
 
-func TestWorkCountsWhileItRunsAndThenFades(t *testing.T) {
+func TestWorkCountsWhileItRunsAndForOneWindowMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var m load.Meter
 		m.Read(two, window)
@@ -55,9 +55,9 @@ func TestWorkCountsWhileItRunsAndThenFades(t *testing.T) {
 			time.Sleep(window)
 			wantBusy(t, m.Read(two, window), map[int]int64{0: 0, 1: 3 * load.Worker})
 		}
-		time.Sleep(window)
-		if busy := m.Read(two, window).Partitions[1].Busy; busy < load.Worker || busy > 1.2*load.Worker {
-			t.Errorf("a window later, %d are left of three workers, want about a third", busy)
+		for _, left := range []int64{3 * load.Worker / 2, 0} {
+			time.Sleep(window / 2)
+			wantBusy(t, m.Read(two, window), map[int]int64{0: 0, 1: left})
 		}
 	})
 }

@@ -24,9 +24,8 @@ const queueDeadline = time.Minute
 
 // reportLoad returns the member's load as its Lease has it.
 func (m *Member) reportLoad(state inflight.Snapshot) string {
-	measure, interval := placement.BalanceOf(state.Ring)
-	// With half the interval, one round's report has little in it of the last round's.
-	window := interval / 2
+	// With the interval as the window, the rounds see all of the work, and none of it twice.
+	measure, window := placement.BalanceOf(state.Ring)
 	report, counts, largest := m.meter.Read(state.Granted.Difference(state.Pending.Partitions), window), m.cache.Count(), 0
 	for p, amount := range report.Partitions {
 		if report.Partitions[p] = amount.Add(load.Amount{Objects: counts[p]}); counts[p] > counts[largest] {
