@@ -49,7 +49,7 @@ func (g *group) assess(target map[string]set) {
 	limit := tolerance * l.mean * slices.Max(slices.Collect(maps.Values(l.capacities)))
 	for _, name := range l.names {
 		b.Ratio = max(b.Ratio, l.level(name)/l.mean)
-		tooFull, found := g.isTooFull(l, name), len(b.TooBig)
+		tooFull, found := g.isTooFull(l, name, false), len(b.TooBig)
 		for p := range l.shares[name].All() {
 			if slices.Contains(last.TooBig, p) && g.staysTooBig(p, limit) || tooFull && g.loads[p] > limit {
 				b.TooBig = append(b.TooBig, p)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/load"
@@ -15,7 +16,7 @@ var (
 	// the two keeps a load that wavers around the tolerance from causing a round each time.
 	tolerance = 1.10
 	// A difference of fewer standard errors than this may be noise, and moves nothing.
-	significance = 3.5
+	significance = 4.0
 	// A round moves at most this share of the partitions.
 	roundShare = 0.10
 )
@@ -24,6 +25,9 @@ const (
 	settled = 1.02
 	// A round moves nothing unless a member that is too full loses this share of its load, or it takes all its moves.
 	minRelief = 0.03
+	// A round acts on young estimates, and may run out of moves. The usual margin for noise would hide the excess that
+	// it leaves, so for this many intervals later rounds correct it on less evidence.
+	correctingIntervals = 6
 	// A partition with this multiple of its member's fair load is left out of the mean.
 	oversized = 2
 	// A newcomer that has inherited this share of its fair load takes no more from the others.
@@ -83,7 +87,8 @@ func (g *group) balanceRound(target map[string]set) {
 	}
 	before := g.levelsOfReporters(target)
 	before.setAsideOversized()
-	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool { return !g.isTooFull(before, name) })
+	correcting := g.Now.Before(g.plan.History.costs.correcting[g.pool])
+	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool { return !g.isTooFull(before, name, correcting) })
 	if len(tooFull) == 0 {
 		return
 	}
@@ -91,7 +96,7 @@ func (g *group) balanceRound(target map[string]set) {
 	helps := func(after *levels) bool {
 		return after != nil && slices.ContainsFunc(tooFull, func(name string) bool {
 			relief := 1 - after.loads[name]/before.loads[name]
-			return relief >= minRelief || (relief > 0 && after.moves == budget)
+			return relief >= minRelief || (relief > 0 && (correcting || after.moves == budget))
 		})
 	}
 	after := before.clone()
@@ -104,11 +109,22 @@ func (g *group) balanceRound(target map[string]set) {
 	if !helps(after) {
 		return
 	}
+	if !correcting { // A correction does not extend the time, or noise could keep it going.
+		g.beginCorrecting()
+	}
 	for name, share := range after.shares {
 		gained := share.Difference(target[name])
 		target[name], g.plan.Balance.Moves = share, g.plan.Balance.Moves+gained.Len()
 		g.await(name, g.loads.sum(gained))
 	}
+}
+
+func (g *group) beginCorrecting() {
+	c := &g.plan.History.costs
+	until := map[string]time.Time{}
+	maps.Copy(until, c.correcting)
+	maps.DeleteFunc(until, func(_ string, end time.Time) bool { return end.Before(g.Now) })
+	until[g.pool], c.correcting = g.Now.Add(correctingIntervals*g.Layout.Interval), until
 }
 
 // levelsOfReporters leaves out the members that report nothing. They count as average, so they neither give nor take.
@@ -124,14 +140,14 @@ func (g *group) levelsOfReporters(target map[string]set) *levels {
 func (g *group) noise(partitions set) float64 {
 	var variance float64
 	for p := range partitions.All() {
-		variance += g.plan.History.costs.byPartition[p].variance()
+		variance += g.plan.History.costs.byPartition[p].variance
 	}
 	return significance * math.Sqrt(variance)
 }
 
 // isTooFull reports whether a member is surely above the mean, and very likely above the tolerance. A member
-// with next to nothing shows that too, since its load has little noise.
-func (g *group) isTooFull(l *levels, name string) bool {
+// with next to nothing shows that too, since its load has little noise. A correction needs less certainty.
+func (g *group) isTooFull(l *levels, name string, correcting bool) bool {
 	amount, fair := l.loads[name], l.mean*l.capacities[name]
 	if amount <= tolerance*fair || g.isIdle(amount) {
 		return false
@@ -140,7 +156,11 @@ func (g *group) isTooFull(l *levels, name string) bool {
 	others, part := g.partitions.Difference(l.shares[name]).Difference(l.aside), min(l.capacities[name]/l.capacity, 1)
 	noise := math.Hypot(g.noise(l.shares[name]), part*g.noise(others))
 	farBelow := func(other string) bool { return l.level(other) < l.mean/4 && l.level(other) < l.ceiling(name, other) }
-	return (amount > fair+noise && amount > tolerance*fair+noise/2) || slices.ContainsFunc(l.names, farBelow)
+	least := max(fair+noise, tolerance*fair+noise/2)
+	if correcting {
+		least = fair + noise/3
+	}
+	return amount > least || slices.ContainsFunc(l.names, farBelow)
 }
 
 func (g *group) isIdle(amount float64) bool {

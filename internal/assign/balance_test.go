@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
@@ -39,6 +40,32 @@ func restsInNoise(members int, swing, pass, slack float64) func(uint64) *cluster
 				c.require(over && late == 1, "%w: %d, in late round %d, to a ratio of %.3f", errRestless, c.moves-before, late, c.ratio())
 			}
 		}
+		return c
+	}
+}
+
+// onTimers has tenants that are reconciled once in each period, and so at the same moments of every round.
+func onTimers(members int, period time.Duration) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(members)...)
+		c.period = period
+		for range 2 {
+			c.zipf().settle(c.goal())
+		}
+		return c
+	}
+}
+
+// scales multiplies all the load of a balanced cluster, which leaves it as balanced as it was.
+func scales(factor float64) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).zipf()
+		c.pass = 0.25
+		c.run(22)
+		for i := range c.tenants {
+			c.tenants[i].work *= factor
+		}
+		c.rest(15)
 		return c
 	}
 }
@@ -102,15 +129,18 @@ func balanced(seed uint64, members int) *cluster {
 }
 
 var loadStories = map[string]func(seed uint64) *cluster{
-	"Zipf on 4":           balancesAndRests(4),
-	"Zipf on 10":          balancesAndRests(10),
-	"Poisson on 4":        restsInNoise(4, 0, 0.05, 0.05),
-	"Poisson on 10":       restsInNoise(10, 0, 0.05, 0.05),
-	"swings of 30% on 4":  restsInNoise(4, 0.3, 0, 0.10),
-	"swings of 30% on 10": restsInNoise(10, 0.3, 0, 0.10),
-	"swings of 80% on 4":  restsInNoise(4, 0.8, 0.05, 0.35),
-	"9% above the mean":   leavesAlone(1.09),
-	"all work on one":     spreads,
+	"Zipf on 4":                   balancesAndRests(4),
+	"Zipf on 10":                  balancesAndRests(10),
+	"Poisson on 4":                restsInNoise(4, 0, 0.05, 0.05),
+	"Poisson on 10":               restsInNoise(10, 0, 0.05, 0.05),
+	"swings of 30% on 4":          restsInNoise(4, 0.3, 0, 0.10),
+	"swings of 30% on 10":         restsInNoise(10, 0.3, 0, 0.10),
+	"swings of 80% on 4":          restsInNoise(4, 0.8, 0.05, 0.35),
+	"timers of one interval on 4": onTimers(4, interval),
+	"timers of a third on 10":     onTimers(10, interval/3),
+	"all load falls to a third":   scales(1.0 / 3),
+	"9% above the mean":           leavesAlone(1.09),
+	"all work on one":             spreads,
 	"sparse work": func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).flat(0.4)
 		c.pass = 1 // A member has six passes a round.
@@ -302,6 +332,28 @@ func TestLoad(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+// Noise can hide a small excess for longer than ten rounds, so this holds for most shifts and not for each.
+func TestLoadIsBalancedAgainAfterAShiftInNoise(t *testing.T) {
+	t.Parallel()
+	shifts, missed := 0, 0
+	for seed := range seeds(16) {
+		c := newCluster(seed, equal(4)...)
+		c.period, c.swing = interval/3+interval/1000, 0.5
+		for range 3 {
+			c.zipf().converge()
+			if shifts++; c.ratio() > c.goal() {
+				missed++
+			}
+		}
+		if c.err != nil {
+			t.Errorf("seed %d: %v", seed, c.err)
+		}
+	}
+	if t.Logf("%d of %d shifts are out of balance after ten rounds", missed, shifts); missed*6 > shifts {
+		t.Error("that is more than a sixth")
 	}
 }
 

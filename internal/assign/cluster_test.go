@@ -42,11 +42,13 @@ type cluster struct {
 
 	// Each round, a tenant's work is off by up to the share swing. If pass is set, work comes at random in passes of that many seconds.
 	swing, pass float64
+	// If period is set, each tenant has one pass in each period instead, as with RequeueAfter. swing then applies to each pass.
+	period time.Duration
 	// lostWrites is how many of the next table writes fail.
 	lostWrites int
 	sabotage   func(*assign.State)
 
-	// actual is each partition's work in this round, in workers.
+	// actual is each partition's work in this tick, in workers.
 	actual  [v1alpha1.MaxPartitions]float64
 	balance assign.Balance
 	// moves counts the partitions that the table has taken from members, and changes how often the Ring's status would say something new.
@@ -62,6 +64,8 @@ type cluster struct {
 type tenant struct {
 	partition int
 	work      float64
+	// With a period, due is when its next pass begins, and ends is when the last one does.
+	due, ends time.Time
 }
 
 type worker struct {
@@ -106,7 +110,7 @@ func (c *cluster) zipf() *cluster {
 	const harmonic = 7.4855
 	c.tenants, c.shifted = nil, c.Now
 	for rank := range 1000 {
-		c.tenants = append(c.tenants, tenant{c.IntN(c.Partitions), float64(len(c.workers)) / 2 / harmonic / float64(rank+1)})
+		c.tenants = append(c.tenants, tenant{partition: c.IntN(c.Partitions), work: float64(len(c.workers)) / 2 / harmonic / float64(rank+1)})
 	}
 	return c
 }
@@ -115,7 +119,7 @@ func (c *cluster) zipf() *cluster {
 func (c *cluster) flat(total float64) *cluster {
 	c.tenants, c.shifted = nil, c.Now
 	for p := range c.Partitions {
-		c.tenants = append(c.tenants, tenant{p, total / float64(c.Partitions)})
+		c.tenants = append(c.tenants, tenant{partition: p, work: total / float64(c.Partitions)})
 	}
 	return c
 }
@@ -141,13 +145,33 @@ func (c *cluster) run(rounds int) {
 	}
 }
 
-func (c *cluster) tick() {
-	if c.ticks%ticksPerRound == 0 {
-		clear(c.actual[:])
-		for _, t := range c.tenants {
-			c.actual[t.partition] += t.work * (1 + c.swing*(2*c.Float64()-1))
-		}
+// drawWork sets the work of the next tick.
+func (c *cluster) drawWork() {
+	if c.period == 0 && c.ticks%ticksPerRound != 0 && !c.Now.Equal(c.shifted) {
+		return
 	}
+	clear(c.actual[:])
+	draw := func(t *tenant) float64 { return t.work * (1 + c.swing*(2*c.Float64()-1)) }
+	for i, end := 0, c.Now.Add(tick); i < len(c.tenants); i++ {
+		t := &c.tenants[i]
+		if c.period == 0 {
+			c.actual[t.partition] += draw(t)
+			continue
+		}
+		if t.due.IsZero() {
+			t.due, t.ends = c.Now.Add(time.Duration(c.Int64N(int64(c.period)))), c.Now
+		}
+		busy := max(t.ends.Sub(c.Now), 0)
+		for ; t.due.Before(end); t.due = t.due.Add(c.period) {
+			took := time.Duration(draw(t) * float64(c.period))
+			busy, t.ends = busy+took, t.due.Add(took)
+		}
+		c.actual[t.partition] += (busy - max(t.ends.Sub(end), 0)).Seconds() / tick.Seconds()
+	}
+}
+
+func (c *cluster) tick() {
+	c.drawWork()
 	c.ticks, c.Now, c.Leases = c.ticks+1, c.Now.Add(tick), nil
 	for _, w := range c.workers {
 		c.renew(w)
@@ -177,7 +201,7 @@ func (c *cluster) write(table assign.Table) {
 	if c.moves += taken; taken > 0 && !c.changing {
 		c.require(taken <= c.Partitions/10, "%w: %d", errTooMany, taken)
 		c.require(c.Now.Sub(c.lastRound) >= interval, "%w", errTooSoon)
-		if exact := c.swing == 0 && c.pass == 0 && c.Now.Sub(c.shifted) > 5*interval; exact {
+		if exact := c.swing == 0 && c.pass == 0 && c.period == 0 && c.Now.Sub(c.shifted) > 5*interval; exact {
 			c.require(c.ratio() > 1.09, "%w: %.3f", errTolerable, c.ratio()) // A report has only the sum of its lightest partitions.
 		}
 		c.lastRound = c.Now
@@ -200,7 +224,7 @@ func (c *cluster) renew(w *worker) {
 			m = &meter{}
 		}
 		m.Add(c.busyTime(c.actual[p] * tick.Seconds()))
-		busy := m.Read(c.Now, interval/2)
+		busy := m.Read(c.Now, interval)
 		if kept[p], m.ticks = m, m.ticks+1; m.ticks > 2 {
 			report.Partitions[p] = load.Amount{Objects: 10, Busy: int64(busy * load.Worker)}
 		}
@@ -278,12 +302,17 @@ func (c *cluster) couldBeRelieved() bool {
 	})
 }
 
-// settle runs ten rounds and the last one's handover. The busiest member must then be within that ratio of the mean.
-func (c *cluster) settle(goal float64) {
+// converge runs ten rounds and the last one's handover.
+func (c *cluster) converge() {
 	c.run(10)
 	for range ticksPerRound - 1 {
 		c.tick()
 	}
+}
+
+// settle requires that the busiest member converges to within that ratio of the mean.
+func (c *cluster) settle(goal float64) {
+	c.converge()
 	c.requireBalance(goal)
 }
 

@@ -14,22 +14,19 @@ type costs struct {
 	measure v1alpha1.BalanceMeasure
 	// byPartition is shared between histories, so it is copied before any change.
 	byPartition *[v1alpha1.MaxPartitions]estimate
-	lastRound   time.Time
+	// total is the estimate of their sum.
+	total     estimate
+	lastRound time.Time
+	// moved has the partitions that have changed members since the last round.
+	moved set
+	// correcting says, by pool, until when its last rounds may be corrected. It is copied before any change too.
+	correcting map[string]time.Time
 	// awaited has the members that a round gave load to, and whose reports have yet to show it.
 	awaited map[string]awaitedLoad
 }
 
-type awaitedLoad struct {
-	least float64
-	// From the first of these rounds on, the member's reports count for nothing, or it would come to hold everything.
-	rounds int
-}
-
-const (
-	// A member must report awaitedShare of the load that it is given. It is named if it has not after roundsUntilNamed.
-	awaitedShare     = 0.1
-	roundsUntilNamed = 5
-)
+// A shift of the total leaves each partition this many samples, so that a spike does not reduce them all to one.
+const minSamples = 3
 
 // measure brings the estimates up to date. Each partition gives one sample a round, and its first at once.
 func (p *planner) measure() {
@@ -54,62 +51,66 @@ func (p *planner) measure() {
 		c.lastRound = p.Now
 		p.due(p.Now.Add(interval))
 	}
+	samples := map[int]float64{}
 	sample := func(report *load.Report, held set, at time.Time) {
 		for partition, amount := range report.Over(held, c.measure) {
 			// A report that the last round has seen would make the load look steadier than it is.
-			if e := c.byPartition[partition]; e.samples == 0 || (p.roundDue && at.After(since)) {
-				if c.byPartition == last.byPartition {
-					c.byPartition = new(*last.byPartition)
-				}
-				c.byPartition[partition] = e.with(amount)
+			if !c.byPartition[partition].measured() || (p.roundDue && at.After(since)) {
+				samples[partition] = amount
 			}
 		}
 	}
 	if p.Counted != nil {
 		sample(p.Counted, p.All(), p.CountedAt)
+	} else {
+		p.checkAwaited(last.awaited)
+		for name, member := range p.eligible {
+			if p.reports(name) {
+				sample(member.Load, member.holds, member.UnchangedSince)
+			}
+		}
+		// A move restarts a partition's timers, and its new member has seen only a part of the round.
+		maps.DeleteFunc(samples, func(partition int, _ float64) bool { return c.moved.Has(partition) && c.byPartition[partition].measured() })
+	}
+	if c.add(samples, p.roundDue); p.roundDue {
+		c.moved = set{}
+	}
+}
+
+// noteMoves records the partitions that the plan's target takes from the members that the last one gave them to.
+func (p *planner) noteMoves() {
+	c := &p.plan.History.costs
+	for name, had := range p.History.target {
+		c.moved = c.moved.Union(had.Difference(p.plan.History.target[name]))
+	}
+}
+
+// add takes new samples, by partition.
+func (c *costs) add(samples map[int]float64, isRound bool) {
+	if len(samples) == 0 {
 		return
 	}
-	c.awaited = map[string]awaitedLoad{}
-	var most float64
-	for _, member := range p.eligible {
-		most = max(most, p.reported(member))
+	if isRound {
+		var total float64
+		for p, e := range c.byPartition {
+			if sample, ok := samples[p]; ok {
+				total += sample
+			} else if e.measured() {
+				total += e.samples[len(e.samples)-1]
+			}
+		}
+		c.total = c.total.with(total, maxSamples)
 	}
-	for name, member := range p.eligible {
-		// If no member has that much load any more, it may really have gone.
-		if awaited, ok := last.awaited[name]; ok && p.reported(member) < awaited.least && most*awaitedShare >= awaited.least {
-			if p.roundDue {
-				awaited.rounds++
-			}
-			if c.awaited[name] = awaited; awaited.rounds >= roundsUntilNamed {
-				p.plan.Ignored = append(p.plan.Ignored, name+": "+v1alpha1.AnnotationLoad+" shows almost none of the load that the member was given")
-			}
-		}
-		if p.reports(name) {
-			sample(member.Load, member.holds, member.UnchangedSince)
-		}
+	// When all the load rises or falls, noise hides that in the small partitions but not in the large. So that they
+	// stay comparable, none is averaged further back than the last shift of the total.
+	limit := max(c.total.averaged, minSamples)
+	c.byPartition = new(*c.byPartition)
+	for p, sample := range samples {
+		c.byPartition[p] = c.byPartition[p].with(sample, limit)
 	}
 }
 
 var noEstimates [v1alpha1.MaxPartitions]estimate
-
-// await notes that a member has been given that much load.
-func (p *planner) await(name string, given float64) {
-	if least := given * awaitedShare; p.Counted == nil && p.reported(p.eligible[name]) < least {
-		p.plan.History.costs.awaited[name] = awaitedLoad{least: least}
-	}
-}
-
-func (p *planner) reported(c *candidate) float64 {
-	if c.Load == nil {
-		return 0
-	}
-	return float64(c.Load.Total().By(p.Layout.BalanceBy))
-}
-
-// reports is whether a member's load is known.
-func (p *planner) reports(name string) bool {
-	return p.Counted != nil || (p.eligible[name].Load != nil && p.plan.History.costs.awaited[name].rounds == 0)
-}
 
 // estimateLoads sets the load of each of the group's partitions, unless none has been measured. One that has not
 // is taken to be average, and so is a member that reports nothing.
@@ -117,7 +118,7 @@ func (g *group) estimateLoads() {
 	estimates := g.plan.History.costs.byPartition
 	var total, measured float64
 	for p := range g.partitions.All() {
-		if estimates[p].samples > 0 {
+		if estimates[p].measured() {
 			total, measured = total+estimates[p].mean, measured+1
 		}
 	}
@@ -126,7 +127,7 @@ func (g *group) estimateLoads() {
 	}
 	g.loads = &amounts{}
 	for p := range g.partitions.All() {
-		if g.loads[p] = estimates[p].mean; estimates[p].samples == 0 {
+		if g.loads[p] = estimates[p].mean; !estimates[p].measured() {
 			g.loads[p] = total / measured
 		}
 	}

@@ -1,86 +1,109 @@
 package assign
 
-import "math"
-
-const (
-	// An estimate averages at most this many samples, which bounds how far it lags behind a slow drift.
-	maxSamples = 10
-	// A sample this many standard deviations from the estimate starts a new average.
-	shiftDeviations = 4
-	// A fall needs at least this many samples.
-	minFallSamples = 4
+import (
+	"math"
+	"slices"
 )
 
-// estimate averages a partition's load over as many rounds as it has stayed the same, noise aside.
+const (
+	// An estimate keeps at most this many samples, which bounds how far it lags behind a change that noise hides.
+	maxSamples = 20
+	// Two runs of samples whose means are this many standard errors apart are different loads. It is high because
+	// every place in every partition's samples is tried in every round.
+	shiftErrors = 5.5
+	// A shift is final once this many samples have followed it. Until then it may turn out to have been noise.
+	finalSamples = 8
+	// Each sample that follows a shift divides the doubt about it by this much.
+	doubtDecay = 3
+)
+
+// estimate averages a load over the rounds since it last shifted.
 type estimate struct {
-	mean float64
-	// last is the latest sample, and step its difference from the one before.
-	last, step float64
-	// noise is the variance of one sample. A step that starts a new average counts only as far as the next one takes
-	// it back, so a lasting shift is no noise.
-	noise float64
-	// samples are those in the mean, and seen those in the noise.
-	samples, seen int32
-	fall          fall
+	// samples has one for each round, the latest last. Histories share it, so it is never changed.
+	samples []float64
+	// averaged counts the samples in the mean. variance is that of the mean.
+	averaged       int
+	mean, variance float64
 }
 
-// fall is a run of samples below half of the mean before it. A noisy load can end without any one sample standing
-// out, since none is below zero. Its old mean and noise would then keep work from its member for dozens of rounds.
-type fall struct {
-	// from and noise are the estimate's before the run.
-	from, noise float64
-	sum         float64
-	samples     int32
+func (e estimate) measured() bool { return len(e.samples) > 0 }
+
+// with adds a sample, and averages no more than limit of them.
+func (e estimate) with(sample float64, limit int) estimate {
+	all := slices.Concat(e.samples[max(0, len(e.samples)+1-maxSamples):], []float64{sample})
+	// The first sample may cover only a few seconds, and the one with a shift has some of the old load in it.
+	// Neither is averaged.
+	before, since := sums{}, all[1:]
+	for rest, at := all, shiftIn(all); at > 0; at = shiftIn(rest) {
+		before, rest = sumsOf(rest[:at]), rest[at+1:]
+		if since = rest; len(since) >= finalSamples {
+			all = all[len(all)-len(since)-1:]
+		}
+	}
+	if len(since) == 0 {
+		return estimate{samples: all, mean: sample, variance: square(sample - before.mean())}
+	}
+	current, averaged := sumsOf(since), sumsOf(since[max(0, len(since)-limit):])
+	noise := current.variance() * caution(current.count-1)
+	if len(since) == 1 {
+		noise = square(sample - all[len(all)-2])
+	}
+	// A few samples can agree by chance, so the noise from before still counts, as far as the load has not fallen.
+	if before.mean() > 0 {
+		noise = max(noise, before.variance()*min(1, current.mean()/before.mean()))
+	}
+	doubt := (current.mean() - before.mean()) / math.Pow(doubtDecay, current.count)
+	return estimate{samples: all, averaged: int(averaged.count), mean: averaged.mean(), variance: noise/averaged.count + square(doubt)}
 }
 
-func (f fall) mean() float64 { return f.sum / float64(f.samples) }
-
-// isShift reports whether the run is too long and too deep to be noise.
-func (f fall) isShift() bool {
-	return f.samples >= minFallSamples && f.from-f.mean() > shiftDeviations*math.Sqrt(f.noise/float64(f.samples))
+// shiftIn returns the index of the sample during which the load most likely shifted, or 0 if noise explains them all.
+func shiftIn(samples []float64) (at int) {
+	all, before := sumsOf(samples), sums{}
+	unexplained := all.scatter()
+	for i := 1; i < len(samples); i++ {
+		before = before.plus(samples[i-1])
+		scatter := before.scatter()
+		if after := all.minus(before.plus(samples[i])); after.count > 0 {
+			low, high := min(before.mean(), after.mean()), max(before.mean(), after.mean())
+			scatter += after.scatter() + square(max(0, low-samples[i], samples[i]-high))
+		}
+		if scatter < unexplained {
+			at, unexplained = i, scatter
+		}
+	}
+	freedom := all.count - 3 // The two means and the sample between them have been fitted.
+	if freedom < 1 || all.scatter()-unexplained <= square(shiftErrors)*caution(freedom)*unexplained/freedom {
+		return 0
+	}
+	return at
 }
 
-// fallWith returns the run that the sample continues or begins, if any.
-func (e estimate) fallWith(sample float64) fall {
-	f := e.fall
-	if f.samples == 0 {
-		f = fall{from: e.mean, noise: max(e.noise, e.variance())}
+// caution enlarges a variance that was measured with few degrees of freedom, much as Student's t does.
+func caution(freedom float64) float64 { return 1 + 2/max(freedom, 1) }
+
+func square(x float64) float64 { return x * x }
+
+// sums describe a run of samples.
+type sums struct{ count, total, squares float64 }
+
+func sumsOf(samples []float64) (s sums) {
+	for _, sample := range samples {
+		s = s.plus(sample)
 	}
-	if sample >= f.from/2 {
-		return fall{}
-	}
-	f.sum, f.samples = f.sum+sample, f.samples+1
-	return f
+	return s
 }
 
-func (e estimate) with(sample float64) estimate {
-	if e.samples == 0 {
-		return estimate{mean: sample, last: sample, step: sample, samples: 1}
-	}
-	step, deviation := sample-e.last, sample-e.mean
-	if e.fall = e.fallWith(sample); e.fall.isShift() {
-		// The run's first samples have some of the old load in them, so the new average starts from its last two.
-		// The noise is taken to shrink with the load, and the next samples soon correct that.
-		scale := e.fall.mean() / e.fall.from
-		return estimate{mean: (e.last + sample) / 2, last: sample, step: step, noise: e.fall.noise * scale * scale, samples: 2, seen: 2}
-	}
-	if math.Abs(deviation) > shiftDeviations*math.Sqrt(e.noise) {
-		e.samples, deviation = 0, 0
-	}
-	scatter := deviation * deviation
-	if step*e.step < 0 {
-		scatter = max(scatter, 2*min(step*step, e.step*e.step))
-	}
-	e.samples, e.seen, e.last, e.step = min(e.samples+1, maxSamples), min(e.seen+1, 2*maxSamples), sample, step
-	e.mean += (sample - e.mean) / float64(e.samples)
-	e.noise += (scatter - e.noise) / float64(e.seen)
-	return e
+func (s sums) plus(sample float64) sums {
+	return sums{s.count + 1, s.total + sample, s.squares + square(sample)}
 }
 
-// variance is that of the mean. A single sample may be a spike, so all of its step is in doubt.
-func (e estimate) variance() float64 {
-	if e.samples <= 1 {
-		return max(e.noise, e.step*e.step)
-	}
-	return e.noise / float64(e.samples-1) * 1.5 // A report has some of the last round in it, so samples are not independent.
+func (s sums) minus(part sums) sums {
+	return sums{s.count - part.count, s.total - part.total, s.squares - part.squares}
 }
+
+func (s sums) mean() float64 { return s.total / max(s.count, 1) }
+
+// scatter is the sum of the squared distances from the mean.
+func (s sums) scatter() float64 { return max(0, s.squares-s.total*s.mean()) }
+
+func (s sums) variance() float64 { return s.scatter() / max(s.count-1, 1) }

@@ -106,6 +106,7 @@ func (l *levels) moveOne(from, to string) bool {
 	giver, taker, giverCapacity, takerCapacity := l.loads[from], l.loads[to], l.capacities[from], l.capacities[to]
 	room, ceiling := min(giver-l.mean*giverCapacity, l.mean*takerCapacity-taker), l.ceiling(from, to)
 	fitting, evenest, lowest := -1, -1, giver/giverCapacity
+	var unfitting float64
 	for p := range l.shares[from].Difference(l.fixed).All() {
 		cost := l.costs[p]
 		if cost <= l.negligible*giver {
@@ -114,12 +115,18 @@ func (l *levels) moveOne(from, to string) bool {
 		if cost <= room && (fitting < 0 || cost > l.costs[fitting]) {
 			fitting = p
 		}
+		if cost > room {
+			unfitting += cost
+		}
 		raised := (taker + cost) / takerCapacity
 		if higher := max((giver-cost)/giverCapacity, raised); higher < lowest && raised < ceiling {
 			evenest, lowest = p, higher
 		}
 	}
-	if fitting < 0 {
+	// If the partitions that do not fit are too much by themselves, one of them has to go. It goes first, or rounds
+	// would be spent on small ones that must then come back.
+	largeFirst := unfitting > tolerance*l.mean*giverCapacity && evenest >= 0 && l.costs[evenest] < l.costs.largest(l.shares[from])
+	if fitting < 0 || largeFirst {
 		fitting = evenest
 	}
 	if fitting >= 0 {

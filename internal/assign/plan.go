@@ -154,6 +154,7 @@ func (p *planner) finish() Plan {
 		g.assess(target)
 		maps.Copy(p.plan.History.target, target)
 	}
+	p.noteMoves()
 	p.plan.History.balance = p.plan.Balance
 	p.move(p.plan.History.target)
 	slices.Sort(p.plan.Waiting)
