@@ -32,6 +32,7 @@ func TestPlanOfAnEdit(t *testing.T) {
 	if got := u.plan("-f", ringFile(t, s, family), "-n", s.Name); !got.Exists || got.MembersAssumed || got.Total != (plan.Counts{Objects: 4, InScope: 4}) {
 		t.Errorf("an unchanged Ring plans %+v", got)
 	}
+	u.run("plan", "-f", ringFile(t, s, family)).want(0, "Ring "+s.Name+" is unchanged")
 
 	// The new key fails on b, and Secrets leave.
 	edited, _, _ := strings.Cut(family, "- resource: secrets")

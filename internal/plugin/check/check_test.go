@@ -39,6 +39,16 @@ func TestAnObservedRenewalOverridesTheLeasesTimestamp(t *testing.T) {
 	}
 }
 
+func TestALeaderThatWasNotSeenToRenewIsDated(t *testing.T) {
+	now := time.Now()
+	for renewed, want := range map[bool]string{false: "The server a leads, in namespace n, as of 6s ago", true: "The server a leads, in namespace n"} {
+		s := snapshot{now: now, leaderRenewed: renewed, leader: cluster.Leader{State: cluster.Live, Holder: "a", Namespace: "n", Renewed: now.Add(-6 * time.Second)}}
+		if got := s.checkServer().Message; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
 func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
 	for age, want := range map[time.Duration]bool{time.Second: true, time.Hour: false} {
 		ring := &v1alpha1.Ring{Status: v1alpha1.RingStatus{Conditions: []metav1.Condition{

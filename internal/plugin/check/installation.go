@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -37,6 +38,10 @@ func (s *snapshot) checkCRD() Finding {
 func (s *snapshot) checkServer() Finding {
 	if s.leaderErr != nil {
 		return unreadable(installation, "whether a server is running", s.leaderErr)
+	}
+	if s.leader.State == cluster.Live && !s.leaderRenewed {
+		// A Lease looks live for a while after its server was killed.
+		return okf(installation, "%s, as of %s ago", s.leader, max(s.now.Sub(s.leader.Renewed), 0).Round(time.Second))
 	}
 	if !s.leader.State.Dead() {
 		return okf(installation, "%s", s.leader)

@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/load"
@@ -54,6 +56,7 @@ func (ch change) preview(ctx context.Context, source scan.Source) (Ring, error) 
 
 	plan := c.plan
 	plan.Exists, plan.BalanceBy = ch.before != nil, layout.BalanceBy
+	plan.Unchanged = plan.Exists && equality.Semantic.DeepEqual(ch.before.Spec, ring.Spec)
 	plan.HeaviestKeys, plan.Pins, plan.Pools = c.heaviestKeys(), ch.pins(c), balance.Pools(ring, ch.members)
 	plan.Unassigned = v1alpha1.FirstPartitions(plan.Partitions).Union(finalLayout(ring).Pinned).Difference(table.Granted()).String()
 	for _, row := range table.Rows {

@@ -20,8 +20,9 @@ type Report struct {
 // Ring is the plan for one Ring.
 type Ring struct {
 	Name string `json:"name"`
-	// Exists is whether the plan is for an edit.
+	// Exists is whether the plan is for an edit, and Unchanged whether that leaves the spec as it is.
 	Exists     bool       `json:"exists"`
+	Unchanged  bool       `json:"unchanged,omitempty"`
 	Partitions int        `json:"partitions"`
 	Resources  []Resource `json:"resources"`
 	Total      Counts     `json:"total"`
@@ -121,12 +122,14 @@ type Failure struct {
 // Print writes the report as text.
 func (r Report) Print(page *text.Page) {
 	for _, ring := range r.Rings {
-		verb := "created"
-		if ring.Exists {
-			verb = "updated"
+		verb := "would be created"
+		if ring.Unchanged {
+			verb = "is unchanged"
+		} else if ring.Exists {
+			verb = "would be updated"
 		}
 		page.Gap()
-		page.Linef(text.Strong, "Ring %s would be %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
+		page.Linef(text.Strong, "Ring %s %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
 		ring.printChanges(page)
 		ring.printPins(page)
 		balance.PrintPools(page, ring.Pools)
