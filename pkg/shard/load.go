@@ -19,9 +19,6 @@ import (
 	"github.com/signet-k8s/signet/internal/placement"
 )
 
-// queueDeadline is the time in which a controller should be able to clear its queue.
-const queueDeadline = time.Minute
-
 // reportLoad returns the member's load as its Lease has it.
 func (m *Member) reportLoad(state inflight.Snapshot) string {
 	// With the interval as the window, the rounds see all of the work, and none of it twice.
@@ -79,9 +76,7 @@ func (d *demand) read(window time.Duration, gained int) float64 {
 	if d.workers == nil {
 		return busy / float64(max(d.peak, 1))
 	}
-	if passes > 0 {
-		busy += float64(max(int(d.workers.queued.Load())-gained, 0)) * min(busy/passes, queueDeadline.Seconds()) / queueDeadline.Seconds()
-	}
+	busy += load.Backlog(float64(max(int(d.workers.queued.Load())-gained, 0)), busy, passes, window)
 	return busy / float64(max(d.workers.count, d.peak))
 }
 

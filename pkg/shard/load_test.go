@@ -43,6 +43,21 @@ func TestDemandCountsTheQueueButNotWhatAMovePutThere(t *testing.T) {
 	})
 }
 
+func TestDemandKeepsTheQueueWhileAPassOutlastsTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w, d := &workers{count: 1}, &demand{}
+		w.queued.Store(4)
+		d.read(time.Minute, 0)
+		defer d.begin(context.WithValue(t.Context(), workersKey{}, w))()
+		for minute := range 3 {
+			time.Sleep(time.Minute)
+			if got := d.read(time.Minute, 0); math.Abs(got-5) > 1e-9 {
+				t.Errorf("in minute %d the demand is %g, want 5", minute, got)
+			}
+		}
+	})
+}
+
 func TestThePassThatAMoveCausesIsNoLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f, held := newGuardFixture(), v1alpha1.FirstPartitions(2)

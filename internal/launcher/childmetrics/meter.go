@@ -7,13 +7,9 @@ import (
 	"github.com/signet-k8s/signet/internal/load"
 )
 
-const (
-	// A child reconciles every object when it starts. If that counted as load, each move would call for another. It is
-	// taken to be over once the queues are empty and the workers idle, within these limits.
-	shortestWarmUp, longestWarmUp = 2 * time.Second, time.Minute
-	// queueDeadline is the time in which a controller should be able to clear its queue.
-	queueDeadline = time.Minute
-)
+// A child reconciles every object when it starts. If that counted as load, each move would call for another. It is
+// taken to be over once the queues are empty and the workers idle, within these limits.
+const shortestWarmUp, longestWarmUp = 2 * time.Second, time.Minute
 
 // Meter works out the load of one run of the child. It is not safe for concurrent use.
 type Meter struct {
@@ -47,10 +43,10 @@ func (m *Meter) Add(now time.Time, sample Sample, partitions int, measure v1alph
 		r.busy.Add(max(c.Seconds-r.last.Seconds, 0))
 		r.passes.Add(max(c.Reconciles-r.last.Reconciles, 0))
 		busy, passes := r.busy.Read(now, window), r.passes.Read(now, window)
-		if r.last, total = c, total+busy; passes > 0 {
-			busy += c.Queued * min(busy/passes, queueDeadline.Seconds()) / queueDeadline.Seconds()
+		if r.last, total = c, total+busy; passes == 0 {
+			busy = c.Active // The child counts a pass only at its end, which may be a window or more away.
 		}
-		report.Demand = max(report.Demand, busy/max(c.Workers, c.Active, 1))
+		report.Demand = max(report.Demand, (busy+load.Backlog(c.Queued, busy, passes, window))/max(c.Workers, c.Active, 1))
 	}
 	if !measured {
 		return nil
