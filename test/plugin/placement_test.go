@@ -65,14 +65,15 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 	u.await("status "+s.Name, 0, "first "+strings.Repeat("█", 20)+" 600 ms/s 100%", "second not reported", "Members needed: 3", "impossible row")
 
 	annotate(s, second, v1alpha1.AnnotationLoad, `{"partitions":[[2,0,150000]]}`)
-	u.run("status", s.Name).want(0, "UNMEASURED", "150 ms/s 40% 1 partition")
+	u.run("status", s.Name).want(0, "UNMEASURED", "150 ms/s 40% 1 partition", "leave out the unmeasured partitions")
+	u.run("plan", "-f", byWork).want(0, "The work of 1 partition is left out")
 
 	annotate(s, second, v1alpha1.AnnotationLoad, `{"partitions":[[2,0,150000],[3,0,50000]]}`)
 	u.run("status", s.Name).want(0, "600 ms/s 150%", "200 ms/s 50%", "0 400 ms/s first "+busy+" (+1 more)")
 	for _, format := range []string{"json", "yaml"} {
 		ring := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0]
 		hottest := status.HotPartition{Member: "first", Load: 400, Key: busy, KeyCount: 2}
-		if m := ring.Members[0]; ring.LoadMeasure != "Work" || *m.Load != 600 || *m.LoadRatio != 1.5 || ring.Hottest[0] != hottest || ring.MembersNeeded == 0 {
+		if m := ring.Members[0]; ring.LoadMeasure != "Work" || *m.Load != 600 || *m.LoadRatio != 1.5 || !cmp.Equal(ring.Hottest[0], hottest) || ring.MembersNeeded == 0 {
 			t.Errorf("-o %s gives %+v", format, ring)
 		}
 	}
@@ -83,6 +84,10 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 	if work := *pinned.Members[0].Work + *pinned.Members[1].Work; work != 500 || pinned.Unassigned != "4" {
 		t.Errorf("the members are left with %d ms/s, and %q is unassigned, want 500 and 4", work, pinned.Unassigned)
 	}
+
+	// Without samples, the partition's keys are named.
+	annotate(s, first, v1alpha1.AnnotationLoad, `{"partitions":[[0,4,400000],[1,0,200000]]}`)
+	u.run("status", s.Name).want(0, "(2 keys: "+busy+", "+large+")")
 
 	// Objects that a member has yet to report are counted instead.
 	annotate(s, first, v1alpha1.AnnotationLoad, `{"partitions":[[1,7,0]]}`)

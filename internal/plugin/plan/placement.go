@@ -176,10 +176,24 @@ func (ch change) loadWarnings(layout placement.Layout, work map[int]float64) (wa
 	if work != nil && len(work) == 0 {
 		return append(warnings, "No member reports its work, so the balance is by partitions.")
 	}
+	if unmeasured := ch.unmeasured(); work != nil && unmeasured > 0 {
+		warnings = append(warnings, fmt.Sprintf("The work of %s is left out, since it is not measured just after a move. Run this again in a few seconds.",
+			text.Count(unmeasured, "partition")))
+	}
 	if len(silent) > 0 {
 		warnings = append(warnings, "These members report no load, so they count as average: "+text.Enumerate(silent, namedKeys))
 	}
 	return warnings
+}
+
+// unmeasured counts the partitions that their members' reports of work lack.
+func (ch change) unmeasured() (count int) {
+	for _, m := range ch.membersBefore {
+		if work := balance.Reported(m, v1alpha1.BalanceByWork); work != nil {
+			count += m.Partitions.Len() - len(work)
+		}
+	}
+	return count
 }
 
 // assumeMembers makes up members outside the pools, and one for each pool.

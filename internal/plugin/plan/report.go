@@ -258,6 +258,6 @@ func (r Ring) printBalance(page *text.Page) {
 		rows = append(rows, text.Cells(text.Plain, key.Objects, key.Partition, text.Clip(key.Key, 120)))
 	}
 	page.Gap()
-	page.Linef(text.Plain, "Heaviest keys:")
+	page.Linef(text.Plain, "Keys with the most objects:")
 	page.Table(rows...)
 }

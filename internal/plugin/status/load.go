@@ -17,8 +17,8 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
-// namedHottest is how many partitions a report names.
-const namedHottest = 5
+// A report names this many partitions, and this many keys of one whose heaviest is not known.
+const namedHottest, namedKeys = 5, 3
 
 // HotPartition is one of the partitions with the most load.
 type HotPartition struct {
@@ -29,6 +29,8 @@ type HotPartition struct {
 	Key string `json:"key,omitempty"`
 	// KeyCount is how many keys were found in the partition.
 	KeyCount int `json:"keyCount,omitempty"`
+	// SomeKeys names a few of them, if Key is not known.
+	SomeKeys []string `json:"someKeys,omitempty"`
 }
 
 // keyCounts finds out which key weighs most in each partition.
@@ -134,6 +136,9 @@ func (r *Ring) addLoad(ring *v1alpha1.Ring, members []cluster.Member, count *obj
 	})
 	for _, hot := range hottest[:min(len(hottest), namedHottest)] {
 		hot.Key, hot.KeyCount = count.keys.heaviest(hot.Partition, measure), len(count.keys.objects[hot.Partition])
+		if hot.Key == "" {
+			hot.SomeKeys = slices.Sorted(maps.Keys(count.keys.objects[hot.Partition]))[:min(hot.KeyCount, namedKeys)]
+		}
 		r.Hottest = append(r.Hottest, hot)
 	}
 }
@@ -180,6 +185,9 @@ func (r Ring) printLoad(page *text.Page) {
 		}
 		page.Linef(text.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
 		page.Table(rows...)
+		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Unmeasured > 0 }) {
+			page.Linef(text.Caution, "  The figures leave out the unmeasured partitions, as for some seconds after a move.")
+		}
 	}
 	if r.MembersNeeded > 0 {
 		where := ""
@@ -204,7 +212,7 @@ func (r Ring) printHottest(page *text.Page) {
 		case hot.KeyCount <= 1:
 			return key
 		case key == "":
-			return fmt.Sprintf("(%d keys)", hot.KeyCount)
+			return fmt.Sprintf("(%d keys: %s)", hot.KeyCount, text.Clip(strings.Join(hot.SomeKeys, ", "), 40))
 		default:
 			return fmt.Sprintf("%s (+%d more)", key, hot.KeyCount-1)
 		}
