@@ -127,7 +127,7 @@ const (
 	// a report of load that cannot be. With liveness, it is false while a shard renews only some of its Leases.
 	ConditionLeasesValid = "LeasesValid"
 	// ConditionBalanced is present on a Ring that balances by objects or work. It is true while no member is
-	// known to be more than 10% above the mean.
+	// known to be more than 10% above the mean, and none seems far above it.
 	ConditionBalanced = "Balanced"
 )
 
@@ -166,12 +166,13 @@ const (
 	ReasonNotRenewed       = "NotRenewed"
 )
 
-// The reasons of a Ring's Balanced condition. ReasonNotMeasured goes with the status Unknown.
+// The reasons of a Ring's Balanced condition. ReasonNotMeasured and ReasonUncertain go with the status Unknown.
 const (
 	ReasonWithinTolerance = "WithinTolerance"
 	ReasonUneven          = "Uneven"
 	ReasonKeyTooBig       = "KeyTooBig"
 	ReasonNotMeasured     = "NotMeasured"
+	ReasonUncertain       = "Uncertain"
 )
 
 // The reasons of a Ring's Backfilled condition.

@@ -15,6 +15,8 @@ const (
 	fallRounds  = 10
 	// No member counts for more than this, so one wrong report cannot make an autoscaler start hundreds.
 	maxDemand = 5
+	// A member that seems this far above the mean puts the balance in doubt, until it seems within the tolerance.
+	doubtful = 1.20
 )
 
 // Balance says how evenly a plan's target spreads the load. That is objects on a Ring that balances by them, and otherwise work.
@@ -24,6 +26,8 @@ type Balance struct {
 	Ratio    float64
 	// TooFull names the members that are known to be above the tolerance, other than for a partition in TooBig.
 	TooFull []string
+	// InDoubt is whether another member seems well above the tolerance, by a load that is too new or too noisy to act on.
+	InDoubt bool
 	// TooBig has the partitions that would put any member above the tolerance by themselves.
 	TooBig []int
 	// Moves counts the partitions that this plan's round moves.
@@ -57,6 +61,8 @@ func (g *group) assess(target map[string]set) {
 		}
 		if len(b.TooBig) == found && (tooFull || slices.Contains(last.TooFull, name) && l.level(name) > tolerance*l.mean) {
 			b.TooFull = append(b.TooFull, name)
+		} else if ratio := l.level(name) / l.mean; len(b.TooBig) == found && !g.isIdle(l.loads[name]) {
+			b.InDoubt = b.InDoubt || ratio > doubtful || (last.InDoubt && ratio > tolerance)
 		}
 	}
 }

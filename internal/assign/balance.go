@@ -30,55 +30,11 @@ const (
 	correctingIntervals = 6
 	// A partition with this multiple of its member's fair load is left out of the mean.
 	oversized = 2
-	// A newcomer that has inherited this share of its fair load takes no more from the others.
-	filled = 0.8
 	// A partition with less than this share of its member's load is not worth a move.
 	negligible = 0.0005
 	// Below this busy time a member needs no relief, and its load is mostly chance.
 	idle = load.Worker / 50
 )
-
-// share returns the target of members that can serve. By load, it keeps to the last target as far as it can: estimates
-// change all the time, and only balanceRound, which has limits, may follow them.
-func (g *group) share(partitions set, current map[string]set) map[string]set {
-	if !g.Layout.ByLoad() || !g.anyReports() {
-		return g.weights.share(partitions, current, true)
-	}
-	var planned, placed set
-	for name := range current {
-		planned = planned.Union(g.History.target[name])
-	}
-	target, newcomers := make(map[string]set, len(current)), map[string]bool{}
-	for name, holds := range current {
-		target[name] = holds.Difference(planned).Union(g.History.target[name]).Intersection(partitions)
-		if placed = placed.Union(target[name]); target[name].IsEmpty() {
-			newcomers[name] = true
-		}
-	}
-	if placed == partitions && len(newcomers) == 0 {
-		return target
-	}
-	weights, costs := g.weightsByLoad(), &amounts{}
-	for p := range partitions.All() {
-		costs[p] = float64(max(weights.Costs[p], 1))
-	}
-	l := newLevels(costs, weights.share(partitions, target, false), weights.Capacities)
-	maps.DeleteFunc(newcomers, func(name string, _ bool) bool { return l.level(name) >= filled*l.mean })
-	for moved := len(newcomers) > 0; moved; {
-		moved = l.step(0, func(from, to string) bool { return !newcomers[from] && newcomers[to] })
-	}
-	return l.shares
-}
-
-// anyReports is true too before the first count of a Named ring, and for a member that has yet to measure anything.
-// Otherwise a new leader would undo the balance of load while it waits for them.
-func (g *group) anyReports() bool {
-	return g.NoAnswers || g.Counted != nil || slices.ContainsFunc(slices.Collect(maps.Values(g.members)), func(c *candidate) bool { return c.Load != nil })
-}
-
-func (g *group) weightsByLoad() Weights {
-	return Weights{Capacities: g.weights.Capacities, Costs: g.costs()}
-}
 
 // balanceRound changes a target by one round of moves, if one is due and would help.
 func (g *group) balanceRound(target map[string]set) {
@@ -87,7 +43,7 @@ func (g *group) balanceRound(target map[string]set) {
 	}
 	before := g.levelsOfReporters(target)
 	before.setAsideOversized()
-	correcting := g.Now.Before(g.plan.History.costs.correcting[g.pool])
+	correcting := g.isCorrecting(g.plan.History.costs.corrected[g.pool])
 	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool { return !g.isTooFull(before, name, correcting) })
 	if len(tooFull) == 0 {
 		return
@@ -119,12 +75,19 @@ func (g *group) balanceRound(target map[string]set) {
 	}
 }
 
+// isCorrecting reports whether a round at that time may still be corrected.
+func (g *group) isCorrecting(round time.Time) bool {
+	return g.Now.Before(round.Add(correctingIntervals * g.Layout.Interval))
+}
+
 func (g *group) beginCorrecting() {
-	c := &g.plan.History.costs
-	until := map[string]time.Time{}
-	maps.Copy(until, c.correcting)
-	maps.DeleteFunc(until, func(_ string, end time.Time) bool { return end.Before(g.Now) })
-	until[g.pool], c.correcting = g.Now.Add(correctingIntervals*g.Layout.Interval), until
+	c, rounds := &g.plan.History.costs, map[string]time.Time{g.pool: g.Now}
+	for pool, round := range c.corrected {
+		if g.isCorrecting(round) {
+			rounds[pool] = round
+		}
+	}
+	c.corrected = rounds
 }
 
 // levelsOfReporters leaves out the members that report nothing. They count as average, so they neither give nor take.
@@ -138,11 +101,13 @@ func (g *group) levelsOfReporters(target map[string]set) *levels {
 
 // noise returns how far the estimated load of some partitions may be off by chance.
 func (g *group) noise(partitions set) float64 {
-	var variance float64
+	var variance, doubt float64
 	for p := range partitions.All() {
-		variance += g.plan.History.costs.byPartition[p].variance
+		e := &g.plan.History.costs.byPartition[p]
+		variance, doubt = variance+e.variance+square(e.doubt), doubt+e.doubt
 	}
-	return significance * math.Sqrt(variance)
+	// Doubts also add up, since a member that stalls has a burst in all of its partitions at once.
+	return significance * math.Sqrt(max(variance, square(doubt)))
 }
 
 // isTooFull reports whether a member is surely above the mean, and very likely above the tolerance. A member

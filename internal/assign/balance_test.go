@@ -70,6 +70,30 @@ func scales(factor float64) func(uint64) *cluster {
 	}
 }
 
+// bursts multiplies the reports of one member of a balanced cluster for some ticks, as a stall does.
+func bursts(factor int64, ticks int, check func(*cluster)) func(uint64) *cluster {
+	return func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).zipf()
+		c.pass, c.changing = 0.001, true
+		c.run(15)
+		before, until := c.moves, c.ticks+ticks
+		c.workers[0].distort = func(r *load.Report) *load.Report {
+			for p, amount := range r.Partitions {
+				if c.ticks <= until {
+					r.Partitions[p] = load.Amount{Busy: amount.Busy * factor}
+				}
+			}
+			return r
+		}
+		for c.ticks < until {
+			c.tick()
+		}
+		c.moves -= before
+		check(c)
+		return c
+	}
+}
+
 // leavesAlone gives one member that multiple of the mean.
 func leavesAlone(ratio float64) func(uint64) *cluster {
 	return func(seed uint64) *cluster {
@@ -139,8 +163,17 @@ var loadStories = map[string]func(seed uint64) *cluster{
 	"timers of one interval on 4": onTimers(4, interval),
 	"timers of a third on 10":     onTimers(10, interval/3),
 	"all load falls to a third":   scales(1.0 / 3),
-	"9% above the mean":           leavesAlone(1.09),
-	"all work on one":             spreads,
+	"a member stalls for a round": bursts(5, ticksPerRound, func(c *cluster) {
+		c.run(12)
+		c.require(c.moves == 0, "%w: %d", errRestless, c.moves)
+	}),
+	"a member stalls for five rounds": bursts(5, 5*ticksPerRound, func(c *cluster) {
+		c.require(c.moves > 0, "nothing has moved")
+		c.settle(1.10)
+		c.rest(10)
+	}),
+	"9% above the mean": leavesAlone(1.09),
+	"all work on one":   spreads,
 	"sparse work": func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).flat(0.4)
 		c.pass = 1 // A member has six passes a round.
@@ -226,6 +259,34 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.require(moves == 360, "%d moves of 360 partitions", moves)
 		c.requireBalance(c.goal())
 		c.rest(5)
+		return c
+	},
+	"few keys, and members come and go": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).zipf()
+		c.tenants = c.tenants[2:62]
+		c.settle(c.goal())
+		for i, old := range slices.Clone(c.workers) {
+			c.change(func() { old.Ended = true })
+			moves := c.change(func() { c.join("a") })
+			c.require(moves <= 360/3, "newcomer %d takes %d partitions", i, moves)
+			for _, w := range c.workers {
+				c.require(c.share(w).Len() >= 60 && c.share(w).Len() <= 120, "%s has %d partitions", w.Name, c.share(w).Len())
+			}
+			c.settle(c.goal())
+		}
+		return c
+	},
+	"an excess that noise hides is in doubt": func(seed uint64) *cluster {
+		c := newCluster(seed, equal(4)...).flat(1)
+		c.run(3)
+		c.require(!c.balance.InDoubt, "an even load is in doubt")
+		c.period = 4 * interval
+		c.heat(c.workers[0], 0.25)
+		c.run(9)
+		for range 9 {
+			c.rest(1)
+			c.require(c.ratio() < 1.3 || c.balance.InDoubt || len(c.balance.TooFull) > 0, "at a ratio of %.2f, the balance is %+v", c.ratio(), c.balance)
+		}
 		return c
 	},
 	"new leaders": func(seed uint64) *cluster {
@@ -354,6 +415,31 @@ func TestLoadIsBalancedAgainAfterAShiftInNoise(t *testing.T) {
 	}
 	if t.Logf("%d of %d shifts are out of balance after ten rounds", missed, shifts); missed*6 > shifts {
 		t.Error("that is more than a sixth")
+	}
+}
+
+// kubectl signet plan relies on this, and a Named ring may be counted seldom.
+func TestAConstantLoadIsActedOnAtItsSecondSample(t *testing.T) {
+	t.Parallel()
+	c := newCluster(0, equal(4)...)
+	c.tick()
+	c.Layout.BalanceBy, c.Counted = v1alpha1.BalanceByObjects, &load.Report{Partitions: map[int]load.Amount{}}
+	var names []string
+	for i, w := range c.workers {
+		names = append(names, w.Name)
+		for p := range c.share(w).All() {
+			c.Counted.Partitions[p] = load.Amount{Objects: 10}
+		}
+		// The first member's large partition puts it 14% above the mean.
+		c.Counted.Partitions[slices.Min(slices.Collect(c.share(w).All()))] = load.Amount{Objects: []int64{900, 600, 600, 600}[i]}
+	}
+	for sample, wantMoves := range []bool{false, true} {
+		c.Now = c.Now.Add(interval)
+		c.CountedAt = c.Now
+		plan := assign.NextFixed(c.State, names)
+		if c.Table, c.History = plan.Table, plan.History; (plan.Balance.Moves > 0) != wantMoves {
+			t.Errorf("sample %d moves %d partitions", sample+1, plan.Balance.Moves)
+		}
 	}
 }
 

@@ -19,16 +19,16 @@ type costs struct {
 	lastRound time.Time
 	// moved has the partitions that have changed members since the last round.
 	moved set
-	// correcting says, by pool, until when its last rounds may be corrected. It is copied before any change too.
-	correcting map[string]time.Time
+	// corrected has, by pool, the time of the round that later ones correct. It is copied before any change too.
+	corrected map[string]time.Time
 	// awaited has the members that a round gave load to, and whose reports have yet to show it.
 	awaited map[string]awaitedLoad
 }
 
-// A shift of the total leaves each partition this many samples, so that a spike does not reduce them all to one.
+// After a shift of the total, each partition still averages this many samples, so that one does not decide its estimate.
 const minSamples = 3
 
-// measure brings the estimates up to date. Each partition gives one sample a round, and its first at once.
+// measure brings the estimates up to date. A partition gives its first sample at once, then at most one a round.
 func (p *planner) measure() {
 	last, c := p.History.costs, &p.plan.History.costs
 	if last.byPartition == nil || last.measure != p.Layout.BalanceBy {
@@ -70,7 +70,9 @@ func (p *planner) measure() {
 			}
 		}
 		// A move restarts a partition's timers, and its new member has seen only a part of the round.
-		maps.DeleteFunc(samples, func(partition int, _ float64) bool { return c.moved.Has(partition) && c.byPartition[partition].measured() })
+		maps.DeleteFunc(samples, func(partition int, _ float64) bool {
+			return c.moved.Has(partition) && c.byPartition[partition].measured()
+		})
 	}
 	if c.add(samples, p.roundDue); p.roundDue {
 		c.moved = set{}
@@ -144,22 +146,6 @@ func (g *group) estimateLoads() {
 			}
 		}
 	}
-}
-
-// costs returns the loads as Weights.Costs. Each has a little added, so that idle partitions are spread out too.
-func (g *group) costs() map[int]int64 {
-	if g.loads == nil || !g.Layout.ByLoad() {
-		return nil
-	}
-	total, count := g.loads.sum(g.partitions), g.partitions.Len()
-	if total == 0 || g.isIdle(total) {
-		return nil
-	}
-	costs := make(map[int]int64, count)
-	for p := range g.partitions.All() {
-		costs[p] = int64((0.99*g.loads[p]/total + 0.01/float64(count)) * maxCost)
-	}
-	return costs
 }
 
 // amounts are by partition.

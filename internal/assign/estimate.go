@@ -8,22 +8,31 @@ import (
 const (
 	// An estimate keeps at most this many samples, which bounds how far it lags behind a change that noise hides.
 	maxSamples = 20
+	// No mean counts as surer than one of this many samples. It is tested in every round, so a rare error would come in the end.
+	trustedSamples = 10
 	// Two runs of samples whose means are this many standard errors apart are different loads. It is high because
 	// every place in every partition's samples is tried in every round.
 	shiftErrors = 5.5
-	// A shift is final once this many samples have followed it. Until then it may turn out to have been noise.
-	finalSamples = 8
+	// A shift is final once this many samples have followed it, if it is this many times the noise of one. Any other may
+	// yet turn out to have been chance.
+	finalSamples, finalDeviations = 8, 4
 	// Each sample that follows a shift divides the doubt about it by this much.
 	doubtDecay = 3
+	// A burst of this share of another's height is like it.
+	alike = 0.25
+	// In normal noise, a standard deviation is this many times the median distance from the middle.
+	deviationsPerMedian = 1.48
 )
 
 // estimate averages a load over the rounds since it last shifted.
 type estimate struct {
-	// samples has one for each round, the latest last. Histories share it, so it is never changed.
+	// samples has at most one for each round, the latest last. Histories share it, so it is never changed.
 	samples []float64
 	// averaged counts the samples in the mean. variance is that of the mean.
 	averaged       int
 	mean, variance float64
+	// doubt is the part of a recent rise, or if negative a fall, that may yet turn out to be a burst.
+	doubt float64
 }
 
 func (e estimate) measured() bool { return len(e.samples) > 0 }
@@ -31,29 +40,73 @@ func (e estimate) measured() bool { return len(e.samples) > 0 }
 // with adds a sample, and averages no more than limit of them.
 func (e estimate) with(sample float64, limit int) estimate {
 	all := slices.Concat(e.samples[max(0, len(e.samples)+1-maxSamples):], []float64{sample})
-	// The first sample may cover only a few seconds, and the one with a shift has some of the old load in it.
-	// Neither is averaged.
-	before, since := sums{}, all[1:]
-	for rest, at := all, shiftIn(all); at > 0; at = shiftIn(rest) {
-		before, rest = sumsOf(rest[:at]), rest[at+1:]
-		if since = rest; len(since) >= finalSamples {
-			all = all[len(all)-len(since)-1:]
-		}
+	if len(all) == 1 {
+		return estimate{samples: all, mean: sample, variance: square(sample)}
 	}
+	usual := withoutBurst(all)
+	before, since := splitAtLastShift(usual)
 	if len(since) == 0 {
-		return estimate{samples: all, mean: sample, variance: square(sample - before.mean())}
+		return estimate{samples: all, mean: sample, doubt: sample - before.mean()}
 	}
 	current, averaged := sumsOf(since), sumsOf(since[max(0, len(since)-limit):])
+	next := estimate{samples: all, averaged: int(averaged.count), mean: averaged.mean()}
 	noise := current.variance() * caution(current.count-1)
 	if len(since) == 1 {
-		noise = square(sample - all[len(all)-2])
+		noise = square(sample - usual[len(usual)-2])
+	}
+	if shift := current.mean() - before.mean(); before.count > 0 {
+		next.doubt = shift / math.Pow(doubtDecay, current.count)
+		// The samples from before a shift would hide the next one.
+		if len(since) >= finalSamples && square(shift/finalDeviations) > max(before.variance(), current.variance()) && len(usual) == len(all) {
+			next.samples = all[len(all)-len(since)-1:]
+		}
 	}
 	// A few samples can agree by chance, so the noise from before still counts, as far as the load has not fallen.
 	if before.mean() > 0 {
 		noise = max(noise, before.variance()*min(1, current.mean()/before.mean()))
 	}
-	doubt := (current.mean() - before.mean()) / math.Pow(doubtDecay, current.count)
-	return estimate{samples: all, averaged: int(averaged.count), mean: averaged.mean(), variance: noise/averaged.count + square(doubt)}
+	next.variance = noise / min(averaged.count, trustedSamples)
+	return next
+}
+
+// withoutBurst leaves out the run of samples that is furthest from the rest, if it is over and noise does not explain
+// it. It stays if there is another like it, since bursts that recur are a part of the load.
+func withoutBurst(samples []float64) []float64 {
+	usual, distances := median(samples), make([]float64, len(samples))
+	for i, sample := range samples {
+		distances[i] = math.Abs(sample - usual)
+	}
+	limit := shiftErrors * deviationsPerMedian * median(distances) * caution(float64(len(samples)-1))
+	distances[0] = 0 // The first sample is never averaged.
+	peak := slices.Max(distances)
+	if peak <= limit {
+		return samples
+	}
+	begin := slices.Index(distances, peak)
+	end := begin
+	for distances[begin-1] > limit {
+		begin--
+	}
+	for end < len(samples) && distances[end] > limit {
+		end++
+	}
+	if end == len(samples) || max(slices.Max(distances[:begin]), slices.Max(distances[end:])) > peak*alike {
+		return samples
+	}
+	return slices.Concat(samples[:begin], samples[end:])
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// splitAtLastShift returns the run of samples before the last shift, if there was one, and the samples since. Those
+// leave out the one with the shift, which has some of the old load in it, or else the first, which may cover only seconds.
+func splitAtLastShift(samples []float64) (before sums, since []float64) {
+	since = samples[1:]
+	for at := shiftIn(samples); at > 0; at = shiftIn(samples) {
+		before, since = sumsOf(samples[:at]), samples[at+1:]
+		samples = since
+	}
+	return before, since
 }
 
 // shiftIn returns the index of the sample during which the load most likely shifted, or 0 if noise explains them all.

@@ -100,8 +100,9 @@ func (l *levels) step(above float64, may func(from, to string) bool) bool {
 	return false
 }
 
-// moveOne moves the largest partition that carries neither member past the mean, or else the one that leaves the two
-// most even. So a partition that is too big for any member stays where it is, and the others leave it.
+// moveOne moves the largest partition that carries neither member past the mean. If there is none, or such moves cannot
+// be enough, it moves the one that leaves the two most even. A partition that is too big for any member stays where it
+// is, and the others leave it.
 func (l *levels) moveOne(from, to string) bool {
 	giver, taker, giverCapacity, takerCapacity := l.loads[from], l.loads[to], l.capacities[from], l.capacities[to]
 	room, ceiling := min(giver-l.mean*giverCapacity, l.mean*takerCapacity-taker), l.ceiling(from, to)
@@ -138,7 +139,9 @@ func (l *levels) moveOne(from, to string) bool {
 // ceiling is the level below which a taker must stay to relieve a giver. The margin keeps noise
 // and rounding from passing a change of places off as a gain.
 func (l *levels) ceiling(from, to string) float64 {
-	return l.level(from)*(1-1e-9) - math.Hypot(l.noise(l.shares[from])/l.capacities[from], l.noise(l.shares[to])/l.capacities[to])
+	ceiling := l.level(from)*(1-1e-9) - math.Hypot(l.noise(l.shares[from])/l.capacities[from], l.noise(l.shares[to])/l.capacities[to])
+	// A move that leaves the taker too full only passes the excess on, so it has to lessen it clearly.
+	return max(min(ceiling, tolerance*l.mean), ceiling-minRelief*l.level(from))
 }
 
 func (l *levels) move(p int, from, to string) {

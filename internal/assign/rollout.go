@@ -82,7 +82,10 @@ func (g *group) shareInRollout(partitions set, current map[string]set) map[strin
 	}
 	// What a member that stays is releasing was taken for the sake of balance, and is no inheritance.
 	rebalanced = rebalanced.Intersection(partitions).Difference(held)
-	target := g.weightsByLoad().inherit(partitions.Difference(rebalanced), current, heirs)
+	inherit := func(w Weights, partitions set, current map[string]set) map[string]set {
+		return w.inherit(partitions, current, heirs)
+	}
+	target := g.shareByLoad(partitions.Difference(rebalanced), current, inherit)
 
 	revision, peers := g.balancingRevision(target), map[string]set{}
 	for name, share := range target {
@@ -93,7 +96,7 @@ func (g *group) shareInRollout(partitions set, current map[string]set) map[strin
 		}
 	}
 	if len(peers) == 0 {
-		return g.weightsByLoad().inherit(partitions, target, heirs)
+		return g.shareByLoad(partitions, target, inherit)
 	}
 	maps.Copy(target, g.share(rebalanced, peers))
 	return target

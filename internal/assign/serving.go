@@ -37,7 +37,7 @@ func (g *group) target() map[string]set {
 	var target map[string]set
 	switch inRollout := g.followRollout(); {
 	case len(serving) == 0:
-		return g.weightsByLoad().share(g.partitions, keeping, false)
+		return g.shareByLoad(g.partitions, keeping, Weights.handOut)
 	case inRollout:
 		target = g.shareInRollout(free, serving)
 	default:

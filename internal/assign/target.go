@@ -20,6 +20,9 @@ const (
 	maxCost     = 100_000_000
 )
 
+// leastSlack is a cost. It is for light partitions, which cost 1 each, and may be too few to be shared at all evenly.
+const leastSlack = 16
+
 // Weights say how much each member can carry and how much each partition costs. A value that is
 // missing or below 1 counts as 1, so the zero Weights share the partitions evenly.
 type Weights struct {
@@ -67,7 +70,7 @@ func (w Weights) inherit(partitions set, current map[string]set, heirs map[strin
 	b.members = slices.Concat(b.heirs, others)
 	if w.Costs != nil {
 		// Shares by load are only roughly even, and an heir must have room for all of the largest, or some of it would move twice.
-		b.slack = b.load(partitions) / int64(3*len(current))
+		b.slack = max(b.load(partitions)/int64(3*len(current)), leastSlack*b.unit)
 	}
 	b.place(partitions)
 	return b.pick(partitions)
@@ -77,6 +80,7 @@ func (w Weights) inherit(partitions set, current map[string]set, heirs map[strin
 // share a whole number and so keeps rounding out of the comparisons.
 type balancer struct {
 	costs   [v1alpha1.MaxPartitions]int64
+	unit    int64     // what a cost of 1 has become
 	members []*member // in the order in which they win ties
 	heirs   []*member // the members that are filled first
 	slack   int64     // how much fuller than the fullest an heir may get
@@ -95,7 +99,7 @@ func newBalancer(w Weights, partitions set, current map[string]set) *balancer {
 	for name := range current {
 		totalCapacity += capacity(name)
 	}
-	b, priced := &balancer{}, partitions
+	b, priced := &balancer{unit: totalCapacity}, partitions
 	for _, holds := range current {
 		priced = priced.Union(holds)
 	}

@@ -59,10 +59,12 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonNotRenewed:
 		return "Start the controller that should hold each. If none should, delete the Lease."
 	case v1alpha1.ReasonMalformedLease:
-		return "Fix or delete those Leases. For a pool that the Ring lacks, add it to spec.placement.pools, or correct the member's SIGNET_POOL."
+		return "Fix or delete those Leases. For a pool that the Ring lacks, add it to spec.placement.pools, correct the member's SIGNET_POOL, or stop the member."
 
 	case v1alpha1.ReasonUneven:
 		return "Wait a few rounds; kubectl signet status " + ring.Name + " --watch shows them. If it lasts, the keys are too few or too big to spread evenly."
+	case v1alpha1.ReasonUncertain:
+		return "Wait a few rounds. If it lasts, make spec.placement.interval at least as long as the controller's longest resync period."
 	case v1alpha1.ReasonKeyTooBig:
 		return "None, if its member keeps up. Otherwise try a pin or another key with kubectl signet plan -f ring.yaml."
 	case v1alpha1.ReasonNotMeasured:

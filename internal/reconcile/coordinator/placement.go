@@ -46,6 +46,9 @@ func setBalance(ring *v1alpha1.Ring, layout placement.Layout, balance assign.Bal
 	case len(balance.TooFull) > 0:
 		set(metav1.ConditionFalse, v1alpha1.ReasonUneven, "More than 10%% above the mean %s: %s. Partitions move every %s for as long as that helps",
 			measure, ringstatus.Enumerate(balance.TooFull, namesInMessage), layout.Interval)
+	case balance.InDoubt:
+		set(metav1.ConditionUnknown, v1alpha1.ReasonUncertain, "A member seems more than 10%% above the mean %s, but the load is too new or too noisy "+
+			"to move partitions by. If this lasts, lengthen placement.interval", measure)
 	default:
 		set(metav1.ConditionTrue, v1alpha1.ReasonWithinTolerance, "No member is known to be more than 10%% above the mean %s", measure)
 	}
