@@ -19,7 +19,9 @@ type Meter struct {
 }
 
 type rates struct {
-	last         Controller
+	last Controller
+	// progressed is when the controller last ended a pass or began one after being idle.
+	progressed   time.Time
 	busy, passes load.Rate
 }
 
@@ -37,14 +39,18 @@ func (m *Meter) Add(now time.Time, sample Sample, partitions int, measure v1alph
 	for name, c := range sample {
 		r := m.controllers[name]
 		if r == nil {
-			r = &rates{last: c}
+			r = &rates{last: c, progressed: now}
 			m.controllers[name] = r
 		}
 		r.busy.Add(max(c.Seconds-r.last.Seconds, 0))
 		r.passes.Add(max(c.Reconciles-r.last.Reconciles, 0))
 		busy, passes := r.busy.Read(now, window), r.passes.Read(now, window)
+		if r.last.Active == 0 || c.Reconciles != r.last.Reconciles {
+			r.progressed = now
+		}
+		// The child counts a pass only at its end, which may be a window or more away.
 		if r.last, total = c, total+busy; passes == 0 {
-			busy = c.Active // The child counts a pass only at its end, which may be a window or more away.
+			busy = c.Active * min(now.Sub(r.progressed).Seconds()/window.Seconds(), 1)
 		}
 		report.Demand = max(report.Demand, (busy+load.Backlog(c.Queued, busy, passes, window))/max(c.Workers, c.Active, 1))
 	}

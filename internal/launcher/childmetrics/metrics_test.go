@@ -66,9 +66,11 @@ func TestMeter(t *testing.T) {
 	if report := add(50, Controller{Workers: 4, Seconds: 120, Reconciles: 120}, v1alpha1.BalanceByObjects); report.RestCount != 0 || report.Demand == 0 {
 		t.Errorf("by objects the report is %+v, want only a demand", report)
 	}
-	// No pass has ended within the window, and one that is under way holds up two more.
-	if report := add(90, Controller{Workers: 1, Active: 1, Queued: 2, Seconds: 120, Reconciles: 120}, v1alpha1.BalanceByWork); report.Demand != 2 {
-		t.Errorf("in a long pass the demand is %g, want 2", report.Demand)
+	// No pass ends any more. One that has just begun says nothing of the queue; one that lasts holds it up.
+	for i, want := range []float64{0, 2} {
+		if report := add(int64(90+30*i), Controller{Workers: 1, Active: 1, Queued: 2, Seconds: 120, Reconciles: 120}, v1alpha1.BalanceByWork); report.Demand != want {
+			t.Errorf("%d s into a pass the demand is %g, want %g", 30*i, report.Demand, want)
+		}
 	}
 
 	m = Meter{Started: m.Started}
