@@ -75,7 +75,9 @@ func bursts(factor int64, ticks int, check func(*cluster)) func(uint64) *cluster
 	return func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).zipf()
 		c.pass, c.changing = 0.001, true
-		c.run(15)
+		for range 15*ticksPerRound + int(seed%ticksPerRound) {
+			c.tick()
+		}
 		before, until := c.moves, c.ticks+ticks
 		c.workers[0].distort = func(r *load.Report) *load.Report {
 			for p, amount := range r.Partitions {
@@ -273,6 +275,37 @@ var loadStories = map[string]func(seed uint64) *cluster{
 				c.require(c.share(w).Len() >= 60 && c.share(w).Len() <= 120, "%s has %d partitions", w.Name, c.share(w).Len())
 			}
 			c.settle(c.goal())
+		}
+		return c
+	},
+	"five keys, and a rolling update": func(seed uint64) *cluster {
+		c, moves := newCluster(seed, equal(3+int(seed%4))...).zipf(), 0
+		c.tenants = c.tenants[:5]
+		c.converge()
+		for _, old := range slices.Clone(c.workers) {
+			moves += c.change(func() {
+				c.join("b")
+				c.tick()
+				old.Ended = true
+			})
+		}
+		c.require(moves == 360, "%d moves of 360 partitions", moves)
+		return c
+	},
+	"as many members as partitions": func(seed uint64) *cluster {
+		c := newCluster(seed, 1, 1)
+		c.Partitions = 4
+		c.flat(0).tick()
+		c.heat(c.workers[0], 0.4)
+		c.heat(c.workers[1], 0.4)
+		c.run(5)
+		c.change(func() {
+			c.join("a")
+			c.join("a")
+		})
+		c.rest(5)
+		for _, w := range c.workers {
+			c.require(c.share(w).Len() == 1, "%s has %q", w.Name, c.share(w))
 		}
 		return c
 	},

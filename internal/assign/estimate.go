@@ -18,7 +18,9 @@ const (
 	finalSamples, finalDeviations = 8, 4
 	// Each sample that follows a shift divides the doubt about it by this much.
 	doubtDecay = 3
-	// A burst of this share of another's height is like it.
+	// Among this few samples a shift seldom shows, so any change since the first is in doubt.
+	fewSamples = 4
+	// Two changes are alike if the smaller is more than this share of the larger.
 	alike = 0.25
 	// In normal noise, a standard deviation is this many times the median distance from the middle.
 	deviationsPerMedian = 1.48
@@ -55,11 +57,17 @@ func (e estimate) with(sample float64, limit int) estimate {
 		noise = square(sample - usual[len(usual)-2])
 	}
 	if shift := current.mean() - before.mean(); before.count > 0 {
-		next.doubt = shift / math.Pow(doubtDecay, current.count)
+		followed := current.count
+		if skipped := usual[len(usual)-len(since)-1]; math.Abs(skipped-before.mean()) < alike*math.Abs(shift) {
+			followed-- // The load really shifted in the next sample.
+		}
+		next.doubt = shift / math.Pow(doubtDecay, followed)
 		// The samples from before a shift would hide the next one.
 		if len(since) >= finalSamples && square(shift/finalDeviations) > max(before.variance(), current.variance()) && len(usual) == len(all) {
 			next.samples = all[len(all)-len(since)-1:]
 		}
+	} else if len(all) <= fewSamples {
+		next.doubt = (next.mean - all[0]) / doubtDecay
 	}
 	// A few samples can agree by chance, so the noise from before still counts, as far as the load has not fallen.
 	if before.mean() > 0 {

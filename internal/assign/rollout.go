@@ -68,6 +68,13 @@ func (g *group) followRollout() bool {
 	return !g.due(next.lastStep.Add(rolloutPatience))
 }
 
+// endsRollout reports whether the last member of a revision departs in this plan.
+func (g *group) endsRollout() bool {
+	return slices.ContainsFunc(g.departures, func(d departure) bool {
+		return d.pool == g.pool && !slices.Contains(g.plan.History.rollouts[g.pool].revisions, d.revision)
+	})
+}
+
 // shareInRollout leaves each member what it holds, and gives what departed members left to the incoming revision.
 // Only the members of one revision still balance, among themselves: see balancingRevision.
 func (g *group) shareInRollout(partitions set, current map[string]set) map[string]set {

@@ -32,9 +32,50 @@ func (g *group) share(partitions set, current map[string]set) map[string]set {
 	if placed == partitions && len(newcomers) == 0 {
 		return target
 	}
-	return g.shareByLoad(partitions, target, func(w Weights, partitions set, current map[string]set) map[string]set {
+	inherits := len(newcomers) > 0 && g.endsRollout()
+	target = g.shareByLoad(partitions, target, func(w Weights, partitions set, current map[string]set) map[string]set {
+		if inherits {
+			return w.inherit(partitions, current, newcomers)
+		}
 		return w.fill(partitions, current, newcomers)
 	})
+	g.leaveNoneEmpty(target)
+	return target
+}
+
+// leaveNoneEmpty gives each member with nothing a light partition of one that has several. With few partitions, as
+// in a pool of pinned keys, neither the light ones nor the others may be uneven enough by themselves to move.
+func (g *group) leaveNoneEmpty(target map[string]set) {
+	names, light := slices.Sorted(maps.Keys(target)), g.light()
+	for _, name := range names {
+		if !target[name].IsEmpty() {
+			continue
+		}
+		giver := slices.IndexFunc(names, func(other string) bool {
+			return target[other].Len() > 1 && !target[other].Intersection(light).IsEmpty()
+		})
+		if giver < 0 {
+			return
+		}
+		var given set
+		given.Insert(slices.Min(slices.Collect(target[names[giver]].Intersection(light).All())))
+		target[name], target[names[giver]] = given, target[names[giver]].Difference(given)
+	}
+}
+
+// light returns the partitions with next to no load. The heaviest is left out of the average, or one that is huge,
+// truly or not, would make all the others light.
+func (g *group) light() (light set) {
+	if g.loads == nil {
+		return light
+	}
+	limit := lightShare * (g.loads.sum(g.partitions) - g.loads.largest(g.partitions)) / float64(g.partitions.Len())
+	for p := range g.partitions.All() {
+		if g.loads[p] <= limit {
+			light.Insert(p)
+		}
+	}
+	return light
 }
 
 // anyReports is true too before the first count of a Named ring, and for a member that has yet to measure anything.
@@ -53,14 +94,9 @@ func (g *group) shareByLoad(partitions set, current map[string]set, share func(W
 	if total == 0 || g.isIdle(total) {
 		return share(g.weights, partitions, current)
 	}
-	var light set
-	costs := map[int]int64{}
-	for p := range partitions.All() {
-		if part := g.loads[p] / total; part < lightShare/float64(g.partitions.Len()) {
-			light.Insert(p)
-		} else {
-			costs[p] = int64(part * maxCost)
-		}
+	light, costs := g.light().Intersection(partitions), map[int]int64{}
+	for p := range partitions.Difference(light).All() {
+		costs[p] = int64(g.loads[p] / total * maxCost)
 	}
 	target := map[string]set{}
 	for _, class := range []set{partitions.Difference(light), light} {
@@ -75,8 +111,8 @@ func (g *group) shareByLoad(partitions set, current map[string]set, share func(W
 	return target
 }
 
-// fill hands out the partitions that no member holds, and then moves others to the newcomers. One that the first
-// step fills is removed from newcomers, so that it takes no light partitions from the others either.
+// fill hands out the partitions that no member holds, and then moves others to the newcomers. A newcomer that
+// the first step fills is removed from newcomers, so that it takes no light partitions from the others either.
 func (w Weights) fill(partitions set, current map[string]set, newcomers map[string]bool) map[string]set {
 	costs := &amounts{}
 	for p := range partitions.All() {

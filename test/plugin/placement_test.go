@@ -87,7 +87,7 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 
 	// Without samples, the partition's keys are named.
 	annotate(s, first, v1alpha1.AnnotationLoad, `{"partitions":[[0,4,400000],[1,0,200000]]}`)
-	u.run("status", s.Name).want(0, "(2 keys: "+busy+", "+large+")")
+	u.run("status", s.Name).want(0, "(2 keys, such as "+busy+", "+large+")")
 
 	// Objects that a member has yet to report are counted instead.
 	annotate(s, first, v1alpha1.AnnotationLoad, `{"partitions":[[1,7,0]]}`)

@@ -186,7 +186,7 @@ func (r Ring) printLoad(page *text.Page) {
 		page.Linef(text.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
 		page.Table(rows...)
 		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Unmeasured > 0 }) {
-			page.Linef(text.Caution, "  The figures leave out the unmeasured partitions, as for some seconds after a move.")
+			page.Linef(text.Caution, "  These figures leave out the unmeasured partitions. One is measured a few seconds after it moves.")
 		}
 	}
 	if r.MembersNeeded > 0 {
@@ -212,7 +212,7 @@ func (r Ring) printHottest(page *text.Page) {
 		case hot.KeyCount <= 1:
 			return key
 		case key == "":
-			return fmt.Sprintf("(%d keys: %s)", hot.KeyCount, text.Clip(strings.Join(hot.SomeKeys, ", "), 40))
+			return fmt.Sprintf("(%d keys, such as %s)", hot.KeyCount, text.Clip(strings.Join(hot.SomeKeys, ", "), 40))
 		default:
 			return fmt.Sprintf("%s (+%d more)", key, hot.KeyCount-1)
 		}
