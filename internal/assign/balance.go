@@ -28,6 +28,8 @@ const (
 	// A round acts on young estimates, and may run out of moves. The usual margin for noise would hide the excess that
 	// it leaves, so for this many intervals later rounds correct it on less evidence.
 	correctingIntervals = 6
+	// However noisy the load, a member this close to the mean needs no correction.
+	leastCorrected = 1.06
 	// A partition with this multiple of its member's fair load is left out of the mean.
 	oversized = 2
 	// A partition with less than this share of its member's load is not worth a move.
@@ -111,21 +113,24 @@ func (g *group) noise(partitions set) float64 {
 }
 
 // isTooFull reports whether a member is surely above the mean, and very likely above the tolerance. A member
-// with next to nothing shows that too, since its load has little noise. A correction needs less certainty.
+// with next to nothing shows that too, since its load has little noise.
+//
+// For a correction, it need only be likely above the mean and possibly above the tolerance. The samples that misled
+// the first round are still in the estimates, and make its mistake look smaller than it is.
 func (g *group) isTooFull(l *levels, name string, correcting bool) bool {
 	amount, fair := l.loads[name], l.mean*l.capacities[name]
-	if amount <= tolerance*fair || g.isIdle(amount) {
+	if amount <= leastCorrected*fair || g.isIdle(amount) {
 		return false
 	}
 	// The mean is uncertain too, other than for the members that are left out of it.
 	others, part := g.partitions.Difference(l.shares[name]).Difference(l.aside), min(l.capacities[name]/l.capacity, 1)
 	noise := math.Hypot(g.noise(l.shares[name]), part*g.noise(others))
-	farBelow := func(other string) bool { return l.level(other) < l.mean/4 && l.level(other) < l.ceiling(name, other) }
 	least := max(fair+noise, tolerance*fair+noise/2)
 	if correcting {
-		least = fair + noise/3
+		least = max(fair+noise/3, tolerance*fair-noise/4)
 	}
-	return amount > least || slices.ContainsFunc(l.names, farBelow)
+	farBelow := func(other string) bool { return l.level(other) < l.mean/4 && l.level(other) < l.ceiling(name, other) }
+	return amount > least || (amount > tolerance*fair && slices.ContainsFunc(l.names, farBelow))
 }
 
 func (g *group) isIdle(amount float64) bool {

@@ -250,15 +250,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		return c
 	},
 	"a rolling update": func(seed uint64) *cluster {
-		c, moves := balanced(seed, 4+int(seed%2)*6), 0
-		for _, old := range slices.Clone(c.workers) {
-			moves += c.change(func() {
-				c.join("b")
-				c.tick()
-				old.Ended = true
-			})
-		}
-		c.require(moves == 360, "%d moves of 360 partitions", moves)
+		c := balanced(seed, 4+int(seed%2)*6)
+		c.roll()
 		c.requireBalance(c.goal())
 		c.rest(5)
 		return c
@@ -279,17 +272,10 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		return c
 	},
 	"five keys, and a rolling update": func(seed uint64) *cluster {
-		c, moves := newCluster(seed, equal(3+int(seed%4))...).zipf(), 0
+		c := newCluster(seed, equal(3+int(seed%4))...).zipf()
 		c.tenants = c.tenants[:5]
 		c.converge()
-		for _, old := range slices.Clone(c.workers) {
-			moves += c.change(func() {
-				c.join("b")
-				c.tick()
-				old.Ended = true
-			})
-		}
-		c.require(moves == 360, "%d moves of 360 partitions", moves)
+		c.roll()
 		return c
 	},
 	"as many members as partitions": func(seed uint64) *cluster {

@@ -339,3 +339,16 @@ func (c *cluster) change(do func()) (moves int) {
 	c.changing, c.shifted = false, c.Now
 	return c.moves - before
 }
+
+// roll replaces each member by one of another revision, and requires that each partition moves once.
+func (c *cluster) roll() {
+	moves := 0
+	for _, old := range slices.Clone(c.workers) {
+		moves += c.change(func() {
+			c.join("b")
+			c.tick()
+			old.Ended = true
+		})
+	}
+	c.require(moves == c.Partitions, "%d moves of %d partitions", moves, c.Partitions)
+}

@@ -64,7 +64,7 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonUneven:
 		return "Wait a few rounds; kubectl signet status " + ring.Name + " --watch shows them. If it lasts, the keys are too few or too big to spread evenly."
 	case v1alpha1.ReasonUncertain:
-		return "Wait a few rounds. If it lasts, make spec.placement.interval at least as long as the controller's longest resync period."
+		return "Wait a few rounds. If it lasts, make spec.placement.interval a multiple of the controller's resync period, or else much longer."
 	case v1alpha1.ReasonKeyTooBig:
 		return "None, if its member keeps up. Otherwise try a pin or another key with kubectl signet plan -f ring.yaml."
 	case v1alpha1.ReasonNotMeasured:
