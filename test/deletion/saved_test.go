@@ -3,10 +3,12 @@ package deletion_test
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -34,6 +36,20 @@ func (s scope) save(obj *corev1.Service) savedCopy {
 	return savedCopy{s.manifest(saved), saved.ObjectMeta}
 }
 
+// write runs kubectl on a saved copy. kubectl replace reads the object's version first, so it conflicts if Signet
+// writes its condition in between. Nothing is stored then, and it is run again.
+func (s scope) write(saved savedCopy, args ...string) (out string) {
+	s.t.Helper()
+	isConflict := func(err error) bool {
+		return args[0] == "replace" && strings.Contains(err.Error(), "the object has been modified")
+	}
+	testbed.Must(s.t, retry.OnError(retry.DefaultRetry, isConflict, func() (err error) {
+		out, err = s.Kubectl(s.t.Context(), saved.manifest, append(args, "-n", s.Name, "-f-")...)
+		return err
+	}))
+	return out
+}
+
 // writeEveryWay writes a saved copy over the stored object, which must keep these owners.
 func (s scope) writeEveryWay(saved savedCopy, owners ...client.Object) {
 	s.t.Helper()
@@ -56,7 +72,7 @@ func (s scope) writeEveryWay(saved savedCopy, owners ...client.Object) {
 		{"patch", "--subresource=status", "--type=merge", "-p", merge},
 	} {
 		// The answer shows what was stored. A later read could miss a reference that the backfill has repaired.
-		got := s.MustKubectl(saved.manifest, append(args, "-f-", "-o", "jsonpath=[{.metadata.ownerReferences[*].uid}]")...)
+		got := s.write(saved, append(args, "-o", "jsonpath=[{.metadata.ownerReferences[*].uid}]")...)
 		var want []any
 		for _, owner := range owners {
 			want = append(want, owner.GetUID())
@@ -78,7 +94,7 @@ func TestASavedCopyBringsNoReferenceBack(t *testing.T) {
 
 	s.MustKubectl(saved.manifest, "apply", "-f-")
 	s.writeEveryWay(saved)
-	testbed.Must(t, testbed.Contains(s.MustKubectl(saved.manifest, "replace", "-f-"), "dropped the ownerReference to Deployment/a"))
+	testbed.Must(t, testbed.Contains(s.write(saved, "replace"), "dropped the ownerReference to Deployment/a"))
 
 	successor := s.deployment("a")
 	s.awaitOwners(service, successor)
