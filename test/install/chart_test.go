@@ -157,7 +157,8 @@ plugins:
 
 	t.Log("Upgrading to the user's Secret, with client certificates required")
 	s.kubectl(t, "-n", s.namespace, "create", "configmap", "callers", "--from-file="+filepath.Join(dir, "ca.crt"))
-	s.helm(t, "upgrade", "signet", chart, "--values=testdata/values.yaml", "--set-file=certificate.caBundle="+filepath.Join(dir, "ca.crt"))
+	// As docs/install.md says, Helm must take the caBundle from cert-manager, whose bytes may differ from the file's.
+	s.helm(t, "upgrade", "signet", chart, "--force-conflicts", "--values=testdata/values.yaml", "--set-file=certificate.caBundle="+filepath.Join(dir, "ca.crt"))
 	if spec := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec; len(spec.Tolerations) != 1 || spec.Affinity == nil ||
 		len(spec.ImagePullSecrets) != 1 || spec.PriorityClassName != "system-cluster-critical" || spec.NodeSelector["pool"] != "system" {
 		t.Errorf("the scheduling values did not all reach the Pod: %+v", spec)
