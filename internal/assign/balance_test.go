@@ -74,7 +74,7 @@ func scales(factor float64) func(uint64) *cluster {
 func bursts(factor int64, ticks int, check func(*cluster)) func(uint64) *cluster {
 	return func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).zipf()
-		c.pass, c.changing = 0.001, true
+		c.pass = 0.001
 		for range 15*ticksPerRound + int(seed%ticksPerRound) {
 			c.tick()
 		}

@@ -21,7 +21,7 @@ import (
 
 // reportLoad returns the member's load as its Lease has it.
 func (m *Member) reportLoad(state inflight.Snapshot) string {
-	// With the interval as the window, the rounds see all of the work, and none of it twice.
+	// With the interval as the window, the reports that successive rounds use follow on from each other, within a renewal.
 	measure, window := placement.BalanceOf(state.Ring)
 	report, counts, largest := m.meter.Read(state.Granted.Difference(state.Pending.Partitions), window), m.cache.Count(), 0
 	for p, amount := range report.Partitions {
