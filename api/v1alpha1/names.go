@@ -1,5 +1,7 @@
 package v1alpha1
 
+import "strconv"
+
 // Domain is the API group, and the suffix of every name that Signet puts on an object.
 const Domain = "signet.dev"
 
@@ -32,8 +34,20 @@ func PartitionLabel(ring string) string { return ring + "." + Domain + "/partiti
 // DrainLabel returns the label that marks an object on its way to another partition.
 func DrainLabel(ring string) string { return ring + "." + Domain + "/drain" }
 
-// OwnerLabel returns the label that holds the UID of the one ownerReference that Signet may change.
+// OwnerLabel returns the label that holds the UID of the first ownerReference that Signet has stamped.
 func OwnerLabel(ring string) string { return ring + "." + Domain + "/owner" }
+
+// maxOwners is the CRD's limit on a resource's owners.
+const maxOwners = 16
+
+// OwnerLabels returns OwnerLabel, and then owner-2 and so on for an object that names several live owners.
+func OwnerLabels(ring string) []string {
+	labels := []string{OwnerLabel(ring)}
+	for n := 2; n <= maxOwners; n++ {
+		labels = append(labels, OwnerLabel(ring)+"-"+strconv.Itoa(n))
+	}
+	return labels
+}
 
 // ObjectFinalizer returns the finalizer that a Builtin ring puts on objects.
 func ObjectFinalizer(ring string) string { return ring + "." + Domain + "/finalizer" }

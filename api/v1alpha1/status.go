@@ -183,6 +183,7 @@ const (
 	ReasonFailing         = "Failing"
 	ReasonSuspended       = "Suspended"
 	ReasonContested       = "Contested"
+	ReasonHeldBack        = "HeldBack"
 )
 
 // The reasons of the condition that the built-in controller keeps on an object. It is true with

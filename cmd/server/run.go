@@ -88,9 +88,11 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 	}
 
 	server := mgr.GetWebhookServer()
-	server.Register(webhook.PathPrefix, webhook.WithDeadlines(&webhook.Handler{
-		Rings: rings, Get: objectClient.Get, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
-	}))
+	handler := webhook.WithDeadlines(&webhook.Handler{
+		Rings: rings, Get: objectClient.Get, Stamp: objectClient.Stamp, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
+	})
+	server.Register(webhook.StampPrefix, handler)
+	server.Register(webhook.GuardPrefix, handler)
 	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
 	})))
@@ -102,7 +104,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
 		coordinator.Setup(ctx, mgr, rings, objectClient, shards, opts.namespace),
-		ring.Setup(mgr, rings, certWatcher, endpoint, configurations),
+		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations, Liveness: shards,
 		}),

@@ -18,6 +18,10 @@ rules:
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
   verbs: [get, list, watch, create, update, delete]
+# To tell whether a patch of an object could change more than its stamps.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicies]
+  verbs: [list]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]

@@ -197,9 +197,14 @@ func (d *drainer) release(ctx context.Context, res *drainResource, name types.Na
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		ResourceVersion: version, Labels: map[string]string{v1alpha1.DrainLabel(d.member.opts.Ring): v1alpha1.DrainReleased},
 	}})
-	if err == nil {
-		_, err = d.member.objects.Resource(res.mapping.Resource).Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, patch, opts)
+	if err != nil {
+		return err
 	}
+	target, err := d.member.versions.Of(ctx, res.mapping.Resource)
+	if err != nil {
+		return err
+	}
+	_, err = d.member.objects.Resource(target.GroupVersionResource).Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, patch, opts)
 	if apierrors.IsConflict(err) {
 		return nil
 	}

@@ -31,6 +31,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/storage"
 )
 
 // Options configure a Member. Ring, Config, Mapper, HTTPClient and Namespaces are required. The fields
@@ -84,6 +85,7 @@ type Member struct {
 	client client.WithWatch
 	// objects is fenced. It is for the objects of the Ring's resources.
 	objects     metadata.Interface
+	versions    *storage.Versions
 	ringWatcher request.Watcher
 	election    election
 	// sources has each FailureSource as a key.
@@ -113,6 +115,9 @@ func New(opts Options) (*Member, error) {
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil
 	if m.client, err = client.NewWithWatch(unlimited, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: opts.HTTPClient}); err != nil {
+		return nil, err
+	}
+	if m.versions, err = storage.NewVersions(unlimited, opts.HTTPClient); err != nil {
 		return nil, err
 	}
 	m.FencedClient = request.WrapClient(cmp.Or(opts.WriteClient, opts.HTTPClient), m.Tracker.Fence)

@@ -8,18 +8,25 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/signet-k8s/signet/internal/managed"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// Whole reads all of an object. It fails with a conflict if the object changed since it was read.
+// Whole reads all of an object, in the version in which it is written. It fails with a conflict if the object changed
+// since it was read.
 func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Unstructured, error) {
-	whole, err := c.dynamic.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	target, err := c.Target(ctx, obj.Resource)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
 	if err == nil && whole.GetResourceVersion() != obj.ResourceVersion {
-		return nil, apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("it has changed since it was read"))
+		return nil, changedSinceRead(obj)
 	}
 	return whole, err
 }
@@ -37,26 +44,57 @@ func FindCondition(whole *unstructured.Unstructured, conditionType string) (at, 
 // RemoveCondition takes a condition off an object that has it, and returns the object with its new
 // resourceVersion. It fails with a conflict if the object changed since it was read.
 func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string) (*stamp.Object, error) {
-	if !obj.Resource.HasStatus {
-		return obj, nil
+	target, err := c.Target(ctx, obj.Resource)
+	if err != nil || !obj.Resource.HasStatus || target.LacksStatus {
+		return obj, err
 	}
 	whole, err := c.Whole(ctx, obj)
-	if err != nil {
-		return nil, err
+	if err != nil || mayLoseFields(target, whole) {
+		return obj, err
 	}
-	at, _ := FindCondition(whole, conditionType)
-	if at < 0 {
-		return obj, nil
+	stored := meta.AsPartialObjectMetadata(whole)
+	listMerges := len(managed.Owners(stored.ManagedFields, managed.Condition(conditionType))) > 0
+	if at, _ := FindCondition(whole, conditionType); at >= 0 {
+		if stored, err = c.patchStatus(ctx, obj, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)}); err != nil {
+			return nil, err
+		}
 	}
 	patched := *obj // Others may be reading obj.
-	patched.ResourceVersion, err = c.patchStatus(ctx, obj.Resource, whole, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)})
-	return &patched, err
+	patched.ResourceVersion = stored.ResourceVersion
+	if listMerges || !slices.Contains(managed.Owners(stored.ManagedFields, managed.Conditions), FieldManager) {
+		return &patched, nil
+	}
+
+	// While Signet owns an atomic list, the operator's server-side apply of it conflicts.
+	err = c.Check(ctx, &patched, stamp.Step{Meta: obj.Metadata(), Optional: true})
+	if _, held := errors.AsType[HeldError](err); held {
+		return &patched, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if stored, err = c.disclaim(ctx, obj, stored, managed.Conditions); err != nil {
+		return nil, err
+	}
+	// Another writer may have come between, and the caller must not write over what it did.
+	if latest, _ := Convert(obj.Resource, stored); !latest.Carries(obj.Metadata()) || latest.Generation != obj.Generation {
+		return nil, changedSinceRead(obj)
+	}
+	patched.ResourceVersion = stored.ResourceVersion
+	return &patched, nil
+}
+
+func changedSinceRead(obj *stamp.Object) error {
+	return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("it has changed since it was read"))
 }
 
 // MoveFirstConditionLast returns the object's new resourceVersion. It fails with a conflict if the
 // object changed since it was read.
-func (c *Client) MoveFirstConditionLast(ctx context.Context, res *stamp.Resource, whole *unstructured.Unstructured) (string, error) {
-	return c.patchStatus(ctx, res, whole, operation{Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-"})
+func (c *Client) MoveFirstConditionLast(ctx context.Context, obj *stamp.Object) (string, error) {
+	stored, err := c.patchStatus(ctx, obj, operation{Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-"})
+	if err != nil {
+		return "", err
+	}
+	return stored.ResourceVersion, nil
 }
 
 // operation is part of a JSON patch.
@@ -67,15 +105,10 @@ type operation struct {
 	Value string `json:"value,omitempty"`
 }
 
-func (c *Client) patchStatus(ctx context.Context, res *stamp.Resource, whole *unstructured.Unstructured, change operation) (string, error) {
-	patch, err := json.Marshal([]operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: whole.GetResourceVersion()}, change})
+func (c *Client) patchStatus(ctx context.Context, obj *stamp.Object, change operation) (*metav1.PartialObjectMetadata, error) {
+	patch, err := json.Marshal([]operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: obj.ResourceVersion}, change})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	patched, err := c.dynamic.Resource(res.GroupVersionResource).Namespace(whole.GetNamespace()).
-		Patch(ctx, whole.GetName(), types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: FieldManager}, "status")
-	if err != nil {
-		return "", err
-	}
-	return patched.GetResourceVersion(), nil
+	return c.patch(ctx, obj, types.JSONPatchType, patch, "status")
 }

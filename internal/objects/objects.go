@@ -1,12 +1,14 @@
 // Package objects reads and patches the objects of a Ring's resources, uncached. It fetches
-// metadata only, unless an expression reads the rest.
+// metadata only, unless an expression reads the rest, and writes in the storage version.
 package objects
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,10 +22,13 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/managed"
 	"github.com/signet-k8s/signet/internal/notfound"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/storage"
 )
 
 // FieldManager is the name under which Signet writes.
@@ -42,6 +47,8 @@ const pageTimeout = 70 * time.Second
 type Client struct {
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
+	versions *storage.Versions
+	mutators mutatorCache
 }
 
 // NewClient returns a Client that sends its requests through httpClient.
@@ -54,7 +61,16 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{metadata: metadataClient, dynamic: dynamicClient}, nil
+	versions, err := storage.NewVersions(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{metadata: metadataClient, dynamic: dynamicClient, versions: versions}, nil
+}
+
+// Target says where the writes of a resource go.
+func (c *Client) Target(ctx context.Context, res *stamp.Resource) (storage.Target, error) {
+	return c.versions.Of(ctx, res.GroupVersionResource)
 }
 
 // Get reads an object. It returns nil if there is none.
@@ -137,39 +153,10 @@ func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.Lis
 	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)
 }
 
-// ConditionError is Stamp's error if it failed before it came to patch the metadata.
-type ConditionError struct{ error }
-
-func (e ConditionError) Unwrap() error { return e.error }
-
-// Stamp writes a step, and returns what the API server stored, which admission may have changed. It
-// fails with a conflict if the object changed since it was read.
-func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) (_ *stamp.Object, err error) {
-	// The labels go last, because they are what finds the object again if this is cut short.
-	for _, conditionType := range step.RemoveConditions {
-		if obj, err = c.RemoveCondition(ctx, obj, conditionType); err != nil {
-			return nil, ConditionError{err}
-		}
-	}
-	if obj, err = c.shareLabels(ctx, obj, step.KeepLabels); err != nil {
-		return nil, err
-	}
-	patch, err := obj.MergePatch(step.Meta)
-	if err != nil {
-		return nil, err
-	}
-	stored, err := c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).
-		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
-	if err != nil {
-		return nil, err
-	}
-	return Convert(obj.Resource, stored)
-}
-
 // OtherWriter names who is likely to have undone a write of an object's field. It reads the object again,
-// because Convert drops managedFields, and returns nothing if that fails: a report can do without.
+// and returns nothing if that fails: a report can do without.
 func (c *Client) OtherWriter(ctx context.Context, obj *stamp.Object, field string) string {
-	stored, err := c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	stored, err := c.getMetadata(ctx, obj)
 	if err != nil {
 		return ""
 	}
@@ -195,9 +182,29 @@ func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
 	default:
 		return nil, fmt.Errorf("%s: unexpected %T", res.GroupResource(), raw)
 	}
+	if res.NamesOwners() && len(obj.OwnerReferences) > 0 {
+		obj.UnmanagedOwners = unmanagedOwners(raw.(metav1.Object))
+	}
 	obj.ManagedFields = nil
 	return obj, nil
 }
+
+// unmanagedOwners finds none if managedFields have been cleared, because those then show nothing.
+func unmanagedOwners(obj metav1.Object) (owners []types.UID) {
+	for _, ref := range obj.GetOwnerReferences() {
+		// Reading managedFields is slow, so it is left out for a controller and for a reference that has a label.
+		if ptr.Deref(ref.Controller, false) || slices.Contains(slices.Collect(maps.Values(obj.GetLabels())), string(ref.UID)) {
+			continue
+		}
+		entries := obj.GetManagedFields()
+		if len(entries) > 0 && !slices.ContainsFunc(managed.Owners(entries, managed.Reference(ref)), isOther) {
+			owners = append(owners, ref.UID)
+		}
+	}
+	return owners
+}
+
+func isOther(manager string) bool { return manager != FieldManager }
 
 // Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can quote
 // an object's data.
@@ -211,4 +218,9 @@ func Describe(err error) string {
 		text += " for " + details.Causes[0].Field
 	}
 	return strings.Replace(err.Error(), status.Error(), text, 1)
+}
+
+// IsRefusal reports whether the API server, a policy or a webhook has turned a write down, so that it would fail again.
+func IsRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }

@@ -35,10 +35,9 @@ func (e *Entry) Describes(ring *v1alpha1.Ring) bool {
 		slices.Equal(e.leaving, stamp.LeavingResources(ring)) && slices.Equal(e.pins, placement.Pins(ring))
 }
 
-// Covers reports whether the entry is of that Ring, at that generation or a later one. An empty UID
-// stands for any.
+// Covers reports whether the entry is of that Ring, at that generation or a later one.
 func (e *Entry) Covers(uid types.UID, generation int64) bool {
-	return e != nil && (uid == "" || e.Rules.Ring.UID == uid) && e.Rules.Ring.Generation >= generation
+	return e != nil && e.Rules.Ring.UID == uid && e.Rules.Ring.Generation >= generation
 }
 
 // HasTable reports whether the entry has the Ring's current table, or needs none.

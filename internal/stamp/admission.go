@@ -26,6 +26,6 @@ func (r *Rules) OnUpdate(old, obj *Object) (Metadata, []string) {
 	}
 	restoreCreator(old, &m)
 	r.restoreFinalizer(old, &m)
-	warnings := slices.Concat(r.restoreReference(old, obj, &m), r.restorePlace(old, obj, &m))
+	warnings := slices.Concat(r.restoreReferences(old, obj, &m), r.restorePlace(old, obj, &m))
 	return m, warnings
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 )
@@ -25,6 +26,11 @@ type Claim struct {
 
 func (c Claim) String() string {
 	return c.Resource.Kind + "/" + clip(c.Name, content.DNS1123SubdomainMaxLength)
+}
+
+// names reports whether a nameExpression made the claim, and a reference of the object is to an owner of that name.
+func (c Claim) names(obj *Object, ref metav1.OwnerReference) bool {
+	return c.ByName && ref.Name == c.Name && obj.Resource.OwnerFor(ref) == c.Resource
 }
 
 // Claims returns the owners that an object names, best first. Its owner is the first that exists.
@@ -57,7 +63,7 @@ func (r *Rules) claims(obj *Object, d *Diagnostics) []Claim {
 		claim := newClaim(obj, name.owner, ownerName)
 		claim.ByName, claim.Withheld = true, whyWithheld(obj)
 		for _, ref := range obj.OwnerReferences {
-			if ref.Name == ownerName && obj.Resource.OwnerFor(ref) == name.owner && (claim.UID == "" || r.isOurs(obj, ref)) {
+			if claim.names(obj, ref) && (claim.UID == "" || r.isOurs(obj, ref)) {
 				claim.UID = ref.UID
 			}
 		}
@@ -66,8 +72,14 @@ func (r *Rules) claims(obj *Object, d *Diagnostics) []Claim {
 	if len(named) == 0 {
 		return others[:min(1, len(others))]
 	}
-	// An owner that the object already has stays ahead of a namesake of another kind.
-	slices.SortStableFunc(named, func(a, b Claim) int { return cmp.Compare(len(b.UID), len(a.UID)) })
+	// An owner that the object already has stays ahead of a namesake of another kind. Another writer's comes first.
+	rank := func(c Claim) int {
+		if c.UID == "" {
+			return len(r.OwnerLabels)
+		}
+		return r.markOf(obj.Labels, c.UID)
+	}
+	slices.SortStableFunc(named, func(a, b Claim) int { return cmp.Compare(rank(a), rank(b)) })
 	return named
 }
 

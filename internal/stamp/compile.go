@@ -34,6 +34,9 @@ var refusedGroups = []string{
 	"flowcontrol.apiserver.k8s.io", v1alpha1.Domain,
 }
 
+// A kubelet rewrites a Pod's conditions, and Argo CD takes any false condition of a budget for a fault.
+var harmedByConditions = []schema.GroupResource{{Resource: "pods"}, {Group: "policy", Resource: "poddisruptionbudgets"}}
+
 // Compile checks a Ring that has the CRD's defaults, and prepares it for stamping.
 //
 // Rules come back even with problems. They then lack the parts at fault, and are good only for
@@ -45,14 +48,12 @@ func Compile(ring *v1alpha1.Ring, serverNamespace string, resolve Resolver) (*Ru
 		ExcludedNamespaces: []string{metav1.NamespaceSystem, corev1.NamespaceNodeLease},
 		Members:            members,
 		Labels:             members.Labels,
-		OwnerLabel:         v1alpha1.OwnerLabel(ring.Name),
+		OwnerLabels:        v1alpha1.OwnerLabels(ring.Name),
 		ownFinalizer:       v1alpha1.ObjectFinalizer(ring.Name),
 		namespaceSelector:  labels.Everything(),
 		objectSelector:     labels.Everything(),
 	}}
-	for _, keyOf := range ownLabels {
-		c.rules.ownLabels = append(c.rules.ownLabels, keyOf(ring.Name))
-	}
+	c.rules.ownLabels = ownLabels(ring.Name)
 	if !slices.Contains(c.rules.ExcludedNamespaces, serverNamespace) {
 		c.rules.ExcludedNamespaces = append(c.rules.ExcludedNamespaces, serverNamespace)
 	}
@@ -143,7 +144,7 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 	}
 	res := &Resource{
 		RecordCreator:     spec.RecordCreator,
-		ReportsWithEvents: spec.ReportWith == v1alpha1.ReportWithEvents,
+		ReportsWithEvents: spec.ReportWith == v1alpha1.ReportWithEvents || slices.Contains(harmedByConditions, name),
 		CanBeRoot:         len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
 		VersionPinned:     spec.Version != "",
 	}
@@ -216,10 +217,10 @@ func (c *compiler) expression(res *Resource, source string, path *field.Path) *e
 	switch {
 	case err != nil:
 		c.invalid(path, clip(source, 80), err.Error())
-	case compiled.readsBody && !res.VersionPinned:
+	case compiled.readsBody() && !res.VersionPinned:
 		c.invalid(path, clip(source, 80), "reads outside metadata, so the resource needs a version")
 	default:
-		res.ReadsBody = res.ReadsBody || compiled.readsBody
+		res.ReadsBody = res.ReadsBody || compiled.readsBody()
 		return compiled
 	}
 	return nil

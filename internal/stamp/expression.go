@@ -3,13 +3,13 @@ package stamp
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -36,17 +36,19 @@ var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 })
 
 type expression struct {
-	path      string
-	program   cel.Program
-	readsBody bool
+	path    string
+	program cel.Program
+	fields  []Field
 }
+
+func (e *expression) readsBody() bool { return slices.ContainsFunc(e.fields, Field.inBody) }
 
 func compileExpression(source, path string) (*expression, error) {
 	program, tree, err := compileProgram(source, cel.StringType)
 	if err != nil {
 		return nil, err
 	}
-	return &expression{path: path, program: program, readsBody: readsBody(tree)}, nil
+	return &expression{path: path, program: program, fields: fieldsRead(tree)}, nil
 }
 
 // compileProgram compiles CEL that yields a type, or an optional of it. variables are those besides the object.
@@ -71,41 +73,6 @@ func compileProgram(source string, yields *cel.Type, variables ...cel.EnvOption)
 		return nil, nil, fmt.Errorf("does not compile: %w", err)
 	}
 	return program, checked.NativeRep(), nil
-}
-
-// readsBody reports whether any use of the object could reach a field that depends on its version.
-func readsBody(tree *ast.AST) bool {
-	for _, ident := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.IdentKind)) {
-		if ident.AsIdent() != objectVariable {
-			continue
-		}
-		switch selectedField(ident) {
-		case "metadata", "kind", "status": // Status is never shown.
-		default:
-			return true
-		}
-	}
-	return false
-}
-
-// selectedField returns f for x.f, x.?f, x['f'] and x[?'f'], and otherwise nothing.
-func selectedField(x ast.NavigableExpr) string {
-	parent, ok := x.Parent()
-	if !ok {
-		return ""
-	}
-	if parent.Kind() == ast.SelectKind {
-		return parent.AsSelect().FieldName()
-	}
-	if parent.Kind() == ast.CallKind {
-		switch call := parent.AsCall(); call.FunctionName() {
-		case operators.Index, operators.OptIndex, operators.OptSelect:
-			if name, ok := call.Args()[1].AsLiteral().(types.String); ok {
-				return string(name)
-			}
-		}
-	}
-	return ""
 }
 
 // eval returns the expression's string, which is empty where it yields nothing.

@@ -26,7 +26,7 @@ type Owner struct {
 type Owners func(Claim) (*Owner, error)
 
 // Goal is what an object should carry once nothing is left to change. The zero Goal is that of an object outside the
-// Ring's namespaces: no stamps, but its ownerReferences as they are.
+// Ring's namespaces: no stamps.
 type Goal struct {
 	InScope bool
 	// Place is set if Placed. A root has none before it has a name or a key.
@@ -39,14 +39,35 @@ type Goal struct {
 	Owner *Owner
 	Diagnostics
 
-	// reference is the ownerReference that Signet should have on the object, if setsReference.
-	reference     *metav1.OwnerReference
-	setsReference bool
+	claims []Claim
+	// references are to the live owners that the object names. lapsed are those that Signet has on it to named
+	// owners that are gone or going.
+	references, lapsed []metav1.OwnerReference
+	// ownerUnknown is whether an owner could not be read.
+	ownerUnknown bool
+}
+
+// Referents returns the owners to which a step towards the goal adds a reference, each with its UID.
+func (g Goal) Referents(obj *Object, step Step) (added []Claim) {
+	for _, ref := range step.Meta.OwnerReferences {
+		at := slices.IndexFunc(g.claims, func(c Claim) bool { return c.names(obj, ref) })
+		if at >= 0 && indexOfOwner(obj.OwnerReferences, ref.UID) < 0 {
+			added = append(added, Claim{ID: g.claims[at].ID, UID: ref.UID})
+		}
+	}
+	return added
+}
+
+// Settled reports whether the goal stays as it is when an owner that the object names is created or deleted, or the
+// garbage collector then changes the object.
+func (r *Rules) Settled(obj *Object, g Goal) bool {
+	removed := func(ref metav1.OwnerReference) bool { return r.referenceWasRemoved(obj, ref.UID) }
+	return g.Claim == nil || !g.Claim.ByName || (g.InScope && len(g.references) == len(g.claims) && !slices.ContainsFunc(g.references, removed))
 }
 
 // Summary is equal for two goals that call for the same stamps.
 func (g Goal) Summary() string {
-	return fmt.Sprint(g.InScope, g.Place.Partition, g.Place.Shard, g.reference)
+	return fmt.Sprint(g.InScope, g.Place.Partition, g.Place.Shard, g.references)
 }
 
 // Goal says where an object belongs. It fails only if owners does. The Goal then holds what is known
@@ -55,30 +76,42 @@ func (r Stamper) Goal(obj *Object, owners Owners) (Goal, error) {
 	if obj.Resource.Leaving || (obj.Resource.IsNamespace() && !r.NamespaceInScope(obj.Name, obj.Labels)) {
 		return Goal{}, nil
 	}
-	goal := Goal{setsReference: true}
-	claims := r.claims(obj, &goal.Diagnostics)
-	if len(claims) == 0 {
+	var goal Goal
+	if goal.claims = r.claims(obj, &goal.Diagnostics); len(goal.claims) == 0 {
 		r.asRoot(obj, &goal)
 		return goal, nil
 	}
 
-	goal.Claim = &claims[0]
-	for i, claim := range claims {
-		if claim.Illegal != "" {
+	goal.Claim = &goal.claims[0]
+	for i, claim := range goal.claims {
+		wantsReference := claim.ByName && claim.Withheld == ""
+		if claim.Illegal != "" || (goal.Owner != nil && !wantsReference) {
 			continue
 		}
 		owner, err := owners(claim)
 		if err != nil {
-			r.withUnknownOwner(claims, &goal)
-			return goal, fmt.Errorf("reading owner %s: %w", claim.Resource.GroupResource(), err)
+			return r.withUnknownOwner(goal), fmt.Errorf("reading owner %s: %w", claim.Resource.GroupResource(), err)
 		}
-		if owner != nil && (claim.ByName || owner.UID == claim.UID) {
-			goal.Claim, goal.Owner = &claims[i], owner
-			break
+		if goal.Owner == nil && owner != nil && (claim.ByName || owner.UID == claim.UID) {
+			goal.Claim, goal.Owner = &goal.claims[i], owner
+		}
+		if wantsReference {
+			r.addReference(obj, claim, owner, &goal)
 		}
 	}
 	r.asDependent(obj, &goal)
 	return goal, nil
+}
+
+// addReference gives the object a reference to each live owner that it names, so that it outlasts all but the last.
+func (r Stamper) addReference(obj *Object, claim Claim, owner *Owner, goal *Goal) {
+	if owner != nil && !owner.Deleting {
+		goal.references = append(goal.references, metav1.OwnerReference{
+			APIVersion: claim.Resource.GroupVersion().String(), Kind: claim.Resource.Kind, Name: claim.Name, UID: owner.UID,
+		})
+	} else if at := indexOfOwner(obj.OwnerReferences, claim.UID); at >= 0 && r.isOurs(obj, obj.OwnerReferences[at]) {
+		goal.lapsed = append(goal.lapsed, obj.OwnerReferences[at])
+	}
 }
 
 func (r Stamper) asRoot(obj *Object, goal *Goal) {
@@ -113,32 +146,25 @@ func (r Stamper) asDependent(obj *Object, goal *Goal) {
 	if claim.Illegal != "" {
 		goal.Warnings = append(goal.Warnings, fmt.Sprintf("no ownerReference to %s: %s", claim, claim.Illegal))
 	}
-	if claim.ByName && claim.UID != "" && obj.keepMark() != "" && r.OwnReference(obj) == nil && !slices.ContainsFunc(obj.OwnerReferences, isController) {
+	at := indexOfOwner(obj.OwnerReferences, claim.UID)
+	if claim.ByName && at >= 0 && obj.keepMark() != "" && !slices.ContainsFunc(obj.OwnerReferences, isController) &&
+		!r.isOurs(obj, obj.OwnerReferences[at]) && !looksOurs(obj, obj.OwnerReferences[at], goal.claims) {
 		goal.Warnings = append(goal.Warnings, fmt.Sprintf(
 			"it is marked to be kept, but will be deleted with %s: that ownerReference is not Signet's to remove, so remove it yourself", claim))
 	}
-	if !claim.ByName || claim.Withheld != "" {
-		return
-	}
-
-	if owner != nil && owner.InScope && !owner.Deleting && !obj.Deleting() {
-		goal.reference = &metav1.OwnerReference{
-			APIVersion: claim.Resource.GroupVersion().String(), Kind: claim.Resource.Kind, Name: claim.Name, UID: owner.UID,
-		}
-	} else if ours := r.OwnReference(obj); ours != nil && ours.UID == claim.UID {
-		// Taking the reference off an owner that is gone would leak the dependent.
-		goal.reference = ours
-	}
 }
 
-func (r Stamper) withUnknownOwner(claims []Claim, goal *Goal) {
-	goal.setsReference = false
+// withUnknownOwner returns what is known of a goal without any of its owners.
+func (r Stamper) withUnknownOwner(partial Goal) Goal {
+	claims := partial.claims
+	goal := Goal{Claim: &claims[0], Diagnostics: partial.Diagnostics, claims: claims, ownerUnknown: true}
 	goal.InScope = r.objectSelector.Empty() && !slices.ContainsFunc(claims, func(c Claim) bool {
 		return len(c.Resource.Owners) > 0 || c.Resource.IsNamespace()
 	})
 	if owner := r.PredictOwner(claims[0]); owner != nil && len(claims) == 1 {
 		goal.Place, goal.Placed = owner.Place, true
 	}
+	return goal
 }
 
 // PredictOwner returns a claimed owner without a read, if its name alone gives its place: it is a root with the default
@@ -152,7 +178,7 @@ func (r Stamper) PredictOwner(claim Claim) *Owner {
 
 // Predictable reports whether PredictOwner knows every owner of that resource.
 func (r *Rules) Predictable(res *Resource) bool {
-	return len(res.Owners) == 0 && res.key == nil && r.objectSelector.Empty() && !res.IsNamespace()
+	return res.HasFixedKey() && r.objectSelector.Empty() && !res.IsNamespace()
 }
 
 func (r Stamper) placeOfKey(key string) membership.Place {

@@ -3,46 +3,51 @@ package stamp
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// KeepMark is an annotation that tells a deployment tool not to delete an object.
-type KeepMark struct {
-	Key string
-	// AlsoLabel is whether a label with that key counts too.
-	AlsoLabel bool
-	values    []string
+// Mark is an annotation or a label by which something other than the Ring decides how long an object lives.
+type Mark struct {
+	Key               string
+	Annotation, Label bool
+	// Value matches the values that count. The API server's CEL has the same syntax.
+	Value *regexp.Regexp
 }
 
-// KeepMarks are those of Helm, Argo CD, Flux and Signet.
-var KeepMarks = []KeepMark{
-	{Key: "helm.sh/resource-policy", values: []string{"keep"}},
-	{Key: "argocd.argoproj.io/sync-options", values: []string{"Prune=false", "Delete=false", "Prune=confirm", "Delete=confirm"}},
-	{Key: "kustomize.toolkit.fluxcd.io/prune", AlsoLabel: true, values: []string{"disabled"}},
-	{Key: v1alpha1.LabelKeep, AlsoLabel: true, values: []string{"true"}},
+// listing matches a list that has one of some items. It is as lenient as any of the tools, because a mark that is missed loses data.
+func listing(items string) *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(^|,)\s*(` + items + `)\s*(,|$)`)
 }
 
-// matches reads text as leniently as any of the tools does, because a mark that is missed loses data.
-func (k KeepMark) matches(text string) bool {
-	for item := range strings.SplitSeq(text, ",") {
-		if slices.ContainsFunc(k.values, func(value string) bool { return strings.EqualFold(strings.TrimSpace(item), value) }) {
-			return true
-		}
+var (
+	// keepMarks tell Helm, Argo CD, Flux or Signet not to delete an object.
+	keepMarks = []Mark{
+		{Key: "helm.sh/resource-policy", Annotation: true, Value: listing("keep")},
+		{Key: "argocd.argoproj.io/sync-options", Annotation: true, Value: listing("(Prune|Delete)=(false|confirm)")},
+		{Key: "kustomize.toolkit.fluxcd.io/prune", Annotation: true, Label: true, Value: listing("disabled")},
+		{Key: v1alpha1.LabelKeep, Annotation: true, Label: true, Value: listing("true")},
 	}
-	return false
-}
+	// trackingMarks are on the objects that Argo CD tracks. It never prunes one that has an owner.
+	trackingMarks = []Mark{
+		{Key: "argocd.argoproj.io/tracking-id", Annotation: true, Value: regexp.MustCompile(".")},
+		{Key: "argocd.argoproj.io/instance", Label: true, Value: regexp.MustCompile(".")},
+	}
+	// Marks are all that keep Signet's references off an object.
+	Marks = slices.Concat(keepMarks, trackingMarks)
+)
 
-// keepMark returns the key of a keep mark that the object has, or nothing.
-func (o *Object) keepMark() string {
-	for _, mark := range KeepMarks {
-		if mark.matches(o.Annotations[mark.Key]) || (mark.AlsoLabel && mark.matches(o.Labels[mark.Key])) {
+// firstMark returns the key of the first of some marks that the object has, or nothing.
+func (o *Object) firstMark(marks []Mark) string {
+	for _, mark := range marks {
+		if (mark.Annotation && mark.Value.MatchString(o.Annotations[mark.Key])) || (mark.Label && mark.Value.MatchString(o.Labels[mark.Key])) {
 			return mark.Key
 		}
 	}
 	return ""
 }
+
+func (o *Object) keepMark() string { return o.firstMark(keepMarks) }
 
 // statefulSetClaim matches <template>-<StatefulSet>-<ordinal>. Nothing but the name ties a retained
 // claim to its StatefulSet, which may be of another Ring, or not exist yet.
@@ -66,5 +71,8 @@ func whyWithheld(obj *Object) string {
 	if at := slices.IndexFunc(obj.OwnerReferences, isController); at >= 0 {
 		return "it has a controller, of kind " + clip(obj.OwnerReferences[at].Kind, 63)
 	}
-	return obj.Kept()
+	if kept := obj.Kept(); kept != "" || obj.firstMark(trackingMarks) == "" {
+		return kept
+	}
+	return "Argo CD tracks it, and would never prune it if it had an owner"
 }

@@ -15,6 +15,8 @@ type Object struct {
 	metav1.ObjectMeta
 	// Body is the whole object, unstructured. It is needed only if Resource.NeedsBody.
 	Body map[string]any
+	// UnmanagedOwners are the UIDs of the stored references that, by managedFields, nobody but Signet has written.
+	UnmanagedOwners []types.UID
 }
 
 // Key returns the object's namespace and name.
@@ -107,6 +109,10 @@ func indexOfOwner(references []metav1.OwnerReference, owner types.UID) int {
 }
 
 func isController(ref metav1.OwnerReference) bool { return ref.Controller != nil && *ref.Controller }
+
+func sameOwners(a, b []metav1.OwnerReference) bool {
+	return slices.EqualFunc(a, b, func(x, y metav1.OwnerReference) bool { return x.UID == y.UID })
+}
 
 func sameReferences(a, b []metav1.OwnerReference) bool {
 	return slices.EqualFunc(a, b, func(x, y metav1.OwnerReference) bool {

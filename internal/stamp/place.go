@@ -23,8 +23,12 @@ func (r Stamper) placeNew(obj *Object, goal Goal, m *Metadata) (warnings []strin
 		r.SetPlace(m.Labels, goal.Place)
 	}
 	// If the owner could not be read, the shard that made a dependent is the best guide to where its family is.
-	if shard := obj.Labels[r.ShardLabel]; goal.Claim != nil && !goal.setsReference && r.Shards.Live(shard) {
+	if shard := obj.Labels[r.ShardLabel]; goal.Claim != nil && goal.ownerUnknown && r.Shards.Live(shard) {
 		m.Labels[r.ShardLabel] = shard
+	}
+	// A shard that comes with a partition is a stamp, from a copy or from this webhook's first call.
+	if _, stamped := obj.Labels[r.PartitionLabel]; stamped {
+		return nil
 	}
 	return r.shardWarning(obj, *m)
 }

@@ -1,9 +1,9 @@
 package stamp
 
 import (
-	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -12,7 +12,9 @@ import (
 // returns nothing if the object has one, or is due to get one.
 func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string {
 	switch {
-	case !claim.ByName || (claim.UID == owner && r.OwnReference(obj) == nil):
+	case !claim.ByName:
+		return ""
+	case claim.UID == owner && r.markOf(obj.Labels, owner) < 0 && !yieldsToMark(obj, obj.OwnerReferences[indexOfOwner(obj.OwnerReferences, owner)], []Claim{claim}):
 		return ""
 	case claim.Withheld != "":
 		return claim.Withheld
@@ -24,85 +26,99 @@ func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string
 }
 
 func (r *Rules) referenceWasRemoved(obj *Object, owner types.UID) bool {
-	return obj.Labels[r.OwnerLabel] == string(owner) && indexOfOwner(obj.OwnerReferences, owner) < 0
+	return r.markOf(obj.Labels, owner) >= 0 && indexOfOwner(obj.OwnerReferences, owner) < 0
 }
 
-// referenceNew sets the reference that a new object should have. One that came with a copy or a restore
+// yieldsToMark reports whether a keep mark removes a reference that has no label. Marks do not count on an object
+// with a controller, which often copies its own to its children.
+func yieldsToMark(obj *Object, ref metav1.OwnerReference, claims []Claim) bool {
+	return obj.keepMark() != "" && !slices.ContainsFunc(obj.OwnerReferences, isController) && looksOurs(obj, ref, claims)
+}
+
+// referenceNew sets the references that a new object should have. One that came with a copy or a restore
 // may point at an owner that is gone, and the garbage collector would then delete the new object.
 func (r *Rules) referenceNew(obj *Object, goal Goal, m *Metadata) {
-	if goal.Owner == nil || goal.Owner.Deleting || !goal.InScope {
-		goal.reference = nil
+	r.setReferences(obj, m, nil)
+	if goal.InScope {
+		r.setReferences(obj.With(*m), m, goal.references)
+		dropYielding(obj, goal, m)
 	}
-	r.setReference(obj, m, goal.reference)
 }
 
-// nextReference sets the reference that a stored object should have.
-func (r *Rules) nextReference(obj *Object, goal Goal, m *Metadata) {
+// nextReferences sets the references that a stored object should have.
+func (r *Rules) nextReferences(obj *Object, goal Goal, m *Metadata) {
 	switch {
-	case goal.reference != nil && r.referenceWasRemoved(obj, goal.reference.UID):
-		// Another writer removed the reference, so it is not put back. The owner label stays to record that.
-	case goal.setsReference:
-		r.setReference(obj, m, goal.reference)
-	case whyWithheld(obj) != "":
-		// The object is leaving the Ring. Once the owner label is off, the reference could no longer be recognized as
-		// Signet's.
-		r.setReference(obj, m, nil)
+	case !goal.InScope:
+		r.setReferences(obj, m, nil)
+	case obj.Deleting() || goal.ownerUnknown:
+		// Changing references under a deletion could change what the garbage collector does with it.
+	case len(goal.references) == 0:
+		// Taking the reference off an owner that is gone would leak the dependent.
+		r.setReferences(obj, m, goal.lapsed)
+		dropYielding(obj, goal, m)
+	default:
+		r.setReferences(obj, m, goal.references)
 	}
 }
 
-// setReference makes want, or nothing, the one reference that Signet has on the object.
-func (r *Rules) setReference(obj *Object, m *Metadata, want *metav1.OwnerReference) {
-	if ours := r.OwnReference(obj); ours != nil && want != nil && ours.UID == want.UID {
-		// The garbage collector cannot follow a reference to a version that is no longer served.
-		m.OwnerReferences[indexOfOwner(m.OwnerReferences, ours.UID)].APIVersion = want.APIVersion
-		return
-	}
-	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool { return r.isOurs(obj, ref) })
-	delete(m.Labels, r.OwnerLabel)
-	// A reference that someone else made to the same owner is enough, and stays theirs.
-	if want != nil && indexOfOwner(m.OwnerReferences, want.UID) < 0 {
-		m.OwnerReferences = append(m.OwnerReferences, *want)
-		m.Labels[r.OwnerLabel] = string(want.UID)
-	}
+func dropYielding(obj *Object, goal Goal, m *Metadata) {
+	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool { return yieldsToMark(obj, ref, goal.claims) })
 }
 
-// restoreReference leaves an updated object with Signet's stored reference and no other of Signet's.
-// One that comes in a saved copy may be to an owner that is gone, and would have the object collected.
-func (r *Rules) restoreReference(old, obj *Object, m *Metadata) (warnings []string) {
-	restore(m.Labels, old.Labels, r.OwnerLabel)
+// setReferences makes want the only references that Signet has on the object.
+func (r *Rules) setReferences(obj *Object, m *Metadata, want []metav1.OwnerReference) {
 	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		stale := (r.isOurs(obj, ref) || r.isOurs(old, ref)) && indexOfOwner(old.OwnerReferences, ref.UID) < 0
-		if stale {
-			warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s/%s, which Signet stamped earlier; leave it and the label %s out of manifests",
-				clip(ref.Kind, 63), clip(ref.Name, 63), r.OwnerLabel))
-		}
-		return stale
+		return r.isOurs(obj, ref) && indexOfOwner(want, ref.UID) < 0
 	})
-	stored := r.OwnReference(old)
-	if stored == nil {
-		return warnings
+	var marks []types.UID
+	for _, ref := range want {
+		switch at := indexOfOwner(m.OwnerReferences, ref.UID); {
+		case r.referenceWasRemoved(obj, ref.UID):
+			// Another writer removed the reference, so it is not put back. The owner label stays to record that.
+		case at < 0:
+			m.OwnerReferences = append(m.OwnerReferences, ref)
+		case r.isOurs(obj, m.OwnerReferences[at]) || isLeftOver(obj, m.OwnerReferences[at]):
+			// The garbage collector cannot follow a reference to a version that is no longer served.
+			m.OwnerReferences[at].APIVersion = ref.APIVersion
+		default:
+			continue // A reference that someone else made to the same owner is enough, and stays theirs.
+		}
+		marks = append(marks, ref.UID)
 	}
-	switch at := indexOfOwner(m.OwnerReferences, stored.UID); {
-	case at >= 0 && r.isOurs(old, m.OwnerReferences[at]):
-		m.OwnerReferences[at] = *stored
-	case at < 0 && obj.Labels[r.OwnerLabel] != old.Labels[r.OwnerLabel]:
-		// An update that drops the reference together with its label is a manifest replacing the object.
-		// Keeping the reference spares its author the right to delete, which changing it can require.
-		// The garbage collector leaves the label when it orphans, so this never undoes that.
-		at = min(indexOfOwner(old.OwnerReferences, stored.UID), len(m.OwnerReferences))
-		m.OwnerReferences = slices.Insert(m.OwnerReferences, at, *stored)
-	}
-	return warnings
+	r.setMarks(m, marks)
 }
 
-// WithoutKeptReference returns m, the metadata of an object under admission, without Signet's
-// reference. changes is false unless it has one although the object is to be kept.
-func (r *Rules) WithoutKeptReference(obj *Object, m Metadata) (_ Metadata, changes bool) {
-	if m.Labels[r.OwnerLabel] == "" || obj.Deleting() || obj.Kept() == "" {
-		return m, false
+var namespaces = &Resource{Mapping: Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"}}
+
+// Rescue is for an object that is about to be deleted because its owners are. It returns the step that brings its
+// references up to date. If that is needed, the deletion was decided on references that the Ring no longer wants.
+func (r Stamper) Rescue(obj *Object, get Getter) (step Step, needed bool, err error) {
+	inScope := true
+	if obj.Namespace != "" && r.Ring.Spec.NamespaceSelector != nil {
+		namespace, err := get(namespaces.ID("", obj.Namespace))
+		if err != nil {
+			return step, false, err
+		}
+		inScope = namespace == nil || r.NamespaceInScope(namespace.Name, namespace.Labels)
 	}
-	stamped := obj.With(m)
-	kept := stamped.Metadata()
-	r.setReference(stamped, &kept, nil)
-	return kept, r.OwnReference(stamped) != nil
+	var goal Goal
+	if inScope {
+		if goal, err = r.Goal(obj, r.ReadOwners(get)); err != nil {
+			return step, false, err
+		}
+	}
+	step.Meta = obj.Metadata()
+	r.nextReferences(obj, goal, &step.Meta)
+	hasLiveOwner := slices.ContainsFunc(goal.references, func(ref metav1.OwnerReference) bool { return indexOfOwner(obj.OwnerReferences, ref.UID) >= 0 })
+	return step, !hasLiveOwner && !sameOwners(obj.OwnerReferences, step.Meta.OwnerReferences), nil
+}
+
+// Disown returns the step that takes Signet's references to some owners off a stored object. The owner labels
+// stay, which keeps the backfill from putting the references back while those owners live.
+func (r *Rules) Disown(obj *Object, from func(types.UID) bool) (step Step, needed bool) {
+	step.Meta = obj.Metadata()
+	step.Meta.OwnerReferences = slices.DeleteFunc(step.Meta.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return r.isOurs(obj, ref) && from(ref.UID)
+	})
+	return step, !obj.Carries(step.Meta)
 }

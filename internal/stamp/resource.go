@@ -45,7 +45,7 @@ type Resource struct {
 	Finalizer        string
 	FinalizerTimeout time.Duration
 	RecordCreator    bool
-	// ReportsWithEvents is whether the Ring asks a Builtin member to keep no condition on the objects.
+	// ReportsWithEvents is whether a Builtin member is to keep no condition on the objects.
 	ReportsWithEvents bool
 	// CanBeRoot is whether an object with no owner is in scope.
 	CanBeRoot bool
@@ -73,6 +73,17 @@ type ownerName struct {
 
 // NamesOwners reports whether Signet stamps ownerReferences on the resource's objects.
 func (r *Resource) NamesOwners() bool { return len(r.names) > 0 }
+
+// NamedOwners returns the resources in which the objects can name an owner.
+func (r *Resource) NamedOwners() (owners []*Resource) {
+	for _, name := range r.names {
+		owners = append(owners, name.owner)
+	}
+	return owners
+}
+
+// HasFixedKey reports whether an object's name alone gives its key.
+func (r *Resource) HasFixedKey() bool { return len(r.Owners) == 0 && r.key == nil }
 
 // Descendants returns the resources below r, at any depth.
 func (r *Resource) Descendants() []*Resource {

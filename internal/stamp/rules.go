@@ -2,7 +2,7 @@
 // callers supply the resources' mappings and the objects' owners.
 //
 // Compile turns a Ring into Rules. A Stamper's Goal says where an object belongs. OnCreate and OnUpdate
-// (admission.go) and Next (step.go) turn that into metadata.
+// (admission.go) and Next (step.go) turn that into metadata. Guard (guard.go) takes out what could do harm.
 //
 // stamps.go lists the stamps, and each has a file: place.go, reference.go, finalizer.go and creator.go.
 // A new one gets a file, a line in stamps.go and a call from each of those three functions, and the
@@ -28,9 +28,9 @@ type Rules struct {
 	// ExcludedNamespaces are never in scope.
 	ExcludedNamespaces []string
 	Members            membership.Kind
-	// Labels and OwnerLabel are the keys of the labels that the Ring stamps. Labels equals Members.Labels.
+	// Labels and OwnerLabels are the keys of the labels that the Ring stamps. Labels equals Members.Labels.
 	membership.Labels
-	OwnerLabel string
+	OwnerLabels []string
 
 	ownLabels         []string
 	ownFinalizer      string

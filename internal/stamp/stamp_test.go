@@ -156,13 +156,14 @@ func TestLeavingKeepsWhatIsNotOnlySignets(t *testing.T) {
 	c.backfill(part)
 	c.backfill(app)
 	want(t, "the root", fmt.Sprint(app.Labels, app.Finalizers, app.Annotations), "map[] [example.com/theirs] map[signet.dev/created-by:alice]")
-	want(t, "the dependent", fmt.Sprint(part.Labels, owners(part)), "map[app:a]a")
+	want(t, "the dependent", fmt.Sprint(part.Labels, owners(part)), "map[app:a]")
 }
 
 func TestAMarkWarnsOfAReferenceThatIsNotOurs(t *testing.T) {
 	c := newCluster(t, familyRing)
 	c.create("apps", "{name: a}")
 	part := c.object("parts", "{name: p, labels: {app: a, signet.dev/keep: 'true'}, ownerReferences: ["+ref("App", "a", false)+"]}")
+	part.OwnerReferences[0].BlockOwnerDeletion = new(true)
 	want(t, "the warnings", fmt.Sprint(c.admit(part)),
 		"[it is marked to be kept, but will be deleted with App/a: that ownerReference is not Signet's to remove, so remove it yourself]")
 	want(t, "the owners", owners(part), "a")

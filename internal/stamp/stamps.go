@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,10 +12,14 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// ownLabels return the keys of the labels that only Signet needs. These and the Ring's own finalizer
-// are what marks an object as stamped, and what comes off when it leaves. References, creators, shard labels
-// and operators' finalizers stay, because others rely on them.
-var ownLabels = []func(ring string) string{v1alpha1.PartitionLabel, v1alpha1.DrainLabel, v1alpha1.OwnerLabel}
+// ownLabels returns the keys of the labels that only Signet needs. These and the Ring's own finalizer
+// are what marks an object as stamped. They come off when it leaves, and so do Signet's references. Creators,
+// shard labels and operators' finalizers stay, because others rely on them.
+func ownLabels(ring string) []string {
+	return append([]string{v1alpha1.PartitionLabel(ring), v1alpha1.DrainLabel(ring)}, v1alpha1.OwnerLabels(ring)...)
+}
+
+var ownLabelSuffixes = ownLabels("")
 
 // HasStamps reports whether the object has one of this Ring's own labels, or its own finalizer.
 func (r *Rules) HasStamps(obj *Object) bool {
@@ -26,18 +29,18 @@ func (r *Rules) HasStamps(obj *Object) bool {
 // RingsOn returns the names of the Rings, existing or not, for which HasStamps is true of an object.
 func RingsOn(obj *Object) []string {
 	rings := sets.New[string]()
-	match := func(name string, keyOf func(ring string) string) {
-		if ring, ok := strings.CutSuffix(name, keyOf("")); ok && len(validation.IsDNS1123Label(ring)) == 0 {
+	match := func(name, suffix string) {
+		if ring, ok := strings.CutSuffix(name, suffix); ok && len(validation.IsDNS1123Label(ring)) == 0 {
 			rings.Insert(ring)
 		}
 	}
 	for key := range obj.Labels {
-		for _, keyOf := range ownLabels {
-			match(key, keyOf)
+		for _, suffix := range ownLabelSuffixes {
+			match(key, suffix)
 		}
 	}
 	for _, finalizer := range obj.Finalizers {
-		match(finalizer, v1alpha1.ObjectFinalizer)
+		match(finalizer, v1alpha1.ObjectFinalizer(""))
 	}
 	return sets.List(rings)
 }
@@ -57,23 +60,6 @@ func (r *Rules) withoutStamps(values map[string]string) map[string]string {
 		}
 	}
 	return kept
-}
-
-// isOurs reports whether Signet stamped a reference. The label alone does not show that: some
-// controllers copy labels to the objects they control.
-func (r *Rules) isOurs(obj *Object, ref metav1.OwnerReference) bool {
-	blocks := ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
-	return ref.UID != "" && string(ref.UID) == obj.Labels[r.OwnerLabel] && !isController(ref) && !blocks
-}
-
-// OwnReference returns the ownerReference that Signet stamped on an object, or nil.
-func (r *Rules) OwnReference(obj *Object) *metav1.OwnerReference {
-	for i, ref := range obj.OwnerReferences {
-		if r.isOurs(obj, ref) {
-			return &obj.OwnerReferences[i]
-		}
-	}
-	return nil
 }
 
 // view is the object as expressions see it. It leaves out stamps and whatever the API server sets after admission, or

@@ -3,8 +3,6 @@ package stamp
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/membership"
 )
@@ -17,6 +15,8 @@ type Step struct {
 	RemoveConditions []string
 	// KeepLabels are the keys of labels that must outlast Signet's webhook, whoever has applied them.
 	KeepLabels []string
+	// Optional is whether the step is better left out than written with a change to anything else.
+	Optional bool
 	membership.Outcome
 }
 
@@ -24,23 +24,32 @@ type Step struct {
 func (r Stamper) Next(obj *Object, goal Goal) Step {
 	step := Step{Meta: obj.Metadata()}
 	m := &step.Meta
-	// Changing references under a deletion could change what the garbage collector does with it.
-	if !obj.Deleting() {
-		r.nextReference(obj, goal, m)
-	}
+	r.nextReferences(obj, goal, m)
 	if goal.InScope || r.HasStamps(obj) {
 		completeJobLabels(obj, m)
 	}
-	if !goal.InScope {
+	if goal.InScope {
+		r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
+		step.Outcome = r.Members.Move(m.Labels, membership.Move{
+			To: goal.Place, Shards: r.Shards, Root: goal.Claim == nil, HasOwner: goal.Owner != nil, Deleting: obj.Deleting(),
+		})
+	} else {
 		r.leave(obj, &step)
 		r.keepShard(obj, &step)
-		return step
 	}
-	r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
-	step.Outcome = r.Members.Move(m.Labels, membership.Move{
-		To: goal.Place, Shards: r.Shards, Root: goal.Claim == nil, HasOwner: goal.Owner != nil, Deleting: obj.Deleting(),
-	})
+	step.Optional = r.canWait(obj, goal, step)
 	return step
+}
+
+// canWait reports whether no move or deletion depends on a step, and nothing can be lost without it.
+func (r *Rules) canWait(obj *Object, goal Goal, step Step) bool {
+	_, placed := r.PlaceOf(obj.Labels)
+	moves := placed && goal.InScope && (step.Moves || step.Draining)
+	draining := obj.Labels[r.DrainLabel] != "" || obj.Labels[r.ShardDrainLabel] != ""
+	losesFinalizer := slices.Contains(obj.Finalizers, r.ownFinalizer) && !slices.Contains(step.Meta.Finalizers, r.ownFinalizer)
+	changesOwners := !sameReferences(obj.OwnerReferences, step.Meta.OwnerReferences) &&
+		(len(r.OwnReferences(obj)) > 0 || len(step.Meta.OwnerReferences) < len(obj.OwnerReferences))
+	return !obj.Deleting() && !moves && !draining && !losesFinalizer && !changesOwners
 }
 
 // Last returns an object's final step: the next one, or the one after its holder has answered a drain.
@@ -55,12 +64,13 @@ func (r Stamper) Last(obj *Object, goal Goal) Step {
 
 // Unstamp returns the one step that takes an object out of all of some Rings.
 func Unstamp(obj *Object, rings []Stamper) Step {
-	all := Step{Meta: obj.Metadata()}
+	all := Step{Meta: obj.Metadata(), Optional: true}
 	for _, rules := range rings {
 		if rules.HasStamps(obj) {
 			step := rules.Next(obj.With(all.Meta), Goal{})
 			all.Meta, all.RemoveConditions = step.Meta, append(all.RemoveConditions, step.RemoveConditions...)
 			all.KeepLabels = append(all.KeepLabels, step.KeepLabels...)
+			all.Optional = all.Optional && step.Optional
 		}
 	}
 	return all
@@ -91,14 +101,4 @@ func (r Stamper) keepShard(obj *Object, step *Step) {
 	} else if shard := r.Shards.Place(partition).Shard; shard != "" {
 		step.Meta.Labels[r.ShardLabel] = shard
 	}
-}
-
-// Disown returns the step that takes Signet's reference off a stored object. The owner label stays, which
-// keeps the backfill from putting the reference back while that owner lives.
-func (r *Rules) Disown(obj *Object) Step {
-	m := obj.Metadata()
-	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		return string(ref.UID) == obj.Labels[r.OwnerLabel]
-	})
-	return Step{Meta: m}
 }

@@ -64,11 +64,11 @@ func BenchmarkHandler(b *testing.B) {
 		}{{"1KB", 1 << 10, false}, {"100KB", 100 << 10, false}, {"100KB applied", 100 << 10, true}} {
 			b.Run(string(operation)+"/"+c.name, func(b *testing.B) {
 				body := benchmarkReview(b, operation, c.size, c.applied)
-				if _, response := post(b, h, "/stamp/r/1", body); !bytes.Contains(response.Patch, []byte("partition")) {
+				if _, response := post(b, h, ignorePath, body); !bytes.Contains(response.Patch, []byte("partition")) {
 					b.Fatalf("not stamped: %v", response)
 				}
 				reader, recorder := bytes.NewReader(nil), &httptest.ResponseRecorder{}
-				request := httptest.NewRequest(http.MethodPost, "/stamp/r/1", io.NopCloser(reader))
+				request := httptest.NewRequest(http.MethodPost, ignorePath, io.NopCloser(reader))
 				b.ReportAllocs()
 				for b.Loop() {
 					reader.Reset(body)

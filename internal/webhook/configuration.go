@@ -1,13 +1,13 @@
 package webhook
 
 import (
-	"cmp"
-	"fmt"
+	"slices"
 	"strings"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -29,90 +29,186 @@ type Endpoint struct {
 // ConfigurationName returns the name of a Ring's MutatingWebhookConfiguration.
 func ConfigurationName(ring string) string { return ring + "." + v1alpha1.Domain }
 
-// Webhooks returns the webhooks of a Ring's configuration. They spell out the API server's
-// defaults, so that they compare equal to what is stored.
+// CopyGuard names the one webhook whose rule has wildcards, which some platforms refuse.
+const CopyGuard = guardNames + "copies." + v1alpha1.Domain
+
+const guardNames = "guard."
+
+// IsGuard reports whether a webhook is one that fails closed under any failurePolicy. A guard is needed for as long as
+// objects have the Ring's stamps, even while nothing is stamped.
+func IsGuard(hook admissionregistrationv1.MutatingWebhook) bool {
+	return strings.HasPrefix(hook.Name, guardNames)
+}
+
+// StampName returns the name of the webhook that stamps a resource.
+func StampName(res *stamp.Resource) string {
+	return res.GroupResource().String() + "." + v1alpha1.Domain
+}
+
+type hook = admissionregistrationv1.MutatingWebhook
+
+// Webhooks returns the webhooks of a Ring's configuration. They spell out the API server's defaults, so that they compare
+// equal to what is stored. The API server calls them in order, and the guards come first or they would see Signet's own patch.
 func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissionregistrationv1.MutatingWebhook {
-	var hooks []admissionregistrationv1.MutatingWebhook
+	b := builder{rules, endpoint, caBundle}
+	var guards, others []hook
+	var naming []*stamp.Resource
 	for _, res := range rules.Resources {
 		if res.Leaving {
 			continue
 		}
-		hook := baseWebhook(rules, res, endpoint, caBundle)
-		hook.MatchConditions = stampConditions(rules, res, endpoint.User)
-		// A dependent is in scope if its owner is, whatever its own labels, so only roots get the objectSelector.
-		selects := rules.Ring.Spec.ObjectSelector != nil && len(res.Owners) == 0
-		if selects {
-			hook.ObjectSelector = rules.Ring.Spec.ObjectSelector.DeepCopy()
+		if res.NamesOwners() || res.RecordCreator {
+			guards = append(guards, b.guard(res))
 		}
-		// On several built-in kinds, a write of the status can change the ownerReferences too.
-		if res.NamesOwners() && res.HasStatus && clientgoscheme.Scheme.IsGroupRegistered(res.Group) {
-			hook.Rules[0].Resources = append(hook.Rules[0].Resources, res.Resource+"/status")
+		if res.NamesOwners() {
+			naming = append(naming, res)
+			others = append(others, b.references(res))
 		}
-		hooks = append(hooks, hook)
-
-		// Without this second webhook, a user could forge the creator of an unselected object and then label it.
-		if selects && res.RecordCreator {
-			guard := baseWebhook(rules, res, endpoint, caBundle)
-			guard.Name = "creator-of." + guard.Name
-			guard.MatchConditions = creatorConditions(rules, endpoint.User)
-			hooks = append(hooks, guard)
+		others = append(others, b.stamps(res)...)
+		if res.Finalizer != "" && res.Finalizer != v1alpha1.ObjectFinalizer(rules.Ring.Name) {
+			others = append(others, b.finalizer(res))
 		}
 	}
-	return append(hooks, probeWebhook(rules, endpoint, caBundle))
+	if len(naming) > 0 {
+		guards = append(guards, b.copyGuard(naming))
+		others = append(others, b.collection(naming))
+	}
+	return slices.Concat(guards, others, []hook{b.probe()})
 }
 
-func baseWebhook(rules *stamp.Rules, res *stamp.Resource, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
-	ring := rules.Ring
-	path := pathOf(ring)
-	config := admissionregistrationv1.WebhookClientConfig{CABundle: caBundle}
-	if endpoint.URL != "" {
-		config.URL = new(strings.TrimSuffix(endpoint.URL, "/") + path)
+type builder struct {
+	rules    *stamp.Rules
+	endpoint Endpoint
+	caBundle []byte
+}
+
+func (b builder) stamps(res *stamp.Resource) []hook {
+	spec := &b.rules.Ring.Spec
+	policy := admissionregistrationv1.FailurePolicyType(spec.FailurePolicy)
+	main := b.hook(StampName(res), StampPrefix, policy, stampCondition(b.rules, res, b.endpoint.User), writesOf(res))
+	// A dependent is in scope if its owner is, whatever its own labels, so only roots get the objectSelector.
+	selects := spec.ObjectSelector != nil && len(res.Owners) == 0
+	if selects {
+		main.ObjectSelector = spec.ObjectSelector.DeepCopy()
+	}
+	// A later webhook may change what the stamps depend on. The API server repeats even a call that timed out, doubling
+	// the delay, so this is not asked for where the name alone decides.
+	if selects || !res.HasFixedKey() {
+		main.ReinvocationPolicy = new(admissionregistrationv1.IfNeededReinvocationPolicy)
+	}
+	if !selects || !res.RecordCreator {
+		return []hook{main}
+	}
+	// Without this, a user could forge the creator of an unselected object and then label it.
+	return []hook{main, b.hook("creator-of."+main.Name, StampPrefix, policy, creatorCondition(b.rules, b.endpoint.User), writesOf(res))}
+}
+
+func (b builder) guard(res *stamp.Resource) hook {
+	guard := b.hook(guardNames+StampName(res), GuardPrefix, admissionregistrationv1.Fail, guardCondition(b.rules, res, b.endpoint.User), writesOf(res))
+	if !res.RecordCreator {
+		guard.ObjectSelector = having(b.rules.OwnerLabels[0])
+	}
+	return guard
+}
+
+func (b builder) copyGuard(naming []*stamp.Resource) hook {
+	var guarded []string
+	for _, res := range naming {
+		guarded = append(guarded, res.Group+"/"+res.Resource)
+	}
+	guard := b.hook(CopyGuard, GuardPrefix, admissionregistrationv1.Fail, copyCondition(b.rules, guarded, b.endpoint.User),
+		rule(schema.GroupVersionResource{Group: "*", Version: "*", Resource: "*"}, admissionregistrationv1.Create, admissionregistrationv1.Update))
+	guard.ObjectSelector = having(b.rules.OwnerLabels[0])
+	return guard
+}
+
+func (b builder) references(res *stamp.Resource) hook {
+	return b.hook("references-of."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, referenceCondition(b.rules, res, b.endpoint.User), writesOf(res))
+}
+
+func (b builder) finalizer(res *stamp.Resource) hook {
+	// The patch records the object's version, so that must be the request's own.
+	return b.hook("finalizer-of."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(res, b.endpoint.User),
+		rule(res.GroupResource().WithVersion("*"), admissionregistrationv1.Update))
+}
+
+func (b builder) collection(naming []*stamp.Resource) hook {
+	var rules []admissionregistrationv1.RuleWithOperations
+	for _, res := range naming {
+		rules = append(rules, rule(asRead(res), admissionregistrationv1.Delete))
+	}
+	collection := b.hook("garbage.collection."+v1alpha1.Domain, GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User), rules...)
+	collection.ObjectSelector = having(b.rules.OwnerLabels[0])
+	collection.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
+	return collection
+}
+
+// probe matches only the server's probes of this Ring, and has the same address and CA as the Ring's other
+// webhooks. Its policy is Fail, so that the API server reports why a call failed.
+func (b builder) probe() hook {
+	probe := b.hook(probeName, StampPrefix, admissionregistrationv1.Fail, allOf("request.dryRun", sentBy(b.endpoint.User)),
+		rule(probeResource.GroupResource().WithVersion("*"), admissionregistrationv1.Update))
+	probe.ObjectSelector.MatchLabels = map[string]string{probeLabel: b.rules.Ring.Name}
+	return probe
+}
+
+// hook has one condition, because the API server evaluates all that a webhook has, even after one has turned out false.
+func (b builder) hook(name, prefix string, policy admissionregistrationv1.FailurePolicyType, condition string, rules ...admissionregistrationv1.RuleWithOperations) hook {
+	path := pathOf(prefix, b.rules.Ring, policy)
+	config := admissionregistrationv1.WebhookClientConfig{CABundle: b.caBundle}
+	if b.endpoint.URL != "" {
+		config.URL = new(strings.TrimSuffix(b.endpoint.URL, "/") + path)
 	} else {
 		config.Service = &admissionregistrationv1.ServiceReference{
-			Namespace: endpoint.ServiceNamespace, Name: endpoint.ServiceName, Path: &path, Port: new(int32(443)),
+			Namespace: b.endpoint.ServiceNamespace, Name: b.endpoint.ServiceName, Path: &path, Port: new(int32(443)),
 		}
 	}
-
-	namespaces := cmp.Or(ring.Spec.NamespaceSelector.DeepCopy(), &metav1.LabelSelector{})
-	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
-		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: rules.ExcludedNamespaces,
-	})
-	version := "*"
-	if res.VersionPinned {
-		version = res.Version // The API server converts requests in other versions.
+	namespaces := &metav1.LabelSelector{}
+	if own := b.rules.Ring.Spec.NamespaceSelector; own != nil && prefix == StampPrefix {
+		namespaces = own.DeepCopy()
 	}
-	return admissionregistrationv1.MutatingWebhook{
-		Name:         res.GroupResource().String() + "." + v1alpha1.Domain,
-		ClientConfig: config,
-		Rules: []admissionregistrationv1.RuleWithOperations{{
-			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Create, admissionregistrationv1.Update},
-			Rule: admissionregistrationv1.Rule{
-				APIGroups: []string{res.Group}, APIVersions: []string{version}, Resources: []string{res.Resource},
-				Scope: new(admissionregistrationv1.AllScopes),
-			},
-		}},
-		FailurePolicy:           new(admissionregistrationv1.FailurePolicyType(ring.Spec.FailurePolicy)),
+	namespaces.MatchExpressions = append(namespaces.MatchExpressions, metav1.LabelSelectorRequirement{
+		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: b.rules.ExcludedNamespaces,
+	})
+	return hook{
+		Name:                    name,
+		ClientConfig:            config,
+		Rules:                   rules,
+		MatchConditions:         []admissionregistrationv1.MatchCondition{{Name: "needs-signet", Expression: condition}},
+		FailurePolicy:           &policy,
 		MatchPolicy:             new(admissionregistrationv1.Equivalent),
 		NamespaceSelector:       namespaces,
 		ObjectSelector:          &metav1.LabelSelector{},
 		SideEffects:             new(admissionregistrationv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(timeoutSeconds)),
 		AdmissionReviewVersions: []string{"v1"},
-		// With reinvocation, the API server would repeat even a call that timed out, doubling the delay. If a later
-		// webhook changes the key, the backfill moves the object.
-		ReinvocationPolicy: new(admissionregistrationv1.NeverReinvocationPolicy),
+		ReinvocationPolicy:      new(admissionregistrationv1.NeverReinvocationPolicy),
 	}
 }
 
-// probeWebhook matches only the server's probes of this Ring, and has the same address and CA as the Ring's other
-// webhooks. Its policy is Fail, so that the API server reports why a call failed.
-func probeWebhook(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) admissionregistrationv1.MutatingWebhook {
-	hook := baseWebhook(rules, &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: probeResource}}, endpoint, caBundle)
-	hook.Name, hook.FailurePolicy = probeName, new(admissionregistrationv1.Fail)
-	hook.Rules[0].Operations = []admissionregistrationv1.OperationType{admissionregistrationv1.Update}
-	hook.ObjectSelector.MatchLabels = map[string]string{probeLabel: rules.Ring.Name}
-	hook.MatchConditions = []admissionregistrationv1.MatchCondition{{
-		Name: "is-probe", Expression: fmt.Sprintf("request.dryRun && request.userInfo.username == %q", endpoint.User),
+func writesOf(res *stamp.Resource) admissionregistrationv1.RuleWithOperations {
+	writes := rule(asRead(res), admissionregistrationv1.Create, admissionregistrationv1.Update)
+	// On several built-in kinds, a write of the status can change the metadata too.
+	if (res.NamesOwners() || res.RecordCreator) && res.HasStatus && clientgoscheme.Scheme.IsGroupRegistered(res.Group) {
+		writes.Resources = append(writes.Resources, res.Resource+"/status")
+	}
+	return writes
+}
+
+// asRead names a version only if an expression needs it. The API server converts the object to that version and back.
+func asRead(res *stamp.Resource) schema.GroupVersionResource {
+	if res.ReadsBody {
+		return res.GroupVersionResource
+	}
+	return res.GroupResource().WithVersion("*")
+}
+
+func rule(res schema.GroupVersionResource, operations ...admissionregistrationv1.OperationType) admissionregistrationv1.RuleWithOperations {
+	return admissionregistrationv1.RuleWithOperations{Operations: operations, Rule: admissionregistrationv1.Rule{
+		APIGroups: []string{res.Group}, APIVersions: []string{res.Version}, Resources: []string{res.Resource}, Scope: new(admissionregistrationv1.AllScopes),
 	}}
-	return hook
+}
+
+func having(label string) *metav1.LabelSelector {
+	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: label, Operator: metav1.LabelSelectorOpExists}}}
 }

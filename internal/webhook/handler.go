@@ -8,18 +8,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admission/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -46,6 +43,8 @@ type Handler struct {
 	Rings RingCache
 	// Get reads an owner. It returns nil if there is none.
 	Get func(context.Context, stamp.ID) (*stamp.Object, error)
+	// Stamp patches a stored object.
+	Stamp func(context.Context, *stamp.Object, stamp.Step) (*stamp.Object, error)
 	// Reviews creates SubjectAccessReviews.
 	Reviews client.Writer
 	Log     logr.Logger
@@ -68,6 +67,12 @@ func WithDeadlines(next http.Handler) http.Handler {
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	start := time.Now()
+	to, entry := h.findRing(request.URL.Path, start.Add(waitTimeout))
+	if entry == nil {
+		w.Header().Set("Connection", "close") // Otherwise net/http would read the body.
+		http.Error(w, "this replica of the server knows no Ring at that path", http.StatusNotFound)
+		return
+	}
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer func() {
 		if buffer.Reset(); buffer.Cap() <= maxPooledBytes {
@@ -80,25 +85,18 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		return
 	}
 
-	deadline := time.Now().Add(waitTimeout)
-	to := parseRoute(request.URL.Path)
-	entry := h.Rings.Await(to.ring, to.uid, to.generation, deadline)
-	isProbe := review.resource == probeResource.GroupResource()
-	fails := to.fails || isProbe || (to.uid == "" && entry != nil && entry.Rules.Ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail)
-
 	answer := &admissionv1.AdmissionResponse{UID: review.uid, Allowed: true}
-	switch {
-	case fails && !entry.Covers(to.uid, to.generation):
+	switch isProbe := to.prefix == StampPrefix && review.resource == probeResource.GroupResource(); {
+	case to.fails && !entry.Covers(to.uid, to.generation):
 		deny(answer, "not stamped: this replica of the server has not seen the current spec of Ring "+to.ring+"; try again")
-	case !entry.Covers(to.uid, 0):
-		answer.Warnings = []string{"signet: not stamped: this webhook configuration has no Ring"}
 	case isProbe && len(entry.Problems) > 0:
 		deny(answer, "this replica of the server cannot stamp: "+entry.Problems.ToAggregate().Error())
 	case isProbe:
 		answer.Patch = probeAnswer
 	default:
 		// Under failurePolicy Ignore, an older spec may be used, because the backfill corrects the stamps later.
-		h.admit(answer, entry, review, deadline)
+		call := call{h: h, to: to, review: review, entry: entry, rules: entry.Stamper(), deadline: start.Add(waitTimeout), answer: answer}
+		call.admit()
 		metrics.AdmissionSeconds.WithLabelValues(to.ring).Observe(time.Since(start).Seconds())
 	}
 	if answer.Patch != nil {
@@ -107,6 +105,18 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	// A write fails only if the API server has stopped waiting, and it then applies the failure policy.
 	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: reviewType, Response: answer})
+}
+
+// findRing returns no entry unless the path has the UID of a Ring.
+func (h *Handler) findRing(path string, deadline time.Time) (route, *ringcache.Entry) {
+	to, complete := parseRoute(path)
+	if !complete {
+		return to, nil
+	}
+	if entry := h.Rings.Await(to.ring, to.uid, to.generation, deadline); entry.Covers(to.uid, 0) {
+		return to, entry
+	}
+	return to, nil
 }
 
 func deny(answer *admissionv1.AdmissionResponse, message string) {
@@ -129,124 +139,4 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 	}
 	review, err := parseReview(buffer.Bytes())
 	return review, http.StatusBadRequest, err
-}
-
-// admit fills in the answer for an object. Under failurePolicy Ignore it never denies, not even after a panic.
-func (h *Handler) admit(answer *admissionv1.AdmissionResponse, entry *ringcache.Entry, review *review, deadline time.Time) {
-	ring := entry.Rules.Ring
-	result, err := h.decide(answer, entry, review, deadline)
-	if err != nil {
-		result, answer.Warnings = outcomeError, []string{"not stamped: " + err.Error()}
-		if ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
-			deny(answer, "not stamped: "+err.Error())
-		}
-	}
-	for i, warning := range answer.Warnings {
-		answer.Warnings[i] = "signet: Ring " + ring.Name + ": " + warning
-	}
-	operation := "other" // A caller must not be able to create metric series.
-	if review.operation == admissionv1.Create || review.operation == admissionv1.Update {
-		operation = string(review.operation)
-	}
-	metrics.Admissions.WithLabelValues(ring.Name, operation, string(result)).Inc()
-}
-
-type outcome string
-
-const (
-	outcomeStamped   outcome = "stamped"
-	outcomeUnchanged outcome = "unchanged"
-	outcomeDeferred  outcome = "deferred" // The backfill has to finish the job.
-	outcomeError     outcome = "error"
-)
-
-// decide puts the patch and the warnings for an object into the answer.
-func (h *Handler) decide(answer *admissionv1.AdmissionResponse, entry *ringcache.Entry, review *review, deadline time.Time) (result outcome, err error) {
-	rules := entry.Stamper()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = errors.New("internal error; see the server's log")
-			h.Log.Error(fmt.Errorf("panic: %v", cause), "Admission failed", "ring", rules.Ring.Name, "stack", string(debug.Stack()))
-		}
-	}()
-	if len(entry.Problems) > 0 {
-		return result, errors.New("the Ring is not ready; see its Ready condition")
-	}
-	result = outcomeUnchanged
-	res := rules.Resource(review.resource)
-	if res == nil || res.Leaving || (review.operation != admissionv1.Create && review.operation != admissionv1.Update) {
-		return result, nil
-	}
-	obj, err := review.object("object", res)
-	if err != nil {
-		return result, err
-	}
-
-	var stamped stamp.Metadata
-	if review.operation == admissionv1.Update {
-		old, err := review.object("oldObject", res)
-		if err != nil {
-			return result, err
-		}
-		stamped, answer.Warnings = rules.OnUpdate(old, obj)
-	} else {
-		goal, err := rules.Goal(obj, rules.AdmissionOwners(h.getter(deadline)))
-		if err != nil {
-			h.Log.V(1).Info("Leaving an owner to the backfill", "ring", rules.Ring.Name, "reason", err)
-		}
-		if err != nil || (goal.InScope && !goal.Placed) {
-			result = outcomeDeferred
-		}
-		if failed := len(goal.FailedExpressions); failed > 0 {
-			metrics.ExpressionFailures.WithLabelValues(rules.Ring.Name).Add(float64(failed))
-		}
-		stamped, answer.Warnings = rules.OnCreate(obj, goal, review.user)
-		if goal.InScope && res.IsJob() && !obj.Carries(stamped) && review.takesTemplateLabels(obj) {
-			stamp.AddJobLabels(obj, &stamped)
-		}
-	}
-	if rules.InheritsCreator(obj, stamped, h.getter(deadline)) && h.requesterMay(review, "update", res, types.NamespacedName{}, deadline) {
-		stamped.Annotations[v1alpha1.AnnotationCreatedBy] = obj.Annotations[v1alpha1.AnnotationCreatedBy]
-	}
-	// Some clusters refuse a change of ownerReferences from a user who may not delete the object. For such a user,
-	// the backfill removes the reference later.
-	if kept, changes := rules.WithoutKeptReference(obj, stamped); changes && h.requesterMay(review, "delete", res, obj.Key(), deadline) {
-		stamped = kept
-	}
-
-	if answer.Patch, err = obj.JSONPatch(stamped); answer.Patch != nil && result == outcomeUnchanged {
-		result = outcomeStamped
-	}
-	return result, err
-}
-
-// getter reads owners until the deadline. It ignores the request's context, so that a server that is shutting down
-// still finishes its answers. It makes a context for each read, because most requests read nothing.
-func (h *Handler) getter(deadline time.Time) stamp.Getter {
-	return func(id stamp.ID) (*stamp.Object, error) {
-		ctx, cancel := context.WithDeadline(context.Background(), deadline)
-		defer cancel()
-		return h.Get(ctx, id)
-	}
-}
-
-// requesterMay reports whether the user who sent a request may use a verb on an object, or with an
-// empty key on every object of the resource. It is false if the API server does not answer in time.
-func (h *Handler) requesterMay(review *review, verb string, res *stamp.Resource, key types.NamespacedName, deadline time.Time) bool {
-	question := &authorizationv1.SubjectAccessReview{}
-	// A UserInfo has the same JSON fields as this spec, apart from the user's name.
-	if json.Unmarshal(review.userInfo(), &question.Spec) != nil {
-		return false
-	}
-	question.Spec.User = review.user
-	question.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-		Verb: verb, Group: res.Group, Resource: res.Resource, Namespace: key.Namespace, Name: key.Name,
-	}
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	if err := h.Reviews.Create(ctx, question); err != nil {
-		h.Log.V(1).Info("Could not check a requester's rights", "reason", err.Error())
-		return false
-	}
-	return question.Status.Allowed
 }

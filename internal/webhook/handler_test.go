@@ -30,6 +30,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
+const ignorePath, failPath = "/stamp/r/1/uid/ignore", "/stamp/r/1/uid/fail"
+
 type oneRing struct{ entry *ringcache.Entry }
 
 func (b oneRing) Await(ring string, _ types.UID, _ int64, _ time.Time) *ringcache.Entry {
@@ -92,7 +94,7 @@ func TestOnlyFailDenies(t *testing.T) {
 		"wrong types": `{"metadata":{"name":"a","finalizers":7}}`,
 	} {
 		for _, policy := range []v1alpha1.FailurePolicy{v1alpha1.FailurePolicyIgnore, v1alpha1.FailurePolicyFail} {
-			_, response := post(t, newHandler(t, policy, panics), "/stamp/r/1", creation(t, "configmaps", "alice", []byte(object)))
+			_, response := post(t, newHandler(t, policy, panics), "/stamp/r/1/uid/"+strings.ToLower(string(policy)), creation(t, "configmaps", "alice", []byte(object)))
 			if response.Allowed != (policy == v1alpha1.FailurePolicyIgnore) || len(response.Warnings) != 1 || response.Patch != nil {
 				t.Errorf("%s under %s: %v", name, policy, response)
 			}
@@ -104,7 +106,7 @@ func TestASlowOwnerIsLeftToTheBackfill(t *testing.T) {
 	slow := func(stamp.ID) (*stamp.Object, error) {
 		return nil, context.DeadlineExceeded
 	}
-	_, response := post(t, newHandler(t, v1alpha1.FailurePolicyFail, slow), "/stamp/r/1",
+	_, response := post(t, newHandler(t, v1alpha1.FailurePolicyFail, slow), failPath,
 		creation(t, "configmaps", "alice", []byte(`{"metadata":{"name":"a"},"data":{"owner":"b"}}`)))
 	if patch := string(response.Patch); !response.Allowed || !strings.Contains(patch, "partition") || strings.Contains(patch, "owner") {
 		t.Errorf("allowed %t with %s", response.Allowed, patch)
@@ -119,15 +121,10 @@ func TestAReplicaThatLagsGoesByTheRegisteredPolicy(t *testing.T) {
 	}{
 		{"Fail", "r/1/uid/fail", "stamped"},
 		{"Fail", "r/2/uid/fail", "refused"},
-		{"Fail", "r/2", "refused"},
 		{"Ignore", "r/2/uid/fail", "refused"},
-		{"Fail", "r/1/successor/fail", "refused"},
-		{"Fail", "new/1/other/fail", "refused"},
 		{"Ignore", "r/2/uid/ignore", "stamped"},
-		{"Fail", "r/1/successor/ignore", "admitted"},
-		{"Fail", "new/1/other/ignore", "admitted"},
 	} {
-		_, response := post(t, newHandler(t, c.known, noOwners), PathPrefix+c.path, creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
+		_, response := post(t, newHandler(t, c.known, noOwners), StampPrefix+c.path, creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
 		got := map[[2]bool]string{{true, true}: "stamped", {true, false}: "admitted", {false, false}: "refused"}[[2]bool{response.Allowed, response.Patch != nil}]
 		if got != c.want {
 			t.Errorf("a replica that knows %s, called at %s: %s, want %s", c.known, c.path, got, c.want)
@@ -135,23 +132,34 @@ func TestAReplicaThatLagsGoesByTheRegisteredPolicy(t *testing.T) {
 	}
 }
 
-func TestRequestsThatAreNotForARing(t *testing.T) {
-	h := newHandler(t, v1alpha1.FailurePolicyFail, noOwners)
-	if _, response := post(t, h, "/stamp/gone/1", creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`))); !response.Allowed || response.Patch != nil {
-		t.Errorf("a Ring that is gone: %v", response)
+func TestNoBodyIsReadWithoutTheRingsUID(t *testing.T) {
+	h := newHandler(t, v1alpha1.FailurePolicyIgnore, noOwners)
+	for _, path := range []string{
+		"/stamp/r", "/stamp/r/1", "/stamp/r/1/", "/stamp/r/1//ignore", "/stamp/r/1/uid", "/stamp/r/x/uid/ignore",
+		"/stamp/r/1/guess/ignore", "/guard/r/1/guess/fail", "/stamp/gone/1/uid/ignore", ignorePath + "/more",
+	} {
+		body, recorder := bytes.NewReader(creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`))), httptest.NewRecorder()
+		h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, path, body))
+		if read := body.Size() - int64(body.Len()); recorder.Code != http.StatusNotFound || read > 0 {
+			t.Errorf("%s: status %d after reading %d bytes", path, recorder.Code, read)
+		}
 	}
+}
+
+func TestRequestsThatAreNoReviews(t *testing.T) {
+	h := newHandler(t, v1alpha1.FailurePolicyFail, noOwners)
 	for body, want := range map[string]int{
 		"":                                     http.StatusBadRequest,
 		strings.Repeat("[", 1<<20):             http.StatusBadRequest,
 		strings.Repeat(" ", maxRequestBytes+1): http.StatusRequestEntityTooLarge,
 	} {
-		if code, _ := post(t, h, "/stamp/r/1", []byte(body)); code != want {
+		if code, _ := post(t, h, ignorePath, []byte(body)); code != want {
 			t.Errorf("%.10q: status %d, want %d", body, code, want)
 		}
 	}
 	deep := `{"request":{"uid":"u","operation":"CREATE","resource":{"resource":"configmaps"},"object":{"metadata":{},"data":` +
 		strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}}}`
-	if _, response := post(t, h, "/stamp/r/1", []byte(deep)); !strings.Contains(response.Result.Message, "depth") {
+	if _, response := post(t, h, failPath, []byte(deep)); !strings.Contains(response.Result.Message, "depth") {
 		t.Errorf("deep nesting: %v", response)
 	}
 }
@@ -168,7 +176,8 @@ func TestAnAccessReviewHasTheRequestersWholeIdentity(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	allowed := h.requesterMay(review, "delete", &stamp.Resource{}, types.NamespacedName{Namespace: "ns", Name: "a"}, time.Now().Add(time.Minute))
+	c := call{h: h, review: review, deadline: time.Now().Add(time.Minute)}
+	allowed, _ := c.requesterMay("delete", &stamp.Resource{}, types.NamespacedName{Namespace: "ns", Name: "a"})
 	want := authorizationv1.SubjectAccessReviewSpec{
 		User: "alice", UID: "7", Groups: []string{"dev"}, Extra: map[string]authorizationv1.ExtraValue{"scopes": {"a"}},
 		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "delete", Namespace: "ns", Name: "a"},
@@ -184,7 +193,7 @@ func FuzzHandler(f *testing.F) {
 	f.Add([]byte(`{"request":{"uid":"u","operation":"UPDATE","resource":{"resource":"secrets"},"object":{"metadata":{}},"oldObject":{"metadata":{"labels":{"r.signet.dev/partition":"1"}}}}}`))
 	h := newHandler(f, v1alpha1.FailurePolicyIgnore, noOwners)
 	f.Fuzz(func(t *testing.T, body []byte) {
-		code, response := post(t, h, "/stamp/r/1", body)
+		code, response := post(t, h, ignorePath, body)
 		if code == http.StatusOK && (!response.Allowed || slices.ContainsFunc(response.Warnings, func(w string) bool { return strings.Contains(w, "internal error") })) {
 			t.Fatalf("denied, or panicked: %v", response)
 		}
@@ -222,7 +231,7 @@ func FuzzDecoderAndPatch(f *testing.F) {
 			t.Fatalf("decoded %s as %+v, %v", raw, got, err)
 		}
 
-		_, response := post(t, h, "/stamp/r/1", creation(t, "secrets", user, raw))
+		_, response := post(t, h, ignorePath, creation(t, "secrets", user, raw))
 		if response.Patch != nil {
 			patch, err := jsonpatch.DecodePatch(response.Patch)
 			if err == nil {
@@ -232,7 +241,7 @@ func FuzzDecoderAndPatch(f *testing.F) {
 				t.Fatalf("applying %s gives %s, %v", response.Patch, raw, err)
 			}
 		}
-		if _, response := post(t, h, "/stamp/r/1", creation(t, "secrets", user, raw)); response.Patch != nil {
+		if _, response := post(t, h, ignorePath, creation(t, "secrets", user, raw)); response.Patch != nil {
 			t.Fatalf("a second pass gives %s", response.Patch)
 		}
 	})

@@ -43,6 +43,17 @@ func parseReview(raw []byte) (*review, error) {
 
 func (r *review) userInfo() []byte { return []byte(gjson.GetBytes(r.raw, "request.userInfo").Raw) }
 
+// objects returns the stored object, which is nil for a create, and the requested one, which is nil for a delete.
+func (r *review) objects(res *stamp.Resource) (old, obj *stamp.Object, err error) {
+	if r.operation != admissionv1.Create {
+		old, err = r.object("oldObject", res)
+	}
+	if r.operation != admissionv1.Delete && err == nil {
+		obj, err = r.object("object", res)
+	}
+	return old, obj, err
+}
+
 // object returns the request's "object" or "oldObject". It picks out the metadata that stamping reads,
 // because decoding an ObjectMeta, with its managedFields, makes the handler 1.3 to 1.7 times as slow at 100 KB.
 func (r *review) object(which string, res *stamp.Resource) (*stamp.Object, error) {
@@ -68,14 +79,21 @@ func (r *review) object(which string, res *stamp.Resource) (*stamp.Object, error
 			err = json.Unmarshal([]byte(value.Raw), &obj.Finalizers)
 		case "ownerReferences":
 			err = json.Unmarshal([]byte(value.Raw), &obj.OwnerReferences)
+		case "uid":
+			obj.UID = types.UID(value.Str)
+		case "resourceVersion":
+			obj.ResourceVersion = value.Str
 		case "deletionTimestamp":
-			// The API server drops the deletionTimestamp of a new object.
-			if value.Type != gjson.Null && r.operation != admissionv1.Create {
+			if value.Type != gjson.Null {
 				obj.DeletionTimestamp = &metav1.Time{}
 			}
 		}
 		return err == nil
 	})
+	// The API server drops these of a new object, which can have them from a saved copy.
+	if r.operation == admissionv1.Create {
+		obj.UID, obj.ResourceVersion, obj.DeletionTimestamp = "", "", nil
+	}
 	if err != nil {
 		return nil, fmt.Errorf("request.%s.metadata: %w", which, err)
 	}

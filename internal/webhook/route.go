@@ -5,17 +5,23 @@ import (
 	"strconv"
 	"strings"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// PathPrefix is followed by <ring>/<generation>/<uid>/<failure policy>. The last two are optional.
-const PathPrefix = "/stamp/"
+// Each prefix is followed by <ring>/<generation>/<uid>/<failure policy>. Requests under StampPrefix are for objects in
+// the Ring's scope. Those under GuardPrefix can be for any object, and never get a stamp.
+const (
+	StampPrefix = "/stamp/"
+	GuardPrefix = "/guard/"
+)
 
-// route is what a request's path says about the Ring. The path has the failure policy because a replica that has not
-// seen the Ring yet must still know whether it may admit an object unstamped.
+// route is what a request's path says. The Ring's UID keeps out callers who cannot read the Ring or its webhook
+// configuration. The failure policy tells a replica that is behind whether it may answer by an older spec.
 type route struct {
+	prefix     string
 	ring       string
 	generation int64
 	uid        types.UID
@@ -23,14 +29,17 @@ type route struct {
 }
 
 // pathOf writes the policy in lower case, because the API server refuses capitals in a Service's webhook path.
-func pathOf(ring *v1alpha1.Ring) string {
-	return fmt.Sprintf("%s%s/%d/%s/%s", PathPrefix, ring.Name, ring.Generation, ring.UID, strings.ToLower(string(ring.Spec.FailurePolicy)))
+func pathOf(prefix string, ring *v1alpha1.Ring, policy admissionregistrationv1.FailurePolicyType) string {
+	return fmt.Sprintf("%s%s/%d/%s/%s", prefix, ring.Name, ring.Generation, ring.UID, strings.ToLower(string(policy)))
 }
 
-func parseRoute(path string) route {
-	ring, rest, _ := strings.Cut(strings.TrimPrefix(path, PathPrefix), "/")
-	number, rest, _ := strings.Cut(rest, "/")
-	uid, policy, _ := strings.Cut(rest, "/")
-	generation, _ := strconv.ParseInt(number, 10, 64)
-	return route{ring, generation, types.UID(uid), strings.EqualFold(policy, string(v1alpha1.FailurePolicyFail))}
+// parseRoute reports whether the path has all of its parts.
+func parseRoute(path string) (route, bool) {
+	parts := strings.SplitN(path, "/", 7)
+	if len(parts) != 6 {
+		return route{}, false
+	}
+	generation, err := strconv.ParseInt(parts[3], 10, 64)
+	fails := strings.EqualFold(parts[5], string(admissionregistrationv1.Fail))
+	return route{"/" + parts[1] + "/", parts[2], generation, types.UID(parts[4]), fails}, err == nil
 }

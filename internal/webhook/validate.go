@@ -15,7 +15,6 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/discover"
-	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -80,7 +79,7 @@ func (v *RingValidator) validate(ctx context.Context, old, ring *v1alpha1.Ring) 
 	if len(refusals) > 0 {
 		return warnings, apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("Ring").GroupKind(), ring.Name, refusals)
 	}
-	return slices.Concat(warnings, ownerWarnings(old, ring), reportWarnings(ring)), nil
+	return append(warnings, ownerWarnings(old, ring)...), nil
 }
 
 // maxResources is the CRD's limit.
@@ -104,15 +103,4 @@ func ownerWarnings(old, ring *v1alpha1.Ring) admission.Warnings {
 		}
 	}
 	return warnings
-}
-
-// reportWarnings name the one built-in kind that is known to suffer from a false condition of any type.
-func reportWarnings(ring *v1alpha1.Ring) admission.Warnings {
-	hasBudgets := slices.ContainsFunc(ring.Spec.Resources, func(res v1alpha1.Resource) bool {
-		return res.Group == "policy" && res.Resource == "poddisruptionbudgets" && res.ReportWith != v1alpha1.ReportWithEvents
-	})
-	if !hasBudgets || !membership.Of(ring).ServerReconciles {
-		return nil
-	}
-	return admission.Warnings{"Argo CD shows a PodDisruptionBudget as degraded while Signet's condition is false; set reportWith: Events on poddisruptionbudgets"}
 }

@@ -46,7 +46,7 @@ func (b *bench) admission() {
 	b.applyRing(leaseMembers)
 
 	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: must(cert.NewPool(ca))}}}
-	url, members := "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1", 0
+	url, members := "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1/"+string(b.ring().UID)+"/ignore", 0
 	for _, c := range []struct {
 		members, kilobytes, requests int
 		limit                        float64

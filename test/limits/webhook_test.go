@@ -22,7 +22,9 @@ import (
 	"github.com/signet-k8s/signet/internal/webhook"
 )
 
-func stampPath(s *testbed.Scope) string { return webhook.PathPrefix + s.Name + "/1" }
+func stampPath(s *testbed.Scope) string {
+	return fmt.Sprintf("%s%s/1/%s/ignore", webhook.StampPrefix, s.Name, s.Ring().UID)
+}
 
 // review is an AdmissionReview for a new ConfigMap with those fields beside its metadata.
 func review(s *testbed.Scope, fields string) io.Reader {

@@ -86,6 +86,8 @@ func nextStep(ring ringState, reason string) string {
 			"For the API server's own words, patch such an object with --dry-run=server and --as the server's ServiceAccount."
 	case v1alpha1.ReasonContested:
 		return "Stop the other writer, or take the objects out of the Ring."
+	case v1alpha1.ReasonHeldBack:
+		return fmt.Sprintf("Do as the message says. To list more of the objects: kubectl get ring %s -o yaml | kubectl signet plan -f -", ring.Name)
 	case v1alpha1.ReasonSuspended:
 		return "Run this again: the backfill starts once the Ring is ready."
 	default:

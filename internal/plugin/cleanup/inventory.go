@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // Inventory is what a cleanup removes, and the output of kubectl signet cleanup.
@@ -65,6 +66,8 @@ type Job struct {
 	names sets.Set[string]
 	// resources are those whose objects have stamps, or could get them until the webhooks are gone.
 	resources []*stamp.Resource
+	// held says why each object that keeps its labels does so.
+	held syncmap.Map[stamp.ID, string]
 }
 
 // Progress receives a Job's progress messages. Its methods may be called concurrently.
@@ -198,7 +201,7 @@ func (i Inventory) Print(page *text.Page) {
 		items = append(items, "MutatingWebhookConfiguration "+config)
 	}
 	for _, res := range i.Resources {
-		item := fmt.Sprintf("Signet's labels, finalizer and condition from %s of %s", text.Count(res.Objects, "object"), res.Resource)
+		item := fmt.Sprintf("Signet's labels, owner references, finalizer and condition from %s of %s", text.Count(res.Objects, "object"), res.Resource)
 		if res.Deleting > 0 {
 			item += fmt.Sprintf("; it will no longer hold up the deletion of %d of them", res.Deleting)
 		}
@@ -208,7 +211,7 @@ func (i Inventory) Print(page *text.Page) {
 	if i.IsEmpty() {
 		page.Linef(text.Plain, "Found no Ring, webhook configuration or stamp to remove.")
 	} else {
-		page.Linef(text.Plain, "Owner references, creators, Named shard labels and operators' finalizers stay.")
+		page.Linef(text.Plain, "Creators, Named shard labels and operators' finalizers stay.")
 	}
 	page.List(text.Bad, "Could not search:", i.Unsearched, len(i.Unsearched))
 	page.List(text.Caution, "Warnings:", i.Warnings, len(i.Warnings))

@@ -3,6 +3,7 @@ package cleanup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -29,12 +31,18 @@ func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
 		var done, failed atomic.Int64
 		workers.SetLimit(concurrency)
 		listErr := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
-			if !slices.ContainsFunc(deleted, func(rules stamp.Stamper) bool { return rules.HasStamps(obj) }) {
+			if j.held.Get(obj.ID()) != "" || !slices.ContainsFunc(deleted, func(rules stamp.Stamper) bool { return rules.HasStamps(obj) }) {
 				return nil
 			}
 			found++
 			workers.Go(func() error {
-				if err := j.unstamp(ctx, obj, deleted); err != nil {
+				err := j.unstamp(ctx, obj, deleted)
+				if held, isHeld := errors.AsType[objects.HeldError](err); isHeld {
+					j.held.Set(obj.ID(), held.Why)
+					j.progress.Done("Left Signet's labels on %s, because %s", scan.Name(obj), held.Why)
+					return nil
+				}
+				if err != nil {
 					failed.Add(1)
 					return fmt.Errorf("%s: %w", scan.Name(obj), err)
 				}

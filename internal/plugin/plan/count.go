@@ -33,7 +33,13 @@ func (ch change) count(ctx context.Context, table assign.Table, source scan.Sour
 	for _, res := range rules.Resources {
 		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
 	}
-	return c, scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, c.add)
+	held := newHeldFinder(ch.objects)
+	err := scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, func(result scan.Result) {
+		c.add(result)
+		held.add(ctx, result)
+	})
+	held.finish(&c.plan, rules.Resources)
+	return c, err
 }
 
 type counter struct {

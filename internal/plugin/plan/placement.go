@@ -12,6 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -29,6 +30,8 @@ type change struct {
 	membersBefore, members []cluster.Member
 	// assumed is whether members are made up.
 	assumed bool
+	// objects is for dry runs. It is nil if there is no cluster.
+	objects *objects.Client
 }
 
 // preview counts the objects and shares them out.

@@ -10,6 +10,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
@@ -25,6 +26,8 @@ type Planner struct {
 	resolve         stamp.Resolver
 	rings           []v1alpha1.Ring
 	serverNamespace string
+	// objects is nil if there is no cluster.
+	objects *objects.Client
 	// liveShards finds the shards that a leaseSelector matches. It is nil if there is no cluster.
 	liveShards func(context.Context, *v1alpha1.Ring) ([]string, error)
 	// readMembers returns the members even if it fails to read their Leases. It is nil if there is no cluster.
@@ -40,7 +43,7 @@ func ForCluster(ctx context.Context, c *cluster.Cluster, namespace string) (*Pla
 		return nil, err
 	}
 	return &Planner{
-		source: c.Source(namespace), resolve: c.Catalog.Resolve, rings: rings,
+		source: c.Source(namespace), resolve: c.Catalog.Resolve, rings: rings, objects: c.Objects,
 		serverNamespace: c.ServerNamespace(), liveShards: c.LiveShards, readMembers: c.Members,
 		warnings: func(*stamp.Rules) []string {
 			if namespace == "" {
@@ -97,7 +100,7 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 	if len(problems) > 0 {
 		return Ring{}, file.Refuse(problems)
 	}
-	ch := change{before: current.DeepCopy(), rules: rules}
+	ch := change{before: current.DeepCopy(), rules: rules, objects: p.objects}
 	// Later Rings in the files are checked for conflicts against this version of the Ring.
 	if current == nil {
 		p.rings = append(p.rings, *ring)

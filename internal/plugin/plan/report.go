@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
@@ -43,7 +44,10 @@ type Ring struct {
 	// FirstMissingOwners and FirstNoReferences name some of what Total.OwnerMissing and Total.NoReference count.
 	FirstMissingOwners []Dependent `json:"firstMissingOwners,omitempty"`
 	FirstNoReferences  []Dependent `json:"firstNoReferences,omitempty"`
-	Warnings           []string    `json:"warnings,omitempty"`
+	// Held counts the objects that the backfill would not patch, because more than their stamps would change. FirstHeld names some.
+	Held      int      `json:"held,omitempty"`
+	FirstHeld []Held   `json:"firstHeld,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
 }
 
 // Resource is what happens to the objects of one resource.
@@ -143,10 +147,22 @@ func (r Report) Print(page *text.Page) {
 		page.List(text.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
 		page.List(text.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
 		page.List(text.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
+		ring.printHeld(page)
 		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
 	page.Gap()
 	page.Linef(text.Plain, "Nothing was written.")
+}
+
+func (r Ring) printHeld(page *text.Page) {
+	var lines []string
+	for _, held := range r.FirstHeld {
+		lines = append(lines, held.Object+": "+held.Reason)
+	}
+	page.List(text.Caution, "These would be held back, because a patch would change more than their stamps:", lines, r.Held)
+	if r.Held > 0 {
+		page.Linef(text.Plain, "%s.", objects.WayOn)
+	}
 }
 
 func describe(dependents []Dependent, beforeReason string) (lines []string) {

@@ -25,6 +25,8 @@ type Result struct {
 	Goal   stamp.Goal
 	// Desired is the object's metadata once any drain has been answered and the backfill has stamped it.
 	Desired stamp.Metadata
+	// Optional is whether the backfill would rather leave the object as it is than change more than its metadata.
+	Optional bool
 	// Key is the partition key of the object's topmost owner, or else its own. It is empty if there is none.
 	Key string
 }
@@ -80,7 +82,8 @@ func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Re
 				result.Key = owners[result.Goal.Claim.ID].key
 			}
 			step := rules.Last(obj, result.Goal)
-			if result.Desired = step.Meta; len(res.Dependents) > 0 {
+			result.Desired, result.Optional = step.Meta, step.Optional && !obj.Carries(step.Meta)
+			if len(res.Dependents) > 0 {
 				owners[obj.ID()] = &owner{Owner: *rules.AsOwner(obj, step), key: result.Key}
 			}
 			visit(result)

@@ -95,6 +95,7 @@ func (r *runner) run(ctx context.Context) {
 	var running, watching sync.WaitGroup
 	defer running.Wait()
 
+	r.objects.ForgetMutators()
 	for _, res := range r.rules.Resources {
 		watching.Add(1)
 		running.Go(func() { r.watch(ctx, res, sync.OnceFunc(watching.Done)) })

@@ -29,16 +29,12 @@ type deletionEvents struct {
 }
 
 func (e *deletionEvents) add(obj *stamp.Object) {
-	ref := e.rules.OwnReference(obj)
-	if ref == nil {
-		return
+	for _, ref := range e.rules.OwnReferences(obj) {
+		// With Signet's finalizer on the owner, the Builtin member deletes the dependent and sends the Event.
+		if res := obj.Resource.OwnerFor(ref); res != nil && res.Finalizer != v1alpha1.ObjectFinalizer(e.rules.Ring.Name) {
+			e.due.Add(deletedDependent{events.Reference(obj.Resource, &obj.ObjectMeta), res.ID(obj.Namespace, ref.Name), ref.UID})
+		}
 	}
-	// With Signet's finalizer on the owner, the Builtin member deletes the dependent and sends the Event.
-	res := obj.Resource.OwnerFor(*ref)
-	if res == nil || res.Finalizer == v1alpha1.ObjectFinalizer(e.rules.Ring.Name) {
-		return
-	}
-	e.due.Add(deletedDependent{events.Reference(obj.Resource, &obj.ObjectMeta), res.ID(obj.Namespace, ref.Name), ref.UID})
 }
 
 // send sends an Event unless the owner lives, in which case the deletion had another cause.

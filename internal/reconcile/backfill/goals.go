@@ -33,13 +33,13 @@ func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember fu
 	var goal stamp.Goal
 	if err == nil && inScope {
 		goal, err = g.rules.Goal(obj, func(claim stamp.Claim) (*stamp.Owner, error) {
-			if claim.Withheld != "" {
+			if claim.Withheld != "" || claim.UID == "" {
 				g.followOwner(obj, claim)
 			}
 			return g.owners.get(claim)
 		})
 	}
-	remembers := inScope && len(obj.Resource.Dependents) > 0 && !g.rules.Predictable(obj.Resource)
+	remembers := inScope && g.owners.keeps(obj.Resource)
 	if err != nil {
 		if remembers {
 			remember(obj, nil)
@@ -70,8 +70,7 @@ func (g *goals) of(ctx context.Context, obj *stamp.Object, owners stamp.Owners) 
 		g.followOwner(obj, claim)
 		return owners(claim)
 	})
-	if owner := goal.Owner; err == nil && (goal.Claim == nil || !goal.Claim.ByName ||
-		(owner != nil && owner.InScope && !owner.Deleting && g.rules.WhyNoReference(obj, *goal.Claim, owner.UID) == "")) {
+	if err == nil && g.rules.Settled(obj, goal) {
 		g.unreferenced.Forget(id)
 	}
 	for _, path := range goal.FailedExpressions {

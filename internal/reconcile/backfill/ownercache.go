@@ -25,6 +25,8 @@ type ownerCache struct {
 	// known has an owner under its UID and, if an expression can name it, under its name too. The zero
 	// handle marks an owner that has changed in a way that takes a read to work out.
 	known map[uint64]unique.Handle[cachedOwner]
+	// complete has the resources of which known has every owner.
+	complete map[*stamp.Resource]bool
 }
 
 type cachedOwner struct {
@@ -33,24 +35,35 @@ type cachedOwner struct {
 }
 
 func newOwnerCache(rules stamp.Stamper) *ownerCache {
-	return &ownerCache{rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{}}
+	return &ownerCache{rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{}, complete: map[*stamp.Resource]bool{}}
+}
+
+// keeps reports whether the cache is for a resource's objects. One that names owners of several kinds usually has only
+// one of them, and the others must be known to be missing.
+func (c *ownerCache) keeps(res *stamp.Resource) bool {
+	return slices.ContainsFunc(res.Dependents, func(dependent *stamp.Resource) bool {
+		return !c.rules.Predictable(res) || len(dependent.NamedOwners()) > 1
+	})
 }
 
 // get is a stamp.Owners.
 func (c *ownerCache) get(claim stamp.Claim) (*stamp.Owner, error) {
 	id := c.hash(claim.UID)
 	if claim.UID == "" {
-		if claim.Withheld == "" {
-			return nil, errNotCached // A reference needs the UID.
-		}
 		id = maphash.Comparable(c.seed, claim.ID)
+	}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	known, exists := c.known[id]
+	if claim.UID == "" && claim.Withheld == "" {
+		if !exists && c.complete[claim.Resource] {
+			return nil, nil
+		}
+		return nil, errNotCached // A reference needs the UID.
 	}
 	if owner := c.rules.PredictOwner(claim); owner != nil {
 		return owner, nil
 	}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	known := c.known[id]
 	if known == (unique.Handle[cachedOwner]{}) {
 		return nil, errNotCached
 	}
@@ -88,6 +101,14 @@ func (c *ownerCache) reset() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	clear(c.known)
+	clear(c.complete)
+}
+
+// listed records that add has been called for all of a resource's objects.
+func (c *ownerCache) listed(res *stamp.Resource) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.complete[res] = c.keeps(res)
 }
 
 func (c *ownerCache) hash(uid types.UID) uint64 { return maphash.String(c.seed, string(uid)) }

@@ -21,9 +21,11 @@ const (
 	queued waitState = iota // for a worker, or for others of its family
 	draining
 	failing
-	contested // for a back-off, because another writer undoes its stamps
-	busy      // for its shard to finish with it, or with one of its family
-	ordered   // for the resources that move first
+	contested  // for a back-off, because another writer undoes its stamps
+	busy       // for its shard to finish with it, or with one of its family
+	ordered    // for the resources that move first
+	held       // for its patch to change nothing but stamps
+	outOfReach // for nothing: the platform keeps Signet out of its namespace
 )
 
 type waiter struct {

@@ -49,7 +49,9 @@ func (q *queue) done(id stamp.ID) {
 
 // finish records how the write of a step ended. It reports whether the object's owner may now move.
 func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err error) bool {
-	switch later, isPostponed := errors.AsType[postponed](err); {
+	later, isPostponed := errors.AsType[postponed](err)
+	_, isHeld := errors.AsType[objects.HeldError](err)
+	switch {
 	case notfound.Object(err, id.Name) || (err == nil && !step.Draining):
 		q.done(id)
 		return true
@@ -57,6 +59,12 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 		q.progress.set(id, later.state, "")
 		q.ids.AddAfter(id, later.wait)
 		return later.state == contested // The other writer has won, and the family must not wait for that to change.
+	case isHeld:
+		q.leaveOut(id, held, err.Error())
+		return true
+	case errors.Is(err, errOutOfReach):
+		q.leaveOut(id, outOfReach, "")
+		return true
 	case errors.Is(err, errNoEffect):
 		q.add(id) // No event follows a patch that changed nothing.
 	case err != nil:
@@ -70,6 +78,13 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 		}
 	}
 	return false
+}
+
+// leaveOut has an object tried again ever less often, because no event may say that the obstacle has gone.
+func (q *queue) leaveOut(id stamp.ID, state waitState, detail string) {
+	q.progress.set(id, state, detail)
+	q.ids.Forget(id)
+	q.ids.AddAfter(id, min(max(time.Since(q.progress.waiters.Get(id).since), patience), q.RelistInterval))
 }
 
 func (q *queue) fail(ctx context.Context, id stamp.ID, err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/sleep"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -57,7 +58,7 @@ func (r *reporter) run(ctx context.Context) {
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
 		reason, message := r.condition(s, r.writer.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.swept.until) < patience)
 		sameReason, left := reason == previous, r.hasLeft(s)
-		if !left && sameReason && (reason == v1alpha1.ReasonUpToDate || time.Since(lastWrite) < progressInterval) {
+		if !left && sameReason && (message == ringstatus.Current(cached, v1alpha1.ConditionBackfilled).Message || time.Since(lastWrite) < progressInterval) {
 			continue
 		}
 		ring := cached.DeepCopy()
@@ -110,8 +111,14 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, patched, s.waiting)
 	case waits != "":
 		return v1alpha1.ReasonWaitingForDrain, waits
-	case s.late+s.ordered > 0 || (s.waiting > 0 && wasBusy):
+	case s.late+s.ordered > 0 || (s.waiting > s.held.count && wasBusy):
 		return v1alpha1.ReasonInProgress, counted(s.waiting, "is waiting", "are waiting")
+	case s.held.count > 0:
+		return v1alpha1.ReasonHeldBack, fmt.Sprintf("%s not patched, because more than the stamps would change: %s. %s",
+			counted(s.held.count, "is", "are"), s.held.enumerate(": "), objects.WayOn)
+	case s.outOfReach.count > 0:
+		return v1alpha1.ReasonUpToDate, fmt.Sprintf("%s left out, in namespaces that the platform has taken out of the webhook and where it refuses patches: %s",
+			counted(s.outOfReach.count, "is", "are"), s.outOfReach.enumerate(""))
 	default:
 		return v1alpha1.ReasonUpToDate, "No object is waiting for a stamp"
 	}

@@ -29,6 +29,8 @@ type summary struct {
 	late, ordered           int
 	draining, failing, busy sample
 	awaited                 []string
+	// The backfill leaves these out. Only the held ones count as waiting.
+	held, outOfReach sample
 	// These include what the Builtin members and the webhook configuration add.
 	contested, membersFailing ringstatus.Summary
 }
@@ -45,14 +47,20 @@ func (p *progress) summarize() summary {
 	slices.Sort(s.faults)
 	s.awaited = slices.Compact(slices.Sorted(maps.Values(p.awaited.Select(nil))))
 	for id, w := range p.waiters.All {
+		if w.state == outOfReach {
+			s.outOfReach.add(example{object: id})
+			continue
+		}
 		s.waiting++
 		age := now.Sub(w.since)
 		s.oldest = max(s.oldest, age)
-		// A stamp that another writer insists on must not keep a deleted Ring for ever.
-		if id.Resource.Leaving && w.state != contested {
+		// A label that another writer insists on, or that cannot come off by itself, must not keep a deleted Ring for ever.
+		if id.Resource.Leaving && w.state != contested && w.state != held {
 			s.leaving++
 		}
 		switch {
+		case w.state == held:
+			s.held.add(example{id, w.detail})
 		case age < patience:
 		case w.state == failing:
 			s.failing.add(example{id, w.detail})

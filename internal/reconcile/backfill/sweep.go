@@ -86,6 +86,8 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 		_ = workers.Wait() // The queue has their errors.
 		if err != nil {
 			errs = append(errs, fmt.Errorf("listing %s: %w", res.GroupResource(), err))
+		} else if namespace == allNamespaces {
+			s.goals.owners.listed(res)
 		}
 		s.families.Flush(ctx)
 	}

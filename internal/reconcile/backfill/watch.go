@@ -94,9 +94,8 @@ func (w *watcher) watchOnce(ctx context.Context, res *stamp.Resource, begun func
 func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
 	id := obj.ID()
 	if change != watch.Modified {
-		for _, dependent := range w.goals.unreferenced.Dependents(id) {
-			w.queue.add(dependent)
-		}
+		// This comes after the owner cache has changed, or a dependent that read it in between would be missed.
+		defer w.queueDependents(id)
 	}
 	if change == watch.Deleted {
 		w.goals.owners.forget(obj)
@@ -112,6 +111,12 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 			w.progress.update(id, func(entry *waiter) { entry.justNamed = true })
 		}
 		w.queue.add(id)
+	}
+}
+
+func (w *watcher) queueDependents(owner stamp.ID) {
+	for _, dependent := range w.goals.unreferenced.Dependents(owner) {
+		w.queue.add(dependent)
 	}
 }
 

@@ -2,14 +2,18 @@ package backfill
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/family"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
+	"github.com/signet-k8s/signet/internal/reconcile/events"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -67,6 +71,10 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 			return false
 		}
 		err = w.writer.write(ctx, s.obj, s.goal, s.step)
+		if _, isHeld := errors.AsType[objects.HeldError](err); isHeld && w.progress.set(id, held, err.Error()) {
+			w.sendEvent(ctx, events.Event{Regarding: events.Reference(id.Resource, &s.obj.ObjectMeta), Warning: true, Reason: v1alpha1.ReasonHeldBack,
+				Note: fmt.Sprintf("Ring %s leaves its stamps as they are, because %s", w.rules.Ring.Name, err)})
+		}
 		if !s.listed || !apierrors.IsConflict(err) || conflicts == conflictRetries {
 			return w.queue.finish(ctx, id, s.step, err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +21,7 @@ import (
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/webhook"
 )
 
 // stampBackoff lets a move go ahead unhindered: it takes up to three writes towards one goal. The
@@ -70,18 +72,15 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 
-	if err := w.confirmNewOwner(ctx, obj, goal, step); err != nil {
+	if err := w.confirmNewOwners(ctx, obj, goal, step); err != nil {
 		return err
 	}
 	if err := w.confirmShardGone(ctx, obj, goal, step); err != nil {
 		return err
 	}
 	stored, err := w.objects.Stamp(ctx, obj, step)
-	_, onStatus := errors.AsType[objects.ConditionError](err)
-	if apierrors.IsForbidden(err) && !onStatus && obj.Labels[w.rules.OwnerLabel] != step.Meta.Labels[w.rules.OwnerLabel] {
-		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
-	} else if err != nil {
-		return err
+	if err != nil {
+		return w.explain(ctx, obj, step, err)
 	}
 	w.writes.Add(1)
 	metrics.BackfillWrites.WithLabelValues(w.rules.Ring.Name).Inc()
@@ -92,20 +91,51 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	return nil
 }
 
-// confirmNewOwner reads an owner once more, after any wait for the rate limit. A reference to one that has
+// errOutOfReach means that the platform keeps both the webhook and the backfill out of an object's namespace.
+var errOutOfReach = errors.New("the platform keeps Signet out of its namespace")
+
+// explain returns the error of a write that has failed, with what else is known of its cause.
+func (w *writer) explain(ctx context.Context, obj *stamp.Object, step stamp.Step, err error) error {
+	_, onStatus := errors.AsType[objects.ConditionError](err)
+	switch {
+	case objects.IsRefusal(err) && step.Optional && w.outsideWebhook(ctx, obj):
+		return errOutOfReach
+	case apierrors.IsForbidden(err) && !onStatus && slices.Contains(obj.Differences(step.Meta), "metadata.ownerReferences"):
+		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
+	default:
+		return err
+	}
+}
+
+// outsideWebhook reports whether a term that was added to the webhook's namespaceSelector leaves out an object of the Ring.
+func (w *writer) outsideWebhook(ctx context.Context, obj *stamp.Object) bool {
+	config, namespace, name := &admissionregistrationv1.MutatingWebhookConfiguration{}, namespaceMetadata(), obj.Namespace
+	if obj.Resource.IsNamespace() {
+		name = obj.Name
+	}
+	if name == "" || w.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(w.rules.Ring.Name)}, config) != nil ||
+		w.client.Get(ctx, client.ObjectKey{Name: name}, namespace) != nil || !w.rules.NamespaceInScope(name, namespace.Labels) {
+		return false
+	}
+	return slices.ContainsFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
+		selector, err := metav1.LabelSelectorAsSelector(hook.NamespaceSelector)
+		return hook.Name == webhook.StampName(obj.Resource) && err == nil && !selector.Matches(labels.Set(namespace.Labels))
+	})
+}
+
+// confirmNewOwners reads each new owner once more, after any wait for the rate limit. A reference to one that has
 // since been deleted would make the garbage collector delete the dependent.
-func (w *writer) confirmNewOwner(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
-	isNew := func(ref metav1.OwnerReference) bool {
-		return !slices.ContainsFunc(obj.OwnerReferences, func(old metav1.OwnerReference) bool { return old.UID == ref.UID })
+func (w *writer) confirmNewOwners(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
+	for _, claim := range goal.Referents(obj, step) {
+		owner, err := w.get(ctx, claim.ID)
+		if err != nil {
+			return err
+		}
+		if owner == nil || owner.UID != claim.UID || owner.Deleting() {
+			return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its owner has changed"))
+		}
 	}
-	if !slices.ContainsFunc(step.Meta.OwnerReferences, isNew) {
-		return nil
-	}
-	owner, err := w.get(ctx, goal.Claim.ID)
-	if err == nil && (owner == nil || owner.UID != goal.Owner.UID || owner.Deleting()) {
-		return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its owner has changed"))
-	}
-	return err
+	return nil
 }
 
 // confirmShardGone reads the Lease of a shard that a root is about to leave without a drain. The

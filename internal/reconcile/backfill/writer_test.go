@@ -21,7 +21,8 @@ func TestOnlyARefusedPatchOfMetadataAsksForTheRightToDelete(t *testing.T) {
 	// Every patch is refused. An object with Signet's condition fails at the patch of its status.
 	for conditionType, wantHint := range map[string]bool{v1alpha1.ReconciledCondition("r"): false, "Other": true} {
 		s := newDrainFixture(t)
-		s.obj.Resource.HasStatus, s.obj.Labels[s.rules.OwnerLabel] = true, "owner"
+		s.obj.Resource.HasStatus, s.obj.Labels[s.rules.OwnerLabels[0]] = true, "owner"
+		s.obj.OwnerReferences = []metav1.OwnerReference{{UID: "owner"}}
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			if request.Method == http.MethodGet {

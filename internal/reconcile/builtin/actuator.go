@@ -30,21 +30,19 @@ type actuator struct {
 	resource *stamp.Resource
 	status   *lifecycle.StatusPatcher
 	owners   *lifecycle.OwnerResolver
-	// usesEvents is set once the kind has turned out to keep no conditions.
-	usesEvents atomic.Bool
+	trial    *trial
 	// queue is the controller's work queue; nil until the controller has started.
 	queue atomic.Pointer[queue]
 }
 
 func newActuator(r *ring, res *stamp.Resource) *actuator {
 	c, live := r.member.GetClient(), r.member.GetAPIReader()
-	a := &actuator{
+	return &actuator{
 		ring: r, resource: res, owners: lifecycle.NewOwnerResolver(c, live),
 		// Without the lock, a condition could land on an object that has just left the Ring.
 		status: lifecycle.NewStatusPatcher(c, live).WithOptimisticLock(),
+		trial:  &trial{dryRun: lifecycle.NewStatusPatcher(client.NewDryRunClient(c), live).WithOptimisticLock()},
 	}
-	a.usesEvents.Store(!res.HasStatus || res.ReportsWithEvents)
-	return a
 }
 
 func (a *actuator) key(obj *object) stamp.ID { return a.stampObject(obj).ID() }
@@ -87,7 +85,7 @@ func (a *actuator) Reconcile(ctx context.Context, obj *object) (lifecycle.Result
 // Paused deletes no dependents, but still releases a deleted owner that has none left or has timed out.
 func (a *actuator) Paused(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
 	if obj.DeletionTimestamp != nil {
-		return a.finalize(ctx, obj, true), nil
+		return a.finalize(ctx, obj, true)
 	}
 	result, err := a.report(ctx, obj, state{v1alpha1.ReasonPaused, pausedMessage(obj)})
 	return lifecycle.DeleteResult{Result: result}, err

@@ -68,7 +68,7 @@ func (c *cascade) run(ctx context.Context, list *familyList) (result outcome) {
 	awaited := nodes.awaited(time.Now())
 	for _, dependent := range awaited {
 		_, isDue := dependent.due(time.Now())
-		if (dependent.disown || (isDue && !c.paused)) && (wait == 0 || !c.isNew(dependent.Object)) {
+		if (dependent.correction != nil || (isDue && !c.paused)) && (wait == 0 || !c.isNew(dependent.Object)) {
 			due = append(due, dependent)
 		}
 	}
@@ -109,19 +109,21 @@ func (c *cascade) selectDependents(ctx context.Context, dependents []*stamp.Obje
 			continue
 		}
 		// Keep marks do not count on an object with a controller, which often copies its own marks to its children.
-		ownersAre, kept, ours := owners.stateOfOwners(ctx, obj), obj.Kept() != "" && metav1.GetControllerOfNoCopy(obj) == nil, c.rules.OwnReference(obj)
+		ownersAre, kept := owners.stateOfOwners(ctx, obj), obj.Kept() != "" && metav1.GetControllerOfNoCopy(obj) == nil
 		// Left in place, Signet's reference would have the garbage collector delete the object.
-		disown := (kept || ownersAre == ownerUnresolved) && ours != nil && nodes.cascadesFrom(ours.UID) && !obj.Deleting()
+		disown, hasOwnReference := c.rules.Disown(obj, nodes.cascadesFrom)
 		switch {
-		case disown:
-			nodes.add(obj, true).disown = true
+		case (kept || ownersAre == ownerUnresolved) && hasOwnReference && !obj.Deleting():
+			nodes.add(obj, true).correction = &disown
 		case kept || ownersAre != ownerGone:
 		case c.deletion.gaveUp && c.isNew(obj):
 			if c.deletion.written.Has(seriesOf(obj)) {
 				recreated = obj
 			}
 		default:
-			nodes.add(obj, lifecycle.IsPaused(obj) || owners.changingOwner(ctx, obj))
+			// After an error, the object is protected until a later pass can tell.
+			correction, err := owners.correction(ctx, obj)
+			nodes.add(obj, lifecycle.IsPaused(obj) || correction != nil || err != nil).correction = correction
 		}
 	}
 	return nodes, recreated
@@ -138,7 +140,7 @@ func (c *cascade) reportRecreated(ctx context.Context, round contest.Write, exam
 	}
 }
 
-// writeAll deletes or disowns each dependent, unless it has changed since it was listed. After such a conflict, the next
+// writeAll deletes or corrects each dependent, unless it has changed since it was listed. After such a conflict, the next
 // pass decides on the newer version.
 func (c *cascade) writeAll(ctx context.Context, due []*node) (written []*stamp.Object, conflicts bool, err error) {
 	errs := make([]error, len(due))
@@ -158,8 +160,8 @@ func (c *cascade) writeAll(ctx context.Context, due []*node) (written []*stamp.O
 }
 
 func (c *cascade) write(ctx context.Context, dependent *node) error {
-	if dependent.disown {
-		_, err := c.objects.Stamp(ctx, dependent.Object, c.rules.Disown(dependent.Object))
+	if dependent.correction != nil {
+		_, err := c.objects.Stamp(ctx, dependent.Object, *dependent.correction)
 		return err
 	}
 	target := emptyObject(dependent.Resource.GroupVersionKind())

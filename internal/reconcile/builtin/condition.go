@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
 // controllerGrace lets an object's own controller write a condition first, because many programs read only the first in
@@ -23,16 +25,22 @@ const controllerGrace = 4 * time.Second
 // writes for ever.
 var conditionBackoff = contest.Backoff{Free: 2, First: time.Second, Longest: 30 * time.Minute}
 
+// errUseEvents means that an object, as it now is, cannot have the condition without harm.
+var errUseEvents = lifecycle.ErrStatusUnsupported
+
 // ensureCondition gives an object its condition, after any other. It returns the resourceVersion at which the object has
 // it, or else how long the write is postponed. refused is whether the API server refused the last write.
 func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, refused bool) (version string, wait time.Duration, err error) {
+	if target, err := a.objects.Target(ctx, a.resource); err != nil || target.Lossy || target.LacksStatus {
+		return "", 0, cmp.Or(err, errUseEvents)
+	}
 	whole, err := a.objects.Whole(ctx, a.stampObject(obj))
 	if err != nil {
 		return "", 0, err
 	}
 	condition := a.condition(obj, s)
 	at, count := objects.FindCondition(whole, condition.Type)
-	if young := controllerGrace - time.Since(obj.CreationTimestamp.Time); count == 0 && young > 0 && young <= 2*controllerGrace {
+	if young := controllerGrace - time.Since(obj.CreationTimestamp.Time); count == 0 && a.controllerReports() && young > 0 && young <= 2*controllerGrace {
 		return "", min(young, controllerGrace), nil
 	}
 
@@ -47,24 +55,40 @@ func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, re
 	if wait > 0 {
 		return "", wait, nil
 	}
-	if version, err = a.writeCondition(ctx, whole, condition); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (err == nil && version != obj.ResourceVersion) {
+	if version, err = a.writeCondition(ctx, obj, whole, condition); apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (err == nil && version != obj.ResourceVersion) {
 		a.conditionContests.Record(write)
 	}
 	return version, 0, err
 }
 
-// writeCondition sends nothing if the condition is as it should be.
-func (a *actuator) writeCondition(ctx context.Context, whole *unstructured.Unstructured, condition metav1.Condition) (version string, err error) {
+// controllerReports is false of the built-in kinds that usually have no condition. On those, a write that came seconds
+// after the object's creation would only conflict with whoever edits it next.
+func (a *actuator) controllerReports() bool {
+	return a.resource.Group != "" || (a.resource.Kind != "Service" && !a.resource.IsNamespace())
+}
+
+// writeCondition stores nothing if the condition is as it should be.
+func (a *actuator) writeCondition(ctx context.Context, obj *object, whole *unstructured.Unstructured, condition metav1.Condition) (version string, err error) {
+	switch found, err := a.trial.judge(ctx, whole, condition); {
+	case err != nil:
+		return "", err
+	case found == atomicList:
+		return "", cmp.Or(a.removeCondition(ctx, obj), errUseEvents)
+	case found != merged:
+		return "", errUseEvents
+	}
 	if _, err := a.status.SetCondition(ctx, whole, condition); err != nil {
 		return "", err
 	}
 	if at, count := objects.FindCondition(whole, condition.Type); at == 0 && count > 1 {
-		return a.objects.MoveFirstConditionLast(ctx, a.resource, whole)
+		written := a.stampObject(obj)
+		written.ResourceVersion = whole.GetResourceVersion()
+		return a.objects.MoveFirstConditionLast(ctx, written)
 	}
 	return whole.GetResourceVersion(), nil
 }
 
-// removeCondition removes a condition that was written before the Ring asked for Events.
+// removeCondition removes a condition from an object that is to get Events instead.
 func (a *actuator) removeCondition(ctx context.Context, obj *object) error {
 	_, err := a.objects.RemoveCondition(ctx, a.stampObject(obj), v1alpha1.ReconciledCondition(a.rules.Ring.Name))
 	if apierrors.IsForbidden(err) {

@@ -51,6 +51,7 @@ func emptyObject(kind schema.GroupVersionKind) *object {
 type ring struct {
 	member *shard.Member
 	rules  *stamp.Rules
+	ready  bool
 	// resources are those that the member caches.
 	resources []*stamp.Resource
 	objects   *objects.Client

@@ -24,8 +24,8 @@ type node struct {
 	below []*node
 	// protected is set on a node that is waited for but must not be deleted.
 	protected bool
-	// disown is set on a protected node that is waited for only until Signet has removed its reference.
-	disown bool
+	// correction is set on a protected node that is waited for only until Signet has changed its references.
+	correction *stamp.Step
 	// controller is the node that would recreate this one if it were deleted first.
 	controller *node
 }

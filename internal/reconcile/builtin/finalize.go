@@ -27,15 +27,15 @@ const minDeletionTime = 5 * time.Second
 var errNotListed = errors.New("the API server has not listed them")
 
 func (a *actuator) Delete(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
-	return a.finalize(ctx, obj, false), nil
+	return a.finalize(ctx, obj, false)
 }
 
 // finalize deletes an owner's dependents, unless it is paused, and releases it when they are gone or its time is up.
-// Each pass takes two calls: the first asks for a list, and the second follows its arrival. It returns no error, because
-// a retry's back-off could run past the timeout.
-func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifecycle.DeleteResult {
+// Each pass takes two calls: the first asks for a list, and the second follows its arrival. Only the release can return
+// an error, because a retry's back-off could run past the timeout.
+func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) (lifecycle.DeleteResult, error) {
 	if len(a.resource.Dependents) == 0 || slices.Contains(obj.Finalizers, metav1.FinalizerOrphanDependents) {
-		return a.release(obj)
+		return a.release(ctx, obj)
 	}
 	d := a.deletions.Get(obj.UID)
 	if d == nil {
@@ -43,7 +43,7 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 		a.deletions.Set(obj.UID, d)
 	}
 	if d.finished {
-		return a.release(obj)
+		return a.release(ctx, obj)
 	}
 	deadline := a.resource.DeletionDeadline(&obj.ObjectMeta)
 
@@ -56,12 +56,12 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 	}
 	if result.err == nil && len(result.remaining) == 0 {
 		d.finished = true
-		return a.release(obj)
+		return a.release(ctx, obj)
 	}
 	// While passes make progress, nothing is reported, because most owners are gone before anyone could read it.
 	if list == nil || (result.progressed && time.Now().Before(later(deadline, d.firstSeen.Add(minDeletionTime)))) {
 		if wait := time.Until(later(deadline, a.requestList(d, obj).Add(batch.LongestWait+minDeletionTime))); wait > 0 {
-			return after(wait)
+			return after(wait), nil
 		}
 	}
 
@@ -73,22 +73,26 @@ func (a *actuator) finalize(ctx context.Context, obj *object, paused bool) lifec
 		a.emit(ctx, obj, state{reasonDeletionTimedOut, "Released at its timeout; the rest is left to the garbage collector. " + s.message})
 		d.finished = true
 		metrics.DeletionTimeouts.WithLabelValues(a.rules.Ring.Name).Inc()
-		return a.release(obj)
+		return a.release(ctx, obj)
 	}
 	s.message += fmt.Sprintf(", until %s at the latest", deadline.UTC().Format(time.RFC3339))
 	_, _ = a.report(ctx, obj, s) // For a deletion, it falls back on an Event instead of failing.
 	if outdated {
-		return after(debounce)
+		return after(debounce), nil
 	}
 	// The deletion of a direct dependent queues its owner. Deeper ones are polled for, ever less often.
 	poll := min(max(time.Since(stamp.DeletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
-	return after(min(poll, time.Until(deadline)))
+	return after(min(poll, time.Until(deadline))), nil
 }
 
-// release keeps the deletion's state, because removing the finalizer may fail. prune drops it later.
-func (a *actuator) release(obj *object) lifecycle.DeleteResult {
+// release removes the finalizer itself, because the Reconciler would not write in the storage version. It keeps the
+// deletion's state, because that may fail. prune drops it later.
+func (a *actuator) release(ctx context.Context, obj *object) (lifecycle.DeleteResult, error) {
 	a.forget(a.key(obj))
-	return lifecycle.DeleteResult{Release: true}
+	if err := a.objects.RemoveFinalizer(ctx, a.stampObject(obj), v1alpha1.ObjectFinalizer(a.rules.Ring.Name)); err != nil {
+		return lifecycle.DeleteResult{}, fmt.Errorf("removing the finalizer: %w", err)
+	}
+	return lifecycle.DeleteResult{}, nil
 }
 
 func after(wait time.Duration) lifecycle.DeleteResult {

@@ -39,6 +39,8 @@ type ownerChecker struct {
 	served map[string]*metav1.APIResourceList
 	// states is keyed by namespace too, because the same reference names another object there.
 	states map[referenceInNamespace]ownerState
+	// named has nil for an owner that does not exist.
+	named map[stamp.ID]*stamp.Object
 }
 
 type referenceInNamespace struct {
@@ -47,14 +49,17 @@ type referenceInNamespace struct {
 }
 
 func newOwnerChecker(r *ring, tree *deletionTree) *ownerChecker {
-	return &ownerChecker{ring: r, tree: tree, served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}}
+	return &ownerChecker{
+		ring: r, tree: tree,
+		served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}, named: map[stamp.ID]*stamp.Object{},
+	}
 }
 
 func (c *ownerChecker) stateOfOwners(ctx context.Context, obj *stamp.Object) (worst ownerState) {
 	for _, ref := range obj.OwnerReferences {
 		// Signet's own reference counts in any version, since the backfill would bring it up to date.
-		if owner, ours := c.tree.owner(obj, ref), c.rules.OwnReference(obj); owner != nil && (obj.Namespace != "" || owner.Namespace == "") &&
-			(ref.APIVersion == owner.Resource.GroupVersion().String() || (ours != nil && ours.UID == ref.UID)) {
+		if owner := c.tree.owner(obj, ref); owner != nil && (obj.Namespace != "" || owner.Namespace == "") &&
+			(ref.APIVersion == owner.Resource.GroupVersion().String() || slices.Contains(c.rules.OwnReferences(obj), ref)) {
 			continue
 		}
 		key := referenceInNamespace{obj.Namespace, ref.APIVersion, ref.Kind, ref.Name, ref.UID}
@@ -119,19 +124,44 @@ func (c *ownerChecker) awaitsDependents(owner *stamp.Object) bool {
 		(has(metav1.FinalizerDeleteDependents) || has(v1alpha1.ObjectFinalizer(c.rules.Ring.Name)))
 }
 
-// changingOwner reports whether Signet's reference is to an owner that the dependent no longer names. The backfill is
-// about to remove that reference, so the dependent must not be deleted because of it.
-func (c *ownerChecker) changingOwner(ctx context.Context, obj *stamp.Object) bool {
-	ours := c.rules.OwnReference(obj)
-	if ours == nil || !obj.Resource.NamesOwners() || obj.Deleting() {
-		return false
+// correction returns the step for a dependent that must not be deleted because its references are out of date, or nil.
+func (c *ownerChecker) correction(ctx context.Context, obj *stamp.Object) (*stamp.Step, error) {
+	// The rules of a Ring that is not ready may lack an expression that it has.
+	mayGain := obj.Resource.NamesOwners() && metav1.GetControllerOfNoCopy(obj) == nil
+	mayLose := len(c.rules.OwnReferences(obj)) > 0 && (c.ready || obj.Resource.NamesOwners())
+	if obj.Deleting() || (!mayGain && !mayLose) {
+		return nil, nil
 	}
 	if obj.Resource.ReadsBody {
-		if obj, _ = c.objects.Get(ctx, obj.ID()); obj == nil {
-			return true // It is protected until a later pass can read it.
+		whole, err := c.objects.Get(ctx, obj.ID())
+		if whole == nil || whole.ResourceVersion != obj.ResourceVersion {
+			return nil, err // Its deletion, which names the listed version, has no effect.
 		}
+		obj = whole
 	}
-	return !slices.ContainsFunc(c.rules.Claims(obj), func(claim stamp.Claim) bool { return claim.UID == ours.UID })
+	step, needed, err := stamp.Stamper{Rules: c.rules}.Rescue(obj, func(id stamp.ID) (*stamp.Object, error) { return c.namedOwner(ctx, id) })
+	if !needed {
+		return nil, err
+	}
+	return &step, nil
+}
+
+// namedOwner is a stamp.Getter in which the owners that this pass deletes have already gone.
+func (c *ownerChecker) namedOwner(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
+	if id == c.tree.root.ID() {
+		return nil, nil
+	}
+	if _, known := c.named[id]; !known {
+		owner, err := c.objects.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		c.named[id] = owner
+	}
+	if owner := c.named[id]; owner != nil && !c.tree.cascadesFrom(owner.UID) {
+		return owner, nil
+	}
+	return nil, nil
 }
 
 // inScope matters for the unstamped dependents of a cluster-scoped owner, which can be anywhere.

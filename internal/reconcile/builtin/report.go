@@ -9,7 +9,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/notfound"
@@ -33,6 +32,8 @@ type reportRecord struct {
 	deleting bool
 	// refused is whether the API server refused the condition.
 	refused bool
+	// cleared is whether the object is known to have no condition of Signet's.
+	cleared bool
 }
 
 var digestSeed = maphash.MakeSeed()
@@ -55,19 +56,22 @@ func (a *actuator) report(ctx context.Context, obj *object, s state) (result lif
 	changed := next.state != last.state
 
 	var err error
-	switch {
-	case a.resource.ReportsWithEvents && last.state == 0 && !next.deleting:
-		err = a.removeCondition(ctx, obj)
-	case a.usesEvents.Load():
+	usesEvents := true
+	switch known := a.trial.current(); {
+	case a.resource.ReportsWithEvents || known == atomicList:
+		if !last.cleared && !next.deleting {
+			next.cleared, err = true, a.removeCondition(ctx, obj)
+		}
+	case !a.resource.HasStatus || known == dropped:
 	case changed || last.version != obj.ResourceVersion:
+		next.cleared, usesEvents = false, false
 		next.version, result.RequeueAfter, err = a.ensureCondition(ctx, obj, s, last.refused)
 	}
 	switch next.refused = last.refused && result.RequeueAfter > 0; {
 	case apierrors.IsConflict(err) || notfound.Object(err, obj.Name):
 		return lifecycle.Result{}, nil // The newer version is on its way.
-	case errors.Is(err, lifecycle.ErrStatusUnsupported):
-		a.usesEvents.Store(true)
-		ctrl.LoggerFrom(ctx).V(1).Info("Using Events for this kind", "reason", err.Error())
+	case errors.Is(err, errUseEvents):
+		next.version, usesEvents = obj.ResourceVersion, true
 	case apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || (err != nil && next.deleting):
 		// A schema or a webhook refuses the condition, perhaps only until the status has other fields.
 		// A deletion is polled anyway, and must say what it waits for whatever the error.
@@ -79,7 +83,7 @@ func (a *actuator) report(ctx context.Context, obj *object, s state) (result lif
 	}
 
 	routine := s.reason == v1alpha1.ReasonStamped && last.state == 0 && time.Since(obj.CreationTimestamp.Time) > eventAge
-	if changed && (next.deleting || ((a.usesEvents.Load() || next.refused) && !routine)) {
+	if changed && (next.deleting || ((usesEvents || next.refused) && !routine)) {
 		a.emit(ctx, obj, s)
 	}
 	a.reported.Set(a.key(obj), next)

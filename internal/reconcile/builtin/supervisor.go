@@ -110,7 +110,7 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 		return nil
 	}
 	shared := &ring{
-		rules: rules, resources: resources, discovery: s.discovery,
+		rules: rules, ready: job.ready, resources: resources, discovery: s.discovery,
 		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[stamp.ID](),
 		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
 	}

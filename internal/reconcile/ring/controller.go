@@ -4,6 +4,7 @@ package ring
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/ringcache"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/webhook"
@@ -40,15 +42,17 @@ const (
 type reconciler struct {
 	client      client.Client
 	rings       *ringcache.Cache
+	objects     *objects.Client
 	provisioner *provisioner
 	rights      *rightsChecker
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(mgr ctrl.Manager, rings *ringcache.Cache, certWatcher *certs.Watcher, endpoint webhook.Endpoint, contests *contest.Tracker) error {
+func Setup(mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, certWatcher *certs.Watcher, endpoint webhook.Endpoint, contests *contest.Tracker) error {
 	r := &reconciler{
 		client:      mgr.GetClient(),
 		rings:       rings,
+		objects:     objectClient,
 		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: certWatcher, endpoint: endpoint, contests: contests},
 		rights:      &rightsChecker{client: mgr.GetClient()},
 	}
@@ -118,7 +122,7 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 		return state, nil // Whatever is registered stays.
 	}
 	if state.reason != v1alpha1.ReasonRegistered {
-		postponed, err := r.provisioner.remove(ctx, ring.Name, "")
+		postponed, err := r.provisioner.retire(ctx, ring)
 		state.retry = state.retry || postponed
 		return state, err
 	}
@@ -132,12 +136,23 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	if err := r.recordResources(ctx, ring); err != nil {
 		return state, err
 	}
-	switch state.retry, err = r.provisioner.apply(ctx, entry.Rules); {
+	registered, err := r.provisioner.apply(ctx, entry.Rules)
+	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return readiness{retry: true}, nil // The cache is behind.
 	case err != nil:
 		ctrl.LoggerFrom(ctx).Error(err, "Could not apply the webhook configuration")
 		return readiness{reason: v1alpha1.ReasonRegistrationFailed, message: err.Error(), retry: true}, nil
+	}
+	state.retry = registered.again
+	if registered.lacksCopyGuard {
+		state.message += ". The cluster refuses a webhook for all resources, so references are guarded only on those that name owners"
+	}
+	for _, res := range entry.Rules.Resources {
+		if target, _ := r.objects.Target(ctx, res); target.Lossy { // The backfill reports an error.
+			state.message += fmt.Sprintf(". The storage version of %s is not served, so the backfill leaves out those objects "+
+				"that a patch could take fields from; serve that version, or make another the storage version", res.GroupResource())
+		}
 	}
 	return state, nil
 }
@@ -154,7 +169,7 @@ func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) e
 
 // finalize stops admission, then waits for the backfill to empty status.resources.
 func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
-	if _, err := r.provisioner.remove(ctx, ring.Name, ""); err != nil {
+	if _, err := r.provisioner.retire(ctx, ring); err != nil {
 		return readiness{}, err
 	}
 	state := readiness{reason: v1alpha1.ReasonDeleting, retry: true}

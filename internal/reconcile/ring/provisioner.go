@@ -32,13 +32,24 @@ type provisioner struct {
 	endpoint webhook.Endpoint
 }
 
-// apply makes the Ring's configuration what the rules call for. again is whether it has to be called
-// once more, because a write was put off or may have had no effect.
-func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) (again bool, err error) {
+// registration is the outcome of apply.
+type registration struct {
+	// again is whether apply has to be called once more, because a write was put off or may have had no effect.
+	again bool
+	// lacksCopyGuard is whether the cluster refuses that webhook.
+	lacksCopyGuard bool
+}
+
+// apply makes the Ring's configuration what the rules call for.
+func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) (result registration, err error) {
 	ring, outcome := rules.Ring.Name, "unchanged"
-	applied, postponed, err := p.write(ctx, rules)
+	applied, postponed, err := p.write(ctx, rules, "")
+	if objects.IsRefusal(err) && slices.ContainsFunc(rules.Resources, (*stamp.Resource).NamesOwners) {
+		applied, postponed, err = p.write(ctx, rules, webhook.CopyGuard)
+		result.lacksCopyGuard = true
+	}
 	if err == nil {
-		again, err = p.remove(ctx, ring, webhook.ConfigurationName(ring))
+		result.again, err = p.remove(ctx, ring, webhook.ConfigurationName(ring))
 	}
 	if err != nil {
 		outcome = "error"
@@ -46,12 +57,34 @@ func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) (again bool
 		outcome = "applied"
 	}
 	metrics.ProvisioningPasses.WithLabelValues(ring, outcome).Inc()
-	return again || applied || postponed, err
+	result.again = result.again || applied || postponed
+	return result, err
 }
 
-// write replaces the list of webhooks whole. That undoes every edit but the terms that were added to a
-// namespaceSelector.
-func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied, postponed bool, err error) {
+// retire stops the stamping. It leaves the guards that are registered, because objects may still have the Ring's stamps.
+func (p *provisioner) retire(ctx context.Context, ring *v1alpha1.Ring) (postponed bool, err error) {
+	config := &configuration{}
+	if err := p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring.Name)}, config); client.IgnoreNotFound(err) != nil {
+		return false, err
+	}
+	registered := len(config.Webhooks)
+	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool { return !webhook.IsGuard(hook) })
+	if len(config.Webhooks) == 0 || len(ring.Status.Resources) == 0 || !metav1.IsControlledBy(config, ring) {
+		return p.remove(ctx, ring.Name, "")
+	}
+	if len(config.Webhooks) < registered {
+		if err := p.client.Update(ctx, config); objects.IsRefusal(err) {
+			return p.remove(ctx, ring.Name, "")
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return p.remove(ctx, ring.Name, config.Name)
+}
+
+// write replaces the list of webhooks whole, leaving out any that is named without. That undoes every edit but the
+// terms that were added to a namespaceSelector.
+func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, without string) (applied, postponed bool, err error) {
 	ring := rules.Ring
 	config := &configuration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(ring.Name)}}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
@@ -63,6 +96,7 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules) (applied, p
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: "Ring", Name: ring.Name, UID: ring.UID, Controller: new(true),
 	}}
 	config.Webhooks = webhook.Webhooks(rules, p.endpoint, p.certs.Bundle(config))
+	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool { return hook.Name == without })
 	keepAddedTerms(before, config)
 
 	write := contest.Write{Object: describe(config), Goal: fmt.Sprint(ring.UID, ring.Generation)}

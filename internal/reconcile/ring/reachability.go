@@ -68,7 +68,7 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	next := ctrl.Result{RequeueAfter: wait.Jitter(probeInterval, 0.1)}
-	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so it has no webhook"}
+	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so its webhook stamps nothing"}
 	switch state := ringstatus.StateOf(ring); {
 	case state == ringstatus.Pending:
 		return next, nil
@@ -118,8 +118,7 @@ func reachability(err error) metav1.Condition {
 			Message: "Check the webhook's Service, its certificate, and any firewall before the server's port, because " + err.Error()}
 	case errors.Is(err, webhook.ErrNotCalled):
 		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotCalled,
-			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration. " +
-				"During an upgrade, a replica of the first release may have taken the call"}
+			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration"}
 	default:
 		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonCannotTell, Message: "A dry run of a patch to this Ring failed: " + err.Error()}
 	}

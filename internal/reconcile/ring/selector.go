@@ -24,8 +24,9 @@ func keepAddedTerms(stored, want *configuration) {
 	if len(want.Webhooks) == 0 {
 		return
 	}
-	own := want.Webhooks[0].NamespaceSelector // All of a Ring's webhooks have the same.
-	record, _ := json.Marshal(own)            // A selector always encodes.
+	// The last webhook has the Ring's selector. Those that cover all namespaces have only its last term.
+	own := want.Webhooks[len(want.Webhooks)-1].NamespaceSelector
+	record, _ := json.Marshal(own) // A selector always encodes.
 	metav1.SetMetaDataAnnotation(&want.ObjectMeta, annotationOwnSelector, string(record))
 
 	// Without a record every stored term may be an outdated one of Signet's. A platform adds its own again.
@@ -35,9 +36,14 @@ func keepAddedTerms(stored, want *configuration) {
 	}
 	for i, hook := range want.Webhooks {
 		at := slices.IndexFunc(stored.Webhooks, func(h admissionregistrationv1.MutatingWebhook) bool { return h.Name == hook.Name })
-		if at >= 0 && stored.Webhooks[at].NamespaceSelector != nil {
-			want.Webhooks[i].NamespaceSelector = mergeSelector(stored.Webhooks[at].NamespaceSelector, &previous, own)
+		if at < 0 || stored.Webhooks[at].NamespaceSelector == nil {
+			continue
 		}
+		asked := previous
+		if !equality.Semantic.DeepEqual(hook.NamespaceSelector, own) {
+			asked = metav1.LabelSelector{MatchExpressions: previous.MatchExpressions[max(0, len(previous.MatchExpressions)-1):]}
+		}
+		want.Webhooks[i].NamespaceSelector = mergeSelector(stored.Webhooks[at].NamespaceSelector, &asked, hook.NamespaceSelector)
 	}
 }
 

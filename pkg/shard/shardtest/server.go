@@ -125,14 +125,14 @@ func (s *server) start(ctx context.Context) error {
 	if s.rings, err = ringcache.Setup(s.mgr, discoveryClient, serverNamespace, ringcache.NewUnserved()); err != nil {
 		return err
 	}
-	s.webhook = httptest.NewTLSServer(&webhook.Handler{Rings: s.rings, Get: s.objects.Get, Reviews: s.client, Log: s.mgr.GetLogger()})
+	s.webhook = httptest.NewTLSServer(&webhook.Handler{Rings: s.rings, Get: s.objects.Get, Stamp: s.objects.Stamp, Reviews: s.client, Log: s.mgr.GetLogger()})
 	certWatcher, err := watcherOf(s.webhook)
 	if err != nil {
 		return fmt.Errorf("reading the webhook's certificate: %w", err)
 	}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 	if err := errors.Join(
-		ringcontroller.Setup(s.mgr, s.rings, certWatcher, webhook.Endpoint{URL: s.webhook.URL, User: serverUser}, configurations),
+		ringcontroller.Setup(s.mgr, s.rings, s.objects, certWatcher, webhook.Endpoint{URL: s.webhook.URL, User: serverUser}, configurations),
 		backfill.Setup(ctx, s.mgr, s.rings, s.objects, backfill.Options{RelistInterval: 10 * time.Minute, Namespace: serverNamespace, Configurations: configurations}),
 	); err != nil {
 		return err
