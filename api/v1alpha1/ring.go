@@ -90,7 +90,8 @@ type RingSpec struct {
 	Partitions int32 `json:"partitions,omitempty"`
 
 	// failurePolicy says what happens to a request in scope when the webhook cannot answer. Ignore
-	// admits it and leaves the stamps to the backfill; Fail refuses it.
+	// admits it and leaves the stamps to the backfill; Fail refuses it. Under both, a request is refused
+	// if it brings an ownerReference of Signet's, may end the reason for one, or names another user as creator.
 	// +kubebuilder:default=Ignore
 	// +optional
 	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
@@ -136,7 +137,8 @@ type Resource struct {
 	Resource string `json:"resource"`
 
 	// version is the API version that expressions see. It is needed if a keyExpression or a nameExpression
-	// reads outside metadata. Without it, the others see the preferred version.
+	// reads outside metadata. Without it, the others see the preferred version. It has no effect on writes,
+	// which use the storage version.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	// +optional
@@ -176,7 +178,8 @@ type Resource struct {
 
 	// reportWith says how a Builtin ring reports on these objects. Condition, the default, keeps a
 	// status condition where the kind can hold one. Events leaves status alone: use it for kinds whose
-	// health other tools read from all of their conditions. Other rings do not report on objects.
+	// health other tools read from all of their conditions. Pods, PodDisruptionBudgets and kinds whose list of
+	// conditions is atomic always get Events. Other rings do not report on objects.
 	// +kubebuilder:default=Condition
 	// +optional
 	ReportWith ReportMethod `json:"reportWith,omitempty"`
@@ -273,7 +276,8 @@ type Owner struct {
 
 	// nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
 	// stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
-	// the dependent. An object that is marked to be kept, has a controller, or is named like a
+	// the dependent. The reference goes when the object stops naming that owner or leaves the Ring. An
+	// object that is marked to be kept, is tracked by Argo CD, has a controller, or is named like a
 	// StatefulSet's claim gets its owner's partition but no reference.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
