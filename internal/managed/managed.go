@@ -63,17 +63,20 @@ func Without(entries []metav1.ManagedFieldsEntry, manager string, fields ...fiel
 	return entries, changed
 }
 
-// Grant returns an entry which says that a manager has applied one field. It has no time.
+// grantTime tells a grant from the record of a real apply, which has the time of a change or none.
+var grantTime = metav1.Unix(1, 0)
+
+// Grant returns an entry which says that a manager has applied one field.
 func Grant(manager, apiVersion string, field fieldpath.Path) metav1.ManagedFieldsEntry {
 	return metav1.ManagedFieldsEntry{
-		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion,
+		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: apiVersion, Time: new(grantTime),
 		FieldsType: "FieldsV1", FieldsV1: encode(fieldpath.NewSet(field)),
 	}
 }
 
-// IsGrant reports whether an entry is like one that Grant made for a field.
+// IsGrant reports whether an entry is one that Grant made for a field.
 func IsGrant(entry metav1.ManagedFieldsEntry, field fieldpath.Path) bool {
-	return entry.Time == nil && entry.Operation == metav1.ManagedFieldsOperationApply && fieldsOf(entry).Equals(fieldpath.NewSet(field))
+	return entry.Time.Equal(&grantTime) && fieldsOf(entry).Equals(fieldpath.NewSet(field))
 }
 
 // fieldsOf ignores errors, because the API server stores only entries that it can read.

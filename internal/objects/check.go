@@ -15,13 +15,19 @@ import (
 )
 
 // HeldError says why an optional step was not written: it would have changed more than the object's metadata.
-type HeldError struct{ Why string }
+type HeldError struct {
+	Why string
+	// WayOn is a sentence that tells a user what to do about all objects that are held for this cause.
+	WayOn string
+}
 
 func (e HeldError) Error() string { return e.Why }
 
-// WayOn tells a user what to do about held objects.
-const WayOn = "Update each one yourself when that change suits you, as with kubectl annotate, and Signet then stamps it. " +
-	"Or have the webhook or policy skip the server's requests"
+const (
+	wayPastMutator = "Update each one yourself when that change suits you, as with kubectl annotate, and Signet then stamps it. " +
+		"Or have the webhook or policy skip the server's requests"
+	wayPastStorage = "Serve the storage version again, or make a served one the storage version"
+)
 
 // Check returns a HeldError if a step is optional and its patch would change the object outside metadata. It stores nothing.
 func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) error {
@@ -41,7 +47,7 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 		return err
 	}
 	if mayLoseFields(target, before) {
-		return HeldError{"its storage version is not served, so a patch would erase any field that " + target.Version + " lacks"}
+		return HeldError{"its storage version is not served, so a patch would erase any field that " + target.Version + " lacks", wayPastStorage}
 	}
 	if !mayBeMutated {
 		return nil
@@ -58,7 +64,7 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 	delete(before.Object, "metadata")
 	delete(after.Object, "metadata")
 	if field := firstDifference(before.Object, after.Object); field != "" {
-		return HeldError{"a mutating webhook or policy would change its " + field}
+		return HeldError{"a mutating webhook or policy would change its " + field, wayPastMutator}
 	}
 	return nil
 }

@@ -23,6 +23,11 @@ func restoreCreator(old *Object, m *Metadata) {
 	}
 }
 
+// ChangesCreator reports whether an update changes a creator that the Ring records.
+func ChangesCreator(old, obj *Object) bool {
+	return obj.Resource.RecordCreator && old.Annotations[v1alpha1.AnnotationCreatedBy] != obj.Annotations[v1alpha1.AnnotationCreatedBy]
+}
+
 // InheritsCreator reports whether an object under admission brings its controller's creator, which m
 // would replace. A controller that copies annotations to its children, as the one of Deployments does,
 // would otherwise try again at every pass, and never get on to the rest of its work.

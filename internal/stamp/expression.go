@@ -77,7 +77,7 @@ func compileProgram(source string, yields *cel.Type, variables ...cel.EnvOption)
 
 // eval returns the expression's string, which is empty where it yields nothing.
 func (e *expression) eval(view map[string]any) (string, error) {
-	value, err := run[types.String](e.program, map[string]any{objectVariable: view})
+	value, err := run[types.String](e.program, map[string]any{objectVariable: sorted{}.NativeToValue(view)})
 	return string(value), err
 }
 

@@ -45,6 +45,8 @@ type Goal struct {
 	references, lapsed []metav1.OwnerReference
 	// ownerUnknown is whether an owner could not be read.
 	ownerUnknown bool
+	// unselected is whether the object is out of scope because of its own labels, or for want of an owner.
+	unselected bool
 }
 
 // Referents returns the owners to which a step towards the goal adds a reference, each with its UID.
@@ -117,6 +119,7 @@ func (r Stamper) addReference(obj *Object, claim Claim, owner *Owner, goal *Goal
 func (r Stamper) asRoot(obj *Object, goal *Goal) {
 	res := obj.Resource
 	if goal.InScope = res.CanBeRoot && r.objectSelector.Matches(labels.Set(obj.Labels)); !goal.InScope {
+		goal.unselected = true
 		return
 	}
 	if res.key != nil {

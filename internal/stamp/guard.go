@@ -17,6 +17,7 @@ func (r *Rules) Guard(old, obj *Object, user string, get Getter) (m Metadata, wa
 		r.setReferences(obj, &m, nil) // If the Ring wants them, OnCreate stamps them again.
 		recordCreator(obj, false, user, &m)
 	case old.Deleting():
+		restoreCreator(old, &m)
 		return m, nil
 	default:
 		warnings = r.restoreReferences(old, obj, &m)
@@ -31,8 +32,8 @@ func (r *Rules) Guard(old, obj *Object, user string, get Getter) (m Metadata, wa
 		}
 		claim := newClaim(obj, obj.Resource.OwnerFor(ref), ref.Name)
 		if claim.Illegal == "" {
-			// An owner that cannot be read counts as gone, because keeping the reference could lose the object.
-			if owner, _ := get(claim.ID); owner != nil && owner.UID == ref.UID && !owner.Deleting() {
+			// If the owner cannot be read, the reference stays: it may be someone else's, and nothing would put it back.
+			if owner, err := get(claim.ID); err != nil || (owner != nil && owner.UID == ref.UID && !owner.Deleting()) {
 				return false
 			}
 		}

@@ -11,10 +11,10 @@ import (
 // WhyNoReference says why a stored object has no reference to the owner that it names, although that owner exists. It
 // returns nothing if the object has one, or is due to get one.
 func (r *Rules) WhyNoReference(obj *Object, claim Claim, owner types.UID) string {
-	switch {
+	switch at := indexOfOwner(obj.OwnerReferences, owner); {
 	case !claim.ByName:
 		return ""
-	case claim.UID == owner && r.markOf(obj.Labels, owner) < 0 && !yieldsToMark(obj, obj.OwnerReferences[indexOfOwner(obj.OwnerReferences, owner)], []Claim{claim}):
+	case at >= 0 && r.markOf(obj.Labels, owner) < 0 && !yieldsToMark(obj, obj.OwnerReferences[at], []Claim{claim}):
 		return ""
 	case claim.Withheld != "":
 		return claim.Withheld

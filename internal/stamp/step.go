@@ -28,17 +28,28 @@ func (r Stamper) Next(obj *Object, goal Goal) Step {
 	if goal.InScope || r.HasStamps(obj) {
 		completeJobLabels(obj, m)
 	}
-	if goal.InScope {
+	switch {
+	case goal.InScope:
 		r.setFinalizer(m, r.finalizerOf(obj), !obj.Deleting())
 		step.Outcome = r.Members.Move(m.Labels, membership.Move{
 			To: goal.Place, Shards: r.Shards, Root: goal.Claim == nil, HasOwner: goal.Owner != nil, Deleting: obj.Deleting(),
 		})
-	} else {
+	case goal.unselected && r.drainsBeforeLeaving(obj):
+		m.Labels[r.DrainLabel] = v1alpha1.DrainRequested
+		step.Draining = true
+	default:
 		r.leave(obj, &step)
 		r.keepShard(obj, &step)
 	}
 	step.Optional = r.canWait(obj, goal, step)
 	return step
+}
+
+// drainsBeforeLeaving reports whether an object's holder has to let go of it first. Otherwise the next edit could bring
+// it back in another partition, while that holder is still at work on it.
+func (r *Rules) drainsBeforeLeaving(obj *Object) bool {
+	_, placed := r.PlaceOf(obj.Labels)
+	return placed && r.Members.NeedsRole() && !obj.Resource.HasFixedKey() && !obj.Deleting() && !r.Members.Released(obj.Labels)
 }
 
 // canWait reports whether no move or deletion depends on a step, and nothing can be lost without it.

@@ -20,7 +20,7 @@ type predicate struct {
 }
 
 func (p *predicate) eval(obj *Object, shard string) (bool, error) {
-	value, err := run[types.Bool](p.program, map[string]any{objectVariable: obj.Body, shardVariable: shard})
+	value, err := run[types.Bool](p.program, map[string]any{objectVariable: sorted{}.NativeToValue(obj.Body), shardVariable: shard})
 	if err != nil {
 		err = fmt.Errorf("%s failed: %w", p.path, err)
 	}

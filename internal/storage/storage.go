@@ -136,9 +136,11 @@ func (v *Versions) inspect(ctx context.Context, resource schema.GroupVersionReso
 	if at < 0 {
 		return target, false, nil
 	}
-	// An aggregated API may give no hash. It has no schemas to prune by either.
+	// A CRD has no hash while its storage version is not served. An aggregated API may have none at all, and no schemas to
+	// prune by either. Discovery tells the two apart only by the verbs, which all API servers sort except that of CRDs.
 	served := list.APIResources[at]
-	isStored = served.StorageVersionHash == "" || served.StorageVersionHash == hash(resource.GroupVersion().WithKind(served.Kind))
+	isAggregated := served.StorageVersionHash == "" && slices.IsSorted(served.Verbs)
+	isStored = isAggregated || served.StorageVersionHash == hash(resource.GroupVersion().WithKind(served.Kind))
 	target.LacksStatus, target.Lossy = index(resource.Resource+"/status") < 0, !isStored
 	return target, isStored, nil
 }

@@ -92,7 +92,7 @@ func (c *call) decide() (_ outcome, err error) {
 		return outcomeError, err
 	case obj == nil:
 		return c.rescue(old), nil
-	case guards && old != nil && old.Deleting():
+	case guards && old != nil && old.Deleting() && !stamp.ChangesCreator(old, obj):
 		c.answer.Patch, err = c.review.yieldFinalizer(obj)
 		return outcomeUnchanged, err
 	}
@@ -111,7 +111,17 @@ func (c *call) decide() (_ outcome, err error) {
 	return result, err
 }
 
-func (c *call) stampNew(obj *stamp.Object) (m stamp.Metadata, result outcome) {
+func (c *call) stampNew(sent *stamp.Object) (m stamp.Metadata, result outcome) {
+	obj := sent
+	// No guard has looked at a reference that came with the label of another Ring, which may be gone.
+	if len(sent.OwnerReferences) > 0 && sent.Resource.NamesOwners() {
+		// Here an owner that cannot be read counts as gone, because the backfill gives the object a reference if it is not.
+		m, c.answer.Warnings = c.rules.Guard(nil, sent, c.review.user, func(id stamp.ID) (*stamp.Object, error) {
+			owner, _ := c.get(id)
+			return owner, nil
+		})
+		obj = sent.With(m)
+	}
 	goal, err := c.rules.Goal(obj, c.rules.AdmissionOwners(c.get))
 	if err != nil {
 		c.h.Log.V(1).Info("Leaving an owner to the backfill", "ring", c.to.ring, "reason", err)
@@ -123,9 +133,10 @@ func (c *call) stampNew(obj *stamp.Object) (m stamp.Metadata, result outcome) {
 	if failed := len(goal.FailedExpressions); failed > 0 {
 		metrics.ExpressionFailures.WithLabelValues(c.to.ring).Add(float64(failed))
 	}
-	m, c.answer.Warnings = c.rules.OnCreate(obj, goal, c.review.user)
-	if goal.InScope && obj.Resource.IsJob() && !obj.Carries(m) && c.review.takesTemplateLabels(obj) {
-		stamp.AddJobLabels(obj, &m)
+	m, warnings := c.rules.OnCreate(obj, goal, c.review.user)
+	c.answer.Warnings = append(c.answer.Warnings, warnings...)
+	if goal.InScope && sent.Resource.IsJob() && !sent.Carries(m) && c.review.takesTemplateLabels(sent) {
+		stamp.AddJobLabels(sent, &m)
 	}
 	return m, result
 }
@@ -152,18 +163,18 @@ func (c *call) byRequester(old, obj *stamp.Object, m stamp.Metadata) stamp.Metad
 
 // rescue refuses the garbage collector's deletion of an object whose references are out of date, and brings them up to
 // date. The collector then decides again.
-func (c *call) rescue(obj *stamp.Object) outcome {
-	if len(c.entry.Problems) > 0 || obj.Deleting() {
+func (c *call) rescue(claimed *stamp.Object) outcome {
+	res := claimed.Resource
+	// The rules of a Ring with problems may lack an expression that it has.
+	if c.rules.Resource(c.review.resource) == nil || (len(c.entry.Problems) > 0 && !res.NamesOwners()) ||
+		slices.Contains(c.rules.ExcludedNamespaces, claimed.Namespace) {
 		return outcomeUnchanged
 	}
-	step, needed, err := c.rules.Rescue(obj, c.get)
-	if err == nil && !needed {
+	_, needed, err := c.rules.Rescue(claimed, c.get)
+	if err == nil && needed {
+		err = c.correctReferences(claimed.ID())
+	} else if err == nil {
 		return outcomeUnchanged
-	}
-	if err == nil {
-		ctx, cancel := context.WithDeadline(context.Background(), c.deadline)
-		defer cancel()
-		_, err = c.h.Stamp(ctx, obj, step)
 	}
 	result, message := outcomeStamped, "its ownerReferences were out of date; try again"
 	if err != nil {
@@ -171,6 +182,22 @@ func (c *call) rescue(obj *stamp.Object) outcome {
 	}
 	c.answer.Allowed, c.answer.Result = false, &metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: message}
 	return result
+}
+
+// correctReferences reads the object itself, because nothing that a caller sends may be written with the server's rights.
+func (c *call) correctReferences(id stamp.ID) error {
+	obj, err := c.get(id)
+	if obj == nil {
+		return err
+	}
+	step, needed, err := c.rules.Rescue(obj, c.get)
+	if !needed {
+		return err
+	}
+	ctx, cancel := context.WithDeadline(context.Background(), c.deadline)
+	defer cancel()
+	_, err = c.h.Stamp(ctx, obj, step)
+	return err
 }
 
 // get is a stamp.Getter. It ignores the request's context, so that a server that is shutting down

@@ -34,8 +34,8 @@ const CopyGuard = guardNames + "copies." + v1alpha1.Domain
 
 const guardNames = "guard."
 
-// IsGuard reports whether a webhook is one that fails closed under any failurePolicy. A guard is needed for as long as
-// objects have the Ring's stamps, even while nothing is stamped.
+// IsGuard reports whether a webhook only keeps stamps from doing harm. A guard is needed for as long as objects have the
+// Ring's stamps, even while nothing is stamped. Its failurePolicy does not follow the Ring's.
 func IsGuard(hook admissionregistrationv1.MutatingWebhook) bool {
 	return strings.HasPrefix(hook.Name, guardNames)
 }
@@ -48,7 +48,7 @@ func StampName(res *stamp.Resource) string {
 type hook = admissionregistrationv1.MutatingWebhook
 
 // Webhooks returns the webhooks of a Ring's configuration. They spell out the API server's defaults, so that they compare
-// equal to what is stored. The API server calls them in order, and the guards come first or they would see Signet's own patch.
+// equal to what is stored. The API server calls them in order, and guards of references come first or they would see Signet's own patch.
 func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissionregistrationv1.MutatingWebhook {
 	b := builder{rules, endpoint, caBundle}
 	var guards, others []hook
@@ -123,12 +123,12 @@ func (b builder) copyGuard(naming []*stamp.Resource) hook {
 }
 
 func (b builder) references(res *stamp.Resource) hook {
-	return b.hook("references-of."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, referenceCondition(b.rules, res, b.endpoint.User), writesOf(res))
+	return b.hook(guardNames+"unlabelled."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, referenceCondition(b.rules, res, b.endpoint.User), writesOf(res))
 }
 
 func (b builder) finalizer(res *stamp.Resource) hook {
 	// The patch records the object's version, so that must be the request's own.
-	return b.hook("finalizer-of."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(res, b.endpoint.User),
+	return b.hook(guardNames+"finalizer."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(res, b.endpoint.User),
 		rule(res.GroupResource().WithVersion("*"), admissionregistrationv1.Update))
 }
 
@@ -137,7 +137,7 @@ func (b builder) collection(naming []*stamp.Resource) hook {
 	for _, res := range naming {
 		rules = append(rules, rule(asRead(res), admissionregistrationv1.Delete))
 	}
-	collection := b.hook("garbage.collection."+v1alpha1.Domain, GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User), rules...)
+	collection := b.hook(guardNames+"deletions."+v1alpha1.Domain, GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User), rules...)
 	collection.ObjectSelector = having(b.rules.OwnerLabels[0])
 	collection.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
 	return collection

@@ -47,7 +47,7 @@ func (r *review) yieldFinalizer(obj *stamp.Object) ([]byte, error) {
 		return entry.Manager != manager && managed.IsGrant(entry, field)
 	})
 	switch {
-	case slices.ContainsFunc(managed.Owners(after, field), func(owner string) bool { return owner != objects.FieldManager }):
+	case slices.ContainsFunc(managed.Owners(after, field), isRealOwner):
 		return nil, nil
 	case slices.Contains(managed.Owners(before, field), manager):
 		m := obj.Metadata()
@@ -57,6 +57,12 @@ func (r *review) yieldFinalizer(obj *stamp.Object) ([]byte, error) {
 		value, err := json.Marshal(append(after, managed.Grant(manager, gjson.GetBytes(r.raw, "request.object.apiVersion").Str, field)))
 		return fmt.Appendf(nil, `[{"op":"add","path":"/metadata/managedFields","value":%s}]`, value), err
 	}
+}
+
+// isRealOwner is false of the managers that own a finalizer only because Signet added it. The API server makes up the
+// second for all that an object without managedFields has at its first apply.
+func isRealOwner(manager string) bool {
+	return manager != objects.FieldManager && manager != "before-first-apply"
 }
 
 func (r *review) decode(path string, entries *[]metav1.ManagedFieldsEntry) error {

@@ -20,7 +20,11 @@ var (
 
 // isMarked is true if one of an object's owner labels holds the UID of the reference r.
 func isMarked(rules *stamp.Rules, object string) string {
-	return fmt.Sprintf("%s.metadata.?labels.orValue({}).exists(k, k.startsWith(%q) && %[1]s.metadata.labels[?k] == r.?uid)", object, rules.OwnerLabels[0])
+	return holdsUID(object, fmt.Sprintf("k.startsWith(%q)", rules.OwnerLabels[0]))
+}
+
+func holdsUID(object, keyTest string) string {
+	return fmt.Sprintf("%s.metadata.?labels.orValue({}).exists(k, %s && %[1]s.metadata.labels[?k] == r.?uid)", object, keyTest)
 }
 
 // bringsOrEnds matches a request that brings or alters a plain reference, or keeps one while reasonsChange. It looks only
@@ -42,10 +46,11 @@ func guardCondition(rules *stamp.Rules, res *stamp.Resource, serverUser string) 
 		risks = append(risks, risksOwnReference(rules, reasonsChange(rules, res)))
 	}
 	if res.RecordCreator {
+		forges := fmt.Sprintf("(oldObject == null ? %s : %s)", namesAnother, allOf(creator+".hasValue()", creatorChanged))
 		// A controller copies its own object's annotations to that object's children, and must not be stopped.
 		isController := allOf(hasReference("object", "r", "r.?controller.orValue(false)"),
 			fmt.Sprintf(`authorizer.group(%q).resource(%q).check("update").allowed()`, res.Group, res.Resource))
-		risks = append(risks, allOf(byOperation(namesAnother, allOf(creator+".hasValue()", creatorChanged)), not(isController)))
+		risks = append(risks, allOf(forges, not(isController)))
 	}
 	return allOf(anyOf(risks...), not(sentBy(serverUser)), not(sentByKubernetes))
 }
@@ -58,8 +63,10 @@ func copyCondition(rules *stamp.Rules, guarded []string, serverUser string) stri
 
 // referenceCondition is guardCondition for any reference that may be Signet's, from anyone. Most are not, so it cannot fail closed.
 func referenceCondition(rules *stamp.Rules, res *stamp.Resource, serverUser string) string {
-	isToOwner := isToKindOf(res.NamedOwners())
-	return allOf(bringsOrEnds(isToOwner, isToOwner, reasonsChange(rules, res)), not(sentBy(serverUser)))
+	// Without this, an object that one Ring has just stamped would cost a call for each other Ring.
+	ofAnotherRing := holdsUID("object", fmt.Sprintf("k.contains(%q) && !k.startsWith(%q)", v1alpha1.OwnerLabel(""), rules.OwnerLabels[0]))
+	mayBeOurs := allOf(isToKindOf(res.NamedOwners()), not(ofAnotherRing))
+	return allOf(bringsOrEnds(mayBeOurs, mayBeOurs, reasonsChange(rules, res)), not(sentBy(serverUser)))
 }
 
 // collectionCondition matches the garbage collector's deletions, which always name the object's UID.
@@ -126,9 +133,9 @@ func mapsDiffer(format, ignored string) string {
 
 // valueAt is the optional value of a field. It stops at a list, in which looking up a name would fail.
 func valueAt(object string, field stamp.Field) string {
-	value := "optional.of(" + object + ")"
+	value := "optional.of(dyn(" + object + "))"
 	for _, name := range field {
-		value += fmt.Sprintf(".optFlatMap(v, type(v) == list ? optional.of(v) : v[?%q])", name)
+		value += fmt.Sprintf(".optFlatMap(v, type(v) == list ? optional.of(dyn(v)) : dyn(v)[?%q])", name)
 	}
 	return value
 }

@@ -70,7 +70,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	to, entry := h.findRing(request.URL.Path, start.Add(waitTimeout))
 	if entry == nil {
 		w.Header().Set("Connection", "close") // Otherwise net/http would read the body.
-		http.Error(w, "this replica of the server knows no Ring at that path", http.StatusNotFound)
+		// The API server passes on the text of a 403, and not that of a 404.
+		http.Error(w, "no Ring has that path, or this replica of the server has not seen the current spec", http.StatusForbidden)
 		return
 	}
 	buffer := buffers.Get().(*bytes.Buffer)

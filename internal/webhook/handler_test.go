@@ -140,7 +140,7 @@ func TestNoBodyIsReadWithoutTheRingsUID(t *testing.T) {
 	} {
 		body, recorder := bytes.NewReader(creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`))), httptest.NewRecorder()
 		h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, path, body))
-		if read := body.Size() - int64(body.Len()); recorder.Code != http.StatusNotFound || read > 0 {
+		if read := body.Size() - int64(body.Len()); recorder.Code != http.StatusForbidden || read > 0 {
 			t.Errorf("%s: status %d after reading %d bytes", path, recorder.Code, read)
 		}
 	}

@@ -98,7 +98,7 @@ func TestLeaving(t *testing.T) {
 			s.AwaitGone(dying)
 			s.expectAlive(family...)
 			for _, dependent := range family[1:] {
-				s.awaitOwners(dependent, a)
+				s.awaitOwners(dependent)
 			}
 			if len(a.Finalizers) != 1 || a.Annotations[v1alpha1.AnnotationCreatedBy] == "" {
 				t.Errorf("the owner has %v and %v, want the foreign finalizer and the creator", a.Finalizers, a.Annotations)

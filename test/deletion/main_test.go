@@ -44,16 +44,21 @@ resources:
 
 var (
 	cluster *testbed.Cluster
-	server  *testbed.Server
+	// Only tests that do not run in parallel may replace the server.
+	server *testbed.Server
 )
 
 func TestMain(m *testing.M) {
-	opts := testbed.Options{Workloads: true, CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml")}}
-	testbed.Main(m, opts, func(ctx context.Context, c *testbed.Cluster) (err error) {
+	opts := testbed.Options{Workloads: true, CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml"), "testdata/crds.yaml"}}
+	testbed.Main(m, opts, func(ctx context.Context, c *testbed.Cluster) error {
 		cluster = c
-		server, err = c.StartServer(ctx, fmt.Sprint("--backfill-rate=", backfillRate))
-		return err
+		return startServer(ctx)
 	})
+}
+
+func startServer(ctx context.Context) (err error) {
+	server, err = cluster.StartServer(ctx, fmt.Sprint("--backfill-rate=", backfillRate))
+	return err
 }
 
 type scope struct {
@@ -61,7 +66,7 @@ type scope struct {
 	t *testing.T
 }
 
-// begin starts a parallel test with a Ring whose Deployments get a finalizer.
+// begin starts a parallel test with a Ring that lists Deployments.
 func begin(t *testing.T, spec string) scope {
 	t.Parallel()
 	return startRing(t, spec)
@@ -78,10 +83,10 @@ func startRing(t *testing.T, spec string) scope {
 func (s scope) awaitAdmission() {
 	testbed.Eventually(s.t, func() error {
 		probe := testbed.Deployment(s.Meta("probe"))
-		if err := s.Client.Create(s.t.Context(), probe, client.DryRunAll); err != nil || len(probe.Finalizers) > 0 {
+		if err := s.Client.Create(s.t.Context(), probe, client.DryRunAll); err != nil || probe.Labels[v1alpha1.PartitionLabel(s.Name)] != "" {
 			return err
 		}
-		return errors.New("a new Deployment gets no finalizer")
+		return errors.New("a new Deployment gets no partition")
 	})
 }
 
@@ -239,4 +244,19 @@ func (s scope) awaitMetric(name string, value int) {
 func (s scope) awaitCollector() {
 	s.t.Helper()
 	s.AwaitGone(s.configMap("canary", refersTo(metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: "none", UID: types.UID(s.Name)})))
+}
+
+func (s scope) awaitFinalizers(obj client.Object, finalizers ...string) {
+	s.t.Helper()
+	s.Await(obj, func() error {
+		if !slices.Equal(obj.GetFinalizers(), finalizers) {
+			return fmt.Errorf("%s has the finalizers %v, want %v", obj.GetName(), obj.GetFinalizers(), finalizers)
+		}
+		return nil
+	})
+}
+
+func (s scope) awaitPartition(obj client.Object) {
+	s.t.Helper()
+	s.Await(obj, func() error { return testbed.Contains(fmt.Sprint(obj.GetLabels()), v1alpha1.PartitionLabel(s.Name)) })
 }

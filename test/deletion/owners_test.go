@@ -60,10 +60,8 @@ func TestFormerOwnerIsDeletedBeforeTheReferenceChanges(t *testing.T) {
 
 	s.Patch(moved, `{"metadata":{"labels":{"app":"b"}}}`)
 	s.delete(a)
-	s.AwaitGone(stays)
-	s.awaitReconciled(a, "Waiting for 1 dependent: ConfigMap/moved")
+	s.AwaitGone(stays, a)
 	s.EditRing(shop)
-	s.AwaitGone(a)
 	s.awaitOwners(moved, b)
 	s.expectAlive(moved, secret)
 }

@@ -3,11 +3,14 @@ package deletion_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,10 +19,10 @@ import (
 	"github.com/signet-k8s/signet/internal/testbed"
 )
 
-func (s scope) custom(kind, name string) *unstructured.Unstructured {
+func (s scope) custom(kind, name string, changes ...func(client.Object)) *unstructured.Unstructured {
 	return create(s, &unstructured.Unstructured{Object: map[string]any{
 		"apiVersion": "test.example.com/v1", "kind": kind, "metadata": map[string]any{"namespace": s.Name, "name": name},
-	}})
+	}}, changes...)
 }
 
 func (s scope) patchStatus(obj client.Object, status string) {
@@ -44,15 +47,23 @@ func TestRecordOfDependents(t *testing.T) {
 func TestConditionOrEvent(t *testing.T) {
 	s := begin(t, shop+`
 - {resource: pods, finalizer: {}}
+- {group: policy, resource: poddisruptionbudgets, finalizer: {}}
+- {group: batch, resource: jobs, finalizer: {}}
+- {group: test.example.com, resource: brokers, finalizer: {}}
 - {group: test.example.com, resource: widgets, finalizer: {}}
 - {group: test.example.com, resource: gadgets, finalizer: {}}
 - {group: test.example.com, resource: pruners, finalizer: {}}
 - {group: test.example.com, resource: refusers, finalizer: {}}`)
-	withCondition := []client.Object{
-		s.custom("Widget", "a"),
+	withCondition := []client.Object{s.broker("a")}
+	withEvents := []client.Object{
+		s.custom("Widget", "a"), s.custom("Gadget", "a"), s.custom("Pruner", "a"), s.custom("Refuser", "a"),
 		create(s, &corev1.Pod{ObjectMeta: s.Meta("a"), Spec: testbed.Deployment(s.Meta("a")).Spec.Template.Spec}),
+		create(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta("a")}),
+		// A Job's list of conditions is atomic.
+		create(s, &batchv1.Job{ObjectMeta: s.Meta("a"), Spec: batchv1.JobSpec{Parallelism: new(int32(0)), Template: corev1.PodTemplateSpec{
+			Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "image"}}},
+		}}}),
 	}
-	withEvents := []client.Object{s.custom("Gadget", "a"), s.custom("Pruner", "a"), s.custom("Refuser", "a")}
 	all := slices.Concat(withCondition, withEvents)
 
 	for _, step := range []struct{ patch, reason string }{{"{}", "Stamped"}, {pause, "Paused"}} {
@@ -70,33 +81,36 @@ func TestConditionOrEvent(t *testing.T) {
 		want := 2
 		if i < len(withCondition) {
 			want = 0
+		} else {
+			testbed.Equal(t, "the condition of a "+reference(obj).Kind, s.condition(obj), "")
 		}
-		if s.read(obj); len(s.events(obj)) != want || obj.GetGeneration() != 1 {
+		events := slices.DeleteFunc(s.events(obj), func(e string) bool { return strings.Contains(e, "NoPods") }) // It is from Kubernetes.
+		if s.read(obj); len(events) != want || obj.GetGeneration() != 1 {
 			t.Errorf("%s is at generation %d with the Events %q, want generation 1 and %d Events", reference(obj).Kind, obj.GetGeneration(), s.events(obj), want)
 		}
-		s.delete(obj)
+		s.delete(obj, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
 	s.AwaitGone(all...)
 }
 
 func TestBackOffFromAControllerThatWipesTheCondition(t *testing.T) {
-	s := begin(t, shop+"- {group: test.example.com, resource: widgets}")
-	widget := s.custom("Widget", "a")
-	s.awaitReconciled(widget, "Stamped")
-	wipe := func() { s.patchStatus(widget, `{"conditions":null}`) }
+	s := begin(t, shop+"- {group: test.example.com, resource: brokers}")
+	broker := s.broker("a")
+	s.awaitReconciled(broker, "Stamped")
+	wipe := func() { s.patchStatus(broker, `{"conditions":null}`) }
 
 	// The first wipe is repaired at once, the next ones 1 and 2 seconds after the repair before.
 	began := time.Now()
 	for range 3 {
 		wipe()
-		s.awaitReconciled(widget, "Stamped")
+		s.awaitReconciled(broker, "Stamped")
 	}
 	if took := time.Since(began); took < 2900*time.Millisecond {
 		t.Errorf("three wipes were repaired within %s", took)
 	}
 	wipe()
-	s.Patch(widget, pause)
-	s.awaitReconciled(widget, "Paused")
+	s.Patch(broker, pause)
+	s.awaitReconciled(broker, "Paused")
 }
 
 func (s scope) awaitConditionTypes(obj *unstructured.Unstructured, types ...string) {
@@ -115,44 +129,30 @@ func (s scope) awaitConditionTypes(obj *unstructured.Unstructured, types ...stri
 }
 
 func TestTheConditionComesAfterTheControllersOwn(t *testing.T) {
-	s := begin(t, shop+"- {group: test.example.com, resource: widgets}\n- {group: batch, resource: jobs}")
+	s := begin(t, shop+"- {group: test.example.com, resource: brokers}")
 	ours := v1alpha1.ReconciledCondition(s.Name)
-	widget := s.custom("Widget", "a")
-	s.awaitConditionTypes(widget, ours)
-	conditions, _, _ := unstructured.NestedSlice(widget.Object, "status", "conditions")
+	broker := s.broker("a")
+	s.awaitConditionTypes(broker, ours)
+	conditions, _, _ := unstructured.NestedSlice(broker.Object, "status", "conditions")
 	written, err := time.Parse(time.RFC3339, conditions[0].(map[string]any)["lastTransitionTime"].(string))
 	testbed.Must(t, err)
-	if waited := written.Sub(widget.GetCreationTimestamp().Time); waited < 3*time.Second {
+	if waited := written.Sub(broker.GetCreationTimestamp().Time); waited < 3*time.Second {
 		t.Errorf("the only condition was written %s after the object's creation", waited)
 	}
 
 	appendReady := `[{"op":"add","path":"/status/conditions/-","value":{"type":"Ready","status":"True"}}]`
-	testbed.Must(t, s.Client.Status().Patch(t.Context(), widget, client.RawPatch(types.JSONPatchType, []byte(appendReady))))
-	s.awaitConditionTypes(widget, "Ready", ours)
-
-	// A running Job has no condition of its own, and its controller appends the first.
-	s.MustKubectl("", "create", "job", "job", "--image=example.com/image")
-	job := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "batch/v1", "kind": "Job", "metadata": map[string]any{"namespace": s.Name, "name": "job"}}}
-	s.awaitConditionTypes(job, ours)
-	s.Patch(job, `{"spec":{"suspend":true}}`)
-	s.awaitConditionTypes(job, "Suspended", ours)
+	testbed.Must(t, s.Client.Status().Patch(t.Context(), broker, client.RawPatch(types.JSONPatchType, []byte(appendReady))))
+	s.awaitConditionTypes(broker, "Ready", ours)
 }
 
 func TestReportingWithEvents(t *testing.T) {
-	const budgets = shop + `- group: policy
-  resource: poddisruptionbudgets
-  owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]
-`
-	s := begin(t, budgets)
-	budget := func(name string) *policyv1.PodDisruptionBudget {
-		return create(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta(name, "app", "missing")})
-	}
-	before := budget("before")
+	s := begin(t, withServices)
+	before := s.service("before", label("app", "missing"))
 	s.awaitReconciled(before, "False OwnerNotFound")
 
-	s.EditRing(budgets + "  reportWith: Events")
+	s.EditRing(withServices + "  reportWith: Events")
 	s.awaitEvent(before, "Warning OwnerNotFound")
-	after := budget("after")
+	after := s.service("after", label("app", "missing"))
 	s.awaitEvent(after, "Warning OwnerNotFound")
 	testbed.Equal(t, "the conditions", s.condition(before)+s.condition(after), "")
 }

@@ -3,12 +3,10 @@ package deletion_test
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -36,18 +34,9 @@ func (s scope) save(obj *corev1.Service) savedCopy {
 	return savedCopy{s.manifest(saved), saved.ObjectMeta}
 }
 
-// write runs kubectl on a saved copy. kubectl replace reads the object's version first, so it conflicts if Signet
-// writes its condition in between. Nothing is stored then, and it is run again.
-func (s scope) write(saved savedCopy, args ...string) (out string) {
+func (s scope) write(saved savedCopy, args ...string) string {
 	s.t.Helper()
-	isConflict := func(err error) bool {
-		return args[0] == "replace" && strings.Contains(err.Error(), "the object has been modified")
-	}
-	testbed.Must(s.t, retry.OnError(retry.DefaultRetry, isConflict, func() (err error) {
-		out, err = s.Kubectl(s.t.Context(), saved.manifest, append(args, "-n", s.Name, "-f-")...)
-		return err
-	}))
-	return out
+	return s.MustKubectl(saved.manifest, append(args, "-f-")...)
 }
 
 // writeEveryWay writes a saved copy over the stored object, which must keep these owners.

@@ -109,7 +109,7 @@ func TestAPlatformsTermsStayInTheConfiguration(t *testing.T) {
 	awaitSelector := func(want string) {
 		t.Helper()
 		s.Await(config, func() error {
-			return testbed.Contains("<"+metav1.FormatLabelSelector(config.Webhooks[1].NamespaceSelector)+">", "<"+want+">")
+			return testbed.Contains("<"+metav1.FormatLabelSelector(config.Webhooks[len(config.Webhooks)-1].NamespaceSelector)+">", "<"+want+">")
 		})
 	}
 	const excluded = "kubernetes.io/metadata.name notin (kube-node-lease,kube-system,signet-system)"

@@ -157,9 +157,10 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	s.AwaitGone(doomed)
 	reread(t, c, web, config, credited)
 	if web.Labels["other.example/partition"] != "7" || fmt.Sprint(web.Finalizers) != "[example.com/mine]" ||
-		len(config.OwnerReferences) != 1 || credited.Annotations[v1alpha1.AnnotationCreatedBy] != "admin" {
+		credited.Annotations[v1alpha1.AnnotationCreatedBy] != "admin" {
 		t.Errorf("something that should stay is gone:\n%s", everything(t, s))
 	}
+	testbed.Equal(t, "the references that are left", len(config.OwnerReferences), 0)
 
 	dropped.Patch(unlabelled, `{"metadata":{"labels":{"example.com/dropped":null}}}`)
 	testbed.Equal(t, "a shard label that is dropped in the outage", unlabelled.Labels["example.com/dropped"], "")

@@ -68,9 +68,11 @@ func TestExplainCountsAPodsDeadlineFromItsDeletion(t *testing.T) {
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
 	asked := pod.DeletionTimestamp.Add(-10 * time.Minute).UTC()
 	deadline := asked.Add(time.Hour + time.Second).Format(time.RFC3339)
-	// The first deadline is in the server's condition, and the second is the plugin's own.
-	u.await("explain pod/web -n "+s.Name, 0, "until "+deadline+" at the latest", "until about "+deadline,
-		"Deleted: "+asked.Format(time.RFC3339)+", with a grace period of 10m0s")
+	u.await("explain pod/web -n "+s.Name, 0, "until about "+deadline, "Deleted: "+asked.Format(time.RFC3339)+", with a grace period of 10m0s")
+	// The server's Event has the same deadline.
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(s.MustKubectl("", "events", "--for=pod/web"), "until "+deadline+" at the latest")
+	})
 }
 
 func TestExplainFailsWithNoLiveHolder(t *testing.T) {

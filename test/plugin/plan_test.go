@@ -43,7 +43,7 @@ func TestPlanOfAnEdit(t *testing.T) {
 	}
 	file := ringFile(t, s, edited)
 	got := u.plan("-f", file, "-n", s.Name)
-	if diff := cmp.Diff(plan.Counts{Objects: 4, InScope: 3, Move: moves, LoseStamp: 1, Failed: 1}, got.Total); diff != "" {
+	if diff := cmp.Diff(plan.Counts{Objects: 4, InScope: 3, Move: moves, LoseStamp: 1, LoseOwner: 1, Failed: 1}, got.Total); diff != "" {
 		t.Errorf("the counts (-want +got):\n%s", diff)
 	}
 	if want := (plan.Key{Key: "1", Partition: v1alpha1.PartitionOf("1", 360), Objects: 2}); got.HeaviestKeys[0] != want {

@@ -1,4 +1,4 @@
-// Package policy makes the API server refuse some of a test's requests.
+// Package policy makes the API server refuse or change some of a test's requests.
 package policy
 
 import (

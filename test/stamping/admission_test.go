@@ -51,9 +51,8 @@ func TestOursAreAddedAndTheirsSurvive(t *testing.T) {
 		testbed.Must(t, s.Client.Create(t.Context(), again, client.DryRunAll))
 		testbed.Equal(t, "a second pass", fmt.Sprint(again.Labels, again.OwnerReferences), fmt.Sprint(dependent.Labels, dependent.OwnerReferences))
 	}
-	metrics, err := server.Metrics(t.Context())
-	testbed.Must(t, err)
-	testbed.Must(t, testbed.Contains(metrics, fmt.Sprintf(`signet_admission_requests_total{operation="CREATE",outcome="unchanged",ring=%q} 4`, s.Name)))
+	// Each copy takes two calls: the guard removes its reference, and the other webhook stamps it again.
+	testbed.Equal(t, "the calls", s.Metric(server, "signet_admission_requests_total", `operation="CREATE"`, `outcome="stamped"`), 4*(2+2))
 
 	unowned := &corev1.ConfigMap{ObjectMeta: s.Meta("unowned")}
 	s.Create(unowned)

@@ -22,6 +22,7 @@ const dryRunsAtOnce = 8
 type Held struct {
 	Object string `json:"object"`
 	Reason string `json:"reason"`
+	WayOn  string `json:"wayOn"`
 }
 
 // heldFinder finds the objects that the backfill would hold back, by the same dry runs.
@@ -63,7 +64,7 @@ func (f *heldFinder) record(obj *stamp.Object, err error) {
 	switch {
 	case isHeld:
 		f.count++
-		f.first = append(f.first, Held{scan.Name(obj), held.Why})
+		f.first = append(f.first, Held{scan.Name(obj), held.Why, held.WayOn})
 		slices.SortFunc(f.first, func(a, b Held) int { return strings.Compare(a.Object, b.Object) })
 		f.first = f.first[:min(len(f.first), namedObjects)]
 	case err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err):

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 )
@@ -156,12 +156,14 @@ func (r Report) Print(page *text.Page) {
 
 func (r Ring) printHeld(page *text.Page) {
 	var lines []string
+	waysOn := sets.New[string]()
 	for _, held := range r.FirstHeld {
+		waysOn.Insert(held.WayOn)
 		lines = append(lines, held.Object+": "+held.Reason)
 	}
 	page.List(text.Caution, "These would be held back, because a patch would change more than their stamps:", lines, r.Held)
-	if r.Held > 0 {
-		page.Linef(text.Plain, "%s.", objects.WayOn)
+	for _, wayOn := range sets.List(waysOn) {
+		page.Linef(text.Plain, "%s.", wayOn)
 	}
 }
 

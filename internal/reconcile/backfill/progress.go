@@ -33,6 +33,8 @@ type waiter struct {
 	since     time.Time
 	detail    string // why it fails, where it drains from, or what is busy
 	justNamed bool
+	// wayOn says what a user can do about a held object.
+	wayOn string
 	// busySince is when its move first had to wait for that, and overdue whether that wait has timed out.
 	busySince time.Time
 	overdue   bool

@@ -50,7 +50,7 @@ func (q *queue) done(id stamp.ID) {
 // finish records how the write of a step ended. It reports whether the object's owner may now move.
 func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err error) bool {
 	later, isPostponed := errors.AsType[postponed](err)
-	_, isHeld := errors.AsType[objects.HeldError](err)
+	heldBy, isHeld := errors.AsType[objects.HeldError](err)
 	switch {
 	case notfound.Object(err, id.Name) || (err == nil && !step.Draining):
 		q.done(id)
@@ -60,7 +60,8 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 		q.ids.AddAfter(id, later.wait)
 		return later.state == contested // The other writer has won, and the family must not wait for that to change.
 	case isHeld:
-		q.leaveOut(id, held, err.Error())
+		q.progress.update(id, func(w *waiter) { w.wayOn = heldBy.WayOn })
+		q.leaveOut(id, held, heldBy.Why)
 		return true
 	case errors.Is(err, errOutOfReach):
 		q.leaveOut(id, outOfReach, "")

@@ -4,17 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/contest"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/ringstatus"
 	"github.com/signet-k8s/signet/internal/sleep"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -115,7 +116,7 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 		return v1alpha1.ReasonInProgress, counted(s.waiting, "is waiting", "are waiting")
 	case s.held.count > 0:
 		return v1alpha1.ReasonHeldBack, fmt.Sprintf("%s not patched, because more than the stamps would change: %s. %s",
-			counted(s.held.count, "is", "are"), s.held.enumerate(": "), objects.WayOn)
+			counted(s.held.count, "is", "are"), s.held.enumerate(": "), strings.Join(sets.List(s.waysOn), ". "))
 	case s.outOfReach.count > 0:
 		return v1alpha1.ReasonUpToDate, fmt.Sprintf("%s left out, in namespaces that the platform has taken out of the webhook and where it refuses patches: %s",
 			counted(s.outOfReach.count, "is", "are"), s.outOfReach.enumerate(""))

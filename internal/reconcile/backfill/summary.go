@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/internal/ringstatus"
@@ -31,6 +32,7 @@ type summary struct {
 	awaited                 []string
 	// The backfill leaves these out. Only the held ones count as waiting.
 	held, outOfReach sample
+	waysOn           sets.Set[string]
 	// These include what the Builtin members and the webhook configuration add.
 	contested, membersFailing ringstatus.Summary
 }
@@ -39,6 +41,7 @@ type summary struct {
 func (p *progress) summarize() summary {
 	// The sweep is read before the waiters, so that none that it found is missed.
 	now, s := time.Now(), summary{sweeping: p.sweeping.Load(), swept: ptr.Deref(p.swept.Load(), sweepTimes{}), checked: p.checked.Load()}
+	s.waysOn = sets.New[string]()
 	for _, f := range p.faults.All {
 		if f.lasting() {
 			s.faults = append(s.faults, f.text)
@@ -61,6 +64,7 @@ func (p *progress) summarize() summary {
 		switch {
 		case w.state == held:
 			s.held.add(example{id, w.detail})
+			s.waysOn.Insert(w.wayOn)
 		case age < patience:
 		case w.state == failing:
 			s.failing.add(example{id, w.detail})
