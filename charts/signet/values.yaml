@@ -74,7 +74,7 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   limits: {memory: 512Mi}
 
-# Set this if a Ring has failurePolicy: Fail, so that the server is not evicted ahead of the
+# Set this if a Ring has failurePolicy: Fail or guards, so that the server is not evicted ahead of the
 # workloads that need it.
 priorityClassName: ""
 nodeSelector:
