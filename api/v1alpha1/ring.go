@@ -169,9 +169,11 @@ type Resource struct {
 	// +optional
 	Owners []Owner `json:"owners,omitempty"`
 
-	// whenUnowned says what to do with an object that has none of its owners. Ignore, the default,
-	// leaves it alone; Root treats it as a root. Share, for a Leases ring, leaves it alone too, but has
-	// every member cache it as an input.
+	// whenUnowned says what to do with an object that has none of its owners. Root treats it as a root.
+	// The others give it no partition, so that nobody reconciles it. Under Ignore, the default, every member
+	// on the Go library caches it as an input, and the Ring reports it if a controller is asked to reconcile
+	// it. Share does the same without that report. Hide keeps it out of the members' caches, which saves
+	// memory. Share and Hide are only for a Leases ring.
 	// +kubebuilder:default=Ignore
 	// +optional
 	WhenUnowned UnownedPolicy `json:"whenUnowned,omitempty"`
@@ -217,6 +219,20 @@ func (r Resource) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: r.Group, Resource: r.Resource}
 }
 
+// SharesUnstamped reports whether every member of a Leases ring that uses the Go library caches those of the
+// resource's objects that have no partition.
+func (r Resource) SharesUnstamped() bool { return len(r.Owners) > 0 && r.WhenUnowned != UnownedHide }
+
+// Resource returns the resource of that name, or nil.
+func (s *RingSpec) Resource(name schema.GroupResource) *Resource {
+	for i := range s.Resources {
+		if s.Resources[i].GroupResource() == name {
+			return &s.Resources[i]
+		}
+	}
+	return nil
+}
+
 // ResourceName names another resource of the same Ring.
 type ResourceName struct {
 	// group is the API group. The default, empty, is the core group.
@@ -239,7 +255,7 @@ func (r ResourceName) GroupResource() schema.GroupResource {
 
 // UnownedPolicy says what to do with a dependent that has no owner.
 //
-// +kubebuilder:validation:Enum=Ignore;Root;Share
+// +kubebuilder:validation:Enum=Ignore;Root;Share;Hide
 type UnownedPolicy string
 
 // The policies for unowned dependents.
@@ -247,6 +263,7 @@ const (
 	UnownedIgnore UnownedPolicy = "Ignore"
 	UnownedRoot   UnownedPolicy = "Root"
 	UnownedShare  UnownedPolicy = "Share"
+	UnownedHide   UnownedPolicy = "Hide"
 )
 
 // ReportMethod says how a Builtin ring reports on an object.

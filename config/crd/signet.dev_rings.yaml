@@ -639,13 +639,16 @@ spec:
                     whenUnowned:
                       default: Ignore
                       description: |-
-                        whenUnowned says what to do with an object that has none of its owners. Ignore, the default,
-                        leaves it alone; Root treats it as a root. Share, for a Leases ring, leaves it alone too, but has
-                        every member cache it as an input.
+                        whenUnowned says what to do with an object that has none of its owners. Root treats it as a root.
+                        The others give it no partition, so that nobody reconciles it. Under Ignore, the default, every member
+                        on the Go library caches it as an input, and the Ring reports it if a controller is asked to reconcile
+                        it. Share does the same without that report. Hide keeps it out of the members' caches, which saves
+                        memory. Share and Hide are only for a Leases ring.
                       enum:
                       - Ignore
                       - Root
                       - Share
+                      - Hide
                       type: string
                   required:
                   - resource

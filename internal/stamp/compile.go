@@ -148,8 +148,8 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 		CanBeRoot:         len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
 		VersionPinned:     spec.Version != "",
 	}
-	if spec.WhenUnowned == v1alpha1.UnownedShare && !c.rules.Members.NeedsRole() {
-		c.invalid(path.Child("whenUnowned"), string(spec.WhenUnowned), "is only for members.type Leases, whose members cache what it shares")
+	if (spec.WhenUnowned == v1alpha1.UnownedShare || spec.WhenUnowned == v1alpha1.UnownedHide) && !c.rules.Members.NeedsRole() {
+		c.invalid(path.Child("whenUnowned"), string(spec.WhenUnowned), "is only for members.type Leases, whose members have caches")
 	}
 	res.key = c.expression(res, spec.KeyExpression, path.Child("keyExpression"))
 	c.finalizer(res, spec, path.Child("finalizer", "name"))
