@@ -3,6 +3,7 @@ package webhook
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -133,9 +134,9 @@ func mapsDiffer(format, ignored string) string {
 
 // valueAt is the optional value of a field. It stops at a list, in which looking up a name would fail.
 func valueAt(object string, field stamp.Field) string {
-	value := "optional.of(dyn(" + object + "))"
+	steps := []string{"optional.of(dyn(" + object + "))"}
 	for _, name := range field {
-		value += fmt.Sprintf(".optFlatMap(v, type(v) == list ? optional.of(dyn(v)) : dyn(v)[?%q])", name)
+		steps = append(steps, fmt.Sprintf("optFlatMap(v, type(v) == list ? optional.of(dyn(v)) : dyn(v)[?%q])", name))
 	}
-	return value
+	return strings.Join(steps, ".")
 }

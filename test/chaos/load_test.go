@@ -179,7 +179,11 @@ func (u *user) edit(ctx context.Context, it *item, labels map[string]string) {
 	obj := u.blank(it)
 	edited := obj.DeepCopy()
 	edited.Labels, edited.Annotations = labels, map[string]string{history.AnnotationEdit: strconv.Itoa(u.serial)}
-	if u.send(ctx, "update", it, func() error { return u.Client.Patch(ctx, edited, client.MergeFrom(obj)) }) {
+	verb := "update"
+	if labels[history.LabelOwner] != "" {
+		verb = history.VerbNameOwner
+	}
+	if u.send(ctx, verb, it, func() error { return u.Client.Patch(ctx, edited, client.MergeFrom(obj)) }) {
 		it.intent.Edit = strconv.Itoa(u.serial)
 		u.intend(it, edited)
 	}

@@ -225,7 +225,7 @@ func TestDependentsWithNoReferenceAreNamed(t *testing.T) {
 		"{apiVersion: apps/v1, kind: Deployment, metadata: {name: old, deletionTimestamp: '2026-01-01T00:00:00Z'}}",
 		dependent("name: plain, labels: {app: web}"),
 		dependent("name: kept, labels: {app: web}, "+keep),
-		dependent("name: theirs, labels: {app: web}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: w}], "+keep),
+		dependent("name: theirs, labels: {app: web}, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: w, blockOwnerDeletion: true}], "+keep),
 		dependent("name: controlled, labels: {app: web}, ownerReferences: [{apiVersion: v1, kind: Pod, name: p, uid: p, controller: true}]"),
 		dependent("name: orphaned, labels: {app: web, r.signet.dev/owner: w}"),
 		dependent("name: late, labels: {app: old}"),

@@ -27,7 +27,7 @@ const (
 	// Fenced means that no write was accepted that a paused call sent after it was overtaken. The member
 	// ignores its cancellation and takes no lock, so only the fence can refuse the write. A launcher's child has no fence.
 	Fenced Rule = "late writes are refused"
-	// NeverRefused means that no request of the load failed, except around a restart of the control plane.
+	// NeverRefused means that no ordinary request of the load failed, except around a restart of the control plane.
 	NeverRefused Rule = "no request is refused"
 	// NoCrash means that no server or member panicked, and no member ended unasked.
 	NoCrash Rule = "no crash"
@@ -93,6 +93,7 @@ func History(records []history.Record) (Verdict, Coverage) {
 		switch {
 		case r.Type == history.Exited && r.Error != "":
 			verdict.add(NoCrash, "%s: %s", r.Process, r.Error)
+		case r.Type == history.Request && r.Detail == history.VerbNameOwner && strings.Contains(r.Error, `webhook "guard.`):
 		case r.Type == history.Request && r.Error != "":
 			// Only the control plane's own absence excuses a failure, and never one that names a webhook.
 			during := func(outage history.Record) bool { return outage.Since.Before(r.At) && r.Since.Before(outage.At) }

@@ -138,3 +138,6 @@ func Read(dir string) ([]Record, error) {
 	slices.SortStableFunc(records, func(a, b Record) int { return a.At.Compare(b.At) })
 	return records, nil
 }
+
+// VerbNameOwner is the Detail of a Request that names another owner, which the guard refuses while no server answers.
+const VerbNameOwner = "name another owner"
