@@ -33,17 +33,29 @@ func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Un
 
 // FindCondition returns the index of a condition, or -1, and the number of the object's conditions.
 func FindCondition(whole *unstructured.Unstructured, conditionType string) (at, of int) {
+	all := ConditionTypes(whole)
+	return slices.Index(all, conditionType), len(all)
+}
+
+// ConditionTypes returns the type of each of an object's conditions, or nothing for an item that has none. If
+// status.conditions is no list, it counts as one such item.
+func ConditionTypes(whole *unstructured.Unstructured) (all []string) {
 	field, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "status", "conditions")
-	conditions, _ := field.([]any) // Any other shape has none of ours.
-	return slices.IndexFunc(conditions, func(item any) bool {
-		condition, ok := item.(map[string]any)
-		return ok && condition["type"] == conditionType
-	}), len(conditions)
+	conditions, isList := field.([]any)
+	if field != nil && !isList {
+		return []string{""}
+	}
+	for _, item := range conditions {
+		condition, _ := item.(map[string]any)
+		conditionType, _ := condition["type"].(string)
+		all = append(all, conditionType)
+	}
+	return all
 }
 
 // RemoveCondition takes a condition off an object that has it, and returns the object with its new
-// resourceVersion. It fails with a conflict if the object changed since it was read.
-func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string) (*stamp.Object, error) {
+// resourceVersion. It fails with a conflict if the object changed since it was read. If it is optional, it can fail as Check does.
+func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string, optional bool) (*stamp.Object, error) {
 	target, err := c.Target(ctx, obj.Resource)
 	if err != nil || !obj.Resource.HasStatus || target.LacksStatus {
 		return obj, err
@@ -66,10 +78,7 @@ func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditi
 	}
 
 	// While Signet owns an atomic list, the operator's server-side apply of it conflicts.
-	err = c.Check(ctx, &patched, stamp.Step{Meta: obj.Metadata(), Optional: true})
-	if _, held := errors.AsType[HeldError](err); held {
-		return &patched, nil
-	} else if err != nil {
+	if err := c.Check(ctx, &patched, stamp.Step{Meta: obj.Metadata(), Optional: optional}); err != nil {
 		return nil, err
 	}
 	if stored, err = c.disclaim(ctx, obj, stored, managed.Conditions); err != nil {

@@ -28,7 +28,7 @@ func (e ConditionError) Unwrap() error { return e.error }
 func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) (_ *stamp.Object, err error) {
 	// The labels go last, because they are what finds the object again if this is cut short.
 	for _, conditionType := range step.RemoveConditions {
-		if obj, err = c.RemoveCondition(ctx, obj, conditionType); err != nil {
+		if obj, err = c.RemoveCondition(ctx, obj, conditionType, step.Optional); err != nil {
 			return nil, ConditionError{err}
 		}
 	}

@@ -22,41 +22,62 @@ func (f Field) inBody() bool {
 	return len(f) == 0 || !slices.Contains([]string{"metadata", "kind", "status"}, f[0])
 }
 
-// fieldsRead returns the fields on which an expression's result can depend.
-func fieldsRead(tree *ast.AST) (fields []Field) {
+// fieldsRead returns the fields on which an expression's result can depend. A test for a field's presence does not count
+// if something below that field is read too: it is only there to keep that read from failing.
+func fieldsRead(tree *ast.AST) []Field {
+	var read, tested []Field
 	for _, x := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.IdentKind)) {
-		if x.AsIdent() == objectVariable {
-			fields = append(fields, fieldAround(x))
+		if x.AsIdent() != objectVariable {
+			continue
+		}
+		if field, onlyTested := fieldAround(x); onlyTested {
+			tested = append(tested, field)
+		} else {
+			read = append(read, field)
 		}
 	}
-	return fields
+	all := slices.Concat(read, tested)
+	return append(read, slices.DeleteFunc(tested, func(field Field) bool {
+		return slices.ContainsFunc(all, func(other Field) bool { return len(other) > len(field) && field.covers(other) })
+	})...)
 }
 
 // fieldAround follows the selections that are applied to x, for as long as they are by constant names.
-func fieldAround(x ast.NavigableExpr) Field {
+func fieldAround(x ast.NavigableExpr) (_ Field, onlyTested bool) {
 	parent, ok := x.Parent()
 	if !ok {
-		return nil
+		return nil, false
+	}
+	below := func(name string) (Field, bool) {
+		rest, onlyTested := fieldAround(parent)
+		return append(Field{name}, rest...), onlyTested
+	}
+	if parent.Kind() == ast.SelectKind && parent.AsSelect().IsTestOnly() {
+		return Field{parent.AsSelect().FieldName()}, true
 	}
 	if parent.Kind() == ast.SelectKind {
-		return append(Field{parent.AsSelect().FieldName()}, fieldAround(parent)...)
+		return below(parent.AsSelect().FieldName())
 	}
 	if parent.Kind() != ast.CallKind {
-		return nil
+		return nil, false
 	}
 	switch call := parent.AsCall(); call.FunctionName() {
 	case operators.Index, operators.OptIndex, operators.OptSelect:
 		if name, ok := call.Args()[1].AsLiteral().(types.String); ok {
-			return append(Field{string(name)}, fieldAround(parent)...)
+			return below(string(name))
 		}
 	case operators.In:
 		if name, ok := call.Args()[0].AsLiteral().(types.String); ok {
-			return Field{string(name)}
+			return Field{string(name)}, true
 		}
+	case operators.Equals, operators.NotEquals:
+		return nil, slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return arg.AsLiteral() == types.NullValue })
+	case "hasValue":
+		return nil, true
 	case requireOptional, "value", "orValue", "or":
 		return fieldAround(parent)
 	}
-	return nil
+	return nil, false
 }
 
 // NameFields returns the fields that say which owners an object names. None of them covers another.

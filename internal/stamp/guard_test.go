@@ -32,12 +32,15 @@ func TestAReferenceWithoutALabel(t *testing.T) {
 
 func TestNameFields(t *testing.T) {
 	for expression, fields := range map[string]string{
-		"object.metadata.labels['app']":                              "[[metadata labels app]]",
-		"object.metadata.?labels[?'app'].orValue(object.spec.name)":  "[[metadata labels app] [spec name]]",
-		"'app' in object.metadata.labels ? 'a' : 'b'":                "[[metadata labels app]]",
-		"object.spec.a.b + object.spec.a[object.metadata.name]":      "[[spec a] [metadata name]]",
-		"object.spec.targets[0].name":                                "[[spec targets]]",
-		"[object].map(o, o.metadata.name)[0] + object.metadata.name": "[[]]",
+		"object.metadata.labels['app']":                                                                    "[[metadata labels app]]",
+		"object.metadata.?labels[?'app'].orValue(object.spec.name)":                                        "[[metadata labels app] [spec name]]",
+		"'app' in object.metadata.labels ? 'a' : 'b'":                                                      "[[metadata labels app]]",
+		"object.spec.a.b + object.spec.a[object.metadata.name]":                                            "[[spec a] [metadata name]]",
+		"has(object.metadata.labels) && 'app' in object.metadata.labels ? object.metadata.labels.app : ''": "[[metadata labels app]]",
+		"has(object.spec) && object.spec.a != null && object.spec.?a.hasValue() ? object.spec.a.b : ''":    "[[spec a b]]",
+		"has(object.spec) && has(object.spec.a) ? 'a' : 'b'":                                               "[[spec a]]",
+		"object.spec.targets[0].name":                                                                      "[[spec targets]]",
+		"[object].map(o, o.metadata.name)[0] + object.metadata.name":                                       "[[]]",
 	} {
 		c := newCluster(t, fmt.Sprintf("resources: [{resource: apps}, {resource: parts, version: v1, owners: [{resource: apps, nameExpression: %q}]}]", expression))
 		want(t, "what "+expression+" reads", fmt.Sprint(c.object("parts", "{}").Resource.NameFields()), fields)

@@ -62,7 +62,11 @@ func (r *Rules) nextReferences(obj *Object, goal Goal, m *Metadata) {
 }
 
 func dropYielding(obj *Object, goal Goal, m *Metadata) {
-	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool { return yieldsToMark(obj, ref, goal.claims) })
+	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		// Argo CD's own manifest may have such a reference, but it is then the manager of it.
+		blocksPruning := obj.firstMark(trackingMarks) != "" && looksOurs(obj, ref, goal.claims) && isLeftOver(obj, ref)
+		return blocksPruning || yieldsToMark(obj, ref, goal.claims)
+	})
 }
 
 // setReferences makes want the only references that Signet has on the object.

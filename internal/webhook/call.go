@@ -108,6 +108,9 @@ func (c *call) decide() (_ outcome, err error) {
 		m, result = c.stampNew(obj)
 	}
 	c.answer.Patch, err = obj.JSONPatch(c.byRequester(old, obj, m))
+	if err == nil && len(m.Finalizers) > len(obj.Finalizers) && c.review.subresource == "" {
+		c.answer.Patch = c.review.holdFinalizers(c.answer.Patch)
+	}
 	return result, err
 }
 
@@ -148,7 +151,8 @@ func (c *call) byRequester(old, obj *stamp.Object, m stamp.Metadata) stamp.Metad
 			m.Annotations[v1alpha1.AnnotationCreatedBy] = obj.Annotations[v1alpha1.AnnotationCreatedBy]
 		}
 	}
-	if old == nil {
+	// After a write of the status, the API server puts back what names the owner, but not always the references.
+	if old == nil || c.review.subresource != "" {
 		return m
 	}
 	// Some clusters refuse a change of ownerReferences from a user who may not delete the object. For such a user, the

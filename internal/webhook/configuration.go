@@ -62,7 +62,7 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 		}
 		if res.NamesOwners() {
 			naming = append(naming, res)
-			others = append(others, b.references(res))
+			others = append(others, b.references(res), b.collection(res))
 		}
 		others = append(others, b.stamps(res)...)
 		if res.Finalizer != "" && res.Finalizer != v1alpha1.ObjectFinalizer(rules.Ring.Name) {
@@ -71,7 +71,6 @@ func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissio
 	}
 	if len(naming) > 0 {
 		guards = append(guards, b.copyGuard(naming))
-		others = append(others, b.collection(naming))
 	}
 	return slices.Concat(guards, others, []hook{b.probe()})
 }
@@ -128,16 +127,13 @@ func (b builder) references(res *stamp.Resource) hook {
 
 func (b builder) finalizer(res *stamp.Resource) hook {
 	// The patch records the object's version, so that must be the request's own.
-	return b.hook(guardNames+"finalizer."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(res, b.endpoint.User),
+	return b.hook(guardNames+"finalizer."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(b.rules, res, b.endpoint.User),
 		rule(res.GroupResource().WithVersion("*"), admissionregistrationv1.Update))
 }
 
-func (b builder) collection(naming []*stamp.Resource) hook {
-	var rules []admissionregistrationv1.RuleWithOperations
-	for _, res := range naming {
-		rules = append(rules, rule(asRead(res), admissionregistrationv1.Delete))
-	}
-	collection := b.hook(guardNames+"deletions."+v1alpha1.Domain, GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User), rules...)
+func (b builder) collection(res *stamp.Resource) hook {
+	collection := b.hook(guardNames+"deletions."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User),
+		rule(asRead(res), admissionregistrationv1.Delete))
 	collection.ObjectSelector = having(b.rules.OwnerLabels[0])
 	collection.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
 	return collection

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/managed"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -18,13 +20,15 @@ import (
 
 // finalizerCondition matches a request for a deleted object that may be an operator's server-side apply without its
 // finalizer. Such an apply removes only what its manager alone owns, and Signet added the finalizer before the operator could.
-func finalizerCondition(res *stamp.Resource, serverUser string) string {
+func finalizerCondition(rules *stamp.Rules, res *stamp.Resource, serverUser string) string {
 	entries := func(object, test string) string {
 		return fmt.Sprintf("%s.metadata.?managedFields.orValue([]).exists(e, e.?manager == request.?options.?fieldManager && !has(e.subresource) && %s)", object, test)
 	}
 	owns := fmt.Sprintf(`e.?fieldsV1[?"f:metadata"][?"f:finalizers"][?%q].hasValue()`, "v:"+strconv.Quote(res.Finalizer))
 	givesUp := allOf(entries("oldObject", owns), not(entries("object", owns)))
-	isEmpty := allOf(not(entries("object", "true")), "object.metadata.finalizers == oldObject.metadata.finalizers")
+	// Another controller sends the same once it has removed a finalizer of its own, but it has no right to follow the Ring.
+	isMember := fmt.Sprintf(`authorizer.group(%q).resource("rings").name(%q).check("watch").allowed()`, v1alpha1.Domain, rules.Ring.Name)
+	isEmpty := allOf(not(entries("object", "true")), "object.metadata.finalizers == oldObject.metadata.finalizers", isMember)
 	return allOf("has(oldObject.metadata.deletionTimestamp)", "request.?options.?fieldManager.hasValue()", not(sentBy(serverUser)),
 		hasFinalizer("oldObject", res.Finalizer), hasFinalizer("object", res.Finalizer), anyOf(givesUp, isEmpty))
 }
@@ -57,6 +61,25 @@ func (r *review) yieldFinalizer(obj *stamp.Object) ([]byte, error) {
 		value, err := json.Marshal(append(after, managed.Grant(manager, gjson.GetBytes(r.raw, "request.object.apiVersion").Str, field)))
 		return fmt.Appendf(nil, `[{"op":"add","path":"/metadata/managedFields","value":%s}]`, value), err
 	}
+}
+
+// listManager is not the backfill's manager, because a second entry of one name would replace the first.
+const listManager = objects.FieldManager + "-webhook"
+
+// holdFinalizers extends a patch that adds a finalizer, so that Signet owns the list though none of its items. Nobody owns what
+// a webhook adds, and the last manager to apply a finalizer of its own would otherwise take the whole list away with that.
+func (r *review) holdFinalizers(patch []byte) []byte {
+	entries := gjson.GetBytes(r.raw, "request.object.metadata.managedFields")
+	if entries.Get(`#(operation=="Update")#.fieldsV1.f:metadata.f:finalizers|0`).Exists() {
+		return patch
+	}
+	entry := fmt.Sprintf(`{"manager":%q,"operation":"Update","apiVersion":%s,"fieldsType":"FieldsV1","fieldsV1":{"f:metadata":{"f:finalizers":{}}}}`,
+		listManager, cmp.Or(gjson.GetBytes(r.raw, "request.object.apiVersion").Raw, `""`))
+	path := "/metadata/managedFields/-"
+	if !entries.IsArray() {
+		path, entry = "/metadata/managedFields", "["+entry+"]"
+	}
+	return fmt.Appendf(bytes.TrimSuffix(patch, []byte("]")), `,{"op":"add","path":%q,"value":%s}]`, path, entry)
 }
 
 // isRealOwner is false of the managers that own a finalizer only because Signet added it. The API server makes up the

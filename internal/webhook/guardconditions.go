@@ -11,7 +11,8 @@ import (
 
 // sentByKubernetes is true of the controller manager, whether or not each controller has an account of its own.
 const sentByKubernetes = `request.userInfo.?username.orValue("").matches(` +
-	`"^system:(kube-controller-manager|serviceaccount:kube-system:(.+-controller|generic-garbage-collector))$")`
+	`"^system:(kube-controller-manager|serviceaccount:kube-system:(.+-controller|(generic|pod)-garbage-collector|persistent-volume-binder|` +
+	`horizontal-pod-autoscaler|root-ca-cert-publisher|bootstrap-signer|(legacy-service-account-)?token-cleaner))$")`
 
 // These test the reference r.
 var (

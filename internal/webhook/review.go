@@ -18,11 +18,12 @@ import (
 // review is an AdmissionReview whose fields are looked up with gjson, which skips what it is not asked for.
 // encoding/json would scan the whole body, and make BenchmarkHandler 2 to 80 times as slow at 100 KB.
 type review struct {
-	raw       []byte
-	uid       types.UID
-	operation admissionv1.Operation
-	resource  schema.GroupResource
-	user      string
+	raw         []byte
+	uid         types.UID
+	operation   admissionv1.Operation
+	resource    schema.GroupResource
+	user        string
+	subresource string
 }
 
 func parseReview(raw []byte) (*review, error) {
@@ -34,6 +35,10 @@ func parseReview(raw []byte) (*review, error) {
 		operation: admissionv1.Operation(field("request.operation")),
 		resource:  schema.GroupResource{Group: field("request.resource.group"), Resource: field("request.resource.resource")},
 		user:      field("request.userInfo.username"),
+	}
+	// This field is usually absent, and a look-up would then go through the objects.
+	if r.operation == admissionv1.Update {
+		r.subresource = field("request.subResource")
 	}
 	if r.uid == "" {
 		return nil, errors.New("the body is not an AdmissionReview with a request")

@@ -128,12 +128,20 @@ func TestAnOperatorRemovesItsFinalizerByApplying(t *testing.T) {
 			s := scope{cluster.NewScope(t), t}
 			gadget := test.stamp(s)
 			testbed.Must(t, s.applyAs("gitops", gadget, "labels: {a: b}", ""))
+			s.MustKubectl("", "create", "role", "backup", "--verb=get,patch", "--resource=gadgets.test.example.com")
+			s.MustKubectl("", "create", "rolebinding", "backup", "--role=backup", "--user=backup")
+			testbed.Eventually(t, func() error {
+				return s.applyAs("backup", gadget, "finalizers: [example.com/backup]", "", "--as=backup")
+			})
 			if test.claims {
 				testbed.Must(t, s.applyAs("operator", gadget, with, ""))
 			}
 			s.delete(gadget)
 
-			// Nobody else's write lets it go.
+			// Nobody else's write lets it go, not even that of a controller which applies a finalizer of its own.
+			for range 3 {
+				testbed.Must(t, s.applyAs("backup", gadget, "", "", "--as=backup"))
+			}
 			for range 2 {
 				testbed.Must(t, s.applyAs("gitops", gadget, "labels: {a: b}", ""))
 				s.MustKubectl("", "patch", "gadget/a", "--type=merge", "-p", "{}")

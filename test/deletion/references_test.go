@@ -1,18 +1,24 @@
 package deletion_test
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/internal/webhook"
 )
 
 // settings is a Ring in which only the garbage collector deletes the ConfigMaps, unless its first resource gets a finalizer.
@@ -76,6 +82,9 @@ func TestDependentsThatNameANewOwnerOutliveTheOld(t *testing.T) {
 		s.awaitCollector()
 		for _, obj := range all {
 			s.awaitOwners(obj, next)
+			if events := fmt.Sprint(s.events(obj)); strings.Contains(events, "OwnerNotFound") {
+				s.t.Errorf("%s has the Events %s", obj.GetName(), events)
+			}
 		}
 	})
 }
@@ -183,4 +192,62 @@ func TestACopyBringsNoReferenceAnywhere(t *testing.T) {
 	}
 	// A reference to an owner that the object does not name is its author's own.
 	s.AwaitGone(s.configMap("theirs", label("app", "other"), ownedBy(web)))
+}
+
+func TestAnEditOfTheRingEndsItsReferencesAtOnce(t *testing.T) {
+	t.Parallel()
+	for name, spec := range map[string]string{
+		"resource dropped":   "resources: [{group: apps, resource: deployments}]",
+		"expression dropped": "resources: [{group: apps, resource: deployments}, {resource: configmaps, owners: [{group: apps, resource: deployments}]}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := begin(t, settings)
+			web := s.deployment("web")
+			all := s.configMaps(5*backfillRate, label("app", "web"))
+			s.EditRing(spec)
+			s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonAnswered)
+			s.delete(web)
+			s.AwaitGone(web)
+			for _, obj := range all {
+				s.awaitOwners(obj)
+			}
+			config := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(s.Name)}}
+			s.Await(config, func() error {
+				if slices.ContainsFunc(config.Webhooks, webhook.IsGuard) {
+					return errors.New("the guards are still registered")
+				}
+				return nil
+			})
+		})
+	}
+}
+
+func TestAWriteOfTheStatusEndsNoReference(t *testing.T) {
+	s := begin(t, `
+resources:
+- {resource: configmaps}
+- {group: apps, resource: deployments, whenUnowned: Root, owners: [{resource: configmaps, nameExpression: "object.metadata.labels['config']"}]}`)
+	owner := s.configMap("owner")
+	dependent := s.deployment("dependent", label("config", "owner"))
+	s.awaitOwners(dependent, owner)
+	bare := testbed.Deployment(s.Meta("dependent"))
+	testbed.Must(t, s.Client.Status().Update(t.Context(), bare))
+	testbed.Equal(t, "the references", len(bare.OwnerReferences), 1)
+}
+
+func TestALeftOverReferenceDoesNotKeepArgoCDFromPruning(t *testing.T) {
+	t.Parallel()
+	s := scope{cluster.NewScope(t), t}
+	web := s.deployment("web")
+	tracked := func(obj client.Object) {
+		obj.SetAnnotations(map[string]string{"argocd.argoproj.io/tracking-id": "app"})
+	}
+	leftOver, written := s.configMap("left-over", label("app", "web"), tracked), s.configMap("written", label("app", "web"), tracked, ownedBy(web))
+	before := leftOver.DeepCopy()
+	ownedBy(web)(leftOver)
+	testbed.Must(t, s.Client.Patch(t.Context(), leftOver, client.MergeFrom(before), client.FieldOwner(objects.FieldManager)))
+	s.StartRing(settings)
+	s.awaitOwners(leftOver)
+	s.awaitPartition(written)
+	s.awaitOwners(written, web)
 }

@@ -156,3 +156,25 @@ func TestReportingWithEvents(t *testing.T) {
 	s.awaitEvent(after, "Warning OwnerNotFound")
 	testbed.Equal(t, "the conditions", s.condition(before)+s.condition(after), "")
 }
+
+func TestTwoRingsDoNotFightForTheLastPlace(t *testing.T) {
+	s := begin(t, withServices)
+	second := s.ParseRing("resources: [{resource: services}]")
+	second.Name += "-2"
+	s.Create(second)
+	defer s.delete(second)
+	s.deployment("a")
+	service := s.service("a", label("app", "a"))
+	s.Await(service, func() error {
+		return testbed.Contains(fmt.Sprint(len(service.Status.Conditions), " conditions"), "2 conditions")
+	})
+	first := service.Status.Conditions[0].Type
+	// Each Ring writes its condition again after each of these.
+	for _, step := range []struct{ patch, reason string }{{pause, "Paused"}, {resume, "Stamped"}} {
+		s.Patch(service, step.patch)
+		s.Await(service, func() error {
+			testbed.Equal(t, "the first condition", service.Status.Conditions[0].Type, first)
+			return testbed.Contains(service.Status.Conditions[0].Reason+service.Status.Conditions[1].Reason, step.reason+step.reason)
+		})
+	}
+}

@@ -39,7 +39,7 @@ func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember fu
 			return g.owners.get(claim)
 		})
 	}
-	remembers := inScope && g.owners.keeps(obj.Resource)
+	remembers := (inScope || err != nil) && g.owners.keeps(obj.Resource)
 	if err != nil {
 		if remembers {
 			remember(obj, nil)

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -124,11 +125,18 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 		}
 		a.reported.Set(a.key(obj), a.lastReport(obj)) // prune finds the index entry only through this record.
 		a.unreferenced.Add(a.key(obj), claim.ID)
+		// The client asks the API server for an owner in another partition, to which the object has yet to move.
 		owner := emptyObject(claim.Resource.GroupVersionKind())
-		if err := a.member.GetClient().Get(ctx, claim.NamespacedName, owner); client.IgnoreNotFound(err) != nil {
+		if err := a.member.GetClient().Get(ctx, claim.NamespacedName, owner); apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
 			return "", "", err
-		} else if why := a.rules.WhyNoReference(whole, claim, owner.UID); err == nil && why != "" {
+		}
+		if why := a.rules.WhyNoReference(whole, claim, owner.UID); why != "" {
 			return "", fmt.Sprintf("It will not be deleted with %s, because %s", claim, why), nil
+		}
+		if owner.DeletionTimestamp == nil {
+			return "", "", nil // The backfill is about to add the reference.
 		}
 	}
 	switch {

@@ -3,7 +3,10 @@ package builtin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,7 +49,7 @@ func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, re
 
 	write := contest.Write{Object: a.key(obj).String(), Goal: fmt.Sprint(obj.UID, obj.Generation, s)}
 	wait, contested := a.conditionContests.Wait(write)
-	if inPlace := at > 0 || (at == 0 && count == 1); inPlace {
+	if at >= 0 && !comesTooEarly(whole, at) {
 		a.conditionContests.NoWriteNeeded(write.Object)
 	} else if contested && !refused {
 		const field = "status.conditions"
@@ -59,6 +62,14 @@ func (a *actuator) ensureCondition(ctx context.Context, obj *object, s state, re
 		a.conditionContests.Record(write)
 	}
 	return version, 0, err
+}
+
+// comesTooEarly reports whether Signet's condition, at that index, is the first although the object has one of its own.
+// Another Ring's does not count, or the two would keep overtaking each other.
+func comesTooEarly(whole *unstructured.Unstructured, at int) bool {
+	return at == 0 && slices.ContainsFunc(objects.ConditionTypes(whole), func(conditionType string) bool {
+		return !strings.HasSuffix(conditionType, v1alpha1.ReconciledCondition(""))
+	})
 }
 
 // controllerReports is false of the built-in kinds that usually have no condition. On those, a write that came seconds
@@ -80,7 +91,7 @@ func (a *actuator) writeCondition(ctx context.Context, obj *object, whole *unstr
 	if _, err := a.status.SetCondition(ctx, whole, condition); err != nil {
 		return "", err
 	}
-	if at, count := objects.FindCondition(whole, condition.Type); at == 0 && count > 1 {
+	if at, _ := objects.FindCondition(whole, condition.Type); comesTooEarly(whole, at) {
 		written := a.stampObject(obj)
 		written.ResourceVersion = whole.GetResourceVersion()
 		return a.objects.MoveFirstConditionLast(ctx, written)
@@ -90,7 +101,10 @@ func (a *actuator) writeCondition(ctx context.Context, obj *object, whole *unstr
 
 // removeCondition removes a condition from an object that is to get Events instead.
 func (a *actuator) removeCondition(ctx context.Context, obj *object) error {
-	_, err := a.objects.RemoveCondition(ctx, a.stampObject(obj), v1alpha1.ReconciledCondition(a.rules.Ring.Name))
+	_, err := a.objects.RemoveCondition(ctx, a.stampObject(obj), v1alpha1.ReconciledCondition(a.rules.Ring.Name), true)
+	if held, isHeld := errors.AsType[objects.HeldError](err); isHeld {
+		return fmt.Errorf("its operator's apply of status.conditions may conflict with Signet, which cannot give the list up because %w. %s", held, held.WayOn)
+	}
 	if apierrors.IsForbidden(err) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not take an outdated condition off", "reason", objects.Describe(err))
 		return nil

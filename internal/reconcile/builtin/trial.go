@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/signet-k8s/signet/internal/managed"
+	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
@@ -50,7 +51,7 @@ func (t *trial) current() verdict {
 
 // judge returns unknown for an object that shows nothing about its kind, and cannot be shown to take a condition either.
 func (t *trial) judge(ctx context.Context, whole *unstructured.Unstructured, condition metav1.Condition) (verdict, error) {
-	if hasOddConditions(whole) {
+	if slices.Contains(objects.ConditionTypes(whole), "") {
 		return unknown, nil
 	}
 	if known := t.current(); known != unknown {
@@ -75,15 +76,4 @@ func (t *trial) judge(ctx context.Context, whole *unstructured.Unstructured, con
 	}
 	t.last.Store(&timedVerdict{found, time.Now()})
 	return found, nil
-}
-
-// hasOddConditions reports whether status.conditions holds anything but conditions.
-func hasOddConditions(whole *unstructured.Unstructured) bool {
-	field, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "status", "conditions")
-	conditions, isList := field.([]any)
-	return field != nil && (!isList || slices.ContainsFunc(conditions, func(item any) bool {
-		condition, _ := item.(map[string]any)
-		name, _ := condition["type"].(string)
-		return name == ""
-	}))
 }

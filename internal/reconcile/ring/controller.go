@@ -136,7 +136,7 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	if err := r.recordResources(ctx, ring); err != nil {
 		return state, err
 	}
-	registered, err := r.provisioner.apply(ctx, entry.Rules)
+	registered, err := r.provisioner.apply(ctx, entry.Rules, ringstatus.Reason(ring, v1alpha1.ConditionBackfilled) == v1alpha1.ReasonUpToDate)
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return readiness{retry: true}, nil // The cache is behind.

@@ -40,12 +40,12 @@ type registration struct {
 	lacksCopyGuard bool
 }
 
-// apply makes the Ring's configuration what the rules call for.
-func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules) (result registration, err error) {
+// apply makes the Ring's configuration what the rules call for. backfilled is whether the objects' stamps follow them too.
+func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules, backfilled bool) (result registration, err error) {
 	ring, outcome := rules.Ring.Name, "unchanged"
-	applied, postponed, err := p.write(ctx, rules, "")
+	applied, postponed, err := p.write(ctx, rules, backfilled, "")
 	if objects.IsRefusal(err) && slices.ContainsFunc(rules.Resources, (*stamp.Resource).NamesOwners) {
-		applied, postponed, err = p.write(ctx, rules, webhook.CopyGuard)
+		applied, postponed, err = p.write(ctx, rules, backfilled, webhook.CopyGuard)
 		result.lacksCopyGuard = true
 	}
 	if err == nil {
@@ -84,7 +84,7 @@ func (p *provisioner) retire(ctx context.Context, ring *v1alpha1.Ring) (postpone
 
 // write replaces the list of webhooks whole, leaving out any that is named without. That undoes every edit but the
 // terms that were added to a namespaceSelector.
-func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, without string) (applied, postponed bool, err error) {
+func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, backfilled bool, without string) (applied, postponed bool, err error) {
 	ring := rules.Ring
 	config := &configuration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(ring.Name)}}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
@@ -96,6 +96,9 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, without str
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: "Ring", Name: ring.Name, UID: ring.UID, Controller: new(true),
 	}}
 	config.Webhooks = webhook.Webhooks(rules, p.endpoint, p.certs.Bundle(config))
+	if !backfilled && metav1.IsControlledBy(before, ring) {
+		config.Webhooks = append(earlierGuards(before, config), config.Webhooks...)
+	}
 	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool { return hook.Name == without })
 	keepAddedTerms(before, config)
 
@@ -116,6 +119,17 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, without str
 		p.contests.Record(write)
 	}
 	return true, false, err
+}
+
+// earlierGuards returns the stored guards that the Ring no longer calls for. The references that they guard are still there.
+func earlierGuards(stored, want *configuration) (guards []admissionregistrationv1.MutatingWebhook) {
+	for _, hook := range stored.DeepCopy().Webhooks {
+		if webhook.IsGuard(hook) && !slices.ContainsFunc(want.Webhooks, func(other admissionregistrationv1.MutatingWebhook) bool { return other.Name == hook.Name }) {
+			hook.ClientConfig.CABundle = want.Webhooks[0].ClientConfig.CABundle
+			guards = append(guards, hook)
+		}
+	}
+	return guards
 }
 
 // remove deletes the configurations that are labelled for the Ring, apart from the one named keep.
