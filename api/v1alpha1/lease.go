@@ -23,6 +23,9 @@ const (
 	// AnnotationProblemWithObjects, set to "true", says that any holder of the member's partitions would
 	// have its problem, as with an object that cannot be decoded. The partitions then stay where they are.
 	AnnotationProblemWithObjects = Domain + "/problem-with-objects"
+	// AnnotationUnheld names objects that the member's controllers are asked to reconcile but that have no partition,
+	// and says what to add to the Ring. The Ring reports it, and no partition moves.
+	AnnotationUnheld = Domain + "/unheld"
 	// AnnotationRevision names the version of the member's program. While members of an older revision
 	// remain, one of a new revision takes only the partitions that they leave.
 	AnnotationRevision = Domain + "/revision"

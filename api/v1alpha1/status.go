@@ -114,8 +114,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionStalled is present, and true, while only an edit can make the Ring ready.
 	ConditionStalled = "Stalled"
-	// ConditionAssigned is true while every partition has a holder, no member says that it cannot serve, and
-	// no shard is known to be down.
+	// ConditionAssigned is true while every partition has a holder, no member says that it cannot serve,
+	// no shard is known to be down, and no object that a controller is asked to reconcile lacks a partition.
 	ConditionAssigned = "Assigned"
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
@@ -161,6 +161,7 @@ const (
 	ReasonMemberNotServing = "MemberNotServing"
 	ReasonPoolEmpty        = "PoolEmpty"
 	ReasonShardDown        = "ShardDown"
+	ReasonObjectsUnheld    = "ObjectsUnheld"
 	ReasonAllValid         = "AllValid"
 	ReasonMalformedLease   = "MalformedLease"
 	ReasonNotRenewed       = "NotRenewed"

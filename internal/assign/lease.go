@@ -25,6 +25,8 @@ type Lease struct {
 	Weight  int
 	Load    *load.Report
 	Ignored []string
+	// Unheld is what the member says about objects that have no partition. It has no effect on the table.
+	Unheld string
 	// Dead is whether the member's process is proven to have ended.
 	Dead bool
 	// Retention is how long the Lease is kept once it has ended.

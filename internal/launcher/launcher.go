@@ -126,7 +126,7 @@ func (l *Launcher) Ready() error {
 	if crashes.failing {
 		return fmt.Errorf("the child has failed: %s", crashes.cause)
 	}
-	return l.member.Ready()
+	return l.member.Fault()
 }
 
 // Failures makes the child's failures the member's problem.

@@ -196,6 +196,9 @@ func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 	if state.Problem.Sentence != "" {
 		annotations[v1alpha1.AnnotationProblem] = state.Problem.Sentence
 	}
+	if state.Unheld != "" {
+		annotations[v1alpha1.AnnotationUnheld] = state.Unheld
+	}
 	if state.Problem.WithObjects {
 		annotations[v1alpha1.AnnotationProblemWithObjects] = "true"
 	}
@@ -216,6 +219,7 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	for _, key := range []string{
 		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem, v1alpha1.AnnotationProblemWithObjects,
 		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool, v1alpha1.AnnotationWeight,
+		v1alpha1.AnnotationUnheld,
 	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

@@ -2,10 +2,14 @@ package member
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +19,33 @@ import (
 
 // A Deployment's Pod is named <Deployment>-<template hash>-<random>, and both parts use this alphabet.
 var templateHash = regexp.MustCompile(`.-([bcdfghjklmnpqrstvwxz2456789]{6,10})-[bcdfghjklmnpqrstvwxz2456789]{5}$`)
+
+// Kubernetes cuts a generated name to this length, which ends in five random characters.
+const longestName, randomLength = 63, 5
+
+// revisionOf returns what the Pods of one ReplicaSet have in common, or nothing for any other Pod. In a name that has been cut,
+// the template hash is short or missing. What is left of it and the program itself then stand in for it.
+func revisionOf(pod string, program func() string) string {
+	if hash := templateHash.FindStringSubmatch(pod); hash != nil {
+		return hash[1]
+	}
+	if len(pod) != longestName {
+		return ""
+	}
+	digest := sha256.Sum256([]byte(pod[:longestName-randomLength] + program()))
+	return hex.EncodeToString(digest[:5])
+}
+
+// programID is the same in all containers of one image.
+func programID() string {
+	path, _ := os.Executable() // Stat fails too.
+	file, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	build, _ := debug.ReadBuildInfo()
+	return fmt.Sprint(file.Size(), file.ModTime().Unix(), build)
+}
 
 // podName returns the name of the Pod that this process runs in, or nothing outside one.
 func podName() string {
@@ -29,9 +60,7 @@ func podName() string {
 func (o Options) identity() map[string]string {
 	annotations := map[string]string{}
 	pod, revision := podName(), cmp.Or(o.Revision, os.Getenv("SIGNET_REVISION"))
-	if hash := templateHash.FindStringSubmatch(pod); hash != nil {
-		revision = cmp.Or(revision, hash[1])
-	}
+	revision = cmp.Or(revision, revisionOf(pod, programID))
 	if pod != "" {
 		annotations[v1alpha1.AnnotationPod] = pod
 	}

@@ -3,6 +3,7 @@ package member
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -48,5 +49,21 @@ func TestTheTerminationLogGetsALineForEachLease(t *testing.T) {
 	record(Options{}, "b")
 	if got, err := os.ReadFile(path); string(got) != "\nsignet.dev/member=a\n\nsignet.dev/member=b\n" {
 		t.Errorf("the log has %q, %v", got, err)
+	}
+}
+
+func TestTheRevisionOfAPodWhoseNameWasCut(t *testing.T) {
+	for length := 40; length <= 70; length++ {
+		revision := func(hash, random, program string) string {
+			prefix := strings.Repeat("a", length) + "-" + hash + "-"
+			return revisionOf(prefix[:min(len(prefix), longestName-randomLength)]+random, func() string { return program })
+		}
+		old := revision("7d9c4f6b8d", "x2k8p", "v1")
+		if twin, next := revision("7d9c4f6b8d", "zzzzz", "v1"), revision("5f6b8d7d9c", "x2k8p", "v2"); old == "" || twin != old || next == old {
+			t.Errorf("a Deployment's name of %d characters gives the revisions %q and %q, and %q after an upgrade", length, old, twin, next)
+		}
+		if length < 57 && revision("5f6b8d7d9c", "x2k8p", "v1") == old {
+			t.Errorf("a name of %d characters hides a change of the template", length)
+		}
 	}
 }

@@ -1,14 +1,32 @@
 package member
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/sleep"
 )
 
-// Ready returns why the member could not serve a share, or nil if it could. It does not wait for one:
+// joinPatience is how long a new replica is not ready although no other is known to do better.
+const joinPatience = 10 * time.Second
+
+// Fault returns why the member could not serve a share, or nil if it could. It does not wait for one:
 // in a rolling update, a share comes only when an old member leaves, and that waits for readiness.
-func (m *Member) Ready() error {
-	switch state := m.Tracker.Snapshot(); {
+func (m *Member) Fault() error { return m.faultIn(m.Tracker.Snapshot()) }
+
+func (m *Member) faultIn(state inflight.Snapshot) error {
+	switch {
 	// An elected member that keeps a faulty Ring waiting is the one that serves.
 	case state.Problem.Sentence != "" && (!state.Elected || !state.Problem.WithObjects):
 		return errors.New(state.Problem.Sentence)
@@ -23,4 +41,73 @@ func (m *Member) Ready() error {
 	default:
 		return errors.New("the member has no Lease, so see its log")
 	}
+}
+
+// Ready returns the Fault only if an older replica would not have it, so that it stops a rollout. A fault that all
+// replicas share must not take them out of their Service, because the program's webhooks would go down with them.
+func (m *Member) Ready() error {
+	fault := m.Fault()
+	if fault == nil {
+		m.readiness.hasServed.Store(true)
+		return nil
+	}
+	starting := !m.readiness.hasServed.Load() && time.Since(m.readiness.since) < joinPatience
+	if starting || m.readiness.peerDoesBetter.Load() {
+		return fault
+	}
+	return nil
+}
+
+type readiness struct {
+	since time.Time
+	// hasServed is set once the member has had no fault.
+	hasServed      atomic.Bool
+	peerDoesBetter atomic.Bool
+}
+
+// comparePeers reads the other members' Leases, but only while this one has a fault.
+func (m *Member) comparePeers(ctx context.Context) {
+	for sleep.For(ctx, time.Second) {
+		state := m.Tracker.Snapshot()
+		if m.faultIn(state) == nil {
+			m.readiness.hasServed.Store(true)
+			m.readiness.peerDoesBetter.Store(false)
+		} else if better, err := m.findBetterPeer(ctx, state); err == nil {
+			m.readiness.peerDoesBetter.Store(better)
+		}
+	}
+}
+
+// findBetterPeer reports whether a member that serves partitions is of another revision. Any such member counts against a
+// replica that has never got as far as waiting for the server, because revisions are not always known.
+func (m *Member) findBetterPeer(ctx context.Context, state inflight.Snapshot) (bool, error) {
+	if !m.Joinable(state.Ring) {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+	defer cancel()
+	ownFault := !m.readiness.hasServed.Load() && (state.LeaseName == "" || state.Problem.Sentence != "")
+	for _, row := range state.Ring.Status.Members {
+		if row.Partitions == "" || row.Name == state.LeaseName {
+			continue
+		}
+		lease := &coordinationv1.Lease{}
+		err := m.client.Get(ctx, client.ObjectKey{Namespace: m.leaseNamespace(state.Ring), Name: row.Name}, lease)
+		if apierrors.IsNotFound(err) {
+			continue
+		} else if err != nil {
+			return false, err
+		}
+		if serves(lease, time.Now()) && (ownFault || lease.Annotations[v1alpha1.AnnotationRevision] != m.identity[v1alpha1.AnnotationRevision]) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// serves goes by another machine's clock, which is good enough where nothing but readiness depends on it.
+func serves(lease *coordinationv1.Lease, now time.Time) bool {
+	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Annotations[v1alpha1.AnnotationProblem] == "" &&
+		lease.Spec.RenewTime != nil && now.Before(lease.Spec.RenewTime.Add(duration))
 }

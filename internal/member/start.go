@@ -41,5 +41,6 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 	running.Go(func() { m.runDrainer(background) })
 	running.Go(func() { m.reportProblems(background) })
 	running.Go(func() { m.recheckFailures(background) })
+	running.Go(func() { m.comparePeers(background) })
 	return ring, stop, nil
 }

@@ -43,6 +43,7 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}
+	read.Unheld = printableWithin(lease.Annotations[v1alpha1.AnnotationUnheld], 1500)
 	readPlacement(lease.Annotations, &read)
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
@@ -85,8 +86,9 @@ func ReadProblem(lease *coordinationv1.Lease) assign.Lease {
 }
 
 // printable turns untrusted text from a Lease into one short line without control characters.
-func printable(text string) string {
-	const maxBytes = 300
+func printable(text string) string { return printableWithin(text, 300) }
+
+func printableWithin(text string, maxBytes int) string {
 	var line strings.Builder
 	for _, r := range strings.Join(strings.Fields(text), " ") {
 		if !unicode.IsPrint(r) {

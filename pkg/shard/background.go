@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 
+	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
@@ -23,6 +24,6 @@ func Go(ctx context.Context, fn func(context.Context)) {
 	}
 	go func() {
 		defer end()
-		fn(background)
+		callstack.Mark(func() { fn(background) })
 	}()
 }

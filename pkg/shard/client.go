@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -17,7 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/notfound"
 )
 
-func (m *Member) newClient(options Options, scope cacheScope) (client.Client, error) {
+func (m *Member) newClient(options Options) (client.Client, error) {
 	opts := options.Client
 	opts.Scheme, opts.Mapper, opts.HTTPClient = m.GetScheme(), m.GetRESTMapper(), m.httpClient
 	opts.Cache = new(*cmp.Or(opts.Cache, &client.CacheOptions{}))
@@ -25,57 +28,130 @@ func (m *Member) newClient(options Options, scope cacheScope) (client.Client, er
 	if enabled := reflect.ValueOf(*opts.Cache).FieldByName("EnableReadYourWritesConsistency"); enabled.IsValid() && !enabled.IsNil() && enabled.Elem().Bool() {
 		return nil, errors.New("read-your-writes consistency waits for events that a sharded cache may never see")
 	}
-	opts.Cache.Reader = reader{Cache: m.cache.Cache, member: m, scope: scope, liveOnMiss: !options.DisableLiveReads}
+	opts.Cache.Reader = reader{Cache: m.cache.Cache, member: m, ofClient: true}
+	if options.NewClient != nil {
+		return options.NewClient(m.Manager.GetConfig(), opts)
+	}
 	return client.New(m.Manager.GetConfig(), opts)
 }
 
-// reader reads from the member's cache for its client.
+// reader is the member's cache as a program reads it. In a reconcile or a webhook it gives the unsharded answers. Anywhere
+// else, as in a map function or a runnable that runs on every replica, a list gives the share.
 type reader struct {
 	cache.Cache
-	member     *Member
-	scope      cacheScope
-	liveOnMiss bool
+	member *Member
+	// ofClient is whether a Get asks the API server outside a reconcile too.
+	ofClient bool
 }
 
 // Get asks the API server for an object of a sharded kind that the cache lacks. The object may be
 // another member's, and an unsharded cache would have had it.
 func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
+	m := r.member
+	kind, _ := apiutil.GVKForObject(obj, m.scope.scheme) // The read fails too, and says why.
 	miss := r.Cache.Get(ctx, key, obj, opts...)
-	if r.checkGuarded(ctx, obj); !r.liveOnMiss || !apierrors.IsNotFound(miss) {
+	if isUnguarded(ctx) {
+		m.reportUnguarded(ctx, m.resourceOfKind(kind))
+	}
+	if !m.liveReads || !apierrors.IsNotFound(miss) || !m.cache.MayLack(kind.GroupKind()) {
 		return miss
 	}
-	kind, err := apiutil.GVKForObject(obj, r.scope.scheme)
-	if err != nil || !r.member.cache.IsPartial(kind.GroupKind()) {
+	inReconcile := !m.isServer && isReconcile(ctx)
+	if !inReconcile && !r.ofClient {
 		return miss
 	}
-	live := r.member.GetAPIReader()
-	if selected, err := r.scope.selects(ctx, live, kind, key); err != nil {
+	switch found, err := m.readLive(ctx, kind, key, obj, inReconcile, opts...); {
+	case err != nil:
 		return err
-	} else if !selected {
+	case !found:
 		return miss
+	default:
+		return nil
 	}
-	err = live.Get(ctx, key, obj, opts...)
-	if notfound.Unserved(err, key.Name) {
+}
+
+// readLive reads an object that is not in the share, if the program's cache options cover it.
+func (m *Member) readLive(ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey, obj client.Object, follow bool, opts ...client.GetOption) (bool, error) {
+	live := m.GetAPIReader()
+	found, err := m.scope.selects(ctx, live, kind, key)
+	if found {
+		err = live.Get(ctx, key, obj, opts...)
+		found = err == nil
+	}
+	switch {
+	case notfound.Unserved(err, key.Name):
 		// The cause is not wrapped, or the caller would take the object for deleted.
-		return fmt.Errorf("cannot read %s %s: %s is not served", kind.Kind, key, kind.GroupVersion())
+		return false, fmt.Errorf("cannot read %s %s: %s is not served", kind.Kind, key, kind.GroupVersion())
+	case client.IgnoreNotFound(err) != nil || !follow:
+		return found, client.IgnoreNotFound(err)
+	case found:
+		return true, m.followLiveRead(ctx, kind, key, obj)
+	default:
+		return false, m.followLiveRead(ctx, kind, key, nil)
+	}
+}
+
+func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
+	m := r.member
+	kind, err := apiutil.GVKForObject(list, m.scope.scheme)
+	if err != nil || m.isServer {
+		return r.Cache.List(ctx, list, opts...)
+	}
+	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
+	options := (&client.ListOptions{}).ApplyOptions(opts)
+	q := queryOf(m.resourceOfKind(kind), options)
+	if isUnguarded(ctx) {
+		m.reportUnguarded(ctx, q.resource)
+	}
+	asksForShare := slices.ContainsFunc(opts, func(opt client.ListOption) bool { _, is := opt.(ownShare); return is })
+	keep, err := m.prepareList(ctx, q, !asksForShare && (isReconcile(ctx) || isAdmission(ctx)))
+	if err != nil {
+		return err
+	}
+	options.LabelSelector = m.withoutStampTerms(q.resource, options.LabelSelector)
+	if keep != nil {
+		options.LabelSelector = narrowed{orEverything(options.LabelSelector), keep}
+	}
+	err = r.Cache.List(ctx, list, options)
+	if err != nil && strings.Contains(err.Error(), "does not exist") && options.FieldSelector != nil {
+		return fmt.Errorf("%w; register the index with the member's GetFieldIndexer, not the manager's", err)
 	}
 	return err
 }
 
-func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	r.checkGuarded(ctx, list)
-	return r.Cache.List(ctx, list, opts...)
+func queryOf(resource schema.GroupResource, options *client.ListOptions) query {
+	q := query{resource: resource, namespace: options.Namespace}
+	requirements, _ := orEverything(options.LabelSelector).Requirements()
+	for _, requirement := range requirements {
+		if values := requirement.ValuesUnsorted(); len(values) == 1 && isEquality(requirement.Operator()) {
+			q.values = append(q.values, values[0])
+		}
+	}
+	if options.FieldSelector != nil {
+		for _, requirement := range options.FieldSelector.Requirements() {
+			q.values = append(q.values, requirement.Value) // The cache takes only equality.
+		}
+	}
+	return q
 }
 
-func (r reader) checkGuarded(ctx context.Context, obj runtime.Object) {
-	if !isUnguarded(ctx) {
-		return
+func isEquality(operator selection.Operator) bool {
+	return operator == selection.Equals || operator == selection.DoubleEquals || operator == selection.In
+}
+
+func orEverything(selector labels.Selector) labels.Selector {
+	if selector == nil {
+		return labels.Everything()
 	}
-	kind, _ := apiutil.GVKForObject(obj, r.scope.scheme) // The read fails too, and says why.
-	if _, isList := obj.(client.ObjectList); isList {
-		kind.Kind = strings.TrimSuffix(kind.Kind, "List")
-	}
-	if mapping, err := r.member.GetRESTMapper().RESTMapping(kind.GroupKind(), kind.Version); err == nil {
-		r.member.reportUnguarded(ctx, mapping.Resource.GroupResource())
-	}
+	return selector
+}
+
+// narrowed is a selector with one more test. Only a cache can use it.
+type narrowed struct {
+	labels.Selector
+	keep func(labels.Labels) bool
+}
+
+func (n narrowed) Matches(values labels.Labels) bool {
+	return n.keep(values) && n.Selector.Matches(values)
 }

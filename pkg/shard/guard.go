@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -13,10 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
 	"github.com/signet-k8s/signet/internal/member/request"
 	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // requeueDelay is the wait of a request whose object is cached but may not be worked on yet. Dropping
@@ -25,19 +28,22 @@ const requeueDelay = 250 * time.Millisecond
 
 // guard calls a reconciler only for objects that the member holds, and tracks each call as in-flight work.
 type guard struct {
-	kind     schema.GroupVersionKind
-	next     reconcile.Reconciler
-	tracker  *inflight.Tracker
-	locate   func(inflight.Key) (_ partitioncache.Entry, cached bool, _ error)
-	labels   partitioncache.Labels
-	live     client.Reader
-	announce func(context.Context, inflight.Key)
+	kind       schema.GroupVersionKind
+	next       reconcile.Reconciler
+	tracker    *inflight.Tracker
+	locate     func(inflight.Key) (_ partitioncache.Entry, cached bool, _ error)
+	labels     partitioncache.Labels
+	live       client.Reader
+	announce   func(context.Context, inflight.Key)
+	takeInHand func(context.Context, schema.GroupVersionKind) (_ context.Context, release func())
 
 	tombstones tombstones
-	backlog    backlog
-	meter      *load.Meter
-	demand     demand
-	liveReads  request.Recorder
+	// unplaced has the time of the first request for each object that is cached but has no partition.
+	unplaced  syncmap.Map[types.NamespacedName, time.Time]
+	backlog   backlog
+	meter     *load.Meter
+	demand    demand
+	liveReads request.Recorder
 }
 
 // Guard wraps the reconciler of a controller for obj's kind, as [Member.Guard] does, if mgr is a [Member].
@@ -76,6 +82,13 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 	switch {
 	case err != nil:
 		return reconcile.Result{}, err
+	case !cached && seen.Version != "":
+		// The object is only an input, and is announced again if it becomes the member's.
+		if seen.Partition < 0 {
+			g.unplaced.Update(req.NamespacedName, func(since time.Time) time.Time { return cmp.Or(since, time.Now()) })
+		}
+		g.tombstones.remove(req.NamespacedName, tombstone)
+		return reconcile.Result{}, nil
 	case !cached && tombstone != nil && g.tracker.Snapshot().Grants(tombstone.partition):
 		seen = partitioncache.Entry{Partition: tombstone.partition}
 	case !cached || (seen.Draining && !g.tracker.Snapshot().Elected):
@@ -122,7 +135,10 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 		defer g.meter.Begin(work.Partition, func() string { return load.Sample(key.Kind, key.NamespacedName) })()
 		defer g.demand.begin(ctx)()
 	}
-	result, err := g.next.Reconcile(ctx, req)
+	ctx, release := g.takeInHand(ctx, g.kind)
+	defer release()
+	var result reconcile.Result
+	callstack.Mark(func() { result, err = g.next.Reconcile(ctx, req) })
 	if err == nil && result.IsZero() {
 		g.tombstones.remove(req.NamespacedName, tombstone)
 	}

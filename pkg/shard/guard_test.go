@@ -42,6 +42,7 @@ func newGuardFixture() *guardFixture {
 	f.guard = &guard{
 		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{}, labels: partitioncache.Labels{Partition: "partition", Drain: "drain"},
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		takeInHand: func(ctx context.Context, _ schema.GroupVersionKind) (context.Context, func()) { return ctx, func() {} },
 		next: reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 			f.calls++
 			return f.during()

@@ -12,12 +12,13 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 // UseInformers makes a generated SharedInformerFactory hand out the member's informers for the kinds of
-// objs, so that its listers and handlers see only the member's partitions. Name each of the Ring's kinds
+// objs, which cache only the member's partitions until a sync reads beyond them. Name each of the Ring's kinds
 // that the controller reads, before anything asks the factory for them. Go infers the type parameters.
 //
 // The factory's resync periods apply to these informers. Its namespace, list options and transform do
@@ -51,7 +52,12 @@ type factoryInformer struct {
 	events cache.Informer
 	resync time.Duration
 	member *Member
+	store  listerStore
 }
+
+func (i *factoryInformer) GetStore() toolscache.Store { return i.store }
+
+func (i *factoryInformer) GetIndexer() toolscache.Indexer { return i.store }
 
 func (m *Member) newFactoryInformer(obj client.Object) (*factoryInformer, error) {
 	events, err := m.GetCache().GetInformer(context.Background(), obj, cache.BlockUntilSynced(false))
@@ -70,7 +76,9 @@ func (m *Member) newFactoryInformer(obj client.Object) (*factoryInformer, error)
 		}
 		informer = all[0]
 	}
-	return &factoryInformer{SharedIndexInformer: informer, events: events, member: m}, nil
+	kind, err := apiutil.GVKForObject(obj, m.GetScheme())
+	store := listerStore{Indexer: informer.GetIndexer(), member: m, kind: kind, resource: m.resourceOfKind(kind)}
+	return &factoryInformer{SharedIndexInformer: informer, events: events, member: m, store: store}, err
 }
 
 func (i *factoryInformer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForChannel(stop)) }

@@ -7,9 +7,9 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// WithoutStamps returns a copy of labels without Signet's. Use it where a controller copies an
-// object's labels into a pod template or a selector: otherwise a move would roll the Pods. It
-// leaves out every key under signet.dev, including signet.dev/paused.
+// WithoutStamps returns a copy of labels without Signet's. The member's client leaves stamps out of
+// Pod templates and selectors by itself. Use this where a controller hashes or compares labels that it has copied.
+// It leaves out every key under signet.dev, including signet.dev/paused.
 func WithoutStamps(labels map[string]string) map[string]string {
 	kept := maps.Clone(labels)
 	maps.DeleteFunc(kept, func(key, _ string) bool {

@@ -48,11 +48,18 @@ type Member struct {
 	moves      moveCounts
 	meter      load.Meter
 	guards     sync.Map // has each guard as a key
+	hands      sync.Map // has each *inHand as a key
+	scope      cacheScope
+	liveReads  bool
+	// isServer is set on the Signet server's own members, which need no more than their share.
+	isServer    bool
+	wholeCaches atomic.Int64
 }
 
 var _ manager.Manager = &Member{}
 
 // Join makes a Member that runs for as long as mgr does, leader or not. Start mgr, not the Member.
+// It fails if mgr has cache or client options and opts does not.
 // If the Member lacks a right or the Ring takes no such members, mgr stops with an error that says so.
 func Join(mgr manager.Manager, opts Options) (*Member, error) {
 	m, err := newMember(mgr, opts, mgr.Elected())
@@ -79,27 +86,32 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	if err != nil {
 		return nil, err
 	}
+	if opts.BuiltinNamespace == "" {
+		if err := checkOptionsPassed(mgr, opts); err != nil {
+			return nil, err
+		}
+	}
 	m := &Member{Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
-	scope := cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}
+	m.scope, m.liveReads, m.isServer = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}, !opts.DisableLiveReads, opts.BuiltinNamespace != ""
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
 		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight, Load: m.reportLoad,
 		ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
-		Namespaces: scope.namespaces,
+		Namespaces: m.scope.namespaces,
 	})
 	if err != nil {
 		return nil, err
 	}
 	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
-	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache}
+	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache, NewCache: opts.NewCache}
 	cacheOpts.CallsForElection = func(ring *v1alpha1.Ring) bool { return opts.WithoutRing == Elect && !m.membership.Joinable(ring) }
 	if m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts); err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)
 	}
 	m.httpClient = request.WrapClient(m.membership.FencedClient, m.inspectWrites)
-	if m.client, err = m.newClient(opts, scope); err != nil {
+	if m.client, err = m.newClient(opts); err != nil {
 		return nil, fmt.Errorf("making the member's client: %w", err)
 	}
 	return m, nil
@@ -132,6 +144,7 @@ func (m *Member) Start(ctx context.Context) error {
 	m.membership.AddFailureSource(caching, m.cache)
 	m.membership.AddFailureSource(caching, &unlistedKinds{m})
 	cacheRunning.Go(func() { fail(m.cache.Run(caching, ring)) })
+	cacheRunning.Go(func() { m.reportUnheld(caching) })
 
 	stopped := make(chan struct{})
 	leaseHeld.Go(func() {
@@ -172,7 +185,7 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 	}
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
-		live: m.GetAPIReader(), announce: m.cache.Announce, meter: &m.meter, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
 	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)
@@ -180,11 +193,17 @@ func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) recon
 	return g
 }
 
-// ReadyzCheck is a check for the manager's AddReadyzCheck. It passes once the member is in the Ring's table and reports
-// no problem, or under [Elect] is elected or standing by. It never waits for a share, or a rolling update would hang.
+// ReadyzCheck is a check for the manager's AddReadyzCheck. It stops a rollout of a version that cannot serve, and
+// otherwise leaves the Pod, and so the program's webhooks, in their Service.
+//
+// It fails for up to ten seconds while the member joins. After that, it fails only while the member cannot serve and an
+// older one does. It never waits for a share, or for a cache that needs a conversion webhook, which may be the Pod's own.
 func (m *Member) ReadyzCheck(*http.Request) error {
 	if m.runnables.isEmpty() {
 		return errors.New("no controller is built on the member: pass it to SetupWithManager in place of the manager")
+	}
+	if m.cache.AwaitsConversion() {
+		return nil
 	}
 	return m.membership.Ready()
 }
@@ -207,15 +226,16 @@ func (m *Member) GetControllerOptions() config.Controller {
 	return opts
 }
 
-// GetCache returns the cache that holds the member's partitions.
-func (m *Member) GetCache() cache.Cache { return m.cache.Cache }
+// GetCache returns the member's cache. In a reconcile it reads as the client does. Elsewhere it has only the share.
+func (m *Member) GetCache() cache.Cache { return reader{Cache: m.cache.Cache, member: m} }
 
 // GetFieldIndexer returns the indexer of the member's cache.
 func (m *Member) GetFieldIndexer() client.FieldIndexer { return m.cache.Cache }
 
 // GetClient returns a client that reads from the member's cache, and whose writes fail with
-// [ErrFenced] while the member has no live Lease. Lists see only the member's partitions. A dependent
-// that it writes gets its owner's partition, so it is in the cache even if the webhook is down.
+// [ErrFenced] while the member has no live Lease. In a reconcile or a webhook its reads give the
+// unsharded answer. Elsewhere, or with [OwnShare], a list gives the share. A dependent that it writes gets its owner's partition, even if the webhook is down.
+// Stamps that have been copied into a Pod template or a selector are left out.
 func (m *Member) GetClient() client.Client { return m.client }
 
 // GetHTTPClient returns an HTTP client whose writes are fenced and stamped as GetClient's are.

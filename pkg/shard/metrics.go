@@ -19,8 +19,8 @@ type memberMetric struct {
 }
 
 var memberMetrics = []memberMetric{
-	{"ready", "Whether the member's readiness check passes.", prometheus.GaugeValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return oneIf(m.ReadyzCheck(nil) == nil) }},
+	{"ready", "Whether the member could serve a share.", prometheus.GaugeValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return oneIf(m.membership.Fault() == nil) }},
 	{"elected", "Whether the member works on every object because there is no Ring.", prometheus.GaugeValue,
 		func(_ *Member, s inflight.Snapshot) int64 { return oneIf(s.Elected) }},
 	{"partitions", "Partitions that the Ring's table grants the member.", prometheus.GaugeValue,
@@ -33,6 +33,8 @@ var memberMetrics = []memberMetric{
 		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.lost.Load() }},
 	{"leases_lost_total", "Leases of the member that ran out or were fenced, which cancels all of its work.", prometheus.CounterValue,
 		func(m *Member, _ inflight.Snapshot) int64 { return m.membership.LeasesLost.Load() }},
+	{"whole_caches_total", "Resources of the Ring that the member has had to cache whole, because the program reads beyond its share.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.wholeCaches.Load() }},
 	{"unguarded_requests_total", "Reads and writes of the Ring's resources by a controller that lacks shard.Guard.", prometheus.CounterValue,
 		func(m *Member, _ inflight.Snapshot) int64 { return m.unguarded.requests.Load() }},
 }

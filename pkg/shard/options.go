@@ -51,7 +51,8 @@ type Options struct {
 	GracePeriod time.Duration
 
 	// Revision names this version of the program, so that a rolling update moves each partition once. The
-	// default is $SIGNET_REVISION, or else the template hash in the name of a Deployment's Pod.
+	// default is $SIGNET_REVISION, or else the template hash in the name of a Deployment's Pod. If that name is too long
+	// to hold the hash, the program's binary stands in for it.
 	Revision string
 
 	// Pool names the pool of the Ring that this member serves, to the exclusion of all else. The default is $SIGNET_POOL, or else none.
@@ -64,12 +65,14 @@ type Options struct {
 	// noticed only after LeaseDuration, but terminationMessagePolicy: FallbackToLogsOnError works.
 	DisableTerminationLog bool
 
-	// Cache configures the member's cache. A manager does not reveal its own cache options, so pass
-	// the same ones here to keep your namespaces, selectors and transforms.
-	Cache cache.Options
+	// Cache and NewCache are the member's, as manager.Options has them for the manager. A manager does not reveal
+	// its own, so a member is refused if the manager has any and neither of these is set.
+	Cache    cache.Options
+	NewCache cache.NewCacheFunc
 
-	// Client configures the member's client, as manager.Options.Client does the manager's.
-	Client client.Options
+	// Client and NewClient are the same for the member's client.
+	Client    client.Options
+	NewClient client.NewClientFunc
 
 	// DisableLiveReads stops a Get of a sharded kind from asking the API server when the cache lacks
 	// the object. That saves a request, but an object of another member then looks as if it did not exist.

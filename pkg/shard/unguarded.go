@@ -2,7 +2,6 @@ package shard
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
@@ -31,7 +29,7 @@ func isUnguarded(ctx context.Context) bool {
 // reportUnguarded reports a request for one of the Ring's resources. Without a Ring, any resource may
 // be one, and the controller runs on every replica.
 func (m *Member) reportUnguarded(ctx context.Context, resource schema.GroupResource) {
-	if ring := m.membership.Tracker.Snapshot().Ring; ring != nil && resourceOf(ring, resource) == nil {
+	if ring := m.membership.Tracker.Snapshot().Ring; ring != nil && ring.Spec.Resource(resource) == nil {
 		return
 	}
 	m.unguarded.requests.Add(1)
@@ -41,12 +39,4 @@ func (m *Member) reportUnguarded(ctx context.Context, resource schema.GroupResou
 		log.FromContext(ctx).Error(nil, "This controller is not guarded, so two replicas can work on one object: build it on the member, and wrap its reconciler in shard.Guard",
 			"ring", m.ring, "resource", resource.String())
 	})
-}
-
-// resourceOf returns nil if the Ring does not list the resource.
-func resourceOf(ring *v1alpha1.Ring, resource schema.GroupResource) *v1alpha1.Resource {
-	if i := slices.IndexFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == resource }); i >= 0 {
-		return &ring.Spec.Resources[i]
-	}
-	return nil
 }

@@ -7,8 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,26 +26,39 @@ var resourcePath = regexp.MustCompile(`/(?:api|apis/([^/]+))/v[^/]+(?:/namespace
 
 var namespaces = schema.GroupResource{Resource: "namespaces"}
 
-// inspectWrites reports unguarded writes, and keeps the partition on dependents. It is in the transport so
-// that it covers every kind of client.
+// inspectWrites reports unguarded writes, keeps the partition on dependents, and keeps stamps out of templates and
+// selectors. It is in the transport so that it covers every kind of client.
 func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 	return promhttp.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		if req.Method == http.MethodGet {
+		selectsByStamp := strings.Contains(req.URL.RawQuery, v1alpha1.Domain)
+		if req.Method == http.MethodGet && !selectsByStamp {
 			return next.RoundTrip(req)
 		}
 		path := resourcePath.FindStringSubmatch(req.URL.Path)
-		if path == nil {
+		if path == nil || m.isServer {
 			return next.RoundTrip(req)
 		}
 		ctx, resource, name := req.Context(), schema.GroupResource{Group: path[1], Resource: path[3]}, types.NamespacedName{Namespace: path[2], Name: path[4]}
+		if selectsByStamp {
+			req = m.withoutStampsInQuery(req, resource)
+		}
+		if req.Method == http.MethodGet {
+			return next.RoundTrip(req)
+		}
 		if isUnguarded(ctx) {
 			m.reportUnguarded(ctx, resource)
+		}
+		if path[5] == "" && req.Method != http.MethodDelete && !slices.Contains(withoutTemplates, resource) {
+			var err error
+			if req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name), resource.Group == appsv1.GroupName && name.Name != ""); err != nil {
+				return nil, err
+			}
 		}
 		state := m.membership.Tracker.Snapshot()
 		if !m.membership.Joinable(state.Ring) || state.Ring.Spec.Members.Type != v1alpha1.MembersLeases || state.AllInUse || path[5] != "" {
 			return next.RoundTrip(req)
 		}
-		spec := resourceOf(state.Ring, resource)
+		spec := state.Ring.Spec.Resource(resource)
 		if spec == nil {
 			return next.RoundTrip(req)
 		}

@@ -131,7 +131,7 @@ func TestShardedAndLeaderElectedControllersInOneManager(t *testing.T) {
 			LeaderElection: true, LeaderElectionID: "leader", LeaderElectionNamespace: s.Name, LeaseDuration: new(2 * time.Minute), RenewDeadline: new(time.Minute),
 			Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{s.Name: {}}},
 		})
-		s.join(r, shard.Options{})
+		s.join(r, shard.Options{Cache: s.ownNamespace()})
 		s.addController(r, sharded.record)
 		testbed.Must(t, ctrl.NewControllerManagedBy(r.mgr).For(&corev1.ConfigMap{}).Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
 			elected.add(name)

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -24,7 +25,7 @@ func (s scope) awaitSecrets(r *replica, want ...string) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
 		var list corev1.SecretList
-		if err := r.GetClient().List(s.t.Context(), &list); err != nil {
+		if err := r.GetClient().List(s.t.Context(), &list, client.InNamespace(s.Name)); err != nil {
 			return err
 		}
 		var got []string

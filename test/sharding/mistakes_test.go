@@ -62,8 +62,9 @@ func TestAReplicaIsReadyOnceItHasJoined(t *testing.T) {
 	s.awaitMetric("partitions_gained_total", 1)
 
 	testbed.Must(t, s.Client.Delete(t.Context(), s.Ring()))
-	notReady(a, "there is no Ring")
 	s.awaitMetric("partitions_lost_total", 1)
+	s.awaitMetric("ready", 0)
+	testbed.Equal(t, "the readiness of a replica whose fault all share", a.ReadyzCheck(nil), nil)
 }
 
 func TestAControllerWithoutTheGuardIsReported(t *testing.T) {

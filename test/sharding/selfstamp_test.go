@@ -77,7 +77,7 @@ func TestAMemberSeesItsOwnChildrenWhileTheServerIsDown(t *testing.T) {
 		testbed.Must(t, s.Client.Get(ctx, client.ObjectKey{Namespace: s.Name, Name: "applied"}, stored))
 		check("an object after "+when, stored, want)
 	}
-	s.awaitSecrets(a, "applied", "clientset", "typed", "unstructured")
+	s.awaitSecrets(a, "applied", "by-another-client", "clientset", "typed", "unowned", "unstructured")
 
 	typed.Labels = map[string]string{"set": "whole"}
 	testbed.Must(t, c.Update(ctx, typed))

@@ -47,6 +47,7 @@ type Tracker struct {
 	barriers     map[Key]*barrier
 	shuttingDown bool
 	problem      request.Problem
+	unheld       string
 	changed      chan struct{} // closed and replaced as Snapshot.Changed describes
 }
 
@@ -100,6 +101,9 @@ func (t *Tracker) SetRing(ring *v1alpha1.Ring) {
 
 // SetProblem sets the problem that the Lease should report.
 func (t *Tracker) SetProblem(problem request.Problem) { t.update(func() { t.problem = problem }) }
+
+// SetUnheld sets what the Lease should say about objects that have no partition.
+func (t *Tracker) SetUnheld(sentence string) { t.update(func() { t.unheld = sentence }) }
 
 // SetLease takes a new Lease in a Ring. sent is when the request that created it was sent.
 func (t *Tracker) SetLease(ringUID, uid types.UID, name string, duration time.Duration, sent time.Time) {

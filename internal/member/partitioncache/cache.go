@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -27,13 +28,14 @@ import (
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
-// Options configure a Cache. All but CallsForElection are required.
+// Options configure a Cache. All but NewCache and CallsForElection are required.
 type Options struct {
 	Ring    string
 	Tracker *inflight.Tracker
 	Log     logr.Logger
 	// Cache must have its Scheme, Mapper and HTTPClient set.
-	Cache cache.Options
+	Cache    cache.Options
+	NewCache cache.NewCacheFunc
 	// CallsForElection reports whether a Ring, or the lack of one, has the members elect one of them. The
 	// guarded kinds are then the sharded ones.
 	CallsForElection func(*v1alpha1.Ring) bool
@@ -54,10 +56,14 @@ type Cache struct {
 	Labels  Labels
 	opts    Options
 	commits request.Recorder
+	// widen wakes Run when whole has grown. stopped is closed when Run returns.
+	widen, stopped   chan struct{}
+	conversionFailed atomic.Pointer[time.Time]
 
 	mu      sync.RWMutex
 	watches map[*partitionWatch]bool
 	guards  map[schema.GroupKind][]Observer
+	whole   map[schema.GroupResource]*widening
 	// wanted is what a new informer starts with.
 	wanted contents
 }
@@ -76,12 +82,16 @@ type contents struct {
 func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	c := &Cache{
 		opts: opts, watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
+		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
 		Labels: Labels{Partition: v1alpha1.PartitionLabel(opts.Ring), Drain: v1alpha1.DrainLabel(opts.Ring)},
 	}
 	inner := opts.Cache
 	inner.NewInformer = c.newInformer
-	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return selectorTransport{next} })
-	c.Cache, err = cache.New(config, inner)
+	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return selectorTransport{c.observeConversions(next)} })
+	if opts.NewCache == nil {
+		opts.NewCache = cache.New
+	}
+	c.Cache, err = opts.NewCache(config, inner)
 	return c, err
 }
 
@@ -129,16 +139,19 @@ func (c *Cache) register(w *partitionWatch) (unregister func()) {
 
 func (c *Cache) filterOf(w *partitionWatch) filter {
 	s := c.wanted
-	i := slices.IndexFunc(s.spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == w.resource })
-	switch {
-	case i < 0 && (len(c.guards[w.kind]) == 0 || (!s.noRing && !s.all)):
+	switch listed := s.spec.Resource(w.resource); {
+	case listed == nil && (len(c.guards[w.kind]) == 0 || (!s.noRing && !s.all)):
 		return filter{}
 	case s.all:
 		return filter{sharded: true, all: true}
-	case i >= 0 && s.spec.Resources[i].WhenUnowned == v1alpha1.UnownedShare && len(s.spec.Resources[i].Owners) > 0:
-		return filter{sharded: true, partitions: s.partitions, unowned: true, total: s.total}
 	default:
-		return filter{sharded: true, partitions: s.partitions}
+		// The server's own members read only their own families.
+		unowned := listed != nil && listed.SharesUnstamped() && s.spec.Members.Type == v1alpha1.MembersLeases
+		f := filter{sharded: true, partitions: s.partitions, unowned: unowned, whole: c.whole[w.resource] != nil}
+		if f.unowned || f.whole {
+			f.total = s.total
+		}
+		return f
 	}
 }
 
@@ -164,11 +177,14 @@ func (c *Cache) shardedWatches() []*partitionWatch {
 	})
 }
 
-// Failures returns the failing requests for the sharded kinds.
+// Failures returns the failing watches of the sharded kinds, and the failing lists that keep partitions pending.
 func (c *Cache) Failures() []request.Failure {
 	all := c.commits.Failures()
 	for _, w := range c.shardedWatches() {
-		all = slices.Concat(all, w.watcher.Failures(), w.changeLists.Failures())
+		all = append(all, w.watcher.Failures()...)
+	}
+	for _, w := range c.allWatches() {
+		all = append(all, w.changeLists.Failures()...)
 	}
 	return all
 }
@@ -176,8 +192,14 @@ func (c *Cache) Failures() []request.Failure {
 // Recheck repeats the lists that failed, unless partitions are pending: Run is then retrying them itself.
 func (c *Cache) Recheck(ctx context.Context) {
 	if c.opts.Tracker.Snapshot().Pending.Partitions.IsEmpty() {
-		for _, w := range c.shardedWatches() {
+		for _, w := range c.allWatches() {
 			w.changeLists.Recheck(ctx)
 		}
 	}
+}
+
+func (c *Cache) allWatches() []*partitionWatch {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Collect(maps.Keys(c.watches))
 }

@@ -21,17 +21,21 @@ import (
 // Run runs the informers until ctx ends, and keeps them on the partitions that the member holds. It
 // activates a gained partition once they all have it. ring, if any, says which kinds are sharded at the start.
 func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
+	defer close(c.stopped)
 	c.setWanted(inflight.Snapshot{Ring: ring})
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.Start(ctx) })
 	for ctx.Err() == nil {
-		state := c.awaitGrants(ctx)
+		state, widening := c.awaitGrants(ctx), c.pendingWidenings()
 		if err := c.changeFilters(ctx, state); err != nil {
 			if ctx.Err() == nil {
 				c.opts.Log.Error(err, "Cannot take up partitions until every cache has them; retrying")
 			}
 			sleep.For(ctx, wait.Jitter(time.Second/2, 1))
 			continue
+		}
+		for _, done := range widening {
+			done()
 		}
 		if gained := state.Pending.Partitions; !gained.IsEmpty() {
 			c.opts.Tracker.Activate(state)
@@ -41,6 +45,7 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 		}
 		select {
 		case <-state.Changed:
+		case <-c.widen:
 		case <-ctx.Done():
 		}
 	}
@@ -122,12 +127,18 @@ type filterChange struct {
 func (c *filterChange) prepare(ctx context.Context) (err error) {
 	state := c.state
 	current, needed, pending := c.watch.filter(), c.next, state.Pending.Partitions
-	// A newly elected member must see its predecessor's writes of every kind, sharded or not.
-	mustList := current != c.next || (state.Elected && !pending.IsEmpty() && c.watch.hasListed())
-	if current.partial() && c.next.partial() {
+	mustList := current != c.next
+	if current.divided() && c.next.divided() && current.whole == c.next.whole {
 		needed.partitions = c.next.partitions.Difference(current.partitions).Union(pending)
-		needed.unowned = c.next.unowned && c.next.total != current.total
+		needed.unowned = c.next.unowned && !current.whole && (!current.unowned || c.next.total != current.total)
+		needed.whole = false
 		mustList = needed.unowned || !needed.partitions.IsEmpty()
+	}
+	// A new holder must see its predecessor's writes of objects in no partition of its own too, or it would make them again.
+	hasOthers := !c.next.partial() || c.next.unowned
+	listsOthers := mustList && needed.unowned == c.next.unowned && needed.whole == c.next.whole
+	if !pending.IsEmpty() && hasOthers && !listsOthers && c.watch.hasListed() && (c.next.all || !c.watch.catchUp(ctx)) {
+		needed.unowned, needed.whole, mustList = c.next.unowned, c.next.whole, true
 	}
 	if !mustList {
 		c.unchanged = current == c.next
@@ -139,6 +150,9 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 	}
 	// The other kinds must not wait for a resource that is no longer served.
 	if c.unserved = apierrors.IsNotFound(err); c.unserved {
+		if !c.next.sharded {
+			c.watch.changeLists.Clear() // An unsharded program goes on without such a kind too.
+		}
 		return nil
 	}
 	return err
@@ -156,7 +170,7 @@ func (c *filterChange) regained() (names []types.NamespacedName) {
 	}
 	for _, obj := range c.read.items {
 		name := client.ObjectKeyFromObject(obj)
-		if known, ok := c.watch.merger.objects[name]; ok && c.state.IsPending(known.Partition) {
+		if known, ok := c.watch.merger.objects[name]; ok && c.state.IsPending(known.Partition) && !c.watch.merger.filter.isInput(known.Partition) {
 			names = append(names, name)
 		}
 	}
@@ -171,7 +185,7 @@ func (c *filterChange) commit(ctx context.Context) error {
 		regained := c.regained()
 		w.apply(ctx, c.next, c.read)
 		for _, name := range regained {
-			w.announce(ctx, name)
+			w.announce(ctx, announceName, name)
 		}
 		close(done)
 	}

@@ -45,18 +45,26 @@ type filter struct {
 	// unowned adds the objects that have none of the Ring's partitions, of which there are total.
 	unowned bool
 	total   int
+	// whole adds the objects of all other members too.
+	whole bool
 }
 
-// partial reports whether the filter leaves any object out.
-func (f filter) partial() bool { return f.sharded && !f.all }
+// divided reports whether only some objects are the member's to work on.
+func (f filter) divided() bool { return f.sharded && !f.all }
 
-func (f filter) matches(partition int) bool {
-	return !f.partial() || f.partitions.Has(partition) || f.isInput(partition)
+// partial reports whether the filter leaves any object out.
+func (f filter) partial() bool { return f.divided() && !f.whole }
+
+func (f filter) matches(partition int) bool { return f.whole || f.inShare(partition) }
+
+// inShare reports whether an object would be cached even if the filter were not whole.
+func (f filter) inShare(partition int) bool {
+	return !f.divided() || f.partitions.Has(partition) || (f.unowned && (partition < 0 || partition >= f.total))
 }
 
 // isInput reports whether an object is cached only to be read.
 func (f filter) isInput(partition int) bool {
-	return f.unowned && (partition < 0 || partition >= f.total)
+	return f.divided() && f.matches(partition) && !f.partitions.Has(partition)
 }
 
 type selectorKey struct{}

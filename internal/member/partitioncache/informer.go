@@ -82,11 +82,13 @@ func (h moveFilter) OnAdd(obj any, isInInitialList bool) {
 	h.ResourceEventHandler.OnAdd(obj, isInInitialList || h.watch.isGained(client.ObjectKeyFromObject(obj.(client.Object))))
 }
 
-// OnUpdate announces an object as new if it comes out of a drain, or was only an input. Requests for it
-// were dropped until now, and a predicate would ignore an update of its labels alone.
+// OnUpdate announces an object as new if it comes out of a drain, or was only an input to a guarded controller. Requests
+// for it were dropped until now, and a predicate would ignore an update of its labels alone.
 func (h moveFilter) OnUpdate(oldObj, newObj any) {
 	before, after := h.watch.labels.EntryOf(oldObj.(client.Object)), h.watch.labels.EntryOf(newObj.(client.Object))
-	if f := h.watch.filter(); f.sharded && ((before.Draining && !after.Draining) || (f.isInput(before.Partition) && !f.isInput(after.Partition))) {
+	f := h.watch.filter()
+	arrives := f.isInput(before.Partition) && !f.isInput(after.Partition) && len(h.watch.guards()) > 0
+	if f.sharded && (arrives || (before.Draining && !after.Draining && !f.isInput(after.Partition))) {
 		h.ResourceEventHandler.OnAdd(newObj, false)
 		return
 	}
@@ -98,11 +100,7 @@ func (h moveFilter) OnDelete(item any) {
 	if obj, ok := item.(client.Object); ok {
 		switch f := w.filter(); {
 		case obj.GetUID() == markerUID:
-			if obj.GetName() == announceName {
-				if stored, ok, _ := w.store.GetByKey(toolscache.NewObjectName(obj.GetNamespace(), obj.GetGenerateName()).String()); ok {
-					h.ResourceEventHandler.OnAdd(stored, false)
-				}
-			}
+			h.onMarker(obj)
 			return
 		case f.partial() && obj.GetLabels()[w.labels.Drain] == v1alpha1.DrainReleased:
 			return
@@ -113,4 +111,14 @@ func (h moveFilter) OnDelete(item any) {
 		}
 	}
 	h.ResourceEventHandler.OnDelete(item)
+}
+
+func (h moveFilter) onMarker(marker client.Object) {
+	if marker.GetName() != announceName && marker.GetName() != gainName {
+		return
+	}
+	name := toolscache.NewObjectName(marker.GetNamespace(), marker.GetGenerateName())
+	if stored, ok, _ := h.watch.store.GetByKey(name.String()); ok {
+		h.ResourceEventHandler.OnAdd(stored, marker.GetName() == gainName && h.watch.isGained(name.AsNamespacedName()))
+	}
 }

@@ -45,6 +45,8 @@ type source struct {
 	resource        schema.GroupResource
 	labels          Labels
 	lastSlowFailure atomic.Pointer[time.Time]
+	// listed is set after the first list. A handover may be waiting for any later one.
+	listed atomic.Bool
 }
 
 func (s *source) list(ctx context.Context, of filter) (*listing, error) {
@@ -53,7 +55,7 @@ func (s *source) list(ctx context.Context, of filter) (*listing, error) {
 		defer cancel()
 		return s.upstream.ListWithContext(ctx, opts)
 	})
-	if of.sharded {
+	if of.sharded || s.listed.Load() {
 		pages.PageSize = largePage
 		if time.Since(ptr.Deref(s.lastSlowFailure.Load(), time.Time{})) < time.Hour {
 			pages.PageSize = smallPage
@@ -68,6 +70,7 @@ func (s *source) list(ctx context.Context, of filter) (*listing, error) {
 		}
 		return nil, fmt.Errorf("listing %s: %w", s.resource, err)
 	}
+	s.listed.Store(true)
 	read := &listing{filter: of}
 	if read.version, err = meta.NewAccessor().ResourceVersion(list); err != nil {
 		return nil, err

@@ -7,8 +7,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -40,6 +42,14 @@ func (c *Cache) Locate(key inflight.Key) (newest Entry, cached bool, err error) 
 
 // LabelsOf returns the labels of a cached object, which must not be changed, or nil if it is not cached.
 func (c *Cache) LabelsOf(resource schema.GroupResource, name types.NamespacedName) map[string]string {
+	if stored := c.Stored(resource, name); stored != nil {
+		return stored.GetLabels()
+	}
+	return nil
+}
+
+// Stored returns a cached object, which must not be changed, or nil. It has only metadata if no informer has more.
+func (c *Cache) Stored(resource schema.GroupResource, name types.NamespacedName) (found client.Object) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	for w := range c.watches {
@@ -47,10 +57,26 @@ func (c *Cache) LabelsOf(resource schema.GroupResource, name types.NamespacedNam
 			continue
 		}
 		if stored, ok, _ := w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String()); ok {
-			return stored.(client.Object).GetLabels()
+			found = stored.(client.Object)
+			if _, onlyMetadata := stored.(*metav1.PartialObjectMetadata); !onlyMetadata {
+				break
+			}
 		}
 	}
-	return nil
+	return found
+}
+
+// Namespaces returns those in which a cached object has a partition.
+func (c *Cache) Namespaces() sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, w := range c.shardedWatches() {
+		w.each(func(name types.NamespacedName, e Entry) {
+			if e.Partition >= 0 {
+				namespaces.Insert(name.Namespace)
+			}
+		})
+	}
+	return namespaces
 }
 
 // GuardedResources returns the resources that are watched and have a guarded controller, in the order of their names.
@@ -66,15 +92,18 @@ func (c *Cache) GuardedResources() (resources []schema.GroupResource) {
 	return resources
 }
 
-// IsPartial reports whether the cache holds only some partitions of a kind.
-func (c *Cache) IsPartial(kind schema.GroupKind) bool {
-	return slices.ContainsFunc(c.watchesOf(kind), func(w *partitionWatch) bool { return w.filter().partial() })
+// MayLack reports whether an object of a kind may exist although a read has just missed it in the cache.
+func (c *Cache) MayLack(kind schema.GroupKind) bool {
+	return slices.ContainsFunc(c.watchesOf(kind), func(w *partitionWatch) bool {
+		f := w.filter()
+		return f.partial() || (f.whole && c.isWidening(w.resource))
+	})
 }
 
 // Announce tells the controllers of a gained object again, this time at normal priority.
 func (c *Cache) Announce(ctx context.Context, key inflight.Key) {
 	for _, w := range c.watchesOf(key.Kind) {
-		w.announce(ctx, key.NamespacedName)
+		w.announce(ctx, announceName, key.NamespacedName)
 	}
 }
 

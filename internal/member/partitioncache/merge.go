@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
@@ -31,7 +32,9 @@ type diff struct {
 	// lost objects are no longer this member's. gone objects were deleted or relabelled without an event.
 	lost, gone []types.NamespacedName
 	changed    []client.Object
-	// gained are those of changed that are announced at low priority.
+	// owned objects were cached as inputs, and are now the member's to work on. The newest come first.
+	owned []types.NamespacedName
+	// gained are those of changed and owned that are announced at low priority.
 	gained []types.NamespacedName
 	// shrunk is set if so many objects have left that the store's maps are worth rebuilding.
 	shrunk bool
@@ -41,6 +44,7 @@ type diff struct {
 func (m *merger) setFilter(next filter, read *listing) diff {
 	var d diff
 	var listed map[types.NamespacedName]bool
+	owned := m.newlyOwned(next)
 	if read != nil {
 		listed = make(map[types.NamespacedName]bool, len(read.items))
 		for _, obj := range read.items {
@@ -50,7 +54,8 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			if ok && (known.Version == e.Version || (!read.latest && request.Newer(known.Version, e.Version))) {
 				continue
 			}
-			if e.gained = !ok && read.isGain != nil && read.isGain(e); e.gained {
+			e.gained = !ok && read.isGain != nil && read.isGain(e)
+			if e.gained && !next.isInput(e.Partition) {
 				d.gained = append(d.gained, key)
 			}
 			m.objects[key] = e
@@ -70,6 +75,17 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		}
 		delete(m.objects, key)
 	}
+	for _, key := range owned {
+		e, remains := m.objects[key]
+		if !remains || next.isInput(e.Partition) {
+			continue
+		}
+		e.gained = read != nil && read.isGain != nil && read.isGain(e)
+		m.objects[key], d.owned = e, append(d.owned, key)
+		if e.gained {
+			d.gained = append(d.gained, key)
+		}
+	}
 	if d.shrunk = len(m.objects) < m.peak*2/3; d.shrunk {
 		kept := make(map[types.NamespacedName]Entry, len(m.objects))
 		maps.Copy(kept, m.objects)
@@ -77,6 +93,22 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 	}
 	m.filter = next
 	return d
+}
+
+// newlyOwned returns the objects of other members that the next filter makes this member's, the newest first.
+func (m *merger) newlyOwned(next filter) (keys []types.NamespacedName) {
+	if !m.filter.whole {
+		return nil
+	}
+	for key, known := range m.objects {
+		if m.filter.isInput(known.Partition) && !next.isInput(known.Partition) {
+			keys = append(keys, key)
+		}
+	}
+	slices.SortFunc(keys, func(a, b types.NamespacedName) int {
+		return newerVersionFirst(m.objects[a].Version, m.objects[b].Version)
+	})
+	return keys
 }
 
 // rewind sets the watch to resume from a version that misses no event of a listed or a kept partition.
@@ -87,7 +119,10 @@ func (m *merger) rewind(next filter, read *listing) {
 	}
 	knownAsOf := make(map[int]string, next.partitions.Len())
 	partitions := slices.Collect(next.partitions.All())
-	if next.unowned {
+	if next.whole {
+		partitions = slices.Collect(v1alpha1.FirstPartitions(next.total).All())
+	}
+	if next.unowned || next.whole {
 		partitions = append(partitions, -1)
 	}
 	for _, p := range partitions {

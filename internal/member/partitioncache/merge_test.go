@@ -113,6 +113,9 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{states: []map[string]stored{nil, {}}, cache: map[string]int{}, known: map[int]int{}, watchAt: 1}
 		m.merger = merger{labels: testLabels, objects: map[types.NamespacedName]Entry{}, filter: filter{sharded: true}, version: "1"}
+		if rapid.Bool().Draw(t, "whole") {
+			m.merger.filter = filter{sharded: true, whole: true, total: 3}
+		}
 		partitions := func(t *rapid.T, name string) (set v1alpha1.PartitionSet) {
 			for p := range 3 {
 				if rapid.Bool().Draw(t, name) {
@@ -136,7 +139,8 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 			case m.prepared != nil:
 				m.commit(t)
 			default:
-				next := filter{sharded: true, partitions: partitions(t, "held")}
+				next := m.merger.filter
+				next.partitions = partitions(t, "held")
 				gain := next.partitions.Difference(m.merger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
 				if m.prepared = (&filterChange{next: next}); !gain.IsEmpty() {
 					m.prepared.read = m.list(filter{sharded: true, partitions: gain})

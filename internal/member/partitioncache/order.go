@@ -25,7 +25,7 @@ func orderGains(changes []*filterChange, state inflight.Snapshot) {
 	for _, c := range changes {
 		if c.read != nil {
 			slices.SortFunc(c.read.items, newestFirst)
-			heads = append(heads, c.read.items[:min(len(c.read.items), newest)]...)
+			heads = append(heads, c.newestOwn()...)
 		}
 	}
 	slices.SortFunc(heads, newestFirst)
@@ -43,8 +43,24 @@ func orderGains(changes []*filterChange, state inflight.Snapshot) {
 	}
 }
 
-// newestFirst orders resourceVersions as decimal numbers. For those that are not, any order will do.
+// newestOwn returns the first few objects of the listing that have come with the member's partitions.
+func (c *filterChange) newestOwn() (own []client.Object) {
+	for _, obj := range c.read.items {
+		if len(own) == newest || !c.next.sharded {
+			break
+		}
+		if !c.next.isInput(c.watch.labels.EntryOf(obj).Partition) {
+			own = append(own, obj)
+		}
+	}
+	return own
+}
+
 func newestFirst(a, b client.Object) int {
-	x, y := a.GetResourceVersion(), b.GetResourceVersion()
+	return newerVersionFirst(a.GetResourceVersion(), b.GetResourceVersion())
+}
+
+// newerVersionFirst orders resourceVersions as decimal numbers. For those that are not, any order will do.
+func newerVersionFirst(x, y string) int {
 	return cmp.Or(cmp.Compare(len(y), len(x)), cmp.Compare(y, x))
 }

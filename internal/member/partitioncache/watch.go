@@ -23,8 +23,10 @@ import (
 const (
 	flushName = "signet/flush/marker"
 	// A marker of this name has the controllers told again of the object that its GenerateName names.
-	announceName           = "signet/announce/marker"
-	markerUID    types.UID = "signet/marker"
+	announceName = "signet/announce/marker"
+	// This one does the same, at low priority if the object has been gained.
+	gainName            = "signet/gain/marker"
+	markerUID types.UID = "signet/marker"
 )
 
 // partitionWatch stands between an informer and the API server. The informer sees one list and one
@@ -47,6 +49,8 @@ type partitionWatch struct {
 	changeLists request.Recorder
 	// needsList is set while the watch cannot resume. Only run's goroutine uses it.
 	needsList bool
+	// awaited, if set, is what the next watch has to catch up with. Only run's goroutine uses it.
+	awaited *awaitedVersion
 
 	// Once run has begun, only its goroutine changes merger, so that goroutine reads it without the lock.
 	mu     sync.RWMutex
@@ -91,12 +95,12 @@ func (w *partitionWatch) isGained(name types.NamespacedName) bool {
 }
 
 // announce goes through the informer, because a handler must not be called from two goroutines.
-func (w *partitionWatch) announce(ctx context.Context, name types.NamespacedName) {
+func (w *partitionWatch) announce(ctx context.Context, markerName string, name types.NamespacedName) {
 	if _, cached, _ := w.locate(name); !cached {
 		return
 	}
 	w.mu.RLock()
-	marker := w.marker(types.NamespacedName{Namespace: name.Namespace, Name: announceName})
+	marker := w.marker(types.NamespacedName{Namespace: name.Namespace, Name: markerName})
 	w.mu.RUnlock()
 	marker.SetGenerateName(name.Name)
 	w.send(ctx, watch.Deleted, marker)
@@ -145,18 +149,32 @@ func (w *partitionWatch) run(ctx context.Context) {
 // watch passes on the events of one upstream watch, until it ends or the filter changes.
 func (w *partitionWatch) watch(ctx context.Context) error {
 	ctx = w.merger.filter.withSelector(ctx, w.labels.Partition)
-	return w.watcher.Watch(ctx, w.upstream.WatchWithContext, w.merger.version, request.WatchLifetime, func(event watch.EventType, obj client.Object) {
-		w.mu.Lock()
-		event, pass := w.merger.mergeEvent(event, obj)
-		w.mu.Unlock()
-		if !pass {
-			return
+	open, awaited := w.upstream.WatchWithContext, w.awaited
+	w.awaited = nil
+	if awaited != nil {
+		open = withEarlyBookmark(open)
+	}
+	return w.watcher.Watch(ctx, open, w.merger.version, request.WatchLifetime, func(event watch.EventType, obj client.Object) {
+		w.pass(ctx, event, obj)
+		if awaited != nil && !request.Newer(awaited.version, w.merger.version) {
+			w.flush(ctx)
+			close(awaited.reached)
+			awaited = nil
 		}
-		if f := w.merger.filter; event == watch.Deleted || (f.unowned && f.isInput(w.labels.EntryOf(obj).Partition)) {
-			w.lose(obj)
-		}
-		w.send(ctx, event, obj)
 	})
+}
+
+func (w *partitionWatch) pass(ctx context.Context, event watch.EventType, obj client.Object) {
+	w.mu.Lock()
+	event, pass := w.merger.mergeEvent(event, obj)
+	w.mu.Unlock()
+	if !pass {
+		return
+	}
+	if event == watch.Deleted || (event != watch.Bookmark && w.merger.filter.isInput(w.labels.EntryOf(obj).Partition)) {
+		w.lose(obj)
+	}
+	w.send(ctx, event, obj)
 }
 
 // lose ends the background work on an object, before any handler can hear of a new one of that name.
@@ -199,6 +217,9 @@ func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) 
 	}
 	for _, obj := range d.changed {
 		w.send(ctx, watch.Added, obj)
+	}
+	for _, name := range d.owned {
+		w.announce(ctx, gainName, name)
 	}
 	w.flush(ctx)
 	if d.shrunk && ctx.Err() == nil {

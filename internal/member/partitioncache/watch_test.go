@@ -33,6 +33,7 @@ func newTestCache(tracker *inflight.Tracker) *Cache {
 		Cache: &informertest.FakeInformers{}, Labels: testLabels,
 		opts:    Options{Tracker: tracker, Cache: cache.Options{Scheme: scheme.Scheme, Mapper: mapper}},
 		watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
+		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 }
 

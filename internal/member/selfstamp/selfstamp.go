@@ -1,6 +1,7 @@
 // Package selfstamp keeps the partition label on the objects that a member writes. While the webhook is down,
 // an object without it would be missing from the member's own cache, and its controller would make it again.
 // Within the Ring's scope the webhook, when it is up, overrules whatever is set here.
+// The package also keeps stamps out of Pod templates and selectors.
 package selfstamp
 
 import (

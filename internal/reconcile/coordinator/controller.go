@@ -214,7 +214,7 @@ func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
 func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan, shards liveness.Verdict, countErr error) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
-	setConditions(ring, state.All(), plan, shards)
+	setConditions(ring, state, plan, shards)
 	setPins(ring, state.All(), plan.Table)
 	setBalance(ring, state.Layout, plan.Balance, r.bigKeys.describe(ctx, ring, state, plan), countErr)
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {

@@ -18,8 +18,11 @@ import (
 
 const namesInMessage = 5
 
-func setConditions(ring *v1alpha1.Ring, all v1alpha1.PartitionSet, plan assign.Plan, shards liveness.Verdict) {
-	reason, message := assignment(all, plan)
+func setConditions(ring *v1alpha1.Ring, state assign.State, plan assign.Plan, shards liveness.Verdict) {
+	reason, message := assignment(state.All(), plan)
+	if sentence := unheld(state.Leases); sentence != "" && reason == v1alpha1.ReasonAllAssigned {
+		reason, message = v1alpha1.ReasonObjectsUnheld, sentence
+	}
 	if len(shards.Down) > 0 {
 		reason, message = v1alpha1.ReasonShardDown, describeDown(ring.Spec.Members, shards)
 	}
@@ -40,6 +43,16 @@ func setConditions(ring *v1alpha1.Ring, all v1alpha1.PartitionSet, plan assign.P
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "No Lease was refused")
 	}
+}
+
+// unheld returns one member's report of objects that have no partition. All members see the same ones.
+func unheld(leases []assign.Lease) (sentence string) {
+	for _, lease := range leases {
+		if !lease.Ended {
+			sentence = max(sentence, lease.Unheld)
+		}
+	}
+	return sentence
 }
 
 // setUnread reports a failed uncached read of Leases. Such a read is made only when there is no table, or when a

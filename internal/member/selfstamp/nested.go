@@ -1,0 +1,188 @@
+package selfstamp
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+// stampKey matches the labels that any Ring stamps, also as the end of a JSON pointer.
+var stampKey = regexp.MustCompile(`\.` + regexp.QuoteMeta(v1alpha1.Domain) + `(/|~1)(partition|drain|owner(-[0-9]+)?)$`)
+
+// IsStamp reports whether a label is one that a Ring stamps.
+func IsStamp(key string) bool {
+	return strings.Contains(key, v1alpha1.Domain) && stampKey.MatchString(key)
+}
+
+type fields = map[string]any
+
+// Stored returns a copy of the object that a request is for, or nil. Unless it is needed, only a cached one will do.
+type Stored func(needed bool) fields
+
+// LeaveOut returns a write without the stamps that it has anywhere but in the object's own metadata. A controller has
+// copied those from a parent, as into a Pod template, where each change of partition would roll the Pods. Those that the
+// stored object already has stay as they are. mayHaveSelector is whether the object can have a selector that is immutable.
+func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Request, error) {
+	if req.Body == nil {
+		return req, nil
+	}
+	body, err := readAndClose(req.Body)
+	if err != nil {
+		return nil, err
+	}
+	if !mayHaveSelector && !bytes.Contains(body, []byte("."+v1alpha1.Domain)) {
+		return withBody(req, body), nil
+	}
+	edit := func(obj fields) bool { return leaveOut(obj, stored) }
+	switch contentType := mediaType(req.Header); contentType {
+	case string(types.JSONPatchType):
+		body = editOperations(body)
+	case runtime.ContentTypeProtobuf:
+		body = editProtobuf(body, edit)
+	default:
+		body = editJSON(body, edit)
+	}
+	return withBody(req, body), nil
+}
+
+func leaveOut(obj fields, read Stored) (changed bool) {
+	metadata, hasMetadata := obj["metadata"]
+	delete(obj, "metadata")
+	stored := read(hasStamps(obj))
+	// A selector of other objects' Pods can change, and must: a later Pod has no stamp.
+	if spec, ok := stored["spec"].(fields); ok && spec["template"] == nil {
+		delete(spec, "selector")
+		delete(spec, "podSelector")
+	}
+	changed = settle(obj, stored)
+	changed = keepSelector(obj, stored) || changed
+	if hasMetadata {
+		obj["metadata"] = metadata
+	}
+	return changed
+}
+
+func hasStamps(value any) bool {
+	switch value := value.(type) {
+	case fields:
+		for key, inner := range value {
+			if IsStamp(key) || hasStamps(inner) {
+				return true
+			}
+		}
+	case []any:
+		return slices.ContainsFunc(value, hasStamps)
+	}
+	return false
+}
+
+// settle gives each stamp in sent the value that it has in the same place of stored, or else removes it.
+func settle(sent, stored any) (changed bool) {
+	switch sent := sent.(type) {
+	case fields:
+		storedFields, _ := stored.(fields)
+		for key, value := range sent {
+			kept, isStored := storedFields[key].(string)
+			switch text, isText := value.(string); {
+			case !IsStamp(key):
+				changed = settle(value, storedFields[key]) || changed
+			case isStored && (!isText || text != kept):
+				sent[key], changed = kept, true
+			case !isStored && isText:
+				delete(sent, key)
+				changed = true
+			}
+		}
+	case []any:
+		storedItems, _ := stored.([]any)
+		for i, item := range sent {
+			var storedItem any
+			if i < len(storedItems) {
+				storedItem = storedItems[i]
+			}
+			changed = settle(item, storedItem) || changed
+		}
+	}
+	return changed
+}
+
+// keepSelector puts back the stamps of a workload's stored selector, which cannot change and must match the template.
+func keepSelector(sent, stored fields) (changed bool) {
+	selector, _, _ := unstructured.NestedStringMap(stored, "spec", "selector", "matchLabels")
+	for _, path := range [][]string{{"spec", "selector", "matchLabels"}, {"spec", "template", "metadata", "labels"}} {
+		found, _, _ := unstructured.NestedFieldNoCopy(sent, path...)
+		labels, isSent := found.(fields)
+		for key, value := range selector {
+			if isSent && IsStamp(key) && labels[key] != value {
+				labels[key], changed = value, true
+			}
+		}
+	}
+	return changed
+}
+
+// editJSON also takes the YAML of an apply. Like the other two, it returns a body that it cannot read as it is.
+func editJSON(body []byte, edit func(fields) bool) []byte {
+	var obj fields
+	if utiljson.Unmarshal(body, &obj) != nil {
+		text, err := yaml.YAMLToJSON(body)
+		if err != nil || utiljson.Unmarshal(text, &obj) != nil {
+			return body
+		}
+	}
+	if !edit(obj) {
+		return body
+	}
+	edited, _ := json.Marshal(obj) // It was decoded from JSON.
+	return edited
+}
+
+func editProtobuf(body []byte, edit func(fields) bool) []byte {
+	typed, err := runtime.Decode(protobufCodec, body)
+	if err != nil {
+		return body
+	}
+	obj, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil || !edit(obj) || runtime.DefaultUnstructuredConverter.FromUnstructured(obj, typed) != nil {
+		return body
+	}
+	if edited, err := runtime.Encode(protobufCodec, typed); err == nil {
+		return edited
+	}
+	return body
+}
+
+func editOperations(body []byte) []byte {
+	var operations []fields
+	if utiljson.Unmarshal(body, &operations) != nil {
+		return body
+	}
+	kept, changed := []fields{}, false
+	for _, operation := range operations {
+		switch path, _ := operation["path"].(string); {
+		case path == "" || strings.HasPrefix(path+"/", "/metadata/") || operation["op"] == "test":
+		case IsStamp(path):
+			changed = true
+			continue
+		default:
+			changed = settle(operation["value"], nil) || changed
+		}
+		kept = append(kept, operation)
+	}
+	if !changed {
+		return body
+	}
+	edited, _ := json.Marshal(kept) // They were decoded from JSON.
+	return edited
+}

@@ -1,0 +1,107 @@
+package shard
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/signet-k8s/signet/internal/member/callstack"
+	"github.com/signet-k8s/signet/internal/member/request"
+)
+
+// listerStore is an informer's store as a lister reads it. In a sync it gives the unsharded answers, and elsewhere the share.
+type listerStore struct {
+	toolscache.Indexer
+	member   *Member
+	kind     schema.GroupVersionKind
+	resource schema.GroupResource
+}
+
+// list reads the store once that has what the query needs.
+func (s listerStore) list(q query, read func() ([]any, error)) ([]any, error) {
+	q.resource = s.resource
+	keep, err := s.member.prepareList(context.Background(), q, callstack.IsMarked())
+	if err != nil {
+		return nil, err
+	}
+	items, err := read()
+	if keep != nil {
+		items = slices.DeleteFunc(items, func(item any) bool { return !keep(labels.Set(item.(client.Object).GetLabels())) })
+	}
+	return items, err
+}
+
+// List can fail only once the member has stopped, when no sync is running.
+func (s listerStore) List() []any {
+	items, _ := s.list(query{}, func() ([]any, error) { return s.Indexer.List(), nil })
+	return items
+}
+
+func (s listerStore) ListKeys() []string { return keysOf(s.List()) }
+
+func (s listerStore) ByIndex(index, value string) ([]any, error) {
+	q := query{values: []string{value}}
+	if index == toolscache.NamespaceIndex {
+		q = query{namespace: value}
+	}
+	return s.list(q, func() ([]any, error) { return s.Indexer.ByIndex(index, value) })
+}
+
+func (s listerStore) IndexKeys(index, value string) ([]string, error) {
+	items, err := s.ByIndex(index, value)
+	return keysOf(items), err
+}
+
+func (s listerStore) Index(index string, like any) ([]any, error) {
+	if obj, err := meta.Accessor(like); err == nil && index == toolscache.NamespaceIndex {
+		return s.ByIndex(index, obj.GetNamespace())
+	}
+	return s.list(query{}, func() ([]any, error) { return s.Indexer.Index(index, like) })
+}
+
+func (s listerStore) ListIndexFuncValues(index string) []string {
+	_, _ = s.list(query{}, func() ([]any, error) { return nil, nil }) // It fails only as List does.
+	return s.Indexer.ListIndexFuncValues(index)
+}
+
+func (s listerStore) Get(like any) (any, bool, error) {
+	key, err := toolscache.DeletionHandlingMetaNamespaceKeyFunc(like)
+	if err != nil {
+		return nil, false, err
+	}
+	return s.GetByKey(key)
+}
+
+// GetByKey asks the API server whether an object that a sync misses is another member's. The store then gets it.
+func (s listerStore) GetByKey(key string) (any, bool, error) {
+	item, found, err := s.Indexer.GetByKey(key)
+	if found || err != nil || !s.member.liveReads || !s.member.cache.MayLack(s.kind.GroupKind()) || !callstack.IsMarked() {
+		return item, found, err
+	}
+	name, err := toolscache.ParseObjectName(key)
+	if err != nil {
+		return nil, false, nil //nolint:nilerr // No object has such a key.
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), request.PageTimeout)
+	defer cancel()
+	obj := &metav1.PartialObjectMetadata{}
+	obj.SetGroupVersionKind(s.kind)
+	if _, err := s.member.readLive(ctx, s.kind, name.AsNamespacedName(), obj, true); err != nil {
+		return nil, false, err
+	}
+	return s.Indexer.GetByKey(key)
+}
+
+func keysOf(items []any) []string {
+	keys := make([]string, len(items))
+	for i, item := range items {
+		keys[i] = toolscache.MetaObjectToName(item.(client.Object)).String()
+	}
+	return keys
+}
