@@ -4,6 +4,7 @@ package advice
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -40,4 +41,26 @@ func fields(name schema.GroupResource) string {
 		return "resource: " + name.Resource
 	}
 	return "group: " + name.Group + ", resource: " + name.Resource
+}
+
+// ForLineage is for an object whose owner, at any depth, has a partition. The lineage has the resource of that owner
+// first, then those of the owners in between, and the object's last. It returns nothing if the Ring has every link.
+func ForLineage(spec *v1alpha1.RingSpec, lineage []schema.GroupResource) string {
+	// Each step is worked out for the Ring as the steps before it leave it.
+	spec = spec.DeepCopy()
+	var steps []string
+	for i := 1; i < len(lineage); i++ {
+		owner, resource := lineage[i-1], lineage[i]
+		step := ForOwned(spec, resource, owner)
+		if step == "" {
+			continue
+		}
+		steps = append(steps, step)
+		if spec.Resource(resource) == nil {
+			spec.Resources = append(spec.Resources, v1alpha1.Resource{Group: resource.Group, Resource: resource.Resource})
+		}
+		listed := spec.Resource(resource)
+		listed.Owners = append(listed.Owners, v1alpha1.Owner{Group: owner.Group, Resource: owner.Resource})
+	}
+	return strings.Join(steps, "; ")
 }

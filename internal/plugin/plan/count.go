@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -33,9 +35,11 @@ func (ch change) count(ctx context.Context, table assign.Table, source scan.Sour
 	for _, res := range rules.Resources {
 		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
 	}
+	c.leftOut = lineage.NewFinder(rules, ch.catalog)
 	held := newHeldFinder(ch.objects)
 	err := scan.Walk(ctx, stamp.Stamper{Rules: rules, Shards: rules.Shards(&status)}, source, func(result scan.Result) {
 		c.add(result)
+		c.leftOut.Add(result)
 		held.add(ctx, result)
 	})
 	held.finish(&c.plan, rules.Resources)
@@ -50,6 +54,7 @@ type counter struct {
 	byPlaceBefore map[membership.Place]int
 	moves         map[move]int
 	waits         waits
+	leftOut       *lineage.Finder
 }
 
 // move is a change of partition.
@@ -124,6 +129,18 @@ func (c *counter) whyNoReference(result scan.Result) string {
 	default:
 		return ""
 	}
+}
+
+// leftOutWarnings names the objects that would get no stamp although an owner gets one.
+func (c *counter) leftOutWarnings(ctx context.Context, source scan.Source) (warnings []string) {
+	groups, errs := c.leftOut.Finish(ctx, source)
+	for _, group := range groups {
+		warnings = append(warnings, fmt.Sprintf("The Ring would leave %s. To include them, %s.", group, group.Advice))
+	}
+	for _, err := range errs {
+		warnings = append(warnings, fmt.Sprintf("Could not tell whether every object with a stamped owner gets a stamp: %v", err))
+	}
+	return warnings
 }
 
 func (c *counter) heaviestKeys() []Key {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/discover"
 	"github.com/signet-k8s/signet/internal/load"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/placement"
@@ -32,6 +33,7 @@ type change struct {
 	assumed bool
 	// objects is for dry runs. It is nil if there is no cluster.
 	objects *objects.Client
+	catalog *discover.Catalog
 }
 
 // preview counts the objects and shares them out.
@@ -65,8 +67,8 @@ func (ch change) preview(ctx context.Context, source scan.Source) (Ring, error) 
 	for _, row := range table.Rows {
 		plan.Members = append(plan.Members, ch.describeMember(row, c, work))
 	}
-	plan.Warnings = append(ch.loadWarnings(layout, work), c.waits.warnings()...)
-	return plan, nil
+	plan.Warnings = slices.Concat(c.leftOutWarnings(ctx, source), ch.loadWarnings(layout, work), c.waits.warnings())
+	return plan, ctx.Err()
 }
 
 // workAfter returns the work of each measured partition. Members do not report it by key, so an object that changes

@@ -9,6 +9,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/discover"
 	"github.com/signet-k8s/signet/internal/membership"
 	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -24,6 +25,7 @@ const DefaultMembers = 3
 type Planner struct {
 	source          scan.Source
 	resolve         stamp.Resolver
+	catalog         *discover.Catalog
 	rings           []v1alpha1.Ring
 	serverNamespace string
 	// objects is nil if there is no cluster.
@@ -43,7 +45,7 @@ func ForCluster(ctx context.Context, c *cluster.Cluster, namespace string) (*Pla
 		return nil, err
 	}
 	return &Planner{
-		source: c.Source(namespace), resolve: c.Catalog.Resolve, rings: rings, objects: c.Objects,
+		source: c.Source(namespace), resolve: c.Catalog.Resolve, catalog: c.Catalog, rings: rings, objects: c.Objects,
 		serverNamespace: c.ServerNamespace(), liveShards: c.LiveShards, readMembers: c.Members,
 		warnings: func(*stamp.Rules) []string {
 			if namespace == "" {
@@ -63,7 +65,7 @@ func ForFiles(documents, crdDocuments []manifest.Document, namespace, serverName
 	objects := manifest.NewObjects(documents, catalog, namespace)
 	rings, err := objects.Rings()
 	return &Planner{
-		source: objects, resolve: catalog.Assume, rings: rings, serverNamespace: serverNamespace,
+		source: objects, resolve: catalog.Assume, catalog: catalog.Catalog, rings: rings, serverNamespace: serverNamespace,
 		warnings: func(rules *stamp.Rules) []string {
 			return append(objects.TakeWarnings(), catalog.Assumptions(rules.Resources)...)
 		},
@@ -100,7 +102,7 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 	if len(problems) > 0 {
 		return Ring{}, file.Refuse(problems)
 	}
-	ch := change{before: current.DeepCopy(), rules: rules, objects: p.objects}
+	ch := change{before: current.DeepCopy(), rules: rules, objects: p.objects, catalog: p.catalog}
 	// Later Rings in the files are checked for conflicts against this version of the Ring.
 	if current == nil {
 		p.rings = append(p.rings, *ring)

@@ -73,7 +73,7 @@ type Counts struct {
 	NoReference int `json:"noReference"`
 	// Failed counts the objects on which an expression fails.
 	Failed int `json:"failed"`
-	// Shared counts the objects that get no stamp, and that every member caches because of whenUnowned: Share.
+	// Shared counts the objects that get no stamp, and that every member on the Go library caches.
 	Shared int `json:"shared"`
 }
 
@@ -201,7 +201,7 @@ func (r Ring) printChanges(page *text.Page) {
 	}
 	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
 	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
-	note(r.Total.Shared, "get no stamp, and be in every member's cache (whenUnowned: Share)")
+	note(r.Total.Shared, "get no stamp, and be in every member's cache, if it uses the Go library (whenUnowned: Hide keeps them out)")
 	page.List(text.Plain, "Also:", also, len(also))
 }
 

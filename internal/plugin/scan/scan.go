@@ -42,10 +42,10 @@ func FormatName(kind, namespace, name string) string {
 	return kind + "/" + name
 }
 
-// SharesUnstamped reports whether every member caches those objects of a resource that have no partition.
+// SharesUnstamped reports whether every member on the Go library caches those objects of a resource that have no partition.
 func SharesUnstamped(ring *v1alpha1.Ring, res *stamp.Resource) bool {
-	return ring.DeletionTimestamp == nil && slices.ContainsFunc(ring.Spec.Resources, func(spec v1alpha1.Resource) bool {
-		return spec.GroupResource() == res.GroupResource() && spec.WhenUnowned == v1alpha1.UnownedShare
+	return ring.DeletionTimestamp == nil && ring.Spec.Members.Type == v1alpha1.MembersLeases && slices.ContainsFunc(ring.Spec.Resources, func(spec v1alpha1.Resource) bool {
+		return spec.GroupResource() == res.GroupResource() && spec.SharesUnstamped()
 	})
 }
 
