@@ -103,7 +103,7 @@ members: {type: Leases, namespace: $SCOPE}`
 	s.Create(&corev1.Secret{ObjectMeta: s.Meta("input")})
 	u.run("plan", "-f", ringFile(t, s, spec), "-n", s.Name).want(0, "1 object would get no stamp, and be in every member's cache")
 	s.StartRing(spec)
-	u.run("explain", "secret/input", "-n", s.Name).want(3, "whenUnowned is Share\n Shared: it gets no stamp and no holder, and every member caches it")
+	u.run("explain", "secret/input", "-n", s.Name).want(3, "whenUnowned is Share\n Shared: it gets no stamp and no holder, and every member on the Go library caches it")
 }
 
 func TestTextFromObjectsIsEscaped(t *testing.T) {

@@ -19,6 +19,7 @@ func (p *plugin) explainCommand() *cobra.Command {
 		Short: "Say who reconciles an object, or why nobody does",
 		Long: `For each Ring, say whether an object is in scope and why, and give its key, partition,
 holder, owner and dependents. Say what its deletion waits for, and what to do about any problem.
+For an object that is left out, say what to add to the Ring.
 
 The exit status is 0 if it has a live holder in every Ring that covers it, 2 if it lacks
 one, 3 if no Ring covers it, and 1 on an error.`,

@@ -76,6 +76,15 @@ func (c *Cluster) Rediscover(ctx context.Context) error {
 	}
 }
 
+// FindType looks up a resource type in any spelling that kubectl takes.
+func (c *Cluster) FindType(typeName string) (stamp.Mapping, error) {
+	mapping, ok := c.Catalog.Find(typeName)
+	if !ok {
+		return mapping, fmt.Errorf("the cluster has no resource type %q. See kubectl api-resources", typeName)
+	}
+	return mapping, nil
+}
+
 // Rings returns every Ring, sorted by name. It fails with ErrNoCRD if the cluster has no such resource.
 func (c *Cluster) Rings(ctx context.Context) ([]v1alpha1.Ring, error) {
 	// Discovery is checked first, because a user with few rights gets Forbidden even if the CRD is missing.

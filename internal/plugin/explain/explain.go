@@ -44,8 +44,9 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 		metav1.FinalizerDeleteDependents: "the garbage collector to delete its dependents",
 		metav1.FinalizerOrphanDependents: "the garbage collector to orphan its dependents",
 	}
+	owners := &ownerReader{cluster: c, byUID: map[types.UID]*stamp.Object{}}
 	for _, ring := range rings {
-		e := &explainer{cluster: c, obj: obj, Ring: Ring{Name: ring.Name}}
+		e := &explainer{cluster: c, owners: owners, obj: obj, Ring: Ring{Name: ring.Name}}
 		if err := e.run(ctx, &ring); err != nil {
 			return Report{}, fmt.Errorf("for Ring %s: %w", ring.Name, err)
 		}
@@ -69,9 +70,9 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 
 // getObject reads the whole object, because the report shows one of its conditions.
 func getObject(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (*stamp.Object, error) {
-	mapping, ok := c.Catalog.Find(typeName)
-	if !ok {
-		return nil, fmt.Errorf("the cluster has no resource type %q. See kubectl api-resources", typeName)
+	mapping, err := c.FindType(typeName)
+	if err != nil {
+		return nil, err
 	}
 	obj, err := c.Objects.Get(ctx, (&stamp.Resource{Mapping: mapping, ReadsBody: true}).ID(key.Namespace, key.Name))
 	switch {
@@ -98,6 +99,7 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 			e.problemf("Edit the Ring: kubectl edit ring "+ring.Name, "The Ring stamps nothing: %v", problems.ToAggregate())
 		default:
 			e.Reason = "it does not list " + name.String()
+			e.Advice = e.adviseByLineage(ctx, e.obj)
 		}
 		return nil
 	}
@@ -125,6 +127,9 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 	}
 	if !e.InScope {
 		e.Shared = scan.SharesUnstamped(ring, res)
+		if known && e.top != nil {
+			e.Advice = e.advise(ctx)
+		}
 		return nil
 	}
 	if err := e.findHolder(ctx); err != nil {

@@ -51,7 +51,7 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 	case !goal.InScope:
 		e.problemf(e.checkServerStep(), "It still carries stamps that it should lose.")
 	case !placed:
-		e.problemf(e.checkServerStep(), "It is waiting for its stamp, and no member sees it until then.")
+		e.problemf(e.checkServerStep(), "It is waiting for its stamp, and no member reconciles it until then.")
 	default:
 		e.problemf(e.checkServerStep(), "Its stamps are out of date, and wait for the backfill.")
 	}

@@ -39,8 +39,10 @@ type Ring struct {
 	InScope bool   `json:"inScope"`
 	// Reason says why the object is in scope, or why not.
 	Reason string `json:"reason"`
-	// Shared is whether every member caches the object although it is not in scope, by whenUnowned: Share.
+	// Shared is whether every member on the Go library caches the object although it is not in scope.
 	Shared bool `json:"shared,omitempty"`
+	// Advice says what to add to the Ring, or to change, so that an object which is left out gets a partition.
+	Advice string `json:"advice,omitempty"`
 	// Key is the partition key of the object's topmost owner, or else its own.
 	Key string `json:"key,omitempty"`
 	// Partition is the one that the object is stamped with. TargetPartition is set if it belongs in another.
@@ -133,8 +135,9 @@ func (r Ring) print(page *text.Page) {
 	if !r.InScope {
 		page.Linef(text.Plain, "Ring %s: not in scope: %s", r.Name, r.Reason)
 		if r.Shared {
-			field(page, text.Plain, "Shared", "it gets no stamp and no holder, and every member caches it as an input")
+			field(page, text.Plain, "Shared", "it gets no stamp and no holder, and every member on the Go library caches it as an input")
 		}
+		field(page, text.Plain, "To include", r.Advice)
 		printProblems(page, r.Problems)
 		return
 	}

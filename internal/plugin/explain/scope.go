@@ -1,6 +1,7 @@
 package explain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,10 +9,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -21,8 +23,11 @@ const ringDeleted = "the Ring is being deleted"
 type explainer struct {
 	Ring
 	cluster *cluster.Cluster
+	owners  *ownerReader
 	obj     *stamp.Object
-	rules   stamp.Stamper
+	// top is the topmost owner that the object follows, or else the object. It is nil if no owner could bring it in scope.
+	top   *stamp.Object
+	rules stamp.Stamper
 	// waitsToMove is whether a busyExpression or moveAfter may keep the object from changing shard.
 	waitsToMove bool
 }
@@ -40,7 +45,7 @@ func (e *explainer) tolerateForbidden(err error, unknown string) error {
 	return nil
 }
 
-// computeGoal returns the stamps that the object should have. It also sets Reason, Key and Owner.
+// computeGoal returns the stamps that the object should have. It also sets Reason, Key, Owner and top.
 func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error) {
 	if e.Reason, err = e.whyNeverInScope(ctx); e.Reason != "" || err != nil {
 		return stamp.Goal{}, err
@@ -57,11 +62,15 @@ func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error
 	e.Reason = e.scopeReason(goal)
 
 	root := goal
-	for err == nil && root.Owner != nil {
+	e.top = e.obj
+	// Objects can own each other in a cycle, which has no top.
+	for seen := sets.New(e.obj.UID); err == nil && root.Owner != nil && !seen.Has(root.Owner.UID); {
+		seen.Insert(root.Owner.UID)
 		var owner *stamp.Object
 		if owner, err = get(root.Claim.ID); owner == nil {
 			break
 		}
+		e.top = owner
 		root, err = e.rules.Goal(owner, owners)
 	}
 	e.Key = root.Key
@@ -69,6 +78,7 @@ func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error
 }
 
 // whyNeverInScope gives the reasons that do not depend on the object's own labels and owners.
+// It also sets Advice.
 func (e *explainer) whyNeverInScope(ctx context.Context) (string, error) {
 	ring, res := e.rules.Ring, e.obj.Resource
 	namespace := e.obj.Namespace
@@ -79,8 +89,10 @@ func (e *explainer) whyNeverInScope(ctx context.Context) (string, error) {
 	case ring.DeletionTimestamp != nil:
 		return ringDeleted, nil
 	case res.Leaving:
+		e.Advice = e.adviseByLineage(ctx, e.obj)
 		return "it no longer lists " + res.GroupResource().String(), nil
 	case slices.Contains(e.rules.ExcludedNamespaces, namespace):
+		e.Advice = lineage.AdviseNamespace(e.rules.Rules, namespace)
 		return "namespace " + namespace + " is never in a Ring's scope", nil
 	case namespace == "" || ring.Spec.NamespaceSelector == nil:
 		return "", nil
@@ -89,6 +101,7 @@ func (e *explainer) whyNeverInScope(ctx context.Context) (string, error) {
 	if err != nil || e.rules.NamespaceInScope(namespace, labelsOf(namespace)) {
 		return "", err
 	}
+	e.Advice = lineage.AdviseNamespace(e.rules.Rules, namespace)
 	return fmt.Sprintf("namespace %s does not match namespaceSelector %s", namespace, metav1.FormatLabelSelector(ring.Spec.NamespaceSelector)), nil
 }
 
@@ -107,10 +120,7 @@ func (e *explainer) scopeReason(goal stamp.Goal) string {
 	case res.CanBeRoot:
 		return "its labels do not match objectSelector " + metav1.FormatLabelSelector(e.rules.Ring.Spec.ObjectSelector)
 	default:
-		policy := v1alpha1.UnownedIgnore
-		if scan.SharesUnstamped(e.rules.Ring, res) {
-			policy = v1alpha1.UnownedShare
-		}
+		policy := cmp.Or(e.rules.Ring.Spec.Resource(res.GroupResource()).WhenUnowned, v1alpha1.UnownedIgnore)
 		return fmt.Sprintf("it names no owner (%s), and whenUnowned is %s", strings.Join(e.waysToNameAnOwner(), ", or "), policy)
 	}
 }
