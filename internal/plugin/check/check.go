@@ -14,6 +14,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/sleep"
@@ -47,13 +48,20 @@ func (c *Checker) Run(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	report, wait := s.report(), c.Wait
-	if len(report.withResult(Problem)) > 0 {
-		// The check has failed already, so the user is spared a second full wait.
+	report, wait, patience := s.report(), c.Wait, max(c.Wait, gracePeriod)
+	if problems := report.withResult(Problem); len(problems) > 0 {
+		// The wait has been used up, so the user is spared a second one. Moves keep theirs, unless the check has failed already.
 		wait = min(wait, rescanInterval)
+		if slices.ContainsFunc(problems, func(f Finding) bool { return !s.isUnfinishedBackfill(f) }) {
+			patience = gracePeriod
+		}
 	}
-	for i, found := range c.findStuckObjects(ctx, s.rings, wait) {
-		report.Rings[i].Findings = append(report.Rings[i].Findings, found.findings()...)
+	for i, found := range c.findStuckObjects(ctx, s.rings, wait, patience) {
+		findings := report.Rings[i].Findings
+		if at := slices.IndexFunc(findings, s.isUnfinishedBackfill); at >= 0 && found.clearsBackfill(patience) {
+			findings[at].Result, findings[at].NextStep = Note, ""
+		}
+		report.Rings[i].Findings = append(findings, found.findings(patience)...)
 	}
 	report.Healthy = len(report.withResult(Problem))+len(report.withResult(Unknown)) == 0
 	return report, ctx.Err()
@@ -108,26 +116,33 @@ func (s *snapshot) reasonToWait() string {
 	return ""
 }
 
-// findStuckObjects returns the last scan of each Ring. An object does not record how long it has waited,
-// so a Ring with delayed objects is scanned again until none is left or the wait is over.
-func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait time.Duration) []*objectScan {
+// findStuckObjects returns the last scan of each Ring. An object does not record how long it has waited, so a Ring with
+// delayed objects is scanned again until none is left or the wait is over, and then until each move has a verdict.
+func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait, patience time.Duration) []*objectScan {
 	scans := make([]*objectScan, len(rings))
 	for i, ring := range rings {
 		scans[i] = c.scanObjects(ctx, ring.Ring, nil)
 	}
-	hasDelayed := func(s *objectScan) bool { return len(s.delayed) > 0 }
-	for deadline := time.Now().Add(wait); slices.ContainsFunc(scans, hasDelayed) && time.Now().Before(deadline); {
-		c.Working("Waiting up to %s: some objects are delayed", wait)
-		if !sleep.For(ctx, min(rescanInterval, time.Until(deadline))) {
+	deadline := time.Now().Add(wait)
+	unsettled := func(s *objectScan) bool {
+		return len(s.delayed) > 0 && (time.Now().Before(deadline) || s.moves.undecided(deadline, patience))
+	}
+	for slices.ContainsFunc(scans, unsettled) {
+		c.Working("Waiting: some objects are delayed")
+		pause := rescanInterval
+		if left := time.Until(deadline); left > 0 {
+			pause = min(pause, left)
+		}
+		if !sleep.For(ctx, pause) {
 			break
 		}
 		for i, previous := range scans {
-			if !hasDelayed(previous) {
+			if len(previous.delayed) == 0 {
 				continue
 			}
 			// The Ring is read again, because objects that follow a newer spec or table would look stuck.
 			if current, err := c.Cluster.RingOrAll(ctx, rings[i].Name); err != nil {
-				scans[i] = &objectScan{rules: previous.rules, listErr: err}
+				scans[i] = &objectScan{rules: previous.rules, listErr: err, warnings: previous.warnings}
 			} else {
 				scans[i] = c.scanObjects(ctx, &current[0], previous)
 			}
@@ -143,11 +158,22 @@ func (c *Checker) scanObjects(ctx context.Context, ring *v1alpha1.Ring, previous
 		rules, problems = c.Cluster.Stamper(ring)
 	}
 	s := &objectScan{namespace: c.Namespace, rules: rules.Rules, problems: problems, delayed: sets.New[types.UID]()}
+	s.moves = newMoves(ring, time.Now())
+	source, leftOut := c.Cluster.Source(c.Namespace), lineage.NewFinder(rules.Rules, c.Cluster.Catalog)
 	now, read := c.Cluster.Now(), 0
-	s.listErr = scan.Walk(ctx, rules, c.Cluster.Source(c.Namespace), func(result scan.Result) {
+	s.listErr = scan.Walk(ctx, rules, source, func(result scan.Result) {
 		read++
-		c.Working("Read %d objects of Ring %s", read, ring.Name)
+		if previous == nil {
+			c.Working("Read %d objects of Ring %s", read, ring.Name)
+			leftOut.Add(result)
+		}
 		s.add(result, previous, now)
 	})
+	if previous != nil {
+		s.moves.follow(previous.moves)
+		s.warnings = previous.warnings
+	} else if s.listErr == nil && len(problems) == 0 {
+		s.warnings = leftOutWarnings(leftOut.Finish(ctx, source))
+	}
 	return s
 }

@@ -119,6 +119,55 @@ func TestDelayOf(t *testing.T) {
 	}
 }
 
+func TestMovesAreStuckOnlyWithoutAnAnswerOrAStep(t *testing.T) {
+	const patience = 5 * time.Second
+	queued, draining := stage{partition: "1"}, stage{partition: "1", drain: v1alpha1.DrainRequested, unanswered: true}
+	type scans []map[types.UID]stage
+	for name, c := range map[string]struct {
+		scans scans
+		stuck bool
+	}{
+		"seen once":                     {scans{{"a": draining}}, false},
+		"queued while others move":      {scans{{"a": queued, "b": queued}, {"a": queued}}, false},
+		"queued while none moves":       {scans{{"a": queued, "b": queued}, {"a": queued, "b": queued}}, true},
+		"queued after the others moved": {scans{{"a": queued, "b": queued}, {"a": queued}, {"a": queued}}, true},
+		"just asked to drain":           {scans{{"a": queued}, {"a": draining}}, false},
+		"unanswered while others move":  {scans{{"a": draining, "b": queued}, {"a": draining}}, true},
+	} {
+		var last *moves
+		for i, stages := range c.scans {
+			next := newMoves(&v1alpha1.Ring{}, now.Add(time.Duration(i)*patience))
+			for uid, stage := range stages {
+				next.byUID[uid] = move{stage, next.at}
+			}
+			if last != nil {
+				next.follow(last)
+			}
+			last = next
+		}
+		if got := last.stuck(last.byUID["a"], patience); got != c.stuck {
+			t.Errorf("%s: got stuck %t, want %t", name, got, c.stuck)
+		}
+	}
+}
+
+func TestASweepThatAdvancesKeepsAQueuedMoveFromBeingStuck(t *testing.T) {
+	scanAt := func(at time.Time, message string) *moves {
+		m := newMoves(&v1alpha1.Ring{Status: v1alpha1.RingStatus{Conditions: []metav1.Condition{
+			{Type: v1alpha1.ConditionBackfilled, Reason: v1alpha1.ReasonInProgress, Message: message},
+		}}}, at)
+		m.byUID["a"] = move{since: at}
+		return m
+	}
+	for message, want := range map[string]bool{"Looked at 1": true, "Looked at 9000": false} {
+		later := scanAt(now.Add(time.Minute), message)
+		later.follow(scanAt(now, "Looked at 1"))
+		if got := later.stuck(later.byUID["a"], time.Second); got != want {
+			t.Errorf("%s: got stuck %t, want %t", message, got, want)
+		}
+	}
+}
+
 func TestAnObjectIsStuckOnlyIfEveryScanFindsItDelayed(t *testing.T) {
 	var last *objectScan
 	for _, uids := range [][]types.UID{{"stuck", "early"}, {"stuck", "late"}} {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -16,6 +17,7 @@ import (
 )
 
 // gracePeriod is how long a new object may lack its stamps, and how long a deletion may overrun its timeout.
+// It is also the least time for which a move is watched before it is called stuck.
 const gracePeriod = 5 * time.Second
 
 // delay is what an object is waiting for.
@@ -25,11 +27,14 @@ const (
 	notDelayed delay = iota
 	waitsForStamp
 	waitsForDrain
+	// waitsForTurn is for an object that keeps its holder until the backfill reaches it.
+	waitsForTurn
 	waitsForFinalizer
 )
 
 func delayOf(rules *stamp.Rules, result scan.Result, now time.Time) delay {
 	obj := result.Object
+	_, placed := rules.PlaceOf(obj.Labels)
 	switch {
 	case isOverdue(rules, obj, now):
 		return waitsForFinalizer
@@ -37,6 +42,8 @@ func delayOf(rules *stamp.Rules, result scan.Result, now time.Time) delay {
 		return notDelayed
 	case rules.DrainRequested(obj.Labels):
 		return waitsForDrain
+	case placed:
+		return waitsForTurn
 	case now.Sub(obj.CreationTimestamp.Time) < gracePeriod:
 		return notDelayed
 	default:
@@ -68,8 +75,17 @@ type objectScan struct {
 
 	inScope int
 	delayed sets.Set[types.UID]
-	// names has the names of the delayed objects, indexed by delay.
-	names [waitsForFinalizer + 1][]string
+	// waiting has the same objects as delayed, in the order of the lists.
+	waiting []waiter
+	moves   *moves
+	// warnings are about objects that are left out. Only the first scan looks for those.
+	warnings []Finding
+}
+
+type waiter struct {
+	uid   types.UID
+	name  string
+	delay delay
 }
 
 // add records an object. It counts as delayed only if the previous scan, if any, also found it delayed.
@@ -82,13 +98,64 @@ func (s *objectScan) add(result scan.Result, previous *objectScan, now time.Time
 		return
 	}
 	s.delayed.Insert(result.Object.UID)
-	s.names[d] = append(s.names[d], scan.Name(result.Object))
+	s.waiting = append(s.waiting, waiter{result.Object.UID, scan.Name(result.Object), d})
+	if d == waitsForDrain || d == waitsForTurn {
+		s.moves.byUID[result.Object.UID] = move{stageOf(s.rules, result.Object), s.moves.at}
+	}
 }
 
-func (s *objectScan) findings() (findings []Finding) {
+// sort returns the names of the stuck objects by their delay, and counts the moves that are going well.
+func (s *objectScan) sort(patience time.Duration) (stuck map[delay][]string, moving int) {
+	stuck = map[delay][]string{}
+	for _, w := range s.waiting {
+		switch one, isMove := s.moves.byUID[w.uid]; {
+		case isMove && !s.moves.stuck(one, patience):
+			moving++
+		case w.delay == waitsForTurn:
+			stuck[waitsForStamp] = append(stuck[waitsForStamp], w.name)
+		default:
+			stuck[w.delay] = append(stuck[w.delay], w.name)
+		}
+	}
+	return stuck, moving
+}
+
+// clearsBackfill reports whether the scan shows that an unfinished backfill is going well. A scan of one namespace
+// shows that only if it saw a move advance.
+func (s *objectScan) clearsBackfill(patience time.Duration) bool {
+	stuck, _ := s.sort(patience)
+	return s.listErr == nil && len(s.problems) == 0 && len(stuck[waitsForStamp])+len(stuck[waitsForDrain]) == 0 &&
+		(s.namespace == "" || s.moves.steps > 0)
+}
+
+func (s *objectScan) findings(patience time.Duration) []Finding {
+	stuck, moving := s.sort(patience)
+	findings := s.stuckFindings(stuck)
+	if moving > 0 {
+		findings = append(findings, Finding{objects, Note,
+			"Objects are being moved or restamped, and the backfill is advancing: " + text.Count(moving, "object") + " to go",
+			"None. kubectl signet status " + s.rules.Ring.Name + " --watch shows the progress."})
+	}
+	return append(findings, s.warnings...)
+}
+
+// leftOutWarnings reports the objects that have no stamp although an owner has one.
+func leftOutWarnings(groups []lineage.Group, errs []error) (findings []Finding) {
+	for _, group := range groups {
+		findings = append(findings, Finding{objects, Warning, group.String(), "If a controller is to reconcile them, " + group.Advice + "."})
+	}
+	for _, err := range errs {
+		finding := unreadable(objects, "whether every object with a stamped owner has a stamp", err)
+		finding.Result = Warning
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func (s *objectScan) stuckFindings(stuck map[delay][]string) (findings []Finding) {
 	const question = "whether objects are stuck"
 	report := func(d delay, what, nextStep string) {
-		if names := s.names[d]; len(names) > 0 {
+		if names := stuck[d]; len(names) > 0 {
 			findings = append(findings, problemf(objects, nextStep, "%s %s: %s", text.Count(len(names), "object"), what, text.Enumerate(names, namesInMessage)))
 		}
 	}

@@ -58,6 +58,8 @@ const (
 	Unknown Result = "Unknown"
 	// Skipped means that the check does not apply to this installation.
 	Skipped Result = "Skipped"
+	// Warning means that Signet does as the Ring says, but that the Ring may leave out objects that a controller needs.
+	Warning Result = "Warning"
 	// Note means that something could be better, but every object is served.
 	Note Result = "Note"
 )
@@ -91,7 +93,7 @@ func (r Report) withResult(result Result) []Finding {
 	return slices.DeleteFunc(all, func(f Finding) bool { return f.Result != result })
 }
 
-var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain, Note: text.Caution}
+var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain, Warning: text.Caution, Note: text.Caution}
 
 // Print writes the report as text.
 func (r Report) Print(page *text.Page) {
@@ -107,6 +109,8 @@ func (r Report) Print(page *text.Page) {
 		page.Linef(text.Bad, "Found %s.", text.Count(problems, "problem"))
 	case unknown > 0:
 		page.Linef(text.Caution, "Could not tell %s, so all may not be well.", text.Count(unknown, "thing"))
+	case len(r.withResult(Warning)) > 0:
+		page.Linef(text.Caution, "Found no problem, but read the %s above.", text.Count(len(r.withResult(Warning)), "warning"))
 	case skipped > 0:
 		page.Linef(text.Good, "All is well, with %s skipped.", text.Count(skipped, "check"))
 	default:

@@ -57,6 +57,15 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 	return findings
 }
 
+// isUnfinishedBackfill reports whether a finding says only that a Ring's backfill has work left. The server says that of
+// a healthy move as of a stuck one, so the objects have to decide.
+func (s *snapshot) isUnfinishedBackfill(f Finding) bool {
+	return slices.ContainsFunc(s.rings, func(ring ringState) bool {
+		c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled)
+		return c != nil && (c.Reason == v1alpha1.ReasonInProgress || c.Reason == v1alpha1.ReasonWaitingForDrain) && f == s.failedCondition(objects, ring, c)
+	})
+}
+
 func (s *snapshot) checkWebhookConfiguration(ring ringState) Finding {
 	if s.configsErr != nil {
 		return unreadable(installation, "whether the webhook configuration is in place", s.configsErr)

@@ -20,15 +20,15 @@ and the objects, and give the next step for each problem. Nothing is written.
 
 Objects are searched in all namespaces, unless -n is given.
 
-The exit status is 0 if all is well. It is 1 if there is a problem, or if something could
-not be told, as when you may not read it.`,
+The exit status is 0 if all is well, or there are only warnings. It is 1 if there is a problem,
+or if something could not be told, as when you may not read it.`,
 		Example: `  # After an install, or in an incident
   kubectl signet check
 
   # In a pipeline, give a Ring and its controller two minutes to start
   kubectl signet check shop --wait=2m
 
-  # How things stand this instant, for a script
+  # How things stand now, for a script
   kubectl signet check --wait=0 -o json`,
 		Args:              argsBetween(0, 1, "check takes one Ring at most"),
 		ValidArgsFunction: p.completeRings,
