@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -65,6 +66,20 @@ func (p *plugin) completeRings(cmd *cobra.Command, args []string, typed string) 
 		return withPrefix(typed, nil)
 	}
 	return withPrefix(typed, p.objectNames(cmd, "rings.signet.dev", ""))
+}
+
+func (p *plugin) completeRoots(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return withPrefix(typed, nil)
+	}
+	return withPrefix(typed, p.queryCluster(cmd, func(_ context.Context, c *cluster.Cluster) (types []string) {
+		for _, mapping := range c.Catalog.Stampable() {
+			if name := mapping.GroupResource(); !lineage.Refused(name) {
+				types = append(types, name.String())
+			}
+		}
+		return types
+	}))
 }
 
 func (p *plugin) completeObjects(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -58,7 +58,10 @@ func (p *plugin) rootCommand() *cobra.Command {
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl signet"},
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		Example: `  # Try a Ring before installing anything
+		Example: `  # Draft a Ring for an operator's resource
+  kubectl signet suggest rabbitmqclusters > ring.yaml
+
+  # Try a Ring before installing anything
   kubectl signet plan -f ring.yaml
 
   # See whether all is well, after an install or in an incident
@@ -72,7 +75,7 @@ func (p *plugin) rootCommand() *cobra.Command {
 	root.SetErr(p.ErrOut)
 	root.SetFlagErrorFunc(usageError)
 	p.config.AddFlags(root.PersistentFlags())
-	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
+	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.suggestCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
 	completeFlag(root, "context", p.completeContexts)
 	completeFlag(root, "namespace", p.completeNamespaces)
 	return root

@@ -31,6 +31,7 @@ const (
 )
 
 // Every object is a possible owner with a key of its own, which is what the plugin remembers most of.
+// Each ConfigMap owns a ServiceAccount, and one of those owns a Secret, so that the search for owners lists them all.
 const ring = `{"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", "metadata": {"name": "big"}, "spec": {
 	"partitions": 360, "members": {"type": "Builtin"},
 	"resources": [{"group": "", "resource": "configmaps"}, {"group": "", "resource": "secrets", "owners": [{"group": "", "resource": "configmaps"}]}]}}`
@@ -41,6 +42,7 @@ var answers = map[string]string{
 	"/api":  `{"versions": ["v1"]}`,
 	"/apis": `{"groups": [{"name": "signet.dev", "versions": [{"groupVersion": "signet.dev/v1alpha1", "version": "v1alpha1"}]}]}`,
 	"/api/v1": `{"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, ` + verbs + `},
+		{"name": "serviceaccounts", "kind": "ServiceAccount", "namespaced": true, ` + verbs + `},
 		{"name": "secrets", "kind": "Secret", "namespaced": true, ` + verbs + `}]}`,
 	"/apis/signet.dev/v1alpha1":                                           `{"groupVersion": "signet.dev/v1alpha1", "resources": [{"name": "rings", "kind": "Ring", ` + verbs + `}]}`,
 	"/apis/signet.dev/v1alpha1/rings":                                     `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [` + ring + `]}`,
@@ -60,24 +62,34 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	page := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
-	if path.Base(r.URL.Path) == "configmaps" {
-		for i := from; i < min(from+limit, objects); i++ {
-			page.Items = append(page.Items, metav1.PartialObjectMetadata{ObjectMeta: metadata(i)})
-		}
-		if from+limit < objects {
-			page.Continue = strconv.Itoa(from + limit)
-		}
+	resource := path.Base(r.URL.Path)
+	total := map[string]int{"configmaps": objects, "serviceaccounts": objects, "secrets": 1}[resource]
+	for i := from; i < min(from+limit, total); i++ {
+		page.Items = append(page.Items, metav1.PartialObjectMetadata{ObjectMeta: metadata(resource, i)})
+	}
+	if from+limit < total {
+		page.Continue = strconv.Itoa(from + limit)
 	}
 	_ = json.NewEncoder(w).Encode(page) // The plugin reports an answer that is cut short.
 }
 
 // metadata is about 2 KiB, as that of an object made by kubectl apply is.
-func metadata(i int) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: fmt.Sprint("tenant-namespace-", i/100), Name: fmt.Sprint("application-settings-", i), UID: types.UID(fmt.Sprintf("%036d", i)),
-		Labels:      map[string]string{"app.kubernetes.io/name": "settings", "big.signet.dev/partition": "0"},
+func metadata(resource string, i int) metav1.ObjectMeta {
+	uid := func(resource string) types.UID { return types.UID(fmt.Sprintf("%.3s%033d", resource, i)) }
+	m := metav1.ObjectMeta{
+		Namespace: fmt.Sprint("tenant-namespace-", i/100), Name: fmt.Sprint("application-settings-", i), UID: uid(resource), ResourceVersion: "1",
+		Labels:      map[string]string{"app.kubernetes.io/name": "settings"},
 		Annotations: map[string]string{"kubectl.kubernetes.io/last-applied-configuration": strings.Repeat("x", 2000)},
 	}
+	switch resource {
+	case "configmaps":
+		m.Labels["big.signet.dev/partition"] = "0"
+	case "serviceaccounts":
+		m.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: m.Name, UID: uid("configmaps")}}
+	case "secrets":
+		m.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: m.Name, UID: uid("serviceaccounts")}}
+	}
+	return m
 }
 
 func BenchmarkPeakMemory(b *testing.B) {
@@ -88,7 +100,7 @@ func BenchmarkPeakMemory(b *testing.B) {
 	kubeconfig := filepath.Join(b.TempDir(), "kubeconfig")
 	testbed.Must(b, os.WriteFile(kubeconfig, nil, 0o600))
 
-	for _, line := range []string{"status", "plan -f -", "cleanup --all --dry-run"} {
+	for _, line := range []string{"status", "plan -f -", "suggest configmaps", "cleanup --all --dry-run"} {
 		args := strings.Fields(line)
 		b.Run(args[0], func(b *testing.B) {
 			var peak float64
