@@ -61,7 +61,7 @@ func (c *Checker) Run(ctx context.Context) (Report, error) {
 		if at := slices.IndexFunc(findings, s.isUnfinishedBackfill); at >= 0 && found.clearsBackfill(patience) {
 			findings[at].Result, findings[at].NextStep = Note, ""
 		}
-		report.Rings[i].Findings = append(findings, found.findings(patience)...)
+		report.Rings[i].Findings = slices.Concat(findings, found.findings(patience))
 	}
 	report.Healthy = len(report.withResult(Problem))+len(report.withResult(Unknown)) == 0
 	return report, ctx.Err()

@@ -85,14 +85,15 @@ func TestPlanFromFiles(t *testing.T) {
 				"ownerReferences: [{apiVersion: v1, kind: Node, name: n1, uid: x}]")},
 			want: Counts{Objects: 1, InScope: 1, Move: 1, LoseOwner: 1}, key: "/ConfigMap/here/a",
 		},
-		"an unowned object that is shared": {
+		"unowned objects are shared unless hidden": {
 			spec: "members: {type: Leases, namespace: here}, resources: [{resource: nodes}, {resource: configmaps, owners: [{resource: nodes}], whenUnowned: Share}, " +
-				"{resource: secrets, owners: [{resource: nodes}]}]",
+				"{resource: secrets, owners: [{resource: nodes}]}, {resource: services, owners: [{resource: nodes}], whenUnowned: Hide}]",
 			objects: []string{
+				"{apiVersion: v1, kind: Service, metadata: {name: hidden}}",
 				configMap("name: input"), configMap("name: owned, ownerReferences: [{apiVersion: v1, kind: Node, name: n1, uid: x}]"),
 				"{apiVersion: v1, kind: Secret, metadata: {name: ignored}}", "{apiVersion: v1, kind: Node, metadata: {name: n1}}",
 			},
-			want: Counts{Objects: 4, InScope: 2, GainStamp: 2, Shared: 1}, key: "/Node//n1",
+			want: Counts{Objects: 5, InScope: 2, GainStamp: 2, Shared: 2}, key: "/Node//n1",
 		},
 		"a kind with no CRD": {
 			spec:    "resources: [{group: example.com, resource: gateways, version: v1, keyExpression: object.spec.zone}]",
