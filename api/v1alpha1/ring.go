@@ -160,7 +160,8 @@ type Resource struct {
 	// +optional
 	RecordCreator bool `json:"recordCreator,omitempty"`
 
-	// owners are the resources of this Ring that may own these objects. They form no cycle.
+	// owners are the resources of this Ring that may own these objects. Resources may own one
+	// another, or themselves. A cycle of objects is cut at one of them, and reported.
 	// +listType=map
 	// +listMapKey=group
 	// +listMapKey=resource

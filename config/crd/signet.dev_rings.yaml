@@ -559,8 +559,9 @@ spec:
                       - resource
                       x-kubernetes-list-type: map
                     owners:
-                      description: owners are the resources of this Ring that may
-                        own these objects. They form no cycle.
+                      description: |-
+                        owners are the resources of this Ring that may own these objects. Resources may own one
+                        another, or themselves. A cycle of objects is cut at one of them, and reported.
                       items:
                         description: Owner is a resource that may own a dependent.
                         properties:

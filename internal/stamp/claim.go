@@ -61,6 +61,9 @@ func (r *Rules) claims(obj *Object, d *Diagnostics) []Claim {
 			continue
 		}
 		claim := newClaim(obj, name.owner, ownerName)
+		if claim.ID == obj.ID() {
+			continue // The root of a family often carries the label by which the others name it.
+		}
 		claim.ByName, claim.Withheld = true, whyWithheld(obj)
 		for _, ref := range obj.OwnerReferences {
 			if claim.names(obj, ref) && (claim.UID == "" || r.isOurs(obj, ref)) {

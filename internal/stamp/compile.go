@@ -2,7 +2,6 @@ package stamp
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -110,12 +109,7 @@ func (c *compiler) spec(spec *v1alpha1.RingSpec, path *field.Path) {
 		}
 	}
 	c.waits(spec, path)
-	// An owner has more descendants than any of its dependents.
-	descendants := map[*Resource]int{}
-	for _, res := range c.rules.Resources {
-		descendants[res] = len(res.Descendants())
-	}
-	slices.SortStableFunc(c.rules.Resources, func(a, b *Resource) int { return descendants[b] - descendants[a] })
+	orderByOwners(c.rules.Resources)
 }
 
 func (c *compiler) selector(spec *metav1.LabelSelector, path *field.Path) labels.Selector {
@@ -195,11 +189,6 @@ func (c *compiler) owners(dependent *Resource, specs []v1alpha1.Owner, path *fie
 		owner := c.rules.Resource(spec.GroupResource())
 		if owner == nil {
 			continue // The CRD sees to it that the owner is listed, so its own entry has a problem.
-		}
-		if owner == dependent || slices.Contains(dependent.Descendants(), owner) {
-			c.invalid(path.Index(i), spec.GroupResource().String(),
-				fmt.Sprintf("owners form a cycle: %s would come to own itself", dependent.GroupResource()))
-			continue
 		}
 		dependent.Owners = append(dependent.Owners, owner)
 		owner.Dependents = append(owner.Dependents, dependent)

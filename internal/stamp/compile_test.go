@@ -10,18 +10,16 @@ import (
 
 func TestCompileNamesTheFieldAndTheCause(t *testing.T) {
 	for spec, message := range map[string]string{
-		`resources: [{resource: missings}]`:                                                                                                         `spec.resources[0].resource: Not found: "missings": not served`,
-		`resources: [{resource: events}]`:                                                                                                           "spec.resources[0].resource: Invalid value: \"events\": this resource is refused",
-		`resources: [{resource: pods, keyExpression: "object."}]`:                                                                                   "spec.resources[0].keyExpression: Invalid value: \"object.\": does not compile: 1:8",
-		`resources: [{resource: pods, keyExpression: "1 + 1"}]`:                                                                                     "must yield a string, not int",
-		`resources: [{resource: pods, keyExpression: "object.spec.nodeName"}]`:                                                                      "needs a version",
-		`resources: [{resource: pods, keyExpression: "[object][0].metadata.name"}]`:                                                                 "needs a version",
-		`resources: [{resource: pods, finalizer: {name: cleanup}}]`:                                                                                 "spec.resources[0].finalizer.name",
-		`resources: [{resource: as}, {resource: bs, owners: [{resource: as}], whenUnowned: Share}]`:                                                 "spec.resources[1].whenUnowned: Invalid value: \"Share\": is only for members.type Leases",
-		`resources: [{resource: pods, owners: [{resource: pods}]}]`:                                                                                 "spec.resources[0].owners[0]: Invalid value: \"pods\": owners form a cycle",
-		`resources: [{resource: as, owners: [{resource: bs}]}, {resource: bs, owners: [{resource: cs}]}, {resource: cs, owners: [{resource: as}]}]`: "spec.resources[2].owners[0]",
-		`{resources: [{resource: pods}], objectSelector: {matchExpressions: [{key: a, operator: Near}]}}`:                                           "spec.objectSelector",
-		`{resources: [{resource: pods}], objectSelector: {matchLabels: {r.signet.dev/partition: "1"}}}`:                                             "a label that this Ring stamps",
+		`resources: [{resource: missings}]`:                                                               `spec.resources[0].resource: Not found: "missings": not served`,
+		`resources: [{resource: events}]`:                                                                 "spec.resources[0].resource: Invalid value: \"events\": this resource is refused",
+		`resources: [{resource: pods, keyExpression: "object."}]`:                                         "spec.resources[0].keyExpression: Invalid value: \"object.\": does not compile: 1:8",
+		`resources: [{resource: pods, keyExpression: "1 + 1"}]`:                                           "must yield a string, not int",
+		`resources: [{resource: pods, keyExpression: "object.spec.nodeName"}]`:                            "needs a version",
+		`resources: [{resource: pods, keyExpression: "[object][0].metadata.name"}]`:                       "needs a version",
+		`resources: [{resource: pods, finalizer: {name: cleanup}}]`:                                       "spec.resources[0].finalizer.name",
+		`resources: [{resource: as}, {resource: bs, owners: [{resource: as}], whenUnowned: Share}]`:       "spec.resources[1].whenUnowned: Invalid value: \"Share\": is only for members.type Leases",
+		`{resources: [{resource: pods}], objectSelector: {matchExpressions: [{key: a, operator: Near}]}}`: "spec.objectSelector",
+		`{resources: [{resource: pods}], objectSelector: {matchLabels: {r.signet.dev/partition: "1"}}}`:   "a label that this Ring stamps",
 	} {
 		if _, problems := tryCompile(t, spec); len(problems) != 1 || !strings.Contains(problems[0].Error(), message) {
 			t.Errorf("%s\n got %v\nwant %s", spec, problems, message)

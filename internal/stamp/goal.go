@@ -1,6 +1,7 @@
 package stamp
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -20,6 +21,8 @@ type Owner struct {
 	Place membership.Place
 	// Moving is whether the owner goes to Place as soon as its dependents have.
 	Moving bool
+	// CutAt is the owner's Goal.CutAt.
+	CutAt ID
 }
 
 // Owners finds the owner that a legal claim names, whatever its UID. It returns nil if there is none.
@@ -37,6 +40,10 @@ type Goal struct {
 	// Claim is nil for a root. Owner is nil if the claimed owner does not exist.
 	Claim *Claim
 	Owner *Owner
+	// CutAt is the object at which a cycle among this one and its owners is cut; zero if they form none. That object
+	// counts as a root, and only its goal has CutFrom: the owner that it does not follow.
+	CutAt   ID
+	CutFrom *Claim
 	Diagnostics
 
 	claims []Claim
@@ -63,6 +70,9 @@ func (g Goal) Referents(obj *Object, step Step) (added []Claim) {
 // Settled reports whether the goal stays as it is when an owner that the object names is created or deleted, or the
 // garbage collector then changes the object.
 func (r *Rules) Settled(obj *Object, g Goal) bool {
+	if g.CutFrom != nil {
+		return !g.CutFrom.ByName
+	}
 	removed := func(ref metav1.OwnerReference) bool { return r.referenceWasRemoved(obj, ref.UID) }
 	return g.Claim == nil || !g.Claim.ByName || (g.InScope && len(g.references) == len(g.claims) && !slices.ContainsFunc(g.references, removed))
 }
@@ -91,11 +101,17 @@ func (r Stamper) Goal(obj *Object, owners Owners) (Goal, error) {
 			continue
 		}
 		owner, err := owners(claim)
+		if errors.Is(err, errTooDeep) {
+			return r.withUnknownOwner(goal), err // Naming every level would bury the reason.
+		}
 		if err != nil {
 			return r.withUnknownOwner(goal), fmt.Errorf("reading owner %s: %w", claim.Resource.GroupResource(), err)
 		}
 		if goal.Owner == nil && owner != nil && (claim.ByName || owner.UID == claim.UID) {
-			goal.Claim, goal.Owner = &goal.claims[i], owner
+			goal.Claim, goal.Owner, goal.CutAt = &goal.claims[i], owner, owner.CutAt
+		}
+		if goal.CutAt == obj.ID() {
+			return r.asCut(obj, goal), nil
 		}
 		if wantsReference {
 			r.addReference(obj, claim, owner, &goal)

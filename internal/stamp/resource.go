@@ -55,6 +55,8 @@ type Resource struct {
 	VersionPinned bool
 	// Owners and Dependents are the resources directly above and below this one.
 	Owners, Dependents []*Resource
+	// Cycle has the resources that are both above and below this one, itself included. It is empty if there are none.
+	Cycle []*Resource
 	// MoveAfter are the resources that change shard before this one's roots do.
 	MoveAfter []*Resource
 
@@ -85,7 +87,7 @@ func (r *Resource) NamedOwners() (owners []*Resource) {
 // HasFixedKey reports whether an object's name alone gives its key.
 func (r *Resource) HasFixedKey() bool { return len(r.Owners) == 0 && r.key == nil }
 
-// Descendants returns the resources below r, at any depth.
+// Descendants returns the resources below r, at any depth. In a Cycle, r is among them.
 func (r *Resource) Descendants() []*Resource {
 	found := slices.Clone(r.Dependents)
 	for i := 0; i < len(found); i++ {

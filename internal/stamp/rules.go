@@ -23,7 +23,7 @@ import (
 type Rules struct {
 	// Ring is the Ring they were compiled from. Its status may be out of date.
 	Ring *v1alpha1.Ring
-	// Resources has every owner before its dependents.
+	// Resources has every owner before its dependents, except within a Cycle.
 	Resources []*Resource
 	// ExcludedNamespaces are never in scope.
 	ExcludedNamespaces []string

@@ -17,12 +17,14 @@ type Step struct {
 	KeepLabels []string
 	// Optional is whether the step is better left out than written with a change to anything else.
 	Optional bool
+	// cutAt is the goal's CutAt, for AsOwner to pass on.
+	cutAt ID
 	membership.Outcome
 }
 
 // Next returns the step that takes an existing object towards its goal.
 func (r Stamper) Next(obj *Object, goal Goal) Step {
-	step := Step{Meta: obj.Metadata()}
+	step := Step{Meta: obj.Metadata(), cutAt: goal.CutAt}
 	m := &step.Meta
 	r.nextReferences(obj, goal, m)
 	if goal.InScope || r.HasStamps(obj) {

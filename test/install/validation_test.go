@@ -48,12 +48,11 @@ func (s *site) checkValidation(t *testing.T) {
 	testbed.Must(t, err)
 
 	for spec, message := range map[string]string{
-		"resources: [{resource: configmaps, keyExpression: object.data.key}]":                                             "needs a version",
-		"resources: [{resource: pods, owners: [{resource: services}]}, {resource: services, owners: [{resource: pods}]}]": "cycle",
-		"resources: [{group: coordination.k8s.io, resource: leases}]":                                                     "refused",
-		"resources: [{resource: configmaps}], objectSelector: {matchExpressions: [{key: app, operator: In}]}":             "spec.objectSelector",
-		"resources: [{resource: configmaps, finalizer: {name: bare}}], members: {type: Leases, namespace: elsewhere}":     "finalizers with a slash",
-		named + "resources: [{resource: limitranges}]":                                                                    "Ring claimant already claims this label on limitranges",
+		"resources: [{resource: configmaps, keyExpression: object.data.key}]":                                         "needs a version",
+		"resources: [{group: coordination.k8s.io, resource: leases}]":                                                 "refused",
+		"resources: [{resource: configmaps}], objectSelector: {matchExpressions: [{key: app, operator: In}]}":         "spec.objectSelector",
+		"resources: [{resource: configmaps, finalizer: {name: bare}}], members: {type: Leases, namespace: elsewhere}": "finalizers with a slash",
+		named + "resources: [{resource: limitranges}]":                                                                "Ring claimant already claims this label on limitranges",
 	} {
 		awaitRefusal(t, func() error {
 			_, err := apply("tried", spec, "--dry-run=server")

@@ -108,7 +108,6 @@ func TestReadinessAsKstatusAndPeopleReadIt(t *testing.T) {
 		message      []string
 	}{
 		{"{resource: limitranges, keyExpression: 'object.'}", v1alpha1.ReasonInvalidSpec, kstatus.FailedStatus, []string{"spec.resources[0].keyExpression", "does not compile"}},
-		{"{resource: limitranges, owners: [{resource: limitranges}]}", v1alpha1.ReasonInvalidSpec, kstatus.FailedStatus, []string{"spec.resources[0].owners[0]", "cycle"}},
 		{"{resource: limitranges}, {resource: Deployment}", v1alpha1.ReasonResourceNotFound, kstatus.InProgressStatus, []string{"spec.resources[1].resource", "apps", "deployments"}},
 		{"{resource: limitranges, version: v2}", v1alpha1.ReasonResourceNotFound, kstatus.InProgressStatus, []string{"version v2 is not served"}},
 		{"{resource: limitranges}, {resource: bindings}", v1alpha1.ReasonResourceNotFound, kstatus.InProgressStatus, []string{"does not support"}},

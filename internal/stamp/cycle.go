@@ -1,0 +1,47 @@
+package stamp
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// orderByOwners sets each resource's Cycle, and sorts owners before those of their dependents that are not in it.
+func orderByOwners(resources []*Resource) {
+	below := map[*Resource][]*Resource{}
+	for _, res := range resources {
+		below[res] = res.Descendants()
+	}
+	// Counting itself, an owner reaches more resources than a dependent does, unless both are in one cycle.
+	reach := func(res *Resource) int {
+		if slices.Contains(below[res], res) {
+			return len(below[res])
+		}
+		return len(below[res]) + 1
+	}
+	slices.SortStableFunc(resources, func(a, b *Resource) int { return reach(b) - reach(a) })
+	for _, res := range resources {
+		for _, other := range resources {
+			if slices.Contains(below[res], other) && slices.Contains(below[other], res) {
+				res.Cycle = append(res.Cycle, other)
+			}
+		}
+	}
+}
+
+// CutOf returns the object at which a cycle of objects is cut. It is the same wherever the cycle is entered. Otherwise
+// each of the objects would wait for another to move first.
+func CutOf(cycle []ID) ID {
+	return slices.MinFunc(cycle, func(a, b ID) int {
+		return cmp.Or(strings.Compare(a.Resource.Group, b.Resource.Group), strings.Compare(a.Resource.Kind, b.Resource.Kind), strings.Compare(a.Name, b.Name))
+	})
+}
+
+// asCut returns the goal of the object at which a cycle is cut: that of a root with the default key.
+func (r Stamper) asCut(obj *Object, partial Goal) Goal {
+	goal := Goal{InScope: true, Placed: true, Key: defaultKey(obj.ID()), CutAt: obj.ID(), CutFrom: partial.Claim, Diagnostics: partial.Diagnostics, claims: partial.claims}
+	goal.Place = r.placeOfKey(goal.Key)
+	goal.Warnings = append(goal.Warnings, fmt.Sprintf("its owners form a cycle that leads back to it, so it does not follow %s and has its own default key", goal.CutFrom))
+	return goal
+}
