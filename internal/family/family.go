@@ -1,11 +1,13 @@
 // Package family lists the dependents of some owners, at any depth. It goes down a level at a time, so
-// that it keeps no object outside the families.
+// that it keeps no object outside the families. The resources of a cycle are one level, and their objects that
+// own one another are kept until all have been listed.
 package family
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -53,7 +55,6 @@ func (q Query) ownersOf(obj *stamp.Object) (owners []owner) {
 		}
 		return owners
 	}
-	// Matching the kind too rules out cycles, since a Ring's resources form none.
 	for _, ref := range obj.OwnerReferences {
 		owners = append(owners, owner{stamp.ID{Resource: obj.Resource.OwnerFor(ref)}, ref.UID})
 	}
@@ -83,32 +84,66 @@ func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp
 		}
 	}
 	for rest.Len() > 0 {
-		level := slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool { return !rest.Has(res) || rest.HasAny(res.Owners...) })
+		level := slices.DeleteFunc(slices.Clone(q.Rules.Resources), func(res *stamp.Resource) bool {
+			return !rest.Has(res) || rest.Clone().Delete(res.Cycle...).HasAny(ownerResources(res)...)
+		})
 		rest.Delete(level...)
-		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool { return !found.HasAny(res.Owners...) })
-		related, err := t.listLevel(ctx, client, level)
+		level = slices.DeleteFunc(level, func(res *stamp.Resource) bool { return !found.HasAny(ownerResources(res)...) })
+		candidates, err := t.listLevel(ctx, client, level)
 		if err != nil {
 			return t, err
 		}
-		for obj, owners := range related {
-			for _, above := range owners {
-				t.dependents[above] = append(t.dependents[above], obj)
-			}
-			if len(obj.Resource.Dependents) > 0 {
-				t.dependents[q.asOwner(obj)] = nil
-				found.Insert(obj.Resource)
-			}
+		for _, obj := range t.attach(candidates) {
+			found.Insert(obj.Resource)
 		}
 	}
 	return t, nil
 }
 
-// listLevel returns the objects of some resources that have an owner in the tree, with those owners.
+// ownerResources returns the resources that own res, or any other in its cycle.
+func ownerResources(res *stamp.Resource) []*stamp.Resource {
+	owners := slices.Clone(res.Owners)
+	for _, other := range res.Cycle {
+		owners = append(owners, other.Owners...)
+	}
+	return owners
+}
+
+func (t *Tree) has(o owner) bool {
+	_, inTree := t.dependents[o]
+	return inTree
+}
+
+// attach adds the candidates that lead to an owner in the tree, directly or through one another. It returns those of
+// them that can be owners in turn.
+func (t *Tree) attach(candidates map[*stamp.Object][]owner) (added []*stamp.Object) {
+	below := map[owner][]*stamp.Object{}
+	for obj, owners := range candidates {
+		for _, above := range owners {
+			below[above] = append(below[above], obj)
+		}
+	}
+	reached := slices.DeleteFunc(slices.Collect(maps.Keys(below)), func(o owner) bool { return !t.has(o) })
+	for i := 0; i < len(reached); i++ {
+		above := reached[i]
+		t.dependents[above] = append(t.dependents[above], below[above]...)
+		for _, obj := range below[above] {
+			if self := t.query.asOwner(obj); len(obj.Resource.Dependents) > 0 && !t.has(self) {
+				t.dependents[self] = nil
+				reached, added = append(reached, self), append(added, obj)
+			}
+		}
+	}
+	return added
+}
+
+// listLevel returns the objects of some resources that have an owner in the tree or in their own cycle of resources,
+// with those owners.
 func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*stamp.Resource) (map[*stamp.Object][]owner, error) {
 	var mu sync.Mutex
 	related, byUID := map[*stamp.Object][]owner{}, map[types.UID]*stamp.Object{}
 	visit := func(obj *stamp.Object) error {
-		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool { _, inTree := t.dependents[o]; return !inTree })
+		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool { return !t.has(o) && !slices.Contains(obj.Resource.Cycle, o.Resource) })
 		mu.Lock()
 		defer mu.Unlock()
 		t.Listed++
@@ -145,25 +180,43 @@ func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*s
 	return related, nil
 }
 
-// Dependents returns the objects directly below an owner, by resource and name.
+// Dependents returns the objects directly below an owner, by resource and name. A walk through them can meet a cycle.
 func (t *Tree) Dependents(obj *stamp.Object) []*stamp.Object {
 	return t.sorted(slices.Clone(t.dependents[t.query.asOwner(obj)]))
 }
 
-// Descendants returns the objects below an owner at any depth, each after all of its owners.
-func (t *Tree) Descendants(obj *stamp.Object) []*stamp.Object {
-	all, seen := []*stamp.Object{obj}, map[*stamp.Object]bool{}
+// Descendants returns the objects below an owner at any depth, never that owner itself. Each comes after all of its
+// owners, as far as a cycle of objects allows.
+func (t *Tree) Descendants(root *stamp.Object) []*stamp.Object {
+	all, owners := []*stamp.Object{root}, map[*stamp.Object][]*stamp.Object{}
 	for i := 0; i < len(all); i++ {
 		for _, dependent := range t.dependents[t.query.asOwner(all[i])] {
-			if !seen[dependent] {
-				all, seen[dependent] = append(all, dependent), true
+			if t.query.asOwner(dependent) == t.query.asOwner(root) {
+				continue
+			}
+			if owners[dependent] == nil {
+				all = append(all, dependent)
+			}
+			owners[dependent] = append(owners[dependent], all[i])
+		}
+	}
+	var ordered []*stamp.Object
+	taken := sets.New(root)
+	var take func([]*stamp.Object)
+	take = func(objs []*stamp.Object) {
+		for _, obj := range t.sorted(objs) {
+			if !taken.Has(obj) {
+				taken.Insert(obj)
+				take(owners[obj])
+				ordered = append(ordered, obj)
 			}
 		}
 	}
-	return t.sorted(all[1:])
+	take(all)
+	return ordered
 }
 
-// sorted relies on the rules having every owner before its dependents.
+// sorted sorts objects in place, by the rules' order of resources and then by name.
 func (t *Tree) sorted(objs []*stamp.Object) []*stamp.Object {
 	order := t.query.Rules.Resources
 	slices.SortFunc(objs, func(a, b *stamp.Object) int {

@@ -44,7 +44,8 @@ bits:
 - {name: below-naming, uid: t2, ownerReferences: [{kind: parts, name: naming, uid: p2}]}
 `
 
-func TestList(t *testing.T) {
+// serve returns a Ring's rules, a client of a server that has the stored objects, and that server's count of lists.
+func serve(t *testing.T, spec, stored string) (*stamp.Rules, *objects.Client, *atomic.Int64) {
 	ring, objs := &v1alpha1.Ring{}, map[string][]metav1.ObjectMeta{}
 	if err := errors.Join(yaml.UnmarshalStrict([]byte(spec), &ring.Spec), yaml.UnmarshalStrict([]byte(stored), &objs)); err != nil {
 		t.Fatal(err)
@@ -62,12 +63,16 @@ func TestList(t *testing.T) {
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(list)
 	}))
-	defer server.Close()
+	t.Cleanup(server.Close)
 	objectClient, err := objects.NewClient(&rest.Config{Host: server.URL, QPS: -1}, server.Client())
 	if err != nil {
 		t.Fatal(err)
 	}
+	return rules, objectClient, &lists
+}
 
+func TestList(t *testing.T) {
+	rules, objectClient, lists := serve(t, spec, stored)
 	for _, c := range []struct {
 		name, uid           string
 		byClaim             bool
@@ -84,6 +89,34 @@ func TestList(t *testing.T) {
 		tree, err := family.Query{Rules: rules, ByClaim: c.byClaim}.List(t.Context(), objectClient, root)
 		if direct, all := names(tree.Dependents(root)), names(tree.Descendants(root)); err != nil || direct != c.direct || all != c.descendants || lists.Load() != c.lists {
 			t.Errorf("%+v: got %q and %q in %d lists, with error %v", c, direct, all, lists.Load(), err)
+		}
+	}
+}
+
+func TestListInACycleOfResources(t *testing.T) {
+	rules, objectClient, lists := serve(t, `
+partitions: 4
+resources:
+- {resource: sets, owners: [{resource: pods}]}
+- {resource: pods, owners: [{resource: sets}]}
+- {resource: chips, owners: [{resource: pods}]}
+`, `
+sets:
+- {name: top, uid: s1, ownerReferences: [{kind: pods, name: a-worker, uid: p2}]}
+- {name: inner, uid: s2, ownerReferences: [{kind: pods, name: leader, uid: p1}]}
+pods:
+- {name: a-worker, uid: p2, ownerReferences: [{kind: sets, name: inner, uid: s2}]}
+- {name: leader, uid: p1, ownerReferences: [{kind: sets, name: top, uid: s1}]}
+- {name: stranger, uid: p3, ownerReferences: [{kind: sets, name: other, uid: s3}]}
+chips:
+- {name: chip, uid: c1, ownerReferences: [{kind: pods, name: a-worker, uid: p2}]}
+`)
+	for _, byClaim := range []bool{false, true} {
+		lists.Store(0)
+		root := &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{Name: "top", UID: "s1"}}
+		tree, err := family.Query{Rules: rules, ByClaim: byClaim}.List(t.Context(), objectClient, root)
+		if all := names(tree.Descendants(root)); err != nil || all != "leader inner a-worker chip" || lists.Load() != 3 {
+			t.Errorf("by claim %t: got %q in %d lists, with error %v", byClaim, all, lists.Load(), err)
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/family"
@@ -19,14 +21,19 @@ import (
 func (e *explainer) findDependents(ctx context.Context) error {
 	tree, err := family.Query{Rules: e.rules.Rules, Namespace: e.obj.Namespace}.List(ctx, e.cluster.Objects, e.obj)
 	if err == nil {
-		e.Dependents = e.dependentsOf(e.obj, tree)
+		e.Dependents = e.dependentsOf(e.obj, tree, sets.New(e.obj.UID))
 	}
 	return err
 }
 
-func (e *explainer) dependentsOf(owner *stamp.Object, tree *family.Tree) (dependents []Dependent) {
+// dependentsOf shows an object of a cycle of resources only once, so that the tree ends.
+func (e *explainer) dependentsOf(owner *stamp.Object, tree *family.Tree, shown sets.Set[types.UID]) (dependents []Dependent) {
 	for _, obj := range tree.Dependents(owner) {
-		d := Dependent{Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj), Dependents: e.dependentsOf(obj, tree)}
+		if len(obj.Resource.Cycle) > 0 && shown.Has(obj.UID) {
+			continue
+		}
+		shown.Insert(obj.UID)
+		d := Dependent{Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj), Dependents: e.dependentsOf(obj, tree, shown)}
 		if obj.Namespace != e.obj.Namespace {
 			d.Namespace = obj.Namespace
 		}
