@@ -40,6 +40,9 @@ func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember fu
 		})
 	}
 	remembers := (inScope || err != nil) && g.owners.keeps(obj.Resource)
+	if err == nil && len(obj.Resource.Cycle) > 0 && g.owners.mayOwnItself(obj) {
+		err = errNotCached
+	}
 	if err != nil {
 		if remembers {
 			remember(obj, nil)

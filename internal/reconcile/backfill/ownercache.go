@@ -27,6 +27,8 @@ type ownerCache struct {
 	known map[uint64]unique.Handle[cachedOwner]
 	// complete has the resources of which known has every owner.
 	complete map[*stamp.Resource]bool
+	// links show the cycles that known would hide: objects of one partition can come to own one another with no change of place.
+	links links
 }
 
 type cachedOwner struct {
@@ -35,7 +37,7 @@ type cachedOwner struct {
 }
 
 func newOwnerCache(rules stamp.Stamper) *ownerCache {
-	return &ownerCache{rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{}, complete: map[*stamp.Resource]bool{}}
+	return &ownerCache{rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{}, complete: map[*stamp.Resource]bool{}, links: links{}}
 }
 
 // keeps reports whether the cache is for a resource's objects. One that names owners of several kinds usually has only
@@ -102,6 +104,7 @@ func (c *ownerCache) reset() {
 	defer c.mu.Unlock()
 	clear(c.known)
 	clear(c.complete)
+	clear(c.links)
 }
 
 // listed records that add has been called for all of a resource's objects.
@@ -109,6 +112,46 @@ func (c *ownerCache) listed(res *stamp.Resource) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.complete[res] = c.keeps(res)
+}
+
+// link records the owners that an object claims within its cycle of resources. What a list saw does not replace what
+// a watch has, which may be newer. It reports whether the object was in a cycle, which the change may have broken.
+func (c *ownerCache) link(obj *stamp.Object, watched bool) (broken bool) {
+	if len(obj.Resource.Cycle) == 0 {
+		return false
+	}
+	var owners []uint64
+	for _, claim := range c.rules.Claims(obj) {
+		if slices.Contains(obj.Resource.Cycle, claim.Resource) {
+			owners = append(owners, maphash.Comparable(c.seed, claim.ID))
+		}
+	}
+	id := maphash.Comparable(c.seed, obj.ID())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if before, seen := c.links[id]; seen && (!watched || slices.Equal(before, owners)) {
+		return false
+	}
+	broken = c.links.leadBack(id)
+	c.links[id] = owners
+	return broken
+}
+
+// unlink is link for an object that has been deleted.
+func (c *ownerCache) unlink(obj *stamp.Object) (broken bool) {
+	id := maphash.Comparable(c.seed, obj.ID())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	broken = c.links.leadBack(id)
+	delete(c.links, id)
+	return broken
+}
+
+// mayOwnItself reports whether the links put an object in a cycle.
+func (c *ownerCache) mayOwnItself(obj *stamp.Object) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.links.leadBack(maphash.Comparable(c.seed, obj.ID()))
 }
 
 func (c *ownerCache) hash(uid types.UID) uint64 { return maphash.String(c.seed, string(uid)) }

@@ -62,6 +62,8 @@ type progress struct {
 	faults  syncmap.Map[string, fault] // of watches and lists, by activity
 	// awaited says, for each resource with ordered objects, what they wait for.
 	awaited syncmap.Map[*stamp.Resource, string]
+	// cuts has the objects at which a cycle is cut, each with the owner that it does not follow.
+	cuts syncmap.Map[stamp.ID, string]
 
 	sweeping atomic.Bool
 	checked  atomic.Int64 // by the current sweep

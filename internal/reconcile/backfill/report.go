@@ -58,6 +58,7 @@ func (r *reporter) run(ctx context.Context) {
 		// Objects that a sweep has just queued keep the condition false, even though they have not waited long.
 		previous := ringstatus.Reason(cached, v1alpha1.ConditionBackfilled)
 		reason, message := r.condition(s, r.writer.writes.Load()-writes, previous != v1alpha1.ReasonUpToDate && time.Since(s.swept.until) < patience)
+		message += s.describeCuts()
 		sameReason, left := reason == previous, r.hasLeft(s)
 		if !left && sameReason && (message == ringstatus.Current(cached, v1alpha1.ConditionBackfilled).Message || time.Since(lastWrite) < progressInterval) {
 			continue

@@ -33,6 +33,8 @@ type summary struct {
 	// The backfill leaves these out. Only the held ones count as waiting.
 	held, outOfReach sample
 	waysOn           sets.Set[string]
+	// cut has the objects at which a cycle of owners is cut. They wait for nothing.
+	cut sample
 	// These include what the Builtin members and the webhook configuration add.
 	contested, membersFailing ringstatus.Summary
 }
@@ -49,6 +51,9 @@ func (p *progress) summarize() summary {
 	}
 	slices.Sort(s.faults)
 	s.awaited = slices.Compact(slices.Sorted(maps.Values(p.awaited.Select(nil))))
+	for id, from := range p.cuts.All {
+		s.cut.add(example{id, from})
+	}
 	for id, w := range p.waiters.All {
 		if w.state == outOfReach {
 			s.outOfReach.add(example{object: id})
@@ -94,6 +99,15 @@ func (s summary) describeWaits() string {
 		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"), ringstatus.Enumerate(s.awaited, namesInMessage)))
 	}
 	return strings.Join(parts, ". ")
+}
+
+// describeCuts returns a sentence to add to a message, or nothing if no cycle is cut.
+func (s summary) describeCuts() string {
+	if s.cut.count == 0 {
+		return ""
+	}
+	return fmt.Sprintf(". %s, to cut a cycle of owners: %s",
+		counted(s.cut.count, "is treated as a root", "are treated as roots"), s.cut.enumerate(" does not follow "))
 }
 
 // counted returns a number of objects with the words that agree with it.

@@ -37,6 +37,7 @@ func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
 	s.progress.beginSweep()
 	err := s.sweepResources(ctx, namespace)
+	s.recheckCuts(namespace) // A cycle may have been broken in a gap of the watch, or while the links were incomplete.
 	s.progress.endSweep(began, err == nil && namespace == allNamespaces)
 	if ctx.Err() != nil {
 		return
@@ -63,6 +64,7 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 	if namespace == allNamespaces {
 		s.goals.owners.reset()
 		s.queue.addDraining() // No list shows a drain that has ended in a gap of the watch.
+		s.notePlaces(ctx)
 	}
 	var errs []error
 	for _, res := range s.rules.Resources {
@@ -73,6 +75,7 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 		workers.SetLimit(concurrency)
 		err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
 			s.progress.checked.Add(1)
+			s.goals.owners.link(obj, false)
 			needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
 			if needed {
 				s.waitForRoom(ctx, drains)

@@ -98,12 +98,18 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 		defer w.queueDependents(id)
 	}
 	if change == watch.Deleted {
+		if broken := w.goals.owners.unlink(obj); broken {
+			w.recheckCuts(id.Namespace)
+		}
 		w.goals.owners.forget(obj)
 		w.goals.unreferenced.Forget(id)
 		w.progress.waiters.Delete(id)
 		w.contests.Forget(id.String())
 		w.events.add(obj)
 		return
+	}
+	if broken := w.goals.owners.link(obj, true); broken {
+		w.recheckCuts(id.Namespace)
 	}
 	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.keyMover.pending.Get(id) {
 		// Nothing could have named it before it existed, so it has no dependents to take along.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,13 +42,14 @@ func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
 	}
 	if err == nil {
 		w.goals.unreferenced.Forget(id)
+		w.progress.cuts.Delete(id)
 	}
 	w.queue.finish(ctx, id, stamp.Step{}, err)
 }
 
 // advance takes an object, and its dependents if tree has them, one step towards their goals. It reports
-// whether the object's owner may now move.
-func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree) bool {
+// whether the object's owner may now move. above has the owners whose move led here.
+func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree, above ...stamp.ID) bool {
 	id := obj.ID()
 	s := situation{obj: obj, suspended: w.suspended, listed: tree != nil}
 	for conflicts := 0; ; conflicts++ {
@@ -56,6 +58,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 			w.queue.fail(ctx, id, err)
 			return false
 		}
+		w.trackCut(ctx, s.obj, s.goal)
 		s.step = w.rules.Next(s.obj, s.goal)
 		s.asOwner, s.justNamed = *w.rules.AsOwner(s.obj, s.step), w.progress.justNamed(id) // Finding the goal may have been slow.
 		w.findWaits(ctx, &s, tree)
@@ -64,7 +67,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 				w.queue.fail(ctx, id, err)
 				return false
 			}
-			s.followed, s.arrived = new(s.asOwner), w.moveDependents(ctx, s.obj, s.asOwner, tree)
+			s.followed, s.arrived = new(s.asOwner), w.moveDependents(ctx, s.obj, s.asOwner, tree, above)
 		}
 		if next := plan(s); next != write {
 			w.setAside(next, s)
@@ -108,7 +111,7 @@ func (w *worker) setAside(next action, s situation) {
 }
 
 // moveDependents reports whether all of an object's dependents have reached the place that it is moving to.
-func (w *worker) moveDependents(ctx context.Context, obj *stamp.Object, self stamp.Owner, tree *family.Tree) bool {
+func (w *worker) moveDependents(ctx context.Context, obj *stamp.Object, self stamp.Owner, tree *family.Tree, above []stamp.ID) bool {
 	others := w.goals.readOwners(ctx)
 	owners := func(claim stamp.Claim) (*stamp.Owner, error) {
 		if claim.ID == obj.ID() {
@@ -117,8 +120,12 @@ func (w *worker) moveDependents(ctx context.Context, obj *stamp.Object, self sta
 		return others(claim)
 	}
 	arrived := true
+	above = append(slices.Clip(above), obj.ID())
 	for _, dependent := range tree.Dependents(obj) {
-		arrived = w.advance(ctx, dependent, owners, tree) && arrived
+		// In a cycle, an object is listed below its own dependents, but moves after them.
+		if id := dependent.ID(); id != self.CutAt && !slices.Contains(above, id) {
+			arrived = w.advance(ctx, dependent, owners, tree, above...) && arrived
+		}
 	}
 	return arrived
 }
