@@ -139,6 +139,16 @@ func (a *actuator) checkOwner(ctx context.Context, obj *object) (missing, unowne
 			return "", "", nil // The backfill is about to add the reference.
 		}
 	}
+	if len(claims) > 0 && len(a.resource.Cycle) > 0 {
+		rules := stamp.Stamper{Rules: a.rules}
+		goal, err := rules.Goal(whole, rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return a.objects.Get(ctx, id) }))
+		if err != nil {
+			return "", "", err
+		}
+		if goal.CutFrom != nil {
+			return "", fmt.Sprintf("It will not be deleted with %s, because its owners form a cycle", goal.CutFrom), nil
+		}
+	}
 	switch {
 	case len(claims) == 0:
 		return "", "", nil

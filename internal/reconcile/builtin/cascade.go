@@ -104,6 +104,7 @@ func (c *cascade) isNew(obj *stamp.Object) bool {
 func (c *cascade) selectDependents(ctx context.Context, dependents []*stamp.Object) (_ *deletionTree, recreated *stamp.Object) {
 	nodes := newDeletionTree(c.stampObject(c.root), v1alpha1.ObjectFinalizer(c.rules.Ring.Name))
 	owners := newOwnerChecker(c.ring, nodes)
+	nodes.above = ownersAmong(nodes.root.Object, dependents)
 	for _, obj := range dependents {
 		if !nodes.owns(obj) || !owners.inScope(ctx, obj) {
 			continue

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -15,7 +16,9 @@ type deletionTree struct {
 	root       *node
 	dependents []*node
 	// owners are the nodes whose dependents are deleted in this pass, the root among them.
-	owners    map[types.UID]*node
+	owners map[types.UID]*node
+	// above are the dependents that also own the root, in a cycle of objects.
+	above     sets.Set[types.UID]
 	finalizer string
 }
 
@@ -74,7 +77,32 @@ func (t *deletionTree) add(obj *stamp.Object, protected bool) *node {
 
 // awaited returns the dependents that the root waits for.
 func (t *deletionTree) awaited(now time.Time) []*node {
-	return slices.DeleteFunc(slices.Clone(t.dependents), func(n *node) bool { return n.inUse(now) })
+	return slices.DeleteFunc(slices.Clone(t.dependents), func(n *node) bool { return n.inUse(now) || t.mayAwaitRoot(n) })
+}
+
+// mayAwaitRoot reports whether a deleted node waits for its dependents, and the root is one of them. If the root waited
+// for it too, both would stay until the timeout.
+func (t *deletionTree) mayAwaitRoot(n *node) bool {
+	return t.above.Has(n.UID) && n.Deleting() && (n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerDeleteDependents))
+}
+
+// ownersAmong returns those of an object's dependents that own it, at any depth.
+func ownersAmong(obj *stamp.Object, dependents []*stamp.Object) sets.Set[types.UID] {
+	unreached := map[types.UID]*stamp.Object{}
+	for _, dependent := range dependents {
+		unreached[dependent.UID] = dependent
+	}
+	owners, reached := sets.New[types.UID](), []*stamp.Object{obj}
+	for i := 0; i < len(reached); i++ {
+		for _, ref := range reached[i].OwnerReferences {
+			if owner := unreached[ref.UID]; owner != nil {
+				delete(unreached, ref.UID)
+				owners.Insert(ref.UID)
+				reached = append(reached, owner)
+			}
+		}
+	}
+	return owners
 }
 
 // inUseFinalizers keep a deleted object for as long as something uses it, as a Pod does a claim. That user may be
