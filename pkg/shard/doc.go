@@ -6,6 +6,8 @@
 //
 //   - The cache holds only the member's partitions of the Ring's kinds, and follows the table
 //     without a restart. Other kinds are cached whole.
+//   - A read in a reconcile gives the unsharded answer. If that takes other members' objects, the
+//     member caches that kind whole from then on. [OwnShare] avoids that.
 //   - No two members reconcile an object at once, and a new holder starts from a cache that has the
 //     previous holder's last write. [Go] extends that to work that outlives a reconcile.
 //   - An object that moves to another member looks like no event at all. On arrival it looks like

@@ -6,6 +6,7 @@
 //	make bench BENCH_FLAGS='-cases=admission,usual,large -docs=docs'  # about 40 minutes; the first table and the chart
 //	make bench BENCH_FLAGS='-cases=edits,edits-large -docs=docs'      # about 3 and 4
 //	make bench BENCH_FLAGS='-cases=placement,families -docs=docs'     # about 4 and 5
+//	make bench BENCH_FLAGS='-cases=reads -docs=docs'                  # about 4
 //	make bench BENCH_FLAGS=-profiles=bin/profiles                     # also saves pprof profiles
 //
 // # Admission, usual and large
@@ -24,6 +25,11 @@
 //   - CPU is the whole process's, for one request at a time over HTTP/1.1. Create latency is over 10,000
 //     requests on each side, sent in turn.
 //   - Heap is what is live after a collection, less that of a controller that caches nothing.
+//
+// # Reads
+//
+//   - The objects are those of the usual size. Four members start one after another, beside the same program unsharded.
+//   - Requests are those for ConfigMaps and Secrets other than watches, while 1,000 ConfigMaps are edited once each.
 //
 // # Edits
 //

@@ -55,8 +55,8 @@ type benchCase struct {
 func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
 	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
-	cases := flag.String("cases", "admission,usual,families,edits,placement",
-		"Any of admission, usual, families, edits and placement, and at ten times the size, large (which needs usual) and edits-large.")
+	cases := flag.String("cases", "admission,usual,reads,families,edits,placement",
+		"Any of admission, usual, reads, families, edits and placement, and at ten times the size, large (which needs usual) and edits-large.")
 	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
@@ -71,7 +71,7 @@ func run(ctx context.Context) error {
 
 	general, families := &results{marker: "results"}, &results{marker: "families"}
 	edits, largeEdits := &results{marker: "edits"}, &results{marker: "edits-large"}
-	placement := &results{marker: "placement"}
+	placement, reads := &results{marker: "placement"}, &results{marker: "reads"}
 	var usualMemory serverMemory
 	all := []benchCase{
 		{"admission", general, (*bench).admission},
@@ -79,6 +79,7 @@ func run(ctx context.Context) error {
 		{"large", general, func(b *bench) {
 			b.atSize(size{"large", ", ten times the size", 10 * *roots, 3 * time.Second, &usualMemory})
 		}},
+		{"reads", reads, func(b *bench) { b.reads(*roots) }},
 		{"families", families, (*bench).families},
 		{"edits", edits, func(b *bench) { b.editsAndCrashes(*editRoots) }},
 		{"placement", placement, (*bench).placement},
@@ -98,7 +99,7 @@ func run(ctx context.Context) error {
 		}
 	}
 	var errs []error
-	for _, r := range []*results{general, families, edits, largeEdits, placement} {
+	for _, r := range []*results{general, reads, families, edits, largeEdits, placement} {
 		if len(r.rows) == 0 {
 			continue
 		}

@@ -38,6 +38,8 @@ type memberState struct {
 	Reconciles int64
 	// BytesRead counts the bodies of lists and watches of the objects.
 	BytesRead int64
+	// Requests counts those for the objects, apart from watches.
+	Requests int64
 	LiveHeap  uint64
 }
 
@@ -48,7 +50,7 @@ type holding struct {
 }
 
 type memberProcess struct {
-	reconciles, bytesRead atomic.Int64
+	reconciles, bytesRead, requests atomic.Int64
 
 	mu    sync.Mutex
 	state memberState
@@ -60,6 +62,7 @@ func runMember(ctx context.Context, args []string) error {
 	kubeconfig, address := flags.String("kubeconfig", "", ""), flags.String("listen", "", "")
 	mode := flags.String("mode", "sharded", "sharded, unsharded, or empty: unsharded with a selector that matches nothing.")
 	work := flags.Duration("work", 0, "If set, every reconcile takes this long and asks for another.")
+	reads := flags.String("reads", "", "How a reconcile reads its Secret: not at all, or one of the keys of childReads.")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -88,12 +91,23 @@ func runMember(ctx context.Context, args []string) error {
 		host, guard = member, member.Guard
 		go p.follow(member)
 	}
+	read := childReads[*reads]
+	if read.index != nil {
+		if err := host.GetFieldIndexer().IndexField(ctx, &corev1.Secret{}, childIndex, read.index); err != nil {
+			return err
+		}
+	}
 	err = ctrl.NewControllerManagedBy(host).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
 		Complete(guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			time.Sleep(*work)
 			p.reconciles.Add(1)
-			return ctrl.Result{RequeueAfter: min(*work, time.Millisecond)}, host.GetClient().Get(ctx, req.NamespacedName, &corev1.ConfigMap{})
+			root := &corev1.ConfigMap{}
+			err := host.GetClient().Get(ctx, req.NamespacedName, root)
+			if err == nil && read.do != nil {
+				err = read.do(ctx, host.GetClient(), root)
+			}
+			return ctrl.Result{RequeueAfter: min(*work, time.Millisecond)}, err
 		})))
 	if err != nil {
 		return err
@@ -125,7 +139,7 @@ func (p *memberProcess) ServeHTTP(w http.ResponseWriter, request *http.Request) 
 	p.mu.Lock()
 	state := p.state
 	p.mu.Unlock()
-	state.Reconciles, state.BytesRead = p.reconciles.Load(), p.bytesRead.Load()
+	state.Reconciles, state.BytesRead, state.Requests = p.reconciles.Load(), p.bytesRead.Load(), p.requests.Load()
 	if request.URL.Path == "/heap" {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -141,6 +155,9 @@ func (p *memberProcess) countReads(next http.RoundTripper) http.RoundTripper {
 		response, err := next.RoundTrip(request)
 		if path := request.URL.Path; err == nil && (strings.Contains(path, "/configmaps") || strings.Contains(path, "/secrets")) {
 			response.Body = countingBody{response.Body, &p.bytesRead}
+			if !request.URL.Query().Has("watch") {
+				p.requests.Add(1)
+			}
 		}
 		return response, err
 	})

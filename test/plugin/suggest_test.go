@@ -68,8 +68,9 @@ func TestSuggestFollowsCycles(t *testing.T) {
 	workers := createBelow(t, s, configMap(s, "workers"), createBelow(t, s, secret(s, "leader"), leaders))
 	worker := createBelow(t, s, secret(s, "worker"), workers)
 	createBelow(t, s, account(s, "last"), worker)
-	u.run("suggest", "deploy", "-n", s.Name).want(0, "serviceaccounts # 1 owned object",
+	draft := u.run("suggest", "deploy", "-n", s.Name).want(0, "serviceaccounts # 1 owned object",
 		"configmaps # 2 owned objects\n owners:\n - {group: apps, resource: deployments} # 1 reference\n - {resource: secrets} # 1 reference")
+	u.piping(draft.stdout).run("plan", "-f", "-", "-n", s.Name).want(0, "with 6 of 6 objects in scope")
 
 	t.Log("with a cycle of objects that leads back to the root")
 	s.Patch(leaders, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Secret","name":"worker","uid":"`+string(worker.UID)+`"}]}}`)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -117,15 +118,15 @@ func TestAHandoverTouchesOnlyWhatMoves(t *testing.T) {
 		s.Await(obj, func() error { return nil })
 		testbed.Equal(t, "the resourceVersion", obj.ResourceVersion, version)
 	}
-	var values []string
-	for p := range moved.All() {
-		values = append(values, strconv.Itoa(p))
-	}
 	var lists []string
 	for selector := range a.lists.Range {
 		lists = append(lists, selector.(string))
 	}
-	testbed.Equal(t, "what a listed", fmt.Sprint(lists), fmt.Sprintf("[%s in (%s)]", s.partition, strings.Join(values, ",")))
+	slices.Sort(lists)
+	// The second is for the Secrets, and also takes in those that have no partition.
+	kept := v1alpha1.FirstPartitions(partitions).Difference(moved)
+	testbed.Equal(t, "what a listed", fmt.Sprint(lists),
+		fmt.Sprintf("[%s in (%s) %[1]s notin (%[3]s)]", s.partition, strings.Join(namesIn(moved), ","), strings.Join(namesIn(kept), ",")))
 
 	testbed.Must(t, s.Client.Delete(t.Context(), objects[partitions-1]))
 	log.await(t, fmt.Sprint("a missed ", partitions-1), 1)

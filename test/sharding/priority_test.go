@@ -29,7 +29,7 @@ type stepper struct {
 
 func (s scope) startStepper(name string, priorityQueue bool) *stepper {
 	st := &stepper{replica: s.newReplica(name, cluster.Config, ctrl.Options{}), events: &journal{}, steps: make(chan string)}
-	s.join(st.replica, shard.Options{})
+	s.join(st.replica, shard.Options{Cache: s.ownNamespace()})
 	// A handler runs straight after its predicate, so one event's predicate shows that the earlier ones are queued.
 	note := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { st.events.add(fmt.Sprintf("%T", e.Object)); return true },

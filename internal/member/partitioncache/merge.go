@@ -95,9 +95,9 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 	return d
 }
 
-// newlyOwned returns the objects of other members that the next filter makes this member's, the newest first.
+// newlyOwned returns the inputs that the next filter makes the member's own, the newest first.
 func (m *merger) newlyOwned(next filter) (keys []types.NamespacedName) {
-	if !m.filter.whole {
+	if !m.filter.whole && !m.filter.unowned {
 		return nil
 	}
 	for key, known := range m.objects {

@@ -107,6 +107,8 @@ func (e *explainer) whyNeverInScope(ctx context.Context) (string, error) {
 
 func (e *explainer) scopeReason(goal stamp.Goal) string {
 	switch res := e.obj.Resource; {
+	case goal.CutFrom != nil:
+		return "its owners form a cycle, so it counts as a root and does not follow " + goal.CutFrom.String()
 	case goal.Claim != nil && goal.Owner == nil:
 		return "it names " + goal.Claim.String() + " as its owner"
 	case goal.Claim != nil && goal.InScope:
