@@ -28,10 +28,10 @@ up: bin/demo ## Run a local control plane and the server until interrupted.
 # With these variables, a test that asks for a control plane fails, whether through the test bed or envtest.
 UNIT_TEST := SIGNET_UNIT_TESTS=1 KUBEBUILDER_ASSETS=/no-control-plane-in-unit-tests $(GO_TEST)
 PACKAGES = $(shell go list ./... | sed "s|^$$(go list -m)|.|")
-UNIT_PACKAGES = $(filter-out ./test/%,$(PACKAGES)) ./test/chaos/checker
+UNIT_PACKAGES = $(filter-out ./test/%,$(PACKAGES)) ./test/chaos/checker ./test/testbed
 # The one test outside test/ that needs a control plane, and its package.
 CERTS_TEST := TestANewCAIsTrustedBeforeItIsUsed
-CERTS_PACKAGE := ./internal/certs
+CERTS_PACKAGE := ./internal/webhook/certs
 # This package starts no goroutine, and the race detector makes its simulation several times slower.
 NO_RACE_PACKAGE := ./internal/assign
 

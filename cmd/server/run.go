@@ -17,18 +17,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/certs"
-	"github.com/signet-k8s/signet/internal/contest"
-	"github.com/signet-k8s/signet/internal/liveness"
+	"github.com/signet-k8s/signet/internal/kube/contest"
+	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 	"github.com/signet-k8s/signet/internal/reconcile/builtin"
 	"github.com/signet-k8s/signet/internal/reconcile/coordinator"
 	"github.com/signet-k8s/signet/internal/reconcile/ring"
-	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/version"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 
 func run(ctx context.Context, opts *options) error {

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/signet-k8s/signet/internal/certs"
+	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 
 // webhookServer is a webhook.Server, which a manager starts first and stops last. It replaces controller-runtime's,

@@ -8,10 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
-	"github.com/signet-k8s/signet/internal/membership"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 // store is the API server. It keeps every version, so that watches can lag.

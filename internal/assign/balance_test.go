@@ -10,7 +10,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/balance/load"
 )
 
 func balancesAndRests(members int) func(uint64) *cluster {

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/balance/load"
 )
 
 // costs are the estimated loads of the partitions. They stay with a partition when it moves.

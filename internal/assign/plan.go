@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/load"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 // fencePatience is how long fencing an expired Lease may keep failing before that is reported.

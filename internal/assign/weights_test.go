@@ -15,8 +15,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/load"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 // holdings reads the partitions of the members "0", "1" and so on, with "|" between members.

@@ -13,7 +13,7 @@ import (
 	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
 	"github.com/signet-k8s/signet/internal/launcher/process"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
-	"github.com/signet-k8s/signet/internal/notfound"
 )
 
 // drainer answers the drains of the member's objects. It has watches of its own, because the

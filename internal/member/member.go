@@ -29,9 +29,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/storage"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
-	"github.com/signet-k8s/signet/internal/storage"
 )
 
 // Options configure a Member. Ring, Config, Mapper, HTTPClient and Namespaces are required. The fields

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/member/request"
-	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 const (

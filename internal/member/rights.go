@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/access"
+	"github.com/signet-k8s/signet/internal/kube/access"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 

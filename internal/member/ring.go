@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
-	"github.com/signet-k8s/signet/internal/sleep"
 )
 
 // ringWatchLifetime is short, because a watch of the Ring that has gone silent holds up other members' handovers too.

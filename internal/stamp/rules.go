@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 // Rules are a compiled Ring. They never change, and are safe for concurrent use.

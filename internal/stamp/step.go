@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 // Step is the next safe write on the way to a Goal.

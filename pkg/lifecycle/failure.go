@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 )
 
 // DefaultErrorCondition is the type of the condition that an object has while its actuator fails.

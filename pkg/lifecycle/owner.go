@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 )
 
 // ErrOwnerNotFound means that an object has no reference to that kind, or that what it refers to is

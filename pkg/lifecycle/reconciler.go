@@ -27,7 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 )
 
 // busyPeriod is the wait, before jitter, of an object whose SerializeBy key is in use or whose cached copy is stale.

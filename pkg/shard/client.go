@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/signet-k8s/signet/internal/notfound"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 )
 
 func (m *Member) newClient(options Options) (client.Client, error) {

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
-	"github.com/signet-k8s/signet/internal/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 )
 
 // UseInformers makes a generated SharedInformerFactory hand out the member's informers for the kinds of

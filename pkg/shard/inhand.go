@@ -12,7 +12,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 // inHand is an object that is being reconciled. It has no UID if it has been deleted.

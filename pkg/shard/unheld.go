@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/advice"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
-	"github.com/signet-k8s/signet/internal/ringstatus"
-	"github.com/signet-k8s/signet/internal/sleep"
+	"github.com/signet-k8s/signet/internal/ring/advice"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 const (

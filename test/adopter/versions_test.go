@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // modules returns the version of each module in a project's graph, whether or not it is compiled.

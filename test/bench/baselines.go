@@ -19,8 +19,8 @@ import (
 	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // baselineWebhook is a process that is called on one path only, or one handler's garbage would be

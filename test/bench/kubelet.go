@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // template says how a Pod's worker is set up. Each field that starts with "no" turns a feature off, for a baseline.

@@ -40,7 +40,7 @@ type memberState struct {
 	BytesRead int64
 	// Requests counts those for the objects, apart from watches.
 	Requests int64
-	LiveHeap  uint64
+	LiveHeap uint64
 }
 
 // holding is the partitions that a member has worked on from some time.

@@ -68,7 +68,7 @@ var plantedBugs = []bug{
 		name: "trusts-lost-pods", fault: "report a member's Pod as lost", breaks: checker.OneWorker,
 		dir: "internal/reconcile/coordinator", function: "podWatcher.markDead", memberFlags: []string{"--busy=16s"},
 		body: anyReportOfThePod(`key.lease == "lost"`),
-		also: &bug{dir: "internal/membership", function: "Terminations", body: `
+		also: &bug{dir: "internal/ring/membership", function: "Terminations", body: `
 			if pod.Status.Phase == corev1.PodFailed {
 				return []Termination{{Pod: pod.Name, Lease: "lost"}}
 			}

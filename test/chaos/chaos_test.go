@@ -23,9 +23,9 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/checker"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 var (

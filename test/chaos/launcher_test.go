@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // launchLauncher shortens the launcher's waits in step with its Lease. A child takes up to half a second to stop,

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/checker"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // bugVariable is the environment variable that turns one planted bug on, so that a single build serves

@@ -13,8 +13,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const (

@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/checker"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const fleetPartitions = 360
@@ -87,7 +87,7 @@ var rolloutBugs = []bug{
 	{name: "never-gives-up-on-a-rollout", fault: "a stuck rollout", dir: "internal/assign", function: "group.followRollout", body: `
 		return original() || len(g.plan.History.rollouts[g.pool].revisions) > 1`},
 	{name: "forgets-deaths", fault: "a crash loop", dir: "internal/assign", function: "planner.countDeath", body: `return`},
-	{name: "ignores-reports", fault: "a crash loop", dir: "internal/membership", function: "Terminations", body: `return nil`},
+	{name: "ignores-reports", fault: "a crash loop", dir: "internal/ring/membership", function: "Terminations", body: `return nil`},
 }
 
 func TestRollouts(t *testing.T) {

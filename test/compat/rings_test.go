@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/checker"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const (

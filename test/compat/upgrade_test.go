@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/chaos/checker"
 	"github.com/signet-k8s/signet/test/chaos/history"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const (

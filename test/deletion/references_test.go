@@ -16,9 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // settings is a Ring in which only the garbage collector deletes the ConfigMaps, unless its first resource gets a finalizer.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // The targets of docs/performance.md.

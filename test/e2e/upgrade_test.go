@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // TestUpgrade installs the first release by its own page and chart, and upgrades it under members and a Ring that must not fail.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // command is a run of a program as the user.

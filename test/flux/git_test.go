@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // isolatedGit keeps the user's configuration out, and garbage collection from racing with a clone.

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func isDiscovery(path string) bool { return path == "/api" || path == "/apis" }

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // The first write of a Ring's table and the first write of its webhook configuration get no answer.

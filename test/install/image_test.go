@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // TestReleaseImage builds the Dockerfile with no engine and no registry. The build image is this

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // ringYAML returns a Ring that selects no namespace.

@@ -26,8 +26,8 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/signet-k8s/signet/examples/ledger/api"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/signet-k8s/signet/examples/ledger/api"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func reportAmount(e *api.Entry) (lifecycle.Result, error) {

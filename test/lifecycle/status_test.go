@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/examples/ledger/api"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // kinds can hold conditions, and get that type of patch.

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // hungWebhook takes requests and never answers.

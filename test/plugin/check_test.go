@@ -19,8 +19,8 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/check"
 	"github.com/signet-k8s/signet/internal/plugin/status"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/test/policy"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // patiently is used up only by a failure. The default wait would make these tests depend on the machine's load.

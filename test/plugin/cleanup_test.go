@@ -16,7 +16,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cleanup"
 	"github.com/signet-k8s/signet/internal/plugin/plan"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func awaitCondition(s *testbed.Scope, d *appsv1.Deployment) {

@@ -13,7 +13,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/plan"
 	"github.com/signet-k8s/signet/internal/plugin/status"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const byTenant = `resources: [{resource: configmaps, keyExpression: "object.metadata.labels['tenant']"}]` + "\n"

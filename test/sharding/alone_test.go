@@ -20,7 +20,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/testbed"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func TestAMemberNeedsNoManagerAndNoCache(t *testing.T) {

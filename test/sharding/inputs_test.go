@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 var sharingSpec = strings.Replace(ringSpec, "{resource: secrets,", "{resource: secrets, whenUnowned: Share,", 1)

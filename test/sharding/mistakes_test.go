@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // awaitMetric waits until one of the members' metrics has a value for the scope's Ring.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // spoil makes a ConfigMap with the entry bad: x undecodable, as a custom resource with a malformed duration is.

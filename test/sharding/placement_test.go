@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func awaitShare(t *testing.T, r *replica, check func(v1alpha1.PartitionSet) bool) v1alpha1.PartitionSet {

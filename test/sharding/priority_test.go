@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // stepper is a replica with one worker, whose reconciles end only when the test takes them.

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
 	"github.com/signet-k8s/signet/pkg/shard/shardtest"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 var cluster *testbed.Cluster

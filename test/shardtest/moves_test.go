@@ -14,9 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
 	"github.com/signet-k8s/signet/pkg/shard/shardtest"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func TestObjectsAreStampedAndMoved(t *testing.T) {

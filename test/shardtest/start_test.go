@@ -16,9 +16,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	ledger "github.com/signet-k8s/signet/examples/ledger/api"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/pkg/shard"
 	"github.com/signet-k8s/signet/pkg/shard/shardtest"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 func (s scope) wantNoTraceOf(ring string) {

@@ -16,8 +16,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
-	"github.com/signet-k8s/signet/internal/testbed"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // A marker cannot name a constant, so the code repeats some of the CRD. These tests keep the two in step.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/load"
+	"github.com/signet-k8s/signet/internal/balance/load"
 )
 
 // A child reconciles every object when it starts. If that counted as load, each move would call for another. It is

@@ -12,7 +12,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // newRingProbeTime is how long a server may take to write Reachable once a Ring is ready.

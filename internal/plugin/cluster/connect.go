@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 )
 
 // Connect reads a cluster's discovery. An empty serverNamespace is looked up when it is first needed.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 func TestOnlyANamedShardOutlivesItsLease(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/advice"
-	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/ring/advice"
+	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

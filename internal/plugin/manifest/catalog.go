@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/signet-k8s/signet/internal/discover"
+	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

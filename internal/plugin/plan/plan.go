@@ -9,12 +9,12 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/discover"
-	"github.com/signet-k8s/signet/internal/membership"
-	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/ring/discover"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

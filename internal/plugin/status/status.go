@@ -13,11 +13,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/membership"
-	"github.com/signet-k8s/signet/internal/placement"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 // pollInterval is how often a watch polls for changes that cause no Ring event, such as an expired Lease.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/family"
+	"github.com/signet-k8s/signet/internal/kube/family"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

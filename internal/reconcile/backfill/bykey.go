@@ -10,9 +10,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/family"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/family"
 	"github.com/signet-k8s/signet/internal/stamp"
-	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // keyMover moves the roots of a Ring with shard labels a key at a time. A sweep goes a resource at a

@@ -9,10 +9,10 @@ import (
 
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
-	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 const (

@@ -13,12 +13,12 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/contest"
-	"github.com/signet-k8s/signet/internal/liveness"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/reconcile/events"
-	"github.com/signet-k8s/signet/internal/ringcache"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/kube/contest"
+	"github.com/signet-k8s/signet/internal/kube/events"
+	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
+	"github.com/signet-k8s/signet/internal/ring/ringcache"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

@@ -11,10 +11,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/family"
-	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/kube/events"
+	"github.com/signet-k8s/signet/internal/kube/family"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
-	"github.com/signet-k8s/signet/internal/reconcile/events"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 

@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/notfound"
-	"github.com/signet-k8s/signet/internal/reconcile/events"
+	"github.com/signet-k8s/signet/internal/kube/events"
+	"github.com/signet-k8s/signet/internal/kube/notfound"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 

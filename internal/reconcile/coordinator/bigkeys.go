@@ -8,11 +8,11 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/load"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/ringcache"
+	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
-	"github.com/signet-k8s/signet/internal/syncmap"
 )
 
 // lookUpTimeout keeps the search for a name from holding up a pass. One that has a table to write or a Lease to fence does not search.

@@ -27,14 +27,14 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/liveness"
-	"github.com/signet-k8s/signet/internal/membership"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/placement"
-	"github.com/signet-k8s/signet/internal/ringcache"
-	"github.com/signet-k8s/signet/internal/ringstatus"
-	"github.com/signet-k8s/signet/internal/syncmap"
+	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/ring/ringcache"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // retryInterval follows a conflict, in case the event that explains it is filtered out or late.

@@ -22,7 +22,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // These tests put the cache behind the API server, and make requests fail, at chosen moments. What the

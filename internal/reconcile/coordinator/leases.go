@@ -17,9 +17,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/liveness"
-	"github.com/signet-k8s/signet/internal/membership"
-	"github.com/signet-k8s/signet/internal/syncmap"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 // leaseReader reads a Ring's Leases, and knows how long each has been unchanged or missing.

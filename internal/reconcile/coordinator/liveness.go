@@ -9,8 +9,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/liveness"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // planListed plans for a Ring that lists its shards, leaving out those that have failed over.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
-	"github.com/signet-k8s/signet/internal/placement"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // setPins records the pinned keys. A key that is no longer pinned stays until nobody can be working on its partition,

@@ -7,7 +7,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/placement"
+	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 func TestWhatIsKnownOfTheBalanceComesBeforeWhatIsInDoubt(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/assign"
-	"github.com/signet-k8s/signet/internal/membership"
-	"github.com/signet-k8s/signet/internal/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 const (

@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/certs"
-	"github.com/signet-k8s/signet/internal/contest"
+	"github.com/signet-k8s/signet/internal/kube/contest"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 
 // provisioner keeps one MutatingWebhookConfiguration per Ring.

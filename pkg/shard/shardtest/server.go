@@ -35,14 +35,14 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/config/crd"
-	"github.com/signet-k8s/signet/internal/certs"
-	"github.com/signet-k8s/signet/internal/contest"
-	"github.com/signet-k8s/signet/internal/objects"
+	"github.com/signet-k8s/signet/internal/kube/contest"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 	ringcontroller "github.com/signet-k8s/signet/internal/reconcile/ring"
-	"github.com/signet-k8s/signet/internal/ringcache"
-	"github.com/signet-k8s/signet/internal/ringstatus"
+	"github.com/signet-k8s/signet/internal/ring/ringcache"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/webhook"
+	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 
 const (

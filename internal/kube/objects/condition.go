@@ -1,0 +1,123 @@
+package objects
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/internal/kube/managed"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
+
+// Whole reads all of an object, in the version in which it is written. It fails with a conflict if the object changed
+// since it was read.
+func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Unstructured, error) {
+	target, err := c.Target(ctx, obj.Resource)
+	if err != nil {
+		return nil, err
+	}
+	whole, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	if err == nil && whole.GetResourceVersion() != obj.ResourceVersion {
+		return nil, changedSinceRead(obj)
+	}
+	return whole, err
+}
+
+// FindCondition returns the index of a condition, or -1, and the number of the object's conditions.
+func FindCondition(whole *unstructured.Unstructured, conditionType string) (at, of int) {
+	all := ConditionTypes(whole)
+	return slices.Index(all, conditionType), len(all)
+}
+
+// ConditionTypes returns the type of each of an object's conditions, or nothing for an item that has none. If
+// status.conditions is no list, it counts as one such item.
+func ConditionTypes(whole *unstructured.Unstructured) (all []string) {
+	field, _, _ := unstructured.NestedFieldNoCopy(whole.Object, "status", "conditions")
+	conditions, isList := field.([]any)
+	if field != nil && !isList {
+		return []string{""}
+	}
+	for _, item := range conditions {
+		condition, _ := item.(map[string]any)
+		conditionType, _ := condition["type"].(string)
+		all = append(all, conditionType)
+	}
+	return all
+}
+
+// RemoveCondition takes a condition off an object that has it, and returns the object with its new
+// resourceVersion. It fails with a conflict if the object changed since it was read. If it is optional, it can fail as Check does.
+func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string, optional bool) (*stamp.Object, error) {
+	target, err := c.Target(ctx, obj.Resource)
+	if err != nil || !obj.Resource.HasStatus || target.LacksStatus {
+		return obj, err
+	}
+	whole, err := c.Whole(ctx, obj)
+	if err != nil || mayLoseFields(target, whole) {
+		return obj, err
+	}
+	stored := meta.AsPartialObjectMetadata(whole)
+	listMerges := len(managed.Owners(stored.ManagedFields, managed.Condition(conditionType))) > 0
+	if at, _ := FindCondition(whole, conditionType); at >= 0 {
+		if stored, err = c.patchStatus(ctx, obj, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)}); err != nil {
+			return nil, err
+		}
+	}
+	patched := *obj // Others may be reading obj.
+	patched.ResourceVersion = stored.ResourceVersion
+	if listMerges || !slices.Contains(managed.Owners(stored.ManagedFields, managed.Conditions), FieldManager) {
+		return &patched, nil
+	}
+
+	// While Signet owns an atomic list, the operator's server-side apply of it conflicts.
+	if err := c.Check(ctx, &patched, stamp.Step{Meta: obj.Metadata(), Optional: optional}); err != nil {
+		return nil, err
+	}
+	if stored, err = c.disclaim(ctx, obj, stored, managed.Conditions); err != nil {
+		return nil, err
+	}
+	// Another writer may have come between, and the caller must not write over what it did.
+	if latest, _ := Convert(obj.Resource, stored); !latest.Carries(obj.Metadata()) || latest.Generation != obj.Generation {
+		return nil, changedSinceRead(obj)
+	}
+	patched.ResourceVersion = stored.ResourceVersion
+	return &patched, nil
+}
+
+func changedSinceRead(obj *stamp.Object) error {
+	return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("it has changed since it was read"))
+}
+
+// MoveFirstConditionLast returns the object's new resourceVersion. It fails with a conflict if the
+// object changed since it was read.
+func (c *Client) MoveFirstConditionLast(ctx context.Context, obj *stamp.Object) (string, error) {
+	stored, err := c.patchStatus(ctx, obj, operation{Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-"})
+	if err != nil {
+		return "", err
+	}
+	return stored.ResourceVersion, nil
+}
+
+// operation is part of a JSON patch.
+type operation struct {
+	Op    string `json:"op"`
+	From  string `json:"from,omitempty"`
+	Path  string `json:"path"`
+	Value string `json:"value,omitempty"`
+}
+
+func (c *Client) patchStatus(ctx context.Context, obj *stamp.Object, change operation) (*metav1.PartialObjectMetadata, error) {
+	patch, err := json.Marshal([]operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: obj.ResourceVersion}, change})
+	if err != nil {
+		return nil, err
+	}
+	return c.patch(ctx, obj, types.JSONPatchType, patch, "status")
+}

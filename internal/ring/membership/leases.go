@@ -1,0 +1,129 @@
+package membership
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance/load"
+)
+
+// leases is the Protocol of Builtin and Leases rings. Members keep a Lease by the Lease protocol, and
+// select their objects by partition.
+type leases struct {
+	Labels
+	ring string
+}
+
+func (p leases) LeaseSelector() (labels.Selector, error) {
+	return labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelRing: p.ring}), nil
+}
+
+func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
+	holder, seconds := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
+	read := ReadProblem(lease)
+	read.Name, read.UID, read.Ended = lease.Name, lease.UID, holder == ""
+	read.Duration = time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second
+	read.Retention = 10 * time.Second // Long enough for a person to see how it ended.
+	// An elected replica is only ever waited for. It gets no share, and so has no part in a rollout.
+	read.Leaving = lease.Annotations[v1alpha1.AnnotationLeaving] == "true" || lease.Annotations[v1alpha1.AnnotationElected] == "true"
+	read.Created, read.Revision = lease.CreationTimestamp.Time, printable(lease.Annotations[v1alpha1.AnnotationRevision])
+	read.Acquired, read.Renewed = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time, ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
+	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
+		read.Pod = pod
+	}
+	read.Unheld = printableWithin(lease.Annotations[v1alpha1.AnnotationUnheld], 1500)
+	readPlacement(lease.Annotations, &read)
+	var err error
+	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
+	case lease.Labels[v1alpha1.LabelRing] != p.ring:
+		read.Problem = "it has lost the label " + v1alpha1.LabelRing
+	case holder != lease.Name:
+		read.Problem = "holderIdentity must be the Lease's own name"
+	case seconds < 1 || seconds > v1alpha1.MaxLeaseDurationSeconds:
+		read.Problem = fmt.Sprintf("leaseDurationSeconds must be 1 to %d", v1alpha1.MaxLeaseDurationSeconds)
+	case err != nil:
+		read.Problem = err.Error()
+	}
+	return read
+}
+
+// readPlacement reads a member's pool, weight and load. A weight or a load that is wrong counts as none.
+func readPlacement(annotations map[string]string, read *assign.Lease) {
+	read.Pool = printable(annotations[v1alpha1.AnnotationPool])
+	if text := annotations[v1alpha1.AnnotationWeight]; text != "" {
+		if weight, err := strconv.Atoi(text); err == nil && weight >= 1 && weight <= v1alpha1.MaxWeight {
+			read.Weight = weight
+		} else {
+			read.Ignored = append(read.Ignored, fmt.Sprintf("%s must be a whole number from 1 to %d", v1alpha1.AnnotationWeight, v1alpha1.MaxWeight))
+		}
+	}
+	if text := annotations[v1alpha1.AnnotationLoad]; text != "" {
+		var err error
+		if read.Load, err = load.Parse(text); err != nil {
+			read.Ignored = append(read.Ignored, v1alpha1.AnnotationLoad+" "+err.Error())
+		}
+	}
+}
+
+// ReadProblem reads only what a Lease of any Ring says about its member's ability to serve.
+func ReadProblem(lease *coordinationv1.Lease) assign.Lease {
+	return assign.Lease{
+		NotServing:  printable(lease.Annotations[v1alpha1.AnnotationProblem]),
+		WithObjects: lease.Annotations[v1alpha1.AnnotationProblemWithObjects] == "true",
+	}
+}
+
+// printable turns untrusted text from a Lease into one short line without control characters.
+func printable(text string) string { return printableWithin(text, 300) }
+
+func printableWithin(text string, maxBytes int) string {
+	var line strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if !unicode.IsPrint(r) {
+			r = '?'
+		}
+		if line.Len()+utf8.RuneLen(r) > maxBytes {
+			return line.String() + "..."
+		}
+		line.WriteRune(r)
+	}
+	return line.String()
+}
+
+func (leases) Fence(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil }
+
+func (leases) Holds(member assign.Row, place Place) bool {
+	return member.Partitions.Has(place.Partition)
+}
+
+func (p leases) Move(on labels.Set, m Move) Outcome {
+	from, placed := p.PlaceOf(on)
+	if placed && m.Deleting {
+		m.To = from // Its holder must be free to finalize it.
+	}
+	released := p.Released(on)
+	if placed && from != m.To && !released {
+		on[p.DrainLabel] = v1alpha1.DrainRequested
+		return Outcome{Draining: true}
+	}
+	delete(on, p.DrainLabel)
+	p.SetPlace(on, m.To)
+	// Dependents of a released object may have moved ahead of it, even if it now stays.
+	return Outcome{Moves: !placed || released}
+}
+
+func (p leases) Release(on labels.Set) { on[p.DrainLabel] = v1alpha1.DrainReleased }
+
+func (p leases) Released(on labels.Set) bool { return on[p.DrainLabel] == v1alpha1.DrainReleased }
