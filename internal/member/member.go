@@ -111,7 +111,7 @@ func New(opts Options) (*Member, error) {
 	mapper.Add(v1alpha1.GroupVersion.WithKind("Ring"), meta.RESTScopeRoot)
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
-	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod), readiness: readiness{since: time.Now()}}
+	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod)}
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil

@@ -51,7 +51,7 @@ func (m *Member) Ready() error {
 		m.readiness.hasServed.Store(true)
 		return nil
 	}
-	starting := !m.readiness.hasServed.Load() && time.Since(m.readiness.since) < joinPatience
+	starting := !m.readiness.hasServed.Load() && !m.readiness.hasWaited.Load()
 	if starting || m.readiness.peerDoesBetter.Load() {
 		return fault
 	}
@@ -59,14 +59,16 @@ func (m *Member) Ready() error {
 }
 
 type readiness struct {
-	since time.Time
 	// hasServed is set once the member has had no fault.
-	hasServed      atomic.Bool
+	hasServed atomic.Bool
+	// hasWaited is set once joinPatience has passed, and the member has then looked at its peers.
+	hasWaited      atomic.Bool
 	peerDoesBetter atomic.Bool
 }
 
 // comparePeers reads the other members' Leases, but only while this one has a fault.
 func (m *Member) comparePeers(ctx context.Context) {
+	began := time.Now()
 	for sleep.For(ctx, time.Second) {
 		state := m.Tracker.Snapshot()
 		if m.faultIn(state) == nil {
@@ -75,6 +77,7 @@ func (m *Member) comparePeers(ctx context.Context) {
 		} else if better, err := m.findBetterPeer(ctx, state); err == nil {
 			m.readiness.peerDoesBetter.Store(better)
 		}
+		m.readiness.hasWaited.Store(time.Since(began) >= joinPatience)
 	}
 }
 

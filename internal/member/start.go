@@ -23,6 +23,7 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 		running.Wait()
 	}
 	running.Go(func() { m.watchRing(background) })
+	running.Go(func() { m.comparePeers(background) })
 	if m.opts.ElectionNamespace == "" {
 		ring, err = m.awaitRing(ctx)
 	} else if state, ok := m.Tracker.Await(ctx, func(s inflight.Snapshot) bool { return s.RingRead }); !ok {
@@ -41,6 +42,5 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 	running.Go(func() { m.runDrainer(background) })
 	running.Go(func() { m.reportProblems(background) })
 	running.Go(func() { m.recheckFailures(background) })
-	running.Go(func() { m.comparePeers(background) })
 	return ring, stop, nil
 }

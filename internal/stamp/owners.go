@@ -78,7 +78,7 @@ func firstOnly(owners Owners) Owners {
 			return nil, nil
 		}
 		owner, err := owners(claim)
-		found = owner != nil
+		found = owner != nil && (claim.ByName || owner.UID == claim.UID)
 		return owner, err
 	}
 }

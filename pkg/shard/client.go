@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
@@ -49,25 +48,26 @@ type reader struct {
 func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	m := r.member
 	kind, _ := apiutil.GVKForObject(obj, m.scope.scheme) // The read fails too, and says why.
-	miss := r.Cache.Get(ctx, key, obj, opts...)
+	resource := m.resourceOfKind(kind)
 	if isUnguarded(ctx) {
-		m.reportUnguarded(ctx, m.resourceOfKind(kind))
+		m.reportUnguarded(ctx, resource)
 	}
-	if !m.liveReads || !apierrors.IsNotFound(miss) || !m.cache.MayLack(kind.GroupKind()) {
+	partial, miss := m.readCache(resource, func() error { return r.Cache.Get(ctx, key, obj, opts...) })
+	if !m.liveReads || !partial || client.IgnoreNotFound(miss) != nil {
 		return miss
 	}
 	inReconcile := !m.isServer && isReconcile(ctx)
-	if !inReconcile && !r.ofClient {
+	switch {
+	case miss == nil && inReconcile:
+		return m.followRead(ctx, kind, key, obj)
+	case miss == nil || (!inReconcile && !r.ofClient):
 		return miss
 	}
-	switch found, err := m.readLive(ctx, kind, key, obj, inReconcile, opts...); {
-	case err != nil:
-		return err
-	case !found:
+	found, err := m.readLive(ctx, kind, key, obj, inReconcile, opts...)
+	if err == nil && !found {
 		return miss
-	default:
-		return nil
 	}
+	return err
 }
 
 // readLive reads an object that is not in the share, if the program's cache options cover it.
@@ -85,9 +85,9 @@ func (m *Member) readLive(ctx context.Context, kind schema.GroupVersionKind, key
 	case client.IgnoreNotFound(err) != nil || !follow:
 		return found, client.IgnoreNotFound(err)
 	case found:
-		return true, m.followLiveRead(ctx, kind, key, obj)
+		return true, m.followRead(ctx, kind, key, obj)
 	default:
-		return false, m.followLiveRead(ctx, kind, key, nil)
+		return false, m.followRead(ctx, kind, key, nil)
 	}
 }
 
@@ -104,15 +104,15 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 		m.reportUnguarded(ctx, q.resource)
 	}
 	asksForShare := slices.ContainsFunc(opts, func(opt client.ListOption) bool { _, is := opt.(ownShare); return is })
-	keep, err := m.prepareList(ctx, q, !asksForShare && (isReconcile(ctx) || isAdmission(ctx)))
-	if err != nil {
-		return err
-	}
-	options.LabelSelector = m.withoutStampTerms(q.resource, options.LabelSelector)
-	if keep != nil {
-		options.LabelSelector = narrowed{orEverything(options.LabelSelector), keep}
-	}
-	err = r.Cache.List(ctx, list, options)
+	selector := m.withoutStampTerms(q.resource, options.LabelSelector)
+	wantsAll := !asksForShare && (isReconcile(ctx) || isAdmission(ctx))
+	err = m.list(ctx, q, wantsAll, func(keep func(labels.Labels) bool) error {
+		options.LabelSelector = selector
+		if keep != nil {
+			options.LabelSelector = narrowed{orEverything(selector), keep}
+		}
+		return r.Cache.List(ctx, list, options)
+	})
 	if err != nil && strings.Contains(err.Error(), "does not exist") && options.FieldSelector != nil {
 		return fmt.Errorf("%w; register the index with the member's GetFieldIndexer, not the manager's", err)
 	}

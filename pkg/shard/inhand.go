@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/partitioncache"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
@@ -49,10 +49,46 @@ func (m *Member) anyInHand(ctx context.Context, test func(*inHand) bool) bool {
 	return false
 }
 
-// isOrIsOwnedBy reports whether a name is that of the object itself or of one of its owners, whose place is its own.
-func (h *inHand) isOrIsOwnedBy(kind schema.GroupKind, name types.NamespacedName) bool {
-	return h.Key == inflight.Key{Kind: kind, NamespacedName: name} || slices.ContainsFunc(h.owners, func(ref metav1.OwnerReference) bool {
-		return ref.Kind == kind.Kind && ref.Name == name.Name && (name.Namespace == "" || name.Namespace == h.Key.Namespace)
+// reading is the outcome of a Get.
+type reading struct {
+	inflight.Key
+	resource schema.GroupResource
+	exists   bool
+	entry    partitioncache.Entry
+}
+
+// isEveryonesInput reports whether the object is of a kind that is not in the Ring, or is a dependent with no partition. One
+// that is missing is usually about to be made, and any other is in every cache unless the Ring hides it.
+func (r reading) isEveryonesInput(spec *v1alpha1.RingSpec) bool {
+	return spec.Resource(r.resource) == nil || (r.entry.Partition < 0 && isDependent(spec, r.resource))
+}
+
+func isDependent(spec *v1alpha1.RingSpec, resource schema.GroupResource) bool {
+	listed := spec.Resource(resource)
+	return listed != nil && len(listed.Owners) > 0
+}
+
+// staysWith reports whether an object that was read goes wherever the object in hand does. Two roots may have one partition
+// by chance, and part at the next change of keys.
+func (h *inHand) staysWith(ring *v1alpha1.Ring, read reading) bool {
+	spec := &ring.Spec
+	switch {
+	case h.Key == read.Key:
+		return true
+	case h.isOwnedBy(read.Key) && (!read.exists || (read.entry.Draining && isDependent(spec, h.resource))):
+		return true // An owner moves after its dependents.
+	case read.exists && read.entry.Partition != h.Partition:
+		return false
+	case read.exists && (isDependent(spec, read.resource) || isDependent(spec, h.resource)):
+		return true
+	default:
+		return h.hasNamespace(ring, query{resource: read.resource, namespace: read.Namespace})
+	}
+}
+
+func (h *inHand) isOwnedBy(owner inflight.Key) bool {
+	return slices.ContainsFunc(h.owners, func(ref metav1.OwnerReference) bool {
+		return ref.Kind == owner.Kind.Kind && ref.Name == owner.Name && (owner.Namespace == "" || owner.Namespace == h.Key.Namespace)
 	})
 }
 
@@ -64,16 +100,17 @@ type query struct {
 	values []string
 }
 
-// answersFromShare reports whether all objects that a query can match are in the partition of the object in hand.
-func (h *inHand) answersFromShare(ring *v1alpha1.Ring, q query) bool {
-	above := ancestors(&ring.Spec, q.resource)
-	byUID := h.uid != "" && slices.ContainsFunc(q.values, func(value string) bool { return strings.Contains(value, string(h.uid)) })
-	if byUID && slices.Contains(above, h.resource) {
-		return true
-	}
-	// While objects wait for their stamps, those of one namespace may be in several partitions, or in none.
-	return q.namespace != "" && ring.Spec.ObjectSelector == nil && keyedByNamespace(&ring.Spec, append(above, q.resource)) &&
-		meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionBackfilled) && placement.KeysOf(ring).PartitionOf(q.namespace) == h.Partition
+// isNamedByUID reports whether a query can match only dependents of the object in hand.
+func (h *inHand) isNamedByUID(spec *v1alpha1.RingSpec, q query) bool {
+	hasUID := func(value string) bool { return strings.Contains(value, string(h.uid)) }
+	return h.uid != "" && slices.ContainsFunc(q.values, hasUID) && slices.Contains(ancestors(spec, q.resource), h.resource)
+}
+
+// hasNamespace reports whether a query is for a namespace whose objects all belong in the partition of the object in hand.
+func (h *inHand) hasNamespace(ring *v1alpha1.Ring, q query) bool {
+	spec := &ring.Spec
+	return q.namespace != "" && spec.ObjectSelector == nil && keyedByNamespace(spec, append(ancestors(spec, q.resource), q.resource)) &&
+		placement.KeysOf(ring).PartitionOf(q.namespace) == h.Partition
 }
 
 // ancestors returns the resources whose objects can own those of a resource, at any depth.

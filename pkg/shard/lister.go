@@ -2,6 +2,8 @@ package shard
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -12,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/internal/member/callstack"
+	"github.com/signet-k8s/signet/internal/member/partitioncache"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
 
@@ -24,23 +27,26 @@ type listerStore struct {
 }
 
 // list reads the store once that has what the query needs.
-func (s listerStore) list(q query, read func() ([]any, error)) ([]any, error) {
+func (s listerStore) list(q query, read func() ([]any, error)) (items []any, err error) {
 	q.resource = s.resource
-	keep, err := s.member.prepareList(context.Background(), q, callstack.IsMarked())
-	if err != nil {
-		return nil, err
-	}
-	items, err := read()
-	if keep != nil {
-		items = slices.DeleteFunc(items, func(item any) bool { return !keep(labels.Set(item.(client.Object).GetLabels())) })
-	}
+	err = s.member.list(context.Background(), q, callstack.IsMarked(), func(keep func(labels.Labels) bool) error {
+		items, err = read()
+		if keep != nil {
+			items = slices.DeleteFunc(items, func(item any) bool { return !keep(labels.Set(item.(client.Object).GetLabels())) })
+		}
+		return err
+	})
 	return items, err
 }
 
-// List can fail only once the member has stopped, when no sync is running.
+// List cannot fail, and a sync must not act on part of the truth, so it waits. No sync outlasts the member's cache.
 func (s listerStore) List() []any {
-	items, _ := s.list(query{}, func() ([]any, error) { return s.Indexer.List(), nil })
-	return items
+	for {
+		items, err := s.list(query{}, func() ([]any, error) { return s.Indexer.List(), nil })
+		if err == nil || errors.Is(err, partitioncache.ErrStopped) {
+			return items
+		}
+	}
 }
 
 func (s listerStore) ListKeys() []string { return keysOf(s.List()) }
@@ -66,7 +72,7 @@ func (s listerStore) Index(index string, like any) ([]any, error) {
 }
 
 func (s listerStore) ListIndexFuncValues(index string) []string {
-	_, _ = s.list(query{}, func() ([]any, error) { return nil, nil }) // It fails only as List does.
+	s.List() // The store then has all that it needs.
 	return s.Indexer.ListIndexFuncValues(index)
 }
 
@@ -80,8 +86,13 @@ func (s listerStore) Get(like any) (any, bool, error) {
 
 // GetByKey asks the API server whether an object that a sync misses is another member's. The store then gets it.
 func (s listerStore) GetByKey(key string) (any, bool, error) {
-	item, found, err := s.Indexer.GetByKey(key)
-	if found || err != nil || !s.member.liveReads || !s.member.cache.MayLack(s.kind.GroupKind()) || !callstack.IsMarked() {
+	var item any
+	var found bool
+	partial, err := s.member.readCache(s.resource, func() (err error) {
+		item, found, err = s.Indexer.GetByKey(key)
+		return err
+	})
+	if err != nil || !s.member.liveReads || !partial || !callstack.IsMarked() {
 		return item, found, err
 	}
 	name, err := toolscache.ParseObjectName(key)
@@ -90,12 +101,19 @@ func (s listerStore) GetByKey(key string) (any, bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), request.PageTimeout)
 	defer cancel()
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(s.kind)
-	if _, err := s.member.readLive(ctx, s.kind, name.AsNamespacedName(), obj, true); err != nil {
+	if found {
+		return item, true, s.member.followRead(ctx, s.kind, name.AsNamespacedName(), item.(client.Object))
+	}
+	live := &metav1.PartialObjectMetadata{}
+	live.SetGroupVersionKind(s.kind)
+	if _, err := s.member.readLive(ctx, s.kind, name.AsNamespacedName(), live, true); err != nil {
 		return nil, false, err
 	}
-	return s.Indexer.GetByKey(key)
+	item, found, err = s.Indexer.GetByKey(key)
+	if !found && s.member.cache.Labels.EntryOf(live).Draining {
+		return nil, false, fmt.Errorf("%s %s is on its way to this member", s.kind.Kind, name)
+	}
+	return item, found, err
 }
 
 func keysOf(items []any) []string {

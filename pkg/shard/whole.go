@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/member/partitioncache"
 )
 
 // OwnShare is a list option that asks for this member's share only: its partitions, and the dependents that have none. Use it
@@ -37,41 +38,78 @@ func isAdmission(ctx context.Context) bool {
 	return err == nil
 }
 
-// prepareList makes the cache ready for a list. If wantsAll, that must then give the unsharded answer. Otherwise it must
-// give the share, and keep is a test for those objects, unless the cache has no others.
-func (m *Member) prepareList(ctx context.Context, q query, wantsAll bool) (keep func(labels.Labels) bool, err error) {
+// readCache calls read, and reports whether the store may have lacked objects meanwhile. It can grow or shrink at any time.
+func (m *Member) readCache(resource schema.GroupResource, read func() error) (partial bool, err error) {
+	partial = m.cache.IsPartial(resource)
+	err = read()
+	return partial || m.cache.IsPartial(resource), err
+}
+
+// list has read give the unsharded answer to a query if wantsAll, and otherwise the share. keep, unless it is nil, is a test
+// for the objects of the share.
+func (m *Member) list(ctx context.Context, q query, wantsAll bool, read func(keep func(labels.Labels) bool) error) error {
 	if !wantsAll {
-		return m.cache.Share(q.resource), nil
+		return read(m.cache.Share(q.resource))
 	}
-	if ring := m.membership.Tracker.Snapshot().Ring; ring != nil && m.anyInHand(ctx, func(h *inHand) bool { return h.answersFromShare(ring, q) }) {
-		return nil, nil
+	for {
+		need, widens := m.needOf(ctx, q)
+		if !widens {
+			return read(nil)
+		}
+		err := m.cacheWhole(ctx, q.resource, need, "a list could match other members' objects; pass shard.OwnShare if it cannot")
+		if err != nil {
+			return err
+		}
+		partial, err := m.readCache(q.resource, func() error { return read(nil) })
+		if err != nil || !partial {
+			return err
+		}
 	}
-	return nil, m.cacheWhole(ctx, q.resource, "a list could match other members' objects; pass shard.OwnShare if it cannot")
 }
 
-// followLiveRead makes sure that a reconcile hears of later changes to an object that it did not find in the share, as it
-// would unsharded. found is nil if there is no such object.
-func (m *Member) followLiveRead(ctx context.Context, kind schema.GroupVersionKind, name types.NamespacedName, found metav1.Object) error {
-	state, resource := m.membership.Tracker.Snapshot(), m.resourceOfKind(kind)
-	if state.Ring == nil || m.anyInHand(ctx, func(h *inHand) bool { return h.isOrIsOwnedBy(kind.GroupKind(), name) }) {
+// needOf returns for how long a query needs more than the share, if it does.
+func (m *Member) needOf(ctx context.Context, q query) (_ partitioncache.Need, widens bool) {
+	ring := m.membership.Tracker.Snapshot().Ring
+	switch {
+	case ring == nil:
+		return partitioncache.ForGood, true
+	case m.anyInHand(ctx, func(h *inHand) bool { return h.isNamedByUID(&ring.Spec, q) }):
+		return 0, false
+	case m.anyInHand(ctx, func(h *inHand) bool { return h.hasNamespace(ring, q) }):
+		// While objects wait for their stamps, those of one namespace may be in several partitions, or in none.
+		return partitioncache.UntilBackfilled, !meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
+	default:
+		return partitioncache.ForGood, true
+	}
+}
+
+// followRead makes sure that a reconcile hears of later changes to an object that it has read, as it would unsharded, even
+// if that is in the share today. found is nil if there is no such object.
+func (m *Member) followRead(ctx context.Context, kind schema.GroupVersionKind, name types.NamespacedName, found client.Object) error {
+	ring := m.membership.Tracker.Snapshot().Ring
+	if ring == nil {
 		return nil
 	}
-	listed, partition, placed := state.Ring.Spec.Resource(resource), 0, false
+	read := reading{Key: inflight.Key{Kind: kind.GroupKind(), NamespacedName: name}, resource: m.resourceOfKind(kind)}
+	read.entry.Partition = -1
 	if found != nil {
-		partition, placed = v1alpha1.ParsePartition(found.GetLabels()[m.cache.Labels.Partition])
+		read.exists = true
+		read.entry = m.cache.Labels.EntryOf(found)
 	}
-	// A dependent that is missing is usually about to be made, and one without a partition is shared unless the Ring hides it.
-	if listed == nil || (placed && state.InUse.Has(partition)) || (!placed && len(listed.Owners) > 0) {
+	if read.isEveryonesInput(&ring.Spec) || m.anyInHand(ctx, func(h *inHand) bool { return h.staysWith(ring, read) }) {
 		return nil
 	}
-	return m.cacheWhole(ctx, resource, "a reconcile has read an object that is not this member's")
+	return m.cacheWhole(ctx, read.resource, partitioncache.ForGood, "a reconcile has read an object of another family")
 }
 
-func (m *Member) cacheWhole(ctx context.Context, resource schema.GroupResource, why string) error {
-	first, err := m.cache.Widen(ctx, resource)
+func (m *Member) cacheWhole(ctx context.Context, resource schema.GroupResource, need partitioncache.Need, why string) error {
+	first, err := m.cache.Widen(ctx, resource, need)
 	if first {
+		if need == partitioncache.UntilBackfilled {
+			why = "the share of a namespace is incomplete until the Ring is Backfilled"
+		}
 		m.wholeCaches.Add(1)
-		m.log.Info("Caching all objects of a resource from now on", "resource", resource.String(), "reason", why)
+		m.log.Info("Caching all objects of a resource", "resource", resource.String(), "reason", why)
 	}
 	if err != nil {
 		return fmt.Errorf("caching all %s: %w", resource, err)

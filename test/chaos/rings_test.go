@@ -86,12 +86,16 @@ func (r *ring) manifest() *v1alpha1.Ring {
 	if !r.builtin {
 		finalizer.Name, members = history.Finalizer, v1alpha1.Members{Type: v1alpha1.MembersLeases, Namespace: r.leaseNamespace}
 	}
+	var whenUnowned v1alpha1.UnownedPolicy
+	if r.name == libraryRing {
+		whenUnowned = v1alpha1.UnownedShare // The load makes some on purpose, which the Ring would otherwise report.
+	}
 	return &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: r.name}, Spec: v1alpha1.RingSpec{
 		Partitions: partitions, Members: members,
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: r.name}},
 		Resources: []v1alpha1.Resource{
 			{Group: roots.Group, Resource: roots.Resource, Finalizer: finalizer, KeyExpression: label(keyLabels[r.key])},
-			{Resource: dependents.Resource, Finalizer: finalizer, Owners: []v1alpha1.Owner{
+			{Resource: dependents.Resource, Finalizer: finalizer, WhenUnowned: whenUnowned, Owners: []v1alpha1.Owner{
 				{Group: roots.Group, Resource: roots.Resource, NameExpression: label(history.LabelOwner)},
 			}},
 		},

@@ -24,7 +24,10 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-func forbidding(resource string, on *atomic.Bool) func(*http.Request, http.RoundTripper) (*http.Response, error) {
+// network stands between a replica and the API server.
+type network func(*http.Request, http.RoundTripper) (*http.Response, error)
+
+func forbidding(resource string, on *atomic.Bool) network {
 	return func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if !on.Load() || !is(request, http.MethodGet, resource) {
 			return next.RoundTrip(request)
@@ -72,6 +75,30 @@ func TestWhileTheServerIsDownOnlyARolloutStops(t *testing.T) {
 	awaitReady(t, s.start("restarted", shard.Options{Revision: "v1"}, log.record))
 	testbed.Must(t, testbed.Contains(fmt.Sprint(next.ReadyzCheck(nil)), "check that the Signet server is running"))
 	testbed.Must(t, testbed.Contains(fmt.Sprint(broken.ReadyzCheck(nil)), "Cannot list secrets"))
+}
+
+func TestAResourceThatIsLoadingExcusesNoFault(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	s.settle(s.start("old", shard.Options{Revision: "v1"}, log.record))
+	var always, loaded atomic.Bool
+	always.Store(true)
+	loadingOnce := func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !is(request, http.MethodGet, "configmaps") || loaded.Swap(true) {
+			return forbidding("secrets", &always)(request, next)
+		}
+		answer := httptest.NewRecorder()
+		answer.Header().Set("Retry-After", "1")
+		http.Error(answer, "storage is (re)initializing", http.StatusTooManyRequests)
+		return answer.Result(), nil
+	}
+	next := s.startNamedBehind("next", shard.Options{Revision: "v2"}, log, loadingOnce)
+	testbed.Eventually(t, func() error {
+		err := next.ReadyzCheck(nil)
+		if err == nil {
+			t.Fatal("a replica that may not list Secrets is ready")
+		}
+		return testbed.Contains(fmt.Sprint(err, " ", loaded.Load()), "Cannot list secrets", "true")
+	})
 }
 
 func TestAPodIsReadyToServeTheConversionsThatItsCacheNeeds(t *testing.T) {

@@ -1,12 +1,14 @@
 package sharding
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -54,6 +56,14 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 		"apply": func(_, want *appsv1.Deployment) error {
 			return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(generic(want)), client.FieldOwner("operator"), client.ForceOwnership)
 		},
+		"replacement": func(stored, want *appsv1.Deployment) error {
+			if stored.Spec.Template.Labels[s.partition] != "" && want.Spec.Template.Labels[s.partition] == "" {
+				return nil // A JSON patch that drops a label of the selector is refused unsharded too.
+			}
+			labels, _ := json.Marshal(want.Spec.Template.Labels)
+			patch := fmt.Appendf(nil, `[{"op":"replace","path":"/spec/template/metadata/labels","value":%s}]`, labels)
+			return c.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch))
+		},
 		"operations": func(stored, _ *appsv1.Deployment) error {
 			patch := fmt.Sprintf(`[{"op":"add","path":"/spec/template/metadata/labels/%s.signet.dev~1partition","value":"2"}]`, s.Name)
 			return c.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, []byte(patch)))
@@ -76,6 +86,22 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 
 	copied := map[string]string{"app": "a", s.partition: "1"}
 	service := &corev1.Service{ObjectMeta: s.Meta("a", "app", "a"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: copied}}
+	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
+	s.Create(owner)
+	users := service.DeepCopy()
+	users.Name, users.Labels = "users", nil
+	s.Create(users)
+	testbed.Must(t, c.Update(ctx, users))
+	testbed.Equal(t, "a user's selector", len(users.Spec.Selector), 2)
+
+	service.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
+	narrow := &networkingv1.NetworkPolicy{ObjectMeta: s.Meta("narrow")}
+	narrow.OwnerReferences = service.OwnerReferences
+	narrow.Spec.PodSelector.MatchLabels = map[string]string{"other.signet.dev/owner": "a"}
+	testbed.Must(t, c.Create(ctx, narrow))
+	testbed.Must(t, c.Update(ctx, narrow))
+	testbed.Equal(t, "a selector that has only a stamp", len(narrow.Spec.PodSelector.MatchLabels), 1)
+
 	s.Create(service)
 	testbed.Must(t, c.Update(ctx, service))
 	testbed.Equal(t, "a selector that can change", fmt.Sprint(service.Spec.Selector), "map[app:a]")

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
 )
@@ -57,8 +58,10 @@ type Cache struct {
 	opts    Options
 	commits request.Recorder
 	// widen wakes Run when whole has grown. stopped is closed when Run returns.
-	widen, stopped   chan struct{}
-	conversionFailed atomic.Pointer[time.Time]
+	widen, stopped chan struct{}
+	attempt        atomic.Pointer[attempt]
+	// refusals has the latest refusal of each path that has not succeeded since.
+	refusals syncmap.Map[string, refusal]
 
 	mu      sync.RWMutex
 	watches map[*partitionWatch]bool
@@ -85,6 +88,7 @@ func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
 		Labels: Labels{Partition: v1alpha1.PartitionLabel(opts.Ring), Drain: v1alpha1.DrainLabel(opts.Ring)},
 	}
+	c.attempt.Store(&attempt{failed: make(chan struct{})})
 	inner := opts.Cache
 	inner.NewInformer = c.newInformer
 	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return selectorTransport{c.observeConversions(next)} })

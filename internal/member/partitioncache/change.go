@@ -31,6 +31,7 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 			if ctx.Err() == nil {
 				c.opts.Log.Error(err, "Cannot take up partitions until every cache has them; retrying")
 			}
+			c.failAttempt(err)
 			sleep.For(ctx, wait.Jitter(time.Second/2, 1))
 			continue
 		}
@@ -68,6 +69,7 @@ func (c *Cache) setWanted(state inflight.Snapshot) (changes []*filterChange) {
 	c.wanted.partitions, c.wanted.all = state.InUse, state.AllInUse
 	if c.wanted.noRing = c.opts.CallsForElection != nil && c.opts.CallsForElection(state.Ring); state.Ring != nil && !c.wanted.noRing {
 		c.wanted.spec, c.wanted.total = state.Ring.Spec, int(state.Ring.Spec.Partitions)
+		c.endWidenings(state.Ring)
 		for _, pin := range state.Ring.Status.PinnedKeys {
 			c.wanted.total = max(c.wanted.total, int(pin.Partition)+1)
 		}
@@ -108,7 +110,29 @@ func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) erro
 		err = commits.Wait()
 	}
 	c.commits.Record("update its caches", began, err)
+	if slices.ContainsFunc(changes, func(change *filterChange) bool { return change.narrows }) {
+		c.reconcileAgain(ctx, state)
+	}
 	return err
+}
+
+// reconcileAgain announces each guarded object that the member already had. Its last reconcile may have read objects that
+// have now left the cache, and only another read shows that they are needed.
+func (c *Cache) reconcileAgain(ctx context.Context, state inflight.Snapshot) {
+	for _, w := range c.shardedWatches() {
+		if len(w.guards()) == 0 {
+			continue
+		}
+		var names []types.NamespacedName
+		w.each(func(name types.NamespacedName, e Entry) {
+			if state.InUse.Has(e.Partition) && !state.IsPending(e.Partition) {
+				names = append(names, name)
+			}
+		})
+		for _, name := range names {
+			w.announce(ctx, announceName, name)
+		}
+	}
 }
 
 // filterChange moves one partitionWatch to another filter.
@@ -121,6 +145,8 @@ type filterChange struct {
 	guarded, backlog bool
 	// unchanged is set if there is nothing to commit, and unserved if the resource's CRD has gone.
 	unchanged, unserved bool
+	// narrows is set if a store that had all objects is left with the share.
+	narrows bool
 }
 
 // prepare lists the partitions that are new to the filter or pending, while the watch goes on.
@@ -128,6 +154,7 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 	state := c.state
 	current, needed, pending := c.watch.filter(), c.next, state.Pending.Partitions
 	mustList := current != c.next
+	c.narrows = !current.partial() && c.next.partial()
 	if current.divided() && c.next.divided() && current.whole == c.next.whole {
 		needed.partitions = c.next.partitions.Difference(current.partitions).Union(pending)
 		needed.unowned = c.next.unowned && !current.whole && (!current.unowned || c.next.total != current.total)

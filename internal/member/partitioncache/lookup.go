@@ -92,14 +92,6 @@ func (c *Cache) GuardedResources() (resources []schema.GroupResource) {
 	return resources
 }
 
-// MayLack reports whether an object of a kind may exist although a read has just missed it in the cache.
-func (c *Cache) MayLack(kind schema.GroupKind) bool {
-	return slices.ContainsFunc(c.watchesOf(kind), func(w *partitionWatch) bool {
-		f := w.filter()
-		return f.partial() || (f.whole && c.isWidening(w.resource))
-	})
-}
-
 // Announce tells the controllers of a gained object again, this time at normal priority.
 func (c *Cache) Announce(ctx context.Context, key inflight.Key) {
 	for _, w := range c.watchesOf(key.Kind) {

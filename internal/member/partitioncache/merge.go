@@ -45,7 +45,9 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 	var d diff
 	var listed map[types.NamespacedName]bool
 	owned := m.newlyOwned(next)
-	if read != nil {
+	// A whole store has caught up through its watch. An object that a list of some partitions lacks may only have moved.
+	merges := read != nil && (read.filter.whole || !next.whole)
+	if merges {
 		listed = make(map[types.NamespacedName]bool, len(read.items))
 		for _, obj := range read.items {
 			key, e := client.ObjectKeyFromObject(obj), m.labels.EntryOf(obj)
@@ -68,7 +70,7 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		switch {
 		case !next.matches(known.Partition):
 			d.lost = append(d.lost, key)
-		case read != nil && read.filter.matches(known.Partition) && !listed[key] && (read.latest || !request.Newer(known.Version, read.version)):
+		case merges && read.filter.matches(known.Partition) && !listed[key] && (read.latest || !request.Newer(known.Version, read.version)):
 			d.gone = append(d.gone, key)
 		default:
 			continue

@@ -36,7 +36,8 @@ func TestWhichGainedObjectsCountAsEdits(t *testing.T) {
 		for version := range 12 {
 			read.items = append(read.items, configMap(0, strconv.Itoa(version+1), ""))
 		}
-		c.change.read = read
+		c.change.read, c.change.watch = read, &partitionWatch{source: source{labels: testLabels}}
+		c.change.next = filter{sharded: true, partitions: v1alpha1.FirstPartitions(1)}
 		orderGains([]*filterChange{&c.change}, c.state)
 		var edits []string
 		for _, obj := range read.items {

@@ -29,12 +29,14 @@ import (
 func newTestCache(tracker *inflight.Tracker) *Cache {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
-	return &Cache{
+	c := &Cache{
 		Cache: &informertest.FakeInformers{}, Labels: testLabels,
 		opts:    Options{Tracker: tracker, Cache: cache.Options{Scheme: scheme.Scheme, Mapper: mapper}},
 		watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
 		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
+	c.attempt.Store(&attempt{failed: make(chan struct{})})
+	return c
 }
 
 // runInformer runs an informer of ConfigMaps until the test ends. The clock is synctest's, which also

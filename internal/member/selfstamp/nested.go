@@ -3,6 +3,7 @@ package selfstamp
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -47,7 +48,7 @@ func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Req
 	edit := func(obj fields) bool { return leaveOut(obj, stored) }
 	switch contentType := mediaType(req.Header); contentType {
 	case string(types.JSONPatchType):
-		body = editOperations(body)
+		body = editOperations(body, stored)
 	case runtime.ContentTypeProtobuf:
 		body = editProtobuf(body, edit)
 	default:
@@ -60,17 +61,34 @@ func leaveOut(obj fields, read Stored) (changed bool) {
 	metadata, hasMetadata := obj["metadata"]
 	delete(obj, "metadata")
 	stored := read(hasStamps(obj))
-	// A selector of other objects' Pods can change, and must: a later Pod has no stamp.
-	if spec, ok := stored["spec"].(fields); ok && spec["template"] == nil {
-		delete(spec, "selector")
-		delete(spec, "podSelector")
-	}
-	changed = settle(obj, stored)
+	forgetPlaces(stored)
+	changed = settle("", obj, stored)
 	changed = keepSelector(obj, stored) || changed
 	if hasMetadata {
 		obj["metadata"] = metadata
 	}
 	return changed
+}
+
+// forgetPlaces takes the partition out of a stored child's selector of other objects' Pods, because a later Pod has none.
+// An object with no owner may be a user's, whose selector stays as it is.
+func forgetPlaces(stored fields) {
+	owners, _, _ := unstructured.NestedFieldNoCopy(stored, "metadata", "ownerReferences")
+	spec, _ := stored["spec"].(fields)
+	if owners == nil || spec["template"] != nil {
+		return
+	}
+	for _, path := range [][]string{{"selector"}, {"selector", "matchLabels"}, {"podSelector", "matchLabels"}} {
+		found, _, _ := unstructured.NestedFieldNoCopy(spec, path...)
+		terms, _ := found.(fields)
+		maps.DeleteFunc(terms, func(key string, _ any) bool { return IsStamp(key) && !strings.Contains(key, "/owner") })
+	}
+}
+
+// selectsByStampsAlone reports whether a field is a selector that would match everything without its stamps.
+func selectsByStampsAlone(name string, terms fields) bool {
+	isOther := func(key string) bool { return !IsStamp(key) }
+	return (name == "selector" || name == "matchLabels") && !slices.ContainsFunc(slices.Collect(maps.Keys(terms)), isOther)
 }
 
 func hasStamps(value any) bool {
@@ -87,16 +105,20 @@ func hasStamps(value any) bool {
 	return false
 }
 
-// settle gives each stamp in sent the value that it has in the same place of stored, or else removes it.
-func settle(sent, stored any) (changed bool) {
+// settle gives each stamp in sent the value that it has in the same place of stored, or else removes it. name is
+// that of the field whose value sent is.
+func settle(name string, sent, stored any) (changed bool) {
 	switch sent := sent.(type) {
 	case fields:
+		if selectsByStampsAlone(name, sent) {
+			return false
+		}
 		storedFields, _ := stored.(fields)
 		for key, value := range sent {
 			kept, isStored := storedFields[key].(string)
 			switch text, isText := value.(string); {
 			case !IsStamp(key):
-				changed = settle(value, storedFields[key]) || changed
+				changed = settle(key, value, storedFields[key]) || changed
 			case isStored && (!isText || text != kept):
 				sent[key], changed = kept, true
 			case !isStored && isText:
@@ -111,7 +133,7 @@ func settle(sent, stored any) (changed bool) {
 			if i < len(storedItems) {
 				storedItem = storedItems[i]
 			}
-			changed = settle(item, storedItem) || changed
+			changed = settle(name, item, storedItem) || changed
 		}
 	}
 	return changed
@@ -163,7 +185,7 @@ func editProtobuf(body []byte, edit func(fields) bool) []byte {
 	return body
 }
 
-func editOperations(body []byte) []byte {
+func editOperations(body []byte, read Stored) []byte {
 	var operations []fields
 	if utiljson.Unmarshal(body, &operations) != nil {
 		return body
@@ -171,12 +193,14 @@ func editOperations(body []byte) []byte {
 	kept, changed := []fields{}, false
 	for _, operation := range operations {
 		switch path, _ := operation["path"].(string); {
-		case path == "" || strings.HasPrefix(path+"/", "/metadata/") || operation["op"] == "test":
+		case !strings.HasPrefix(path, "/") || strings.HasPrefix(path+"/", "/metadata/") || operation["op"] == "test":
 		case IsStamp(path):
 			changed = true
 			continue
-		default:
-			changed = settle(operation["value"], nil) || changed
+		case hasStamps(operation["value"]):
+			steps := strings.Split(path, "/")[1:]
+			stored, _, _ := unstructured.NestedFieldNoCopy(read(true), steps...)
+			changed = settle(steps[len(steps)-1], operation["value"], stored) || changed
 		}
 		kept = append(kept, operation)
 	}
