@@ -33,7 +33,7 @@ UNIT_PACKAGES = $(filter-out ./test/%,$(PACKAGES)) ./test/chaos/checker ./test/t
 CERTS_TEST := TestANewCAIsTrustedBeforeItIsUsed
 CERTS_PACKAGE := ./internal/webhook/certs
 # This package starts no goroutine, and the race detector makes its simulation several times slower.
-NO_RACE_PACKAGE := ./internal/assign
+NO_RACE_PACKAGE := ./internal/balance
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests, without a control plane or the race detector.

@@ -8,7 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 const (
@@ -74,7 +74,7 @@ func (s *stage) fullest() (float64, error) {
 		return 0, err
 	}
 	labels, held, most := strings.Fields(out), 0, 0
-	for _, row := range assign.ReadTable(&ring.Status).Rows {
+	for _, row := range table.Read(&ring.Status).Rows {
 		objects := 0
 		for _, label := range labels {
 			if p, ok := v1alpha1.ParsePartition(label); ok && row.Partitions.Has(p) {

@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // pollInterval spaces the reads of a replica that stands by. Up to as much again is added at random.
@@ -129,7 +129,7 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 			if ring != nil && ring.DeletionTimestamp == nil {
 				obstacle = wrongType(ring)
 			}
-		case !assign.ReadTable(&ring.Status).Granted().IsEmpty():
+		case !table.Read(&ring.Status).Granted().IsEmpty():
 			return // The coordinator has not waited for this Lease.
 		case backfilled(ring).Status == metav1.ConditionTrue:
 			if own = m.couldServe(ctx, ring); own == nil {

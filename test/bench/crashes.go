@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 const (
@@ -35,7 +35,7 @@ func (d *deployment) crashes(t template) {
 	restarted := d.addPod(silent)
 	dead, lost, reported := d.crashNewest()
 	d.startContainer(restarted)
-	taken := d.takenBeside(dead, restarted, func(assign.Table) bool { return false })
+	taken := d.takenBeside(dead, restarted, func(table.Table) bool { return false })
 	baseline := d.unservedSince(reported, lost)
 
 	d.removeOldest()
@@ -45,8 +45,8 @@ func (d *deployment) crashes(t template) {
 	dead, _, _ = d.crashNewest()
 	d.startContainer(restarted)
 	// Once only the dead member is still releasing, nothing more can move while its Lease stands.
-	takenUnnamed := d.takenBeside(dead, restarted, func(table assign.Table) bool {
-		return !slices.ContainsFunc(table.Rows, func(row assign.Row) bool { return row.IsReleasing() && row.Name != dead })
+	takenUnnamed := d.takenBeside(dead, restarted, func(current table.Table) bool {
+		return !slices.ContainsFunc(current.Rows, func(row table.Row) bool { return row.IsReleasing() && row.Name != dead })
 	})
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: leaseNamespace, Name: dead}}
 	check(client.IgnoreNotFound(d.Client.Patch(d.ctx, lease, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":null}}`)))))
@@ -82,7 +82,7 @@ func (d *deployment) unservedSince(start time.Time, lost v1alpha1.PartitionSet) 
 }
 
 // takenBeside returns the most partitions that a Pod's new container is granted while the table also has a dead member.
-func (d *deployment) takenBeside(dead string, restarted *pod, final func(assign.Table) bool) (most int) {
+func (d *deployment) takenBeside(dead string, restarted *pod, final func(table.Table) bool) (most int) {
 	together := false
 	d.await(tablePoll, func() bool {
 		table := d.partitionTable()

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
@@ -90,14 +90,14 @@ func (d *deployment) eventually(condition func() error) {
 	}))
 }
 
-func (d *deployment) partitionTable() assign.Table { return assign.ReadTable(&d.ring().Status) }
+func (d *deployment) partitionTable() table.Table { return table.Read(&d.ring().Status) }
 
-func rowOf(table assign.Table, lease string) (row assign.Row, listed bool) {
-	at := slices.IndexFunc(table.Rows, func(row assign.Row) bool { return row.Name == lease })
+func rowOf(current table.Table, lease string) (row table.Row, listed bool) {
+	at := slices.IndexFunc(current.Rows, func(row table.Row) bool { return row.Name == lease })
 	if at < 0 {
-		return assign.Row{}, false
+		return table.Row{}, false
 	}
-	return table.Rows[at], true
+	return current.Rows[at], true
 }
 
 // settled returns an error unless the table has just these Pods, and they work on every partition as it says.

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
@@ -98,22 +98,22 @@ func (t *tenantRing) signal(s syscall.Signal) {
 }
 
 // settledTable returns the table once no partition is between two members.
-func (t *tenantRing) settledTable() (table assign.Table) {
+func (t *tenantRing) settledTable() (current table.Table) {
 	t.await(20*time.Millisecond, func() bool {
-		table = assign.ReadTable(&t.ring().Status)
-		return table.Granted().Len() == v1alpha1.DefaultPartitions
+		current = table.Read(&t.ring().Status)
+		return current.Granted().Len() == v1alpha1.DefaultPartitions
 	})
-	return table
+	return current
 }
 
 // busiest returns the busiest member's load over the mean, and over the least that the tenants allow.
 func (t *tenantRing) busiest() (overMean, overBest float64) {
-	table := t.settledTable()
-	loads, total := make([]time.Duration, len(table.Rows)), time.Duration(0)
+	current := t.settledTable()
+	loads, total := make([]time.Duration, len(current.Rows)), time.Duration(0)
 	for tenant := range tenants {
 		m, cost := objectMeta(tenant), tenantCost(tenant, t.shifted)
 		partition := v1alpha1.PartitionOf("/ConfigMap/"+m.Namespace+"/"+m.Name, v1alpha1.DefaultPartitions)
-		loads[slices.IndexFunc(table.Rows, func(row assign.Row) bool { return row.Partitions.Has(partition) })] += cost
+		loads[slices.IndexFunc(current.Rows, func(row table.Row) bool { return row.Partitions.Has(partition) })] += cost
 		total += cost
 	}
 	most, mean := slices.Max(loads).Seconds(), total.Seconds()/float64(len(loads))

@@ -15,15 +15,15 @@ import (
 var plantedBugs = []bug{
 	{
 		name: "grants-before-release", fault: "terminate a member", breaks: checker.OneWorker,
-		dir: "internal/assign", function: "Next",
+		dir: "internal/table", function: "Step.Towards",
 		// The old holder must still be at work when the new one starts, which takes seconds on a loaded machine.
 		memberFlags: []string{"--busy=16s"},
 		body: `
-			plan := original()
-			for i, row := range plan.Table.Rows {
-				plan.Table.Rows[i].Releasing = row.Releasing.Difference(row.Releasing)
+			next := original()
+			for i := range next.Rows {
+				next.Rows[i].Releasing = set{}
 			}
-			return plan`,
+			return next`,
 	},
 	{
 		name: "writes-without-lease", fault: "pause a member", breaks: checker.Fenced,
@@ -76,7 +76,7 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "gives-a-second-share", fault: "kill a member, reported late", breaks: checker.OneShare,
-		dir: "internal/assign", function: "planner.holdBackByPod",
+		dir: "internal/balance", function: "planner.holdBackByPod",
 		// The dead Lease must outlast a restart and a handover.
 		memberFlags: []string{"--lease-duration=12s"},
 		body:        `return`,

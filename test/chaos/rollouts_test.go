@@ -83,10 +83,10 @@ var stories = map[string]func(*fleet) error{
 
 // rolloutBugs are caught by the story that fault names.
 var rolloutBugs = []bug{
-	{name: "ignores-revisions", fault: "3 replicas", dir: "internal/assign", function: "group.followRollout", body: `return false`},
-	{name: "never-gives-up-on-a-rollout", fault: "a stuck rollout", dir: "internal/assign", function: "group.followRollout", body: `
+	{name: "ignores-revisions", fault: "3 replicas", dir: "internal/balance", function: "group.followRollout", body: `return false`},
+	{name: "never-gives-up-on-a-rollout", fault: "a stuck rollout", dir: "internal/balance", function: "group.followRollout", body: `
 		return original() || len(g.plan.History.rollouts[g.pool].revisions) > 1`},
-	{name: "forgets-deaths", fault: "a crash loop", dir: "internal/assign", function: "planner.countDeath", body: `return`},
+	{name: "forgets-deaths", fault: "a crash loop", dir: "internal/balance", function: "planner.countDeath", body: `return`},
 	{name: "ignores-reports", fault: "a crash loop", dir: "internal/ring/membership", function: "Terminations", body: `return nil`},
 }
 

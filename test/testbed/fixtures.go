@@ -23,7 +23,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // ScopeLabel is the namespace label by which a Scope's Ring selects.
@@ -243,11 +243,11 @@ func (s *Scope) AwaitMembers(n int) (ring *v1alpha1.Ring) {
 
 // SharedEvenly returns an error unless that many members share all of a Ring's partitions evenly.
 func SharedEvenly(ring *v1alpha1.Ring, n int) error {
-	table, total := assign.ReadTable(&ring.Status), int(ring.Spec.Partitions)
-	uneven := func(row assign.Row) bool {
+	current, total := table.Read(&ring.Status), int(ring.Spec.Partitions)
+	uneven := func(row table.Row) bool {
 		return row.Partitions.Len() < total/n || row.Partitions.Len() > (total+n-1)/n
 	}
-	if len(table.Rows) != n || table.Granted().Len() != total || slices.ContainsFunc(table.Rows, uneven) {
+	if len(current.Rows) != n || current.Granted().Len() != total || slices.ContainsFunc(current.Rows, uneven) {
 		return fmt.Errorf("want %d members with even shares, but the table is %+v", n, ring.Status.Members)
 	}
 	return nil

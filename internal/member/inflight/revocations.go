@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // revocations say when each partition was last taken from a member. No two of them share a partition.
@@ -24,9 +24,9 @@ func (r revocations) next(before, after *v1alpha1.Ring) revocations {
 		return r
 	}
 	var taken v1alpha1.PartitionSet
-	table := assign.ReadTable(&after.Status)
-	for _, row := range assign.ReadTable(&before.Status).Rows {
-		taken = taken.Union(row.Partitions.Difference(table.RowOf(row.LeaseUID).Partitions))
+	current := table.Read(&after.Status)
+	for _, row := range table.Read(&before.Status).Rows {
+		taken = taken.Union(row.Partitions.Difference(current.RowOf(row.LeaseUID).Partitions))
 	}
 	next := revocations{{taken, after.ResourceVersion}}
 	for _, earlier := range r {

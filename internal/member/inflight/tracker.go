@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
 	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // ErrFenced is the error of a write without a valid Lease, and the cause with which work is cancelled
@@ -160,10 +160,10 @@ func (l *lease) follow(ring *v1alpha1.Ring) {
 		l.Close()
 	}
 	if sameRing {
-		table := assign.ReadTable(&ring.Status)
-		row := table.RowOf(l.uid)
-		l.Apply(table.Epoch, row.Partitions)
-		l.listed, l.releasing, l.anyReleasing = row.LeaseUID != "", row.IsReleasing(), slices.ContainsFunc(table.Rows, assign.Row.IsReleasing)
+		current := table.Read(&ring.Status)
+		row := current.RowOf(l.uid)
+		l.Apply(current.Epoch, row.Partitions)
+		l.listed, l.releasing, l.anyReleasing = row.LeaseUID != "", row.IsReleasing(), slices.ContainsFunc(current.Rows, table.Row.IsReleasing)
 	}
 }
 

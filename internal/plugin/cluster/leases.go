@@ -15,11 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // These keep an annotation, which may have 256 KiB, from filling the screen.
@@ -50,7 +51,7 @@ const (
 func (s State) Dead() bool { return s == Silent || s == Gone }
 
 // leaseState returns the state of a Lease's holder. read is the Lease as the holder's protocol reads it.
-func leaseState(lease *coordinationv1.Lease, read assign.Lease, now time.Time) State {
+func leaseState(lease *coordinationv1.Lease, read balance.Lease, now time.Time) State {
 	switch {
 	case read.Ended:
 		return Gone
@@ -74,7 +75,7 @@ func renewedAt(lease *coordinationv1.Lease) time.Time {
 
 // Member is a row of a Ring's table, and its state.
 type Member struct {
-	assign.Row
+	table.Row
 	State State
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
@@ -90,7 +91,7 @@ type Member struct {
 }
 
 // Unread returns the members of a table's rows with only what the Ring says of them.
-func Unread(ring *v1alpha1.Ring, rows []assign.Row) (members []Member) {
+func Unread(ring *v1alpha1.Ring, rows []table.Row) (members []Member) {
 	layout := placement.Of(ring)
 	for _, row := range rows {
 		members = append(members, Member{Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name])})
@@ -100,7 +101,7 @@ func Unread(ring *v1alpha1.Ring, rows []assign.Row) (members []Member) {
 
 // Serving returns the member's row with the partitions that it works on. An elected replica is granted
 // none, but works on all that the table waits for it to release.
-func (m Member) Serving() assign.Row {
+func (m Member) Serving() table.Row {
 	if m.State == Elected {
 		m.Partitions = m.Releasing
 	}
@@ -109,7 +110,7 @@ func (m Member) Serving() assign.Row {
 
 // Members returns a Ring's members. If it cannot read their Leases, it returns them with the error.
 func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
-	kind, members := membership.Of(ring), Unread(ring, assign.ReadTable(&ring.Status).Rows)
+	kind, members := membership.Of(ring), Unread(ring, table.Read(&ring.Status).Rows)
 	if len(kind.Names) > 0 && ring.Spec.Members.Liveness != nil {
 		return members, c.readLiveness(ctx, ring.Spec.Members, members)
 	}
@@ -152,7 +153,7 @@ func (c *Cluster) readLiveness(ctx context.Context, spec v1alpha1.Members, shard
 	return nil
 }
 
-func readMember(kind membership.Kind, row assign.Row, leases []coordinationv1.Lease, now time.Time) Member {
+func readMember(kind membership.Kind, row table.Row, leases []coordinationv1.Lease, now time.Time) Member {
 	member := Member{Row: row, State: Gone}
 	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool {
 		return lease.Name == row.Name && kind.ReadLease(&lease).BelongsTo(row)
@@ -278,6 +279,6 @@ func readLeader(lease *coordinationv1.Lease, now time.Time) Leader {
 	if acquired := lease.Spec.AcquireTime; acquired != nil {
 		leader.HeldFor = leader.Renewed.Sub(acquired.Time)
 	}
-	leader.State = leaseState(lease, assign.Lease{Ended: leader.Holder == "", Duration: leader.Duration}, now)
+	leader.State = leaseState(lease, balance.Lease{Ended: leader.Holder == "", Duration: leader.Duration}, now)
 	return leader
 }

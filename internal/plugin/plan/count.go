@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // A plan names only this many keys, and this many objects in each list. It still counts them all.
@@ -24,7 +24,7 @@ const (
 )
 
 // count counts what would change under a table.
-func (ch change) count(ctx context.Context, table assign.Table, source scan.Source) (*counter, error) {
+func (ch change) count(ctx context.Context, table table.Table, source scan.Source) (*counter, error) {
 	rules := ch.rules
 	var status v1alpha1.RingStatus
 	if !ch.assumed { // Made-up members stay out of the table, so that shard labels stay as they are.

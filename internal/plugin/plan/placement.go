@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
@@ -20,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // change is a Ring and its members, before and after an edit.
@@ -103,7 +103,7 @@ func (ch change) loads(c *counter, work map[int]float64) map[int]load.Amount {
 	return loads
 }
 
-func (ch change) describeMember(row assign.Row, c *counter, work map[int]float64) Member {
+func (ch change) describeMember(row table.Row, c *counter, work map[int]float64) Member {
 	named := func(m cluster.Member) bool { return m.Name == row.Name }
 	m := ch.members[slices.IndexFunc(ch.members, named)]
 	member := Member{Name: m.Name, Pool: m.Pool, Weight: m.Weight, Share: Share{PartitionCount: row.Partitions.Len()}}
@@ -205,10 +205,10 @@ func (ch change) unmeasured() (count int) {
 func assumeMembers(ring *v1alpha1.Ring, count int) (members []cluster.Member) {
 	count = cmp.Or(count, DefaultMembers)
 	for i := range count {
-		members = append(members, cluster.Member{Row: assign.Row{Name: fmt.Sprintf("member-%0*d", len(fmt.Sprint(count)), i+1)}, State: cluster.Unknown})
+		members = append(members, cluster.Member{Row: table.Row{Name: fmt.Sprintf("member-%0*d", len(fmt.Sprint(count)), i+1)}, State: cluster.Unknown})
 	}
 	for _, pool := range placement.Of(ring).Pools {
-		members = append(members, cluster.Member{Row: assign.Row{Name: "member-of-" + pool.Name}, State: cluster.Unknown, Pool: pool.Name})
+		members = append(members, cluster.Member{Row: table.Row{Name: "member-of-" + pool.Name}, State: cluster.Unknown, Pool: pool.Name})
 	}
 	return members
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
@@ -16,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // DefaultMembers is how many members are assumed for a Ring that has none.
@@ -110,7 +110,7 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 		*current = *ring
 	}
 	var leasesErr error
-	if ch.membersBefore = cluster.Unread(ring, assign.ReadTable(&ring.Status).Rows); p.readMembers != nil {
+	if ch.membersBefore = cluster.Unread(ring, table.Read(&ring.Status).Rows); p.readMembers != nil {
 		ch.membersBefore, leasesErr = p.readMembers(ctx, ring)
 	}
 	if ch.members, err = p.membersAfter(ctx, ring, ch.membersBefore, memberCount); err != nil {
@@ -139,7 +139,7 @@ func (p *Planner) membersAfter(ctx context.Context, ring *v1alpha1.Ring, before 
 	default:
 		return before, nil
 	}
-	rows := make([]assign.Row, len(names))
+	rows := make([]table.Row, len(names))
 	for i, name := range names {
 		rows[i].Name = name
 	}

@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 const (
@@ -20,24 +21,24 @@ const (
 
 // finalTable runs the server's planner until it stops moving partitions. It assumes that every member stays and
 // serves, and that the loads, which may be nil, do not change.
-func finalTable(ring *v1alpha1.Ring, members []cluster.Member, loads map[int]load.Amount) assign.Table {
-	state := assign.State{
+func finalTable(ring *v1alpha1.Ring, members []cluster.Member, loads map[int]load.Amount) table.Table {
+	state := balance.State{
 		Now: time.Unix(0, 0), Partitions: int(ring.Spec.Partitions), Layout: finalLayout(ring),
-		Table: assign.ReadTable(&ring.Status), FirstEpoch: 1, NoAnswers: true,
+		Table: table.Read(&ring.Status), FirstEpoch: 1, NoAnswers: true,
 	}
-	state.Table.Rows = slices.DeleteFunc(state.Table.Rows, func(row assign.Row) bool {
+	state.Table.Rows = slices.DeleteFunc(state.Table.Rows, func(row table.Row) bool {
 		return !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Name == row.Name })
 	})
 	for round, quiet := 0, 0; round < maxRounds && quiet < quietRounds; round++ {
 		state.Now, state.Leases = state.Now.Add(state.Layout.Interval), nil
 		for _, m := range members {
-			lease := assign.Lease{Name: m.Name, KnownByName: true, Duration: time.Minute, UnchangedSince: state.Now, Pool: m.Pool, Weight: m.Weight}
+			lease := balance.Lease{Name: m.Name, KnownByName: true, Duration: time.Minute, UnchangedSince: state.Now, Pool: m.Pool, Weight: m.Weight}
 			if loads != nil && !reportsNothing(ring, m) {
 				lease.Load = &load.Report{Partitions: loads}
 			}
 			state.Leases = append(state.Leases, lease)
 		}
-		next := assign.Next(state)
+		next := balance.Next(state)
 		if quiet++; next.Table.Epoch != state.Table.Epoch {
 			quiet = 0
 		}

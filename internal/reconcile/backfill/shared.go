@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
@@ -20,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 const (
@@ -93,11 +93,11 @@ func (s *shared) unheld(ctx context.Context, reader client.Reader) (partitions v
 	if !s.rules.Members.AnswersTables || reader.Get(ctx, client.ObjectKeyFromObject(s.rules.Ring), ring, client.UnsafeDisableDeepCopy) != nil {
 		return partitions
 	}
-	table := assign.ReadTable(&ring.Status)
-	if table.Epoch > 0 {
+	current := table.Read(&ring.Status)
+	if current.Epoch > 0 {
 		partitions = s.rules.Keys.Valid
 	}
-	for _, row := range table.Rows {
+	for _, row := range current.Rows {
 		partitions = partitions.Difference(row.Partitions).Difference(row.MayBeReleasing(int(ring.Spec.Partitions)))
 	}
 	return partitions

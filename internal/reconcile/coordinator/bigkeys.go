@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/objects"
@@ -31,7 +31,7 @@ type bigKey struct {
 }
 
 // describe names the key of each partition that is too big, or else the partition. It looks again once in each interval.
-func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan) (lines []string) {
+func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan) (lines []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	urgent := len(plan.Fence) > 0 || plan.Table.Epoch != state.Table.Epoch
@@ -51,7 +51,7 @@ func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state assig
 	return lines
 }
 
-func samplesOf(state assign.State, partition int) []string {
+func samplesOf(state balance.State, partition int) []string {
 	if state.Counted != nil {
 		return state.Counted.Samples[partition]
 	}

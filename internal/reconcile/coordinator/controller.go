@@ -1,5 +1,5 @@
 // Package coordinator writes each Ring's partition table, fences members and clears old Leases.
-// The decisions are package assign's.
+// The decisions are package balance's.
 package coordinator
 
 import (
@@ -26,7 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
@@ -35,6 +35,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // retryInterval follows a conflict, in case the event that explains it is filtered out or late.
@@ -52,7 +53,7 @@ type reconciler struct {
 	failovers syncmap.Map[string, map[string]liveness.Failover] // by Ring
 	counter   *counter
 	bigKeys   bigKeys
-	histories syncmap.Map[string, assign.History] // by Ring
+	histories syncmap.Map[string, balance.History] // by Ring
 	handovers handoverTimer
 }
 
@@ -133,15 +134,15 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 
 	members := membership.Of(ring)
-	state := assign.State{
-		RingUID: ring.UID, Partitions: int(ring.Spec.Partitions), Table: assign.ReadTable(&ring.Status),
+	state := balance.State{
+		RingUID: ring.UID, Partitions: int(ring.Spec.Partitions), Table: table.Read(&ring.Status),
 		// Members that do not follow the table would keep working even if it were emptied.
 		Closing: ring.DeletionTimestamp != nil && members.AnswersTables, NoAnswers: !members.AnswersTables,
 		Layout: placement.Of(ring), History: r.histories.Get(ring.Name),
 	}
 	count := r.counter.follow(ring, !members.AnswersTables && state.Layout.ByLoad())
 	state.Counted, state.CountedAt = count.report, count.at
-	var plan assign.Plan
+	var plan balance.Plan
 	var leases map[string]*coordinationv1.Lease
 	var shards liveness.Verdict
 	var err error
@@ -156,7 +157,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		r.pods.markDead(ring.Name, r.leases.namespaceOf(ring), state.Leases)
 		state.FirstEpoch = firstEpoch(ring, state.Leases)
-		plan = assign.Next(state)
+		plan = balance.Next(state)
 	}
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
@@ -181,7 +182,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return result(plan, errs)
 }
 
-func result(plan assign.Plan, errs []error) (ctrl.Result, error) {
+func result(plan balance.Plan, errs []error) (ctrl.Result, error) {
 	stale := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
 	var result ctrl.Result
 	if !plan.Wake.IsZero() {
@@ -199,8 +200,8 @@ func result(plan assign.Plan, errs []error) (ctrl.Result, error) {
 // firstEpoch is 1 for a new Ring. A Ring whose table was lost must not reuse an epoch, or an answer to the old table
 // could be taken for an answer to the new one. Every epoch took a write of the Ring, so its resourceVersion is above
 // them all.
-func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
-	answered := slices.ContainsFunc(leases, func(lease assign.Lease) bool { return lease.Answer.RingUID == ring.UID })
+func firstEpoch(ring *v1alpha1.Ring, leases []balance.Lease) int64 {
+	answered := slices.ContainsFunc(leases, func(lease balance.Lease) bool { return lease.Answer.RingUID == ring.UID })
 	if !answered && ring.Status.Epoch == 0 && !controllerutil.ContainsFinalizer(ring, v1alpha1.RingFinalizer) {
 		return 1
 	}
@@ -211,7 +212,7 @@ func firstEpoch(ring *v1alpha1.Ring, leases []assign.Lease) int64 {
 	return max(version, ring.Status.Epoch) + 1
 }
 
-func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state assign.State, plan assign.Plan, shards liveness.Verdict, countErr error) error {
+func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict, countErr error) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
 	setConditions(ring, state, plan, shards)

@@ -21,8 +21,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // These tests put the cache behind the API server, and make requests fail, at chosen moments. What the
@@ -56,7 +57,7 @@ func run(t *testing.T, members v1alpha1.Members, test func(*fixture)) {
 				return c.Status().Patch(ctx, obj, patch, opts...)
 			},
 		}).Build()
-		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", seen: assign.Sightings{}}}
+		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", seen: table.Sightings{}}}
 		f.sync()
 		test(f)
 	})
@@ -253,7 +254,7 @@ func TestALostTableDoesNotReuseAnEpoch(t *testing.T) {
 		"it was answered":              {fresh, "ring", 71},
 		"it was registered":            {registered, "", 71},
 	} {
-		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring}, []assign.Lease{{Answer: v1alpha1.Answer{RingUID: c.answered}}}); got != c.want {
+		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring}, []balance.Lease{{Answer: v1alpha1.Answer{RingUID: c.answered}}}); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

@@ -16,10 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // leaseReader reads a Ring's Leases, and knows how long each has been unchanged or missing.
@@ -30,11 +31,11 @@ type leaseReader struct {
 	missing syncmap.Map[string, map[types.UID]time.Time]
 
 	mu   sync.Mutex
-	seen assign.Sightings
+	seen table.Sightings
 }
 
 func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace string) (*leaseReader, error) {
-	r := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, seen: assign.Sightings{}}
+	r := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, seen: table.Sightings{}}
 	return r, liveness.WatchLeases(ctx, mgr.GetCache(), func(lease *coordinationv1.Lease) { r.see(lease) }, r.forget)
 }
 
@@ -56,7 +57,7 @@ func (r *leaseReader) namespaceOf(ring *v1alpha1.Ring) string {
 
 // read fills in the state's Leases and times. It returns the Leases as read, by name; they may be
 // the cache's own.
-func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assign.State) (map[string]*coordinationv1.Lease, error) {
+func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *balance.State) (map[string]*coordinationv1.Lease, error) {
 	reader := r.cache
 	if state.Table.Epoch == 0 {
 		reader = r.live
@@ -94,7 +95,7 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *assi
 }
 
 // findMissing asks the API server about each row whose Lease the cache lacks, because the cache may be behind.
-func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table assign.Table, leases map[string]*coordinationv1.Lease,
+func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table table.Table, leases map[string]*coordinationv1.Lease,
 	counts func(*coordinationv1.Lease) bool) (map[types.UID]time.Time, error) {
 	known, missing := r.missing.Get(ring.Name), map[types.UID]time.Time{}
 	r.missing.Set(ring.Name, missing)

@@ -8,21 +8,21 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 )
 
 // planListed plans for a Ring that lists its shards, leaving out those that have failed over.
-func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state assign.State, names []string) (assign.Plan, liveness.Verdict, error) {
+func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state balance.State, names []string) (balance.Plan, liveness.Verdict, error) {
 	spec := ring.Spec.Members.Liveness
 	if spec == nil {
 		r.failovers.Delete(ring.Name)
-		return assign.NextFixed(state, names), liveness.Verdict{}, nil
+		return balance.NextFixed(state, names), liveness.Verdict{}, nil
 	}
 	leases, err := r.shards.Read(ctx, r.client, ring)
 	if err != nil {
-		return assign.Plan{}, liveness.Verdict{}, err
+		return balance.Plan{}, liveness.Verdict{}, err
 	}
 	s := liveness.State{Listed: names, Layout: state.Layout, Leases: leases, Failovers: r.failovers.Get(ring.Name), Now: state.Now}
 	for _, row := range state.Table.Rows {
@@ -33,7 +33,7 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 	}
 	verdict := liveness.Judge(s)
 	r.failovers.Set(ring.Name, verdict.Failovers)
-	plan := assign.NextFixed(state, verdict.Serving)
+	plan := balance.NextFixed(state, verdict.Serving)
 	if plan.Wake.IsZero() || verdict.Wake.Before(plan.Wake) {
 		plan.Wake = verdict.Wake
 	}

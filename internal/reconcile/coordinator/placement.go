@@ -9,16 +9,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // setPins records the pinned keys. A key that is no longer pinned stays until nobody can be working on its partition,
 // because from then on an object that is left there moves without a drain.
-func setPins(ring *v1alpha1.Ring, needed v1alpha1.PartitionSet, table assign.Table) {
+func setPins(ring *v1alpha1.Ring, needed v1alpha1.PartitionSet, table table.Table) {
 	for _, row := range table.Rows {
 		needed = needed.Union(row.Releasing)
 	}
@@ -26,7 +27,7 @@ func setPins(ring *v1alpha1.Ring, needed v1alpha1.PartitionSet, table assign.Tab
 }
 
 // setBalance puts no measured figure into the condition, since each change of it is a write that every member sees.
-func setBalance(ring *v1alpha1.Ring, layout placement.Layout, balance assign.Balance, tooBig []string, countErr error) {
+func setBalance(ring *v1alpha1.Ring, layout placement.Layout, balance balance.Balance, tooBig []string, countErr error) {
 	if ring.Status.MembersNeeded = nil; balance.MembersNeeded > 0 {
 		ring.Status.MembersNeeded = new(int32(balance.MembersNeeded))
 	}
@@ -55,7 +56,7 @@ func setBalance(ring *v1alpha1.Ring, layout placement.Layout, balance assign.Bal
 }
 
 // exportBalance has no series for what is not known, so that an autoscaler does not read a zero.
-func exportBalance(ring string, balance assign.Balance) {
+func exportBalance(ring string, balance balance.Balance) {
 	if balance.MembersNeeded > 0 {
 		metrics.MembersNeeded.WithLabelValues(ring).Set(float64(balance.MembersNeeded))
 	} else {

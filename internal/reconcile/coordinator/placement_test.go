@@ -6,12 +6,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
 func TestWhatIsKnownOfTheBalanceComesBeforeWhatIsInDoubt(t *testing.T) {
-	for want, balance := range map[string]assign.Balance{
+	for want, balance := range map[string]balance.Balance{
 		"Unknown NotMeasured":  {},
 		"True WithinTolerance": {Measured: true},
 		"Unknown Uncertain":    {Measured: true, InDoubt: true},

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 )
@@ -73,8 +73,8 @@ func (w *podWatcher) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 func (w *podWatcher) String() string { return "members' Pods" }
 
 // markDead sets Dead on the Leases whose members are reported dead, and has the Ring queued at each later report.
-func (w *podWatcher) markDead(ring, namespace string, leases []assign.Lease) {
-	if !slices.ContainsFunc(leases, func(lease assign.Lease) bool { return lease.Pod != "" }) {
+func (w *podWatcher) markDead(ring, namespace string, leases []balance.Lease) {
+	if !slices.ContainsFunc(leases, func(lease balance.Lease) bool { return lease.Pod != "" }) {
 		w.follow(ring, "")
 		return
 	}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
@@ -18,7 +18,7 @@ import (
 
 const namesInMessage = 5
 
-func setConditions(ring *v1alpha1.Ring, state assign.State, plan assign.Plan, shards liveness.Verdict) {
+func setConditions(ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict) {
 	reason, message := assignment(state.All(), plan)
 	if sentence := unheld(state.Leases); sentence != "" && reason == v1alpha1.ReasonAllAssigned {
 		reason, message = v1alpha1.ReasonObjectsUnheld, sentence
@@ -46,7 +46,7 @@ func setConditions(ring *v1alpha1.Ring, state assign.State, plan assign.Plan, sh
 }
 
 // unheld returns one member's report of objects that have no partition. All members see the same ones.
-func unheld(leases []assign.Lease) (sentence string) {
+func unheld(leases []balance.Lease) (sentence string) {
 	for _, lease := range leases {
 		if !lease.Ended {
 			sentence = max(sentence, lease.Unheld)
@@ -66,7 +66,7 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 }
 
 // assignment puts members that do not serve first, since they are often why a handover waits.
-func assignment(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message string) {
+func assignment(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message string) {
 	reason, message = holders(all, plan)
 	if len(plan.Waiting) > 0 {
 		message += "; " + ringstatus.Enumerate(plan.Waiting, namesInMessage)
@@ -85,7 +85,7 @@ func assignment(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message st
 	return v1alpha1.ReasonMemberNotServing, notServing
 }
 
-func holders(all v1alpha1.PartitionSet, plan assign.Plan) (reason, message string) {
+func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message string) {
 	total, unassigned := all.Len(), all.Difference(plan.Table.Granted()).Len()
 	if unassigned == 0 {
 		return v1alpha1.ReasonAllAssigned, fmt.Sprintf("All %d partitions have a holder", total)

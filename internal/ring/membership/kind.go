@@ -9,20 +9,21 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // Protocol is how members announce themselves, and how an object passes from one to another.
 type Protocol interface {
 	// LeaseSelector finds the members' Leases.
 	LeaseSelector() (labels.Selector, error)
-	ReadLease(*coordinationv1.Lease) assign.Lease
+	ReadLease(*coordinationv1.Lease) balance.Lease
 	// Fence edits a Lease so that its member cannot go on using it.
 	Fence(*coordinationv1.Lease)
 
 	// Holds reports whether a member works on the objects in a place.
-	Holds(assign.Row, Place) bool
+	Holds(table.Row, Place) bool
 	// Move edits an object's labels by the next safe step of a move.
 	Move(labels.Set, Move) Outcome
 	// Release edits an object's labels as its holder does to answer a drain. Released detects that answer.

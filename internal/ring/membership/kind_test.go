@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 func kindOf(members v1alpha1.Members) membership.Kind {
@@ -30,7 +31,7 @@ var (
 
 // TestEveryKindMovesAnObjectFromOneHolderToTheOther is the contract of a Protocol.
 func TestEveryKindMovesAnObjectFromOneHolderToTheOther(t *testing.T) {
-	rows := assign.ReadTable(&status).Rows
+	rows := table.Read(&status).Rows
 	for name, kind := range kinds {
 		t.Run(name, func(t *testing.T) {
 			shards, on := kind.Shards(&status), labels.Set{}
@@ -90,8 +91,8 @@ func TestAFencedLeaseHasEndedAndIsKeptForAWhile(t *testing.T) {
 		kind.Fence(lease)
 		read := kind.ReadLease(lease)
 		read.UnchangedSince = now.Add(-c.age)
-		state := assign.State{Now: now, NoAnswers: !kind.AnswersTables, Table: assign.Table{Epoch: 1}, Leases: []assign.Lease{read}}
-		if got := len(assign.Next(state).Delete); !read.Ended || got != c.deleted {
+		state := balance.State{Now: now, NoAnswers: !kind.AnswersTables, Table: table.Table{Epoch: 1}, Leases: []balance.Lease{read}}
+		if got := len(balance.Next(state).Delete); !read.Ended || got != c.deleted {
 			t.Errorf("%+v: ended is %t, and %d are deleted", c, read.Ended, got)
 		}
 	}

@@ -15,8 +15,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // leases is the Protocol of Builtin and Leases rings. Members keep a Lease by the Lease protocol, and
@@ -30,7 +31,7 @@ func (p leases) LeaseSelector() (labels.Selector, error) {
 	return labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelRing: p.ring}), nil
 }
 
-func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
+func (p leases) ReadLease(lease *coordinationv1.Lease) balance.Lease {
 	holder, seconds := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
 	read := ReadProblem(lease)
 	read.Name, read.UID, read.Ended = lease.Name, lease.UID, holder == ""
@@ -60,7 +61,7 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) assign.Lease {
 }
 
 // readPlacement reads a member's pool, weight and load. A weight or a load that is wrong counts as none.
-func readPlacement(annotations map[string]string, read *assign.Lease) {
+func readPlacement(annotations map[string]string, read *balance.Lease) {
 	read.Pool = printable(annotations[v1alpha1.AnnotationPool])
 	if text := annotations[v1alpha1.AnnotationWeight]; text != "" {
 		if weight, err := strconv.Atoi(text); err == nil && weight >= 1 && weight <= v1alpha1.MaxWeight {
@@ -78,8 +79,8 @@ func readPlacement(annotations map[string]string, read *assign.Lease) {
 }
 
 // ReadProblem reads only what a Lease of any Ring says about its member's ability to serve.
-func ReadProblem(lease *coordinationv1.Lease) assign.Lease {
-	return assign.Lease{
+func ReadProblem(lease *coordinationv1.Lease) balance.Lease {
+	return balance.Lease{
 		NotServing:  printable(lease.Annotations[v1alpha1.AnnotationProblem]),
 		WithObjects: lease.Annotations[v1alpha1.AnnotationProblemWithObjects] == "true",
 	}
@@ -104,7 +105,7 @@ func printableWithin(text string, maxBytes int) string {
 
 func (leases) Fence(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil }
 
-func (leases) Holds(member assign.Row, place Place) bool {
+func (leases) Holds(member table.Row, place Place) bool {
 	return member.Partitions.Has(place.Partition)
 }
 

@@ -11,7 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // ShardFenceHolder takes over the Lease of a Named shard that has stopped renewing it. An empty holder
@@ -29,9 +30,9 @@ func (p named) LeaseSelector() (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(p.selector)
 }
 
-func (named) ReadLease(lease *coordinationv1.Lease) assign.Lease {
+func (named) ReadLease(lease *coordinationv1.Lease) balance.Lease {
 	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
-	read := assign.Lease{
+	read := balance.Lease{
 		Name: lease.Name, UID: lease.UID, KnownByName: true, Ended: holder == "" || holder == ShardFenceHolder,
 		Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
 		// A shard that was frozen has to find its Lease taken. If the Lease is gone, it makes another and carries on.
@@ -52,7 +53,7 @@ func (named) Fence(lease *coordinationv1.Lease) {
 	lease.Spec.HolderIdentity, lease.Spec.RenewTime = new(ShardFenceHolder), new(metav1.NowMicro())
 }
 
-func (named) Holds(member assign.Row, place Place) bool { return member.Name == place.Shard }
+func (named) Holds(member table.Row, place Place) bool { return member.Name == place.Shard }
 
 func (p named) Move(on labels.Set, m Move) Outcome {
 	from, placed := p.PlaceOf(on)

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 )
 
 // The kubelet reads the last maxContainerMessage bytes of a termination log. Of those it reports the first, up to an
@@ -61,6 +61,6 @@ func wholeLines(message string, limit int) []string {
 
 // Proves reports whether the container was that of a Lease's member. One that ended before the Lease was made held
 // an earlier Lease of the same name.
-func (t Termination) Proves(lease assign.Lease) bool {
+func (t Termination) Proves(lease balance.Lease) bool {
 	return t.Pod == lease.Pod && t.Lease == lease.Name && (t.Finished.IsZero() || !t.Finished.Before(lease.Created))
 }

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
@@ -48,7 +48,7 @@ func TestWhatProvesAMemberDead(t *testing.T) {
 		} {
 			found := membership.Terminations(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p"}, Spec: corev1.PodSpec{Containers: make([]corev1.Container, 4)}, Status: status})
 			dead := func(pod string) bool {
-				return slices.ContainsFunc(found, func(t membership.Termination) bool { return t.Proves(assign.Lease{Name: "m", Pod: pod, Created: now}) })
+				return slices.ContainsFunc(found, func(t membership.Termination) bool { return t.Proves(balance.Lease{Name: "m", Pod: pod, Created: now}) })
 			}
 			if dead("p") != c.want || dead("other") || dead("") {
 				t.Errorf("%s: read as %.200v, want proof: %t", name, found, c.want)
@@ -58,7 +58,7 @@ func TestWhatProvesAMemberDead(t *testing.T) {
 }
 
 func TestOddAnnotationsLeaveALeaseValid(t *testing.T) {
-	read := func(key, value string) assign.Lease {
+	read := func(key, value string) balance.Lease {
 		return membership.Of(&v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}}).ReadLease(&coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Name: "m", Labels: map[string]string{v1alpha1.LabelRing: "r"}, Annotations: map[string]string{key: value}},
 			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("m"), LeaseDurationSeconds: new(int32(1))},

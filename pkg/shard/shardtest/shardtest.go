@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/pkg/shard"
 )
 
@@ -35,7 +35,7 @@ type Ring struct {
 	changing sync.Mutex
 	// shares is what each replica holds, or will once the change that was last asked for is done.
 	shares [2]v1alpha1.PartitionSet
-	table  assign.Table
+	table  table.Table
 	closed bool
 }
 

@@ -10,20 +10,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // handOver gives the replicas their shares by the coordinator's protocol: it grants a partition only after the
 // other member has answered a table without it. It can follow a call that was cut short.
 func (r *Ring) handOver(ctx context.Context) error {
-	rows := make([]assign.Row, len(r.replicas))
+	rows := make([]table.Row, len(r.replicas))
 	err := r.awaitEach(ctx, func(ctx context.Context, i int, replica *replica) error {
 		lease, err := r.leaseOf(ctx, replica)
 		if err != nil {
 			return err
 		}
 		old := r.table.RowOf(lease.UID)
-		rows[i] = assign.Row{
+		rows[i] = table.Row{
 			Name: lease.Name, LeaseUID: lease.UID, LeaseDuration: v1alpha1.MaxLeaseDurationSeconds * time.Second,
 			Partitions: old.Partitions.Intersection(r.shares[i]), Releasing: old.Partitions.Union(old.Releasing).Difference(r.shares[i]),
 		}
@@ -35,7 +35,7 @@ func (r *Ring) handOver(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(rows, assign.Row.IsReleasing) {
+	if slices.ContainsFunc(rows, table.Row.IsReleasing) {
 		if err := r.release(ctx, rows); err != nil {
 			return err
 		}
@@ -55,7 +55,7 @@ func (r *Ring) handOver(ctx context.Context) error {
 }
 
 // release writes rows that take partitions away, and waits for the members' answers.
-func (r *Ring) release(ctx context.Context, rows []assign.Row) error {
+func (r *Ring) release(ctx context.Context, rows []table.Row) error {
 	if err := r.writeTable(ctx, rows); err != nil {
 		return err
 	}
@@ -101,8 +101,8 @@ func (r *Ring) leaseOf(ctx context.Context, replica *replica) (*coordinationv1.L
 }
 
 // writeTable needs no lock on the Ring's version, because the table has no other writer.
-func (r *Ring) writeTable(ctx context.Context, rows []assign.Row) error {
-	r.table = assign.Table{Epoch: r.table.Epoch + 1, Rows: slices.Clone(rows)}
+func (r *Ring) writeTable(ctx context.Context, rows []table.Row) error {
+	r.table = table.Table{Epoch: r.table.Epoch + 1, Rows: slices.Clone(rows)}
 	ring := r.opts.Ring.DeepCopy()
 	r.table.Write(&ring.Status)
 	if err := r.server.client.Status().Patch(ctx, ring, client.MergeFrom(r.opts.Ring)); err != nil {

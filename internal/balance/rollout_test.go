@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"cmp"
@@ -7,31 +7,31 @@ import (
 	"testing"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 )
 
-func ignoreRevisions(_ *world, s *assign.State) {
+func ignoreRevisions(_ *world, s *balance.State) {
 	for i := range s.Leases {
 		s.Leases[i].Revision = ""
 	}
 }
 
-func ignorePods(_ *world, s *assign.State) {
+func ignorePods(_ *world, s *balance.State) {
 	for i := range s.Leases {
 		s.Leases[i].Pod = ""
 	}
 }
 
-func ignoreReports(_ *world, s *assign.State) {
+func ignoreReports(_ *world, s *balance.State) {
 	for i := range s.Leases {
 		s.Leases[i].Dead = false
 	}
 }
 
-func forgetHistory(_ *world, s *assign.State) { s.History = assign.History{} }
+func forgetHistory(_ *world, s *balance.State) { s.History = balance.History{} }
 
 // forgetDeaths counts each death for a revision of its own.
-func forgetDeaths(_ *world, s *assign.State) {
+func forgetDeaths(_ *world, s *balance.State) {
 	for i, lease := range s.Leases {
 		if lease.Ended {
 			s.Leases[i].Revision = lease.Name

@@ -1,4 +1,9 @@
-package assign
+// Package table holds the format of a Ring's partition table, and the rules that keep two members from working on one
+// partition. It does no I/O and reads no clock.
+//
+// Begin works out whose rows stay. Step.Towards then moves partitions towards a target, and is safe for any target that
+// gives no partition to two members. Choosing one is the job of package balance.
+package table
 
 import (
 	"time"
@@ -7,6 +12,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
+
+type set = v1alpha1.PartitionSet
 
 // Table is a Ring's partition table. Epoch 0 means that there is none.
 type Table struct {
@@ -39,8 +46,8 @@ func (r Row) MayBeReleasing(partitions int) v1alpha1.PartitionSet {
 
 var everyPartition = v1alpha1.FirstPartitions(v1alpha1.MaxPartitions)
 
-// ReadTable reads a Ring's status. If the table is malformed or grants a partition twice, it returns no table.
-func ReadTable(status *v1alpha1.RingStatus) Table {
+// Read reads a Ring's status. If the table is malformed or grants a partition twice, it returns no table.
+func Read(status *v1alpha1.RingStatus) Table {
 	table := Table{Epoch: status.Epoch}
 	var granted set
 	for _, member := range status.Members {

@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"fmt"
@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 func TestPartitionsPreferMembersThatServe(t *testing.T) {
@@ -36,7 +37,7 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			now := time.Now()
-			state := assign.State{Now: now, RingUID: "ring", Partitions: 12, Table: assign.Table{Epoch: 1}}
+			state := balance.State{Now: now, RingUID: "ring", Partitions: 12, Table: table.Table{Epoch: 1}}
 			problems := 0
 			for i, m := range c.members {
 				name := fmt.Sprint(i)
@@ -44,15 +45,15 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				state.Table.Rows = append(state.Table.Rows, assign.Row{Name: name, LeaseUID: types.UID(name), Partitions: holds})
-				state.Leases = append(state.Leases, assign.Lease{
+				state.Table.Rows = append(state.Table.Rows, table.Row{Name: name, LeaseUID: types.UID(name), Partitions: holds})
+				state.Leases = append(state.Leases, balance.Lease{
 					Name: name, UID: types.UID(name), Duration: long, UnchangedSince: now, NotServing: m.problem, ServingChanged: now.Add(-m.age),
 				})
 				if m.problem != "" {
 					problems++
 				}
 			}
-			plan := assign.Next(state)
+			plan := balance.Next(state)
 			var rows []string
 			for _, row := range plan.Table.Rows {
 				rows = append(rows, row.Partitions.String()+"/"+row.Releasing.String())

@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"cmp"
@@ -12,9 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 const (
@@ -34,7 +35,7 @@ var (
 // cluster simulates load: one coordinator, and members that measure their tenants' work and follow the table late.
 type cluster struct {
 	*rand.Rand
-	assign.State
+	balance.State
 	tenants []tenant
 	workers []*worker
 	made    int
@@ -46,11 +47,11 @@ type cluster struct {
 	period time.Duration
 	// lostWrites is how many of the next table writes fail.
 	lostWrites int
-	sabotage   func(*assign.State)
+	sabotage   func(*balance.State)
 
 	// actual is each partition's work in this tick, in workers.
 	actual  [v1alpha1.MaxPartitions]float64
-	balance assign.Balance
+	balance balance.Balance
 	// moves counts the partitions that the table has taken from members, and changes how often the Ring's status would say something new.
 	moves, changes int
 	// changing suspends the limits on rounds, which do not hold for members that come and go.
@@ -69,7 +70,7 @@ type tenant struct {
 }
 
 type worker struct {
-	assign.Lease
+	balance.Lease
 	// lag is how many more ticks it takes to apply the table.
 	lag    int
 	meters map[int]*meter
@@ -84,9 +85,9 @@ type meter struct {
 
 // newCluster returns members of those weights with their shares of 360 partitions, and no load yet.
 func newCluster(seed uint64, weights ...int) *cluster {
-	c := &cluster{Rand: rand.New(rand.NewPCG(seed, 2)), sabotage: func(*assign.State) {}}
-	c.State = assign.State{
-		Now: time.Unix(0, 0), RingUID: "ring", Partitions: 360, Table: assign.Table{Epoch: 1},
+	c := &cluster{Rand: rand.New(rand.NewPCG(seed, 2)), sabotage: func(*balance.State) {}}
+	c.State = balance.State{
+		Now: time.Unix(0, 0), RingUID: "ring", Partitions: 360, Table: table.Table{Epoch: 1},
 		Layout: placement.Layout{BalanceBy: v1alpha1.BalanceByWork, Interval: interval},
 	}
 	for _, weight := range weights {
@@ -100,7 +101,7 @@ func equal(members int) []int { return slices.Repeat([]int{1}, members) }
 func (c *cluster) join(revision string) *worker {
 	c.made++
 	name := fmt.Sprintf("m%03d", c.made)
-	w := &worker{Lease: assign.Lease{Name: name, UID: types.UID(name), Duration: time.Hour, Created: c.Now, Revision: revision, Weight: 1}, meters: map[int]*meter{}}
+	w := &worker{Lease: balance.Lease{Name: name, UID: types.UID(name), Duration: time.Hour, Created: c.Now, Revision: revision, Weight: 1}, meters: map[int]*meter{}}
 	c.workers = append(c.workers, w)
 	return w
 }
@@ -179,7 +180,7 @@ func (c *cluster) tick() {
 	}
 	c.workers = slices.DeleteFunc(c.workers, func(w *worker) bool { return w.Ended && c.Table.RowOf(w.UID).Name == "" })
 	c.sabotage(&c.State)
-	plan := assign.Next(c.State)
+	plan := balance.Next(c.State)
 	was, is := c.balance, plan.Balance
 	if !slices.Equal(was.TooBig, is.TooBig) || !slices.Equal(was.TooFull, is.TooFull) || was.MembersNeeded != is.MembersNeeded {
 		c.changes++
@@ -193,10 +194,10 @@ func (c *cluster) tick() {
 }
 
 // write checks the limits of a round by the tables alone, and not by what the plan says of itself.
-func (c *cluster) write(table assign.Table) {
+func (c *cluster) write(current table.Table) {
 	taken := 0
 	for _, row := range c.Table.Rows {
-		taken += row.Partitions.Difference(table.RowOf(row.LeaseUID).Partitions).Len()
+		taken += row.Partitions.Difference(current.RowOf(row.LeaseUID).Partitions).Len()
 	}
 	if c.moves += taken; taken > 0 && !c.changing {
 		c.require(taken <= c.Partitions/10, "%w: %d", errTooMany, taken)
@@ -206,7 +207,7 @@ func (c *cluster) write(table assign.Table) {
 		}
 		c.lastRound = c.Now
 	}
-	c.Table = table
+	c.Table = current
 	for _, w := range c.workers {
 		w.lag = cmp.Or(w.lag, 1+c.IntN(2))
 	}

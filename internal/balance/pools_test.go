@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"slices"
@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 )
@@ -136,28 +136,28 @@ func TestPools(t *testing.T) {
 }
 
 func TestNamedShardsHavePoolsAndWeights(t *testing.T) {
-	state := assign.State{Partitions: 16, FirstEpoch: 1, Layout: placement.Layout{
+	state := balance.State{Partitions: 16, FirstEpoch: 1, Layout: placement.Layout{
 		Pools:      []placement.Pool{{Name: "canary", Partitions: v1alpha1.FirstPartitions(4)}},
 		ShardPools: map[string]string{"c": "canary"}, ShardWeights: map[string]int32{"a": 2},
 	}}
-	rows := assign.NextFixed(state, []string{"a", "b", "c"}).Table.Rows
+	rows := balance.NextFixed(state, []string{"a", "b", "c"}).Table.Rows
 	if rows[0].Partitions.Len() != 8 || rows[1].Partitions.Len() != 4 || rows[2].Partitions.String() != "0-3" {
 		t.Errorf("got %v", rows)
 	}
 }
 
 func TestCountedObjectsAreEvenedOut(t *testing.T) {
-	names, state := []string{"a", "b", "c"}, stateWith(360, assign.Weights{Costs: map[int]int64{}})
+	names, state := []string{"a", "b", "c"}, stateWith(360, balance.Weights{Costs: map[int]int64{}})
 	state.Now, state.Layout.Interval = time.Unix(0, 0), interval
-	state.Table = assign.NextFixed(state, names).Table
+	state.Table = balance.NextFixed(state, names).Table
 	for p := range 20 {
 		state.Counted.Partitions[p] = load.Amount{Objects: 50}
 	}
-	var plan assign.Plan
+	var plan balance.Plan
 	for range 10 {
 		state.Now = state.Now.Add(interval)
 		state.CountedAt = state.Now
-		plan = assign.NextFixed(state, names)
+		plan = balance.NextFixed(state, names)
 		state.Table, state.History = plan.Table, plan.History
 	}
 	if plan.Balance.Ratio > 1.10 || plan.Balance.Ratio < 1 {
@@ -169,8 +169,8 @@ func TestCountedObjectsAreEvenedOut(t *testing.T) {
 func TestTheSameStateGivesTheSamePlan(t *testing.T) {
 	c := newCluster(1, equal(10)...).zipf()
 	c.pass = 0.05
-	c.sabotage = func(s *assign.State) {
-		if a, b := assign.Next(*s), assign.Next(*s); !slices.Equal(a.Table.Rows, b.Table.Rows) || a.Balance.Ratio != b.Balance.Ratio {
+	c.sabotage = func(s *balance.State) {
+		if a, b := balance.Next(*s), balance.Next(*s); !slices.Equal(a.Table.Rows, b.Table.Rows) || a.Balance.Ratio != b.Balance.Ratio {
 			t.Fatalf("got %+v, and then %+v", a.Balance, b.Balance)
 		}
 	}
@@ -181,14 +181,14 @@ func TestTheSameStateGivesTheSamePlan(t *testing.T) {
 
 func TestALostTableMayHaveGrantedAPinThatComesBack(t *testing.T) {
 	pin := v1alpha1.FirstPartitions(13).Difference(v1alpha1.FirstPartitions(12))
-	state := assign.State{RingUID: "ring", Partitions: 12, FirstEpoch: 5, Leases: []assign.Lease{
+	state := balance.State{RingUID: "ring", Partitions: 12, FirstEpoch: 5, Leases: []balance.Lease{
 		{Name: "a", UID: "a", Duration: time.Minute, Answer: v1alpha1.Answer{RingUID: "ring", Epoch: 4, Held: pin}},
 		{Name: "b", UID: "b", Duration: time.Minute, Pool: "big"},
 	}}
-	state.Table = assign.Next(state).Table
+	state.Table = balance.Next(state).Table
 	state.Leases[0].Answer.Epoch, state.Leases[1].Answer = 5, v1alpha1.Answer{RingUID: "ring", Epoch: 5}
 	state.Layout = placement.Layout{Pinned: pin, Pools: []placement.Pool{{Name: "big", Partitions: pin}}}
-	if table := assign.Next(state).Table; table.Granted() != v1alpha1.FirstPartitions(12) {
+	if table := balance.Next(state).Table; table.Granted() != v1alpha1.FirstPartitions(12) {
 		t.Errorf("while a still holds partition 12, the table is %v", table)
 	}
 }

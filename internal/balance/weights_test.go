@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"fmt"
@@ -14,9 +14,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // holdings reads the partitions of the members "0", "1" and so on, with "|" between members.
@@ -47,14 +48,14 @@ func TestTargetsWithoutWeights(t *testing.T) {
 		"partitions out of range":      {3, "0,100-102|1-2", "0,2|1"},
 		"three join at once":           {1024, "0-511|512-1023|||", "0-204|512-716|205-409|410-511,717-819|820-1023"},
 	} {
-		if got := (assign.Weights{}).Target(c.partitions, holdings(t, c.current)); !maps.Equal(got, holdings(t, c.want)) {
+		if got := (balance.Weights{}).Target(c.partitions, holdings(t, c.current)); !maps.Equal(got, holdings(t, c.want)) {
 			t.Errorf("%s: got %v, want %s", name, got, c.want)
 		}
 	}
 }
 
 // stateWith returns a state whose Ring balances by objects, of which each partition has its cost.
-func stateWith(partitions int, weights assign.Weights) assign.State {
+func stateWith(partitions int, weights balance.Weights) balance.State {
 	counted, layout := &load.Report{Partitions: map[int]load.Amount{}}, placement.Layout{ShardWeights: map[string]int32{}}
 	for p := range partitions {
 		counted.Partitions[p] = load.Amount{Objects: max(weights.Costs[p], 1)}
@@ -65,27 +66,27 @@ func stateWith(partitions int, weights assign.Weights) assign.State {
 	if weights.Costs != nil {
 		layout.BalanceBy = v1alpha1.BalanceByObjects
 	}
-	return assign.State{Partitions: partitions, Table: assign.Table{Epoch: 1}, Layout: layout, Counted: counted}
+	return balance.State{Partitions: partitions, Table: table.Table{Epoch: 1}, Layout: layout, Counted: counted}
 }
 
 func TestWeightsInTheStateShapeTheTable(t *testing.T) {
-	double := assign.Weights{Capacities: map[string]int64{"0": 2}}
+	double := balance.Weights{Capacities: map[string]int64{"0": 2}}
 	for name, c := range map[string]struct {
-		weights assign.Weights
+		weights balance.Weights
 		problem string
 		want    []int
 	}{
 		"capacities":             {double, "", []int{180, 90, 90}},
 		"no member can serve":    {double, "x", []int{180, 90, 90}},
-		"costs":                  {assign.Weights{Costs: map[int]int64{7: 61}}, "", []int{80, 140, 140}},
-		"a cost above any share": {assign.Weights{Costs: map[int]int64{7: 5000}}, "", []int{1, 180, 179}},
+		"costs":                  {balance.Weights{Costs: map[int]int64{7: 61}}, "", []int{80, 140, 140}},
+		"a cost above any share": {balance.Weights{Costs: map[int]int64{7: 5000}}, "", []int{1, 180, 179}},
 	} {
 		state := stateWith(360, c.weights)
 		for _, member := range []string{"0", "1", "2"} {
-			state.Leases = append(state.Leases, assign.Lease{Name: member, Duration: time.Minute, NotServing: c.problem})
+			state.Leases = append(state.Leases, balance.Lease{Name: member, Duration: time.Minute, NotServing: c.problem})
 		}
 		var got []int
-		for _, row := range assign.Next(state).Table.Rows {
+		for _, row := range balance.Next(state).Table.Rows {
 			got = append(got, row.Partitions.Len())
 		}
 		if !slices.Equal(got, c.want) {
@@ -95,21 +96,21 @@ func TestWeightsInTheStateShapeTheTable(t *testing.T) {
 }
 
 func TestValuesBelowOneCountAsOne(t *testing.T) {
-	weights := assign.Weights{Capacities: map[string]int64{"0": 0, "1": -3}, Costs: map[int]int64{0: 0, 1: -9}}
+	weights := balance.Weights{Capacities: map[string]int64{"0": 0, "1": -3}, Costs: map[int]int64{0: 0, 1: -9}}
 	if got, want := weights.Target(360, holdings(t, "||")), holdings(t, "0-119|120-239|240-359"); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
 func TestACostlyPartitionDoesNotKeepTheOthersUneven(t *testing.T) {
-	target := assign.Weights{Costs: map[int]int64{0: 5000}}.Target(10, holdings(t, "0|1-9||"))
+	target := balance.Weights{Costs: map[int]int64{0: 5000}}.Target(10, holdings(t, "0|1-9||"))
 	if want := holdings(t, "0|1-3|4-6|7-9"); !maps.Equal(target, want) {
 		t.Errorf("got %v, want %v", target, want)
 	}
 }
 
 func TestHugeWeightsDoNotOverflow(t *testing.T) {
-	weights, current := assign.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}
+	weights, current := balance.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}
 	for i := range v1alpha1.MaxMembers {
 		weights.Capacities[fmt.Sprint(i)], weights.Costs[i], current[fmt.Sprint(i)] = math.MaxInt64, math.MaxInt64, set{}
 	}
@@ -123,12 +124,12 @@ func TestHugeWeightsDoNotOverflow(t *testing.T) {
 
 // scenario is an input of Target with every weight given.
 type scenario struct {
-	assign.Weights
+	balance.Weights
 	current map[string]set
 }
 
 func drawScenario(t *rapid.T, maxCost int64) scenario {
-	s := scenario{assign.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}}
+	s := scenario{balance.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}}
 	held := make([]set, 1+rapid.IntRange(1, 8).Draw(t, "members")) // The last set has no holder.
 	for p := range rapid.IntRange(1, 80).Draw(t, "partitions") {
 		s.Costs[p] = rapid.Int64Range(1, maxCost).Draw(t, "cost")
@@ -214,12 +215,12 @@ func TestTheOrderOfRowsAndLeasesDoesNotMatter(t *testing.T) {
 		s := drawScenario(t, 4)
 		state := stateWith(len(s.Costs), s.Weights)
 		for _, name := range slices.Sorted(maps.Keys(s.current)) {
-			state.Table.Rows = append(state.Table.Rows, assign.Row{Name: name, LeaseUID: types.UID(name), Partitions: s.current[name]})
-			state.Leases = append(state.Leases, assign.Lease{Name: name, UID: types.UID(name), Duration: time.Minute})
+			state.Table.Rows = append(state.Table.Rows, table.Row{Name: name, LeaseUID: types.UID(name), Partitions: s.current[name]})
+			state.Leases = append(state.Leases, balance.Lease{Name: name, UID: types.UID(name), Duration: time.Minute})
 		}
-		want := assign.Next(state).Table.Rows
+		want := balance.Next(state).Table.Rows
 		state.Table.Rows, state.Leases = rapid.Permutation(state.Table.Rows).Draw(t, "rows"), rapid.Permutation(state.Leases).Draw(t, "leases")
-		if got := assign.Next(state).Table.Rows; !slices.Equal(got, want) {
+		if got := balance.Next(state).Table.Rows; !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}
 	})
@@ -228,14 +229,14 @@ func TestTheOrderOfRowsAndLeasesDoesNotMatter(t *testing.T) {
 // BenchmarkTarget shares 1,024 partitions among 100 members.
 func BenchmarkTarget(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 2))
-	weighted, empty := assign.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}
+	weighted, empty := balance.Weights{Capacities: map[string]int64{}, Costs: map[int]int64{}}, map[string]set{}
 	for i := range 100 {
 		empty[fmt.Sprint(i)], weighted.Capacities[fmt.Sprint(i)] = set{}, 1+random.Int64N(4)
 	}
 	for p := range v1alpha1.MaxPartitions {
 		weighted.Costs[p] = 1 + random.Int64N(10_000)
 	}
-	for kind, weights := range map[string]assign.Weights{"even": {}, "weighted": weighted} {
+	for kind, weights := range map[string]balance.Weights{"even": {}, "weighted": weighted} {
 		skewed, others := maps.Clone(empty), maps.Clone(empty)
 		skewed["0"] = v1alpha1.FirstPartitions(v1alpha1.MaxPartitions)
 		delete(others, "0")

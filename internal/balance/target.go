@@ -1,7 +1,7 @@
-// Package assign decides which member holds which partition. It does no I/O and reads no clock.
+// Package balance decides which member holds which partition. It does no I/O and reads no clock.
 //
-// Weights.Target says where the partitions should end up. Next plans the next safe step towards that.
-package assign
+// Weights.Target says where the partitions should end up. Next has package table take a safe step towards that.
+package balance
 
 import (
 	"cmp"

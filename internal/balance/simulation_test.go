@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"cmp"
@@ -17,10 +17,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 var firstSeed = flag.Uint64("seed", 0, "the first seed of each simulation")
@@ -58,7 +59,7 @@ func TestSimulation(t *testing.T) {
 	t.Parallel()
 	for seed := range seeds(300) {
 		if err := simulate(seed, sound); err != nil {
-			t.Fatalf("%v\nrepeat with: go test ./internal/assign -run 'TestSimulation$' -seed=%d", err, seed)
+			t.Fatalf("%v\nrepeat with: go test ./internal/balance -run 'TestSimulation$' -seed=%d", err, seed)
 		}
 	}
 }
@@ -83,39 +84,39 @@ func TestSimulationWithPlacement(t *testing.T) {
 func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 	t.Parallel()
 	for name, broken := range map[string]sabotage{
-		"a report about an earlier container counts": func(w *world, s *assign.State) {
+		"a report about an earlier container counts": func(w *world, s *balance.State) {
 			for i, lease := range s.Leases {
 				s.Leases[i].Dead = lease.Pod != "" && slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Pod == lease.Pod })
 			}
 		},
-		"a deleted Pod counts as dead": func(w *world, s *assign.State) {
+		"a deleted Pod counts as dead": func(w *world, s *balance.State) {
 			for i, lease := range s.Leases {
 				s.Leases[i].Dead = lease.Dead || slices.Contains(w.deletedPods, lease.Pod)
 			}
 		},
-		"no wait for release": func(_ *world, s *assign.State) {
+		"no wait for release": func(_ *world, s *balance.State) {
 			s.Table.Rows = slices.Clone(s.Table.Rows)
 			for i := range s.Table.Rows {
 				s.Table.Rows[i].Releasing = set{}
 			}
 		},
-		"an old answer counts": func(_ *world, s *assign.State) {
+		"an old answer counts": func(_ *world, s *balance.State) {
 			for i := range s.Leases {
 				s.Leases[i].Answer.Epoch = s.Table.Epoch
 			}
 		},
-		"no wait for a vanished Lease": func(_ *world, s *assign.State) {
+		"no wait for a vanished Lease": func(_ *world, s *balance.State) {
 			s.MissingSince = map[types.UID]time.Time{}
 			for _, row := range s.Table.Rows {
 				s.MissingSince[row.LeaseUID] = time.Time{}
 			}
 		},
-		"fencing at half time": func(_ *world, s *assign.State) {
+		"fencing at half time": func(_ *world, s *balance.State) {
 			for i := range s.Leases {
 				s.Leases[i].UnchangedSince = s.Leases[i].UnchangedSince.Add(-leaseDuration / 2)
 			}
 		},
-		"a new table grants at once": func(_ *world, s *assign.State) {
+		"a new table grants at once": func(_ *world, s *balance.State) {
 			if s.Table.Epoch == 0 {
 				s.Table.Epoch = s.FirstEpoch
 			}
@@ -136,9 +137,9 @@ func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 var errTwoWorkers = errors.New("two workers")
 
 // sabotage changes what a coordinator decides on.
-type sabotage func(*world, *assign.State)
+type sabotage func(*world, *balance.State)
 
-func sound(*world, *assign.State) {}
+func sound(*world, *balance.State) {}
 
 // world is a store, two coordinators that both believe they lead, and some members.
 type world struct {
@@ -293,7 +294,7 @@ func (w *world) comeToRest() error {
 // checkStaysAtRest requires that problems which do not change move nothing. It first lets the faults'
 // last effects pass, such as a dead member's Lease that has yet to run out.
 func (w *world) checkStaysAtRest() error {
-	var rested assign.Table
+	var rested table.Table
 	for round := range 3 * stillRounds {
 		if round == 2*stillRounds {
 			rested = w.ring().table
@@ -350,7 +351,7 @@ func (w *world) fault() {
 			m.state.Close()
 		}
 	case 4:
-		if slices.ContainsFunc(w.ring().table.Rows, func(row assign.Row) bool { return row.LeaseUID == m.lease }) {
+		if slices.ContainsFunc(w.ring().table.Rows, func(row table.Row) bool { return row.LeaseUID == m.lease }) {
 			w.deleteLease(m.lease)
 		}
 	case 5:
@@ -359,7 +360,7 @@ func (w *world) fault() {
 		}
 	case 6:
 		if !vanished {
-			w.writeTable(assign.Table{})
+			w.writeTable(table.Table{})
 		}
 	case 7:
 		w.coordinators[w.IntN(2)] = newCoordinator(w)

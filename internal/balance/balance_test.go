@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"errors"
@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 func balancesAndRests(members int) func(uint64) *cluster {
@@ -313,10 +314,10 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		for c.moves == 0 && c.ticks < 10*ticksPerRound {
 			c.tick()
 		}
-		c.History = assign.History{} // In the middle of a handover, if one was needed.
+		c.History = balance.History{} // In the middle of a handover, if one was needed.
 		c.settle(c.goal())
 		for range 2 {
-			c.History = assign.History{}
+			c.History = balance.History{}
 			c.rest(4)
 		}
 		return c
@@ -333,7 +334,7 @@ var loadStories = map[string]func(seed uint64) *cluster{
 	"a lost table": func(seed uint64) *cluster {
 		c := balanced(seed, 4)
 		before := c.share(c.workers[0])
-		c.Table, c.FirstEpoch = assign.Table{}, 1000
+		c.Table, c.FirstEpoch = table.Table{}, 1000
 		c.rest(4)
 		c.require(c.share(c.workers[0]) == before, "a member went from %s to %s", before, c.share(c.workers[0]))
 		return c
@@ -348,7 +349,7 @@ var loadStories = map[string]func(seed uint64) *cluster{
 			}
 			return r
 		})(seed)
-		ignored := assign.Next(c.State).Ignored
+		ignored := balance.Next(c.State).Ignored
 		c.require(len(ignored) == 1, "the members that are named are %q, want one", ignored)
 		return c
 	},
@@ -455,7 +456,7 @@ func TestAConstantLoadIsActedOnAtItsSecondSample(t *testing.T) {
 	for sample, wantMoves := range []bool{false, true} {
 		c.Now = c.Now.Add(interval)
 		c.CountedAt = c.Now
-		plan := assign.NextFixed(c.State, names)
+		plan := balance.NextFixed(c.State, names)
 		if c.Table, c.History = plan.Table, plan.History; (plan.Balance.Moves > 0) != wantMoves {
 			t.Errorf("sample %d moves %d partitions", sample+1, plan.Balance.Moves)
 		}
@@ -470,13 +471,13 @@ func TestLoadCatchesBrokenPlanners(t *testing.T) {
 		story func(uint64) *cluster
 		want  []error
 	}{
-		"no tolerance":        {assign.Tolerance, 1, leavesAlone(1.09), []error{errRestless, errTolerable}},
-		"too much tolerance":  {assign.Tolerance, 1.5, balancesAndRests(4), []error{errUnbalanced}},
-		"no test for noise":   {assign.Significance, 0, loadStories["swings of 80% on 4"], []error{errRestless}},
-		"no limit to a round": {assign.RoundShare, 1, spreads, []error{errTooMany}},
+		"no tolerance":        {balance.Tolerance, 1, leavesAlone(1.09), []error{errRestless, errTolerable}},
+		"too much tolerance":  {balance.Tolerance, 1.5, balancesAndRests(4), []error{errUnbalanced}},
+		"no test for noise":   {balance.Significance, 0, loadStories["swings of 80% on 4"], []error{errRestless}},
+		"no limit to a round": {balance.RoundShare, 1, spreads, []error{errTooMany}},
 		"no interval": {new(float64), 0, func(seed uint64) *cluster {
 			c := lopsided(seed)
-			c.sabotage = func(s *assign.State) { s.History.ForgetLastRound() }
+			c.sabotage = func(s *balance.State) { s.History.ForgetLastRound() }
 			c.run(10)
 			return c
 		}, []error{errTooSoon}},
@@ -518,7 +519,7 @@ func BenchmarkRound(b *testing.B) {
 			reports = append(reports, lease.Load.Encode(v1alpha1.BalanceByWork))
 		}
 		b.Run(fmt.Sprint("joining=", joining), func(b *testing.B) {
-			var plan assign.Plan
+			var plan balance.Plan
 			for b.Loop() {
 				for i, report := range reports {
 					var err error
@@ -526,7 +527,7 @@ func BenchmarkRound(b *testing.B) {
 						b.Fatal(err)
 					}
 				}
-				plan = assign.Next(c.State)
+				plan = balance.Next(c.State)
 			}
 			if plan.Table.Epoch == c.Table.Epoch {
 				b.Fatal("the plan moves nothing")

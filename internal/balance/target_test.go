@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"fmt"
@@ -8,7 +8,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 type set = v1alpha1.PartitionSet
@@ -25,7 +26,7 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 			current[fmt.Sprint(i)] = held
 		}
 
-		target := (assign.Weights{}).Target(partitions, current)
+		target := (balance.Weights{}).Target(partitions, current)
 		var all set
 		var sizes []int
 		kept := 0
@@ -41,7 +42,7 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 		if most := mostKept(holdings[:members], partitions/members, partitions%members); kept != most {
 			t.Fatalf("keeps %d partitions in place where %d could stay", kept, most)
 		}
-		for name, again := range (assign.Weights{}).Target(partitions, target) {
+		for name, again := range (balance.Weights{}).Target(partitions, target) {
 			if again != target[name] {
 				t.Fatalf("the target moves again: %s from %s to %s", name, target[name], again)
 			}
@@ -62,11 +63,11 @@ func mostKept(holdings []set, share, larger int) int {
 }
 
 func TestNamedTableIgnoresTheOrderOfNames(t *testing.T) {
-	first := assign.NextFixed(assign.State{Table: assign.Table{}, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c"}).Table
-	if reordered := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"c", "a", "b"}).Table; reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
+	first := balance.NextFixed(balance.State{Table: table.Table{}, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c"}).Table
+	if reordered := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"c", "a", "b"}).Table; reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
 		t.Errorf("reordering changed %+v to %+v", first, reordered)
 	}
-	if grown := assign.NextFixed(assign.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c", "d"}).Table; grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
+	if grown := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c", "d"}).Table; grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
 		t.Errorf("a fourth name gives %+v", grown)
 	}
 }
@@ -77,18 +78,18 @@ func TestAnImpossibleTableCountsAsNone(t *testing.T) {
 		"bad partitions": {{Name: "a", Partitions: "all"}},
 		"bad releasing":  {{Name: "a", Releasing: "9-1"}},
 	} {
-		if table := assign.ReadTable(&v1alpha1.RingStatus{Epoch: 9, Members: members}); table.Epoch != 0 || len(table.Rows) != 0 {
+		if table := table.Read(&v1alpha1.RingStatus{Epoch: 9, Members: members}); table.Epoch != 0 || len(table.Rows) != 0 {
 			t.Errorf("%s: read as %+v", name, table)
 		}
 	}
 }
 
 func TestMembersBeyondTheLimitAreRefused(t *testing.T) {
-	state := assign.State{RingUID: "ring", Partitions: 360, Table: assign.Table{Epoch: 1}}
+	state := balance.State{RingUID: "ring", Partitions: 360, Table: table.Table{Epoch: 1}}
 	for i := range v1alpha1.MaxMembers + 2 {
-		state.Leases = append(state.Leases, assign.Lease{Name: fmt.Sprint(i), Duration: leaseDuration})
+		state.Leases = append(state.Leases, balance.Lease{Name: fmt.Sprint(i), Duration: leaseDuration})
 	}
-	if plan := assign.Next(state); len(plan.Table.Rows) != v1alpha1.MaxMembers || len(plan.Refused) != 2 || plan.Table.Granted().Len() != 360 {
+	if plan := balance.Next(state); len(plan.Table.Rows) != v1alpha1.MaxMembers || len(plan.Refused) != 2 || plan.Table.Granted().Len() != 360 {
 		t.Errorf("%d rows, %d refused, %d granted", len(plan.Table.Rows), len(plan.Refused), plan.Table.Granted().Len())
 	}
 }

@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"cmp"

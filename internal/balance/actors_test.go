@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"slices"
@@ -7,11 +7,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // store is the API server. It keeps every version, so that watches can lag.
@@ -24,12 +25,12 @@ type store struct {
 type storedRing struct {
 	uid     types.UID
 	version int64
-	table   assign.Table
+	table   table.Table
 	layout  placement.Layout
 }
 
 type storedLease struct {
-	assign.Lease
+	balance.Lease
 	version int64
 }
 
@@ -45,8 +46,8 @@ func (s *store) createRing() {
 	s.rings = append(s.rings, storedRing{uid: s.newUID(), version: s.version})
 }
 
-func (s *store) writeTable(table assign.Table) {
-	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: table, layout: s.ring().layout})
+func (s *store) writeTable(current table.Table) {
+	s.rings = append(s.rings, storedRing{uid: s.ring().uid, version: s.next(), table: current, layout: s.ring().layout})
 }
 
 func (s *store) writeLayout(layout placement.Layout) {
@@ -74,7 +75,7 @@ func (s *store) deleteLease(uid types.UID) {
 	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))), func(l *storedLease) bool { return l.UID == uid }))
 }
 
-func (s *store) putLease(lease assign.Lease) int64 {
+func (s *store) putLease(lease balance.Lease) int64 {
 	before := s.leasesAt(len(s.leases))
 	after := make([]*storedLease, 0, len(before)+1)
 	for _, other := range before {
@@ -87,7 +88,7 @@ func (s *store) putLease(lease assign.Lease) int64 {
 }
 
 // updateLease is conditional. It returns the new version, or 0.
-func (s *store) updateLease(lease assign.Lease, version int64) int64 {
+func (s *store) updateLease(lease balance.Lease, version int64) int64 {
 	if current := s.lease(lease.UID); current == nil || current.version != version {
 		return 0
 	}
@@ -112,14 +113,14 @@ func (c clock) now(w *world) time.Time {
 type coordinator struct {
 	clock
 	ringAt, leasesAt int
-	seen             assign.Sightings
+	seen             table.Sightings
 	missing          map[types.UID]time.Time
-	history          assign.History
+	history          balance.History
 	writes           []func()
 }
 
 func newCoordinator(w *world) *coordinator {
-	return &coordinator{clock: newClock(w), seen: assign.Sightings{}, missing: map[types.UID]time.Time{}}
+	return &coordinator{clock: newClock(w), seen: table.Sightings{}, missing: map[types.UID]time.Time{}}
 }
 
 func advance(w *world, at *int, latest int, lag bool) {
@@ -152,9 +153,9 @@ func (c *coordinator) step(w *world, lag bool) {
 			c.missing[row.LeaseUID] = now
 		}
 	}
-	state := assign.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, Layout: ring.layout, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
+	state := balance.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, Layout: ring.layout, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
 	versions := map[types.UID]int64{}
-	state.Leases = make([]assign.Lease, len(leases))
+	state.Leases = make([]balance.Lease, len(leases))
 	for i, lease := range leases {
 		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
 		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
@@ -162,7 +163,7 @@ func (c *coordinator) step(w *world, lag bool) {
 	}
 
 	w.sabotage(w, &state)
-	plan := assign.Next(state)
+	plan := balance.Next(state)
 	c.history, w.balanceMoves = plan.History, w.balanceMoves+plan.Balance.Moves
 	if plan.Table.Epoch != ring.table.Epoch || !slices.Equal(plan.Table.Rows, ring.table.Rows) {
 		c.writes = append(c.writes, func() {
@@ -211,8 +212,8 @@ func newMember(w *world, pod, revision string) *member {
 }
 
 // record returns the member's Lease, without an answer.
-func (m *member) record() assign.Lease {
-	lease := assign.Lease{
+func (m *member) record() balance.Lease {
+	lease := balance.Lease{
 		Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem, Created: m.created, Pod: m.pod, Revision: m.revision,
 		Pool: m.pool, Weight: m.weight,
 	}

@@ -1,4 +1,4 @@
-package assign
+package balance
 
 import "github.com/signet-k8s/signet/api/v1alpha1"
 

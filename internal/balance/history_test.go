@@ -1,4 +1,4 @@
-package assign_test
+package balance_test
 
 import (
 	"fmt"
@@ -9,39 +9,40 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/signet-k8s/signet/internal/assign"
+	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // script is a Ring of 12 partitions whose members answer at once.
 type script struct {
 	t *testing.T
-	assign.State
+	balance.State
 	// silent members do not renew.
 	silent map[string]bool
-	last   assign.Plan
+	last   balance.Plan
 }
 
 func newScript(t *testing.T) *script {
-	return &script{t: t, silent: map[string]bool{}, State: assign.State{Now: time.Unix(0, 0), RingUID: "ring", Partitions: 12, Table: assign.Table{Epoch: 1}}}
+	return &script{t: t, silent: map[string]bool{}, State: balance.State{Now: time.Unix(0, 0), RingUID: "ring", Partitions: 12, Table: table.Table{Epoch: 1}}}
 }
 
 func (s *script) join(name, revision, pod string) { s.joinPool(name, revision, pod, "") }
 
 func (s *script) joinPool(name, revision, pod, pool string) {
-	s.Leases = append(s.Leases, assign.Lease{
+	s.Leases = append(s.Leases, balance.Lease{
 		Name: name, UID: types.UID(name), Revision: revision, Pod: pod, Pool: pool, Duration: leaseDuration,
 		Created: s.Now, Acquired: s.Now, UnchangedSince: s.Now, ServingChanged: s.Now,
 	})
 	s.plan()
 }
 
-func (s *script) lease(name string) *assign.Lease {
-	return &s.Leases[slices.IndexFunc(s.Leases, func(l assign.Lease) bool { return l.Name == name })]
+func (s *script) lease(name string) *balance.Lease {
+	return &s.Leases[slices.IndexFunc(s.Leases, func(l balance.Lease) bool { return l.Name == name })]
 }
 
 func (s *script) plan() {
 	for range 3 {
-		plan := assign.Next(s.State)
+		plan := balance.Next(s.State)
 		s.Table, s.History, s.last = plan.Table, plan.History, plan
 		for i, lease := range s.Leases {
 			s.Leases[i].Answer.RingUID, s.Leases[i].Answer.Epoch, s.Leases[i].Answer.Held = s.RingUID, s.Table.Epoch, s.Table.RowOf(lease.UID).Partitions
@@ -131,7 +132,7 @@ func TestRevisionsAndPods(t *testing.T) {
 		"a lost table is shared evenly": func(s *script) {
 			s.join("a", "1", "")
 			s.join("b", "2", "")
-			s.Table, s.FirstEpoch = assign.Table{}, 100
+			s.Table, s.FirstEpoch = table.Table{}, 100
 			s.after(0, "a=6 b=6")
 		},
 		"two live members of a Pod both get a share": func(s *script) {
@@ -139,7 +140,7 @@ func TestRevisionsAndPods(t *testing.T) {
 			s.join("b", "", "p")
 			s.after(0, "a=12 b=0")
 			s.after(time.Second, "a=6 b=6")
-			s.History = assign.History{}
+			s.History = balance.History{}
 			s.after(0, "a=6 b=6")
 		},
 		"a renewal that was sent before the restart does not count": func(s *script) {
@@ -151,7 +152,7 @@ func TestRevisionsAndPods(t *testing.T) {
 			s.after(time.Second, "a=12 b=0")
 		},
 		"a refused Lease holds nobody back": func(s *script) {
-			s.Leases = []assign.Lease{{Name: "a", UID: "a", Pod: "p", Problem: "malformed"}}
+			s.Leases = []balance.Lease{{Name: "a", UID: "a", Pod: "p", Problem: "malformed"}}
 			s.join("b", "", "p")
 			s.after(0, "b=12")
 		},
