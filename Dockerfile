@@ -10,7 +10,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -modfile=hack/release.mod -trimpath \
-    -ldflags "-s -w -X github.com/signet-k8s/signet/internal/version.version=$VERSION" \
+    -ldflags "-s -w -X github.com/signet-k8s/signet/cmd/internal/version.version=$VERSION" \
     -o /out/ ./cmd/server ./cmd/signet-run
 
 FROM $BASE_IMAGE

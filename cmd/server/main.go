@@ -14,7 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/signet-k8s/signet/internal/version"
+	"github.com/signet-k8s/signet/cmd/internal/version"
 )
 
 // gcPercent spends a little more CPU to lower the peak of memory during bursts of lists and patches.

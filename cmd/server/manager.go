@@ -19,9 +19,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/cmd/internal/version"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
-	"github.com/signet-k8s/signet/internal/version"
 	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/cmd/internal/version"
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
@@ -26,7 +27,6 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/coordinator"
 	"github.com/signet-k8s/signet/internal/reconcile/ring"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
-	"github.com/signet-k8s/signet/internal/version"
 	"github.com/signet-k8s/signet/internal/webhook"
 	"github.com/signet-k8s/signet/internal/webhook/certs"
 )

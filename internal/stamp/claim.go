@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Claim is an owner that a dependent names, by an ownerReference or by a nameExpression. It may not exist.
@@ -25,7 +27,7 @@ type Claim struct {
 }
 
 func (c Claim) String() string {
-	return c.Resource.Kind + "/" + clip(c.Name, content.DNS1123SubdomainMaxLength)
+	return c.Resource.Kind + "/" + text.ClipLine(c.Name, content.DNS1123SubdomainMaxLength)
 }
 
 // names reports whether a nameExpression made the claim, and a reference of the object is to an owner of that name.

@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Resolver maps a resource's name to its kind. An empty version asks for the preferred one.
@@ -205,9 +206,9 @@ func (c *compiler) expression(res *Resource, source string, path *field.Path) *e
 	compiled, err := compileExpression(source, path.String())
 	switch {
 	case err != nil:
-		c.invalid(path, clip(source, 80), err.Error())
+		c.invalid(path, text.ClipLine(source, 80), err.Error())
 	case compiled.readsBody() && !res.VersionPinned:
-		c.invalid(path, clip(source, 80), "reads outside metadata, so the resource needs a version")
+		c.invalid(path, text.ClipLine(source, 80), "reads outside metadata, so the resource needs a version")
 	default:
 		res.ReadsBody = res.ReadsBody || compiled.readsBody()
 		return compiled

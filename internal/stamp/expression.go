@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -14,6 +13,8 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
+
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const (
@@ -63,7 +64,7 @@ func compileProgram(source string, yields *cel.Type, variables ...cel.EnvOption)
 	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, clip(first.Message, 200))
+		return nil, nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, text.ClipLine(first.Message, 200))
 	}
 	if out := checked.OutputType(); !out.IsAssignableType(yields) && !out.IsAssignableType(cel.OptionalType(yields)) {
 		return nil, nil, fmt.Errorf("must yield a %s, not %s", yields, out)
@@ -89,7 +90,7 @@ func run[T ref.Val](program cel.Program, variables map[string]any) (result T, _ 
 		if text := err.Error(); strings.HasPrefix(text, "no such key") || strings.HasPrefix(text, "index out of bounds") {
 			return result, nil
 		}
-		return result, errors.New(clip(err.Error(), 120))
+		return result, errors.New(text.ClipLine(err.Error(), 120))
 	}
 	if optional, ok := value.(*types.Optional); ok {
 		if !optional.HasValue() {
@@ -102,19 +103,4 @@ func run[T ref.Val](program cel.Program, variables map[string]any) (result T, _ 
 		return result, fmt.Errorf("yields %s, not a %s", value.Type().TypeName(), result.Type().TypeName())
 	}
 	return result, nil
-}
-
-// clip makes users' text fit for one line of a message.
-func clip(text string, limit int) string {
-	runes := make([]rune, 0, min(len(text), limit))
-	for _, r := range text {
-		if len(runes) == limit {
-			return string(runes) + "..."
-		}
-		if !unicode.IsPrint(r) {
-			r = ' '
-		}
-		runes = append(runes, r)
-	}
-	return string(runes)
 }

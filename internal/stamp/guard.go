@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Guard returns the metadata of an object under admission without what could have it deleted wrongly, or would name a
@@ -52,7 +54,7 @@ func (r *Rules) restoreReferences(old, obj *Object, m *Metadata) (warnings []str
 	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		stale := (r.isOurs(obj, ref) || r.isOurs(old, ref)) && indexOfOwner(old.OwnerReferences, ref.UID) < 0
 		if stale {
-			warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s/%s, which Signet stamped earlier", clip(ref.Kind, 63), clip(ref.Name, 63)))
+			warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s/%s, which Signet stamped earlier", text.ClipLine(ref.Kind, 63), text.ClipLine(ref.Name, 63)))
 		}
 		return stale
 	})

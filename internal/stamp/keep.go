@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Mark is an annotation or a label by which something other than the Ring decides how long an object lives.
@@ -69,7 +70,7 @@ func (o *Object) Kept() string {
 // whyWithheld says why something other than the Ring decides how long the object lives, or returns nothing.
 func whyWithheld(obj *Object) string {
 	if at := slices.IndexFunc(obj.OwnerReferences, isController); at >= 0 {
-		return "it has a controller, of kind " + clip(obj.OwnerReferences[at].Kind, 63)
+		return "it has a controller, of kind " + text.ClipLine(obj.OwnerReferences[at].Kind, 63)
 	}
 	if kept := obj.Kept(); kept != "" || obj.firstMark(trackingMarks) == "" {
 		return kept

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // predicate is a busyExpression or a readyExpression. It decides when a stamp is written, never which, so
@@ -124,7 +125,7 @@ func (c *compiler) predicate(source string, path *field.Path, variables ...cel.E
 	}
 	program, _, err := compileProgram(source, cel.BoolType, variables...)
 	if err != nil {
-		c.invalid(path, clip(source, 80), err.Error())
+		c.invalid(path, text.ClipLine(source, 80), err.Error())
 		return nil
 	}
 	return &predicate{path.String(), program}

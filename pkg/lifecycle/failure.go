@@ -21,6 +21,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // DefaultErrorCondition is the type of the condition that an object has while its actuator fails.
@@ -79,7 +80,7 @@ func (r *Reconciler[T]) reportError(ctx context.Context, before, obj T, actErr, 
 	if before.GetDeletionTimestamp() != nil {
 		action = "Delete"
 	}
-	message = strings.ToValidUTF8(message[:min(len(message), maxMessageBytes)], "")
+	message = text.Truncate(message, maxMessageBytes)
 
 	last := &failure{limiter: rate.NewLimiter(rate.Every(reportInterval), reportBurst)}
 	if known, ok := r.failures.Get(generationOf(before)); ok {

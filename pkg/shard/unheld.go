@@ -20,7 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/request"
 	"github.com/signet-k8s/signet/internal/ring/advice"
-	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const (
@@ -60,7 +60,7 @@ func (m *Member) reportUnheld(ctx context.Context) {
 				names[i] = obj.String()
 			}
 			sentence = fmt.Sprintf("No member reconciles these objects, because they have no partition: %s. For the first, %s. "+
-				"If they need no work, set whenUnowned: Share or Hide on their resource", ringstatus.Enumerate(names, unheldNames), step)
+				"If they need no work, set whenUnowned: Share or Hide on their resource", text.EnumerateClauses(names, unheldNames), step)
 		}
 		if sentence != state.Unheld {
 			m.membership.Tracker.SetUnheld(sentence)

@@ -4,7 +4,6 @@ package events
 import (
 	"cmp"
 	"context"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // ReasonDependentDeleted is that of the Event on an owner for each dependent that goes with it.
@@ -59,15 +59,11 @@ func (s Sender) Send(ctx context.Context, e Event) {
 		ObjectMeta: metav1.ObjectMeta{GenerateName: s.Ring + "-", Namespace: cmp.Or(e.Regarding.Namespace, metav1.NamespaceDefault)},
 		EventTime:  metav1.NowMicro(), Regarding: e.Regarding, Related: e.Related,
 		ReportingController: s.Ring + "." + v1alpha1.Domain + "/" + s.Controller,
-		ReportingInstance:   truncate(s.Instance, maxInstance),
-		Action:              "Reconcile", Type: severity, Reason: e.Reason, Note: truncate(e.Note, maxNote),
+		ReportingInstance:   text.Truncate(s.Instance, maxInstance),
+		Action:              "Reconcile", Type: severity, Reason: e.Reason, Note: text.Truncate(e.Note, maxNote),
 	})
 	// A namespace that is being deleted takes no more Events.
 	if err != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Could not send an Event", "reason", e.Reason, "note", e.Note)
 	}
-}
-
-func truncate(text string, bytes int) string {
-	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Pool is one of a Ring's pools.
@@ -45,23 +46,23 @@ func Pools(ring *v1alpha1.Ring, members []cluster.Member) (pools []Pool) {
 }
 
 // PrintPools adds a table of the pools, unless there are none.
-func PrintPools(page *text.Page, pools []Pool) {
+func PrintPools(page *display.Page, pools []Pool) {
 	if len(pools) == 0 {
 		return
 	}
-	rows := []text.Row{text.Cells(text.Strong, "POOL", "MEMBERS", "PARTITIONS")}
+	rows := []display.Row{display.Cells(display.Strong, "POOL", "MEMBERS", "PARTITIONS")}
 	for _, pool := range pools {
-		tone, members := text.Plain, fmt.Sprint(len(pool.Members))
+		tone, members := display.Plain, fmt.Sprint(len(pool.Members))
 		if len(pool.Members) == 0 && (pool.Waits || pool.stranded) {
-			tone, members = text.Bad, "none: it waits"
+			tone, members = display.Bad, "none: it waits"
 		} else if len(pool.Members) == 0 {
-			tone, members = text.Caution, "none: others serve it"
+			tone, members = display.Caution, "none: others serve it"
 		}
-		rows = append(rows, text.Cells(tone, pool.Name, members, fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Enumerate(strings.Split(pool.Partitions, ","), 3))))
+		rows = append(rows, display.Cells(tone, pool.Name, members, fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Enumerate(strings.Split(pool.Partitions, ","), 3))))
 	}
-	text.AddColumn(rows, "KEYS", pools, func(pool Pool) string { return text.Clip(text.Enumerate(pool.Keys, 2), 30) })
+	display.AddColumn(rows, "KEYS", pools, func(pool Pool) string { return text.Clip(text.Enumerate(pool.Keys, 2), 30) })
 	page.Gap()
-	page.Linef(text.Plain, "Pools:")
+	page.Linef(display.Plain, "Pools:")
 	page.Table(rows...)
 }
 

@@ -6,7 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // namesInMessage is how many objects, members or resources a finding names. It counts the rest.
@@ -93,10 +94,10 @@ func (r Report) withResult(result Result) []Finding {
 	return slices.DeleteFunc(all, func(f Finding) bool { return f.Result != result })
 }
 
-var tones = map[Result]text.Tone{OK: text.Good, Problem: text.Bad, Unknown: text.Caution, Skipped: text.Plain, Warning: text.Caution, Note: text.Caution}
+var tones = map[Result]display.Tone{OK: display.Good, Problem: display.Bad, Unknown: display.Caution, Skipped: display.Plain, Warning: display.Caution, Note: display.Caution}
 
 // Print writes the report as text.
-func (r Report) Print(page *text.Page) {
+func (r Report) Print(page *display.Page) {
 	printFindings(page, "Signet", r.Findings)
 	for _, ring := range r.Rings {
 		printFindings(page, "Ring "+ring.Name, ring.Findings)
@@ -104,28 +105,28 @@ func (r Report) Print(page *text.Page) {
 	page.Gap()
 	switch problems, unknown, skipped := len(r.withResult(Problem)), len(r.withResult(Unknown)), len(r.withResult(Skipped)); {
 	case problems > 0 && unknown > 0:
-		page.Linef(text.Bad, "Found %s, and could not tell %s.", text.Count(problems, "problem"), text.Count(unknown, "thing"))
+		page.Linef(display.Bad, "Found %s, and could not tell %s.", text.Count(problems, "problem"), text.Count(unknown, "thing"))
 	case problems > 0:
-		page.Linef(text.Bad, "Found %s.", text.Count(problems, "problem"))
+		page.Linef(display.Bad, "Found %s.", text.Count(problems, "problem"))
 	case unknown > 0:
-		page.Linef(text.Caution, "Could not tell %s, so all may not be well.", text.Count(unknown, "thing"))
+		page.Linef(display.Caution, "Could not tell %s, so all may not be well.", text.Count(unknown, "thing"))
 	case len(r.withResult(Warning)) > 0:
-		page.Linef(text.Caution, "Found no problem, but read the %s above.", text.Count(len(r.withResult(Warning)), "warning"))
+		page.Linef(display.Caution, "Found no problem, but read the %s above.", text.Count(len(r.withResult(Warning)), "warning"))
 	case skipped > 0:
-		page.Linef(text.Good, "All is well, with %s skipped.", text.Count(skipped, "check"))
+		page.Linef(display.Good, "All is well, with %s skipped.", text.Count(skipped, "check"))
 	default:
-		page.Linef(text.Good, "All is well.")
+		page.Linef(display.Good, "All is well.")
 	}
 }
 
-func printFindings(page *text.Page, heading string, findings []Finding) {
+func printFindings(page *display.Page, heading string, findings []Finding) {
 	const layout = "  %-7s  %-12s  %s"
 	page.Gap()
-	page.Linef(text.Strong, "%s", heading)
+	page.Linef(display.Strong, "%s", heading)
 	for _, f := range findings {
 		page.Linef(tones[f.Result], layout, f.Result, f.Area, f.Message)
 		if f.NextStep != "" {
-			page.Linef(text.Plain, layout, "", "", "Next step: "+f.NextStep)
+			page.Linef(display.Plain, layout, "", "", "Next step: "+f.NextStep)
 		}
 	}
 }

@@ -18,8 +18,9 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Inventory is what a cleanup removes, and the output of kubectl signet cleanup.
@@ -50,7 +51,7 @@ func (i Inventory) Incomplete() error {
 	if len(i.Unsearched) == 0 {
 		return nil
 	}
-	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again", text.Escape(text.Enumerate(i.Unsearched, 1)))
+	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again", display.Escape(text.Enumerate(i.Unsearched, 1)))
 }
 
 // Job is a cleanup that Prepare has planned, and that Run carries out.
@@ -189,7 +190,7 @@ func ringOf(config *admissionregistrationv1.MutatingWebhookConfiguration) string
 }
 
 // Print writes the inventory as text.
-func (i Inventory) Print(page *text.Page) {
+func (i Inventory) Print(page *display.Page) {
 	var items []string
 	for _, ring := range i.Rings {
 		items = append(items, "Ring "+ring)
@@ -207,12 +208,12 @@ func (i Inventory) Print(page *text.Page) {
 		}
 		items = append(items, item)
 	}
-	page.List(text.Strong, "To remove:", items, len(items))
+	page.List(display.Strong, "To remove:", items, len(items))
 	if i.IsEmpty() {
-		page.Linef(text.Plain, "Found no Ring, webhook configuration or stamp to remove.")
+		page.Linef(display.Plain, "Found no Ring, webhook configuration or stamp to remove.")
 	} else {
-		page.Linef(text.Plain, "Creators, Named shard labels and operators' finalizers stay.")
+		page.Linef(display.Plain, "Creators, Named shard labels and operators' finalizers stay.")
 	}
-	page.List(text.Bad, "Could not search:", i.Unsearched, len(i.Unsearched))
-	page.List(text.Caution, "Warnings:", i.Warnings, len(i.Warnings))
+	page.List(display.Bad, "Could not search:", i.Unsearched, len(i.Unsearched))
+	page.List(display.Caution, "Warnings:", i.Warnings, len(i.Warnings))
 }

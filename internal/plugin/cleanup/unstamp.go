@@ -17,8 +17,8 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/notfound"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const concurrency = 8

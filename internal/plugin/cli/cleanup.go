@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/signet-k8s/signet/internal/plugin/cleanup"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 )
 
 type cleanupOptions struct {
@@ -105,7 +105,7 @@ func (p *plugin) cleanup(ctx context.Context, ring string, o cleanupOptions) err
 }
 
 func (p *plugin) confirm(ctx context.Context, question string) error {
-	fmt.Fprintf(p.ErrOut, "\n%s [y/N] ", text.Escape(question))
+	fmt.Fprintf(p.ErrOut, "\n%s [y/N] ", display.Escape(question))
 	answers := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(p.In).ReadString('\n') // A failed read counts as "no".

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 )
 
 // format is the value of -o. The zero value is text for people.
@@ -38,16 +38,16 @@ func (f *format) addFlag(cmd *cobra.Command) {
 }
 
 // report is a command's result. Its JSON form is part of the plugin's interface.
-type report interface{ Print(*text.Page) }
+type report interface{ Print(*display.Page) }
 
 func (p *plugin) print(f format, r report) error {
 	switch f {
 	case formatJSON:
-		return p.write(text.JSON(r))
+		return p.write(display.JSON(r))
 	case formatYAML:
-		return p.write(text.YAML(r))
+		return p.write(display.YAML(r))
 	}
-	page := &text.Page{Colour: printers.AllowsColorOutput(p.Out)} // AllowsColorOutput honours NO_COLOR and TERM=dumb.
+	page := &display.Page{Colour: printers.AllowsColorOutput(p.Out)} // AllowsColorOutput honours NO_COLOR and TERM=dumb.
 	r.Print(page)
 	return p.write([]byte(page.String()), nil)
 }
@@ -61,7 +61,7 @@ func (p *plugin) write(data []byte, err error) error {
 }
 
 func (p *plugin) warnf(format string, args ...any) {
-	fmt.Fprintln(p.ErrOut, "Warning:", text.Escape(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(p.ErrOut, "Warning:", display.Escape(fmt.Sprintf(format, args...)))
 }
 
 func canRedraw(out io.Writer) bool { return printers.IsTerminal(out) && os.Getenv("TERM") != "dumb" }
@@ -90,7 +90,7 @@ func (p *progress) Working(format string, args ...any) {
 		layout, interval = eraseLine+"%s", 100*time.Millisecond
 	}
 	if time.Since(p.shown) >= interval {
-		line := text.Escape(fmt.Sprintf(format, args...))
+		line := display.Escape(fmt.Sprintf(format, args...))
 		if p.redraw || line != p.last {
 			fmt.Fprintf(p.out, layout, line)
 		}
@@ -102,7 +102,7 @@ func (p *progress) Done(format string, args ...any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.erase()
-	fmt.Fprintln(p.out, text.Escape(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(p.out, display.Escape(fmt.Sprintf(format, args...)))
 }
 
 func (p *progress) erase() {

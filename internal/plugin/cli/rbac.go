@@ -17,9 +17,9 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 	"github.com/signet-k8s/signet/internal/plugin/roles"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
@@ -153,7 +153,7 @@ func (p *plugin) printRoles(output format, objects []roles.Object) error {
 	var documents []string
 	for _, obj := range objects {
 		list.Items = append(list.Items, runtime.RawExtension{Object: obj.Object})
-		body, err := text.YAML(obj.Object)
+		body, err := display.YAML(obj.Object)
 		if err != nil {
 			return err
 		}
@@ -164,7 +164,7 @@ func (p *plugin) printRoles(output format, objects []roles.Object) error {
 		documents = append(documents, comment.String()+string(body))
 	}
 	if output == formatJSON {
-		return p.write(text.JSON(list))
+		return p.write(display.JSON(list))
 	}
 	return p.write([]byte(strings.Join(documents, "---\n")), nil)
 }

@@ -17,15 +17,14 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/text"
-	"github.com/signet-k8s/signet/internal/version"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 )
 
 // completer is the program that kubectl runs to complete this plugin's arguments.
 const completer = "kubectl_complete-signet"
 
 // Run runs a command line, which starts with the program's name, and returns the exit status.
-func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+func Run(ctx context.Context, version string, args []string, streams genericiooptions.IOStreams) int {
 	// The clients' logs are discarded, because they only repeat errors that are also returned.
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
@@ -35,7 +34,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
 	p := &plugin{IOStreams: streams, config: genericclioptions.NewConfigFlags(true)}
-	root := p.rootCommand()
+	root := p.rootCommand(version)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
@@ -46,12 +45,12 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		return int(exitInterrupted)
 	}
 	for line := range strings.SplitSeq("error: "+strings.TrimSpace(withNextStep(err)), "\n") {
-		fmt.Fprintln(streams.ErrOut, text.Escape(strings.ReplaceAll(line, "\t", "  ")))
+		fmt.Fprintln(streams.ErrOut, display.Escape(strings.ReplaceAll(line, "\t", "  ")))
 	}
 	return int(exitFailed)
 }
 
-func (p *plugin) rootCommand() *cobra.Command {
+func (p *plugin) rootCommand(version string) *cobra.Command {
 	root := &cobra.Command{
 		Use:           "kubectl-signet",
 		Short:         "See, preview and undo what Signet's Rings do",
@@ -75,7 +74,7 @@ func (p *plugin) rootCommand() *cobra.Command {
 	root.SetErr(p.ErrOut)
 	root.SetFlagErrorFunc(usageError)
 	p.config.AddFlags(root.PersistentFlags())
-	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.suggestCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand())
+	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.suggestCommand(), p.planCommand(), p.rbacCommand(), p.cleanupCommand(), p.versionCommand(version))
 	completeFlag(root, "context", p.completeContexts)
 	completeFlag(root, "namespace", p.completeNamespaces)
 	return root
@@ -87,11 +86,11 @@ type versionReport struct {
 	Platform   string `json:"platform"`
 }
 
-func (v versionReport) Print(page *text.Page) {
-	page.Linef(text.Plain, "kubectl-signet %s (%s, %s)", v.Version, v.APIVersion, v.Platform)
+func (v versionReport) Print(page *display.Page) {
+	page.Linef(display.Plain, "kubectl-signet %s (%s, %s)", v.Version, v.APIVersion, v.Platform)
 }
 
-func (p *plugin) versionCommand() *cobra.Command {
+func (p *plugin) versionCommand(version string) *cobra.Command {
 	var output format
 	cmd := &cobra.Command{
 		Use:     "version",
@@ -99,7 +98,7 @@ func (p *plugin) versionCommand() *cobra.Command {
 		Example: "  kubectl signet version -o json",
 		Args:    argsBetween(0, 0, "version takes no arguments"),
 		RunE: func(*cobra.Command, []string) error {
-			return p.print(output, versionReport{version.String(), v1alpha1.GroupVersion.String(), runtime.GOOS + "/" + runtime.GOARCH})
+			return p.print(output, versionReport{version, v1alpha1.GroupVersion.String(), runtime.GOOS + "/" + runtime.GOARCH})
 		},
 	}
 	output.addFlag(cmd)

@@ -17,10 +17,10 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/table"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // These keep an annotation, which may have 256 KiB, from filling the screen.

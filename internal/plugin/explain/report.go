@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Report is the output of kubectl signet explain.
@@ -101,9 +102,9 @@ type Problem struct {
 const maxDependentsShown = 25
 
 // Print writes the report as text.
-func (r Report) Print(page *text.Page) {
-	page.Linef(text.Strong, "%s", scan.FormatName(r.Kind, r.Namespace, r.Name))
-	field(page, text.Plain, "Creator", cmp.Or(r.Creator, "not recorded"))
+func (r Report) Print(page *display.Page) {
+	page.Linef(display.Strong, "%s", scan.FormatName(r.Kind, r.Namespace, r.Name))
+	field(page, display.Plain, "Creator", cmp.Or(r.Creator, "not recorded"))
 	heading := "Deleting it would wait for:"
 	if r.DeletionTimestamp != nil {
 		grace := time.Duration(r.DeletionGracePeriodSeconds) * time.Second
@@ -111,14 +112,14 @@ func (r Report) Print(page *text.Page) {
 		if grace > 0 {
 			deleted += ", with a grace period of " + grace.String()
 		}
-		field(page, text.Caution, "Deleted", deleted)
+		field(page, display.Caution, "Deleted", deleted)
 		heading = "Its deletion is waiting for:"
 	}
 	printProblems(page, r.Problems)
 
 	if len(r.Rings) == 0 {
 		page.Gap()
-		page.Linef(text.Plain, "There are no Rings.")
+		page.Linef(display.Plain, "There are no Rings.")
 	}
 	for _, ring := range r.Rings {
 		page.Gap()
@@ -128,21 +129,21 @@ func (r Report) Print(page *text.Page) {
 	for _, finalizer := range r.Finalizers {
 		waits = append(waits, finalizer.Name+": "+finalizer.WaitsFor)
 	}
-	page.List(text.Strong, heading, waits, len(waits))
+	page.List(display.Strong, heading, waits, len(waits))
 }
 
-func (r Ring) print(page *text.Page) {
+func (r Ring) print(page *display.Page) {
 	if !r.InScope {
-		page.Linef(text.Plain, "Ring %s: not in scope: %s", r.Name, r.Reason)
+		page.Linef(display.Plain, "Ring %s: not in scope: %s", r.Name, r.Reason)
 		if r.Shared {
-			field(page, text.Plain, "Shared", "it gets no stamp and no holder, and every member on the Go library caches it as an input")
+			field(page, display.Plain, "Shared", "it gets no stamp and no holder, and every member on the Go library caches it as an input")
 		}
-		field(page, text.Plain, "To include", r.Advice)
+		field(page, display.Plain, "To include", r.Advice)
 		printProblems(page, r.Problems)
 		return
 	}
-	page.Linef(text.Strong, "Ring %s: in scope: %s", r.Name, r.Reason)
-	field(page, text.Plain, "Key", text.Clip(r.Key, 400))
+	page.Linef(display.Strong, "Ring %s: in scope: %s", r.Name, r.Reason)
+	field(page, display.Plain, "Key", text.Clip(r.Key, 400))
 	partition := "none"
 	if r.Partition != nil {
 		partition = fmt.Sprint(*r.Partition)
@@ -150,23 +151,23 @@ func (r Ring) print(page *text.Page) {
 	if r.TargetPartition != nil {
 		partition += fmt.Sprintf(" (it belongs in %d)", *r.TargetPartition)
 	}
-	field(page, text.Plain, "Partition", partition)
-	field(page, text.Plain, "Pool", r.Pool)
+	field(page, display.Plain, "Partition", partition)
+	field(page, display.Plain, "Pool", r.Pool)
 
-	tone, holder := text.Bad, "none"
+	tone, holder := display.Bad, "none"
 	if r.Holder != nil {
 		holder = fmt.Sprintf("%s (%s)", r.Holder.Name, r.Holder.State)
 	}
 	if r.Held {
-		tone = text.Good
+		tone = display.Good
 	}
 	field(page, tone, "Holder", holder)
 	if r.Owner != nil {
-		field(page, text.Plain, "Owner", r.Owner.describe())
+		field(page, display.Plain, "Owner", r.Owner.describe())
 	}
-	field(page, text.Plain, "Condition", r.Condition)
+	field(page, display.Plain, "Condition", r.Condition)
 	if len(r.Dependents) > 0 {
-		page.Linef(text.Plain, "  Dependents:")
+		page.Linef(display.Plain, "  Dependents:")
 		printTree(page, "  ", r.Dependents)
 	}
 	printProblems(page, r.Problems)
@@ -186,36 +187,36 @@ func (o Owner) describe() string {
 	return description
 }
 
-func printTree(page *text.Page, indent string, dependents []Dependent) {
+func printTree(page *display.Page, indent string, dependents []Dependent) {
 	for i, d := range dependents {
 		if i == maxDependentsShown {
-			page.Linef(text.Plain, "%s└── and %d more", indent, len(dependents)-i)
+			page.Linef(display.Plain, "%s└── and %d more", indent, len(dependents)-i)
 			return
 		}
 		branch, below := "├── ", "│   "
 		if i == len(dependents)-1 {
 			branch, below = "└── ", "    "
 		}
-		tone, line := text.Plain, scan.FormatName(d.Kind, d.Namespace, d.Name)
+		tone, line := display.Plain, scan.FormatName(d.Kind, d.Namespace, d.Name)
 		if d.Deleting {
-			tone, line = text.Caution, line+" (being deleted; waits for "+cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period")+")"
+			tone, line = display.Caution, line+" (being deleted; waits for "+cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period")+")"
 		}
 		if d.Paused {
-			tone, line = text.Caution, line+" (paused)"
+			tone, line = display.Caution, line+" (paused)"
 		}
 		page.Linef(tone, "%s%s%s", indent, branch, line)
 		printTree(page, indent+below, d.Dependents)
 	}
 }
 
-func printProblems(page *text.Page, problems []Problem) {
+func printProblems(page *display.Page, problems []Problem) {
 	for _, problem := range problems {
-		field(page, text.Bad, "Problem", problem.Message)
-		field(page, text.Plain, "Next step", problem.NextStep)
+		field(page, display.Bad, "Problem", problem.Message)
+		field(page, display.Plain, "Next step", problem.NextStep)
 	}
 }
 
-func field(page *text.Page, tone text.Tone, label, value string) {
+func field(page *display.Page, tone display.Tone, label, value string) {
 	if value != "" {
 		page.Linef(tone, "  %-11s %s", label+":", value)
 	}

@@ -3,12 +3,11 @@ package lineage
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const examplesInGroup = 3
@@ -30,10 +29,7 @@ func (g Group) String() string {
 	if g.shared {
 		effect = "members on the Go library all cache but none reconciles"
 	}
-	examples := strings.Join(g.examples, ", ")
-	if more := g.count - len(g.examples); more > 0 {
-		examples += fmt.Sprintf(" and %d more", more)
-	}
+	examples := text.Join(g.examples, g.count)
 	return fmt.Sprintf("%s with no stamp but a stamped owner, which %s: %s", text.Count(g.count, "object"), effect, examples)
 }
 

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Objects are documents as a cluster would hold them after kubectl apply.

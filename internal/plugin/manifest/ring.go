@@ -26,7 +26,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/config/crd"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const ringKind = "Ring"
@@ -127,7 +128,7 @@ func (r Ring) Over(ctx context.Context, current *v1alpha1.Ring) (*v1alpha1.Ring,
 func (r Ring) Refuse(problems field.ErrorList) error {
 	lines := make([]string, len(problems))
 	for i, problem := range problems {
-		lines[i] = "  " + text.Escape(strings.TrimPrefix(problem.Error(), "<nil>: "))
+		lines[i] = "  " + display.Escape(strings.TrimPrefix(problem.Error(), "<nil>: "))
 	}
 	slices.Sort(lines)
 	return fmt.Errorf("%s: Ring %q is invalid:\n%s", r.source, r.Name, strings.Join(lines, "\n"))

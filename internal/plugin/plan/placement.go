@@ -15,11 +15,11 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/table"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // change is a Ring and its members, before and after an edit.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 )
 
 func read(t *testing.T, content string) []manifest.Document {
@@ -239,7 +239,7 @@ func TestDependentsWithNoReferenceAreNamed(t *testing.T) {
 	if diff := cmp.Diff(Counts{Objects: 10, InScope: 10, GainStamp: 10, GainOwner: 1, NoReference: 4, OwnerMissing: 2}, got.Total); diff != "" {
 		t.Errorf("the counts (-want +got):\n%s", diff)
 	}
-	var page text.Page
+	var page display.Page
 	Report{Rings: []Ring{got}}.Print(&page)
 	const want = `These gain an owner, and will be deleted when it is:
   ConfigMap/plain in here: Deployment/web

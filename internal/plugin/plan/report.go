@@ -10,7 +10,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Report is the output of kubectl signet plan.
@@ -124,7 +125,7 @@ type Failure struct {
 }
 
 // Print writes the report as text.
-func (r Report) Print(page *text.Page) {
+func (r Report) Print(page *display.Page) {
 	for _, ring := range r.Rings {
 		verb := "would be created"
 		if ring.Unchanged {
@@ -133,7 +134,7 @@ func (r Report) Print(page *text.Page) {
 			verb = "would be updated"
 		}
 		page.Gap()
-		page.Linef(text.Strong, "Ring %s %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
+		page.Linef(display.Strong, "Ring %s %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
 		ring.printChanges(page)
 		ring.printPins(page)
 		balance.PrintPools(page, ring.Pools)
@@ -143,27 +144,27 @@ func (r Report) Print(page *text.Page) {
 		for _, f := range ring.FirstFailures {
 			failures = append(failures, f.Object+": "+strings.Join(f.Messages, "; "))
 		}
-		page.List(text.Caution, "These gain an owner, and will be deleted when it is:", describe(ring.FirstNewOwners, ""), ring.Total.GainOwner)
-		page.List(text.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
-		page.List(text.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
-		page.List(text.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
+		page.List(display.Caution, "These gain an owner, and will be deleted when it is:", describe(ring.FirstNewOwners, ""), ring.Total.GainOwner)
+		page.List(display.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
+		page.List(display.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
+		page.List(display.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
 		ring.printHeld(page)
-		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
+		page.List(display.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
 	page.Gap()
-	page.Linef(text.Plain, "Nothing was written.")
+	page.Linef(display.Plain, "Nothing was written.")
 }
 
-func (r Ring) printHeld(page *text.Page) {
+func (r Ring) printHeld(page *display.Page) {
 	var lines []string
 	waysOn := sets.New[string]()
 	for _, held := range r.FirstHeld {
 		waysOn.Insert(held.WayOn)
 		lines = append(lines, held.Object+": "+held.Reason)
 	}
-	page.List(text.Caution, "These would be held back, because a patch would change more than their stamps:", lines, r.Held)
+	page.List(display.Caution, "These would be held back, because a patch would change more than their stamps:", lines, r.Held)
 	for _, wayOn := range sets.List(waysOn) {
-		page.Linef(text.Plain, "%s.", wayOn)
+		page.Linef(display.Plain, "%s.", wayOn)
 	}
 }
 
@@ -178,11 +179,11 @@ func describe(dependents []Dependent, beforeReason string) (lines []string) {
 	return lines
 }
 
-func (r Ring) printChanges(page *text.Page) {
-	row := func(name string, c Counts) text.Row {
-		return text.Cells(text.Plain, name, c.Objects, c.InScope, c.GainStamp, c.GainOwner, c.GainFinalizer, c.Move, c.LoseStamp)
+func (r Ring) printChanges(page *display.Page) {
+	row := func(name string, c Counts) display.Row {
+		return display.Cells(display.Plain, name, c.Objects, c.InScope, c.GainStamp, c.GainOwner, c.GainFinalizer, c.Move, c.LoseStamp)
 	}
-	rows := []text.Row{text.Cells(text.Strong, "RESOURCE", "OBJECTS", "IN SCOPE", "GAIN STAMP", "GAIN OWNER", "GAIN FINALIZER", "MOVE", "LOSE STAMP")}
+	rows := []display.Row{display.Cells(display.Strong, "RESOURCE", "OBJECTS", "IN SCOPE", "GAIN STAMP", "GAIN OWNER", "GAIN FINALIZER", "MOVE", "LOSE STAMP")}
 	for _, res := range r.Resources {
 		rows = append(rows, row(res.Resource, res.Counts))
 	}
@@ -190,7 +191,7 @@ func (r Ring) printChanges(page *text.Page) {
 	page.Table(append(rows, row("total", r.Total))...)
 	if r.Exists {
 		page.Gap()
-		page.Linef(text.Plain, "%s would be rewritten.", text.Count(r.Rewritten, "object"))
+		page.Linef(display.Plain, "%s would be rewritten.", text.Count(r.Rewritten, "object"))
 	}
 
 	var also []string
@@ -202,10 +203,10 @@ func (r Ring) printChanges(page *text.Page) {
 	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
 	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
 	note(r.Total.Shared, "get no stamp, and be in every member's cache, if it uses the Go library (whenUnowned: Hide keeps them out)")
-	page.List(text.Plain, "Also:", also, len(also))
+	page.List(display.Plain, "Also:", also, len(also))
 }
 
-func (r Ring) printPins(page *text.Page) {
+func (r Ring) printPins(page *display.Page) {
 	var lines []string
 	for _, pin := range r.Pins {
 		what := "is pinned to pool " + pin.Pool
@@ -216,7 +217,7 @@ func (r Ring) printPins(page *text.Page) {
 		}
 		lines = append(lines, fmt.Sprintf("%s %s: %s, in partition %d", text.Clip(pin.Key.Key, 120), what, text.Count(pin.Objects, "object"), pin.Partition))
 	}
-	page.List(text.Plain, "Keys:", lines, len(lines))
+	page.List(display.Plain, "Keys:", lines, len(lines))
 }
 
 // beforeAndAfter returns a figure of the member's share, with the present one first if that differs.
@@ -231,7 +232,7 @@ func (m Member) beforeAndAfter(figure func(Share) *int) string {
 	return fmt.Sprint(*after)
 }
 
-func (r Ring) printBalance(page *text.Page) {
+func (r Ring) printBalance(page *display.Page) {
 	if r.Total.InScope == 0 {
 		return
 	}
@@ -246,36 +247,36 @@ func (r Ring) printBalance(page *text.Page) {
 		}
 	}
 	page.Gap()
-	page.Linef(text.Plain, "%s:", heading)
+	page.Linef(display.Plain, "%s:", heading)
 	allWork := 0
 	for _, m := range r.Members {
 		allWork += ptr.Deref(m.Work, 0)
 	}
-	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "LOAD", "PARTITIONS", "OBJECTS")}
+	rows := []display.Row{display.Cells(display.Strong, "MEMBER", "LOAD", "PARTITIONS", "OBJECTS")}
 	for _, m := range r.Members {
-		bar := text.Bar(m.Objects, r.Total.InScope)
+		bar := display.Bar(m.Objects, r.Total.InScope)
 		if allWork > 0 {
-			bar = text.Bar(ptr.Deref(m.Work, 0), allWork)
+			bar = display.Bar(ptr.Deref(m.Work, 0), allWork)
 		}
-		rows = append(rows, text.Cells(text.Plain, m.Name, bar,
+		rows = append(rows, display.Cells(display.Plain, m.Name, bar,
 			m.beforeAndAfter(func(s Share) *int { return &s.PartitionCount }), m.beforeAndAfter(func(s Share) *int { return &s.Objects })))
 	}
-	text.AddColumn(rows, "WORK, MS/S", r.Members, func(m Member) string { return m.beforeAndAfter(func(s Share) *int { return s.Work }) })
-	text.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
-	text.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
+	display.AddColumn(rows, "WORK, MS/S", r.Members, func(m Member) string { return m.beforeAndAfter(func(s Share) *int { return s.Work }) })
+	display.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
+	display.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
 	page.Table(rows...)
 	if r.Unassigned != "" {
-		page.Linef(text.Bad, "  No member would hold these partitions: %s", text.Enumerate(strings.Split(r.Unassigned, ","), 8))
+		page.Linef(display.Bad, "  No member would hold these partitions: %s", text.Enumerate(strings.Split(r.Unassigned, ","), 8))
 	}
 
 	if len(r.HeaviestKeys) == 0 {
 		return
 	}
-	rows = []text.Row{text.Cells(text.Strong, "OBJECTS", "PARTITION", "KEY")}
+	rows = []display.Row{display.Cells(display.Strong, "OBJECTS", "PARTITION", "KEY")}
 	for _, key := range r.HeaviestKeys {
-		rows = append(rows, text.Cells(text.Plain, key.Objects, key.Partition, text.Clip(key.Key, 120)))
+		rows = append(rows, display.Cells(display.Plain, key.Objects, key.Partition, text.Clip(key.Key, 120)))
 	}
 	page.Gap()
-	page.Linef(text.Plain, "Keys with the most objects:")
+	page.Linef(display.Plain, "Keys with the most objects:")
 	page.Table(rows...)
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // waits has the objects that would make a move wait now, by the cause. That is how a user tries out an expression.

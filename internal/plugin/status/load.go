@@ -12,9 +12,10 @@ import (
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/display"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
-	"github.com/signet-k8s/signet/internal/plugin/text"
 	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // A report names this many partitions, and this many keys of one whose heaviest is not known.
@@ -143,35 +144,35 @@ func (r *Ring) addLoad(ring *v1alpha1.Ring, members []cluster.Member, count *obj
 	}
 }
 
-func (r Ring) printLoad(page *text.Page) {
-	rows := []text.Row{text.Cells(text.Strong, "MEMBER")}
+func (r Ring) printLoad(page *display.Page) {
+	rows := []display.Row{display.Cells(display.Strong, "MEMBER")}
 	most := 0
 	for _, m := range r.Members {
-		if rows = append(rows, text.Cells(text.Plain, m.Name)); m.Load != nil {
+		if rows = append(rows, display.Cells(display.Plain, m.Name)); m.Load != nil {
 			most = max(most, *m.Load)
 		}
 	}
-	text.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
-	text.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
-	text.AddColumnWithDefault(rows, "LOAD", "not reported", r.Members, func(m Member) string {
+	display.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
+	display.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
+	display.AddColumnWithDefault(rows, "LOAD", "not reported", r.Members, func(m Member) string {
 		if m.Load == nil {
 			return ""
 		}
-		return text.Bar(*m.Load, most)
+		return display.Bar(*m.Load, most)
 	})
-	text.AddColumn(rows, strings.ToUpper(string(r.LoadMeasure)), r.Members, func(m Member) string {
+	display.AddColumn(rows, strings.ToUpper(string(r.LoadMeasure)), r.Members, func(m Member) string {
 		if m.Load == nil {
 			return ""
 		}
 		return r.formatLoad(*m.Load)
 	})
-	text.AddColumn(rows, "OF MEAN", r.Members, func(m Member) string {
+	display.AddColumn(rows, "OF MEAN", r.Members, func(m Member) string {
 		if m.LoadRatio == nil {
 			return ""
 		}
 		return fmt.Sprintf("%.0f%%", *m.LoadRatio*100)
 	})
-	text.AddColumn(rows, "UNMEASURED", r.Members, func(m Member) string {
+	display.AddColumn(rows, "UNMEASURED", r.Members, func(m Member) string {
 		if m.Unmeasured == 0 {
 			return ""
 		}
@@ -183,10 +184,10 @@ func (r Ring) printLoad(page *text.Page) {
 		if !slices.ContainsFunc(r.Members, func(m Member) bool { return m.Load != nil }) {
 			heading = "Placement"
 		}
-		page.Linef(text.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
+		page.Linef(display.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
 		page.Table(rows...)
 		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Unmeasured > 0 }) {
-			page.Linef(text.Caution, "  These figures leave out the unmeasured partitions. One is measured a few seconds after it moves.")
+			page.Linef(display.Caution, "  These figures leave out the unmeasured partitions. One is measured a few seconds after it moves.")
 		}
 	}
 	if r.MembersNeeded > 0 {
@@ -195,19 +196,19 @@ func (r Ring) printLoad(page *text.Page) {
 			where = " outside the pools"
 		}
 		page.Gap()
-		page.Linef(text.Plain, "Members needed: %d%s, to be at most 70%% busy", r.MembersNeeded, where)
+		page.Linef(display.Plain, "Members needed: %d%s, to be at most 70%% busy", r.MembersNeeded, where)
 	}
 }
 
-func (r Ring) printHottest(page *text.Page) {
+func (r Ring) printHottest(page *display.Page) {
 	if len(r.Hottest) == 0 {
 		return
 	}
-	rows := []text.Row{text.Cells(text.Strong, "PARTITION", strings.ToUpper(string(r.LoadMeasure)), "MEMBER")}
+	rows := []display.Row{display.Cells(display.Strong, "PARTITION", strings.ToUpper(string(r.LoadMeasure)), "MEMBER")}
 	for _, hot := range r.Hottest {
-		rows = append(rows, text.Cells(text.Plain, hot.Partition, r.formatLoad(hot.Load), hot.Member))
+		rows = append(rows, display.Cells(display.Plain, hot.Partition, r.formatLoad(hot.Load), hot.Member))
 	}
-	text.AddColumn(rows, "KEY", r.Hottest, func(hot HotPartition) string {
+	display.AddColumn(rows, "KEY", r.Hottest, func(hot HotPartition) string {
 		switch key := text.Clip(hot.Key, 40); {
 		case hot.KeyCount <= 1:
 			return key
@@ -218,7 +219,7 @@ func (r Ring) printHottest(page *text.Page) {
 		}
 	})
 	page.Gap()
-	page.Linef(text.Plain, "Hottest partitions:")
+	page.Linef(display.Plain, "Hottest partitions:")
 	page.Table(rows...)
 }
 

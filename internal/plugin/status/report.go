@@ -8,7 +8,8 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Report is the output of kubectl signet status.
@@ -87,11 +88,11 @@ type Objects struct {
 }
 
 // Print writes the report as text.
-func (r Report) Print(page *text.Page) {
+func (r Report) Print(page *display.Page) {
 	r.Server.print(page)
 	if len(r.Rings) == 0 {
 		page.Gap()
-		page.Linef(text.Plain, "There are no Rings. Preview one with kubectl signet plan -f ring.yaml")
+		page.Linef(display.Plain, "There are no Rings. Preview one with kubectl signet plan -f ring.yaml")
 	}
 	for _, ring := range r.Rings {
 		page.Gap()
@@ -99,7 +100,7 @@ func (r Report) Print(page *text.Page) {
 		if ring.PinnedPartitions > 0 {
 			partitions += fmt.Sprintf(" and %d for pinned keys", ring.PinnedPartitions)
 		}
-		page.Linef(text.Strong, "Ring %s: %s, %s, epoch %d", ring.Name, ring.Type, partitions, ring.Epoch)
+		page.Linef(display.Strong, "Ring %s: %s, %s, epoch %d", ring.Name, ring.Type, partitions, ring.Epoch)
 		ring.printConditions(page)
 		page.Gap()
 		ring.printMembers(page)
@@ -108,75 +109,75 @@ func (r Report) Print(page *text.Page) {
 		balance.PrintPools(page, ring.Pools)
 		ring.printProblemsAndHandovers(page)
 		if objects := ring.Objects; objects != nil {
-			tone := text.Plain
+			tone := display.Plain
 			if objects.Unheld+objects.Waiting > 0 {
-				tone = text.Caution
+				tone = display.Caution
 			}
 			page.Gap()
 			page.Linef(tone, "Objects: %d stamped, %d with no live holder, %d waiting for a stamp", objects.Stamped, objects.Unheld, objects.Waiting)
-			page.List(text.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting, objects.Waiting)
+			page.List(display.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting, objects.Waiting)
 		}
-		page.List(text.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
+		page.List(display.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
 }
 
-func (s Server) print(page *text.Page) {
+func (s Server) print(page *display.Page) {
 	switch {
 	case s.State.Dead():
-		page.Linef(text.Bad, "%s.", s.Message)
-		page.Linef(text.Bad, "Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.")
+		page.Linef(display.Bad, "%s.", s.Message)
+		page.Linef(display.Bad, "Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.")
 	case s.State == cluster.Unknown:
-		page.Linef(text.Caution, "%s", s.Message)
+		page.Linef(display.Caution, "%s", s.Message)
 	}
 }
 
-func (r Ring) printConditions(page *text.Page) {
-	var rows []text.Row
+func (r Ring) printConditions(page *display.Page) {
+	var rows []display.Row
 	for _, c := range r.Conditions {
-		tone, status := text.Good, string(c.Status)
+		tone, status := display.Good, string(c.Status)
 		if r.Stale {
-			tone, status = text.Caution, status+" (stale)"
+			tone, status = display.Caution, status+" (stale)"
 		}
 		if c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue {
-			tone = text.Caution // Every object is still served.
+			tone = display.Caution // Every object is still served.
 		} else if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
-			tone = text.Bad
+			tone = display.Bad
 		}
-		rows = append(rows, text.Cells(tone, c.Type, status, c.Message))
+		rows = append(rows, display.Cells(tone, c.Type, status, c.Message))
 	}
 	page.Table(rows...)
 }
 
-func (r Ring) printMembers(page *text.Page) {
+func (r Ring) printMembers(page *display.Page) {
 	if len(r.Members) == 0 {
-		page.Linef(text.Bad, "  No members: nothing reconciles this Ring's objects.")
+		page.Linef(display.Bad, "  No members: nothing reconciles this Ring's objects.")
 		return
 	}
-	rows := []text.Row{text.Cells(text.Strong, "MEMBER", "STATE", "SHARE", "PARTITIONS", "OBJECTS")}
+	rows := []display.Row{display.Cells(display.Strong, "MEMBER", "STATE", "SHARE", "PARTITIONS", "OBJECTS")}
 	total := r.Partitions + r.PinnedPartitions
 	unassigned := total
 	for _, m := range r.Members {
-		tone, objects := text.Plain, "?"
+		tone, objects := display.Plain, "?"
 		if m.State.Dead() || m.Problem != "" {
-			tone = text.Bad
+			tone = display.Bad
 		} else if m.State == cluster.Leaving || m.State == cluster.Elected {
-			tone = text.Caution
+			tone = display.Caution
 		}
 		if m.Objects != nil {
 			objects = fmt.Sprint(*m.Objects)
 		}
 		unassigned -= m.PartitionCount
-		rows = append(rows, text.Cells(tone, m.Name, m.State, text.Bar(m.PartitionCount, total), m.PartitionCount, objects))
+		rows = append(rows, display.Cells(tone, m.Name, m.State, display.Bar(m.PartitionCount, total), m.PartitionCount, objects))
 	}
-	text.AddColumn(rows, "REVISION", r.Members, func(m Member) string { return m.Revision })
-	text.AddColumn(rows, "POD", r.Members, func(m Member) string { return m.Pod })
+	display.AddColumn(rows, "REVISION", r.Members, func(m Member) string { return m.Revision })
+	display.AddColumn(rows, "POD", r.Members, func(m Member) string { return m.Pod })
 	if unassigned > 0 {
-		rows = append(rows, text.Cells(text.Caution, "(nobody)", "", text.Bar(unassigned, total), unassigned))
+		rows = append(rows, display.Cells(display.Caution, "(nobody)", "", display.Bar(unassigned, total), unassigned))
 	}
 	page.Table(rows...)
 }
 
-func (r Ring) printProblemsAndHandovers(page *text.Page) {
+func (r Ring) printProblemsAndHandovers(page *display.Page) {
 	var problems, handovers []string
 	for _, m := range r.Members {
 		if m.Problem != "" {
@@ -191,6 +192,6 @@ func (r Ring) printProblemsAndHandovers(page *text.Page) {
 			handovers = append(handovers, fmt.Sprintf("waiting for %s to answer the drain of %s", m.Name, text.Count(m.Draining, "object")))
 		}
 	}
-	page.List(text.Bad, "Members that cannot serve:", problems, len(problems))
-	page.List(text.Caution, "Handovers under way:", handovers, len(handovers))
+	page.List(display.Bad, "Members that cannot serve:", problems, len(problems))
+	page.List(display.Caution, "Handovers under way:", handovers, len(handovers))
 }

@@ -11,13 +11,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/text"
+	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // YAML returns the Ring with its comments. It is laid out here, because the YAML encoder cannot write comments.
 func (d *Draft) YAML() []byte {
-	var page text.Page
-	line := func(format string, args ...any) { page.Linef(text.Plain, format, args...) }
+	var page display.Page
+	line := func(format string, args ...any) { page.Linef(display.Plain, format, args...) }
 	line("# Drafted from the ownerReferences %s. Try it with kubectl signet plan -f.", d.where())
 	if d.incomplete {
 		line("# Some resources could not be listed, so it may lack some.")
@@ -60,7 +61,7 @@ func (d *Draft) JSON() ([]byte, error) {
 	if err := yaml.Unmarshal(d.YAML(), &ring); err != nil {
 		return nil, err
 	}
-	return text.JSON(ring)
+	return display.JSON(ring)
 }
 
 func (d *Draft) describe(e *entry) string {

@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const (
@@ -101,7 +102,7 @@ func (r *reporter) condition(s summary, patched int64, wasBusy bool) (reason, me
 	case r.suspended:
 		return v1alpha1.ReasonSuspended, "The Ring is not ready, so stamps stay as they are"
 	case len(s.faults) > 0:
-		return v1alpha1.ReasonFailing, ringstatus.Enumerate(s.faults, namesInMessage)
+		return v1alpha1.ReasonFailing, text.EnumerateClauses(s.faults, namesInMessage)
 	case s.failing.count > 0:
 		return v1alpha1.ReasonFailing, fmt.Sprintf("%s be patched: %s", counted(s.failing.count, "cannot", "cannot"), s.failing.enumerate(": "))
 	case s.membersFailing.Count > 0:

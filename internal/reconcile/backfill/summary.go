@@ -13,6 +13,7 @@ import (
 
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const namesInMessage = 3
@@ -96,7 +97,7 @@ func (s summary) describeWaits() string {
 		parts = append(parts, fmt.Sprintf("%s to finish: %s", counted(s.busy.count, "waits for its shard", "wait for their shard"), s.busy.enumerate(" ")))
 	}
 	if s.ordered > 0 && len(s.awaited) > 0 {
-		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"), ringstatus.Enumerate(s.awaited, namesInMessage)))
+		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"), text.EnumerateClauses(s.awaited, namesInMessage)))
 	}
 	return strings.Join(parts, ". ")
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
 
@@ -183,14 +183,8 @@ func (a *actuator) dependentNames(ctx context.Context, owner *object) ([]string,
 // enumerate counts dependents and names the first few, so that a message stays small.
 func enumerate(names []string) string {
 	slices.Sort(names)
-	switch n := len(names); {
-	case n == 0:
+	if len(names) == 0 {
 		return "0 dependents"
-	case n == 1:
-		return "1 dependent: " + names[0]
-	case n <= namesInMessage:
-		return fmt.Sprintf("%d dependents: %s", n, strings.Join(names, ", "))
-	default:
-		return fmt.Sprintf("%d dependents: %s and %d more", n, strings.Join(names[:namesInMessage], ", "), n-namesInMessage)
 	}
+	return text.Count(len(names), "dependent") + ": " + text.Enumerate(names, namesInMessage)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // planListed plans for a Ring that lists its shards, leaving out those that have failed over.
@@ -58,7 +59,7 @@ func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 		shards = append(shards, shard)
 	}
 	return fmt.Sprintf("These shards are or were down: %s. A shard is up while it renews a Lease in namespace %s that has its name in the label %s",
-		ringstatus.Enumerate(shards, namesInMessage), members.Liveness.Namespace, members.Label)
+		text.EnumerateClauses(shards, namesInMessage), members.Liveness.Namespace, members.Label)
 }
 
 // setListedLeases sets LeasesValid for a Ring that lists its shards.
@@ -68,7 +69,7 @@ func setListedLeases(ring *v1alpha1.Ring, v liveness.Verdict) {
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
 	case len(v.Lapsed) > 0:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonNotRenewed,
-			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+ringstatus.Enumerate(v.Lapsed, namesInMessage))
+			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+text.EnumerateClauses(v.Lapsed, namesInMessage))
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "Each shard that is up renews all its Leases")
 	}

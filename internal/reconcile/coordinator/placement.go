@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/table"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // setPins records the pinned keys. A key that is no longer pinned stays until nobody can be working on its partition,
@@ -43,10 +44,10 @@ func setBalance(ring *v1alpha1.Ring, layout placement.Layout, balance balance.Ba
 		set(metav1.ConditionUnknown, v1alpha1.ReasonNotMeasured, "No load is known yet, so the members get equal numbers of partitions")
 	case len(tooBig) > 0:
 		set(metav1.ConditionFalse, v1alpha1.ReasonKeyTooBig, "Any member would be more than 10%% above the mean %s with %s alone. "+
-			"Pin it to a pool of larger members, or split it by a finer keyExpression", measure, ringstatus.Enumerate(tooBig, namesInMessage))
+			"Pin it to a pool of larger members, or split it by a finer keyExpression", measure, text.EnumerateClauses(tooBig, namesInMessage))
 	case len(balance.TooFull) > 0:
 		set(metav1.ConditionFalse, v1alpha1.ReasonUneven, "More than 10%% above the mean %s: %s. Partitions move every %s for as long as that helps",
-			measure, ringstatus.Enumerate(balance.TooFull, namesInMessage), layout.Interval)
+			measure, text.EnumerateClauses(balance.TooFull, namesInMessage), layout.Interval)
 	case balance.InDoubt:
 		set(metav1.ConditionUnknown, v1alpha1.ReasonUncertain, "A member seems more than 10%% above the mean %s, but the load is too new or too noisy "+
 			"to move partitions by. If this lasts, lengthen placement.interval", measure)

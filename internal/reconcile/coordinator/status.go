@@ -14,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const namesInMessage = 5
@@ -34,10 +35,10 @@ func setConditions(ring *v1alpha1.Ring, state balance.State, plan balance.Plan, 
 	case len(plan.Refused)+len(plan.Ignored) > 0:
 		var parts []string
 		if len(plan.Refused) > 0 {
-			parts = append(parts, "These Leases get no partitions: "+ringstatus.Enumerate(plan.Refused, namesInMessage))
+			parts = append(parts, "These Leases get no partitions: "+text.EnumerateClauses(plan.Refused, namesInMessage))
 		}
 		if len(plan.Ignored) > 0 {
-			parts = append(parts, "These Leases have annotations that cannot be used: "+ringstatus.Enumerate(plan.Ignored, namesInMessage))
+			parts = append(parts, "These Leases have annotations that cannot be used: "+text.EnumerateClauses(plan.Ignored, namesInMessage))
 		}
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease, strings.Join(parts, ". "))
 	default:
@@ -69,7 +70,7 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 func assignment(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message string) {
 	reason, message = holders(all, plan)
 	if len(plan.Waiting) > 0 {
-		message += "; " + ringstatus.Enumerate(plan.Waiting, namesInMessage)
+		message += "; " + text.EnumerateClauses(plan.Waiting, namesInMessage)
 	}
 	lines := slices.Clone(plan.NotServing)
 	for _, name := range plan.Unfenced {
@@ -78,7 +79,7 @@ func assignment(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message s
 	if len(lines) == 0 {
 		return reason, message
 	}
-	notServing := ringstatus.Enumerate(lines, namesInMessage)
+	notServing := text.EnumerateClauses(lines, namesInMessage)
 	if reason != v1alpha1.ReasonAllAssigned {
 		notServing += "; " + message
 	}
@@ -92,7 +93,7 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 	}
 	message = fmt.Sprintf("%d of %d partitions have no holder: ", unassigned, total)
 	if len(plan.Vanished) > 0 {
-		return v1alpha1.ReasonLeaseVanished, message + "waiting out the vanished Lease of " + ringstatus.Enumerate(plan.Vanished, namesInMessage)
+		return v1alpha1.ReasonLeaseVanished, message + "waiting out the vanished Lease of " + text.EnumerateClauses(plan.Vanished, namesInMessage)
 	}
 	var releasing []string
 	for _, row := range plan.Table.Rows {
@@ -101,7 +102,7 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 		}
 	}
 	if len(releasing) > 0 {
-		return v1alpha1.ReasonHandingOver, message + "waiting for " + ringstatus.Enumerate(releasing, namesInMessage)
+		return v1alpha1.ReasonHandingOver, message + "waiting for " + text.EnumerateClauses(releasing, namesInMessage)
 	}
 	if len(plan.Waiting) > 0 {
 		return v1alpha1.ReasonHandingOver, message + "no member can take them yet"
@@ -110,7 +111,7 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 		return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
 	}
 	if len(plan.EmptyPools) > 0 {
-		return v1alpha1.ReasonPoolEmpty, message + "these pools wait for a member: " + ringstatus.Enumerate(plan.EmptyPools, namesInMessage)
+		return v1alpha1.ReasonPoolEmpty, message + "these pools wait for a member: " + text.EnumerateClauses(plan.EmptyPools, namesInMessage)
 	}
 	return v1alpha1.ReasonNoMembers, message + "every member is in a pool, so start one that is not"
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // readiness is the outcome of a pass. With no reason, the status stays as it is.
@@ -48,7 +49,7 @@ func checkReadiness(ctx context.Context, reader client.Reader, rights *rightsChe
 	for _, problem := range entry.Problems {
 		messages = append(messages, problem.Error())
 	}
-	switch problems := ringstatus.Enumerate(messages, 8); entry.StateFromProblems() {
+	switch problems := text.EnumerateClauses(messages, 8); entry.StateFromProblems() {
 	case ringstatus.CannotTell:
 		return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + problems}, nil
 	case ringstatus.Blocked:

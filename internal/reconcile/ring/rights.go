@@ -14,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/access"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // rightsChecker remembers what was granted, so that an idle Ring sends no access reviews. It asks
@@ -64,5 +65,5 @@ func (c *rightsChecker) missing(ctx context.Context, ring *v1alpha1.Ring, rules 
 
 func missingRightsMessage(missing []string) string {
 	return fmt.Sprintf("spec.resources: the server lacks %s. Grant that in a ClusterRole labelled %s=true",
-		ringstatus.Enumerate(missing, 16), v1alpha1.LabelAggregateToServer)
+		text.EnumerateClauses(missing, 16), v1alpha1.LabelAggregateToServer)
 }

@@ -3,10 +3,7 @@ package membership
 import (
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/table"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // leases is the Protocol of Builtin and Leases rings. Members keep a Lease by the Lease protocol, and
@@ -44,7 +42,7 @@ func (p leases) ReadLease(lease *coordinationv1.Lease) balance.Lease {
 	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}
-	read.Unheld = printableWithin(lease.Annotations[v1alpha1.AnnotationUnheld], 1500)
+	read.Unheld = text.ClipLine(lease.Annotations[v1alpha1.AnnotationUnheld], 1500)
 	readPlacement(lease.Annotations, &read)
 	var err error
 	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
@@ -87,21 +85,7 @@ func ReadProblem(lease *coordinationv1.Lease) balance.Lease {
 }
 
 // printable turns untrusted text from a Lease into one short line without control characters.
-func printable(text string) string { return printableWithin(text, 300) }
-
-func printableWithin(text string, maxBytes int) string {
-	var line strings.Builder
-	for _, r := range strings.Join(strings.Fields(text), " ") {
-		if !unicode.IsPrint(r) {
-			r = '?'
-		}
-		if line.Len()+utf8.RuneLen(r) > maxBytes {
-			return line.String() + "..."
-		}
-		line.WriteRune(r)
-	}
-	return line.String()
-}
+func printable(s string) string { return text.ClipLine(s, 300) }
 
 func (leases) Fence(lease *coordinationv1.Lease) { lease.Spec.HolderIdentity = nil }
 

@@ -3,7 +3,6 @@ package ringstatus
 
 import (
 	"context"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 const maxMessageBytes = 4096
@@ -35,15 +35,8 @@ func SetCondition(ring *v1alpha1.Ring, conditionType string, holds bool, reason,
 
 // SetConditionStatus is SetCondition for a condition that may be unknown.
 func SetConditionStatus(ring *v1alpha1.Ring, conditionType string, status metav1.ConditionStatus, reason, message string) {
-	if len(message) > maxMessageBytes {
-		message = strings.ToValidUTF8(message[:maxMessageBytes], "") + "..."
-	}
+	message = text.Clip(message, maxMessageBytes)
 	meta.SetStatusCondition(&ring.Status.Conditions, metav1.Condition{
 		Type: conditionType, Status: status, Reason: reason, Message: message, ObservedGeneration: ring.Generation,
 	})
-}
-
-// Enumerate joins the first few items for a message, and counts the rest.
-func Enumerate(items []string, most int) string {
-	return Summary{Count: len(items), First: items[:min(len(items), most)]}.String()
 }

@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Only the leader writes a Ring's status, so a Builtin member keeps these Summaries on its Lease.
@@ -35,8 +35,8 @@ func Summarize[T fmt.Stringer](items []T) (s Summary) {
 }
 
 // DecodeSummary reads what Encode returned. Any other text counts for nothing.
-func DecodeSummary(text string) (s Summary) {
-	if json.Unmarshal([]byte(text), &s) != nil || s.Count < len(s.First) {
+func DecodeSummary(encoded string) (s Summary) {
+	if json.Unmarshal([]byte(encoded), &s) != nil || s.Count < len(s.First) {
 		return Summary{}
 	}
 	return s
@@ -54,14 +54,11 @@ func (s Summary) Encode() string {
 	if s.Count == 0 {
 		return ""
 	}
-	text, _ := json.Marshal(s) // A number and strings always encode.
-	return string(text)
+	encoded, _ := json.Marshal(s) // A number and strings always encode.
+	return string(encoded)
 }
 
 // String joins the objects that are described, and counts the rest.
 func (s Summary) String() string {
-	if rest := s.Count - len(s.First); rest > 0 {
-		return fmt.Sprintf("%s; and %d more", strings.Join(s.First, "; "), rest)
-	}
-	return strings.Join(s.First, "; ")
+	return text.JoinClauses(s.First, s.Count)
 }

@@ -1,6 +1,6 @@
-// Package text lays out the plugin's output. Everything that goes through it is escaped, so text
+// Package display lays out the plugin's output. Everything that goes through it is escaped, so text
 // from an object cannot steer a terminal or forge a line.
-package text
+package display
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 // Escape spells out control and formatting characters as Go would, such as \n and \x1b.
@@ -23,30 +25,6 @@ func Escape(s string) string {
 		}
 	}
 	return out.String()
-}
-
-// Count returns "1 object" or "2 objects".
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-// Clip shortens text to a number of characters.
-func Clip(s string, limit int) string {
-	if runes := []rune(s); len(runes) > limit {
-		return string(runes[:limit]) + "..."
-	}
-	return s
-}
-
-// Enumerate joins the first few items and counts the rest.
-func Enumerate(items []string, limit int) string {
-	if len(items) <= limit {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:limit], ", "), len(items)-limit)
 }
 
 // Bar draws a progress bar. Any part above zero fills at least one cell.
@@ -98,7 +76,7 @@ func AddColumnWithDefault[T any](rows []Row, heading, fallback string, items []T
 	}
 	rows[0].Cells = append(rows[0].Cells, heading)
 	for i, item := range items {
-		rows[i+1].Cells = append(rows[i+1].Cells, cmp.Or(Clip(value(item), 63), fallback))
+		rows[i+1].Cells = append(rows[i+1].Cells, cmp.Or(text.Clip(value(item), 63), fallback))
 	}
 }
 
