@@ -3,7 +3,7 @@ package launcher
 import (
 	"time"
 
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 const (

@@ -17,8 +17,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // drainer answers the drains of the member's objects. It has watches of its own, because the
@@ -115,13 +115,13 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 	d.member.AddFailureSource(ctx, &res.patches)
 	for _, namespace := range d.member.opts.Namespaces(mapping) {
 		w := &drainWatch{
-			client: d.member.objects.Resource(mapping.Resource).Namespace(namespace), resource: name, log: d.member.opts.Log,
-			ring: d.member.opts.Ring, wake: d.wake, requests: drainRequests{limit: d.member.opts.MaxDrains},
-			watcher: request.Watcher{Interrupts: make(chan func(context.Context))},
+			client: d.member.objects.Resource(mapping.Resource).Namespace(namespace),
+			ring:   d.member.opts.Ring, wake: d.wake, requests: drainRequests{limit: d.member.opts.MaxDrains},
 		}
+		w.watcher = request.NewWatcher(w.feed(name, d.member.opts.Log))
 		res.watches = append(res.watches, w)
-		d.member.AddFailureSource(ctx, &w.watcher)
-		d.watching.Go(func() { w.run(ctx) })
+		d.member.AddFailureSource(ctx, w.watcher)
+		d.watching.Go(func() { w.watcher.Run(ctx) })
 	}
 	d.resources[name] = res
 	return nil

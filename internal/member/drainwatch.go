@@ -15,66 +15,47 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // limitedDrainPage is the page size under Options.MaxDrains. It is small, because annotations can be large.
 const limitedDrainPage = 25
 
 // drainWatch keeps the objects of one resource, in one namespace or all, whose drain is requested.
-// An informer would hide some of its failures, and wait up to a minute to recover from the others.
 type drainWatch struct {
-	client   metadata.ResourceInterface
-	resource schema.GroupResource
-	ring     string
-	log      logr.Logger
-	wake     chan<- struct{}
+	client metadata.ResourceInterface
+	ring   string
+	wake   chan<- struct{}
 
 	mu       sync.Mutex
 	requests drainRequests
 
-	watcher request.Watcher
-	// version is the resourceVersion from which the watch resumes, or empty if a list must come first. Only run's goroutine uses it.
-	version string
+	watcher *request.Watcher
 	// unserved is set once the API server has stopped serving the client's API version.
 	unserved atomic.Bool
 }
 
-func (w *drainWatch) run(ctx context.Context) {
-	log := func(err error) {
-		w.log.Error(err, "Cannot watch for drains; retrying", "resource", w.resource.String())
+func (w *drainWatch) feed(resource schema.GroupResource, log logr.Logger) request.Feed {
+	return request.Feed{
+		Subject: resource.String() + " for drains", List: w.list, Watch: w.watch, Handle: w.handle,
+		Report: request.LogLasting(log.WithValues("resource", resource.String()), "Cannot watch for drains; retrying"),
 	}
-	w.watcher.Run(ctx, log, func(ctx context.Context) (string, error) {
-		verb, err := w.listAndWatch(ctx)
-		if apierrors.IsNotFound(err) {
-			w.unserved.Store(true) // The drainer looks for another API version, and reports if there is none.
-			return "", err
-		}
-		if request.NeedsList(err) {
-			w.version = ""
-		}
-		return verb + " " + w.resource.String() + " for drains", err
-	})
 }
 
-// listAndWatch lists if it must, and watches for a while. verb is that of its last request.
-func (w *drainWatch) listAndWatch(ctx context.Context) (verb string, _ error) {
-	if w.version == "" {
-		if err := w.list(ctx); err != nil {
-			return "list", err
-		}
+func (w *drainWatch) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	opts.LabelSelector = w.selector()
+	events, err := w.client.Watch(ctx, opts)
+	if apierrors.IsNotFound(err) {
+		return nil, apierrors.NewResourceExpired(err.Error()) // The list that follows notes it.
 	}
-	return "watch", w.watcher.Watch(ctx, func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		opts.LabelSelector, opts.AllowWatchBookmarks = w.selector(), true
-		return w.client.Watch(ctx, opts)
-	}, w.version, request.WatchLifetime, w.handle)
+	return events, err
 }
 
 func (w *drainWatch) selector() string {
 	return v1alpha1.DrainLabel(w.ring) + "=" + v1alpha1.DrainRequested
 }
 
-func (w *drainWatch) list(ctx context.Context) error {
+func (w *drainWatch) list(ctx context.Context) (version string, _ error) {
 	w.mu.Lock()
 	listed := drainRequests{limit: w.requests.limit, granted: w.requests.granted}
 	w.mu.Unlock()
@@ -85,14 +66,19 @@ func (w *drainWatch) list(ctx context.Context) error {
 	for {
 		pageCtx, cancel := context.WithTimeout(ctx, request.PageTimeout)
 		page, err := w.client.List(pageCtx, opts)
-		if cancel(); err != nil {
-			return err
+		cancel()
+		if apierrors.IsNotFound(err) {
+			w.unserved.Store(true) // The drainer looks for another API version, and reports if there is none.
+			return "", nil
+		}
+		if err != nil {
+			return "", err
 		}
 		for i := range page.Items {
 			listed.set(w.requestOf(&page.Items[i]))
 		}
 		if opts.Continue = page.Continue; opts.Continue == "" {
-			w.version = page.ResourceVersion
+			version = page.ResourceVersion
 			break
 		}
 	}
@@ -100,13 +86,13 @@ func (w *drainWatch) list(ctx context.Context) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.requests.replace(listed)
-	return nil
+	return version, nil
 }
 
-func (w *drainWatch) handle(event watch.EventType, obj client.Object) {
+func (w *drainWatch) handle(_ context.Context, event watch.EventType, obj client.Object) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	switch w.version = obj.GetResourceVersion(); event {
+	switch event {
 	case watch.Added, watch.Modified:
 		w.requests.set(w.requestOf(obj))
 		w.notify()
@@ -130,7 +116,7 @@ func (w *drainWatch) requestsIn(granted v1alpha1.PartitionSet) []*drainRequest {
 	requests, needsList := w.requests.in(granted)
 	if needsList {
 		select {
-		case w.watcher.Interrupts <- func(context.Context) { w.version = "" }:
+		case w.watcher.Interrupts() <- func(context.Context) { w.watcher.ListAgain() }:
 		default: // The watch is busy, and is asked again at the drainer's next pass.
 		}
 	}

@@ -29,9 +29,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/kube/storage"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // Options configure a Member. Ring, Config, Mapper, HTTPClient and Namespaces are required. The fields
@@ -86,7 +86,7 @@ type Member struct {
 	// objects is fenced. It is for the objects of the Ring's resources.
 	objects     metadata.Interface
 	versions    *storage.Versions
-	ringWatcher request.Watcher
+	ringWatcher *request.Watcher
 	election    election
 	readiness   readiness
 	// sources has each FailureSource as a key.
@@ -112,6 +112,7 @@ func New(opts Options) (*Member, error) {
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod)}
+	m.ringWatcher = request.NewWatcher(m.ringFeed())
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil

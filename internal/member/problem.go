@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 const (

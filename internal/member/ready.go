@@ -9,13 +9,13 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/request"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // joinPatience is how long a new replica is not ready although no other is known to do better.
@@ -94,23 +94,20 @@ func (m *Member) findBetterPeer(ctx context.Context, state inflight.Snapshot) (b
 		if row.Partitions == "" || row.Name == state.LeaseName {
 			continue
 		}
-		lease := &coordinationv1.Lease{}
-		err := m.client.Get(ctx, client.ObjectKey{Namespace: m.leaseNamespace(state.Ring), Name: row.Name}, lease)
+		peer := &coordinationv1.Lease{}
+		err := m.client.Get(ctx, client.ObjectKey{Namespace: m.leaseNamespace(state.Ring), Name: row.Name}, peer)
 		if apierrors.IsNotFound(err) {
 			continue
 		} else if err != nil {
 			return false, err
 		}
-		if serves(lease, time.Now()) && (ownFault || lease.Annotations[v1alpha1.AnnotationRevision] != m.identity[v1alpha1.AnnotationRevision]) {
+		if serves(peer, time.Now()) && (ownFault || peer.Annotations[v1alpha1.AnnotationRevision] != m.identity[v1alpha1.AnnotationRevision]) {
 			return true, nil
 		}
 	}
 	return false, nil
 }
 
-// serves goes by another machine's clock, which is good enough where nothing but readiness depends on it.
-func serves(lease *coordinationv1.Lease, now time.Time) bool {
-	duration := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Annotations[v1alpha1.AnnotationProblem] == "" &&
-		lease.Spec.RenewTime != nil && now.Before(lease.Spec.RenewTime.Add(duration))
+func serves(peer *coordinationv1.Lease, now time.Time) bool {
+	return lease.SeemsLive(peer, now) && peer.Annotations[v1alpha1.AnnotationProblem] == ""
 }

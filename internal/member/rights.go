@@ -14,7 +14,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/access"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // right is a set of verbs on one resource.
@@ -67,7 +67,7 @@ const startupGrace = 5 * time.Second
 // allowed retries while the API server is unreachable or starting, but not if it refuses the credentials.
 func (m *Member) allowed(ctx context.Context, attributes authorizationv1.ResourceAttributes) (allowed bool, err error) {
 	var forbiddenSince time.Time
-	request.Retry(ctx, nil, func(err error) { m.opts.Log.Error(err, "Cannot reach the API server; retrying") }, func() error {
+	request.Retry(ctx, request.LogLasting(m.opts.Log, "Cannot reach the API server; retrying"), func() error {
 		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 		defer cancel()
 		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsForbidden(err) {

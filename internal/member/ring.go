@@ -10,21 +10,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // ringWatchLifetime is short, because a watch of the Ring that has gone silent holds up other members' handovers too.
 const ringWatchLifetime = 30 * time.Second
 
-// crdPollInterval spaces the reads of a Ring whose CRD is not installed, and which therefore cannot be watched.
-const crdPollInterval = 2 * time.Second
-
-// watchRing gives the tracker each version of the Ring, in order.
-func (m *Member) watchRing(ctx context.Context) {
-	log := func(err error) { m.opts.Log.Error(err, "Cannot watch the Ring; retrying") }
-	m.ringWatcher.Run(ctx, log, func(ctx context.Context) (string, error) { return "read the Ring", m.listAndWatchRing(ctx) })
+// ringFeed gives the tracker each version of the Ring, in order.
+func (m *Member) ringFeed() request.Feed {
+	return request.Feed{
+		Subject: "the Ring", Lifetime: ringWatchLifetime, List: m.listRing, Watch: m.watchRing, Handle: m.handleRing,
+		Report: request.LogLasting(m.opts.Log, "Cannot watch the Ring; retrying"),
+	}
 }
 
 // readRing returns the Ring, or nil if there is none, and the resourceVersion of the read. That is
@@ -39,28 +37,26 @@ func (m *Member) readRing(ctx context.Context) (_ *v1alpha1.Ring, version string
 	return &rings.Items[0], rings.ResourceVersion, nil
 }
 
-// listAndWatchRing reads the Ring and watches it for a while. The read never returns an older version
-// than an earlier watch has shown.
-func (m *Member) listAndWatchRing(ctx context.Context) error {
+// listRing never finds an older version than an earlier watch has shown.
+func (m *Member) listRing(ctx context.Context) (version string, _ error) {
 	ring, version, err := m.readRing(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		m.Tracker.SetRing(ring)
 	}
-	if m.Tracker.SetRing(ring); version == "" {
-		m.ringWatcher.Clear()
-		sleep.For(ctx, crdPollInterval)
-		return nil
+	return version, err
+}
+
+func (m *Member) watchRing(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+	return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring})
+}
+
+func (m *Member) handleRing(_ context.Context, event watch.EventType, obj client.Object) {
+	switch event {
+	case watch.Deleted:
+		m.Tracker.SetRing(nil)
+	case watch.Added, watch.Modified:
+		m.Tracker.SetRing(obj.(*v1alpha1.Ring))
 	}
-	open := func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-		return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring})
-	}
-	return m.ringWatcher.Watch(ctx, open, version, ringWatchLifetime, func(event watch.EventType, obj client.Object) {
-		if event == watch.Deleted {
-			m.Tracker.SetRing(nil)
-		} else if ring, ok := obj.(*v1alpha1.Ring); ok {
-			m.Tracker.SetRing(ring)
-		}
-	})
 }
 
 // awaitRing returns the Ring once it exists and is not being deleted.

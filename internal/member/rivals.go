@@ -9,24 +9,27 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
+	"github.com/signet-k8s/signet/internal/lease"
 )
 
 // endedRetention is long enough for every replica that stands by to see that a Lease has ended.
 const endedRetention = 10 * time.Second
 
-// rivals times the other replicas' Leases by the local clock, as the coordinator does in a Ring. The zero value is ready for use.
-type rivals struct{ seen map[types.UID]*rival }
+// rivals times the other replicas' Leases, as the coordinator does in a Ring. The zero value is ready for use.
+type rivals struct {
+	clock lease.Clock
+	seen  map[types.UID]rival
+}
 
 type rival struct {
-	lease                     *coordinationv1.Lease
-	firstSeen, unchangedSince time.Time
+	lease *coordinationv1.Lease
 	// wasElected is set for an election's Lease that stayed live. A candidate that loses ends its Lease at once.
-	wasElected, vanished bool
+	wasElected bool
+	vanished   time.Time
 }
 
 // rivalLeases are the Leases whose holders may be working, those to fence, and those to delete.
@@ -35,44 +38,39 @@ type rivalLeases struct{ live, expired, ended []*coordinationv1.Lease }
 // observe takes all the Leases that a consistent list has found. now must be read after the list.
 func (r *rivals) observe(now time.Time, leases []coordinationv1.Lease) (found rivalLeases) {
 	previous := r.seen
-	r.seen = make(map[types.UID]*rival, len(leases))
+	r.seen = make(map[types.UID]rival, len(leases))
 	for i := range leases {
-		lease, seen := &leases[i], previous[leases[i].UID]
-		if seen == nil {
-			seen = &rival{firstSeen: now, unchangedSince: now}
-		} else if seen.vanished || seen.lease.ResourceVersion != lease.ResourceVersion {
-			seen.unchangedSince = now
-		}
-		held := ptr.Deref(lease.Spec.HolderIdentity, "") != ""
-		seen.lease, seen.vanished, seen.wasElected = lease, false, held && forElection(lease) && now.Sub(seen.firstSeen) >= pollInterval
-		r.seen[lease.UID] = seen
-		switch {
-		case held && seen.ranOut(now):
-			found.expired = append(found.expired, lease)
+		other := &leases[i]
+		seen, held := r.clock.See(other, now), lease.Holder(other) != ""
+		r.seen[other.UID] = rival{lease: other, wasElected: held && forElection(other) && now.Sub(seen.First) >= pollInterval}
+		switch unchanged := now.Sub(seen.Changed); {
+		case held && unchanged >= lease.MemberDuration(other):
+			found.expired = append(found.expired, other)
 		case held:
-			found.live = append(found.live, lease)
-		case now.Sub(seen.unchangedSince) >= endedRetention:
-			found.ended = append(found.ended, lease)
+			found.live = append(found.live, other)
+		case unchanged >= endedRetention:
+			found.ended = append(found.ended, other)
 		}
 	}
-	// The holder of a Lease that somebody has deleted goes on until its next renewal.
-	for uid, seen := range previous {
-		if r.seen[uid] != nil || !seen.wasElected {
+	for uid, gone := range previous {
+		if _, remains := r.seen[uid]; remains {
 			continue
 		}
-		if !seen.vanished {
-			seen.vanished, seen.unchangedSince = true, now
-		}
-		if !seen.ranOut(now) {
-			r.seen[uid], found.live = seen, append(found.live, seen.lease)
+		r.clock.Forget(uid)
+		// The holder of a Lease that somebody has deleted goes on until its next renewal.
+		gone.vanished = cmp.Or(gone.vanished, now)
+		if gone.wasElected && now.Sub(gone.vanished) < lease.MemberDuration(gone.lease) {
+			r.seen[uid] = gone
+			found.live = append(found.live, gone.lease)
 		}
 	}
 	return found
 }
 
-func (r *rival) ranOut(now time.Time) bool {
-	seconds := min(ptr.Deref(r.lease.Spec.LeaseDurationSeconds, 0), v1alpha1.MaxLeaseDurationSeconds)
-	return now.Sub(r.unchangedSince) >= time.Duration(seconds)*time.Second
+// forget drops a Lease that this replica has fenced, so that its deletion is not waited out.
+func (r *rivals) forget(uid types.UID) {
+	delete(r.seen, uid)
+	r.clock.Forget(uid)
 }
 
 // listRivals lists the Leases of the election, and those of the latest Ring's members if they are elsewhere.
@@ -119,7 +117,7 @@ func (m *Member) liveRivals(ctx context.Context, ring *v1alpha1.Ring, own string
 		if fenced.Spec.HolderIdentity = nil; m.client.Update(ctx, fenced) != nil {
 			found.live = append(found.live, lease)
 		} else {
-			delete(m.election.rivals.seen, lease.UID)
+			m.election.rivals.forget(lease.UID)
 		}
 	}
 	for _, lease := range found.ended {

@@ -22,7 +22,7 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 		cancel()
 		running.Wait()
 	}
-	running.Go(func() { m.watchRing(background) })
+	running.Go(func() { m.ringWatcher.Run(background) })
 	running.Go(func() { m.comparePeers(background) })
 	if m.opts.ElectionNamespace == "" {
 		ring, err = m.awaitRing(ctx)
@@ -38,7 +38,7 @@ func (m *Member) Start(ctx context.Context) (ring *v1alpha1.Ring, stop func(), e
 		stop()
 		return nil, nil, err
 	}
-	m.AddFailureSource(background, &m.ringWatcher)
+	m.AddFailureSource(background, m.ringWatcher)
 	running.Go(func() { m.runDrainer(background) })
 	running.Go(func() { m.reportProblems(background) })
 	running.Go(func() { m.recheckFailures(background) })

@@ -16,10 +16,10 @@ import (
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // requeueDelay is the wait of a request whose object is cached but may not be worked on yet. Dropping

@@ -13,9 +13,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // listerStore is an informer's store as a lister reads it. In a sync it gives the unsharded answers, and elsewhere the share.

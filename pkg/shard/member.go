@@ -21,10 +21,10 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // ErrFenced is why a write was not sent: the Lease under which the work began has run out, or the

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // checkGuardedKinds returns an error if the Ring leaves out a kind that has a guarded controller. No member would reconcile it.

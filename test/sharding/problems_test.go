@@ -184,7 +184,7 @@ func TestARingGainsAKindThatItsMemberMayNotRead(t *testing.T) {
 }
 
 func TestAMemberWhoseWatchKeepsFailing(t *testing.T) {
-	for resource, want := range map[string]string{"secrets": "Cannot watch secrets", "rings": "Cannot read the Ring"} {
+	for resource, want := range map[string]string{"secrets": "Cannot watch secrets", "rings": "Cannot watch the Ring"} {
 		t.Run(resource, func(t *testing.T) {
 			s, log := startRing(t), &journal{}
 			connected, cut := context.WithCancel(t.Context())

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // Snapshot is a Tracker's state at one moment.

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
-	"github.com/signet-k8s/signet/internal/member/request"
 	"github.com/signet-k8s/signet/internal/table"
 )
 

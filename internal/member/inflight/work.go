@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // workKey is the context key under which a request carries the work that made it.

@@ -4,6 +4,7 @@ package partitioncache
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"reflect"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/features"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -25,8 +27,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // Options configure a Cache. All but NewCache and CallsForElection are required.
@@ -83,6 +85,10 @@ type contents struct {
 
 // New returns a Cache that holds no partitions yet.
 func New(config *rest.Config, opts Options) (_ *Cache, err error) {
+	// Without it, an informer drops the markers by which a watch learns that its store has caught up.
+	if !features.FeatureGates().Enabled(features.InOrderInformers) {
+		return nil, errors.New("client-go's feature InOrderInformers is off: unset KUBE_FEATURE_InOrderInformers")
+	}
 	c := &Cache{
 		opts: opts, watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
 		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
@@ -110,16 +116,16 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 	goType := reflect.TypeOf(example).Elem()
 	w := &partitionWatch{
 		source: source{upstream: toolscache.ToListerWatcherWithContext(upstream), resource: resource, labels: c.Labels},
-		kind:   kind.GroupKind(), log: c.opts.Log, tracker: c.opts.Tracker, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
+		kind:   kind.GroupKind(), tracker: c.opts.Tracker, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
 		newObject: func() client.Object {
 			obj := reflect.New(goType).Interface().(client.Object)
 			obj.GetObjectKind().SetGroupVersionKind(kind)
 			return obj
 		},
 		events: make(chan watch.Event), flushed: make(chan struct{}, 1), stopped: make(chan struct{}),
-		watcher: request.Watcher{Interrupts: make(chan func(context.Context))},
-		merger:  merger{labels: c.Labels, objects: map[types.NamespacedName]Entry{}},
+		merger: newMerger(c.Labels),
 	}
+	w.watcher = request.NewWatcher(w.feed(c.opts.Log))
 	newInformer := c.opts.Cache.NewInformer
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer

@@ -14,8 +14,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // Run runs the informers until ctx ends, and keeps them on the partitions that the member holds. It
@@ -124,11 +124,11 @@ func (c *Cache) reconcileAgain(ctx context.Context, state inflight.Snapshot) {
 			continue
 		}
 		var names []types.NamespacedName
-		w.each(func(name types.NamespacedName, e Entry) {
+		for name, e := range w.entries {
 			if state.InUse.Has(e.Partition) && !state.IsPending(e.Partition) {
 				names = append(names, name)
 			}
-		})
+		}
 		for _, name := range names {
 			w.announce(ctx, announceName, name)
 		}
@@ -208,15 +208,18 @@ func (c *filterChange) regained() (names []types.NamespacedName) {
 func (c *filterChange) commit(ctx context.Context) error {
 	w, done := c.watch, make(chan struct{})
 	apply := func(ctx context.Context) {
-		w.needsList = w.needsList || c.unserved
+		if c.unserved {
+			w.watcher.ListAgain()
+		}
 		regained := c.regained()
 		w.apply(ctx, c.next, c.read)
+		w.watcher.ResumeFrom(w.merger.version)
 		for _, name := range regained {
 			w.announce(ctx, announceName, name)
 		}
 		close(done)
 	}
-	for interrupts := w.watcher.Interrupts; ; {
+	for interrupts := w.watcher.Interrupts(); ; {
 		select {
 		case interrupts <- apply:
 			interrupts = nil

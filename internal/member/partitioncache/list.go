@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 const (

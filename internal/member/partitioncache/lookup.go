@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // Locate returns the newest Entry that any informer has for an object, unless that is cached only as an
@@ -70,11 +70,11 @@ func (c *Cache) Stored(resource schema.GroupResource, name types.NamespacedName)
 func (c *Cache) Namespaces() sets.Set[string] {
 	namespaces := sets.New[string]()
 	for _, w := range c.shardedWatches() {
-		w.each(func(name types.NamespacedName, e Entry) {
+		for name, e := range w.entries {
 			if e.Partition >= 0 {
 				namespaces.Insert(name.Namespace)
 			}
-		})
+		}
 	}
 	return namespaces
 }
@@ -118,11 +118,11 @@ func (c *Cache) Count() (counts [v1alpha1.MaxPartitions]int64) {
 			continue
 		}
 		counted[w.kind] = true
-		w.each(func(_ types.NamespacedName, e Entry) {
-			if e.Partition >= 0 {
-				counts[e.Partition]++
+		for partition, count := range w.counts() {
+			if partition >= 0 {
+				counts[partition] += int64(count)
 			}
-		})
+		}
 	}
 	return counts
 }
@@ -133,11 +133,15 @@ func (c *Cache) Sample(partition, n int) (keys []inflight.Key) {
 		if len(w.guards()) == 0 {
 			continue
 		}
-		w.each(func(name types.NamespacedName, e Entry) {
+		enough := len(keys) + min(n, w.counts()[partition])
+		for name, e := range w.entries {
+			if len(keys) == enough {
+				break
+			}
 			if e.Partition == partition {
 				keys = append(keys, inflight.Key{Kind: w.kind, NamespacedName: name})
 			}
-		})
+		}
 	}
 	rand.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
 	return keys[:min(n, len(keys))]

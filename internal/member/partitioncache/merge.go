@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/member/request"
+	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // merger merges lists and watches under changing filters into one stream of events. It does no I/O.
@@ -20,11 +20,17 @@ type merger struct {
 	labels  Labels
 	filter  filter
 	objects map[types.NamespacedName]Entry
+	// counts has the number of objects in each partition, which every renewal of the Lease reports.
+	counts map[int]int
 	// peak is the largest size of objects at a change of filter. A Go map never frees room that it once needed.
 	peak int
 	// version is where the watch resumes, and knownAsOf is the version up to which each partition is known.
 	version   string
 	knownAsOf map[int]string
+}
+
+func newMerger(labels Labels) merger {
+	return merger{labels: labels, objects: map[types.NamespacedName]Entry{}, counts: map[int]int{}}
 }
 
 // diff is what a change of filter means for the informer's store.
@@ -38,6 +44,21 @@ type diff struct {
 	gained []types.NamespacedName
 	// shrunk is set if so many objects have left that the store's maps are worth rebuilding.
 	shrunk bool
+}
+
+func (m *merger) put(key types.NamespacedName, e Entry) {
+	if known, ok := m.objects[key]; ok {
+		m.counts[known.Partition]--
+	}
+	m.objects[key] = e
+	m.counts[e.Partition]++
+}
+
+func (m *merger) remove(key types.NamespacedName) {
+	if known, ok := m.objects[key]; ok {
+		m.counts[known.Partition]--
+		delete(m.objects, key)
+	}
 }
 
 // setFilter changes to the next filter. read must cover every gained partition, and may be nil if there is none.
@@ -60,7 +81,7 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			if e.gained && !next.isInput(e.Partition) {
 				d.gained = append(d.gained, key)
 			}
-			m.objects[key] = e
+			m.put(key, e)
 			d.changed = append(d.changed, obj)
 		}
 		m.rewind(next, read)
@@ -75,7 +96,7 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		default:
 			continue
 		}
-		delete(m.objects, key)
+		m.remove(key)
 	}
 	for _, key := range owned {
 		e, remains := m.objects[key]
@@ -83,7 +104,8 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			continue
 		}
 		e.gained = read != nil && read.isGain != nil && read.isGain(e)
-		m.objects[key], d.owned = e, append(d.owned, key)
+		m.put(key, e)
+		d.owned = append(d.owned, key)
 		if e.gained {
 			d.gained = append(d.gained, key)
 		}
@@ -157,11 +179,11 @@ func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.Eve
 		return "", false
 	// If the partition is known as of this version or a later one, the object had left it again by then.
 	case event == watch.Deleted || asOf == e.Version || request.Newer(asOf, e.Version):
-		delete(m.objects, key)
+		m.remove(key)
 		return watch.Deleted, ok
 	default:
 		e.gained = known.gained // A handler may have yet to see the creation.
-		m.objects[key] = e
+		m.put(key, e)
 		return event, true
 	}
 }

@@ -2,6 +2,7 @@ package partitioncache
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -15,8 +16,8 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/request"
 )
 
 // No real object can be taken for a marker: no key in a store has two slashes, and no UID has a slash.
@@ -37,7 +38,6 @@ type partitionWatch struct {
 	kind      schema.GroupKind
 	newObject func() client.Object
 	store     toolscache.Store
-	log       logr.Logger
 	tracker   *inflight.Tracker
 	guards    func() []Observer
 
@@ -45,14 +45,10 @@ type partitionWatch struct {
 	flushed chan struct{} // signalled when the informer has handled a flush marker
 	stopped chan struct{}
 	// watcher has the failures under the current filter, and changeLists has those of lists for a new one.
-	watcher     request.Watcher
+	watcher     *request.Watcher
 	changeLists request.Recorder
-	// needsList is set while the watch cannot resume. Only run's goroutine uses it.
-	needsList bool
-	// awaited, if set, is what the next watch has to catch up with. Only run's goroutine uses it.
-	awaited *awaitedVersion
 
-	// Once run has begun, only its goroutine changes merger, so that goroutine reads it without the lock.
+	// Once the watcher runs, only its goroutine changes merger, so that goroutine reads it without the lock.
 	mu     sync.RWMutex
 	merger merger
 }
@@ -74,12 +70,18 @@ func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached bool
 	return e, cached, w.merger.filter
 }
 
-func (w *partitionWatch) each(visit func(types.NamespacedName, Entry)) {
+// entries yields the objects under the lock, from a random start.
+func (w *partitionWatch) entries(yield func(types.NamespacedName, Entry) bool) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	for name, e := range w.merger.objects {
-		visit(name, e)
-	}
+	maps.All(w.merger.objects)(yield)
+}
+
+// counts returns the number of objects in each partition.
+func (w *partitionWatch) counts() map[int]int {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return maps.Clone(w.merger.counts)
 }
 
 func (w *partitionWatch) hasListed() bool {
@@ -112,7 +114,8 @@ func (w *partitionWatch) listerWatcher() toolscache.ListerWatcher {
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			began := time.Now()
 			read, err := w.list(ctx, w.filter())
-			if w.watcher.Record("list "+w.resource.String(), began, err); err != nil {
+			w.watcher.Record("list "+w.resource.String(), began, err)
+			if err != nil {
 				return nil, err
 			}
 			list := &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: read.version}}
@@ -124,7 +127,8 @@ func (w *partitionWatch) listerWatcher() toolscache.ListerWatcher {
 			return list, nil
 		},
 		WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
-			go w.run(ctx)
+			w.watcher.ResumeFrom(w.merger.version)
+			go w.watcher.Run(ctx)
 			return watch.NewProxyWatcher(w.events), nil
 		},
 	}, w)
@@ -133,35 +137,15 @@ func (w *partitionWatch) listerWatcher() toolscache.ListerWatcher {
 // IsWatchListSemanticsUnSupported makes the informer begin with a list.
 func (*partitionWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// run sends the informer its events until ctx ends.
-func (w *partitionWatch) run(ctx context.Context) {
-	log := func(err error) { w.log.Error(err, "Cannot watch; retrying", "resource", w.resource.String()) }
-	w.watcher.Run(ctx, log, func(ctx context.Context) (string, error) {
-		if w.needsList {
-			return "list " + w.resource.String(), w.relist(ctx)
-		}
-		err := w.watch(ctx)
-		w.needsList = w.needsList || request.NeedsList(err)
-		return "watch " + w.resource.String(), err
-	})
-}
-
-// watch passes on the events of one upstream watch, until it ends or the filter changes.
-func (w *partitionWatch) watch(ctx context.Context) error {
-	ctx = w.merger.filter.withSelector(ctx, w.labels.Partition)
-	open, awaited := w.upstream.WatchWithContext, w.awaited
-	w.awaited = nil
-	if awaited != nil {
-		open = withEarlyBookmark(open)
+// feed sends the informer its events.
+func (w *partitionWatch) feed(log logr.Logger) request.Feed {
+	return request.Feed{
+		Subject: w.resource.String(), List: w.relist, Handle: w.pass,
+		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			return w.upstream.WatchWithContext(w.merger.filter.withSelector(ctx, w.labels.Partition), opts)
+		},
+		Report: request.LogLasting(log.WithValues("resource", w.resource.String()), "Cannot watch; retrying"),
 	}
-	return w.watcher.Watch(ctx, open, w.merger.version, request.WatchLifetime, func(event watch.EventType, obj client.Object) {
-		w.pass(ctx, event, obj)
-		if awaited != nil && !request.Newer(awaited.version, w.merger.version) {
-			w.flush(ctx)
-			close(awaited.reached)
-			awaited = nil
-		}
-	})
 }
 
 func (w *partitionWatch) pass(ctx context.Context, event watch.EventType, obj client.Object) {
@@ -184,13 +168,14 @@ func (w *partitionWatch) lose(obj client.Object) {
 	}
 }
 
-func (w *partitionWatch) relist(ctx context.Context) error {
+func (w *partitionWatch) relist(ctx context.Context) (version string, _ error) {
 	read, err := w.list(ctx, w.filter())
-	if err == nil {
-		read.latest, w.needsList = true, false
-		w.apply(ctx, read.filter, read)
+	if err != nil {
+		return "", err
 	}
-	return err
+	read.latest = true
+	w.apply(ctx, read.filter, read)
+	return read.version, nil
 }
 
 // apply changes to the next filter, and returns once the informer's store reflects that.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,8 +20,8 @@ func TestAWatchStoppedInMidEventLeavesNoGoroutine(t *testing.T) {
 		open := func(context.Context, metav1.ListOptions) (watch.Interface, error) {
 			return watch.Filter(upstream, func(event watch.Event) (watch.Event, bool) { return event, true }), nil
 		}
-		var w Watcher
-		if err := w.Watch(t.Context(), open, "1", time.Minute, func(watch.EventType, client.Object) { t.Error("an event came after the error") }); err == nil {
+		w := NewWatcher(Feed{Watch: open, Handle: func(context.Context, watch.EventType, client.Object) { t.Error("an event came after the error") }})
+		if w.watch(t.Context(), func() {}) == nil {
 			t.Error("the watch's error was dropped")
 		}
 	})
