@@ -113,7 +113,7 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 	res := &drainResource{mapping: mapping}
 	ctx, res.stop = context.WithCancel(ctx)
 	d.member.AddFailureSource(ctx, &res.patches)
-	for _, namespace := range d.member.opts.Namespaces(mapping) {
+	for _, namespace := range d.member.drainNamespaces(ctx, mapping) {
 		w := &drainWatch{
 			client: d.member.objects.Resource(mapping.Resource).Namespace(namespace),
 			ring:   d.member.opts.Ring, wake: d.wake, requests: drainRequests{limit: d.member.opts.MaxDrains},

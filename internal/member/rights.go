@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -52,13 +55,28 @@ func (m *Member) memberRights(ring *v1alpha1.Ring) []right {
 			continue // The Ring's Ready condition reports a resource that is not served.
 		}
 		for _, namespace := range m.opts.Namespaces(mapping) {
-			rights = append(rights, right{
-				[]string{"get", "list", "watch", "patch"},
-				authorizationv1.ResourceAttributes{Group: res.Group, Resource: res.Resource, Namespace: namespace},
-			})
+			rights = append(rights, objectRight(res.GroupResource(), namespace))
 		}
 	}
 	return rights
+}
+
+func objectRight(resource schema.GroupResource, namespace string) right {
+	return right{
+		[]string{"get", "list", "watch", "patch"},
+		authorizationv1.ResourceAttributes{Group: resource.Group, Resource: resource.Resource, Namespace: namespace},
+	}
+}
+
+// drainNamespaces returns one empty name, for all namespaces, if the member's rights allow. A program may have
+// children where its cache does not reach, and their root cannot move until their drains are answered.
+func (m *Member) drainNamespaces(ctx context.Context, mapping *meta.RESTMapping) []string {
+	served, all := m.opts.Namespaces(mapping), []string{metav1.NamespaceAll}
+	everywhere := []right{objectRight(mapping.Resource.GroupResource(), metav1.NamespaceAll)}
+	if !slices.Equal(served, all) && m.checkRights(ctx, everywhere) != nil {
+		return served
+	}
+	return all
 }
 
 // startupGrace is how long an API server that has just started may forbid everything, as it has yet to load the roles.

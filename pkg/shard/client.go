@@ -52,26 +52,29 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	if isUnguarded(ctx) {
 		m.reportUnguarded(ctx, resource)
 	}
-	partial, miss := m.readCache(resource, func() error { return r.Cache.Get(ctx, key, obj, opts...) })
-	if !m.liveReads || !partial || client.IgnoreNotFound(miss) != nil {
-		return miss
+	partial, cacheErr := m.readCache(resource, func() error { return r.Cache.Get(ctx, key, obj, opts...) })
+	if !m.liveReads || !partial || client.IgnoreNotFound(cacheErr) != nil {
+		return cacheErr
 	}
 	inReconcile := !m.isServer && isReconcile(ctx)
 	switch {
-	case miss == nil && inReconcile:
+	case cacheErr == nil && inReconcile:
 		return m.followRead(ctx, kind, key, obj)
-	case miss == nil || (!inReconcile && !r.ofClient):
-		return miss
+	case cacheErr == nil || (!inReconcile && !r.ofClient):
+		return cacheErr
 	}
 	found, err := m.readLive(ctx, kind, key, obj, inReconcile, opts...)
 	if err == nil && !found {
-		return miss
+		return cacheErr
 	}
 	return err
 }
 
 // readLive reads an object that is not in the share, if the program's cache options cover it.
 func (m *Member) readLive(ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey, obj client.Object, follow bool, opts ...client.GetOption) (bool, error) {
+	if follow && m.missing.isCertain(miss{kind, key}) {
+		return false, m.followRead(ctx, kind, key, nil)
+	}
 	live := m.GetAPIReader()
 	found, err := m.scope.selects(ctx, live, kind, key)
 	if found {

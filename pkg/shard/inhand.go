@@ -2,6 +2,7 @@ package shard
 
 import (
 	"context"
+	"iter"
 	"slices"
 	"strings"
 
@@ -36,13 +37,20 @@ func (m *Member) takeInHand(ctx context.Context, kind schema.GroupVersionKind) (
 	return context.WithValue(ctx, inHandKey{}, hand), func() { m.hands.Delete(hand) }
 }
 
-// anyInHand tests the object of the context's reconcile. For a context that has none, it tests all that are being reconciled.
-func (m *Member) anyInHand(ctx context.Context, test func(*inHand) bool) bool {
-	if hand, ok := ctx.Value(inHandKey{}).(*inHand); ok {
-		return test(hand)
+// inHand yields the object of the context's reconcile. For a context that has none, it yields all that are being reconciled.
+func (m *Member) inHand(ctx context.Context) iter.Seq[*inHand] {
+	return func(yield func(*inHand) bool) {
+		if hand, ok := ctx.Value(inHandKey{}).(*inHand); ok {
+			yield(hand)
+			return
+		}
+		m.hands.Range(func(hand, _ any) bool { return yield(hand.(*inHand)) })
 	}
-	for hand := range m.hands.Range {
-		if test(hand.(*inHand)) {
+}
+
+func (m *Member) anyInHand(ctx context.Context, test func(*inHand) bool) bool {
+	for hand := range m.inHand(ctx) {
+		if test(hand) {
 			return true
 		}
 	}
@@ -57,8 +65,8 @@ type reading struct {
 	entry    partitioncache.Entry
 }
 
-// isEveryonesInput reports whether the object is of a kind that is not in the Ring, or is a dependent with no partition. One
-// that is missing is usually about to be made, and any other is in every cache unless the Ring hides it.
+// isEveryonesInput reports whether the object is of a kind that is not in the Ring, or is a dependent with no partition. Such
+// a dependent is in every cache, unless it is missing or the Ring hides it.
 func (r reading) isEveryonesInput(spec *v1alpha1.RingSpec) bool {
 	return spec.Resource(r.resource) == nil || (r.entry.Partition < 0 && isDependent(spec, r.resource))
 }

@@ -50,6 +50,7 @@ type Member struct {
 	guards     sync.Map // has each guard as a key
 	hands      sync.Map // has each *inHand as a key
 	scope      cacheScope
+	missing    *missing
 	liveReads  bool
 	// isServer is set on the Signet server's own members, which need no more than their share.
 	isServer    bool
@@ -93,6 +94,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	}
 	m := &Member{Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
 	m.scope, m.liveReads, m.isServer = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}, !opts.DisableLiveReads, opts.BuiltinNamespace != ""
+	m.missing = &missing{member: m, readers: map[miss]map[inflight.Key]bool{}}
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
@@ -145,6 +147,7 @@ func (m *Member) Start(ctx context.Context) error {
 	m.membership.AddFailureSource(caching, &unlistedKinds{m})
 	cacheRunning.Go(func() { fail(m.cache.Run(caching, ring)) })
 	cacheRunning.Go(func() { m.reportUnheld(caching) })
+	cacheRunning.Go(func() { m.missing.run(caching) })
 
 	stopped := make(chan struct{})
 	leaseHeld.Go(func() {

@@ -45,6 +45,14 @@ func (s cacheScope) namespaces(mapping *meta.RESTMapping) []string {
 	return slices.Sorted(maps.Keys(namespaces))
 }
 
+// covers reports whether the user caches a kind in a namespace.
+func (s cacheScope) covers(kind schema.GroupVersionKind, namespace string) bool {
+	namespaces := s.optionsOf(kind.GroupKind()).Namespaces
+	_, listed := namespaces[namespace]
+	_, all := namespaces[cache.AllNamespaces]
+	return listed || all || namespace == "" || len(namespaces) == 0
+}
+
 // selects reports whether the user's cache options would cover an object if it were in this member's
 // partitions. Selectors take precedence as they do in controller-runtime.
 func (s cacheScope) selects(ctx context.Context, live client.Reader, kind schema.GroupVersionKind, key client.ObjectKey) (bool, error) {

@@ -96,6 +96,11 @@ func (m *Member) followRead(ctx context.Context, kind schema.GroupVersionKind, n
 		read.exists = true
 		read.entry = m.cache.Labels.EntryOf(found)
 	}
+	if found == nil && isDependent(&ring.Spec, read.resource) && m.scope.covers(kind, name.Namespace) {
+		for hand := range m.inHand(ctx) {
+			m.missing.add(miss{kind, name}, hand.Key)
+		}
+	}
 	if read.isEveryonesInput(&ring.Spec) || m.anyInHand(ctx, func(h *inHand) bool { return h.staysWith(ring, read) }) {
 		return nil
 	}

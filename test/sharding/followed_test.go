@@ -3,6 +3,7 @@ package sharding
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -23,7 +25,12 @@ var rootsOnlySpec = strings.Replace(ringSpec, "- {resource: secrets, owners: [{r
 
 // startFollower starts a member on which the ConfigMap 0 reads and watches the object 11 of some kind.
 func (s scope) startFollower(name string, input client.Object, log *journal) *replica {
+	return s.startFollowerBehind(name, input, log, nil)
+}
+
+func (s scope) startFollowerBehind(name string, input client.Object, log *journal, between network) *replica {
 	r := s.newReplica(name, cluster.Config, ctrl.Options{})
+	r.network = between
 	s.join(r, shard.Options{Cache: s.ownNamespace()})
 	toReader := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
 		if obj.GetName() != "11" {
@@ -39,8 +46,10 @@ func (s scope) startFollower(name string, input client.Object, log *journal) *re
 		err := r.GetClient().Get(ctx, client.ObjectKey{Namespace: s.Name, Name: "11"}, found)
 		if err == nil {
 			log.add("read " + found.GetAnnotations()["edit"])
+		} else {
+			log.add("missed")
 		}
-		return ctrl.Result{}, err
+		return ctrl.Result{}, client.IgnoreNotFound(err)
 	})
 	guarded := shard.Guard(r.Member, &corev1.ConfigMap{}, read)
 	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).Watches(input, toReader).Complete(guarded))
@@ -156,7 +165,46 @@ func TestAListFailsIfTheWholeKindCannotBeRead(t *testing.T) {
 	})
 	s.settle(s.run(r))
 	forbidden.Store(true)
-	s.Patch(roots[0], firstEdit)
+	s.Patch(roots[0], `{"data":{"edit":"1"}}`)
 	log.await(t, "failed", 1)
 	testbed.Must(t, r.stop())
+}
+
+func TestAMissingDependentCostsNoRequestsAndIsSeenWhenAnotherMemberHasIt(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	roots := s.fill()
+	var reads atomic.Int64
+	counting := func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if is(request, http.MethodGet, "secrets/11") {
+			reads.Add(1)
+		}
+		return next.RoundTrip(request)
+	}
+	a := s.startFollowerBehind("a", &corev1.Secret{}, log, counting)
+	s.settle(a)
+	s.settle(a, s.startFollower("b", &corev1.Secret{}, log))
+	log.await(t, "missed", 1)
+	testbed.Equal(t, "whether the first miss was a request", reads.Load() > 0, true)
+	edits := 0
+	testbed.Eventually(t, func() error {
+		readsBefore, missesBefore := reads.Load(), log.count("missed")
+		edits++
+		s.Patch(roots[0], fmt.Sprintf(`{"data":{"edit":"%d"}}`, edits))
+		log.await(t, "missed", missesBefore+1)
+		return testbed.Contains(fmt.Sprintf("[%d requests]", reads.Load()-readsBefore), "[0 requests]")
+	})
+	s.awaitMetric("whole_caches_total", 0)
+	s.dependentOf(roots[11])
+	log.await(t, "read ", 1)
+}
+
+func TestADrainIsAnsweredWhereTheCacheDoesNotReach(t *testing.T) {
+	s := startRing(t)
+	root := s.fill()[0]
+	child := s.dependentOf(root)
+	options := s.ownNamespace()
+	options.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Namespaces: map[string]cache.Config{"default": {}}}}
+	s.settle(s.start("a", shard.Options{Cache: options}, (&journal{}).record))
+	s.rekey(root, 5)
+	s.AwaitLabel(child, s.partition, "5")
 }

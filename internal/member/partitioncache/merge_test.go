@@ -112,7 +112,8 @@ func (m *model) commit(t *rapid.T) {
 func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &model{states: []map[string]stored{nil, {}}, cache: map[string]int{}, known: map[int]int{}, watchAt: 1}
-		m.merger = merger{labels: testLabels, objects: map[types.NamespacedName]Entry{}, filter: filter{sharded: true}, version: "1"}
+		m.merger = newMerger(testLabels)
+		m.merger.filter, m.merger.version = filter{sharded: true}, "1"
 		if rapid.Bool().Draw(t, "whole") {
 			m.merger.filter = filter{sharded: true, whole: true, total: 3}
 		}
@@ -143,6 +144,9 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 				next.partitions = partitions(t, "held")
 				gain := next.partitions.Difference(m.merger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
 				if m.prepared = (&filterChange{next: next}); !gain.IsEmpty() {
+					for next.whole && m.watchAt < m.latest() {
+						m.deliver(t) // A whole store catches up through its watch first.
+					}
 					m.prepared.read = m.list(filter{sharded: true, partitions: gain})
 				}
 			}
@@ -158,6 +162,15 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 		}
 		if !maps.Equal(m.cache, want) {
 			t.Fatalf("the cache is %v, want %v", m.cache, want)
+		}
+		left := maps.Clone(m.merger.counts)
+		for name := range want {
+			left[m.states[m.latest()][name].partition]--
+		}
+		for partition, count := range left {
+			if count != 0 {
+				t.Fatalf("the count of partition %d is off by %d", partition, count)
+			}
 		}
 	})
 }
@@ -178,7 +191,9 @@ func TestEventsAfterAGain(t *testing.T) {
 		"an object that was gone by the list": {nil, stored{partition: 1}.object("b", 15), watch.Added, ""},
 		"a kept object that moved and left":   {nil, stored{partition: 1}.object("a", 15), watch.Modified, watch.Deleted},
 	} {
-		m := merger{labels: testLabels, version: "10", objects: map[types.NamespacedName]Entry{{Name: "a"}: {Version: "5"}}}
+		m := newMerger(testLabels)
+		m.version = "10"
+		m.put(types.NamespacedName{Name: "a"}, Entry{Version: "5"})
 		both := filter{sharded: true, partitions: v1alpha1.FirstPartitions(2)}
 		read := &listing{filter: filter{sharded: true, partitions: both.partitions.Difference(v1alpha1.FirstPartitions(1))}, version: "20"}
 		if c.listed != nil {

@@ -45,8 +45,10 @@ func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Req
 	if !mayHaveSelector && !bytes.Contains(body, []byte("."+v1alpha1.Domain)) {
 		return withBody(req, body), nil
 	}
-	edit := func(obj fields) bool { return leaveOut(obj, stored) }
-	switch contentType := mediaType(req.Header); contentType {
+	contentType := mediaType(req.Header)
+	merges := contentType == string(types.MergePatchType) || contentType == string(types.StrategicMergePatchType)
+	edit := func(obj fields) bool { return write{merges}.leaveOut(obj, stored) }
+	switch contentType {
 	case string(types.JSONPatchType):
 		body = editOperations(body, stored)
 	case runtime.ContentTypeProtobuf:
@@ -57,12 +59,15 @@ func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Req
 	return withBody(req, body), nil
 }
 
-func leaveOut(obj fields, read Stored) (changed bool) {
+// write says how a request's body is applied. One that merges keeps the stored keys of each map.
+type write struct{ merges bool }
+
+func (w write) leaveOut(obj fields, read Stored) (changed bool) {
 	metadata, hasMetadata := obj["metadata"]
 	delete(obj, "metadata")
 	stored := read(hasStamps(obj))
 	forgetPlaces(stored)
-	changed = settle("", obj, stored)
+	changed = w.settle("", obj, stored)
 	changed = keepSelector(obj, stored) || changed
 	if hasMetadata {
 		obj["metadata"] = metadata
@@ -107,18 +112,18 @@ func hasStamps(value any) bool {
 
 // settle gives each stamp in sent the value that it has in the same place of stored, or else removes it. name is
 // that of the field whose value sent is.
-func settle(name string, sent, stored any) (changed bool) {
+func (w write) settle(name string, sent, stored any) (changed bool) {
 	switch sent := sent.(type) {
 	case fields:
-		if selectsByStampsAlone(name, sent) {
+		storedFields, _ := stored.(fields)
+		if selectsByStampsAlone(name, sent) && (!w.merges || selectsByStampsAlone(name, storedFields)) {
 			return false
 		}
-		storedFields, _ := stored.(fields)
 		for key, value := range sent {
 			kept, isStored := storedFields[key].(string)
 			switch text, isText := value.(string); {
 			case !IsStamp(key):
-				changed = settle(key, value, storedFields[key]) || changed
+				changed = w.settle(key, value, storedFields[key]) || changed
 			case isStored && (!isText || text != kept):
 				sent[key], changed = kept, true
 			case !isStored && isText:
@@ -133,7 +138,7 @@ func settle(name string, sent, stored any) (changed bool) {
 			if i < len(storedItems) {
 				storedItem = storedItems[i]
 			}
-			changed = settle(name, item, storedItem) || changed
+			changed = w.settle(name, item, storedItem) || changed
 		}
 	}
 	return changed
@@ -200,7 +205,7 @@ func editOperations(body []byte, read Stored) []byte {
 		case hasStamps(operation["value"]):
 			steps := strings.Split(path, "/")[1:]
 			stored, _, _ := unstructured.NestedFieldNoCopy(read(true), steps...)
-			changed = settle(steps[len(steps)-1], operation["value"], stored) || changed
+			changed = write{}.settle(steps[len(steps)-1], operation["value"], stored) || changed
 		}
 		kept = append(kept, operation)
 	}
