@@ -20,7 +20,7 @@ import (
 	"github.com/signet-k8s/signet/cmd/internal/version"
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
-	"github.com/signet-k8s/signet/internal/lease/liveness"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 	"github.com/signet-k8s/signet/internal/reconcile/builtin"
@@ -82,7 +82,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 	if err != nil {
 		return err
 	}
-	shards, err := liveness.NewMonitor(ctx, mgr.GetCache())
+	leaseClock, err := lease.NewClock(ctx, mgr.GetCache())
 	if err != nil {
 		return err
 	}
@@ -103,10 +103,10 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
-		coordinator.Setup(ctx, mgr, rings, objectClient, shards, opts.namespace),
+		coordinator.Setup(ctx, mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
-			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations, Liveness: shards,
+			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations, LeaseClock: leaseClock,
 		}),
 		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
 

@@ -5,10 +5,14 @@ import (
 	"strconv"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	leases "github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/member/leasestate"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
@@ -113,14 +117,14 @@ func (c clock) now(w *world) time.Time {
 type coordinator struct {
 	clock
 	ringAt, leasesAt int
-	seen             table.Sightings
+	seen             leases.Clock
 	missing          map[types.UID]time.Time
 	history          balance.History
 	writes           []func()
 }
 
 func newCoordinator(w *world) *coordinator {
-	return &coordinator{clock: newClock(w), seen: table.Sightings{}, missing: map[types.UID]time.Time{}}
+	return &coordinator{clock: newClock(w), missing: map[types.UID]time.Time{}}
 }
 
 func advance(w *world, at *int, latest int, lag bool) {
@@ -158,7 +162,11 @@ func (c *coordinator) step(w *world, lag bool) {
 	state.Leases = make([]balance.Lease, len(leases))
 	for i, lease := range leases {
 		state.Leases[i], versions[lease.UID] = lease.Lease, lease.version
-		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = c.seen.Seen(lease.UID, strconv.FormatInt(lease.version, 10), lease.NotServing == "", now)
+		seen := c.seen.See(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{
+			UID: lease.UID, ResourceVersion: strconv.FormatInt(lease.version, 10),
+			Annotations: map[string]string{v1alpha1.AnnotationProblem: lease.NotServing},
+		}}, now)
+		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = seen.Changed, seen.ServingChanged
 		state.Leases[i].Dead = slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Proves(lease.Lease) })
 	}
 

@@ -44,7 +44,7 @@ func (s Sighting) next(l *coordinationv1.Lease, now time.Time) Sighting {
 	if isNew || s.version != l.ResourceVersion {
 		s.Changed = now
 	}
-	serving := Serving(l)
+	serving := isServing(l)
 	if isNew || s.serving != serving {
 		s.ServingChanged = now
 	}
@@ -56,9 +56,8 @@ func (s Sighting) next(l *coordinationv1.Lease, now time.Time) Sighting {
 	return s
 }
 
-// Serving reports whether a member states no problem of its own. A problem with its objects does not count: it would
-// follow them to each new holder, and every such move would interrupt the healthy partitions too.
-func Serving(l *coordinationv1.Lease) bool {
+// isServing reports whether a member states no problem of its own.
+func isServing(l *coordinationv1.Lease) bool {
 	problem := strings.TrimSpace(l.Annotations[v1alpha1.AnnotationProblem])
 	return problem == "" || l.Annotations[v1alpha1.AnnotationProblemWithObjects] == "true"
 }

@@ -32,25 +32,3 @@ type Lease struct {
 func (l Lease) BelongsTo(row Row) bool {
 	return l.UID == row.LeaseUID || (l.KnownByName && l.Name == row.Name)
 }
-
-// Sightings record when each Lease was last seen to change. They use the local clock, so skew does not matter.
-type Sightings map[types.UID]sighting
-
-type sighting struct {
-	version               string
-	serving               bool
-	since, servingChanged time.Time
-}
-
-// Seen returns a Lease's UnchangedSince and ServingChanged. now must be read after the Lease was.
-func (s Sightings) Seen(lease types.UID, resourceVersion string, serving bool, now time.Time) (unchangedSince, servingChanged time.Time) {
-	last, known := s[lease]
-	if !known || last.version != resourceVersion {
-		last.version, last.since = resourceVersion, now
-	}
-	if !known || last.serving != serving {
-		last.serving, last.servingChanged = serving, now
-	}
-	s[lease] = last
-	return last.since, last.servingChanged
-}

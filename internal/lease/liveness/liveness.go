@@ -1,5 +1,5 @@
 // Package liveness tells which of a Ring's listed shards are running, from the Leases of their own leader
-// election, and which of them belong in the table. Only monitor.go does I/O.
+// election, and which of them belong in the table. Only read.go does I/O.
 package liveness
 
 import (

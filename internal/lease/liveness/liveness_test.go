@@ -81,18 +81,3 @@ func TestOnlyALapsedLeaseShowsThatAnUnlistedShardIsDown(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyAFirstRenewalGoesByTheHoldersClock(t *testing.T) {
-	past, future, later := start.Add(-time.Hour), start.Add(time.Hour), start.Add(time.Second)
-	first := renewal{}.next(past, start)
-	for name, c := range map[string]struct{ got, want time.Time }{
-		"a Lease that was left long ago":   {first.seen, past},
-		"it is edited but not renewed":     {first.next(past, later).seen, past},
-		"its holder's clock is behind":     {first.next(past.Add(time.Second), later).seen, later},
-		"a Lease from a clock that's fast": {renewal{}.next(future, start).seen, start},
-	} {
-		if !c.got.Equal(c.want) {
-			t.Errorf("%s: renewed at %s, want %s", name, c.got, c.want)
-		}
-	}
-}

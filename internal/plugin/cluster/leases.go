@@ -11,12 +11,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/table"
@@ -51,26 +51,19 @@ const (
 func (s State) Dead() bool { return s == Silent || s == Gone }
 
 // leaseState returns the state of a Lease's holder. read is the Lease as the holder's protocol reads it.
-func leaseState(lease *coordinationv1.Lease, read balance.Lease, now time.Time) State {
+func leaseState(stored *coordinationv1.Lease, read balance.Lease, now time.Time) State {
 	switch {
 	case read.Ended:
 		return Gone
-	case now.Sub(renewedAt(lease)) > read.Duration:
+	case !lease.SeemsLive(stored, now):
 		return Silent
-	case lease.Annotations[v1alpha1.AnnotationElected] == "true":
+	case stored.Annotations[v1alpha1.AnnotationElected] == "true":
 		return Elected
 	case read.Leaving:
 		return Leaving
 	default:
 		return Live
 	}
-}
-
-func renewedAt(lease *coordinationv1.Lease) time.Time {
-	if lease.Spec.RenewTime != nil {
-		return lease.Spec.RenewTime.Time
-	}
-	return lease.CreationTimestamp.Time
 }
 
 // Member is a row of a Ring's table, and its state.
@@ -255,7 +248,7 @@ func (c *Cluster) Leader(ctx context.Context) (Leader, error) {
 			return Leader{State: Gone}, nil
 		} else if searchErr == nil {
 			// An earlier installation may have left a Lease in another namespace, so the newest one counts.
-			newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return renewedAt(&a).Compare(renewedAt(&b)) })
+			newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return lease.Renewed(&a).Compare(lease.Renewed(&b)) })
 			return readLeader(&newest, c.Now()), nil
 		}
 	}
@@ -271,14 +264,11 @@ func (c *Cluster) Leader(ctx context.Context) (Leader, error) {
 	}
 }
 
-func readLeader(lease *coordinationv1.Lease, now time.Time) Leader {
-	leader := Leader{
-		Namespace: lease.Namespace, Holder: ptr.Deref(lease.Spec.HolderIdentity, ""), Renewed: renewedAt(lease),
-		Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
-	}
-	if acquired := lease.Spec.AcquireTime; acquired != nil {
+func readLeader(stored *coordinationv1.Lease, now time.Time) Leader {
+	leader := Leader{Namespace: stored.Namespace, Holder: lease.Holder(stored), Renewed: lease.Renewed(stored), Duration: lease.Duration(stored)}
+	if acquired := stored.Spec.AcquireTime; acquired != nil {
 		leader.HeldFor = leader.Renewed.Sub(acquired.Time)
 	}
-	leader.State = leaseState(lease, balance.Lease{Ended: leader.Holder == "", Duration: leader.Duration}, now)
+	leader.State = leaseState(stored, balance.Lease{Ended: leader.Holder == ""}, now)
 	return leader
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
@@ -43,8 +44,8 @@ type Options struct {
 	Namespace string
 	// Configurations has the fights over webhook configurations, which the backfill reports with its own.
 	Configurations *contest.Tracker
-	// Liveness tells which Named shards are down.
-	Liveness *liveness.Monitor
+	// LeaseClock tells which Named shards are down.
+	LeaseClock *lease.Clock
 }
 
 // cluster is what the pipelines of all Rings share.
@@ -117,7 +118,7 @@ func (s *shared) mayBeRunning(ctx context.Context, shard string) bool {
 	defer cancel()
 	// The cache can only be behind, which would make a live shard look down.
 	return slices.ContainsFunc([]client.Reader{s.client, s.live}, func(reader client.Reader) bool {
-		leases, err := s.Liveness.Read(ctx, reader, s.rules.Ring)
+		leases, err := liveness.Read(ctx, reader, s.LeaseClock, s.rules.Ring)
 		return err != nil || !leases.Down(shard, names, time.Now())
 	})
 }

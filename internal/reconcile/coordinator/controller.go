@@ -29,6 +29,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/membership"
@@ -49,7 +50,6 @@ type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
 	pods      *podWatcher
-	shards    *liveness.Monitor
 	failovers syncmap.Map[string, map[string]liveness.Failover] // by Ring
 	counter   *counter
 	bigKeys   bigKeys
@@ -59,16 +59,13 @@ type reconciler struct {
 
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
 // knows when each was last renewed.
-func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, shards *liveness.Monitor, serverNamespace string) error {
-	leases, err := newLeaseReader(ctx, mgr, serverNamespace)
-	if err != nil {
-		return err
-	}
+func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, clock *lease.Clock, serverNamespace string) error {
+	leases := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, clock: clock}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), shards: shards, counter: newCounter(rings.Get, objectClient)}
+	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient)}
 	r.bigKeys.rings, r.bigKeys.objects = rings.Get, objectClient
 	if err := mgr.Add(r.counter.jobs); err != nil {
 		return err

@@ -22,8 +22,8 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
-	"github.com/signet-k8s/signet/internal/table"
 )
 
 // These tests put the cache behind the API server, and make requests fail, at chosen moments. What the
@@ -57,7 +57,7 @@ func run(t *testing.T, members v1alpha1.Members, test func(*fixture)) {
 				return c.Status().Patch(ctx, obj, patch, opts...)
 			},
 		}).Build()
-		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", seen: table.Sightings{}}}
+		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", clock: &lease.Clock{}}}
 		f.sync()
 		test(f)
 	})

@@ -5,20 +5,18 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
-	"github.com/signet-k8s/signet/internal/lease/liveness"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/table"
 )
@@ -29,26 +27,7 @@ type leaseReader struct {
 	serverNamespace string
 	// missing says, by Ring, since when each of its members' Leases has been missing.
 	missing syncmap.Map[string, map[types.UID]time.Time]
-
-	mu   sync.Mutex
-	seen table.Sightings
-}
-
-func newLeaseReader(ctx context.Context, mgr ctrl.Manager, serverNamespace string) (*leaseReader, error) {
-	r := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, seen: table.Sightings{}}
-	return r, liveness.WatchLeases(ctx, mgr.GetCache(), func(lease *coordinationv1.Lease) { r.see(lease) }, r.forget)
-}
-
-func (r *leaseReader) forget(lease types.UID) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.seen, lease)
-}
-
-func (r *leaseReader) see(lease *coordinationv1.Lease) (unchangedSince, servingChanged time.Time) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.seen.Seen(lease.UID, lease.ResourceVersion, membership.ReadProblem(lease).Serving(), time.Now())
+	clock   *lease.Clock
 }
 
 func (r *leaseReader) namespaceOf(ring *v1alpha1.Ring) string {
@@ -87,7 +66,8 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *bala
 	}
 	for _, lease := range leases {
 		read := members.ReadLease(lease)
-		read.UnchangedSince, read.ServingChanged = r.see(lease)
+		seen := r.clock.See(lease, time.Now())
+		read.UnchangedSince, read.ServingChanged = seen.Changed, seen.ServingChanged
 		state.Leases = append(state.Leases, read)
 	}
 	state.Now = time.Now()

@@ -21,7 +21,7 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 		r.failovers.Delete(ring.Name)
 		return balance.NextFixed(state, names), liveness.Verdict{}, nil
 	}
-	leases, err := r.shards.Read(ctx, r.client, ring)
+	leases, err := liveness.Read(ctx, r.client, r.leases.clock, ring)
 	if err != nil {
 		return balance.Plan{}, liveness.Verdict{}, err
 	}

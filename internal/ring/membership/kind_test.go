@@ -106,7 +106,7 @@ func TestAProblemIsReadAsOneShortLine(t *testing.T) {
 		"x" + strings.Repeat("é", 9000):   "x" + strings.Repeat("é", 149) + "...",
 	} {
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationProblem: text}}}
-		if got := membership.ReadProblem(lease).NotServing; got != want {
+		if got := membership.Of(&v1alpha1.Ring{Spec: v1alpha1.RingSpec{Members: v1alpha1.Members{Type: v1alpha1.MembersLeases}}}).ReadLease(lease).NotServing; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

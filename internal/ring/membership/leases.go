@@ -14,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/internal/text"
 )
@@ -29,28 +30,28 @@ func (p leases) LeaseSelector() (labels.Selector, error) {
 	return labels.SelectorFromValidatedSet(labels.Set{v1alpha1.LabelRing: p.ring}), nil
 }
 
-func (p leases) ReadLease(lease *coordinationv1.Lease) balance.Lease {
-	holder, seconds := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
-	read := ReadProblem(lease)
-	read.Name, read.UID, read.Ended = lease.Name, lease.UID, holder == ""
-	read.Duration = time.Duration(min(seconds, v1alpha1.MaxLeaseDurationSeconds)) * time.Second
+func (p leases) ReadLease(stored *coordinationv1.Lease) balance.Lease {
+	holder := lease.Holder(stored)
+	read := readProblem(stored)
+	read.Name, read.UID, read.Ended = stored.Name, stored.UID, holder == ""
+	read.Duration = lease.MemberDuration(stored)
 	read.Retention = 10 * time.Second // Long enough for a person to see how it ended.
 	// An elected replica is only ever waited for. It gets no share, and so has no part in a rollout.
-	read.Leaving = lease.Annotations[v1alpha1.AnnotationLeaving] == "true" || lease.Annotations[v1alpha1.AnnotationElected] == "true"
-	read.Created, read.Revision = lease.CreationTimestamp.Time, printable(lease.Annotations[v1alpha1.AnnotationRevision])
-	read.Acquired, read.Renewed = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time, ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
-	if pod := lease.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
+	read.Leaving = stored.Annotations[v1alpha1.AnnotationLeaving] == "true" || stored.Annotations[v1alpha1.AnnotationElected] == "true"
+	read.Created, read.Revision = stored.CreationTimestamp.Time, printable(stored.Annotations[v1alpha1.AnnotationRevision])
+	read.Acquired, read.Renewed = ptr.Deref(stored.Spec.AcquireTime, metav1.MicroTime{}).Time, ptr.Deref(stored.Spec.RenewTime, metav1.MicroTime{}).Time
+	if pod := stored.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}
-	read.Unheld = text.ClipLine(lease.Annotations[v1alpha1.AnnotationUnheld], 1500)
-	readPlacement(lease.Annotations, &read)
+	read.Unheld = text.ClipLine(stored.Annotations[v1alpha1.AnnotationUnheld], 1500)
+	readPlacement(stored.Annotations, &read)
 	var err error
-	switch read.Answer, err = v1alpha1.ParseAnswer(lease.Annotations); {
-	case lease.Labels[v1alpha1.LabelRing] != p.ring:
+	switch read.Answer, err = v1alpha1.ParseAnswer(stored.Annotations); {
+	case stored.Labels[v1alpha1.LabelRing] != p.ring:
 		read.Problem = "it has lost the label " + v1alpha1.LabelRing
-	case holder != lease.Name:
+	case holder != stored.Name:
 		read.Problem = "holderIdentity must be the Lease's own name"
-	case seconds < 1 || seconds > v1alpha1.MaxLeaseDurationSeconds:
+	case read.Duration <= 0 || read.Duration != lease.Duration(stored):
 		read.Problem = fmt.Sprintf("leaseDurationSeconds must be 1 to %d", v1alpha1.MaxLeaseDurationSeconds)
 	case err != nil:
 		read.Problem = err.Error()
@@ -76,8 +77,8 @@ func readPlacement(annotations map[string]string, read *balance.Lease) {
 	}
 }
 
-// ReadProblem reads only what a Lease of any Ring says about its member's ability to serve.
-func ReadProblem(lease *coordinationv1.Lease) balance.Lease {
+// readProblem reads only what a Lease of any Ring says about its member's ability to serve.
+func readProblem(lease *coordinationv1.Lease) balance.Lease {
 	return balance.Lease{
 		NotServing:  printable(lease.Annotations[v1alpha1.AnnotationProblem]),
 		WithObjects: lease.Annotations[v1alpha1.AnnotationProblemWithObjects] == "true",

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/table"
 )
 
@@ -30,16 +30,16 @@ func (p named) LeaseSelector() (labels.Selector, error) {
 	return metav1.LabelSelectorAsSelector(p.selector)
 }
 
-func (named) ReadLease(lease *coordinationv1.Lease) balance.Lease {
-	holder := ptr.Deref(lease.Spec.HolderIdentity, "")
+func (named) ReadLease(stored *coordinationv1.Lease) balance.Lease {
+	holder := lease.Holder(stored)
 	read := balance.Lease{
-		Name: lease.Name, UID: lease.UID, KnownByName: true, Ended: holder == "" || holder == ShardFenceHolder,
-		Duration: time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
+		Name: stored.Name, UID: stored.UID, KnownByName: true, Ended: holder == "" || holder == ShardFenceHolder,
+		Duration: lease.Duration(stored),
 		// A shard that was frozen has to find its Lease taken. If the Lease is gone, it makes another and carries on.
 		Retention: time.Hour,
 	}
-	switch invalid := validation.IsValidLabelValue(lease.Name); {
-	case holder != lease.Name:
+	switch invalid := validation.IsValidLabelValue(stored.Name); {
+	case holder != stored.Name:
 		read.Problem = "holderIdentity must be the Lease's own name"
 	case len(invalid) > 0:
 		read.Problem = "its name is not a label value: " + strings.Join(invalid, ", ")
