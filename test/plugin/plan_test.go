@@ -126,13 +126,13 @@ func TestPlanOfAKustomization(t *testing.T) {
 	admin(t).run("plan", "-k", overlay, "-n", "default").want(0, "Ring eu-settings would be created", "Only namespace default was read")
 	offline.run("rbac", "-k", overlay).want(0, "signet-ring-eu-settings")
 
-	const warning = "give the folder with -k"
-	offline.run("plan", "-f", ring, "--objects", base, "-o", "json").want(0, "/ConfigMap/default/web", warning)
-	offline.run("plan", "-f", overlay).want(1, "holds no Ring", warning)
-	offline.run("rbac", "-f", base).want(0, "signet-ring-settings", warning)
+	const advice = "give the folder with -k"
+	offline.run("plan", "-f", ring, "--objects", base).want(1, "kustomization.yaml", advice)
+	offline.run("plan", "-f", overlay).want(1, "kustomization.yaml", advice)
+	offline.run("rbac", "-f", base).want(1, "kustomization.yaml", advice)
 	offline.run("plan", "-f", ring, "-k", "").want(1, "-k needs a folder")
 	offline.run("plan", "-f", ring, "-k", "absent").want(1, `"absent" does not exist`)
-	offline.run("plan", "-f", ring, "-k", "testdata").want(1, "building testdata with kustomize", "kustomization.yaml")
+	offline.run("plan", "-f", ring, "-k", "testdata").want(1, "building testdata with kustomize", "kubectl kustomize testdata")
 }
 
 func TestEveryExampleRingPlansWithNoCluster(t *testing.T) {

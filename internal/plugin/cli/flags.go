@@ -51,7 +51,7 @@ type manifestFlags struct {
 }
 
 func (f *manifestFlags) addFlags(cmd *cobra.Command, kustomizeUsage string) {
-	cmd.Flags().StringSliceVarP(&f.paths, "filename", "f", nil, "A file or folder that holds the Ring, or - for standard input. May be repeated.")
+	cmd.Flags().StringSliceVarP(&f.paths, "filename", "f", nil, "A file, folder or URL that holds the Ring, or - for standard input. May be repeated.")
 	cmd.Flags().BoolVarP(&f.Recursive, "recursive", "R", false, "Read the folders within a folder too.")
 	cmd.Flags().StringVarP(&f.Kustomize, "kustomize", "k", "", kustomizeUsage)
 	completeFlag(cmd, "filename", completeManifests)
@@ -69,17 +69,10 @@ func (f *manifestFlags) read(cmd *cobra.Command) ([]manifest.Ring, []manifest.Do
 	case len(f.paths) == 0:
 		f.paths = []string{f.Kustomize}
 	}
-	f.Stdin = cmd.InOrStdin()
 	documents, err := f.Read(f.paths)
 	if err != nil {
 		return nil, nil, err
 	}
 	rings, err := manifest.Rings(cmd.Context(), documents)
 	return rings, documents, err
-}
-
-func (p *plugin) printFileWarnings(f *manifestFlags) {
-	for _, warning := range f.Warnings() {
-		p.warnf("%s", warning)
-	}
 }

@@ -48,7 +48,7 @@ unless -n is given. With --objects it needs no cluster, and -n is for objects th
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
 	}
 	o.files.addFlags(cmd, "A folder to build with kustomize. Alone it holds the Ring; beside -f it holds objects, as --objects does.")
-	cmd.Flags().StringSliceVar(&o.objects, "objects", nil, "A file or folder of manifests to use in place of a cluster, or - for standard input. May be repeated.")
+	cmd.Flags().StringSliceVar(&o.objects, "objects", nil, "A file, folder or URL of manifests to use in place of a cluster, or - for standard input. May be repeated.")
 	completeFlag(cmd, "objects", completeManifests)
 	cmd.Flags().IntVar(&o.members, "members", 0, fmt.Sprintf("Show the balance among this many members. The default is the Ring's own, or else %d.", plan.DefaultMembers))
 	o.output.addFlag(cmd)
@@ -69,11 +69,7 @@ func (p *plugin) plan(cmd *cobra.Command, o *planOptions) error {
 	}
 	report, err := p.makePlan(cmd, o)
 	if err != nil {
-		p.printFileWarnings(&o.files)
 		return err
-	}
-	for i := range report.Rings {
-		report.Rings[i].Warnings = append(o.files.Warnings(), report.Rings[i].Warnings...)
 	}
 	return p.print(o.output, report)
 }

@@ -78,7 +78,6 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 		o.files.paths = append(o.files.paths, o.files.Kustomize)
 	}
 	rings, documents, err := o.files.read(cmd)
-	p.printFileWarnings(&o.files)
 	if err != nil {
 		return err
 	}

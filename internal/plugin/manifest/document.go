@@ -14,16 +14,18 @@ type Document struct {
 	unstructured.Unstructured
 	// Source says where it was read, for messages.
 	Source string
-
-	// repeated is the path of a key that the document has twice. Only a Ring is refused for that.
-	repeated string
 }
 
+// useKustomize is the advice for a kustomization that was given as a manifest.
+const useKustomize = "To build a kustomization, give the folder with -k"
+
+// checkType refuses the types that the builder lets through, and that kubectl apply refuses on any cluster.
 func (d *Document) checkType() error {
-	for _, name := range []string{"apiVersion", "kind"} {
-		if value, _ := d.Object[name].(string); value == "" {
-			return fmt.Errorf("%s: %s is not set", d.Source, name)
-		}
+	switch kind := d.GroupVersionKind(); {
+	case kind.Version == "":
+		return fmt.Errorf("%s: apiVersion is not set", d.Source)
+	case kind.Group == "kustomize.config.k8s.io":
+		return fmt.Errorf("%s: no cluster has the kind %s of %s. %s", d.Source, kind.Kind, kind.Group, useKustomize)
 	}
 	return nil
 }

@@ -3,128 +3,116 @@
 package manifest
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured/unstructuredscheme"
 	"k8s.io/cli-runtime/pkg/resource"
-	"sigs.k8s.io/kustomize/api/konfig"
-
-	"github.com/signet-k8s/signet/internal/text"
 )
 
-// Reader reads what kubectl's -f and -k take, apart from URLs.
+// Reader reads what kubectl apply takes with -f and -k, by the same library.
 type Reader struct {
-	Stdin io.Reader
 	// Recursive descends into the folders within a folder.
 	Recursive bool
 	// Kustomize is the one folder that is built with kustomize, wherever it is among the paths.
 	Kustomize string
 
-	// piped keeps standard input, so that "-" can be given for both the Ring and the objects.
-	piped []byte
-	// unbuilt are the kustomization files that were found but not built.
-	unbuilt []string
+	// byPath keeps what was read, so that one pipe can hold both the Ring and the objects.
+	byPath map[string][]Document
 }
 
-// Read returns the objects in files, folders and "-". It replaces each List with its items.
+// Read returns the objects in files, folders, URLs and "-", which is os.Stdin. It replaces each List with its items.
 func (r *Reader) Read(paths []string) ([]Document, error) {
+	if r.byPath == nil {
+		r.byPath = map[string][]Document{}
+	}
 	var documents []Document
 	for _, path := range paths {
-		found, err := r.readPath(path)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, found...)
-	}
-	return documents, nil
-}
-
-func (r *Reader) readPath(path string) (_ []Document, err error) {
-	if path == "-" {
-		if r.piped == nil {
-			if r.piped, err = io.ReadAll(r.Stdin); err != nil {
-				return nil, fmt.Errorf("standard input: %w", err)
+		if _, done := r.byPath[path]; !done {
+			found, err := r.read(path)
+			if err != nil {
+				return nil, err
 			}
+			r.byPath[path] = found
 		}
-		return parse("standard input", r.piped)
-	}
-	if strings.HasPrefix(path, "http://") || strings.HasPrefix(path, "https://") {
-		return nil, fmt.Errorf("%s is a URL: download it, or pipe it in and give - as the file", path)
-	}
-	kustomized, _ := os.Stat(r.Kustomize) // If this fails, SameFile below is false.
-	switch info, err := os.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("the path %q does not exist", path)
-	case err != nil:
-		return nil, err
-	case os.SameFile(info, kustomized):
-		return build(path)
-	case info.IsDir():
-		return r.readFolder(path)
-	default:
-		return r.readFile(path)
-	}
-}
-
-func (r *Reader) readFolder(path string) ([]Document, error) {
-	// Without the separator, a link to a folder would be taken for a file.
-	files, err := resource.ExpandPathsToFileVisitors(nil, path+string(filepath.Separator), r.Recursive, resource.FileExtensions, nil)
-	if err != nil {
-		return nil, err
-	}
-	r.noteKustomizationIn(path)
-	if len(files) == 0 {
-		return nil, fmt.Errorf("the folder %q has no .yaml, .yml or .json file; -R looks in the folders within it", path)
-	}
-	var documents []Document
-	for _, visitor := range files {
-		file := visitor.(*resource.FileVisitor).Path
-		r.noteKustomizationIn(filepath.Dir(file))
-		found, err := r.readFile(file)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, found...)
+		documents = append(documents, r.byPath[path]...)
 	}
 	return documents, nil
 }
 
-func (r *Reader) readFile(path string) ([]Document, error) {
-	if r.noteKustomization(path) {
-		return nil, nil
+func (r *Reader) read(path string) ([]Document, error) {
+	options := resource.FilenameOptions{Filenames: []string{path}, Recursive: r.Recursive}
+	if sameFile(path, r.Kustomize) {
+		options = resource.FilenameOptions{Kustomize: path}
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
+	builder := resource.NewLocalBuilder().Unstructured().FilenameParam(false, &options)
+	result := builder.Do()
+	if err := result.Err(); err != nil {
+		return nil, err // No file has been opened, so this quotes none.
 	}
-	return parse(path, data)
+
+	var documents []Document
+	var refused error
+	counts := map[string]int{} // How many documents have been read from each file.
+	err := result.Visit(func(info *resource.Info, err error) error {
+		if err != nil {
+			return err
+		}
+		counts[info.Source]++
+		var found []Document
+		found, refused = flatten(builder, info, place(info.Source, counts[info.Source]))
+		documents = append(documents, found...)
+		return refused
+	})
+	switch {
+	case refused != nil:
+		return nil, refused
+	case err != nil && options.Kustomize != "":
+		// Kustomize's errors quote patches and generators' literals, in too many forms to tell the safe ones.
+		return nil, fmt.Errorf("building %s with kustomize failed. To see why, run kubectl kustomize %[1]s", path)
+	case err != nil:
+		return nil, redact(err, path, counts)
+	}
+	return documents, nil
 }
 
-func (r *Reader) noteKustomizationIn(folder string) {
-	for _, name := range konfig.RecognizedKustomizationFileNames() {
-		r.noteKustomization(filepath.Join(folder, name))
-	}
-}
-
-// noteKustomization reports whether a file is a kustomization, and if so keeps its name for Warnings.
-func (r *Reader) noteKustomization(file string) bool {
-	if file = filepath.Clean(file); !slices.Contains(r.unbuilt, file) && isKustomization(file) {
-		r.unbuilt = append(r.unbuilt, file)
-	}
-	return slices.Contains(r.unbuilt, file)
-}
-
-// Warnings say where what was read may differ from what would be applied.
-func (r *Reader) Warnings() []string {
-	if len(r.unbuilt) == 0 {
+// flatten returns the objects of one document. The builder's own Flatten runs the same visitor, but its errors do not
+// name the file.
+func flatten(builder *resource.Builder, document *resource.Info, source string) ([]Document, error) {
+	var objects []Document
+	visitor := resource.NewFlattenListVisitor(document, unstructuredscheme.NewUnstructuredObjectTyper(), builder.Mapper())
+	err := visitor.Visit(func(info *resource.Info, err error) error {
+		if err != nil {
+			return err
+		}
+		objects = append(objects, Document{Unstructured: *info.Object.(*unstructured.Unstructured), Source: source})
 		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: this list has an item that is another list, or has no kind", source)
 	}
-	return []string{"Kustomize was not run for " + text.Enumerate(r.unbuilt, 3) +
-		", so names, namespaces and labels may not be those that get applied. To run it, give the folder with -k."}
+	for i := range objects {
+		if len(objects) > 1 {
+			objects[i].Source += fmt.Sprint(", item ", i+1)
+		}
+		if err := objects[i].checkType(); err != nil {
+			return nil, err
+		}
+	}
+	return objects, nil
+}
+
+// place names a document, by the builder's name for its file and its number among those that are not empty.
+func place(file string, document int) string {
+	if file == "STDIN" {
+		file = "standard input"
+	}
+	return fmt.Sprint(file, ", document ", document)
+}
+
+func sameFile(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && os.SameFile(first, second)
 }

@@ -72,9 +72,6 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 // admit prunes, defaults and validates a Ring, in the same order as the API server.
 func admit(ctx context.Context, doc Document) (Ring, error) {
 	rules := ringSchema()
-	if doc.repeated != "" {
-		return Ring{}, fmt.Errorf("%s: duplicate field %q", doc.Source, doc.repeated)
-	}
 	ring := Ring{Ring: &v1alpha1.Ring{}, source: doc.Source, fields: runtime.DeepCopyJSON(doc.Object)}
 	delete(ring.fields, "status")
 	if unknown := pruning.PruneWithOptions(ring.fields, rules.structure, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}); len(unknown) > 0 {

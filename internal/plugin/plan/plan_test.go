@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -13,7 +14,12 @@ import (
 
 func read(t *testing.T, content string) []manifest.Document {
 	t.Helper()
-	documents, err := (&manifest.Reader{Stdin: strings.NewReader(content)}).Read([]string{"-"})
+	const file = "input.yaml"
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	documents, err := new(manifest.Reader).Read([]string{file})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -120,7 +126,7 @@ func TestPlanFromFiles(t *testing.T) {
 			spec:    "resources: [{group: batch, resource: cronjobs}]",
 			objects: []string{"{apiVersion: batch/v1beta1, kind: CronJob, metadata: {name: old}}", "{apiVersion: batch/v1, kind: CronJob, metadata: {name: new}}"},
 			want:    Counts{Objects: 1, InScope: 1, GainStamp: 1}, key: "batch/CronJob/here/new",
-			warning: "1 object of cronjobs.batch that a cluster would refuse (standard input, document 2): version v1beta1 is not served, only v1",
+			warning: "1 object of cronjobs.batch that a cluster would refuse (input.yaml, document 2): version v1beta1 is not served, only v1",
 		},
 		"a removed version whose type does not say so": {
 			spec:    "resources: [{group: node.k8s.io, resource: runtimeclasses}]",
@@ -154,7 +160,7 @@ func TestPlanFromFiles(t *testing.T) {
 }
 
 func TestProblemsWithNoCluster(t *testing.T) {
-	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, labels: {version: 1.0}}}"
+	const object = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a, lables: {}}}"
 	for resource, want := range map[string]string{
 		"resource: deploy":                                   `did you mean group "apps", resource "deployments"?`,
 		"resource: Ingress":                                  `did you mean group "networking.k8s.io", resource "ingresses"?`,
@@ -163,7 +169,7 @@ func TestProblemsWithNoCluster(t *testing.T) {
 		"group: networking.k8s.io, resource: widgets":        "it is not built in",
 		"group: batch, resource: cronjobs, version: v1beta1": "version v1beta1 is not served",
 		"resource: pods, keyExpression: 'object.('":          "does not compile",
-		"resource: configmaps":                               "document 2: metadata",
+		"resource: configmaps":                               `document 2: unknown field "metadata.lables"`,
 	} {
 		if _, err := planFiles(t, "resources: [{"+resource+"}]", object); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", resource, err, want)
