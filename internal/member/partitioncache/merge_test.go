@@ -97,6 +97,12 @@ func (m *model) commit(t *rapid.T) {
 	if s.read == nil {
 		return
 	}
+	if s.next.whole {
+		if !maps.Equal(m.cache, before) {
+			t.Fatalf("a list of some partitions changed a whole cache from %v to %v", before, m.cache)
+		}
+		return
+	}
 	readAt, _ := strconv.Atoi(s.read.version)
 	for p := range s.read.filter.partitions.All() {
 		m.known[p] = readAt
