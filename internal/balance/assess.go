@@ -52,16 +52,17 @@ func (g *group) assess(target map[string]set) {
 	}
 	limit := tolerance * l.mean * slices.Max(slices.Collect(maps.Values(l.capacities)))
 	for _, name := range l.names {
-		b.Ratio = max(b.Ratio, l.level(name)/l.mean)
+		ratio := l.overMean(name)
+		b.Ratio = max(b.Ratio, ratio)
 		tooFull, found := g.isTooFull(l, name, false), len(b.TooBig)
 		for p := range l.shares[name].All() {
 			if slices.Contains(last.TooBig, p) && g.staysTooBig(p, limit) || tooFull && g.loads[p] > limit {
 				b.TooBig = append(b.TooBig, p)
 			}
 		}
-		if len(b.TooBig) == found && (tooFull || slices.Contains(last.TooFull, name) && l.level(name) > tolerance*l.mean) {
+		if len(b.TooBig) == found && (tooFull || slices.Contains(last.TooFull, name) && ratio > tolerance) {
 			b.TooFull = append(b.TooFull, name)
-		} else if ratio := l.level(name) / l.mean; len(b.TooBig) == found && !g.isIdle(l.loads[name]) {
+		} else if len(b.TooBig) == found && !g.isIdle(l.loads[name]) {
 			b.InDoubt = b.InDoubt || ratio > doubtful || (last.InDoubt && ratio > tolerance)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/signet-k8s/signet/internal/balance/load"
 )
 
 // levels moves single partitions between members. A member's level is its load for each unit of its capacity.
@@ -13,7 +15,9 @@ type levels struct {
 	names             []string
 	shares            map[string]set
 	loads, capacities map[string]float64
-	capacity, mean    float64
+	// all has every member. capacity and mean leave out those that are set aside.
+	all            load.Mean
+	capacity, mean float64
 	// aside has the shares of the members that are left out of the mean.
 	aside set
 	moves int
@@ -29,12 +33,11 @@ func newLevels(costs *amounts, shares map[string]set, capacities map[string]int6
 		costs: costs, names: slices.Sorted(maps.Keys(shares)), shares: shares,
 		loads: map[string]float64{}, capacities: map[string]float64{}, noise: func(set) float64 { return 0 },
 	}
-	var total float64
 	for _, name := range l.names {
 		l.loads[name], l.capacities[name] = costs.sum(shares[name]), float64(capacities[name])
-		total, l.capacity = total+l.loads[name], l.capacity+l.capacities[name]
+		l.all.Add(l.loads[name], l.capacities[name])
 	}
-	l.mean = total / max(l.capacity, 1)
+	l.mean, l.capacity = l.all.PerWeight(), l.all.Weight()
 	return l
 }
 
@@ -45,6 +48,8 @@ func (l *levels) clone() *levels {
 }
 
 func (l *levels) level(name string) float64 { return l.loads[name] / l.capacities[name] }
+
+func (l *levels) overMean(name string) float64 { return l.all.Ratio(l.loads[name], l.capacities[name]) }
 
 // setAsideOversized takes each oversized partition, and its member, out of the mean.
 // Otherwise one huge load, true or not, would hide any imbalance among the others.

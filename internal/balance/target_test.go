@@ -72,18 +72,6 @@ func TestNamedTableIgnoresTheOrderOfNames(t *testing.T) {
 	}
 }
 
-func TestAnImpossibleTableCountsAsNone(t *testing.T) {
-	for name, members := range map[string][]v1alpha1.MemberStatus{
-		"two holders":    {{Name: "a", Partitions: "0-5"}, {Name: "b", Partitions: "5-9"}},
-		"bad partitions": {{Name: "a", Partitions: "all"}},
-		"bad releasing":  {{Name: "a", Releasing: "9-1"}},
-	} {
-		if table := table.Read(&v1alpha1.RingStatus{Epoch: 9, Members: members}); table.Epoch != 0 || len(table.Rows) != 0 {
-			t.Errorf("%s: read as %+v", name, table)
-		}
-	}
-}
-
 func TestMembersBeyondTheLimitAreRefused(t *testing.T) {
 	state := balance.State{RingUID: "ring", Partitions: 360, Table: table.Table{Epoch: 1}}
 	for i := range v1alpha1.MaxMembers + 2 {

@@ -115,10 +115,11 @@ func (r *Ring) addLoad(ring *v1alpha1.Ring, members []cluster.Member, count *obj
 			totals[i], unmeasured[i] = balance.Round(total, measure), max(m.Partitions.Len()-len(loads), 0)
 		}
 	}
-	poolLoads, poolWeights := map[string]int{}, map[string]int{}
+	means := map[string]load.Mean{} // by pool
 	for i, total := range totals {
-		poolLoads[members[i].Pool] += total
-		poolWeights[members[i].Pool] += max(members[i].Weight, 1)
+		mean := means[members[i].Pool]
+		mean.Add(float64(total), float64(members[i].Weight))
+		means[members[i].Pool] = mean
 		if total > 0 {
 			r.LoadMeasure = measure
 		}
@@ -128,8 +129,9 @@ func (r *Ring) addLoad(ring *v1alpha1.Ring, members []cluster.Member, count *obj
 	}
 	for i, total := range totals {
 		m := &r.Members[i]
-		if m.Load, m.Unmeasured = &total, unmeasured[i]; poolLoads[m.Pool] > 0 {
-			m.LoadRatio = new(math.Round(100*float64(total*poolWeights[m.Pool])/float64(poolLoads[m.Pool]*max(m.Weight, 1))) / 100)
+		m.Load, m.Unmeasured = &total, unmeasured[i]
+		if mean := means[m.Pool]; mean.PerWeight() > 0 {
+			m.LoadRatio = new(math.Round(100*mean.Ratio(float64(total), float64(m.Weight))) / 100)
 		}
 	}
 	slices.SortFunc(hottest, func(a, b HotPartition) int {
