@@ -26,7 +26,8 @@ const (
 	deviationsPerMedian = 1.48
 )
 
-// estimate averages a load over the rounds since it last shifted.
+// estimate averages a load over the rounds since it last shifted. A plain moving average misses fewer shifts, but it
+// cannot tell a stall or sparse work from a shift, and moves partitions for them.
 type estimate struct {
 	// samples has at most one for each round, the latest last. Histories share it, so it is never changed.
 	samples []float64
