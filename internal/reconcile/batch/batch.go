@@ -40,12 +40,12 @@ type Cost struct {
 type Queue[G, K comparable, V any] struct {
 	groups workqueue.TypedDelayingInterface[G]
 
-	mu      sync.Mutex
-	waiting map[G]*batch[K, V]
-	open    map[*batch[K, V]]bool // waiting or under way
-	backlog int
-	streaks map[G]streak
-	pruned  time.Time
+	mu        sync.Mutex
+	waiting   map[G]*batch[K, V]
+	open      map[*batch[K, V]]bool // waiting or under way
+	backlog   int
+	histories map[G]history
+	pruned    time.Time
 }
 
 type batch[K comparable, V any] struct {
@@ -55,8 +55,8 @@ type batch[K comparable, V any] struct {
 	done          chan struct{}
 }
 
-// streak counts a group's batches since it was last idle.
-type streak struct {
+// history counts a group's batches since it was last idle.
+type history struct {
 	batches int
 	ended   time.Time
 	// items and objects are the size of the last one, and of its list.
@@ -66,7 +66,7 @@ type streak struct {
 // NewQueue returns an empty Queue. It must be run, or it leaks a goroutine.
 func NewQueue[G, K comparable, V any]() *Queue[G, K, V] {
 	return &Queue[G, K, V]{
-		groups: workqueue.NewTypedDelayingQueue[G](), waiting: map[G]*batch[K, V]{}, open: map[*batch[K, V]]bool{}, streaks: map[G]streak{},
+		groups: workqueue.NewTypedDelayingQueue[G](), waiting: map[G]*batch[K, V]{}, open: map[*batch[K, V]]bool{}, histories: map[G]history{},
 	}
 }
 
@@ -85,7 +85,7 @@ func (q *Queue[G, K, V]) Add(group G, key K, item V) {
 			q.backlog++
 		}
 	}
-	if b.items[key] = item; len(b.items)*objectsPerItem >= q.streaks[group].objects {
+	if b.items[key] = item; len(b.items)*objectsPerItem >= q.histories[group].objects {
 		q.groups.Add(group)
 	}
 }
@@ -137,12 +137,12 @@ func (q *Queue[G, K, V]) Run(ctx context.Context, workers int, handle func(G, ma
 func (q *Queue[G, K, V]) take(group G) *batch[K, V] {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	b, s := q.waiting[group], q.streaks[group]
+	b, s := q.waiting[group], q.histories[group]
 	if b == nil {
 		return nil
 	}
 	if b.first.Sub(s.ended) > idle {
-		delete(q.streaks, group)
+		delete(q.histories, group)
 	} else if wait := s.wait(len(b.items), b.first, b.last); wait > 0 && !b.flushed {
 		q.hold(b, true)
 		q.groups.AddAfter(group, wait)
@@ -164,7 +164,7 @@ func (q *Queue[G, K, V]) hold(b *batch[K, V], held bool) {
 }
 
 // wait returns the time until the next batch is due, given its size and when items joined it.
-func (s streak) wait(items int, first, last time.Time) time.Duration {
+func (s history) wait(items int, first, last time.Time) time.Duration {
 	if s.batches < burst || items*objectsPerItem >= s.objects {
 		return 0
 	}
@@ -179,12 +179,12 @@ func (q *Queue[G, K, V]) finish(group G, b *batch[K, V], cost Cost) {
 	q.backlog -= len(b.items)
 	delete(q.open, b)
 	close(b.done)
-	q.streaks[group] = streak{
-		batches: q.streaks[group].batches + 1, ended: time.Now(),
+	q.histories[group] = history{
+		batches: q.histories[group].batches + 1, ended: time.Now(),
 		items: len(b.items), objects: max(cost.Objects, int(cost.Time/timePerObject)),
 	}
 	if time.Since(q.pruned) > LongestWait {
-		maps.DeleteFunc(q.streaks, func(_ G, s streak) bool { return time.Since(s.ended) > 2*LongestWait })
+		maps.DeleteFunc(q.histories, func(_ G, s history) bool { return time.Since(s.ended) > 2*LongestWait })
 		q.pruned = time.Now()
 	}
 }

@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
@@ -123,7 +123,7 @@ func (w *podWatcher) run(ctx context.Context, namespace string, watch *podWatch)
 		}
 		logged = message
 	}
-	var refusedSince time.Time
+	var refusals streak.Streak
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, podWatchTimeout)
 		defer cancel()
@@ -132,8 +132,8 @@ func (w *podWatcher) run(ctx context.Context, namespace string, watch *podWatch)
 		if apierrors.IsForbidden(err) {
 			note("No right to watch the members' Pods, so a dead member's Lease is waited out")
 			// Each refusal is a line in the audit log, so they grow rarer the longer the right is withheld.
-			refusedSince = cmp.Or(refusedSince, time.Now())
-			sleep.For(ctx, min(time.Since(refusedSince)/20, time.Minute))
+			refusals = refusals.Extend(time.Now())
+			sleep.For(ctx, min(refusals.Length()/20, time.Minute))
 			return
 		} else if err != nil {
 			note("Cannot watch the members' Pods for now, so a dead member's Lease is waited out", "cause", err.Error())

@@ -1,7 +1,6 @@
 package ring
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -20,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
@@ -36,8 +36,8 @@ const (
 
 // prober keeps each Ring's Reachable condition.
 type prober struct {
-	client       client.Client
-	failingSince syncmap.Map[string, time.Time] // by Ring
+	client   client.Client
+	failures syncmap.Map[string, streak.Streak] // by Ring
 }
 
 func setUpProber(mgr ctrl.Manager) error {
@@ -63,7 +63,7 @@ func probeSoon(ctx context.Context, e event.UpdateEvent, queue workqueue.TypedRa
 func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ring := &v1alpha1.Ring{}
 	if err := p.client.Get(ctx, req.NamespacedName, ring); err != nil {
-		p.failingSince.Delete(req.Name)
+		p.failures.Delete(req.Name)
 		metrics.RingReachable.DeleteLabelValues(req.Name)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
@@ -76,11 +76,14 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		probing, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
 		err := webhook.Probe(probing, p.client, ring.Name)
-		since := cmp.Or(p.failingSince.Get(ring.Name), time.Now())
 		if err == nil {
-			p.failingSince.Delete(ring.Name)
-		} else if p.failingSince.Set(ring.Name, since); time.Since(since) < probePatience {
-			return ctrl.Result{RequeueAfter: probeRetry}, nil
+			p.failures.Delete(ring.Name)
+		} else {
+			failures := p.failures.Get(ring.Name).Extend(time.Now())
+			p.failures.Set(ring.Name, failures)
+			if failures.Length() < probePatience {
+				return ctrl.Result{RequeueAfter: probeRetry}, nil
+			}
 		}
 		want = reachability(err)
 		if want.Status == metav1.ConditionUnknown {
@@ -92,7 +95,7 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 			next.RequeueAfter /= 2
 		}
 	default:
-		p.failingSince.Delete(ring.Name)
+		p.failures.Delete(ring.Name)
 		metrics.RingReachable.DeleteLabelValues(ring.Name)
 	}
 	if err := p.report(ctx, ring, want); err != nil {

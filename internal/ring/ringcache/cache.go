@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/metrics"
 )
 
@@ -41,7 +42,7 @@ func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface,
 		rings: mgr.GetCache(), entries: map[string]*Entry{}, changed: make(chan struct{}),
 		compiler: &compiler{
 			namespace: serverNamespace, doubted: map[string]bool{},
-			discovery: discoveryCache{client: discoveryClient, absentSince: map[schema.GroupResource]time.Time{}},
+			discovery: discoveryCache{client: discoveryClient, absences: map[schema.GroupResource]streak.Streak{}},
 		},
 	}
 	// The controller's name is a label value in the server's metrics, so it must not change.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/discovery"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/ring/discover"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -24,10 +25,10 @@ const absencePatience = 5 * time.Second
 
 // discoveryCache is what discovery last said.
 type discoveryCache struct {
-	client      discovery.ServerResourcesInterface
-	catalog     *discover.Catalog
-	readAt      time.Time
-	absentSince map[schema.GroupResource]time.Time
+	client   discovery.ServerResourcesInterface
+	catalog  *discover.Catalog
+	readAt   time.Time
+	absences map[schema.GroupResource]streak.Streak
 	// outdated is set, from any goroutine, when a request has shown that the catalog is wrong.
 	outdated atomic.Bool
 }
@@ -85,12 +86,10 @@ func (r *resolver) discover(name schema.GroupResource, version string) (stamp.Ma
 	}
 	_, err := r.catalog.Resolve(name, "")
 	if _, absent := errors.AsType[*stamp.NotServedError](err); !absent {
-		delete(r.absentSince, name)
+		delete(r.absences, name)
 	} else if slices.Contains(r.ring.Status.Resources, v1alpha1.ResourceStatus{Group: name.Group, Resource: name.Resource}) {
-		if r.absentSince[name].IsZero() {
-			r.absentSince[name] = r.readAt
-		}
-		if r.readAt.Sub(r.absentSince[name]) < absencePatience {
+		r.absences[name] = r.absences[name].Extend(r.readAt)
+		if r.absences[name].Length() < absencePatience {
 			return stamp.Mapping{}, fmt.Errorf("%s has only just gone from discovery", name)
 		}
 	}
