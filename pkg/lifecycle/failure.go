@@ -9,17 +9,15 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
-	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
 	"github.com/signet-k8s/signet/internal/text"
 )
@@ -29,7 +27,7 @@ const DefaultErrorCondition = "ReconcileError"
 
 const (
 	// maxMessageBytes is the limit of an Event's note. A condition's is higher.
-	maxMessageBytes = 1024
+	maxMessageBytes = events.MaxNote
 	// An error whose text keeps changing gets reportBurst reports, and then one in each reportInterval.
 	reportBurst    = 3
 	reportInterval = 30 * time.Second
@@ -153,20 +151,18 @@ func (r *Reconciler[T]) removeErrorCondition(ctx context.Context, obj T) error {
 	return notfound.Ignore(r.ownWrites.record(after, func() error { return r.status.Patch(ctx, before, after) }), obj.GetName())
 }
 
-// sendWarning creates an Event directly, because client-go's recorder would fold a new message into
-// an old Event. It is sent unstructured, because the program's scheme need not have Events.
 func (r *Reconciler[T]) sendWarning(ctx context.Context, obj T, action, message string) error {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&eventsv1.Event{
-		TypeMeta:   metav1.TypeMeta{APIVersion: eventsv1.SchemeGroupVersion.String(), Kind: "Event"},
-		ObjectMeta: metav1.ObjectMeta{GenerateName: strings.ToLower(r.kind.Kind) + "-", Namespace: cmp.Or(obj.GetNamespace(), metav1.NamespaceDefault)},
-		Regarding: corev1.ObjectReference{
-			APIVersion: r.kind.GroupVersion().String(), Kind: r.kind.Kind, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(),
-		},
-		EventTime: metav1.NowMicro(), ReportingController: cmp.Or(r.opts.Finalizer, v1alpha1.Domain+"/lifecycle"), ReportingInstance: r.host,
-		Type: corev1.EventTypeWarning, Action: action, Reason: action + "Failed", Note: message,
-	})
-	if err != nil {
-		return err
+	sender := events.Sender{
+		Client:     r.mgr.GetClient(),
+		NamePrefix: strings.ToLower(r.kind.Kind) + "-",
+		Controller: cmp.Or(r.opts.Finalizer, v1alpha1.Domain+"/lifecycle"),
+		Instance:   r.host,
 	}
-	return r.mgr.GetClient().Create(ctx, &unstructured.Unstructured{Object: fields})
+	return sender.Create(ctx, events.Event{
+		Regarding: events.Reference(r.kind, obj),
+		Warning:   true,
+		Action:    action,
+		Reason:    action + "Failed",
+		Note:      message,
+	})
 }

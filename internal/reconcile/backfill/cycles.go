@@ -52,7 +52,7 @@ func (w *worker) trackCut(ctx context.Context, obj *stamp.Object, goal stamp.Goa
 		return
 	}
 	w.progress.cuts.Set(id, from)
-	w.sendEvent(ctx, events.Event{Regarding: events.Reference(id.Resource, &obj.ObjectMeta), Warning: true, Reason: reasonOwnerCycle,
+	w.sendEvent(ctx, events.Event{Regarding: events.Reference(id.Resource.GroupVersionKind(), &obj.ObjectMeta), Warning: true, Reason: reasonOwnerCycle,
 		Note: fmt.Sprintf("Its owners form a cycle that leads back to it, so Ring %s treats it as a root, and not as a dependent of %s. "+
 			"Remove one of the cycle's ownerReferences, or what names one of its owners", w.rules.Ring.Name, from)})
 }

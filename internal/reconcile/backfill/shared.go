@@ -125,13 +125,11 @@ func (s *shared) mayBeRunning(ctx context.Context, shard string) bool {
 
 func (s *shared) warnOfTimeout(ctx context.Context, obj *stamp.Object, note string) {
 	ctrl.LoggerFrom(ctx).Info(note, "object", obj.ID().String())
-	s.sendEvent(ctx, events.Event{Regarding: events.Reference(obj.Resource, &obj.ObjectMeta), Warning: true, Reason: events.ReasonMoveTimedOut, Note: note})
+	s.sendEvent(ctx, events.Event{Regarding: events.Reference(obj.Resource.GroupVersionKind(), &obj.ObjectMeta), Warning: true, Reason: "MoveTimedOut", Note: note})
 }
 
 func (s *shared) sendEvent(ctx context.Context, event events.Event) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	events.Sender{Client: s.client, Ring: s.rules.Ring.Name, Controller: "backfill", Instance: "leader"}.Send(ctx, event)
+	events.ForRing(s.client, s.rules.Ring.Name, "backfill", "leader").Send(ctx, event)
 }
 
 func (s *shared) hasLeavingResources() bool { return len(stamp.LeavingResources(s.rules.Ring)) > 0 }

@@ -75,7 +75,7 @@ func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Ow
 		}
 		err = w.writer.write(ctx, s.obj, s.goal, s.step)
 		if _, isHeld := errors.AsType[objects.HeldError](err); isHeld && w.progress.waiters.Get(id).state != held {
-			w.sendEvent(ctx, events.Event{Regarding: events.Reference(id.Resource, &s.obj.ObjectMeta), Warning: true, Reason: v1alpha1.ReasonHeldBack,
+			w.sendEvent(ctx, events.Event{Regarding: events.Reference(id.Resource.GroupVersionKind(), &s.obj.ObjectMeta), Warning: true, Reason: v1alpha1.ReasonHeldBack,
 				Note: fmt.Sprintf("Ring %s leaves its stamps as they are, because %s", w.rules.Ring.Name, err)})
 		}
 		if !s.listed || !apierrors.IsConflict(err) || conflicts == conflictRetries {

@@ -172,7 +172,7 @@ func (c *cascade) write(ctx context.Context, dependent *node) error {
 		client.Preconditions{UID: &dependent.UID, ResourceVersion: &dependent.ResourceVersion})
 	if err == nil {
 		c.events().Send(ctx, events.Event{
-			Regarding: events.Reference(c.resource, &c.root.ObjectMeta), Related: new(events.Reference(dependent.Resource, &dependent.ObjectMeta)),
+			Regarding: events.Reference(c.resource.GroupVersionKind(), &c.root.ObjectMeta), Related: new(events.Reference(dependent.Resource.GroupVersionKind(), &dependent.ObjectMeta)),
 			Reason: events.ReasonDependentDeleted, Note: "Deleted " + dependent.name() + ", which depends on it",
 		})
 	}

@@ -91,12 +91,12 @@ func (a *actuator) report(ctx context.Context, obj *object, s state) (result lif
 }
 
 func (r *ring) events() events.Sender {
-	return events.Sender{Client: r.member.GetClient(), Ring: r.rules.Ring.Name, Controller: "builtin", Instance: r.member.LeaseName()}
+	return events.ForRing(r.member.GetClient(), r.rules.Ring.Name, "builtin", r.member.LeaseName())
 }
 
 func (a *actuator) emit(ctx context.Context, obj *object, s state) {
 	a.events().Send(ctx, events.Event{
-		Regarding: events.Reference(a.resource, &obj.ObjectMeta), Reason: s.reason, Note: s.message,
+		Regarding: events.Reference(a.resource.GroupVersionKind(), &obj.ObjectMeta), Reason: s.reason, Note: s.message,
 		Warning: slices.Contains([]string{v1alpha1.ReasonOwnerNotFound, v1alpha1.ReasonContested, reasonDeletionTimedOut, reasonReleaseFailed}, s.reason),
 	})
 }
