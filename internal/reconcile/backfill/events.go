@@ -11,6 +11,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/events"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -24,11 +25,13 @@ type deletedDependent struct {
 
 // deletionEvents tells owners of the dependents that were deleted with them.
 type deletionEvents struct {
-	*shared
-	due workqueue.TypedInterface[deletedDependent]
+	rules   stamp.Stamper
+	objects *objects.Client
+	events  events.Sender
+	due     workqueue.TypedInterface[deletedDependent]
 }
 
-func (e *deletionEvents) add(obj *stamp.Object) {
+func (e deletionEvents) add(obj *stamp.Object) {
 	for _, ref := range e.rules.OwnReferences(obj) {
 		// With Signet's finalizer on the owner, the Builtin member deletes the dependent and sends the Event.
 		if res := obj.Resource.OwnerFor(ref); res != nil && res.Finalizer != v1alpha1.ObjectFinalizer(e.rules.Ring.Name) {
@@ -38,12 +41,12 @@ func (e *deletionEvents) add(obj *stamp.Object) {
 }
 
 // send sends an Event unless the owner lives, in which case the deletion had another cause.
-func (e *deletionEvents) send(ctx context.Context, d deletedDependent) {
-	owner, err := e.get(ctx, d.owner)
+func (e deletionEvents) send(ctx context.Context, d deletedDependent) {
+	owner, err := get(ctx, e.objects, d.owner)
 	if err != nil || (owner != nil && owner.UID == d.ownerUID && !owner.Deleting()) {
 		return
 	}
-	e.sendEvent(ctx, events.Event{
+	e.events.Send(ctx, events.Event{
 		Regarding: events.Reference(d.owner.Resource.GroupVersionKind(), &metav1.ObjectMeta{Namespace: d.owner.Namespace, Name: d.owner.Name, UID: d.ownerUID}),
 		Related:   &d.dependent, Reason: events.ReasonDependentDeleted,
 		Note: fmt.Sprintf("Its dependent %s/%s has been deleted too. Ring %s had set the ownerReference", d.dependent.Kind, d.dependent.Name, e.rules.Ring.Name),

@@ -7,20 +7,22 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // goals works out where objects belong.
 type goals struct {
-	*shared
+	rules     stamp.Stamper
+	suspended bool
+	// cached and live read namespaces.
+	cached, live client.Reader
+	objects      *objects.Client
+
 	owners *ownerCache
 	// unreferenced has the dependents that name an owner but have no reference to it.
 	unreferenced *byowner.Index[stamp.ID]
-}
-
-func newGoals(s *shared) *goals {
-	return &goals{s, newOwnerCache(s.rules), byowner.NewIndex[stamp.ID]()}
 }
 
 // mayNeedWrite reports, without an API call, whether an object may need a write, and whether that is
@@ -29,7 +31,7 @@ func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember fu
 	if g.suspended {
 		return obj.Deleting() && g.rules.HasStamps(obj), false
 	}
-	inScope, err := g.namespaceInScope(ctx, obj, g.client)
+	inScope, err := g.namespaceInScope(ctx, obj, g.cached)
 	var goal stamp.Goal
 	if err == nil && inScope {
 		goal, err = g.rules.Goal(obj, func(claim stamp.Claim) (*stamp.Owner, error) {
@@ -57,10 +59,10 @@ func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember fu
 	return !obj.Carries(step.Meta) || step.Draining, step.Draining
 }
 
-// of returns an object's goal, and keeps unreferenced up to date.
-func (g *goals) of(ctx context.Context, obj *stamp.Object, owners stamp.Owners) (stamp.Goal, error) {
+// Of returns an object's goal, and keeps unreferenced up to date.
+func (g *goals) Of(ctx context.Context, obj *stamp.Object, owners stamp.Owners) (stamp.Goal, error) {
 	id := obj.ID()
-	inScope, err := g.namespaceInScope(ctx, obj, g.client)
+	inScope, err := g.namespaceInScope(ctx, obj, g.cached)
 	// The cache may lack the namespace, or a label that it had when the webhook stamped the object.
 	if err != nil || (!inScope && g.rules.HasStamps(obj)) {
 		inScope, err = g.namespaceInScope(ctx, obj, g.live)
@@ -104,6 +106,6 @@ func (g *goals) namespaceInScope(ctx context.Context, obj *stamp.Object, reader 
 	return g.rules.NamespaceInScope(obj.Namespace, namespace.Labels), nil
 }
 
-func (g *goals) readOwners(ctx context.Context) stamp.Owners {
-	return g.rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return g.get(ctx, id) })
+func (g *goals) ReadOwners(ctx context.Context) stamp.Owners {
+	return g.rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return get(ctx, g.objects, id) })
 }

@@ -1,6 +1,9 @@
 package backfill
 
-import "github.com/signet-k8s/signet/internal/stamp"
+import (
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
+	"github.com/signet-k8s/signet/internal/stamp"
+)
 
 // situation is all that the next action for an object and its family depends on.
 type situation struct {
@@ -13,10 +16,8 @@ type situation struct {
 	suspended bool
 	// justNamed is whether the object has only just got its generated name, so that nothing can depend on it.
 	justNamed bool
-	// outOfTurn is whether the step would change the object's shard before the resources that move first are ready.
-	outOfTurn bool
-	// busy describes the work, on the object or a listed dependent, that a change of shard would interrupt.
-	busy string
+	// obstacle is what the Ring's members keep the step waiting for, if anything.
+	obstacle progress.Wait
 	// listed is whether the object's dependents have been listed.
 	listed bool
 	// followed is the asOwner that the dependents were last moved towards. arrived is whether all of them got there.
@@ -33,9 +34,8 @@ const (
 	write
 	// awaitOwner leaves the object to be moved with its owner's family.
 	awaitOwner
-	// awaitTurn and awaitIdle leave a family where it is, because it is outOfTurn or busy.
-	awaitTurn
-	awaitIdle
+	// awaitMembers leaves a family where it is until its obstacle has gone.
+	awaitMembers
 	listDependents
 	moveDependents
 	// awaitDependents tries again later, because a dependent is still draining or failing.
@@ -52,10 +52,8 @@ func plan(s situation) action {
 			return write
 		}
 		return skip
-	case s.outOfTurn:
-		return awaitTurn
-	case s.busy != "":
-		return awaitIdle
+	case s.obstacle != progress.Wait{}:
+		return awaitMembers
 	case s.listed:
 		if s.step.Moves && (s.followed == nil || *s.followed != s.asOwner) {
 			return moveDependents

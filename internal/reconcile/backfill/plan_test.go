@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -21,7 +22,7 @@ func TestPlan(t *testing.T) {
 		arrived   change = func(s *situation) { s.followed, s.arrived = &there, true }
 		lagging   change = func(s *situation) { s.followed = &there }
 		stays     change = func(s *situation) { s.step.Moves = false }
-		working   change = func(s *situation) { s.busy = "is busy" }
+		working   change = func(s *situation) { s.obstacle.State = progress.Busy }
 		ownerGoes change = func(s *situation) { s.goal.Owner = &stamp.Owner{Moving: true} }
 	)
 	for name, c := range map[string]struct {
@@ -41,9 +42,9 @@ func TestPlan(t *testing.T) {
 		"its own owner moves":             {[]change{ownerGoes}, awaitOwner},
 		"and it is already there":         {[]change{ownerGoes, func(s *situation) { s.step.Meta = s.obj.Metadata() }}, write},
 		"and it is that family's turn":    {[]change{ownerGoes, listed, arrived}, write},
-		"it is out of turn":               {[]change{func(s *situation) { s.outOfTurn = true }}, awaitTurn},
-		"it is busy":                      {[]change{working}, awaitIdle},
-		"it becomes busy during the move": {[]change{listed, arrived, working}, awaitIdle},
+		"it is out of turn":               {[]change{func(s *situation) { s.obstacle.State = progress.Ordered }}, awaitMembers},
+		"it is busy":                      {[]change{working}, awaitMembers},
+		"it becomes busy during the move": {[]change{listed, arrived, working}, awaitMembers},
 		"the Ring is not ready":           {[]change{suspended}, skip},
 		"and the object is deleted":       {[]change{suspended, deleted}, write},
 		"and seems out of scope":          {[]change{suspended, deleted, outside}, skip},

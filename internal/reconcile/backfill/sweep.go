@@ -11,38 +11,45 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 const (
-	// maxWaitingOwners bounds a sweep's memory. Waiting owners share a list of their namespace, so more is faster.
-	maxWaitingOwners = 2000
+	// concurrency is the number of workers of each kind. The rate limit, not this, protects the API server.
+	concurrency = 8
 	// maxDrains keeps a sweep from stopping work on objects much faster than they can be moved.
 	maxDrains = 64
 )
 
 // sweeper lists the Ring's objects, to find those that no event has brought.
 type sweeper struct {
-	*worker
+	rules    stamp.Stamper
+	interval time.Duration
+	leaving  leaving
+	objects  *objects.Client
+	goals    *goals
+	cuts     cuts
+	worker   *worker
+	queue    *queue
+	unlisted *unlisted
+	progress *progress.Record
 	// due has the namespaces to sweep, or allNamespaces.
 	due workqueue.TypedRateLimitingInterface[string]
-}
-
-func newSweeper(w *worker) *sweeper {
-	return &sweeper{w, workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 10*time.Second))}
 }
 
 // sweep looks at every object in a namespace, or in all, and schedules its own repeat.
 func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
-	s.progress.beginSweep()
+	s.progress.BeginSweep()
 	err := s.sweepResources(ctx, namespace)
-	s.recheckCuts(namespace) // A cycle may have been broken in a gap of the watch, or while the links were incomplete.
-	s.progress.endSweep(began, err == nil && namespace == allNamespaces)
+	s.cuts.recheck(namespace) // A cycle may have been broken in a gap of the watch, or while the links were incomplete.
+	s.progress.EndSweep(began, err == nil && namespace == allNamespaces)
 	if ctx.Err() != nil {
 		return
 	}
-	s.progress.setFault("sweeping "+namespace, err)
+	s.progress.SetFault("sweeping "+namespace, err)
 	if err != nil {
 		s.due.AddRateLimited(namespace)
 		return
@@ -51,9 +58,9 @@ func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	if namespace != allNamespaces {
 		return
 	}
-	next := wait.Jitter(s.RelistInterval, 0.2)
-	if s.hasLeavingResources() && began.Before(s.admissionEnded()) {
-		next = time.Until(s.admissionEnded())
+	next := wait.Jitter(s.interval, 0.2)
+	if s.leaving.any && began.Before(s.leaving.admissionEnded) {
+		next = time.Until(s.leaving.admissionEnded)
 	}
 	s.due.AddAfter(allNamespaces, next)
 }
@@ -74,13 +81,13 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 		var workers errgroup.Group
 		workers.SetLimit(concurrency)
 		err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
-			s.progress.checked.Add(1)
+			s.progress.Checked()
 			s.goals.owners.link(obj, false)
 			needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
 			if needed {
 				s.waitForRoom(ctx, drains)
 				workers.Go(func() error {
-					s.advance(ctx, obj, s.goals.readOwners(ctx), nil)
+					s.worker.advance(ctx, obj, s.goals.ReadOwners(ctx), nil)
 					return nil
 				})
 			}
@@ -92,9 +99,24 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
 		} else if namespace == allNamespaces {
 			s.goals.owners.listed(res)
 		}
-		s.families.Flush(ctx)
+		s.unlisted.Flush(ctx)
 	}
 	return errors.Join(append(errs, ctx.Err())...)
+}
+
+// notePlaces caches where the objects in cycles of resources are now. No order of lists has all of those owners before
+// their dependents, and each dependent that came first would cost a read of its owners.
+func (s *sweeper) notePlaces(ctx context.Context) {
+	for _, res := range s.rules.Resources {
+		if len(res.Cycle) == 0 {
+			continue
+		}
+		// The sweep lists them again, and reports a list that fails.
+		_ = s.objects.EachMetadata(ctx, res, allNamespaces, s.rules.PartitionLabel, func(obj *stamp.Object) error {
+			s.goals.owners.add(obj, s.rules.AsPlaced(obj))
+			return nil
+		})
+	}
 }
 
 // waitForRoom gives up after a while, so that steady traffic cannot starve the sweep.
@@ -104,7 +126,7 @@ func (s *sweeper) waitForRoom(ctx context.Context, drains bool) {
 		limit = maxDrains
 	}
 	deadline := time.Now().Add(5 * time.Second)
-	for s.queue.ids.Len()+s.families.Backlog() >= limit {
+	for s.queue.ids.Len()+s.unlisted.Backlog() >= limit {
 		if time.Now().After(deadline) || !sleep.For(ctx, 5*time.Millisecond) {
 			return
 		}

@@ -13,18 +13,30 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 // watcher queues the objects whose events show that they may need a write.
 type watcher struct {
-	*worker
-	sweeper  *sweeper
-	keyMover *keyMover
-	events   *deletionEvents
+	rules      stamp.Stamper
+	objects    *objects.Client
+	namespaces cache.Informer
+	goals      *goals
+	cuts       cuts
+	queue      *queue
+	progress   *progress.Record
+	contests   *contest.Tracker
+	deletions  deletionEvents
+	// sweep asks for a sweep of a namespace, or of allNamespaces.
+	sweep func(namespace string)
+	// reserved reports whether an object is about to be moved anyway, in an order that an event must not upset.
+	reserved func(stamp.ID) bool
 }
 
 // watch follows a resource's changes from now on, and asks for a sweep after each gap. It calls
@@ -33,7 +45,7 @@ func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) 
 	for attempt, delay := 0, time.Second; ; attempt, delay = attempt+1, min(2*delay, 10*time.Second) {
 		err := w.watchOnce(ctx, res, func() {
 			if attempt > 0 {
-				w.sweeper.due.Add(allNamespaces)
+				w.sweep(allNamespaces)
 			}
 			delay = time.Second
 			tried()
@@ -53,7 +65,7 @@ func (w *watcher) recordFault(res *stamp.Resource, err error) {
 	if err != nil {
 		err = fmt.Errorf("%s: %w", activity, err)
 	}
-	w.progress.setFault(activity, err)
+	w.progress.SetFault(activity, err)
 }
 
 func (w *watcher) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
@@ -99,22 +111,22 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 	}
 	if change == watch.Deleted {
 		if broken := w.goals.owners.unlink(obj); broken {
-			w.recheckCuts(id.Namespace)
+			w.cuts.recheck(id.Namespace)
 		}
 		w.goals.owners.forget(obj)
 		w.goals.unreferenced.Forget(id)
-		w.progress.waiters.Delete(id)
+		w.progress.Forget(id)
 		w.contests.Forget(id.String())
-		w.events.add(obj)
+		w.deletions.add(obj)
 		return
 	}
 	if broken := w.goals.owners.link(obj, true); broken {
-		w.recheckCuts(id.Namespace)
+		w.cuts.recheck(id.Namespace)
 	}
-	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.keyMover.pending.Get(id) {
+	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.reserved(id) {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
 		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
-			w.progress.update(id, func(entry *waiter) { entry.justNamed = true })
+			w.progress.Update(id, func(entry *progress.Waiter) { entry.JustNamed = true })
 		}
 		w.queue.add(id)
 	}
@@ -131,7 +143,7 @@ func (w *watcher) watchNamespaces(ctx context.Context) (stop func()) {
 	registration, err := w.namespaces.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
 		before, after := oldObj.(metav1.Object), newObj.(metav1.Object)
 		if w.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != w.rules.NamespaceInScope(after.GetName(), after.GetLabels()) {
-			w.sweeper.due.Add(after.GetName())
+			w.sweep(after.GetName())
 		}
 	}})
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -23,9 +24,9 @@ import (
 // What the backfill does with a real API server is tested under test/. These are orders of events
 // that one cannot be made to produce.
 
-// drainFixture is a runner that has no workers and no watch, and a ConfigMap whose drain is requested.
+// drainFixture is a pipeline that has no workers and no watch, and a ConfigMap whose drain is requested.
 type drainFixture struct {
-	*runner
+	*pipeline
 	t       *testing.T
 	obj     *stamp.Object
 	deleted chan struct{}
@@ -48,7 +49,7 @@ func newDrainFixture(t *testing.T) *drainFixture {
 		t.Fatal(err)
 	}
 	noRing := fake.NewFakeClient()
-	s.runner = newRunner(cluster{Options: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient},
+	s.pipeline = newPipeline(cluster{opts: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient},
 		spec{entry: &ringcache.Entry{Rules: rules}})
 	t.Cleanup(s.queue.ids.ShutDown)
 	t.Cleanup(s.sweeper.due.ShutDown)
@@ -84,10 +85,10 @@ func (s *drainFixture) wantDrains(n int) {
 			s.t.Fatal("one more look was not enough")
 		}
 		k, _ := s.queue.ids.Get()
-		s.reconcile(s.t.Context(), k)
+		s.worker.reconcile(s.t.Context(), k)
 		s.queue.ids.Done(k)
 	}
-	if drains, all := len(s.progress.waiters.Select(func(w waiter) bool { return w.state == draining })), s.progress.summarize().waiting; drains != n || all != n {
+	if drains, all := len(s.queue.progress.In(progress.Draining)), s.queue.progress.Summarize().Waiting; drains != n || all != n {
 		s.t.Fatalf("%d objects wait, %d of them for a drain; want %d", all, drains, n)
 	}
 }
@@ -95,13 +96,13 @@ func (s *drainFixture) wantDrains(n int) {
 func TestADrainThatEndedSinceItWasListedIsNotWaitedFor(t *testing.T) {
 	s := newDrainFixture(t)
 	close(s.deleted)
-	s.advance(t.Context(), s.obj, nil, nil)
+	s.worker.advance(t.Context(), s.obj, nil, nil)
 	s.wantDrains(0)
 }
 
 func TestADrainThatEndedInAGapOfTheWatchIsNotWaitedFor(t *testing.T) {
 	s := newDrainFixture(t)
-	s.advance(t.Context(), s.obj, nil, nil)
+	s.worker.advance(t.Context(), s.obj, nil, nil)
 	s.wantDrains(1)
 
 	close(s.deleted)

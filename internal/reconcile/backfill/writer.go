@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/time/rate"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/webhook"
 )
@@ -28,37 +28,30 @@ import (
 // longest wait is short because no member reconciles an object that lacks its stamps.
 var stampBackoff = contest.Backoff{Free: 3, First: time.Second, Longest: 2 * time.Minute}
 
-// errNoEffect means that the API server accepted a patch, but admission undid it.
-var errNoEffect = errors.New("the patch had no effect")
-
-// postponed is a write that is put off because it has had to be made too often.
-type postponed struct {
-	wait  time.Duration
-	state waitState
-}
-
-func (postponed) Error() string { return "another writer keeps undoing the patch" }
-
 // writer patches objects, within the rate limit and with a back-off for each.
 type writer struct {
-	*shared
-	limiter *rate.Limiter
-	writes  atomic.Int64
+	rules   stamp.Stamper
+	objects *objects.Client
+	// cached reads namespaces and the webhook's configuration.
+	cached   client.Reader
+	members  members
+	contests *contest.Tracker
+	limiter  *rate.Limiter
+	writes   atomic.Int64
 }
 
-func newWriter(s *shared) *writer {
-	if s.Rate <= 0 {
-		return &writer{shared: s, limiter: rate.NewLimiter(rate.Inf, 0)}
+// newLimiter takes zero for no limit.
+func newLimiter(perSecond float64) *rate.Limiter {
+	if perSecond <= 0 {
+		return rate.NewLimiter(rate.Inf, 0)
 	}
-	return &writer{shared: s, limiter: rate.NewLimiter(rate.Limit(s.Rate), max(1, int(s.Rate/10)))}
+	return rate.NewLimiter(rate.Limit(perSecond), max(1, int(perSecond/10)))
 }
 
 // write patches an object by a step. If the object waits for a drain and its partition has no holder, write answers it.
 func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	if obj.Carries(step.Meta) {
-		// A member that gets the partition after the uncached read sees the request before it starts any work.
-		place, _ := w.rules.PlaceOf(obj.Labels)
-		if !step.Draining || !w.unheld(ctx, w.client).Has(place.Partition) || !w.unheld(ctx, w.live).Has(place.Partition) {
+		if !step.Draining || !w.members.Unheld(ctx, obj) {
 			return nil
 		}
 		w.rules.Members.Release(step.Meta.Labels)
@@ -75,7 +68,7 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	if err := w.confirmNewOwners(ctx, obj, goal, step); err != nil {
 		return err
 	}
-	if err := w.confirmShardGone(ctx, obj, goal, step); err != nil {
+	if err := w.members.Confirm(ctx, obj, goal, step); err != nil {
 		return err
 	}
 	stored, err := w.objects.Stamp(ctx, obj, step)
@@ -90,9 +83,6 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	}
 	return nil
 }
-
-// errOutOfReach means that the platform keeps both the webhook and the backfill out of an object's namespace.
-var errOutOfReach = errors.New("the platform keeps Signet out of its namespace")
 
 // explain returns the error of a write that has failed, with what else is known of its cause.
 func (w *writer) explain(ctx context.Context, obj *stamp.Object, step stamp.Step, err error) error {
@@ -113,8 +103,8 @@ func (w *writer) outsideWebhook(ctx context.Context, obj *stamp.Object) bool {
 	if obj.Resource.IsNamespace() {
 		name = obj.Name
 	}
-	if name == "" || w.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(w.rules.Ring.Name)}, config) != nil ||
-		w.client.Get(ctx, client.ObjectKey{Name: name}, namespace) != nil || !w.rules.NamespaceInScope(name, namespace.Labels) {
+	if name == "" || w.cached.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(w.rules.Ring.Name)}, config) != nil ||
+		w.cached.Get(ctx, client.ObjectKey{Name: name}, namespace) != nil || !w.rules.NamespaceInScope(name, namespace.Labels) {
 		return false
 	}
 	return slices.ContainsFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
@@ -127,38 +117,13 @@ func (w *writer) outsideWebhook(ctx context.Context, obj *stamp.Object) bool {
 // since been deleted would make the garbage collector delete the dependent.
 func (w *writer) confirmNewOwners(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	for _, claim := range goal.Referents(obj, step) {
-		owner, err := w.get(ctx, claim.ID)
+		owner, err := get(ctx, w.objects, claim.ID)
 		if err != nil {
 			return err
 		}
 		if owner == nil || owner.UID != claim.UID || owner.Deleting() {
 			return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its owner has changed"))
 		}
-	}
-	return nil
-}
-
-// confirmShardGone reads the Lease of a shard that a root is about to leave without a drain. The
-// table lags behind a shard that has come back under the same name and is already at work.
-func (w *writer) confirmShardGone(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
-	members, shard := w.rules.Members, obj.Labels[w.rules.ShardLabel]
-	if members.ShardDrainLabel == "" || goal.Claim != nil || shard == "" || shard == step.Meta.Labels[w.rules.ShardLabel] {
-		return nil
-	}
-	selector, err := members.LeaseSelector()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	lease := &coordinationv1.Lease{}
-	if err := w.live.Get(ctx, client.ObjectKey{Namespace: w.rules.Ring.Spec.Members.Namespace, Name: shard}, lease); apierrors.IsNotFound(err) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("reading the Lease of shard %s: %w", shard, err)
-	}
-	if members.ReadLease(lease).Problem == "" && selector.Matches(labels.Set(lease.Labels)) {
-		return apierrors.NewConflict(obj.Resource.GroupResource(), obj.Name, errors.New("its shard has come back"))
 	}
 	return nil
 }
@@ -171,9 +136,9 @@ func stampWrite(obj *stamp.Object, goal stamp.Goal) contest.Write {
 func (w *writer) checkBackoff(ctx context.Context, obj *stamp.Object, goal stamp.Goal, step stamp.Step) error {
 	write := stampWrite(obj, goal)
 	wait, isContested := w.contests.Wait(write)
-	state := queued
+	state := progress.Queued
 	if isContested {
-		state = contested
+		state = progress.Contested
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		fields := obj.Differences(step.Meta)

@@ -36,10 +36,10 @@ func TestOnlyARefusedPatchOfMetadataAsksForTheRightToDelete(t *testing.T) {
 		}))
 		t.Cleanup(server.Close)
 		var err error
-		if s.objects, err = objects.NewClient(&rest.Config{Host: server.URL}, server.Client()); err != nil {
+		if s.worker.writer.objects, err = objects.NewClient(&rest.Config{Host: server.URL}, server.Client()); err != nil {
 			t.Fatal(err)
 		}
-		err = s.writer.write(t.Context(), s.obj, stamp.Goal{}, s.rules.Next(s.obj, stamp.Goal{}))
+		err = s.worker.writer.write(t.Context(), s.obj, stamp.Goal{}, s.rules.Next(s.obj, stamp.Goal{}))
 		if !apierrors.IsForbidden(err) || strings.Contains(err.Error(), "right to delete") != wantHint {
 			t.Errorf("with condition %s: got %v", conditionType, err)
 		}

@@ -1,4 +1,4 @@
-package backfill
+package progress
 
 import (
 	"errors"
@@ -9,48 +9,47 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
 func TestTheConditionSaysWhatHoldsObjectsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &reporter{shared: &shared{rules: stamp.Stamper{Rules: &stamp.Rules{Ring: &v1alpha1.Ring{}}}, progress: &progress{}}}
+		r := &Record{}
 		res := &stamp.Resource{Mapping: stamp.Mapping{Kind: "Node"}}
 		node := func(i int) stamp.ID {
 			return stamp.ID{Resource: res, NamespacedName: types.NamespacedName{Name: fmt.Sprint("n", i)}}
 		}
 		want := func(after, text string) {
 			t.Helper()
-			if reason, message := r.condition(r.progress.summarize(), 0, false); reason+": "+message != text {
+			if reason, message := r.Summarize().Condition(Pipeline{}); reason+": "+message != text {
 				t.Errorf("after %s:\n got %s: %s\nwant %s", after, reason, message, text)
 			}
 		}
-		r.progress.endSweep(time.Now(), true)
+		r.EndSweep(time.Now(), true)
 
-		r.progress.setFault("watching", errors.New("forbidden"))
-		time.Sleep(2 * patience)
+		r.SetFault("watching", errors.New("forbidden"))
+		time.Sleep(2 * Patience)
 		want("one failure of a watch", "UpToDate: No object is waiting for a stamp")
-		r.progress.setFault("watching", errors.New("forbidden"))
+		r.SetFault("watching", errors.New("forbidden"))
 		want("another, much later", "Failing: forbidden")
-		r.progress.setFault("watching", nil)
+		r.SetFault("watching", nil)
 
 		for i := range 10 {
-			r.progress.set(node(i), draining, membership.Place{Partition: i}.String())
+			r.Set(node(i), Draining, membership.Place{Partition: i}.String())
 		}
 		want("drains have begun", "UpToDate: No object is waiting for a stamp")
 
-		time.Sleep(patience)
-		r.progress.add(node(0))
+		time.Sleep(Patience)
+		r.Add(node(0))
 		want("another look", "WaitingForDrain: 10 objects wait for their holder to let go: "+
 			"Node n0 in partition 0; Node n1 in partition 1; Node n2 in partition 2; and 7 more")
 
-		r.progress.set(node(9), failing, "refused")
+		r.Set(node(9), Failing, "refused")
 		want("a failure", "Failing: 1 object cannot be patched: Node n9: refused")
 
 		for i := range 10 {
-			r.progress.set(node(i), queued, "")
+			r.Set(node(i), Queued, "")
 		}
 		want("the holders have let go", "InProgress: 10 objects are waiting")
 	})
