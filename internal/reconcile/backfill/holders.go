@@ -44,10 +44,17 @@ func (h holders) Run(ctx context.Context) {
 	}
 }
 
-// queueUnheld queues the objects whose drain nobody will answer.
+// queueUnheld queues the objects whose drain nobody will answer. It leaves out the others, because each costs a read.
 func (h holders) queueUnheld(ctx context.Context) {
-	if !h.readUnheld(ctx, h.cached).IsEmpty() {
-		h.queue.addDraining()
+	draining := h.progress.In(progress.Draining)
+	if len(draining) == 0 {
+		return
+	}
+	partitions := h.readUnheld(ctx, h.cached)
+	for id, waiter := range draining {
+		if waiter.AwaitsHolder != nil && partitions.Has(waiter.AwaitsHolder.Partition) {
+			h.queue.ids.Add(id)
+		}
 	}
 }
 

@@ -96,6 +96,7 @@ func (q *queue) finish(ctx context.Context, id stamp.ID, step stamp.Step, err er
 	default:
 		q.ids.Forget(id)
 		from, _ := q.labels.PlaceOf(step.Meta.Labels)
+		q.progress.Update(id, func(w *progress.Waiter) { w.AwaitsHolder = &from })
 		// The object may have moved or gone since it was read, and no event would then end the wait.
 		changed := q.progress.Set(id, progress.Draining, from.String())
 		if changed {

@@ -114,6 +114,8 @@ func (w *worker) assess(ctx context.Context, s *situation, owners stamp.Owners, 
 // setAside carries out an action that writes nothing.
 func (w *worker) setAside(next action, s situation) {
 	id := s.obj.ID()
+	// Any drain has been answered. The object stays Draining in the status until it has moved.
+	w.progress.Update(id, func(entry *progress.Waiter) { entry.AwaitsHolder = nil })
 	switch next {
 	case awaitOwner:
 		// The retry is needed if the owner's family was listed before this object existed.

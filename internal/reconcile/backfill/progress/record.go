@@ -11,6 +11,7 @@ import (
 
 	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -45,6 +46,8 @@ type Waiter struct {
 	Since time.Time
 	// JustNamed is whether the object was new, with a generated name, when it began to wait.
 	JustNamed bool
+	// AwaitsHolder is the place whose holder has yet to answer the object's drain, or nil.
+	AwaitsHolder *membership.Place
 	// WayOn says what a user can do about a Held object.
 	WayOn string
 	// Shard is used only on Named rings.
