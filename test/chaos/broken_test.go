@@ -42,7 +42,7 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "ignores-other-owners", fault: "delay a member", breaks: checker.Kept,
-		dir: "internal/reconcile/builtin", function: "ownerChecker.stateOfOwners",
+		dir: "internal/reconcile/builtin/cascade", function: "ownerChecker.stateOfOwners",
 		body: `return ownerGone`,
 	},
 	{

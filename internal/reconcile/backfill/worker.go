@@ -114,7 +114,7 @@ func (w *worker) assess(ctx context.Context, s *situation, owners stamp.Owners, 
 // setAside carries out an action that writes nothing.
 func (w *worker) setAside(next action, s situation) {
 	id := s.obj.ID()
-	// Any drain has been answered. The object stays Draining in the status until it has moved.
+	// Each of these actions leads to another look or needs none, so a partition without a holder need not cause one.
 	w.progress.Update(id, func(entry *progress.Waiter) { entry.AwaitsHolder = nil })
 	switch next {
 	case awaitOwner:

@@ -1,53 +1,53 @@
 package builtin
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-const (
-	// failurePatience keeps an error out of the Ring's status if a retry soon succeeds.
-	failurePatience = 3 * time.Second
-	// reasonReleaseFailed is that of the Event on an object whose finalizer cannot be removed.
-	reasonReleaseFailed = "ReleaseFailed"
-)
+// reasonReleaseFailed is that of the Event on an object whose finalizer cannot be removed.
+const reasonReleaseFailed = "ReleaseFailed"
 
-// failure is an object whose last reconcile returned an error.
-type failure struct {
-	key    stamp.ID
-	cause  string
-	since  time.Time
-	lasted bool
+// failureReporter records the errors of a reconciler, which would otherwise show only in the log.
+type failureReporter struct {
+	next     reconcile.Reconciler
+	resource *stamp.Resource
+	cached   client.Reader
+	failures *syncmap.Map[stamp.ID, failure]
+	events   func() events.Sender
 }
 
-func (f failure) String() string { return f.key.String() + ": " + f.cause }
+func (r failureReporter) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	result, err := r.next.Reconcile(ctx, req)
+	id := stamp.ID{Resource: r.resource, NamespacedName: req.NamespacedName}
+	if err == nil {
+		r.failures.Delete(id)
+		return result, nil
+	}
+	last := r.failures.Get(id)
+	current := failure{key: id, cause: objects.Describe(err), streak: last.streak.Extend(time.Now())}
+	r.failures.Set(id, current)
+	if current.lasting() && !last.lasting() {
+		r.warnIfDeleted(ctx, current)
+	}
+	return result, err
+}
 
-// reportFailures records the errors of a reconciler, which would otherwise show only in the log.
-func (a *actuator) reportFailures(next reconcile.Reconciler) reconcile.Reconciler {
-	return reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-		result, err := next.Reconcile(ctx, req)
-		id := stamp.ID{Resource: a.resource, NamespacedName: req.NamespacedName}
-		if err == nil {
-			a.failures.Delete(id)
-			return result, nil
-		}
-		last := a.failures.Get(id)
-		since := cmp.Or(last.since, time.Now())
-		lasted := time.Since(since) >= failurePatience
-		a.failures.Set(id, failure{key: id, cause: objects.Describe(err), since: since, lasted: lasted})
-		if lasted && !last.lasted {
-			obj := emptyObject(a.resource.GroupVersionKind())
-			if a.member.GetCache().Get(ctx, req.NamespacedName, obj) == nil && obj.DeletionTimestamp != nil {
-				a.emit(ctx, obj, state{reasonReleaseFailed, "Signet cannot let it go, and keeps trying. Look for an admission policy that refuses the server's patch; its log has the details. The error is: " + objects.Describe(err)})
-			}
-		}
-		return result, err
-	})
+func (r failureReporter) warnIfDeleted(ctx context.Context, f failure) {
+	kind := r.resource.GroupVersionKind()
+	obj := emptyObject(kind)
+	if r.cached.Get(ctx, f.key.NamespacedName, obj) != nil || obj.DeletionTimestamp == nil {
+		return
+	}
+	r.events().Warn(ctx, kind, obj, reasonReleaseFailed, "Signet cannot let it go, and keeps trying. "+
+		"Look for an admission policy that refuses the server's patch; its log has the details. The error is: "+f.cause)
 }

@@ -1,5 +1,16 @@
 // Package builtin is the controller of Builtin rings. It keeps each object's Reconciled condition,
 // and deletes dependents before their owner. Every server replica runs it as a member of the Ring.
+//
+// Each file uses only those below it:
+//
+//	supervisor.go              keeps a member for each Ring
+//	controller.go              gives it a controller for each resource
+//	actuator.go, failures.go   reconcile an object, and record what fails
+//	relatives.go, finalize.go  look at its owners and dependents; hold it while it is deleted
+//	memory.go, triggers.go     remember objects, and queue them
+//	messages.go, object.go     do no I/O
+//
+// Package report writes the conditions, and package cascade deletes the dependents.
 package builtin
 
 import (
@@ -13,7 +24,6 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -23,11 +33,10 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/access"
-	"github.com/signet-k8s/signet/internal/kube/contest"
+	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
-	"github.com/signet-k8s/signet/internal/reconcile/batch"
-	"github.com/signet-k8s/signet/internal/reconcile/byowner"
+	"github.com/signet-k8s/signet/internal/reconcile/builtin/cascade"
 	"github.com/signet-k8s/signet/internal/reconcile/supervise"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
@@ -109,35 +118,47 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	if len(resources) == 0 {
 		return nil
 	}
-	shared := &ring{
-		rules: rules, ready: job.ready, resources: resources, discovery: s.discovery,
-		lists: batch.NewQueue[listGroup, types.UID, listRequest](), unreferenced: byowner.NewIndex[stamp.ID](),
-		conditionContests: contest.NewTracker(conditionBackoff), deleteContests: contest.NewTracker(deletionBackoff),
-	}
 	var listing sync.WaitGroup
 	defer listing.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	listing.Go(func() { shared.serveLists(ctx) })
 
+	known := newMemory()
 	member, err := shard.New(s.mgr, shard.Options{
-		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace, LeaseAnnotations: shared.leaseAnnotations,
+		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace, LeaseAnnotations: known.leaseAnnotations,
 		Cache: cache.Options{DefaultTransform: trim, ReaderFailOnMissingInformer: true},
 	})
 	if err != nil {
 		return err
 	}
-	shared.member = member
 	// The member's HTTP client refuses writes once the Lease has run out.
-	if shared.objects, err = objects.NewClient(s.mgr.GetConfig(), member.GetHTTPClient()); err != nil {
+	objectClient, err := objects.NewClient(s.mgr.GetConfig(), member.GetHTTPClient())
+	if err != nil {
 		return err
 	}
+	lister := cascade.NewLister(rules, objectClient)
+	listing.Go(func() { lister.Run(ctx) })
+
+	sender := func() events.Sender {
+		return events.ForRing(member.GetClient(), rules.Ring.Name, "builtin", member.LeaseName())
+	}
+	controllers := &ring{
+		member: member, rules: rules, cached: resources, objects: objectClient, memory: known, lister: lister, events: sender,
+		deleter: &cascade.Deleter{
+			Rules: rules, Ready: job.ready, Client: member.GetClient(), Live: member.GetAPIReader(),
+			Objects: objectClient, Discovery: s.discovery, Events: sender, Contests: known.deleteContests,
+		},
+	}
 	for _, res := range resources {
-		if err := shared.addController(ctx, res); err != nil {
+		if err := controllers.addController(ctx, res); err != nil {
 			return fmt.Errorf("setting up the controller of %s: %w", res.GroupResource(), err)
 		}
 	}
-	if err := member.Add(manager.RunnableFunc(shared.prune)); err != nil {
+	prune := func(ctx context.Context) error {
+		known.keepPruned(ctx, rules.Ring.Name, member.GetCache())
+		return nil
+	}
+	if err := member.Add(manager.RunnableFunc(prune)); err != nil {
 		return err
 	}
 	return member.Start(ctx)

@@ -1,4 +1,4 @@
-package builtin
+package cascade
 
 import (
 	"context"
@@ -9,11 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
@@ -33,8 +35,14 @@ const (
 
 // ownerChecker reads the other owners of dependents, and caches the answers for one pass.
 type ownerChecker struct {
-	*ring
-	tree *deletionTree
+	rules *stamp.Rules
+	// ready is whether the Ring is, and so whether its rules are complete.
+	ready      bool
+	objects    *objects.Client
+	discovery  *discovery.DiscoveryClient
+	namespaces client.Reader
+	tree       *deletionTree
+
 	// served has nil for a version that is not served, or whose discovery failed.
 	served map[string]*metav1.APIResourceList
 	// states is keyed by namespace too, because the same reference names another object there.
@@ -46,13 +54,6 @@ type ownerChecker struct {
 type referenceInNamespace struct {
 	namespace, apiVersion, kind, name string
 	uid                               types.UID
-}
-
-func newOwnerChecker(r *ring, tree *deletionTree) *ownerChecker {
-	return &ownerChecker{
-		ring: r, tree: tree,
-		served: map[string]*metav1.APIResourceList{}, states: map[referenceInNamespace]ownerState{}, named: map[stamp.ID]*stamp.Object{},
-	}
 }
 
 func (c *ownerChecker) stateOfOwners(ctx context.Context, obj *stamp.Object) (worst ownerState) {
@@ -175,7 +176,8 @@ func (c *ownerChecker) inScope(ctx context.Context, obj *stamp.Object) bool {
 	if obj.Namespace == c.tree.root.Namespace {
 		return true
 	}
-	namespace := emptyObject(corev1.SchemeGroupVersion.WithKind("Namespace"))
-	err := c.member.GetAPIReader().Get(ctx, client.ObjectKey{Name: obj.Namespace}, namespace)
+	namespace := &metav1.PartialObjectMetadata{}
+	namespace.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
+	err := c.namespaces.Get(ctx, client.ObjectKey{Name: obj.Namespace}, namespace)
 	return err == nil && c.rules.NamespaceInScope(namespace.Name, namespace.Labels)
 }

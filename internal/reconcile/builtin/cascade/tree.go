@@ -1,4 +1,4 @@
-package builtin
+package cascade
 
 import (
 	"slices"

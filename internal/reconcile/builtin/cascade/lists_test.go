@@ -1,4 +1,4 @@
-package builtin
+package cascade
 
 import (
 	"encoding/json"
@@ -46,7 +46,7 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	}
 	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
 	if selector.Matches(a.labels) {
-		list.Items = []object{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: a.owners}}}
+		list.Items = []metav1.PartialObjectMetadata{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: a.owners}}}
 	}
 	if leaves && a.orphaned {
 		a.labels, a.owners = a.then, nil
@@ -78,7 +78,7 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			tree, err := (&ring{rules: rules, objects: objectClient}).listFamilies(t.Context(), "", []*stamp.Object{owner})
+			tree, err := (&Lister{rules: rules, objects: objectClient}).listFamilies(t.Context(), "", []*stamp.Object{owner})
 			if found := tree.Descendants(owner); err != nil || len(found) != c.want {
 				t.Errorf("%s: found %v, with error %v", name, found, err)
 			}
