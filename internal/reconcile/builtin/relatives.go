@@ -51,6 +51,7 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 	if len(claims) > 0 && claims[0].Withheld != "" && claims[0].UID == "" {
 		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil // It does not matter whether that owner exists.
 	}
+	ownerLives := false
 	for _, claim := range claims {
 		if !claim.ByName || claim.Illegal != "" || !slices.Contains(r.cached, claim.Resource) {
 			continue
@@ -68,7 +69,8 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 			return "", fmt.Sprintf("It will not be deleted with %s, because %s", claim, why), nil
 		}
 		if owner.DeletionTimestamp == nil {
-			return "", "", nil // The backfill is about to add the reference.
+			ownerLives = true
+			break
 		}
 	}
 	if len(claims) > 0 && len(r.resource.Cycle) > 0 {
@@ -84,6 +86,8 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 	switch {
 	case len(claims) == 0:
 		return "", "", nil
+	case ownerLives:
+		return "", "", nil // The backfill is about to add the reference.
 	case claims[0].Illegal != "":
 		return fmt.Sprintf("It cannot be owned by %s: %s", claims[0], claims[0].Illegal), "", nil
 	default:
