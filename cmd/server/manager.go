@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -21,13 +22,15 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/cmd/internal/version"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/kube/request"
+	"github.com/signet-k8s/signet/internal/member/partitioncache"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/webhook/certs"
 )
 
 const leaderLease = "signet-leader"
 
-func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved) (ctrl.Manager, error) {
+func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved, stop func(error)) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
 	loader.ExplicitPath = opts.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
@@ -47,6 +50,9 @@ func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Un
 	if err != nil {
 		return nil, err
 	}
+	// The election shares its connection with all else, and its requests come often enough to find that dead.
+	election := rest.CopyConfig(config)
+	election.Wrap(request.CloseOnTimeout)
 	return ctrl.NewManager(config, ctrl.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
@@ -56,12 +62,14 @@ func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Un
 				Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease),
 			}},
 		},
+		NewCache:               partitioncache.Unsharded(ctrl.Log.WithName("cache"), stop),
 		WebhookServer:          webhookServer,
 		Metrics:                metricsOptions(opts, certWatcher),
 		HealthProbeBindAddress: opts.probeAddress,
 		PprofBindAddress:       opts.pprofAddress,
 
 		LeaderElection:                opts.leaderElect,
+		LeaderElectionConfig:          election,
 		LeaderElectionID:              leaderLease,
 		LeaderElectionNamespace:       opts.namespace,
 		LeaderElectionReleaseOnCancel: true,

@@ -20,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/cmd/internal/version"
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
@@ -37,7 +38,9 @@ func run(ctx context.Context, opts *options) error {
 		return fmt.Errorf("--webhook-cert-path: %w", err)
 	}
 	unserved := ringcache.NewUnserved()
-	mgr, err := newManager(opts, certWatcher, unserved)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	mgr, err := newManager(opts, certWatcher, unserved, stop)
 	if err != nil {
 		return err
 	}
@@ -51,7 +54,11 @@ func run(ctx context.Context, opts *options) error {
 	}
 	metrics.BuildInfo.WithLabelValues(version.String()).Set(1)
 	ctrl.Log.Info("Starting", "version", version.String(), "namespace", opts.namespace)
-	return mgr.Start(ctx)
+	err = mgr.Start(ctx)
+	if rewound, ok := errors.AsType[request.RewoundError](context.Cause(ctx)); ok {
+		return rewound
+	}
+	return err
 }
 
 func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, unserved ringcache.Unserved, opts *options) error {

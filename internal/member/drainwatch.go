@@ -9,6 +9,7 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
@@ -37,7 +38,10 @@ type drainWatch struct {
 
 func (w *drainWatch) feed(resource schema.GroupResource, log logr.Logger) request.Feed {
 	return request.Feed{
-		Subject: resource.String() + " for drains", List: w.list, Watch: w.watch, Handle: w.handle,
+		Subject: resource.String() + " for drains", List: w.list, Watch: w.watch, Handle: w.handle, Lifetime: request.LongWatch,
+		Probe: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return w.client.List(ctx, opts)
+		},
 		Report: request.LogLasting(log.WithValues("resource", resource.String()), "Cannot watch for drains; retrying"),
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/table"
 )
@@ -37,9 +38,9 @@ type election struct {
 	// The rest belongs to HoldLease's goroutine, or to the one that it starts in stand and waits for.
 	rivals rivals
 	// ringNamespace is where the latest Ring had its members, for as long as one of them may be working.
-	// forbiddenSince is set while its Leases may not be listed.
-	ringNamespace  string
-	forbiddenSince time.Time
+	// refusals lasts while its Leases may not be listed.
+	ringNamespace string
+	refusals      streak.Streak
 }
 
 func (e *election) joined(namespace string) {

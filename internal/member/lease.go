@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
@@ -29,11 +31,20 @@ var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 // HoldLease joins the Ring or stands for election, and does so again under a new name whenever the Lease ends. To leave, end
 // running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease
 // is renewed until then. HoldLease then releases it, and returns running's error. It returns
-// another error only if the Ring takes no such members.
+// another error only if the Ring takes no such members, or after [Member.Rewound].
 func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) error {
+	running, cancel := context.WithCancel(running)
+	defer cancel()
+	defer context.AfterFunc(m.timeline, cancel)()
+	err := m.holdLeases(running, stopped)
+	return cmp.Or(context.Cause(m.timeline), err)
+}
+
+func (m *Member) holdLeases(running context.Context, stopped <-chan struct{}) error {
 	ctx := context.WithoutCancel(running)
 	name := m.newLeaseName()
-	for running.Err() == nil && !m.Tracker.Snapshot().ShuttingDown {
+	last := &coordinationv1.Lease{}
+	for m.timeline.Err() == nil && running.Err() == nil && !m.Tracker.Snapshot().ShuttingDown {
 		awaitTurn := m.awaitRing
 		if m.opts.ElectionNamespace != "" {
 			awaitTurn = m.awaitRingOrVacancy
@@ -58,7 +69,10 @@ func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) err
 			sleep.For(running, wait.Jitter(time.Second/2, 1))
 			continue
 		}
-		name = m.newLeaseName()
+		if err := m.checkTime("Leases", last, lease); err != nil {
+			return err
+		}
+		name, last = m.newLeaseName(), lease
 		m.useLease(ctx, ring, lease, sent, stopped)
 	}
 	return running.Err()
@@ -97,7 +111,7 @@ func (m *Member) newLeaseName() string {
 
 // releaseUnusedLease releases a Lease that this member created without learning that it had.
 func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) error {
-	getCtx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
+	getCtx, cancel := request.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
 	unused := &coordinationv1.Lease{}
 	if err := m.client.Get(getCtx, key, unused); err != nil {
@@ -111,7 +125,7 @@ func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) e
 }
 
 func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string, opts ...client.CreateOption) (*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, m.opts.LeaseDuration/2)
+	ctx, cancel := request.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
 	now, namespace, state := metav1.NowMicro(), m.opts.ElectionNamespace, m.Tracker.Snapshot()
 	if state.ForElection = ring == nil; ring != nil {
@@ -141,6 +155,8 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 	for {
 		state := m.Tracker.Snapshot()
 		switch {
+		case m.timeline.Err() != nil:
+			return context.Cause(m.timeline)
 		case state.LeaseName == "":
 			return errors.Join(errors.New("the Lease could not be renewed in time"), lastErr)
 		case state.Leaving && state.Held.IsEmpty() && (!state.ShuttingDown || stopped == nil):
@@ -155,7 +171,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 			}
 		}
 		if !sent.Before(due) {
-			attempt, cancel := context.WithTimeout(ctx, min(time.Until(state.Deadline), timeout))
+			attempt, cancel := request.WithTimeout(ctx, min(time.Until(state.Deadline), timeout))
 			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) {
 				m.setRenewal(next, annotations)
 				m.setLoad(next, state)
@@ -240,7 +256,7 @@ func (m *Member) setLoad(lease *coordinationv1.Lease, state inflight.Snapshot) {
 }
 
 func (m *Member) releaseLease(ctx context.Context, lease *coordinationv1.Lease) error {
-	ctx, cancel := context.WithTimeout(ctx, min(m.opts.LeaseDuration, 5*time.Second))
+	ctx, cancel := request.WithTimeout(ctx, min(m.opts.LeaseDuration, 5*time.Second))
 	defer cancel()
 	err := m.updateLease(ctx, lease, func(next *coordinationv1.Lease) {
 		next.Spec.HolderIdentity = nil
@@ -274,6 +290,9 @@ func (m *Member) updateLease(ctx context.Context, lease *coordinationv1.Lease, c
 		// The conflict may be with an earlier update of this member's, whose response was lost.
 		current := &coordinationv1.Lease{}
 		if err := m.client.Get(ctx, client.ObjectKeyFromObject(lease), current); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		if err := m.checkTime("its Lease", lease, current); err != nil {
 			return err
 		}
 		if current.UID != lease.UID || ptr.Deref(current.Spec.HolderIdentity, "") != lease.Name {

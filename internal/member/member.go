@@ -8,6 +8,7 @@ package member
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -89,6 +90,9 @@ type Member struct {
 	ringWatcher *request.Watcher
 	election    election
 	readiness   readiness
+	// timeline ends when etcd is found to have been restored.
+	timeline    context.Context
+	endTimeline context.CancelCauseFunc
 	// sources has each FailureSource as a key.
 	sources sync.Map
 	// leaseFailed is when a write of the Lease last failed, and leaseWritten is when the last renewal that succeeded was sent.
@@ -112,6 +116,7 @@ func New(opts Options) (*Member, error) {
 	mapper.Add(coordinationv1.SchemeGroupVersion.WithKind("Lease"), meta.RESTScopeNamespace)
 	mapper.Add(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"), meta.RESTScopeRoot)
 	m := &Member{opts: opts, identity: opts.identity(), Tracker: inflight.NewTracker(opts.GracePeriod)}
+	m.timeline, m.endTimeline = context.WithCancelCause(context.Background())
 	m.ringWatcher = request.NewWatcher(m.ringFeed())
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)

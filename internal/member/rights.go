@@ -1,7 +1,6 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/kube/access"
 	"github.com/signet-k8s/signet/internal/kube/request"
 )
@@ -84,14 +84,14 @@ const startupGrace = 5 * time.Second
 
 // allowed retries while the API server is unreachable or starting, but not if it refuses the credentials.
 func (m *Member) allowed(ctx context.Context, attributes authorizationv1.ResourceAttributes) (allowed bool, err error) {
-	var forbiddenSince time.Time
+	var refusals streak.Streak
 	request.Retry(ctx, request.LogLasting(m.opts.Log, "Cannot reach the API server; retrying"), func() error {
-		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+		ctx, cancel := request.WithTimeout(ctx, request.Timeout)
 		defer cancel()
 		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsForbidden(err) {
-			forbiddenSince = cmp.Or(forbiddenSince, time.Now())
+			refusals = refusals.Extend(time.Now())
 		}
-		if apierrors.IsUnauthorized(err) || (apierrors.IsForbidden(err) && time.Since(forbiddenSince) >= startupGrace) {
+		if apierrors.IsUnauthorized(err) || (apierrors.IsForbidden(err) && refusals.Length() >= startupGrace) {
 			return nil
 		}
 		return err

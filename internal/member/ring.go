@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -14,13 +15,11 @@ import (
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
-// ringWatchLifetime is short, because a watch of the Ring that has gone silent holds up other members' handovers too.
-const ringWatchLifetime = 30 * time.Second
-
 // ringFeed gives the tracker each version of the Ring, in order.
 func (m *Member) ringFeed() request.Feed {
 	return request.Feed{
-		Subject: "the Ring", Lifetime: ringWatchLifetime, List: m.listRing, Watch: m.watchRing, Handle: m.handleRing,
+		Subject: "the Ring", List: m.listRing, Watch: m.watchRing, Handle: m.handleRing, Probe: m.probeRing,
+		Lifetime: request.BriefWatch, Rewound: m.Rewound, ListAfterFailure: true,
 		Report: request.LogLasting(m.opts.Log, "Cannot watch the Ring; retrying"),
 	}
 }
@@ -28,7 +27,7 @@ func (m *Member) ringFeed() request.Feed {
 // readRing returns the Ring, or nil if there is none, and the resourceVersion of the read. That is
 // empty if the CRD is not installed. The read is consistent.
 func (m *Member) readRing(ctx context.Context) (_ *v1alpha1.Ring, version string, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+	ctx, cancel := request.WithTimeout(ctx, request.Timeout)
 	defer cancel()
 	rings := &v1alpha1.RingList{}
 	if err := m.client.List(ctx, rings, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}); err != nil || len(rings.Items) == 0 {
@@ -37,13 +36,21 @@ func (m *Member) readRing(ctx context.Context) (_ *v1alpha1.Ring, version string
 	return &rings.Items[0], rings.ResourceVersion, nil
 }
 
-// listRing never finds an older version than an earlier watch has shown.
 func (m *Member) listRing(ctx context.Context) (version string, _ error) {
 	ring, version, err := m.readRing(ctx)
-	if err == nil {
-		m.Tracker.SetRing(ring)
+	if err != nil {
+		return "", err
 	}
-	return version, err
+	if known := m.Tracker.Snapshot().Ring; known != nil && ring != nil {
+		_ = m.checkTime("the Ring", known, ring) // The member has ended by then.
+	}
+	m.Tracker.SetRing(ring)
+	return version, nil
+}
+
+func (m *Member) probeRing(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	rings, byName := &v1alpha1.RingList{}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}
+	return rings, m.client.List(ctx, rings, &client.ListOptions{Raw: &opts}, byName)
 }
 
 func (m *Member) watchRing(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/lease"
 )
@@ -89,9 +90,11 @@ func (m *Member) listRivals(ctx context.Context, ring *v1alpha1.Ring) ([]coordin
 		return leases, err
 	}
 	members, err := list(e.ringNamespace)
+	e.refusals = e.refusals.Extend(time.Now())
 	if !apierrors.IsForbidden(err) {
-		e.forbiddenSince = time.Time{}
-	} else if e.forbiddenSince = cmp.Or(e.forbiddenSince, time.Now()); time.Since(e.forbiddenSince) > m.opts.LeaseDuration {
+		e.refusals = streak.Streak{}
+	}
+	if e.refusals.Length() > m.opts.LeaseDuration {
 		err = nil // The other replicas have the same rights, so their Leases there have run out.
 	}
 	if err == nil && ring == nil && len(members) == 0 {
@@ -103,7 +106,7 @@ func (m *Member) listRivals(ctx context.Context, ring *v1alpha1.Ring) ([]coordin
 // liveRivals returns the Leases, other than the one named, whose holders may be working. In the
 // coordinator's place, it fences those that have run out, and deletes those that ended long ago.
 func (m *Member) liveRivals(ctx context.Context, ring *v1alpha1.Ring, own string) ([]*coordinationv1.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+	ctx, cancel := request.WithTimeout(ctx, request.Timeout)
 	defer cancel()
 	others, err := m.listRivals(ctx, ring)
 	if err != nil {

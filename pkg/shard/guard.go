@@ -97,7 +97,7 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 		return reconcile.Result{}, nil
 	}
 
-	err = g.tracker.CheckUnordered(key, seen.Version, func() (bool, error) {
+	err = g.tracker.CheckBarrier(key, seen.Version, func() (bool, error) {
 		obj, err := g.getLive(ctx, req.NamespacedName)
 		return obj != nil && obj.ResourceVersion == seen.Version, err
 	})

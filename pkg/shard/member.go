@@ -61,7 +61,7 @@ var _ manager.Manager = &Member{}
 
 // Join makes a Member that runs for as long as mgr does, leader or not. Start mgr, not the Member.
 // It fails if mgr has cache or client options and opts does not.
-// If the Member lacks a right or the Ring takes no such members, mgr stops with an error that says so.
+// If the Member lacks a right, the Ring takes no such members or etcd is restored, mgr stops with an error that says so.
 func Join(mgr manager.Manager, opts Options) (*Member, error) {
 	m, err := newMember(mgr, opts, mgr.Elected())
 	if err != nil {
@@ -107,7 +107,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 		return nil, err
 	}
 	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
-	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Log: m.log, Cache: opts.Cache, NewCache: opts.NewCache}
+	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Rewound: m.membership.Rewound, Log: m.log, Cache: opts.Cache, NewCache: opts.NewCache}
 	cacheOpts.CallsForElection = func(ring *v1alpha1.Ring) bool { return opts.WithoutRing == Elect && !m.membership.Joinable(ring) }
 	if m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts); err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)

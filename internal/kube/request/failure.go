@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -104,15 +104,22 @@ func NeedsList(err error) bool {
 	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
+// cutOff matches the errors of a response that ended too soon. It goes by their text, which is all that a watch passes on.
+var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|unexpected end of JSON input|` +
+	`connection reset|closed network connection`)
+
 // undecodable reports whether a response came, but could not be decoded. A decoder's errors have no
 // common type, so every error that is not known to be something else counts as one.
 func undecodable(err error) bool {
+	if cutOff.MatchString(err.Error()) {
+		return false
+	}
 	var status apierrors.APIStatus
 	if errors.As(err, &status) {
 		return apierrors.HasStatusCause(err, "ClientWatchDecoding")
 	}
 	_, network := errors.AsType[net.Error](err)
-	return !network && !errors.Is(err, context.Canceled) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, errWatchEnded) && !meta.IsNoMatchError(err)
+	return !network && !errors.Is(err, context.Canceled) && !errors.Is(err, errWatchEnded) && !errors.Is(err, errLagging) && !meta.IsNoMatchError(err)
 }
 
 // causeOf describes an error without quoting it, because a webhook's or a decoder's can hold an object's data.
@@ -123,6 +130,8 @@ func causeOf(err error) string {
 		return "the request is forbidden, so check the member's rights"
 	case apierrors.IsNotFound(err):
 		return "the version that the member uses is not served, so serve it or update the member"
+	case errors.Is(err, errLagging):
+		return "its API server has fallen behind etcd, so check that server"
 	case undecodable(err):
 		return "an object cannot be decoded, so see the member's log"
 	case errors.As(err, &status):

@@ -3,7 +3,7 @@ package request
 import (
 	"cmp"
 	"context"
-	"math/rand/v2"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,8 +14,12 @@ import (
 )
 
 const (
-	// defaultLifetime is the shortest life of a watch, as it is in client-go's informers.
-	defaultLifetime = 5 * time.Minute
+	// BriefWatch is the Lifetime of a watch that work depends on. A lag is found within two of them.
+	BriefWatch = 20 * time.Second
+	// LongWatch is that of any other.
+	LongWatch = 2 * time.Minute
+	// overdue is how long after its time a watch is ended from this side.
+	overdue = 5 * time.Second
 	// shortestWatch is how long a watch must last to count as working. An API server accepts some
 	// watches only to send an error, and client-go reports some failures to connect as an empty watch.
 	shortestWatch = time.Second
@@ -37,8 +41,13 @@ type Feed struct {
 	Handle func(context.Context, watch.EventType, client.Object)
 	// Report takes each failure and how many have come in a row, and no error once a watch works.
 	Report func(err error, inARow int)
-	// Lifetime, if set, replaces the watch that often, and lists again each time.
+	// Probe, if set, makes a request for a page of the list, against which each watch proves its progress.
+	Probe toolscache.ListWithContextFunc
+	// Rewound, if set, takes a [RewoundError]. The Feed is then listed again.
+	Rewound  func(error)
 	Lifetime time.Duration
+	// ListAfterFailure suits a small Feed. etcd may have been restored meanwhile, and have passed its old version again.
+	ListAfterFailure bool
 	// LongestPause limits the back-off. The default is short, for a Feed that work is waiting for.
 	LongestPause time.Duration
 }
@@ -54,6 +63,7 @@ type Watcher struct {
 	version   string
 	needsList bool
 	awaited   *awaitedVersion
+	proof     proof
 }
 
 // awaitedVersion has reached called once every event up to the version has been handled.
@@ -69,16 +79,26 @@ func NewWatcher(feed Feed) *Watcher {
 
 // Run follows the Feed until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
+	w.proof.probed = time.Now()
 	for failures := 0; ctx.Err() == nil; {
 		verb, err := w.listAndWatch(ctx, func() { failures = 0 })
 		if err == nil || ctx.Err() != nil {
 			continue
 		}
+		if errors.As(err, &RewoundError{}) {
+			w.version = ""
+			if w.feed.Rewound != nil {
+				w.feed.Rewound(err)
+			}
+			continue
+		}
+		w.proof.probed = time.Time{}
+		w.needsList = w.needsList || w.feed.ListAfterFailure
 		w.Record(verb+" "+w.feed.Subject, time.Now(), err)
 		failures++
 		if NeedsList(err) {
 			w.needsList = true
-		} else {
+		} else if failures > 1 || !errors.Is(err, errWatchEnded) {
 			w.feed.Report(err, failures)
 		}
 		w.pause(ctx, backOff(failures, cmp.Or(w.feed.LongestPause, shortPause)))
@@ -128,35 +148,44 @@ func (w *Watcher) listAndWatch(ctx context.Context, established func()) (verb st
 	works := func() {
 		established()
 		w.Clear()
-		w.feed.Report(nil, 0)
+		if w.proof.doubts == 0 {
+			w.feed.Report(nil, 0)
+		}
 	}
-	if w.needsList || w.version == "" || w.feed.Lifetime > 0 {
+	if w.needsList || w.version == "" {
 		version, err := w.feed.List(ctx)
+		if err == nil {
+			err = w.checkTime(version)
+		}
 		if err != nil {
 			return "list", err
 		}
 		w.version, w.needsList = version, false
+		// A probe so soon would find the list's own version, which proves nothing.
+		w.proof.owed, w.proof.probed = "", time.Now()
 	}
 	if w.version == "" {
 		works()
 		w.pause(ctx, unwatchablePause)
 		return "list", nil
 	}
+	if err := w.probe(ctx); err != nil {
+		return "list", err
+	}
 	return "watch", w.watch(ctx, works)
 }
 
-// watch handles the events of one request, and ends in time even if the API server hangs. It lasts between one and
-// two lifetimes, so that members do not all reconnect together.
+// watch handles the events of one request, and ends in time even if the API server hangs.
 func (w *Watcher) watch(ctx context.Context, works func()) error {
-	lifetime := cmp.Or(w.feed.Lifetime, defaultLifetime)
-	lifetime += rand.N(lifetime)
+	lifetime := w.proof.lifetime(w.feed.Lifetime).Truncate(time.Second)
 	awaited := w.awaited
 	w.awaited = nil
 	if awaited != nil {
 		lifetime = earlyBookmark
 	}
 	began := time.Now()
-	events, stop, err := w.open(ctx, lifetime)
+	var conn connection
+	events, stop, err := w.open(ctx, &conn, lifetime)
 	if err != nil {
 		return err
 	}
@@ -175,12 +204,17 @@ func (w *Watcher) watch(ctx context.Context, works func()) error {
 			switch {
 			case !ok && time.Since(began) < shortestWatch:
 				return errWatchEnded
+			case !ok && (time.Since(began) < lifetime || lifetime == earlyBookmark):
+				w.proof.probed = time.Time{}
+				return nil
 			case !ok:
+				w.judge(ctx, &conn)
 				return nil
 			case event.Type == watch.Error || !isObject:
 				return apierrors.FromObject(event.Object)
 			}
 			w.version = obj.GetResourceVersion()
+			w.proof.hasBookmarks = w.proof.hasBookmarks || event.Type == watch.Bookmark
 			w.feed.Handle(ctx, event.Type, obj)
 			if awaited != nil && !Newer(awaited.version, w.version) {
 				awaited.reached(ctx)
@@ -190,18 +224,25 @@ func (w *Watcher) watch(ctx context.Context, works func()) error {
 	}
 }
 
-func (w *Watcher) open(ctx context.Context, lifetime time.Duration) (_ <-chan watch.Event, stop func(), _ error) {
-	ctx, cancel := context.WithTimeout(ctx, lifetime+Timeout)
-	openTimeout := time.AfterFunc(Timeout, cancel)
+func (w *Watcher) open(
+	ctx context.Context, conn *connection, lifetime time.Duration,
+) (_ <-chan watch.Event, stop func(), _ error) {
+	ctx, cancel := context.WithCancel(conn.trace(ctx))
+	unanswered := time.AfterFunc(Timeout, func() {
+		cancel()
+		conn.close()
+	})
 	events, err := w.feed.Watch(ctx, metav1.ListOptions{
 		ResourceVersion: w.version, TimeoutSeconds: new(int64(lifetime / time.Second)), AllowWatchBookmarks: true,
 	})
-	openTimeout.Stop()
+	unanswered.Stop()
 	if err != nil {
 		cancel()
 		return nil, nil, err
 	}
+	late := time.AfterFunc(lifetime+overdue, cancel)
 	return events.ResultChan(), func() {
+		late.Stop()
 		events.Stop()
 		cancel()
 		// A metadata-only watch passes through watch.Filter, whose goroutine leaks unless its last event is received.

@@ -82,7 +82,7 @@ type work struct {
 type barrier struct {
 	version string
 	since   time.Time
-	// later is a version that a read has shown to come after the drain, where versions have no order.
+	// later is a version that a read has shown to come after the drain, whatever the versions' order says.
 	later string
 }
 
@@ -129,7 +129,13 @@ func (t *Tracker) LeaseRenewed(sent time.Time) {
 }
 
 // ExpireLease ends the current Lease, and cancels its work at once.
-func (t *Tracker) ExpireLease() { t.update(func() { t.lease.Expire() }) }
+func (t *Tracker) ExpireLease() {
+	t.update(func() {
+		if t.lease != nil {
+			t.lease.Expire()
+		}
+	})
+}
 
 // update makes a change under the lock, then applies the table to the Lease and cancels work that must stop.
 func (t *Tracker) update(change func()) {

@@ -188,7 +188,7 @@ func TestAnUnorderedVersionPassesADrainOnlyIfItIsTheLatest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withTracker(t, func(t *testing.T, tracker *Tracker) {
 				tryDrain(tracker, 1, "drain")
-				err := tracker.CheckUnordered(object, "cached", func() (bool, error) {
+				err := tracker.CheckBarrier(object, "cached", func() (bool, error) {
 					if c.drainedAgain {
 						tryDrain(tracker, 1, "next-drain")
 					}

@@ -150,15 +150,19 @@ func (b *barrier) blocks(version string) bool {
 	return b != nil && version != "" && version != b.later && !request.Newer(version, b.version)
 }
 
-// CheckUnordered lets a resourceVersion past an object's barrier if the two versions cannot be compared
-// and isLatest confirms it. isLatest must read the object uncached: that read begins after the drain
-// was seen, so what it finds comes after the drain.
-func (t *Tracker) CheckUnordered(key Key, version string, isLatest func() (bool, error)) error {
+// usualCacheLag is how long a barrier may block work before a read is made to check it.
+const usualCacheLag = 2 * time.Second
+
+// CheckBarrier lets a resourceVersion past an object's barrier if isLatest confirms it. It asks if the two versions cannot
+// be compared, or if the barrier has stood for long, as after a restore of etcd. isLatest must read the object uncached:
+// that read begins after the drain was seen, so what it finds comes after the drain.
+func (t *Tracker) CheckBarrier(key Key, version string, isLatest func() (bool, error)) error {
 	t.mu.Lock()
 	b := t.barriers[key]
-	unordered := b.blocks(version) && (!request.Ordered(version) || !request.Ordered(b.version))
+	inDoubt := b.blocks(version) &&
+		(!request.Ordered(version) || !request.Ordered(b.version) || time.Since(b.since) > usualCacheLag)
 	t.mu.Unlock()
-	if !unordered {
+	if !inDoubt {
 		return nil
 	}
 	if latest, err := isLatest(); err != nil || !latest {

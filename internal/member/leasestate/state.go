@@ -68,11 +68,13 @@ func (s *State) Close() { s.closed, s.granted, s.active = true, set{}, set{} }
 func (s *State) Closed() bool { return s.closed }
 
 // Apply acts on a table that grants this member those partitions. Tables must come in the order in
-// which they were written; skipping some is safe.
+// which they were written; skipping some is safe. One that is older than the last has been put back, and grants
+// nothing. The answer keeps its later epoch, which tells the coordinator so.
 func (s *State) Apply(epoch int64, grant set) {
-	if s.closed {
+	if s.closed || epoch < s.epoch {
 		grant = set{}
 	}
+	epoch = max(epoch, s.epoch)
 	s.tables++
 	for p := range grant.Difference(s.granted).All() {
 		s.grantedAt[p] = s.tables

@@ -36,6 +36,8 @@ type Options struct {
 	Ring    string
 	Tracker *inflight.Tracker
 	Log     logr.Logger
+	// Rewound is told when a cache finds that etcd has been restored.
+	Rewound func(error)
 	// Cache must have its Scheme, Mapper and HTTPClient set.
 	Cache    cache.Options
 	NewCache cache.NewCacheFunc
@@ -105,6 +107,17 @@ func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	return c, err
 }
 
+// Unsharded makes an ordinary cache, whose watches prove their progress and notice a restore of etcd as a member's do.
+func Unsharded(log logr.Logger, rewound func(error)) cache.NewCacheFunc {
+	return func(config *rest.Config, opts cache.Options) (cache.Cache, error) {
+		c, err := New(config, Options{Log: log, Rewound: rewound, Cache: opts})
+		if err != nil {
+			return nil, err
+		}
+		return c.Cache, nil
+	}
+}
+
 // newInformer puts a partitionWatch under the informer of every kind, because any kind can be added to the Ring later.
 func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	// Neither look-up fails here, because controller-runtime has just made both itself.
@@ -116,7 +129,7 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 	goType := reflect.TypeOf(example).Elem()
 	w := &partitionWatch{
 		source: source{upstream: toolscache.ToListerWatcherWithContext(upstream), resource: resource, labels: c.Labels},
-		kind:   kind.GroupKind(), tracker: c.opts.Tracker, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
+		kind:   kind.GroupKind(), tracker: c.opts.Tracker, rewound: c.opts.Rewound, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
 		newObject: func() client.Object {
 			obj := reflect.New(goType).Interface().(client.Object)
 			obj.GetObjectKind().SetGroupVersionKind(kind)
@@ -125,7 +138,7 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 		events: make(chan watch.Event), flushed: make(chan struct{}, 1), stopped: make(chan struct{}),
 		merger: newMerger(c.Labels),
 	}
-	w.watcher = request.NewWatcher(w.feed(c.opts.Log))
+	w.watcher = request.NewWatcher(w.feed(c.opts))
 	newInformer := c.opts.Cache.NewInformer
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer

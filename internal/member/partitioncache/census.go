@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/metadata"
@@ -34,7 +35,10 @@ type Census struct {
 func (c *Cache) NewCensus(objects metadata.ResourceInterface, subject string, seen func(types.NamespacedName, int)) *Census {
 	census := &Census{client: objects, labels: c.Labels, seed: maphash.MakeSeed(), seen: seen}
 	census.Watcher = request.NewWatcher(request.Feed{
-		Subject: subject, List: census.list, Watch: objects.Watch, Handle: census.handle,
+		Subject: subject, List: census.list, Watch: objects.Watch, Handle: census.handle, Lifetime: request.LongWatch,
+		Probe: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			return objects.List(ctx, opts)
+		},
 		Report: request.LogLasting(c.opts.Log.WithValues("resource", subject), "Cannot watch for new names; retrying"),
 	})
 	return census

@@ -2,6 +2,7 @@ package partitioncache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
@@ -32,7 +32,7 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 				c.opts.Log.Error(err, "Cannot take up partitions until every cache has them; retrying")
 			}
 			c.failAttempt(err)
-			sleep.For(ctx, wait.Jitter(time.Second/2, 1))
+			c.awaitRecovery(ctx, state)
 			continue
 		}
 		for _, done := range widening {
@@ -52,6 +52,31 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 	}
 	return group.Wait()
 }
+
+// awaitRecovery repeats only the lists that failed, more and more rarely, until they work or the table changes. Another
+// attempt at the whole change would list every other kind again too.
+func (c *Cache) awaitRecovery(ctx context.Context, state inflight.Snapshot) {
+	const longestPause = 8 * time.Second
+	fails := func(w *partitionWatch) bool {
+		w.changeLists.Recheck(ctx)
+		return len(w.changeLists.Failures()) > 0
+	}
+	differs := func(s inflight.Snapshot) bool {
+		return s.InUse != state.InUse || (s.Ring == nil) != (state.Ring == nil) ||
+			(s.Ring != nil && s.Ring.Generation != state.Ring.Generation)
+	}
+	for pause := time.Second / 2; ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		waiting, cancel := context.WithTimeout(ctx, wait.Jitter(pause, 0.5))
+		_, changed := c.opts.Tracker.Await(waiting, differs)
+		cancel()
+		if changed || !slices.ContainsFunc(c.allWatches(), fails) {
+			return
+		}
+		c.failAttempt(errStillFailing)
+	}
+}
+
+var errStillFailing = errors.New("a list keeps failing, so see the member's log")
 
 // awaitGrants waits a moment if more grants may follow. Members answer a table at nearly the same
 // time, and every list costs the API server a pass over the whole resource.

@@ -163,7 +163,8 @@ func TestAPartitionStaysPendingUntilItIsListed(t *testing.T) {
 			t.Errorf("while the list fails, %q is pending, want 1", pending())
 		}
 		f.locked(func() { f.listErr = nil })
-		if f.expect("list partition in (1)", "add p1"); pending() != "" {
+		// The first list finds that the failure is over, and the second is part of the whole change.
+		if f.expect("list partition in (1)", "list partition in (1)", "add p1"); pending() != "" {
 			t.Errorf("after the list, %q is pending", pending())
 		}
 	})

@@ -44,6 +44,8 @@ type diff struct {
 	gained []types.NamespacedName
 	// shrunk is set if so many objects have left that the store's maps are worth rebuilding.
 	shrunk bool
+	// rewound is set if the list has an earlier state of an object than it must have.
+	rewound *request.RewoundError
 }
 
 func (m *merger) put(key types.NamespacedName, e Entry) {
@@ -74,6 +76,9 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			key, e := client.ObjectKeyFromObject(obj), m.labels.EntryOf(obj)
 			listed[key] = true
 			known, ok := m.objects[key]
+			if ok && request.Newer(known.Version, e.Version) && !request.Newer(known.Version, read.version) {
+				d.rewound = &request.RewoundError{Seen: known.Version, Found: e.Version}
+			}
 			if ok && (known.Version == e.Version || (!read.latest && request.Newer(known.Version, e.Version))) {
 				continue
 			}

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -40,6 +39,7 @@ type partitionWatch struct {
 	store     toolscache.Store
 	tracker   *inflight.Tracker
 	guards    func() []Observer
+	rewound   func(error)
 
 	events  chan watch.Event
 	flushed chan struct{} // signalled when the informer has handled a flush marker
@@ -138,13 +138,14 @@ func (w *partitionWatch) listerWatcher() toolscache.ListerWatcher {
 func (*partitionWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // feed sends the informer its events.
-func (w *partitionWatch) feed(log logr.Logger) request.Feed {
+func (w *partitionWatch) feed(opts Options) request.Feed {
 	return request.Feed{
-		Subject: w.resource.String(), List: w.relist, Handle: w.pass,
+		Subject: w.resource.String(), List: w.relist, Handle: w.pass, Probe: w.upstream.ListWithContext,
+		Lifetime: request.BriefWatch, Rewound: opts.Rewound, ListAfterFailure: opts.Tracker == nil,
 		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			return w.upstream.WatchWithContext(w.merger.filter.withSelector(ctx, w.labels.Partition), opts)
 		},
-		Report: request.LogLasting(log.WithValues("resource", w.resource.String()), "Cannot watch; retrying"),
+		Report: request.LogLasting(opts.Log.WithValues("resource", w.resource.String()), "Cannot watch; retrying"),
 	}
 }
 
@@ -185,7 +186,10 @@ func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) 
 	w.mu.Lock()
 	d := w.merger.setFilter(next, read)
 	w.mu.Unlock()
-
+	if back := d.rewound; back != nil && w.rewound != nil {
+		back.Subject = "one of the " + w.resource.String()
+		w.rewound(*back)
+	}
 	for _, name := range d.lost {
 		w.send(ctx, watch.Deleted, w.marker(name))
 	}

@@ -2,25 +2,27 @@ package backfill
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/kube/contest"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
+
+// longestPause limits the back-off of a resource that cannot be watched.
+const longestPause = 10 * time.Second
 
 // watcher queues the objects whose events show that they may need a write.
 type watcher struct {
@@ -42,22 +44,38 @@ type watcher struct {
 // watch follows a resource's changes from now on, and asks for a sweep after each gap. It calls
 // tried once the first attempt has begun or failed.
 func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) {
-	for attempt, delay := 0, time.Second; ; attempt, delay = attempt+1, min(2*delay, 10*time.Second) {
-		err := w.watchOnce(ctx, res, func() {
-			if attempt > 0 {
+	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		return w.objects.List(ctx, res, allNamespaces, opts)
+	}
+	isFirst := true
+	request.NewWatcher(request.Feed{
+		Subject: res.GroupResource().String(), Lifetime: request.BriefWatch, LongestPause: longestPause, Probe: page,
+		List: func(ctx context.Context) (string, error) {
+			defer tried()
+			afterGap := !isFirst
+			isFirst = false
+			head, err := page(ctx, metav1.ListOptions{Limit: 1})
+			if err != nil {
+				return "", err
+			}
+			if afterGap {
 				w.sweep(allNamespaces)
 			}
-			delay = time.Second
-			tried()
-		})
-		tried()
-		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
-			w.recordFault(res, err)
-		}
-		if !sleep.For(ctx, delay) {
-			return
-		}
-	}
+			return meta.NewAccessor().ResourceVersion(head)
+		},
+		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			return w.objects.Watch(ctx, res, opts)
+		},
+		Handle: func(ctx context.Context, change watch.EventType, raw client.Object) {
+			obj, err := objects.Convert(res, raw)
+			if err != nil {
+				w.recordFault(res, err)
+			} else if change != watch.Bookmark {
+				w.observe(ctx, change, obj)
+			}
+		},
+		Report: func(err error, _ int) { w.recordFault(res, err) },
+	}).Run(ctx)
 }
 
 func (w *watcher) recordFault(res *stamp.Resource, err error) {
@@ -66,41 +84,6 @@ func (w *watcher) recordFault(res *stamp.Resource, err error) {
 		err = fmt.Errorf("%s: %w", activity, err)
 	}
 	w.progress.SetFault(activity, err)
-}
-
-func (w *watcher) watchOnce(ctx context.Context, res *stamp.Resource, begun func()) error {
-	page, err := w.objects.List(ctx, res, allNamespaces, metav1.ListOptions{Limit: 1})
-	if err != nil {
-		return err
-	}
-	now, err := meta.NewAccessor().ResourceVersion(page)
-	if err != nil {
-		return err
-	}
-	stream, err := watchtools.NewRetryWatcherWithContext(ctx, now, &toolscache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			events, err := w.objects.Watch(ctx, res, opts)
-			w.recordFault(res, err) // RetryWatcher retries most errors for ever, silently.
-			return events, err
-		},
-	})
-	if err != nil {
-		return err
-	}
-	defer stream.Stop()
-	begun()
-
-	for event := range stream.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
-		}
-		obj, err := objects.Convert(res, event.Object)
-		if err != nil {
-			return err
-		}
-		w.observe(ctx, event.Type, obj)
-	}
-	return errors.New("the watch ended")
 }
 
 func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -50,6 +48,7 @@ type reconciler struct {
 	client    client.Client
 	leases    *leaseReader
 	pods      *podWatcher
+	written   syncmap.Map[string, written]                      // by Ring
 	failovers syncmap.Map[string, map[string]liveness.Failover] // by Ring
 	counter   *counter
 	bigKeys   bigKeys
@@ -120,6 +119,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.leases.missing.Delete(req.Name)
 		r.pods.follow(req.Name, "")
 		r.histories.Delete(req.Name)
+		r.written.Delete(req.Name)
 		r.failovers.Delete(req.Name)
 		r.counter.stop(req.Name)
 		r.bigKeys.known.Delete(req.Name)
@@ -144,16 +144,19 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	var shards liveness.Verdict
 	var err error
 	if len(members.Names) > 0 {
-		state.FirstEpoch, state.Now = firstEpoch(ring, nil), time.Now()
+		state.FirstEpoch, state.Now = firstEpoch(ring, 0), time.Now()
 		if plan, shards, err = r.planListed(ctx, ring, state, members.Names); err != nil {
 			return ctrl.Result{}, err
 		}
 	} else {
-		if leases, err = r.leases.read(ctx, ring, &state); err != nil {
+		leases, err = r.readMembers(ctx, ring, &state)
+		if errors.Is(err, errCacheBehind) {
+			return ctrl.Result{RequeueAfter: time.Second}, nil // The Ring's event usually comes first.
+		}
+		if err != nil {
 			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
 		r.pods.markDead(ring.Name, r.leases.namespaceOf(ring), state.Leases)
-		state.FirstEpoch = firstEpoch(ring, state.Leases)
 		plan = balance.Next(state)
 	}
 	r.histories.Set(ring.Name, plan.History)
@@ -194,21 +197,6 @@ func result(plan balance.Plan, errs []error) (ctrl.Result, error) {
 	return result, nil
 }
 
-// firstEpoch is 1 for a new Ring. A Ring whose table was lost must not reuse an epoch, or an answer to the old table
-// could be taken for an answer to the new one. Every epoch took a write of the Ring, so its resourceVersion is above
-// them all.
-func firstEpoch(ring *v1alpha1.Ring, leases []balance.Lease) int64 {
-	answered := slices.ContainsFunc(leases, func(lease balance.Lease) bool { return lease.Answer.RingUID == ring.UID })
-	if !answered && ring.Status.Epoch == 0 && !controllerutil.ContainsFinalizer(ring, v1alpha1.RingFinalizer) {
-		return 1
-	}
-	version, err := strconv.ParseInt(ring.ResourceVersion, 10, 64)
-	if err != nil {
-		version = time.Now().UnixMilli()
-	}
-	return max(version, ring.Status.Epoch) + 1
-}
-
 func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict, countErr error) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
@@ -218,6 +206,7 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state bal
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
 		return err
 	}
+	r.written.Set(ring.Name, written{ring.UID, plan.Table.Epoch})
 	unassigned := state.All().Difference(plan.Table.Granted()).Len()
 	if before.Status.Epoch != ring.Status.Epoch {
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)

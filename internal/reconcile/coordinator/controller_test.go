@@ -254,7 +254,7 @@ func TestALostTableDoesNotReuseAnEpoch(t *testing.T) {
 		"it was answered":              {fresh, "ring", 71},
 		"it was registered":            {registered, "", 71},
 	} {
-		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring}, []balance.Lease{{Answer: v1alpha1.Answer{RingUID: c.answered}}}); got != c.want {
+		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring}, newestEpoch("ring", written{}, []balance.Lease{{Answer: v1alpha1.Answer{RingUID: c.answered, Epoch: 3}}})); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

@@ -9,8 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -20,14 +19,15 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/concurrent/streak"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 )
 
 const (
-	// podRetry is the least time from one watch's start to the next, and so how soon a new right is used.
+	// podRetry is the pause between watches that fail, and so how soon a new right is used.
 	podRetry = 2 * time.Second
-	// podWatchTimeout replaces a watch that has gone silent.
-	podWatchTimeout = 10 * time.Minute
+	// podWatchLifetime replaces a watch that has gone silent.
+	podWatchLifetime = 5 * time.Minute
 	// terminationsKept is the longest that a dead member's Lease can stand. A report must outlast its Pod, which
 	// the kubelet may delete a moment after it.
 	terminationsKept = v1alpha1.MaxLeaseDurationSeconds * time.Second
@@ -115,38 +115,37 @@ func (w *podWatcher) follow(ring, namespace string) *podWatch {
 }
 
 // run watches until ctx ends. The right is optional, so it logs only when the watch begins or ceases to work.
-func (w *podWatcher) run(ctx context.Context, namespace string, watch *podWatch) {
+func (w *podWatcher) run(ctx context.Context, namespace string, into *podWatch) {
 	log, logged := ctrl.Log.WithName("coordinator").WithValues("namespace", namespace), ""
 	note := func(message string, values ...any) {
-		if message != logged && ctx.Err() == nil {
+		if message != logged {
 			log.Info(message, values...)
 		}
 		logged = message
 	}
 	var refusals streak.Streak
-	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, podWatchTimeout)
-		defer cancel()
-		// Such a watch begins with every Pod, one at a time, so no list is needed or held in memory.
-		events, err := w.client.Pods(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0"})
-		if apierrors.IsForbidden(err) {
-			note("No right to watch the members' Pods, so a dead member's Lease is waited out")
-			// Each refusal is a line in the audit log, so they grow rarer the longer the right is withheld.
-			refusals = refusals.Extend(time.Now())
-			sleep.For(ctx, min(refusals.Length()/20, time.Minute))
-			return
-		} else if err != nil {
-			note("Cannot watch the members' Pods for now, so a dead member's Lease is waited out", "cause", err.Error())
-			return
-		}
-		defer events.Stop()
-		note("Watching the members' Pods")
-		for event := range events.ResultChan() {
-			if pod, ok := event.Object.(*corev1.Pod); ok {
-				w.record(watch, membership.Terminations(pod))
+	request.NewWatcher(request.Feed{
+		Subject: "Pods", Lifetime: podWatchLifetime, LongestPause: podRetry, Watch: w.client.Pods(namespace).Watch,
+		// A watch from this version begins with every Pod, one at a time, so no list is needed or held in memory.
+		List: func(context.Context) (string, error) { return "0", nil },
+		Handle: func(_ context.Context, _ watch.EventType, obj client.Object) {
+			w.record(into, membership.Terminations(obj.(*corev1.Pod)))
+		},
+		Report: func(err error, _ int) {
+			switch {
+			case err == nil:
+				refusals = streak.Streak{}
+				note("Watching the members' Pods")
+			case apierrors.IsForbidden(err):
+				note("No right to watch the members' Pods, so a dead member's Lease is waited out")
+				// Each refusal is a line in the audit log, so they grow rarer the longer the right is withheld.
+				refusals = refusals.Extend(time.Now())
+				sleep.For(ctx, min(refusals.Length()/20, time.Minute))
+			default:
+				note("Cannot watch the members' Pods for now, so a dead member's Lease is waited out", "cause", err.Error())
 			}
-		}
-	}, podRetry, 0.5, false)
+		},
+	}).Run(ctx)
 }
 
 func (w *podWatcher) record(watch *podWatch, terminations []membership.Termination) {

@@ -1,0 +1,146 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// probeTimeout leaves an API server the three seconds for which it waits for its cache, and then a read of etcd.
+	probeTimeout = 10 * time.Second
+	// doubtLifetime is that of a watch after one that proved nothing, and grows with each further one.
+	doubtLifetime = 5 * time.Second
+	// longestLifetime limits the watches of a resource that has no bookmarks.
+	longestLifetime = 10 * time.Minute
+)
+
+var errLagging = errors.New("the watch lags behind etcd")
+
+// RewoundError means that a resourceVersion has gone back, as it does when etcd is restored from a snapshot. Nothing
+// that was read earlier can be trusted, and a watch from such a version would be silent for ever.
+type RewoundError struct{ Subject, Seen, Found string }
+
+func (e RewoundError) Error() string {
+	return fmt.Sprintf("etcd has been restored: the resourceVersion of %s went back from %s to %s, so every cache is stale",
+		e.Subject, e.Seen, e.Found)
+}
+
+// proof is the evidence that a watch makes progress. Before each watch, a consistent read finds etcd's version. The
+// watch must have reached that when it ends, if only by the bookmark that the API server then sends.
+type proof struct {
+	// owed is that version, and probed is when it was read.
+	owed   string
+	probed time.Time
+	// refused is set if that read failed as it would on an API server that has lost etcd.
+	refused bool
+	// hasBookmarks is set once one has come. A resource that the API server does not cache has none.
+	hasBookmarks bool
+	// doubts counts the proofs that have failed in a row, and unprovable those that could not have succeeded.
+	doubts, unprovable int
+	lags               Recorder
+}
+
+// lifetime returns that of the next watch. Its jitter keeps members from reconnecting together.
+func (p *proof) lifetime(usual time.Duration) time.Duration {
+	if p.doubts > 0 {
+		return min(time.Duration(p.doubts)*doubtLifetime, usual)
+	}
+	const maxDoublings = 5
+	usual = min(usual<<min(p.unprovable, maxDoublings), longestLifetime)
+	return usual + rand.N(usual/4)
+}
+
+// probe reads etcd's version, unless an interrupt has cut the last watch short. It fails only if time has gone back.
+func (w *Watcher) probe(ctx context.Context) error {
+	if w.feed.Probe == nil || time.Since(w.proof.probed) < w.feed.Lifetime || !Ordered(w.version) {
+		return nil
+	}
+	began := time.Now()
+	found, err := w.read(ctx, metav1.ListOptions{})
+	w.proof.owed, w.proof.probed = found, began
+	w.proof.refused = ctx.Err() == nil && isSickness(err)
+	if w.proof.refused {
+		w.doubt(began, err)
+	}
+	return w.checkTime(found)
+}
+
+// checkTime takes the version of a consistent read that began after the last event.
+func (w *Watcher) checkTime(found string) error {
+	if Newer(w.version, found) {
+		return RewoundError{w.feed.Subject, w.version, found}
+	}
+	return nil
+}
+
+func (w *Watcher) read(ctx context.Context, opts metav1.ListOptions) (version string, _ error) {
+	ctx, end := WithTimeout(ctx, probeTimeout)
+	defer end()
+	opts.Limit = 1
+	page, err := w.feed.Probe(ctx, opts)
+	if err != nil {
+		return "", err
+	}
+	return meta.NewAccessor().ResourceVersion(page)
+}
+
+// isSickness reports whether an error may mean that the API server has lost touch with etcd. The watch shows any other.
+func isSickness(err error) bool {
+	var status apierrors.APIStatus
+	if errors.As(err, &status) {
+		return status.Status().Code == http.StatusGatewayTimeout || status.Status().Code == http.StatusTooManyRequests
+	}
+	return errors.Is(err, context.DeadlineExceeded)
+}
+
+// judge takes a watch that has run its full course. One that is behind is replaced by a list, on a new connection.
+func (w *Watcher) judge(ctx context.Context, conn *connection) {
+	p := &w.proof
+	owed, probed := p.owed, p.probed
+	p.owed, p.probed = "", time.Time{}
+	if p.refused {
+		p.refused = false
+		conn.close()
+	}
+	if owed == "" {
+		return
+	}
+	if !Newer(owed, w.version) {
+		p.doubts, p.unprovable = 0, 0
+		p.lags.Clear()
+		return
+	}
+	w.needsList = true
+	if !p.hasBookmarks {
+		// Only a cache that lags refuses this read.
+		_, err := w.read(ctx, metav1.ListOptions{ResourceVersion: owed, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan})
+		if !isSickness(err) {
+			p.unprovable++
+			return
+		}
+	}
+	conn.close()
+	w.doubt(probed, errLagging)
+}
+
+// doubt reports a watch once a new connection has not cured it.
+func (w *Watcher) doubt(since time.Time, err error) {
+	w.proof.doubts++
+	if w.proof.doubts > 1 {
+		w.proof.lags.Record("watch "+w.feed.Subject, since, err)
+		w.feed.Report(err, quietFailures+w.proof.doubts)
+	}
+}
+
+// Failures returns the failures of requests, and of proofs.
+func (w *Watcher) Failures() []Failure {
+	return append(w.Recorder.Failures(), w.proof.lags.Failures()...)
+}
