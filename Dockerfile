@@ -9,7 +9,7 @@ ARG VERSION
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
-    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -modfile=hack/release.mod -trimpath \
+    CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
     -ldflags "-s -w -X github.com/signet-k8s/signet/cmd/internal/version.version=$VERSION" \
     -o /out/ ./cmd/server ./cmd/signet-run
 

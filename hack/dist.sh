@@ -14,7 +14,7 @@ files=(install.yaml)
 archive() {
   local binary=$1 file=$1_${version}_$3_$4.tar.gz
   [ "$3" != windows ] || binary+=.exe
-  CGO_ENABLED=0 GOOS=$3 GOARCH=$4 go build -modfile=hack/release.mod -trimpath \
+  CGO_ENABLED=0 GOOS=$3 GOARCH=$4 go build -trimpath \
     -ldflags "-s -w -X github.com/signet-k8s/signet/cmd/internal/version.version=$version" -o "$stage/$binary" "$2"
   tar -czf "$dist/$file" -C "$stage" "$binary" LICENSE
   files+=("$file")

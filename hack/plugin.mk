@@ -1,6 +1,6 @@
 .PHONY: plugin
 plugin: ## Build the kubectl plugin, and its completion, into bin/.
-	go build -modfile=hack/release.mod -o bin/kubectl-signet ./cmd/kubectl-signet
+	go build -o bin/kubectl-signet ./cmd/kubectl-signet
 	ln -sf kubectl-signet bin/kubectl_complete-signet
 
 .PHONY: krew

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds everything and tests the libraries on a later controller-runtime than go.mod's, which stays as it is:
-# hack/test-version.sh CONTROLLER_RUNTIME KUBERNETES GO_TEST...
+# hack/test-version.sh CONTROLLER_RUNTIME KUBERNETES [GO_TEST...]
+# Without GO_TEST, it only builds.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,4 +17,4 @@ go get "sigs.k8s.io/controller-runtime@$runtime" k8s.io/{api,apiextensions-apise
 go mod tidy
 go list -m sigs.k8s.io/controller-runtime k8s.io/client-go
 go build ./...
-"$@" ./pkg/... ./internal/member/... ./internal/stamp ./test/sharding ./test/lifecycle
+[ $# = 0 ] || "$@" ./pkg/... ./internal/member/... ./internal/stamp ./test/sharding ./test/lifecycle

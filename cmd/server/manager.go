@@ -15,6 +15,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/filters"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -62,7 +63,10 @@ func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Un
 				Field: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease),
 			}},
 		},
-		NewCache:               partitioncache.Unsharded(ctrl.Log.WithName("cache"), stop),
+		NewCache: partitioncache.Unsharded(ctrl.Log.WithName("cache"), stop),
+		// The priority queue of controller-runtime v0.23 can deadlock when it stops with a backlog, and a leader would
+		// then keep its Lease until the shutdown timed out.
+		Controller:             ctrlconfig.Controller{UsePriorityQueue: new(false)},
 		WebhookServer:          webhookServer,
 		Metrics:                metricsOptions(opts, certWatcher),
 		HealthProbeBindAddress: opts.probeAddress,

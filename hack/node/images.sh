@@ -53,7 +53,7 @@ for image in "$@"; do
   echo "Building bin/images/$image.tar." >&2
   case $image in
   signet)
-    download -modfile=hack/release.mod -deps ./cmd/...
+    download -deps ./cmd/...
     build signet . Dockerfile
     ;;
   signet-previous)
@@ -62,11 +62,11 @@ for image in "$@"; do
     build signet-previous "$source" Dockerfile
     ;;
   mirror)
-    download -modfile=hack/release.mod -deps ./examples/mirror
+    download -deps ./examples/mirror
     build mirror . examples/mirror/Dockerfile
     ;;
   member)
-    CGO_ENABLED=0 go build -modfile=hack/release.mod -trimpath -tags e2e -ldflags='-s -w' -o "$stage/member" ./test/e2e/member
+    CGO_ENABLED=0 go build -trimpath -tags e2e -ldflags='-s -w' -o "$stage/member" ./test/e2e/member
     pack member "$stage/member"
     ;;
   pause)

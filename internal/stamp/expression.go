@@ -11,6 +11,7 @@ import (
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apiserver/pkg/cel/environment"
 
@@ -28,7 +29,11 @@ const (
 var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
 	set, err := environment.MustBaseEnvSet(version.MajorMinor(1, 34)).Extend(environment.VersionedOptions{
 		IntroducedVersion: version.MajorMinor(1, 0),
-		EnvOptions:        append(asReleased(), cel.Variable(objectVariable, cel.DynType)),
+		EnvOptions: []cel.EnvOption{
+			cel.Variable(objectVariable, cel.DynType),
+			quantityArithmetic("add", (*resource.Quantity).Add),
+			quantityArithmetic("sub", (*resource.Quantity).Sub),
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -74,7 +74,7 @@ func fieldAround(x ast.NavigableExpr) (_ Field, onlyTested bool) {
 		return nil, slices.ContainsFunc(call.Args(), func(arg ast.Expr) bool { return arg.AsLiteral() == types.NullValue })
 	case "hasValue":
 		return nil, true
-	case requireOptional, "value", "orValue", "or":
+	case "value", "orValue", "or":
 		return fieldAround(parent)
 	}
 	return nil, false

@@ -1,6 +1,7 @@
 package adopter
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,7 +22,16 @@ func modules(t *testing.T, dir string) map[string]string {
 	return versions
 }
 
-func TestShardingRaisesNoVersion(t *testing.T) {
+// raisedByCEL has cel-go and what it needs, at the versions that Signet's keys depend on.
+var raisedByCEL = map[string]string{
+	"github.com/google/cel-go":      "v0.29.2",
+	"cel.dev/expr":                  "v0.25.1",
+	"github.com/antlr4-go/antlr/v4": "v4.13.1",
+	"golang.org/x/exp":              "v0.0.0-20240823005443-9b4947da3948",
+	"google.golang.org/protobuf":    "v1.36.10",
+}
+
+func TestShardingRaisesOnlyCEL(t *testing.T) {
 	t.Parallel()
 	dir := unsharded(t)
 	before := modules(t, dir)
@@ -35,7 +45,7 @@ func TestShardingRaisesNoVersion(t *testing.T) {
 		t.Error("the project does not require Signet")
 	}
 	for path, version := range before {
-		testbed.Equal(t, path, after[path], version)
+		testbed.Equal(t, path, after[path], cmp.Or(raisedByCEL[path], version))
 	}
 }
 

@@ -39,7 +39,7 @@ func TestReleaseImage(t *testing.T) {
 	buildah("config", "--env=PATH=/host/GOROOT/bin", "--env=GOMODCACHE=/host/GOMODCACHE", "--env=GOCACHE=/host/GOCACHE",
 		"--env=GOPROXY=off", "--env=TMPDIR=/run", builder)
 	buildah("commit", builder, "localhost/builder")
-	output(t, testbed.Path("."), nil, "go", "list", "-modfile=hack/release.mod", "-deps", "./cmd/server", "./cmd/signet-run") // Fills the module cache.
+	output(t, testbed.Path("."), nil, "go", "list", "-deps", "./cmd/server", "./cmd/signet-run") // Fills the module cache.
 	flags := "--isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder --build-arg=BASE_IMAGE=scratch"
 	for _, name := range []string{"GOROOT", "GOMODCACHE", "GOCACHE"} {
 		flags += fmt.Sprintf(" --volume=%s:/host/%s", goEnv(t, name), name)
@@ -54,7 +54,7 @@ func TestReleaseImage(t *testing.T) {
 	container := buildah("from", "--pull-never", image)
 	root := buildah("mount", container)
 	for _, program := range []string{entrypoint, "/signet-run"} {
-		requireReleaseModules(t, filepath.Join(root, program))
+		requireTestedModules(t, filepath.Join(root, program))
 		requireStatic(t, filepath.Join(root, program))
 	}
 

@@ -41,15 +41,15 @@ func requireVersion(t *testing.T, program ...string) {
 	}
 }
 
-// requireReleaseModules checks that a binary was built with the versions in hack/release.mod.
-func requireReleaseModules(t *testing.T, binary string) {
+// requireTestedModules checks that a binary was built with the versions in go.mod, which the tests use.
+func requireTestedModules(t *testing.T, binary string) {
 	t.Helper()
 	info, err := buildinfo.ReadFile(binary)
 	testbed.Must(t, err)
-	required := readFile(t, "hack/release.mod")
+	required := readFile(t, "go.mod")
 	for _, dep := range info.Deps {
 		if !strings.Contains(required, dep.Path+" "+dep.Version) {
-			t.Errorf("%s has %s %s, which is not in hack/release.mod", filepath.Base(binary), dep.Path, dep.Version)
+			t.Errorf("%s has %s %s, which is not in go.mod", filepath.Base(binary), dep.Path, dep.Version)
 		}
 	}
 }
@@ -87,7 +87,7 @@ func TestReleaseArchives(t *testing.T) {
 			t.Errorf("checksums.txt lacks %s", line)
 		}
 		output(t, dist, nil, "tar", "-xzf", archive, name, "LICENSE")
-		requireReleaseModules(t, filepath.Join(dist, name))
+		requireTestedModules(t, filepath.Join(dist, name))
 		if name == "signet-run" {
 			requireStatic(t, filepath.Join(dist, name))
 			requireVersion(t, filepath.Join(dist, name), "--version")
@@ -136,6 +136,8 @@ func TestReleaseAsAGoModule(t *testing.T) {
 	t.Run("go install", func(t *testing.T) {
 		bin := t.TempDir()
 		output(t, bin, append(env, "GOBIN="+bin), "go", "install", module+"/cmd/server@"+release, module+"/cmd/kubectl-signet@"+release)
+		requireTestedModules(t, filepath.Join(bin, "server"))
+		requireTestedModules(t, filepath.Join(bin, "kubectl-signet"))
 		s := newSite(t, testbed.Namespace, nil)
 		s.kubectl(t, "apply", "-k", testbed.Path("config/default"))
 		s.runMainJob(t, filepath.Join(bin, "server"), filepath.Join(bin, "kubectl-signet"))

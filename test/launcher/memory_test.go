@@ -49,7 +49,7 @@ func TestTheLaunchersMemoryStaysUnder40MiB(t *testing.T) {
 	s := newScope(t)
 	s.StartRing(ringSpec)
 	binary := filepath.Join(s.dir, "signet-run")
-	build := exec.CommandContext(t.Context(), "go", "build", "-modfile=hack/release.mod", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/signet-run")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/signet-run")
 	build.Dir, build.Env, build.Stderr = testbed.Path("."), append(os.Environ(), "CGO_ENABLED=0"), t.Output()
 	testbed.Must(t, build.Run())
 

@@ -79,6 +79,7 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 	b := reconciler.Builder().Named("builtin").WithOptions(controller.Options{
 		MaxConcurrentReconciles: workers,
 		SkipNameValidation:      new(true),
+		UsePriorityQueue:        new(true), // Edits overtake the objects of a gained partition.
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 15*time.Second),
 	})
 	b = b.WatchesRawSource(source.Func(listed.start))
