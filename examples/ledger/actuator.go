@@ -35,7 +35,7 @@ func setUp(member *shard.Member) error {
 	if err != nil {
 		return err
 	}
-	return reconciler.Builder().Complete(member.Guard(&api.Entry{}, reconciler))
+	return reconciler.Builder().Complete(shard.Guard(member, &api.Entry{}, reconciler))
 }
 
 // bookkeeper is the actuator. It knows nothing of sharding, finalizers or retries.

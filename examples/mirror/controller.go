@@ -32,7 +32,7 @@ func setUp(member *shard.Member) error {
 		For(&corev1.ConfigMap{}, builder.WithPredicates(dataChanged)).
 		Owns(&corev1.Secret{}, builder.OnlyMetadata, builder.WithPredicates(deleted)).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
-		Complete(member.Guard(&corev1.ConfigMap{}, &reconciler{member.GetClient()}))
+		Complete(shard.Guard(member, &corev1.ConfigMap{}, &reconciler{member.GetClient()}))
 }
 
 // reconciler knows nothing of sharding.

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds images as archives in bin/images, with buildah and no registry: hack/node/images.sh NAME...
 #
-#   signet, signet-previous   the Dockerfile of the checkout, and that of the first release
+#   signet, signet-previous   the Dockerfile of the checkout, and that of the last release
 #   mirror                    examples/mirror/Dockerfile
 #   member                    test/e2e/member
 #   pause, cert-manager       what hack/node.sh needs itself
@@ -57,8 +57,9 @@ for image in "$@"; do
     build signet . Dockerfile
     ;;
   signet-previous)
-    source=$(hack/release-source.sh "$(awk '!/^#/ { print $1; exit }' hack/releases.txt)")
-    download -C "$source" -deps ./cmd/server
+    source=$(hack/release-source.sh "$(tail -n 1 hack/releases.txt)")
+    # The release's own Dockerfile says which module file it is built with.
+    download -C "$source" $(grep -o -e '-modfile=[^ ]*' "$source/Dockerfile") -deps ./cmd/...
     build signet-previous "$source" Dockerfile
     ;;
   mirror)

@@ -36,7 +36,7 @@ import (
 )
 
 // Options configure a Member. Ring, Config, Mapper, HTTPClient and Namespaces are required. The fields
-// that shard.Options also has are documented there.
+// that shard.Options or Builtin also has are documented there.
 type Options struct {
 	Ring, Name, BuiltinNamespace string
 	LeaseDuration, GracePeriod   time.Duration

@@ -63,7 +63,7 @@ func ExampleNew_sharded() {
 		Workers:     8,
 	})
 	if err == nil {
-		err = r.Builder().Complete(member.Guard(&corev1.ConfigMap{}, r))
+		err = r.Builder().Complete(shard.Guard(member, &corev1.ConfigMap{}, r))
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -30,7 +30,7 @@ func ExampleJoin() {
 		panic(err)
 	}
 	err = ctrl.NewControllerManagedBy(member).For(&appsv1.Deployment{}).Owns(&corev1.Service{}).
-		Complete(member.Guard(&appsv1.Deployment{}, &Reconciler{member.GetClient()}))
+		Complete(shard.Guard(member, &appsv1.Deployment{}, &Reconciler{member.GetClient()}))
 	if err != nil {
 		panic(err)
 	}

@@ -46,14 +46,17 @@ type guard struct {
 	liveReads request.Recorder
 }
 
-// Guard wraps the reconciler of a controller for obj's kind, as [Member.Guard] does, if mgr is a [Member].
-// On any other manager it returns reconciler as it is, so a project's own tests run unchanged.
+// Guard wraps the reconciler of a controller for obj's kind, which must be one of the Ring's. If mgr is a [Member], the
+// reconciler is called only for objects that the member holds, and for those it saw deleted. A handover waits for it
+// to return, and cancels its context after the grace period.
+//
+// On any other manager Guard returns reconciler as it is, so a project's own tests run unchanged.
 func Guard(mgr manager.Manager, obj client.Object, reconciler reconcile.Reconciler) reconcile.Reconciler {
 	// An interface also finds a Member that a project has embedded in a manager of its own.
 	if member, ok := mgr.(interface {
-		Guard(client.Object, reconcile.Reconciler) reconcile.Reconciler
+		newGuard(client.Object, reconcile.Reconciler) reconcile.Reconciler
 	}); ok {
-		return member.Guard(obj, reconciler)
+		return member.newGuard(obj, reconciler)
 	}
 	return reconciler
 }

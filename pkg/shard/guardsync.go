@@ -19,7 +19,7 @@ const guardRetryDelay = 5 * time.Second
 // probeName is no object's name, because a namespace has no dot.
 var probeName = toolscache.ObjectName{Namespace: "signet.dev", Name: "worker-probe"}
 
-// GuardSync is [Member.Guard] for the function that a work queue's workers call with each key. A string
+// GuardSync is [Guard] for the function that a work queue's workers call with each key. A string
 // key is namespace/name, or the name of a cluster-scoped object. addAfter is that queue's AddAfter.
 //
 // The returned function calls syncHandler only for objects that this member holds, and for those it saw
@@ -30,7 +30,7 @@ var probeName = toolscache.ObjectName{Namespace: "signet.dev", Name: "worker-pro
 func GuardSync[Key toolscache.ObjectName | string](
 	m *Member, obj client.Object, addAfter func(Key, time.Duration), syncHandler func(context.Context, Key) error,
 ) func(context.Context, Key) error {
-	guarded := m.Guard(obj, reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	guarded := Guard(m, obj, reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		if err := syncHandler(ctx, keyOf[Key](toolscache.NamespacedNameAsObjectName(req.NamespacedName))); err != nil {
 			return reconcile.Result{}, syncError{err}
 		}

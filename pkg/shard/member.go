@@ -87,17 +87,21 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	if err != nil {
 		return nil, err
 	}
-	if opts.BuiltinNamespace == "" {
+	var builtin member.Builtin
+	server, isServer := mgr.(member.Server)
+	if isServer {
+		builtin = server.Builtin()
+	} else {
 		if err := checkOptionsPassed(mgr, opts); err != nil {
 			return nil, err
 		}
 	}
 	m := &Member{Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
-	m.scope, m.liveReads, m.isServer = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}, !opts.DisableLiveReads, opts.BuiltinNamespace != ""
+	m.scope, m.liveReads, m.isServer = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}, !opts.DisableLiveReads, isServer
 	m.missing = &missing{member: m, readers: map[miss]map[inflight.Key]bool{}}
 	m.membership, err = member.New(member.Options{
-		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: opts.BuiltinNamespace,
-		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: opts.LeaseAnnotations,
+		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: builtin.Namespace,
+		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: builtin.LeaseAnnotations,
 		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight, Load: m.reportLoad,
 		ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
@@ -176,10 +180,7 @@ func (m *Member) Start(ctx context.Context) error {
 	return err
 }
 
-// Guard wraps the reconciler of a controller for obj's kind, which must be one of the Ring's. The
-// reconciler is called only for objects that this member holds, and for those it saw deleted. A
-// handover waits for it to return, and cancels its context after the grace period.
-func (m *Member) Guard(obj client.Object, reconciler reconcile.Reconciler) reconcile.Reconciler {
+func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) reconcile.Reconciler {
 	kind, err := apiutil.GVKForObject(obj, m.GetScheme())
 	if err != nil {
 		return reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
@@ -213,7 +214,7 @@ func (m *Member) ReadyzCheck(*http.Request) error {
 
 // Add adds a runnable, such as a controller, that runs on every replica. The member joins the Ring
 // once it has at least one runnable, and the caches of its controllers have synced. A handover waits
-// only for reconcilers that are wrapped in [Member.Guard].
+// only for reconcilers that are wrapped in [Guard].
 func (m *Member) Add(runnable manager.Runnable) error {
 	if elected, ok := runnable.(manager.LeaderElectionRunnable); ok && elected.NeedLeaderElection() {
 		return fmt.Errorf("%T needs leader election: add it to the manager, not to the member", runnable)

@@ -77,14 +77,6 @@ type Options struct {
 	// DisableLiveReads stops a Get of a sharded kind from asking the API server when the cache lacks
 	// the object. That saves a request, but an object of another member then looks as if it did not exist.
 	DisableLiveReads bool
-
-	// LeaseAnnotations, if set, returns annotations to keep on the member's Lease. It is called at each
-	// renewal and must not block. An empty value removes one. It cannot change those of the protocol.
-	LeaseAnnotations func() map[string]string
-
-	// BuiltinNamespace is the Signet server's namespace. The server sets it to join a Builtin ring;
-	// other programs leave it empty.
-	BuiltinNamespace string
 }
 
 // electionNamespace returns nothing if the member is never elected.

@@ -22,7 +22,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -82,13 +81,13 @@ func runMember(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	host, guard := mgr, func(_ client.Object, r reconcile.Reconciler) reconcile.Reconciler { return r }
+	host := mgr
 	if *mode == "sharded" {
 		member, err := shard.Join(mgr, shard.Options{Ring: ringName, LeaseDuration: leaseDuration})
 		if err != nil {
 			return err
 		}
-		host, guard = member, member.Guard
+		host = member
 		go p.follow(member)
 	}
 	read := childReads[*reads]
@@ -99,7 +98,7 @@ func runMember(ctx context.Context, args []string) error {
 	}
 	err = ctrl.NewControllerManagedBy(host).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
-		Complete(guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		Complete(shard.Guard(host, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			time.Sleep(*work)
 			p.reconciles.Add(1)
 			root := &corev1.ConfigMap{}

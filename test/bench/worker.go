@@ -75,7 +75,7 @@ func runWorker(ctx context.Context, args []string) error {
 	}
 	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5, UsePriorityQueue: priorityQueue}).
-		Complete(member.Guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+		Complete(shard.Guard(member, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 			err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
 			if slow.Load() {
 				time.Sleep(reconcileTime)

@@ -1,7 +1,7 @@
 //go:build compat
 
-// Package compat checks the working tree against each commit in hack/releases.txt: the Go API, the
-// CRD and an upgrade. It needs those commits, so it has a build tag: run make compat.
+// Package compat checks the working tree against each commit in hack/releases.txt: the CRD, an upgrade, and the
+// last one's documented programs. It needs those commits, so it has a build tag: run make compat.
 package compat
 
 import (
@@ -30,24 +30,40 @@ type release string
 
 func (r release) path(relative string) string { return filepath.Join(string(r), relative) }
 
-// forEachRelease runs a parallel subtest for each released commit.
-func forEachRelease(t *testing.T, test func(*testing.T, release)) {
-	t.Parallel()
+// hasFormat2 reports whether the release stores format version 2 or later. Only 72093d8 stores version 1.
+func (r release) hasFormat2(t *testing.T) bool {
+	return strings.Contains(read(t, r.path("config/crd/signet.dev_rings.yaml")), "pinnedKeys:")
+}
+
+// releasedCommits returns the commits in hack/releases.txt, oldest first.
+func releasedCommits(t *testing.T) []string {
 	list, err := os.ReadFile(testbed.Path("hack/releases.txt"))
 	testbed.Must(t, err)
-	found := false
+	var commits []string
 	for line := range strings.Lines(string(list)) {
 		line, _, _ = strings.Cut(line, "#")
 		if commit := strings.TrimSpace(line); commit != "" {
-			found = true
-			t.Run(fmt.Sprintf("%.7s", commit), func(t *testing.T) {
-				t.Parallel()
-				test(t, release(output(t, "", testbed.Path("hack/release-source.sh"), commit)))
-			})
+			commits = append(commits, commit)
 		}
 	}
-	if !found {
+	if len(commits) == 0 {
 		t.Fatal("hack/releases.txt lists no commit")
+	}
+	return commits
+}
+
+func releaseAt(t *testing.T, commit string) release {
+	return release(output(t, "", testbed.Path("hack/release-source.sh"), commit))
+}
+
+// forEachRelease runs a parallel subtest for each released commit.
+func forEachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for _, commit := range releasedCommits(t) {
+		t.Run(fmt.Sprintf("%.7s", commit), func(t *testing.T) {
+			t.Parallel()
+			test(t, releaseAt(t, commit))
+		})
 	}
 }
 

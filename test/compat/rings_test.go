@@ -35,6 +35,19 @@ resources:
 - {resource: secrets, finalizer: %[3]s, owners: [{%[2]s, nameExpression: "object.metadata.labels['owner']"}]}
 - {resource: serviceaccounts, recordCreator: true}`
 
+const (
+	builtinMembers = "{type: Builtin}"
+	leasesMembers  = "{type: Leases, namespace: $SCOPE}"
+	namedMembers   = "{type: Named, label: " + shardLabel + ", names: [a, b, c]}"
+)
+
+// placedMembers has what format version 2 added to a table: weights, pools and a pinned key.
+const placedMembers = `{type: Named, label: ` + shardLabel + `, names: [a, b, c], weights: {a: 3}}
+placement:
+  pools:
+  - {name: pinned, names: [d], keys: [/ServiceAccount/$SCOPE/family-1]}
+  - {name: canary, names: [e], percent: 25}`
+
 // ring is a Ring and the objects of its namespace.
 type ring struct {
 	*testbed.Scope
@@ -42,23 +55,27 @@ type ring struct {
 	membersType v1alpha1.MembersType
 }
 
-// startRing creates a Ring with a family in each partition.
-func startRing(t *testing.T, cluster *testbed.Cluster, membersType v1alpha1.MembersType) ring {
-	r := ring{cluster.NewScope(t), t, membersType}
+// startRing creates a Ring with those members, and a family in each partition.
+func startRing(t *testing.T, cluster *testbed.Cluster, members string) ring {
+	r := ring{Scope: cluster.NewScope(t), t: t}
 	roots, finalizer := "resource: configmaps", "{name: "+history.Finalizer+"}"
-	switch membersType {
-	case v1alpha1.MembersBuiltin:
-		r.StartRing(fmt.Sprintf(ringSpec, "{type: Builtin}", "group: apps, resource: deployments", "{}"))
-	case v1alpha1.MembersLeases:
-		r.StartRing(fmt.Sprintf(ringSpec, "{type: Leases, namespace: $SCOPE}", roots, finalizer))
-	case v1alpha1.MembersNamed:
-		r.StartRing(fmt.Sprintf(ringSpec, "{type: Named, label: "+shardLabel+", names: [a, b, c]}", roots, finalizer))
+	if members == builtinMembers {
+		roots, finalizer = "group: apps, resource: deployments", "{}"
 	}
+	r.membersType = r.StartRing(fmt.Sprintf(ringSpec, members, roots, finalizer)).Spec.Members.Type
 	r.awaitWebhook()
 	for p := range partitions {
 		r.createFamily(fmt.Sprint("family-", p), p)
 	}
 	r.Create(&corev1.Secret{ObjectMeta: r.Meta("owner-missing", history.LabelOwner, "nobody")}, &corev1.Secret{ObjectMeta: r.Meta("unowned")})
+	return r
+}
+
+// startPlacedRing returns once the pinned key's object is on its pool's shard.
+func startPlacedRing(t *testing.T, cluster *testbed.Cluster) ring {
+	r := startRing(t, cluster, placedMembers)
+	r.AwaitLabel(&corev1.ServiceAccount{ObjectMeta: r.Meta("family-1")}, shardLabel, "d")
+	testbed.Equal(t, "the pinned keys", len(r.Ring().Status.PinnedKeys), 1)
 	return r
 }
 

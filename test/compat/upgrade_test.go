@@ -30,9 +30,10 @@ const (
 // upgrade is a cluster that goes from a release to the working tree.
 type upgrade struct {
 	*testbed.Cluster
-	t                      *testing.T
-	builtin, leases, named ring
-	historyDir             string
+	t               *testing.T
+	builtin, leases ring
+	named           []ring
+	historyDir      string
 }
 
 func TestUpgrade(t *testing.T) {
@@ -47,9 +48,12 @@ func TestUpgrade(t *testing.T) {
 		u := startCluster(t)
 		u.install(string(r))
 		oldServer := u.startServer(oldServerBinary)
-		u.builtin = startRing(t, u.Cluster, v1alpha1.MembersBuiltin)
-		u.leases = startRing(t, u.Cluster, v1alpha1.MembersLeases)
-		u.named = startRing(t, u.Cluster, v1alpha1.MembersNamed)
+		u.builtin = startRing(t, u.Cluster, builtinMembers)
+		u.leases = startRing(t, u.Cluster, leasesMembers)
+		u.named = []ring{startRing(t, u.Cluster, namedMembers)}
+		if r.hasFormat2(t) {
+			u.named = append(u.named, startPlacedRing(t, u.Cluster))
+		}
 		oldMembers := []*testbed.Process{u.startMember(oldMember, "old-a"), u.startMember(oldMember, "old-b")}
 		u.awaitWorkers("old-a", "old-b")
 		u.awaitRest()
@@ -136,7 +140,7 @@ func (u *upgrade) logOnFailure(name string, p *testbed.Process) {
 	})
 }
 
-func (u *upgrade) rings() []ring { return []ring{u.builtin, u.leases, u.named} }
+func (u *upgrade) rings() []ring { return append([]ring{u.builtin, u.leases}, u.named...) }
 
 func (u *upgrade) awaitRest() {
 	u.t.Helper()
@@ -173,7 +177,7 @@ func (u *upgrade) objects() map[string]map[string]any {
 	all := map[string]map[string]any{}
 	for _, r := range u.rings() {
 		for name, obj := range r.objects() {
-			all[fmt.Sprintf("%s of the %s ring", name, r.membersType)] = obj
+			all[fmt.Sprintf("%s of the %s ring %s", name, r.membersType, r.Name)] = obj
 		}
 	}
 	return all
@@ -192,9 +196,9 @@ func (u *upgrade) requireUnchanged(before map[string]map[string]any) {
 
 // tables leaves out the Builtin ring, whose members are the servers that are being replaced.
 func (u *upgrade) tables() (tables []v1alpha1.RingStatus) {
-	for _, r := range []ring{u.leases, u.named} {
+	for _, r := range append([]ring{u.leases}, u.named...) {
 		status := r.Ring().Status
-		tables = append(tables, v1alpha1.RingStatus{Epoch: status.Epoch, Members: status.Members})
+		tables = append(tables, v1alpha1.RingStatus{Epoch: status.Epoch, Members: status.Members, PinnedKeys: status.PinnedKeys})
 	}
 	return tables
 }

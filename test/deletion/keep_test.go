@@ -34,7 +34,7 @@ func (s scope) expectPartitionOf(owner client.Object, objects ...client.Object) 
 	}
 }
 
-// stampAsTheServer gives an object Signet's reference, as the first release did whatever the object was.
+// stampAsTheServer gives an object Signet's reference, as 72093d8 did whatever the object was.
 func (s scope) stampAsTheServer(obj, owner client.Object) {
 	s.t.Helper()
 	asServer := s.ClientOf(s.ServiceAccount(s.t.Context(), testbed.Namespace, "signet-server"))

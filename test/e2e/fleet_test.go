@@ -59,7 +59,7 @@ func startFleet(t *testing.T, manifest string, replicas, objects int) *fleet {
 	f := &fleet{journal: startJournal(t, fleetName), ring: &v1alpha1.Ring{}}
 	follow(t, &v1alpha1.Ring{}, &v1alpha1.RingList{}, client.MatchingFields{"metadata.name": fleetName}, f.see)
 	run(t, "kubectl apply -f test/e2e/testdata/ring.yaml; kubectl wait --for=condition=Ready ring/fleet --timeout=3m")
-	// A Ring can be Ready before kube-proxy routes the new Service, and the first release has no Reachable condition.
+	// A Ring can be Ready before kube-proxy routes the new Service.
 	await(t, func() error { return tryStamp(fleetName, "probe") })
 
 	f.createObjects(t, objects)

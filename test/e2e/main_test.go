@@ -35,7 +35,7 @@ import (
 var (
 	kubeconfig    = flag.String("cluster", "", "The kubeconfig of the cluster to test on. It must have a single context.")
 	serverImage   = flag.String("image", "localhost/signet:dev", "The image of the checkout, with a tag.")
-	previousImage = flag.String("previous-image", "localhost/signet-previous:dev", "The image of the first release, with a tag.")
+	previousImage = flag.String("previous-image", "localhost/signet-previous:dev", "The image of the last release, with a tag.")
 	mirrorImage   = flag.String("mirror-image", "localhost/mirror:dev", "The image of examples/mirror.")
 	memberImage   = flag.String("member-image", "localhost/member:dev", "The image of test/e2e/member, with the program at /bin/member.")
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// TestUpgrade installs the first release by its own page and chart, and upgrades it under members and a Ring that must not fail.
+// TestUpgrade installs the last release by its own page and chart, and upgrades it under members and a Ring that must not fail.
 func TestUpgrade(t *testing.T) {
-	source := strings.TrimSpace(run(t, `hack/release-source.sh "$(grep -v -m 1 '^#' hack/releases.txt)"`))
+	source := strings.TrimSpace(run(t, `hack/release-source.sh "$(tail -n 1 hack/releases.txt)"`))
 	uninstallAfterwards(t, uninstallWithHelm)
 	run(t, "cd '%s'\n%s", source, commandsIn(t, filepath.Join(source, "docs/install.md"), "helm install", *previousImage))
 	requireServerImage(t, *previousImage)
@@ -24,7 +24,6 @@ func TestUpgrade(t *testing.T) {
 	moves := f.movesDuring(func() {
 		run(t, "%s", strings.Replace(commandsIn(t, testbed.Path("docs/install.md"), "helm install", *serverImage), "helm install", "helm upgrade", 1))
 		requireServerImage(t, *serverImage)
-		// Only the new server writes this condition.
 		run(t, "kubectl wait --for=condition=Reachable rings --all --timeout=3m")
 		awaitSuccess(t, "kubectl signet check")
 	})

@@ -108,17 +108,29 @@ func TestChartOnALiveCluster(t *testing.T) {
 	s.checkPodSecurity(t)
 }
 
-// TestChartUpgradesTheFirstRelease reuses its values, which lack every newer one.
-func TestChartUpgradesTheFirstRelease(t *testing.T) {
+// TestChartUpgradesEachRelease keeps a release's values, which may lack newer ones.
+func TestChartUpgradesEachRelease(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
+	commits := regexp.MustCompile(`(?m)^[0-9a-f]{40}$`).FindAllString(readFile(t, "hack/releases.txt"), -1)
+	for i, commit := range commits {
+		reuse := "--reset-then-reuse-values"
+		if i == len(commits)-1 {
+			reuse = "--reuse-values"
+		}
+		t.Run(commit[:7], func(t *testing.T) { upgradeChart(t, commit, reuse) })
+	}
+}
+
+func upgradeChart(t *testing.T, commit, reuse string) {
 	s := newPlainSite(t, "platform", nil)
-	first := regexp.MustCompile(`(?m)^[0-9a-f]{40}$`).FindString(readFile(t, "hack/releases.txt"))
-	source, err := command("", nil, testbed.Path("hack/release-source.sh"), first)
+	source, err := command("", nil, testbed.Path("hack/release-source.sh"), commit)
 	testbed.Must(t, err)
-	s.helm(t, "install", "signet", filepath.Join(strings.TrimSpace(source), "charts/signet"), "--create-namespace", anyCertificate)
+	s.kubectl(t, "create", "namespace", s.namespace)
+	s.helm(t, "install", "signet", filepath.Join(strings.TrimSpace(source), "charts/signet"), anyCertificate)
 	s.kubectl(t, "-n", s.namespace, "scale", "deployment/signet-server", "--replicas=3")
 
-	notes, err := s.tryHelm("upgrade", "signet", chart, "--reuse-values")
+	notes, err := s.tryHelm("upgrade", "signet", chart, reuse)
 	testbed.Must(t, err)
 	testbed.Must(t, testbed.Contains(notes, "stays at the 3 replicas", "kubectl label namespace platform pod-security.kubernetes.io/enforce=restricted"))
 	s.requireReplicas(t, 3)

@@ -187,7 +187,7 @@ func (s scope) addController(r *replica, do reconcileFunc) {
 		return !maps.Equal(e.ObjectOld.(*corev1.ConfigMap).Data, e.ObjectNew.(*corev1.ConfigMap).Data)
 	}}
 	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}, builder.WithPredicates(dataChanged)).Owns(&corev1.Secret{}).
-		Complete(r.Guard(&corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) { return do(ctx, r, req) }))))
+		Complete(shard.Guard(r.Member, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) { return do(ctx, r, req) }))))
 }
 
 // settle waits until the replicas are the Ring's members, and each works on its share.

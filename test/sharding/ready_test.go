@@ -141,7 +141,7 @@ func TestAPodIsReadyToServeTheConversionsThatItsCacheNeeds(t *testing.T) {
 	testbed.Eventually(t, func() error { return s.Client.Create(t.Context(), thing("v1")) })
 
 	testbed.Must(t, ctrl.NewControllerManagedBy(next.Member).For(&corev1.ConfigMap{}).Watches(thing("v2"), handler.Funcs{}).
-		Complete(next.Guard(&corev1.ConfigMap{}, reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil }))))
+		Complete(shard.Guard(next.Member, &corev1.ConfigMap{}, reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil }))))
 	s.run(next)
 	testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(rowOf(s.Ring(), next.LeaseName())), s.Name+"-next-") })
 	if turnedAway.Load() == 0 {

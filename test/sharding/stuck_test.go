@@ -39,7 +39,7 @@ func TestAMemberLeavesAlthoughItsControllerCannotStop(t *testing.T) {
 	}
 	idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
 	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).
-		WithOptions(controller.Options{NewQueue: newQueue}).Complete(r.Guard(&corev1.ConfigMap{}, idle)))
+		WithOptions(controller.Options{NewQueue: newQueue}).Complete(shard.Guard(r.Member, &corev1.ConfigMap{}, idle)))
 	s.settle(s.run(r))
 
 	r.cancel()

@@ -62,16 +62,3 @@ The annotation has the value of the last upgrade. A release without it is taken 
 {{- end }}
 {{- $replicas }}
 {{- end }}
-
-{{/* `helm upgrade --reuse-values` ignores values.yaml, so this repeats the defaults that came after the first release. */}}
-{{- define "signet.fillValues" -}}
-{{- range $key, $defaults := dict
-  "namespace" (dict "podSecurity" "restricted")
-  "uninstallGuard" (dict "enabled" true)
-  "flowControl" (dict "enabled" true "shares" 5)
-  "webhook" (dict "port" 9443)
-  "metrics" (dict "port" 8443)
-  "probes" (dict "port" 8081) }}
-{{- $_ := set $.Values $key (mergeOverwrite $defaults (get $.Values $key | default dict)) }}
-{{- end }}
-{{- end }}

@@ -1,4 +1,3 @@
-{{- include "signet.fillValues" . -}}
 {{- /* Mistakes that the schema cannot see. Each message says what to do. */}}
 
 {{- if and .Values.certificate.existingSecret .Values.certificate.issuerRef }}

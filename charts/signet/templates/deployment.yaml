@@ -1,4 +1,3 @@
-{{- include "signet.fillValues" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,4 +1,3 @@
-{{- include "signet.fillValues" . -}}
 {{- /* config/flowcontrol explains these objects. */}}
 {{- if .Values.flowControl.enabled }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1

@@ -1,4 +1,3 @@
-{{- include "signet.fillValues" . -}}
 {{- /* config/guard explains these policies. */}}
 {{- if .Values.uninstallGuard.enabled }}
 apiVersion: admissionregistration.k8s.io/v1

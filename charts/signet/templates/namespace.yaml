@@ -1,4 +1,3 @@
-{{- include "signet.fillValues" . -}}
 {{- if include "signet.ownsNamespace" . }}
 {{- $level := ternary "privileged" .Values.namespace.podSecurity (.Values.hostNetwork | default false) }}
 apiVersion: v1

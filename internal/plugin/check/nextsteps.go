@@ -74,7 +74,7 @@ func nextStep(ring ringState, reason string) string {
 		if !membership.Of(ring.Ring).AnswersTables {
 			return "Wait for the first count. If the message has an error, remove what keeps the server from listing the objects."
 		}
-		return "Wait for the members' next renewals. If it lasts, they do not set " + v1alpha1.AnnotationLoad + " on their Leases: upgrade their library."
+		return "Wait for the members' next renewals. If it lasts, they do not set " + v1alpha1.AnnotationLoad + " on their Leases."
 
 	case v1alpha1.ReasonInProgress:
 		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name + " --watch shows the progress."

@@ -103,7 +103,7 @@ func resourcesWithoutWebhook(ring *v1alpha1.Ring, hooks []admissionregistrationv
 func (s *snapshot) checkReachability(ring ringState) Finding {
 	if meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReachable) == nil {
 		return couldNotTell(reachability, Skipped, reachQuestion, "the server has not written the Reachable condition",
-			"If this lasts, the server is too old to probe its webhook: upgrade it.")
+			"If this lasts, read the log of the server's leader.")
 	}
 	return s.checkCondition(reachability, ring, v1alpha1.ConditionReachable, reachQuestion)
 }

@@ -81,7 +81,7 @@ func (s *snapshot) correctLeaderState(first cluster.Leader, watched time.Duratio
 	}
 }
 
-// awaitsFirstProbe reports whether a Ring lacks Reachable because it is new. An old server never writes it.
+// awaitsFirstProbe reports whether a Ring lacks Reachable because it is new.
 func (s *snapshot) awaitsFirstProbe(ring ringState) bool {
 	ready := ringstatus.Current(ring.Ring, v1alpha1.ConditionReady)
 	return isTrue(ready) && s.now.Sub(ready.LastTransitionTime.Time) < newRingProbeTime &&

@@ -95,5 +95,5 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 	reporting := failureReporter{
 		next: reconciler, resource: res, cached: r.member.GetCache(), failures: &r.memory.failures, events: r.events,
 	}
-	return b.Complete(r.member.Guard(example, reporting))
+	return b.Complete(shard.Guard(r.member, example, reporting))
 }

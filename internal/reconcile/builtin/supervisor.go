@@ -124,8 +124,9 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	defer stop()
 
 	known := newMemory()
-	member, err := shard.New(s.mgr, shard.Options{
-		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration, BuiltinNamespace: s.opts.Namespace, LeaseAnnotations: known.leaseAnnotations,
+	host := serverManager{Manager: s.mgr, namespace: s.opts.Namespace, leaseAnnotations: known.leaseAnnotations}
+	member, err := shard.New(host, shard.Options{
+		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration,
 		Cache: cache.Options{DefaultTransform: trim, ReaderFailOnMissingInformer: true},
 	})
 	if err != nil {

@@ -70,7 +70,7 @@ func run() error {
 		if err != nil {
 			return err
 		}
-		if err := r.Builder().Complete(member.Guard(kind, r)); err != nil {
+		if err := r.Builder().Complete(shard.Guard(member, kind, r)); err != nil {
 			return err
 		}
 	}

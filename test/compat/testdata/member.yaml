@@ -1,4 +1,4 @@
-# The rights that a member of the first release needs. A later member must get by with them.
+# The rights that a member of 72093d8 needs. A later member must get by with them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: member}
