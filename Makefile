@@ -41,20 +41,10 @@ test-unit: ## Run the unit tests, without a control plane or the race detector.
 
 # Integration tests are limited by CPU, so a -p well above the number of cores only makes them time out.
 INTEGRATION_TEST := $(GO_TEST) -count=1 -parallel=6 -timeout=30m
-# The race detector adds about half to their CPU time, so `make test` keeps it for handovers.
-RACE_PACKAGES := ./test/sharding
-# Only `make test-long` runs these: tests of load, the costlier half of the comparisons with and without a Ring,
-# and those of examples/websites that build other versions of it or check the checks.
-LONG_TESTS := FiveHundredLeasesInOneRing|RingsComeAndGoWithoutATrace|NoCreateFailsThroughRotationsAndRestarts
-LONG_TESTS := $(LONG_TESTS)|DeploymentAppliedServerSide|DeploymentIsReplacedByForce|JobsAppliedServerSide|CronJob
-LONG_TESTS := $(LONG_TESTS)|StatefulSetRollsOut|StatefulSetDeletesClaims|HelmRelease|HelmHookRunsAgain
-LONG_TESTS := $(LONG_TESTS)|TheProjectsTestsPassBeforeSharding|UnservedObjectsAndSecondWorkersAreNoticed
-LONG_TESTS := $(LONG_TESTS)|ChildrenThatAreMadeTwiceAreNoticed|AnOld(ClientGo|ControllerRuntime)DoesNotBuild
-# Those of the launcher that wait for many seconds, or make thousands of objects.
-LONG_TESTS := $(LONG_TESTS)|ALauncherTriesAgain.*|TheLaunchersMemory.*|LoadComesFromTheChildsMetrics|ThePluginsRolesAreEnough
-# Those that install and uninstall by the docs, which wait half a minute for the API server to learn of the CRD.
-LONG_TESTS := $(LONG_TESTS)|KustomizeWithoutCertManager|ChartWithoutCertManager|ChartUpgradesTheFirstRelease
-SKIP_LONG := -skip '^Test($(LONG_TESTS))$$'
+# The race detector adds about half to their CPU time, so `make test` keeps it for handovers and deletions.
+RACE_PACKAGES := ./test/sharding ./test/deletion
+# This skips the tests that call testbed.Long. Unit tests go without it, because it would shorten their property tests.
+SHORT := -short
 
 .PHONY: test
 test: controlplane ## Run the unit tests, and the integration tests but for the longest.
@@ -65,15 +55,15 @@ test: controlplane ## Run the unit tests, and the integration tests but for the 
 # They run side by side, since each package also spends time waiting for Leases and timeouts.
 .PHONY: test-with-race test-without-race
 test-with-race:
-	@$(INTEGRATION_TEST) -p=1 -race $(RACE_PACKAGES) $(CERTS_PACKAGE)
+	@$(INTEGRATION_TEST) $(SHORT) -p=1 -race $(RACE_PACKAGES) $(CERTS_PACKAGE)
 test-without-race:
-	@$(INTEGRATION_TEST) $(SKIP_LONG) $(filter-out $(RACE_PACKAGES) $(UNIT_PACKAGES),$(PACKAGES))
+	@$(INTEGRATION_TEST) $(SHORT) $(filter-out $(RACE_PACKAGES) $(UNIT_PACKAGES),$(PACKAGES))
 
 .PHONY: test-long
 test-long: controlplane ## Run `make test` and `make test-install` with the longest tests too, the first with the race detector throughout.
 	SIGNET_SIMULATION_SCALE=7 $(UNIT_TEST) $(NO_RACE_PACKAGE)
 	$(INTEGRATION_TEST) -race $(filter-out $(NO_RACE_PACKAGE),$(PACKAGES))
-	@$(MAKE) --no-print-directory test-install SKIP_LONG=
+	@$(MAKE) --no-print-directory test-install SHORT=
 
 .PHONY: controlplane
 controlplane: ## Build etcd and Kubernetes, unless KUBEBUILDER_ASSETS is set or they are cached.
@@ -91,7 +81,7 @@ verify: ## Check that generated files and go.mod are current.
 
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code, tests included.
-	go vet -tags bench,chaos,compat,e2e,flux,install ./...
+	go vet -tags bench,chaos,compat,e2e,flux,install,release ./...
 	$$(hack/tool.sh $(GOLANGCI_LINT)) run ./...
 
 include $(wildcard hack/*.mk)

@@ -4,10 +4,13 @@ FAULTS ?= 500
 ONLY ?=
 BUG ?=
 CHAOS_TEST := $(GO_TEST) -tags chaos -count=1 -v -timeout=0 ./test/chaos
+# These have targets of their own. `make chaos` runs every other test of the package, so a new one is not left out.
+BROKEN_TESTS := Planting|BrokenBuilds
+ROLLOUT_TESTS := Rollouts|BrokenRollouts
 
 .PHONY: chaos
 chaos: controlplane ## Run servers and members under load and FAULTS random faults, drawn from SEED.
-	$(CHAOS_TEST) -run '^TestChaos$$' -seed=$(SEED) -faults=$(FAULTS) -only="$(ONLY)"
+	$(CHAOS_TEST) -skip '^Test($(BROKEN_TESTS)|$(ROLLOUT_TESTS))$$' -seed=$(SEED) -faults=$(FAULTS) -only="$(ONLY)"
 
 .PHONY: chaos-short
 chaos-short: ## The same with a dozen faults, for CI.
@@ -15,7 +18,7 @@ chaos-short: ## The same with a dozen faults, for CI.
 
 .PHONY: chaos-broken
 chaos-broken: controlplane ## Check that the chaos run catches each planted bug. BUG=none only compiles them.
-	$(CHAOS_TEST) -parallel=3 -run '^Test(Planting|BrokenBuilds)$$/($(BUG))' -seed=$(SEED)
+	$(CHAOS_TEST) -parallel=3 -run '^Test($(BROKEN_TESTS))$$/($(BUG))' -seed=$(SEED)
 
 .PHONY: chaos-broken-short
 chaos-broken-short: ## Compile every planted bug, and run three that are caught within seconds, for CI.
@@ -23,4 +26,4 @@ chaos-broken-short: ## Compile every planted bug, and run three that are caught 
 
 .PHONY: chaos-rollouts
 chaos-rollouts: controlplane ## Have Kubernetes' Deployment controller roll members out, and check that bugs planted there are caught.
-	$(CHAOS_TEST) -parallel=3 -run '^Test(Broken)?Rollouts$$'
+	$(CHAOS_TEST) -parallel=3 -run '^Test($(ROLLOUT_TESTS))$$'

@@ -6,4 +6,4 @@ test-flux: controlplane ## Run examples/flux with Flux's own source- and kustomi
 .PHONY: bench-flux
 bench-flux: controlplane ## Measure the launcher beside a Named ring, with Flux. BENCH_FLAGS=-objects=200 is quicker.
 	@hack/flux.sh >/dev/null
-	go test -tags flux,bench -count=1 -v -timeout=45m -run '^TestBenchmark$$' ./test/flux $(BENCH_FLAGS)
+	go test -tags flux,bench -count=1 -v -timeout=45m $(shell hack/tagged-tests.sh bench ./test/flux) $(BENCH_FLAGS)

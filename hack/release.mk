@@ -23,12 +23,12 @@ chart-files:
 	$(CONTROLLER_GEN) crd paths=./api/... output:crd:dir=charts/signet/files
 	cp config/monitoring/alerts.yaml config/monitoring/dashboard.json charts/signet/files/
 
-INSTALL_TEST := PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/signet/tools/bin:$$PATH" $(GO_TEST) -tags install -count=1 -timeout=30m
+INSTALL_TEST := PATH="$${XDG_CACHE_HOME:-$$HOME/.cache}/signet/tools/bin:$$PATH" $(GO_TEST) -count=1 -timeout=30m
 
 .PHONY: test-install
 test-install: controlplane ## Test the chart, the alerts, and Helm under a Ring. Needs helm and promtool.
-	$(INSTALL_TEST) -parallel=6 $(SKIP_LONG) -run '^Test(Chart|Promtool|Helm)' ./test/install ./test/equivalence
+	$(INSTALL_TEST) -parallel=6 $(SHORT) -tags install $(shell hack/tagged-tests.sh install)
 
 .PHONY: test-release
 test-release: controlplane ## Build and run the image, the archives and the Go module, as a release does. Needs buildah.
-	$(INSTALL_TEST) -run '^TestRelease' ./test/install
+	$(INSTALL_TEST) -tags release $(shell hack/tagged-tests.sh release)

@@ -48,6 +48,7 @@ func TestNoChildIsMadeTwiceWithTheServerDown(t *testing.T) {
 
 // The control: the check of the test above must fail if the Jobs do not have their owners' partitions.
 func TestChildrenThatAreMadeTwiceAreNoticed(t *testing.T) {
+	testbed.Long(t)
 	s := newSites(t)
 	s.dropJobLabels()
 	startOutage(t, s)

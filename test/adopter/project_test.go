@@ -75,8 +75,12 @@ func TestShardingAddsAtMostTenLinesAndChangesNoTest(t *testing.T) {
 	}
 }
 
-func TestTheProjectsTestsPassBeforeSharding(t *testing.T) { requireTestsPass(t, unsharded(t)) }
-func TestTheProjectsTestsPassAfterSharding(t *testing.T)  { requireTestsPass(t, project) }
+func TestTheProjectsTestsPassBeforeSharding(t *testing.T) {
+	testbed.Long(t)
+	requireTestsPass(t, unsharded(t))
+}
+
+func TestTheProjectsTestsPassAfterSharding(t *testing.T) { requireTestsPass(t, project) }
 
 func requireTestsPass(t *testing.T, dir string) {
 	t.Parallel()

@@ -47,6 +47,7 @@ func TestOneBinaryRunsWithAndWithoutARing(t *testing.T) {
 
 // The control: the checks of the test above must fail with no replica, and beside one that is not sharded.
 func TestUnservedObjectsAndSecondWorkersAreNoticed(t *testing.T) {
+	testbed.Long(t)
 	sharded, plain := build(t, project), build(t, unsharded(t))
 	s := newSites(t)
 	s.slowStatusWrites()

@@ -55,11 +55,13 @@ func TestOldKubernetesLibrariesDoNotBuild(t *testing.T) {
 }
 
 func TestAnOldControllerRuntimeDoesNotBuild(t *testing.T) {
+	testbed.Long(t)
 	requireBuildFails(t, "GetEventRecorder undefined", "sigs.k8s.io/controller-runtime@v0.22.5")
 }
 
 // The first run compiles all of client-go v0.34.
 func TestAnOldClientGoDoesNotBuild(t *testing.T) {
+	testbed.Long(t)
 	requireBuildFails(t, "undefined: toolscache.ToListWatcherWithWatchListSemantics", "k8s.io/client-go@v0.34.3", "k8s.io/api@v0.34.3")
 }
 

@@ -1,6 +1,10 @@
 package equivalence_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/signet-k8s/signet/test/testbed"
+)
 
 // webDependents are the objects of web-dependents.yaml. The Deployment's Pods mount the claim.
 const webDependents = "configmap/web service/web persistentvolumeclaim/files"
@@ -18,6 +22,7 @@ func TestDeploymentRollsOut(t *testing.T) {
 }
 
 func TestDeploymentAppliedServerSide(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		// With the dependents first, it is the backfill that adds their references.
 		app := c.load("web-dependents.yaml", "web.yaml")
@@ -45,6 +50,7 @@ func TestDeploymentIsDeleted(t *testing.T) {
 // Each forced replacement changes the image. The name of the new ReplicaSet would otherwise depend
 // on whether the old one had gone yet.
 func TestDeploymentIsReplacedByForce(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		app := c.load("web.yaml", "web-dependents.yaml")
 		c.step(app.kubectl("create"))

@@ -2,11 +2,16 @@
 
 package equivalence_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/signet-k8s/signet/test/testbed"
+)
 
 func helm(args string) command { return command{program: "helm", args: args, outputVaries: true} }
 
 func TestHelmRelease(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		c.step(helm("install shop ./chart"))
 		c.step(helm("upgrade shop ./chart --set=tag=2,extra=false"))
@@ -29,6 +34,7 @@ func TestHelmReinstall(t *testing.T) {
 
 // Unless it is told to wait, Helm 4 takes a hook's old Job to be gone as soon as it has deleted it.
 func TestHelmHookRunsAgain(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		c.step(helm("install hook ./hook-chart"))
 		c.step(helm("upgrade hook ./hook-chart --wait"))

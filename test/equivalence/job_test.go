@@ -5,6 +5,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/signet-k8s/signet/test/testbed"
 )
 
 // longAgo, as the time of a CronJob's last run, makes its controller start the run that was missed.
@@ -27,6 +29,7 @@ func TestJobs(t *testing.T) {
 }
 
 func TestJobsAppliedServerSide(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		jobs := c.load("jobs.yaml")
 		c.step(jobs.with("suspend: false", "suspend: true").kubectl("apply --server-side"))
@@ -35,6 +38,7 @@ func TestJobsAppliedServerSide(t *testing.T) {
 }
 
 func TestCronJob(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		app := c.load("cronjob.yaml")
 		c.step(app.kubectl("apply"), runCronJob())

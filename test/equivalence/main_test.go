@@ -18,6 +18,7 @@ import (
 
 var (
 	cluster *testbed.Cluster
+	server  *testbed.Server
 	// cached makes polling cheap. Its objects are shared, and must not be changed.
 	cached cache.Cache
 	audit  *auditLog
@@ -66,7 +67,7 @@ func setUp(ctx context.Context) error {
 	go func() { _ = cached.Start(ctx) }() // It fails only if it is started twice.
 	cached.WaitForCacheSync(ctx)
 	go runKubelet(ctx)
-	if _, err := cluster.StartServer(ctx); err != nil {
+	if server, err = cluster.StartServer(ctx); err != nil {
 		return err
 	}
 	return startRings(ctx)

@@ -1,12 +1,17 @@
 package equivalence_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/signet-k8s/signet/test/testbed"
+)
 
 // dbDependents are the objects of db-dependents.yaml. The claims are not among them: they follow the
 // StatefulSet's retention policy.
 const dbDependents = "service/db"
 
 func TestStatefulSetRollsOut(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		app := c.load("db-dependents.yaml", "db.yaml")
 		c.step(app.kubectl("apply --server-side"))
@@ -32,6 +37,7 @@ func TestStatefulSetRetainsClaims(t *testing.T) {
 }
 
 func TestStatefulSetDeletesClaims(t *testing.T) {
+	testbed.Long(t)
 	compare(t, func(c *comparison) {
 		app := c.load("db.yaml", "db-dependents.yaml").with("Retain", "Delete")
 		c.step(app.kubectl("apply"))

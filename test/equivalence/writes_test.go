@@ -7,10 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
@@ -61,12 +57,8 @@ func (c *comparison) expectFewWrites() {
 func (c *comparison) expectUncontested() {
 	c.t.Helper()
 	for _, n := range c.namespaces[1:] {
-		ring := &v1alpha1.Ring{}
-		testbed.Must(c.t, cluster.Client.Get(c.t.Context(), client.ObjectKey{Name: n.ring}, ring))
-		// All tests share the Rings, so only a message that names this namespace counts.
-		backfilled := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
-		if backfilled != nil && backfilled.Reason == "Contested" && strings.Contains(backfilled.Message, n.name) {
-			c.t.Errorf("the Ring %s is contested: %s", n.ring, backfilled.Message)
+		if err := findFights(c.t, n); err != nil {
+			c.t.Errorf("%s: %v", n, err)
 		}
 	}
 }

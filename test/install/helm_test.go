@@ -33,6 +33,7 @@ func (s *site) requireReplicas(t *testing.T, want int32) {
 
 // TestChartWithoutCertManager installs as docs/install.md says, and then uninstalls in each wrong order.
 func TestChartWithoutCertManager(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	s := newPlainSite(t, testbed.Namespace, nil)
 	s.helmRefuses(t, "cert-manager is not installed", "install", "signet", chart)

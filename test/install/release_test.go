@@ -1,4 +1,4 @@
-//go:build install
+//go:build release
 
 package install
 
@@ -71,8 +71,9 @@ func TestReleaseArchives(t *testing.T) {
 	t.Parallel()
 	const image = "example.com/signet:" + release
 	dist := t.TempDir()
+	assets := output(t, "", nil, testbed.Path("hack/controlplane.sh"))
 	output(t, testbed.Path("."), nil, "make", "dist", "DIST="+dist, "VERSION="+release, "IMAGE="+image,
-		"PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "KUBECTL="+kubectlPath(t))
+		"PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "KUBECTL="+filepath.Join(assets, "kubectl"))
 	checksums, err := os.ReadFile(filepath.Join(dist, "checksums.txt"))
 	testbed.Must(t, err)
 	names := []string{"signet-server", "kubectl-signet"}

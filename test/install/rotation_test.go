@@ -32,6 +32,7 @@ const (
 // TestNoCreateFailsThroughRotationsAndRestarts runs under failurePolicy Fail, where one call that
 // the webhook misses is one failed create.
 func TestNoCreateFailsThroughRotationsAndRestarts(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	s := newSite(t, testbed.Namespace, nil)
 	s.kubectl(t, "apply", "-k", testbed.Path("config/default"))

@@ -1,8 +1,8 @@
 // Package install tests what is shipped, as it is shipped, on a real control plane with
 // cert-manager's own controllers. The tests stand in for the kubelet and for kube-proxy.
 //
-// Those that need helm, promtool or buildah have the build tag "install": run make test-install and
-// make test-release.
+// Those that need helm or promtool have the build tag "install": run make test-install. Those that
+// build a release have the tag "release": run make test-release.
 package install
 
 import (

@@ -76,6 +76,7 @@ func (s *site) requireUnstamped(t *testing.T) {
 
 // TestKustomizeWithoutCertManager installs as docs/install.md says, and then uninstalls in each wrong order.
 func TestKustomizeWithoutCertManager(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	s := newPlainSite(t, testbed.Namespace, nil)
 	s.runDocumented(t, "openssl req")

@@ -74,6 +74,7 @@ func TestAnInstalledCopyPassesInputAndOutputThrough(t *testing.T) {
 }
 
 func TestThePluginsRolesAreEnough(t *testing.T) {
+	testbed.Long(t)
 	s := startRing(t)
 	s.Create(&corev1.ServiceAccount{ObjectMeta: s.Meta("launcher")})
 	config, err := s.ServiceAccount(t.Context(), s.Name, "launcher")

@@ -178,6 +178,7 @@ func TestAFailingChildIsRestartedAndReported(t *testing.T) {
 }
 
 func TestALauncherTriesAgainAfterLosingItsShareToAFailingChild(t *testing.T) {
+	testbed.Long(t)
 	s := startRing(t)
 	b := s.start("b")
 	s.settle(b)

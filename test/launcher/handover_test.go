@@ -156,6 +156,7 @@ func TestAPinnedPartitionGoesToTheChildOfItsPool(t *testing.T) {
 }
 
 func TestLoadComesFromTheChildsMetrics(t *testing.T) {
+	testbed.Long(t)
 	s := startRing(t)
 	a := s.start("a", "--lease-duration=8s")
 	s.settle(a)

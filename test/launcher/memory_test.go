@@ -45,6 +45,7 @@ func (s scope) awaitCount(label, value string, want int) {
 // The launcher sees objects only when they are drained, and in the child's metrics. Here all are drained at once, and they
 // are more than it keeps in memory. The binary is built as a release is, because the limit is promised for that.
 func TestTheLaunchersMemoryStaysUnder40MiB(t *testing.T) {
+	testbed.Long(t)
 	const objects = 5000
 	s := newScope(t)
 	s.StartRing(ringSpec)

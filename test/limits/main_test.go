@@ -136,7 +136,7 @@ members: {type: Leases, namespace: $SCOPE}
 resources: [{resource: configmaps}]
 `
 
-// strict turns a call that a slow machine lets time out into an error, which a test can retry.
+// strict makes a call that times out fail the request, so that a test sees that cause and not a missing stamp.
 const strict = "failurePolicy: Fail"
 
 // startRing returns once the API server sends the scope's ConfigMaps to the webhook.

@@ -137,6 +137,7 @@ func (f fleet) awaitNoTrace() {
 
 // Not parallel: it counts the server's goroutines.
 func TestRingsComeAndGoWithoutATrace(t *testing.T) {
+	testbed.Long(t)
 	f := newFleet(t)
 	f.add(0, 1) // Some goroutines start with the first Ring, and stay.
 	busy, _ := goroutines(t)
@@ -184,6 +185,7 @@ func joinByHand(t *testing.T, s *testbed.Scope, n int) {
 }
 
 func TestFiveHundredLeasesInOneRing(t *testing.T) {
+	testbed.Long(t)
 	t.Parallel()
 	joinByHand(t, startRing(t, plainRing), 500)
 }

@@ -84,7 +84,7 @@ func TestATenantCannotChooseStamps(t *testing.T) {
 
 	obj.Labels = map[string]string{label: chosen, drain: v1alpha1.DrainReleased}
 	obj.Annotations = map[string]string{v1alpha1.AnnotationCreatedBy: "admin"}
-	testbed.Eventually(t, func() error { return tenant.Create(t.Context(), obj) })
+	testbed.Must(t, tenant.Create(t.Context(), obj))
 	check("a create")
 	for patchType, patch := range map[types.PatchType]string{
 		types.MergePatchType: `{"metadata":{` + forged + `}}`,
@@ -96,7 +96,7 @@ func TestATenantCannotChooseStamps(t *testing.T) {
 		if patchType == types.ApplyPatchType {
 			opts.Force = new(true)
 		}
-		testbed.Eventually(t, func() error { return tenant.Patch(t.Context(), obj, client.RawPatch(patchType, []byte(patch)), opts) })
+		testbed.Must(t, tenant.Patch(t.Context(), obj, client.RawPatch(patchType, []byte(patch)), opts))
 		check(string(patchType))
 	}
 }

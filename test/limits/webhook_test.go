@@ -14,8 +14,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/webhook"
@@ -152,15 +150,13 @@ func large(s *testbed.Scope, name string) *corev1.ConfigMap {
 	return obj
 }
 
+// Each request must pass at the first try. The test is not parallel, so the others take none of the webhook's time.
 func TestALargeObjectIsStampedAndRestored(t *testing.T) {
-	t.Parallel()
 	s := startRing(t, bodyRing+strict)
 	obj := large(s, "large")
-	testbed.Eventually(t, func() error { return s.Client.Create(t.Context(), obj) })
+	s.Create(obj)
 	wantPartition(t, s, obj, "k")
-	testbed.Eventually(t, func() error {
-		return s.Client.Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":null}}`)))
-	})
+	s.Patch(obj, `{"metadata":{"labels":null}}`)
 	wantPartition(t, s, obj, "k")
 }
 
