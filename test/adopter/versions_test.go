@@ -45,7 +45,10 @@ func TestShardingRaisesOnlyCEL(t *testing.T) {
 		t.Error("the project does not require Signet")
 	}
 	for path, version := range before {
-		testbed.Equal(t, path, after[path], cmp.Or(raisedByCEL[path], version))
+		// A module that only the earlier protobuf needed leaves the graph.
+		if after[path] != "" {
+			testbed.Equal(t, path, after[path], cmp.Or(raisedByCEL[path], version))
+		}
 	}
 }
 

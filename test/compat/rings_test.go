@@ -20,10 +20,7 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-const (
-	partitions = 12
-	shardLabel = "example.com/shard"
-)
+const partitions = 12
 
 // ringSpec takes the members, the roots' group and resource, and the finalizer. Secrets are the
 // dependents. ServiceAccounts are roots with the default key.
@@ -38,11 +35,11 @@ resources:
 const (
 	builtinMembers = "{type: Builtin}"
 	leasesMembers  = "{type: Leases, namespace: $SCOPE}"
-	namedMembers   = "{type: Named, label: " + shardLabel + ", names: [a, b, c]}"
+	namedMembers   = "{type: Named, label: example.com/shard, names: [a, b, c]}"
 )
 
 // placedMembers has what format version 2 added to a table: weights, pools and a pinned key.
-const placedMembers = `{type: Named, label: ` + shardLabel + `, names: [a, b, c], weights: {a: 3}}
+const placedMembers = `{type: Named, label: example.com/placed, names: [a, b, c], weights: {a: 3}}
 placement:
   pools:
   - {name: pinned, names: [d], keys: [/ServiceAccount/$SCOPE/family-1]}
@@ -51,8 +48,8 @@ placement:
 // ring is a Ring and the objects of its namespace.
 type ring struct {
 	*testbed.Scope
-	t           *testing.T
-	membersType v1alpha1.MembersType
+	t       *testing.T
+	members v1alpha1.Members
 }
 
 // startRing creates a Ring with those members, and a family in each partition.
@@ -62,7 +59,7 @@ func startRing(t *testing.T, cluster *testbed.Cluster, members string) ring {
 	if members == builtinMembers {
 		roots, finalizer = "group: apps, resource: deployments", "{}"
 	}
-	r.membersType = r.StartRing(fmt.Sprintf(ringSpec, members, roots, finalizer)).Spec.Members.Type
+	r.members = r.StartRing(fmt.Sprintf(ringSpec, members, roots, finalizer)).Spec.Members
 	r.awaitWebhook()
 	for p := range partitions {
 		r.createFamily(fmt.Sprint("family-", p), p)
@@ -74,7 +71,7 @@ func startRing(t *testing.T, cluster *testbed.Cluster, members string) ring {
 // startPlacedRing returns once the pinned key's object is on its pool's shard.
 func startPlacedRing(t *testing.T, cluster *testbed.Cluster) ring {
 	r := startRing(t, cluster, placedMembers)
-	r.AwaitLabel(&corev1.ServiceAccount{ObjectMeta: r.Meta("family-1")}, shardLabel, "d")
+	r.AwaitLabel(&corev1.ServiceAccount{ObjectMeta: r.Meta("family-1")}, r.members.Label, "d")
 	testbed.Equal(t, "the pinned keys", len(r.Ring().Status.PinnedKeys), 1)
 	return r
 }
@@ -91,7 +88,7 @@ func (r ring) awaitWebhook() {
 }
 
 func (r ring) root(m metav1.ObjectMeta) client.Object {
-	if r.membersType == v1alpha1.MembersBuiltin {
+	if r.members.Type == v1alpha1.MembersBuiltin {
 		return testbed.Deployment(m)
 	}
 	return &corev1.ConfigMap{ObjectMeta: m}
@@ -111,7 +108,7 @@ func (r ring) createFamily(name string, partition int) {
 	root, dependent := r.Meta(name, "key", keyIn(partition), history.LabelBusy, "true"), r.Meta(name, history.LabelOwner, name)
 	metav1.SetMetaDataAnnotation(&root, history.AnnotationEdit, "1")
 	metav1.SetMetaDataAnnotation(&dependent, history.AnnotationEdit, "1")
-	if r.membersType == v1alpha1.MembersNamed { // No member runs that could answer an edit.
+	if r.members.Type == v1alpha1.MembersNamed { // No member runs that could answer an edit.
 		root.Annotations, dependent.Annotations = nil, nil
 	}
 	r.Create(r.root(root), &corev1.Secret{ObjectMeta: dependent}, &corev1.ServiceAccount{ObjectMeta: r.Meta(name)})
@@ -155,14 +152,14 @@ func (r ring) awaitRest() {
 			Name: r.Name, Partitions: partitions, KeyLabel: "key", RootKind: "/ConfigMap",
 			Roots: convert(r.root(metav1.ObjectMeta{})), Dependents: convert(&corev1.Secret{}),
 		}
-		if r.membersType == v1alpha1.MembersBuiltin {
+		if r.members.Type == v1alpha1.MembersBuiltin {
 			state.Builtin, state.RootKind = true, "apps/Deployment"
 		}
 		if verdict := checker.AtRest(nil, []checker.Ring{state}); len(verdict) > 0 {
 			return errors.New(verdict.String())
 		}
 		for _, obj := range r.list(&corev1.ServiceAccount{}) {
-			if labels := obj.GetLabels(); labels[v1alpha1.PartitionLabel(r.Name)] == "" || (r.membersType == v1alpha1.MembersNamed && labels[shardLabel] == "") {
+			if labels := obj.GetLabels(); labels[v1alpha1.PartitionLabel(r.Name)] == "" || (r.members.Type == v1alpha1.MembersNamed && labels[r.members.Label] == "") {
 				return fmt.Errorf("ServiceAccount %s has labels %v", obj.GetName(), labels)
 			}
 		}

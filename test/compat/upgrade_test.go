@@ -177,7 +177,7 @@ func (u *upgrade) objects() map[string]map[string]any {
 	all := map[string]map[string]any{}
 	for _, r := range u.rings() {
 		for name, obj := range r.objects() {
-			all[fmt.Sprintf("%s of the %s ring %s", name, r.membersType, r.Name)] = obj
+			all[fmt.Sprintf("%s of the %s ring %s", name, r.members.Type, r.Name)] = obj
 		}
 	}
 	return all
