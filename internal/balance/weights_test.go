@@ -33,7 +33,7 @@ func holdings(t *testing.T, text string) map[string]set {
 	return current
 }
 
-// The first release gave these targets. On a Named ring, any other would relabel objects at an upgrade.
+// Commit 72093d8 gave these targets. On a Named ring, any other would relabel objects at an upgrade.
 func TestTargetsWithoutWeights(t *testing.T) {
 	for name, c := range map[string]struct {
 		partitions    int
