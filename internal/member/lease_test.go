@@ -72,6 +72,7 @@ func withLease(t *testing.T, test func(*testing.T, *leaseFixture)) {
 			}),
 		}
 		f.setTable(0, "", "")
+		f.timeline, f.endTimeline = context.WithCancelCause(context.Background())
 		test(t, f)
 	})
 }
@@ -80,7 +81,6 @@ func withLease(t *testing.T, test func(*testing.T, *leaseFixture)) {
 func (f *leaseFixture) join() string {
 	running, stop := context.WithCancel(f.t.Context())
 	f.stop = stop
-	f.timeline, f.endTimeline = context.WithCancelCause(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- f.HoldLease(running, f.stopped) }()
 	f.t.Cleanup(func() {
