@@ -10,6 +10,7 @@ linters:
   - durationcheck
   - errorlint
   - gocritic
+  - lll
   - loggercheck
   - misspell
   - modernize
@@ -38,6 +39,8 @@ linters:
       require-specific: true
   exclusions:
     presets: [std-error-handling]
+    rules:
+    - {linters: [lll], source: '^\s*// \+kubebuilder:'} # A marker cannot be wrapped.
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -82,6 +82,7 @@ verify: ## Check that generated files and go.mod are current.
 .PHONY: lint
 lint: ## Run go vet and golangci-lint on all code, tests included.
 	go vet -tags bench,chaos,compat,e2e,flux,install,release ./...
+	@go run ./hack/headers $$(git ls-files '*.go')
 	$$(hack/tool.sh $(GOLANGCI_LINT)) run ./...
 
 include $(wildcard hack/*.mk)

@@ -36,7 +36,9 @@ func TestParsePartitionSet(t *testing.T) {
 			t.Errorf("ParsePartitionSet(%q) = %q, %v; want %q", text, set, err, want)
 		}
 	}
-	for _, text := range []string{",", "1,", "-1", "2-1", "1024", "0-1024", "01", "+1", "a", "1-2-3", "1e2", strings.Repeat("0-1023,", 2000) + "1"} {
+	for _, text := range []string{
+		",", "1,", "-1", "2-1", "1024", "0-1024", "01", "+1", "a", "1-2-3", "1e2", strings.Repeat("0-1023,", 2000) + "1",
+	} {
 		if set, err := v1alpha1.ParsePartitionSet(text); err == nil {
 			t.Errorf("ParsePartitionSet(%.20q) = %q, want an error", text, set)
 		}
@@ -62,7 +64,8 @@ func TestPartitionSetAgreesWithSlices(t *testing.T) {
 			}
 		}
 		slices.Sort(inA)
-		if inA = slices.Compact(inA); !slices.Equal(slices.Collect(a.All()), inA) || a.Len() != len(inA) {
+		inA = slices.Compact(inA)
+		if !slices.Equal(slices.Collect(a.All()), inA) || a.Len() != len(inA) {
 			t.Fatalf("%q is not %v", a, inA)
 		}
 		if again, err := v1alpha1.ParsePartitionSet(a.String()); err != nil || again != a {
@@ -75,10 +78,13 @@ func TestParseAnswer(t *testing.T) {
 	parse := func(applied, held string) (v1alpha1.Answer, error) {
 		return v1alpha1.ParseAnswer(map[string]string{"signet.dev/applied": applied, "signet.dev/held": held})
 	}
-	if got, err := parse("abc/7", "0-2"); err != nil || got != (v1alpha1.Answer{RingUID: "abc", Epoch: 7, Held: v1alpha1.FirstPartitions(3)}) {
+	if got, err := parse("abc/7", "0-2"); err != nil ||
+		got != (v1alpha1.Answer{RingUID: "abc", Epoch: 7, Held: v1alpha1.FirstPartitions(3)}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	for _, bad := range [][2]string{{"abc", ""}, {"/7", ""}, {"abc/", ""}, {"abc/-1", ""}, {"abc/7/8", ""}, {"abc/7", "all"}} {
+	for _, bad := range [][2]string{
+		{"abc", ""}, {"/7", ""}, {"abc/", ""}, {"abc/-1", ""}, {"abc/7/8", ""}, {"abc/7", "all"},
+	} {
 		if got, err := parse(bad[0], bad[1]); err == nil {
 			t.Errorf("%q gives %+v, want an error", bad, got)
 		}
@@ -89,7 +95,9 @@ func FuzzAnswer(f *testing.F) {
 	f.Add("abc/7", "0-119,300")
 	f.Add("", "5-1")
 	f.Fuzz(func(t *testing.T, applied, held string) {
-		answer, err := v1alpha1.ParseAnswer(map[string]string{v1alpha1.AnnotationApplied: applied, v1alpha1.AnnotationHeld: held})
+		answer, err := v1alpha1.ParseAnswer(map[string]string{
+			v1alpha1.AnnotationApplied: applied, v1alpha1.AnnotationHeld: held,
+		})
 		if err != nil {
 			return
 		}

@@ -61,7 +61,8 @@ type Pool struct {
 	// +required
 	Name string `json:"name"`
 
-	// keys are pinned to the pool. Each gets a partition of its own, so adding or removing one rewrites that key's objects.
+	// keys are pinned to the pool. Each gets a partition of its own, so adding or removing one rewrites that key's
+	// objects.
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64

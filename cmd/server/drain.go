@@ -24,7 +24,8 @@ const (
 // retryElsewhere is the last thing written to an idle connection. A caller with no request in flight drops the
 // connection. A caller that has just sent a request reads this as the response, and client-go then retries, which it
 // would not do if the connection were only closed.
-const retryElsewhere = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+const retryElsewhere = "HTTP/1.1 503 Service Unavailable\r\nRetry-After: 0\r\nConnection: close\r\nContent-Length: " +
+	"0\r\n\r\n"
 
 // drainer makes a server's callers close their connections before the server stops.
 //

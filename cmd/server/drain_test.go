@@ -32,7 +32,9 @@ func startReplica(t *testing.T, name string, pair tls.Certificate) replica {
 	r := replica{listener.Addr().String(), stop, make(chan error, 1)}
 	answer := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, name) })
 	go func() {
-		r.stopped <- serve(ctx, &http.Server{Handler: answer, TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}}, listener)
+		r.stopped <- serve(ctx, &http.Server{
+			Handler: answer, TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}},
+		}, listener)
 	}()
 	return r
 }
@@ -70,7 +72,9 @@ func rollout(t *testing.T) (old replica, link *slowLink, call func() string) {
 	link = &slowLink{held: make(chan struct{}), crossed: make(chan struct{})}
 
 	caller, err := rest.UnversionedRESTClientFor(&rest.Config{
-		Host: "https://webhook", QPS: -1, TLSClientConfig: rest.TLSClientConfig{CAData: chain, NextProtos: []string{"http/1.1"}},
+		Host: "https://webhook", QPS: -1, TLSClientConfig: rest.TLSClientConfig{
+			CAData: chain, NextProtos: []string{"http/1.1"},
+		},
 		ContentConfig: rest.ContentConfig{GroupVersion: &schema.GroupVersion{}, NegotiatedSerializer: scheme.Codecs},
 		Proxy:         http.ProxyURL(nil),
 		Dial: func(_ context.Context, network, _ string) (_ net.Conn, err error) {

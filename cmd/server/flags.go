@@ -45,25 +45,38 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	o := &options{}
 	flags := flag.NewFlagSet("server", flag.ContinueOnError)
 	flags.SetOutput(output)
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to a kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
-	flags.StringVar(&o.namespace, "namespace", defaultNamespace(), "The server's namespace. It holds the server's Leases and Service, and is never in a Ring's scope.")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"Path to a kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.namespace, "namespace", defaultNamespace(),
+		"The server's namespace. It holds the server's Leases and Service, and is never in a Ring's scope.")
 
 	flags.StringVar(&o.webhookAddress, "webhook-bind-address", ":9443", "Where the webhook listens.")
-	flags.StringVar(&o.webhookCertPath, "webhook-cert-path", "/etc/signet/certs", "A folder with tls.crt, tls.key and ca.crt. Changes are picked up.")
-	flags.StringVar(&o.webhookURL, "webhook-url", "", "A base URL at which the API server reaches the webhook, in place of the Service.")
-	flags.StringVar(&o.webhookService, "webhook-service-name", "signet-webhook", "The Service, on port 443, through which the API server reaches the webhook.")
-	flags.StringVar(&o.webhookClientCA, "webhook-client-ca-file", "", "If set, callers of the webhook must show a client certificate signed by a CA in this file.")
+	flags.StringVar(&o.webhookCertPath, "webhook-cert-path", "/etc/signet/certs",
+		"A folder with tls.crt, tls.key and ca.crt. Changes are picked up.")
+	flags.StringVar(&o.webhookURL, "webhook-url", "",
+		"A base URL at which the API server reaches the webhook, in place of the Service.")
+	flags.StringVar(&o.webhookService, "webhook-service-name", "signet-webhook",
+		"The Service, on port 443, through which the API server reaches the webhook.")
+	flags.StringVar(&o.webhookClientCA, "webhook-client-ca-file", "",
+		"If set, callers of the webhook must show a client certificate signed by a CA in this file.")
 
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", "0", "Where /metrics is served; 0 is off.")
-	flags.BoolVar(&o.metricsSecure, "metrics-secure", true, "Serve metrics over HTTPS, to callers that the API server authorizes.")
-	flags.StringVar(&o.metricsCertPath, "metrics-cert-path", "", "A folder with tls.crt and tls.key for metrics. The default is the webhook's certificate.")
-	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "Where /healthz and /readyz are served; 0 is off.")
-	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0", "Where profiles are served, without authentication; 0 is off.")
+	flags.BoolVar(&o.metricsSecure, "metrics-secure", true,
+		"Serve metrics over HTTPS, to callers that the API server authorizes.")
+	flags.StringVar(&o.metricsCertPath, "metrics-cert-path", "",
+		"A folder with tls.crt and tls.key for metrics. The default is the webhook's certificate.")
+	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081",
+		"Where /healthz and /readyz are served; 0 is off.")
+	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0",
+		"Where profiles are served, without authentication; 0 is off.")
 
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Elect a leader. Turn it off only with a single replica.")
-	flags.DurationVar(&o.leaseDuration, "lease-duration", 15*time.Second, "How long a dead replica keeps its leadership and its share of Builtin rings: 1s to 300s, in whole seconds.")
-	flags.Float64Var(&o.backfillRate, "backfill-rate", 200, "The most objects a second that the backfill patches for each Ring; 0 is no limit.")
-	flags.DurationVar(&o.relistInterval, "relist-interval", 10*time.Minute, "The time between sweeps over a Ring's objects, which back up the watches.")
+	flags.DurationVar(&o.leaseDuration, "lease-duration", 15*time.Second,
+		"How long a dead replica keeps its leadership and its share of Builtin rings: 1s to 300s, in whole seconds.")
+	flags.Float64Var(&o.backfillRate, "backfill-rate", 200,
+		"The most objects a second that the backfill patches for each Ring; 0 is no limit.")
+	flags.DurationVar(&o.relistInterval, "relist-interval", 10*time.Minute,
+		"The time between sweeps over a Ring's objects, which back up the watches.")
 
 	flags.StringVar(&o.logFormat, "log-format", "json", "json or text.")
 	flags.IntVar(&o.verbosity, "v", 0, "Log verbosity; 1 adds a line for each object that needs attention.")
@@ -97,11 +110,13 @@ func (o *options) validate() error {
 	require(err == nil && len(validation.IsValidPortNum(number)) == 0,
 		fmt.Sprintf("--webhook-bind-address %q must be [host]:port, with a port from 1 to 65535", o.webhookAddress))
 	base, err := url.Parse(o.webhookURL)
-	require(o.webhookURL == "" || (err == nil && base.Scheme == "https" && base.Host != "" && base.User == nil && base.RawQuery+base.Fragment == ""),
+	require(o.webhookURL == "" ||
+		(err == nil && base.Scheme == "https" && base.Host != "" && base.User == nil && base.RawQuery+base.Fragment == ""),
 		"--webhook-url must be an https:// URL with no user, query or fragment")
 	require(len(validation.IsDNS1123Label(o.namespace)) == 0, "--namespace must be a namespace's name")
 	require(len(validation.IsDNS1123Label(o.webhookService)) == 0, "--webhook-service-name must be a Service's name")
-	require(o.leaseDuration >= time.Second && o.leaseDuration <= v1alpha1.MaxLeaseDurationSeconds*time.Second && o.leaseDuration%time.Second == 0,
+	require(o.leaseDuration >= time.Second && o.leaseDuration <= v1alpha1.MaxLeaseDurationSeconds*time.Second &&
+		o.leaseDuration%time.Second == 0,
 		"--lease-duration must be a whole number of seconds from 1s to 300s")
 	require(o.backfillRate >= 0, "--backfill-rate must not be negative")
 	require(o.relistInterval >= time.Second, "--relist-interval must be at least 1s")

@@ -31,7 +31,9 @@ import (
 
 const leaderLease = "signet-leader"
 
-func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved, stop func(error)) (ctrl.Manager, error) {
+func newManager(
+	opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved, stop func(error),
+) (ctrl.Manager, error) {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
 	loader.ExplicitPath = opts.kubeconfig
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
@@ -84,7 +86,9 @@ func newManager(opts *options, certWatcher *certs.Watcher, unserved ringcache.Un
 }
 
 func metricsOptions(opts *options, certWatcher *certs.Watcher) metricsserver.Options {
-	metrics := metricsserver.Options{BindAddress: opts.metricsAddress, SecureServing: opts.metricsSecure, CertDir: opts.metricsCertPath}
+	metrics := metricsserver.Options{
+		BindAddress: opts.metricsAddress, SecureServing: opts.metricsSecure, CertDir: opts.metricsCertPath,
+	}
 	if opts.metricsSecure {
 		metrics.FilterProvider = filters.WithAuthenticationAndAuthorization
 	}

@@ -61,7 +61,9 @@ func run(ctx context.Context, opts *options) error {
 	return err
 }
 
-func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, unserved ringcache.Unserved, opts *options) error {
+func setUp(
+	ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, unserved ringcache.Unserved, opts *options,
+) error {
 	// The webhook server starts before the caches, and must find its informers already there.
 	if _, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.Ring{}); meta.IsNoMatchError(err) {
 		return errors.New("the Ring CRD is not installed: apply config/crd")
@@ -96,16 +98,21 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 
 	server := mgr.GetWebhookServer()
 	handler := webhook.WithDeadlines(&webhook.Handler{
-		Rings: rings, Get: objectClient.Get, Stamp: objectClient.Stamp, Reviews: mgr.GetClient(), Log: ctrl.Log.WithName("webhook"),
+		Rings: rings, Get: objectClient.Get, Stamp: objectClient.Stamp, Reviews: mgr.GetClient(),
+		Log: ctrl.Log.WithName("webhook"),
 	})
 	server.Register(webhook.StampPrefix, handler)
 	server.Register(webhook.GuardPrefix, handler)
-	server.Register(webhook.ValidatePath, webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
-		Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
-	})))
+	server.Register(webhook.ValidatePath,
+		webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
+			Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
+		})))
 	// Unknown paths need the deadlines too, because net/http reads the body of a request that it refuses.
 	server.Register("/", webhook.WithDeadlines(http.NotFoundHandler()))
-	endpoint := webhook.Endpoint{URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService, User: self.Status.UserInfo.Username}
+	endpoint := webhook.Endpoint{
+		URL: opts.webhookURL, ServiceNamespace: opts.namespace, ServiceName: opts.webhookService,
+		User: self.Status.UserInfo.Username,
+	}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 
 	return errors.Join(
@@ -113,9 +120,12 @@ func setUp(ctx context.Context, mgr ctrl.Manager, certWatcher *certs.Watcher, un
 		coordinator.Setup(ctx, mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
-			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace, Configurations: configurations, LeaseClock: leaseClock,
+			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace,
+			Configurations: configurations, LeaseClock: leaseClock,
 		}),
-		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{Namespace: opts.namespace, LeaseDuration: opts.leaseDuration}),
+		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{
+			Namespace: opts.namespace, LeaseDuration: opts.leaseDuration,
+		}),
 
 		// Readiness never depends on leadership: every replica answers admission requests.
 		mgr.AddHealthzCheck("ping", healthz.Ping),

@@ -45,20 +45,31 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	}
 	flags := flag.NewFlagSet("signet-run", flag.ContinueOnError)
 	flags.StringVar(&o.Member.Ring, "ring", "", "The Ring to join, whose members.type must be Leases.")
-	flags.StringVar(&o.Member.Name, "name", "", "The recognisable part of the member's name. The default is the host name.")
-	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "Path to the kubeconfig, which the child gets as $KUBECONFIG. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.Member.Name, "name", "",
+		"The recognisable part of the member's name. The default is the host name.")
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"Path to the kubeconfig, which the child gets as $KUBECONFIG. The default is $KUBECONFIG, ~/.kube/config or the "+
+			"Pod's ServiceAccount.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0", "Where /healthz and /readyz are served; 0 is off.")
-	flags.StringVar(&o.MetricsURL, "child-metrics", "", "The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
+	flags.StringVar(&o.MetricsURL, "child-metrics", "",
+		"The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
 
-	flags.DurationVar(&o.Settle, "settle", 2*time.Second, "How long the share must stay the same before the child is started or restarted.")
-	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 15*time.Second, "The longest wait for a moment at which no reconcile is running.")
-	flags.DurationVar(&o.StopTimeout, "stop-timeout", 10*time.Second, "How long the child has to exit before it is killed.")
-	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second, "Whole seconds. The child is killed if the Lease cannot be renewed for four fifths of it.")
+	flags.DurationVar(&o.Settle, "settle", 2*time.Second,
+		"How long the share must stay the same before the child is started or restarted.")
+	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 15*time.Second,
+		"The longest wait for a moment at which no reconcile is running.")
+	flags.DurationVar(&o.StopTimeout, "stop-timeout", 10*time.Second,
+		"How long the child has to exit before it is killed.")
+	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second,
+		"Whole seconds. The child is killed if the Lease cannot be renewed for four fifths of it.")
 
 	flags.StringVar(&o.Member.Pool, "pool", "", "The pool to serve. The default is $SIGNET_POOL.")
-	flags.IntVar(&o.Member.Weight, "weight", 0, "The share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or 1.")
-	flags.StringVar(&o.Member.Revision, "revision", "", "Names this version, for rollouts. The default is $SIGNET_REVISION, or the Pod's template hash.")
-	flags.BoolVar(&o.Member.DisableTerminationLog, "disable-termination-log", false, "Write nothing to the termination log. A crash is then noticed only when the Lease runs out.")
+	flags.IntVar(&o.Member.Weight, "weight", 0,
+		"The share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or 1.")
+	flags.StringVar(&o.Member.Revision, "revision", "",
+		"Names this version, for rollouts. The default is $SIGNET_REVISION, or the Pod's template hash.")
+	flags.BoolVar(&o.Member.DisableTerminationLog, "disable-termination-log", false,
+		"Write nothing to the termination log. A crash is then noticed only when the Lease runs out.")
 	flags.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
 
 	flags.SetOutput(io.Discard) // The caller prints the error.

@@ -52,7 +52,8 @@ func main() {
 
 func run(ctx context.Context, opts *options) (exitCode int, err error) {
 	// Standard output is the child's alone.
-	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)).WithName("signet-run").WithValues("ring", opts.Member.Ring)
+	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)).WithName("signet-run").
+		WithValues("ring", opts.Member.Ring)
 	ctrllog.SetLogger(log)
 	klog.SetLogger(log)
 	opts.Member.Log = log
@@ -65,7 +66,8 @@ func run(ctx context.Context, opts *options) (exitCode int, err error) {
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = opts.kubeconfig
-	if opts.Member.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+	opts.Member.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
 		return 0, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
 	opts.Member.Config.QPS = -1 // Drains are answered one at a time, which is limit enough.

@@ -42,7 +42,9 @@ func newController(clientset kubernetes.Interface, factory informers.SharedInfor
 			c.queue.Add(name)
 		}
 	}
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }, DeleteFunc: enqueue}
+	handler := cache.ResourceEventHandlerFuncs{
+		AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }, DeleteFunc: enqueue,
+	}
 	_, accountsErr := accounts.Informer().AddEventHandler(handler)
 	_, configMapsErr := configMaps.Informer().AddEventHandler(handler)
 	return c, errors.Join(accountsErr, configMapsErr)
@@ -82,8 +84,12 @@ func (c *controller) syncAccount(ctx context.Context, name cache.ObjectName) err
 	writer := c.clientset.CoreV1().ConfigMaps(name.Namespace)
 	switch stored, err := c.configMaps.ConfigMaps(name.Namespace).Get(name.Name); {
 	case apierrors.IsNotFound(err):
-		owner := metav1.OwnerReference{APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID, Controller: new(true)}
-		configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name.Name, OwnerReferences: []metav1.OwnerReference{owner}}, Data: data}
+		owner := metav1.OwnerReference{
+			APIVersion: "v1", Kind: "ServiceAccount", Name: account.Name, UID: account.UID, Controller: new(true),
+		}
+		configMap := &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: name.Name, OwnerReferences: []metav1.OwnerReference{owner}}, Data: data,
+		}
 		_, err = writer.Create(ctx, configMap, metav1.CreateOptions{})
 		return err
 	case err != nil:

@@ -36,7 +36,8 @@ func main() {
 
 func run() error {
 	loader := clientcmd.NewDefaultClientConfigLoadingRules()
-	flag.StringVar(&loader.ExplicitPath, "kubeconfig", "", "The path of a kubeconfig. The default is kubectl's, or else the Pod's credentials.")
+	flag.StringVar(&loader.ExplicitPath, "kubeconfig", "",
+		"The path of a kubeconfig. The default is kubectl's, or else the Pod's credentials.")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

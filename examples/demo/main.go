@@ -52,7 +52,8 @@ func run(up bool) (err error) {
 	s.cluster = cluster
 	s.stampApp()
 	if up && s.err == nil {
-		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:%s:$PATH\n\nIts log is %s. Press Ctrl-C to stop.\n",
+		fmt.Printf("\nSignet is running. In another terminal:\n\n  export KUBECONFIG=%s\n  export PATH=%s:%s:$PATH\n\nIts "+
+			"log is %s. Press Ctrl-C to stop.\n",
 			cluster.Kubeconfig, pluginDir, filepath.Dir(cluster.KubectlPath()), server.LogPath())
 		select {
 		case <-ctx.Done():
@@ -75,7 +76,8 @@ func installPlugin(ctx context.Context) (dir string, err error) {
 		return "", err
 	}
 	dir = filepath.Dir(plugin)
-	if err := os.Symlink(filepath.Base(plugin), filepath.Join(dir, "kubectl_complete-signet")); err != nil && !os.IsExist(err) {
+	if err := os.Symlink(filepath.Base(plugin), filepath.Join(dir, "kubectl_complete-signet")); err != nil &&
+		!os.IsExist(err) {
 		return "", err
 	}
 	return dir, os.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))

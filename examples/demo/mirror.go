@@ -48,7 +48,8 @@ func (s *stage) shardMirror() {
 	s.kubectl("signet", "status", "mirror")
 	s.do(func() error {
 		after, err := s.versions()
-		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(), before.Difference(after).Len())
+		fmt.Printf("\nThe others had its partitions after %.1fs, with a 3s Lease. Object writes: %d.\n", took.Seconds(),
+			before.Difference(after).Len())
 		return err
 	})
 }
@@ -88,7 +89,8 @@ func (s *stage) awaitMembers(n int) {
 // awaitVersions returns the versions once there are n objects.
 func (s *stage) awaitVersions(n int) (versions sets.Set[string]) {
 	s.await(func() (err error) {
-		if versions, err = s.versions(); err == nil && len(versions) != n {
+		versions, err = s.versions()
+		if err == nil && len(versions) != n {
 			err = fmt.Errorf("%d of %d objects exist", len(versions), n)
 		}
 		return err

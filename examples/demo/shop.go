@@ -10,7 +10,8 @@ func (s *stage) stampApp() {
 	s.awaitOutput("2 dependents", "-n", "shop", "get", "deployment", "storefront", "-o", "jsonpath={.status.conditions}")
 	s.kubectl("-n", "shop", "get", "deployments,configmaps,services", "-o",
 		`custom-columns=KIND:.kind,NAME:.metadata.name,PARTITION:.metadata.labels.shop\.signet\.dev/partition,`+
-			`OWNER:.metadata.ownerReferences[*].name,FINALIZER:.metadata.finalizers[*],CREATOR:.metadata.annotations.signet\.dev/created-by`)
+			`OWNER:.metadata.ownerReferences[*].name,FINALIZER:.metadata.finalizers[*],`+
+			`CREATOR:.metadata.annotations.signet\.dev/created-by`)
 
 	s.heading("The built-in controller keeps a condition on it")
 	s.kubectl("-n", "shop", "get", "deployment", "storefront", "-o",

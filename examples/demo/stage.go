@@ -36,7 +36,8 @@ func (s *stage) kubectl(args ...string) {
 	s.do(func() error {
 		shown := make([]string, len(args))
 		for i, arg := range args {
-			if shown[i] = arg; strings.ContainsAny(arg, ` *?"{\`) {
+			shown[i] = arg
+			if strings.ContainsAny(arg, ` *?"{\`) {
 				shown[i] = "'" + arg + "'"
 			}
 			if strings.HasPrefix(arg, "examples/") {

@@ -20,7 +20,8 @@ const (
 // evenOutTenant goes on from shardMirror, with the two replicas that are left.
 func (s *stage) evenOutTenant() {
 	const ring = "examples/mirror/ring-by-objects.yaml"
-	s.heading(fmt.Sprintf("Key by tenant, and let one tenant add %d ConfigMaps: they all go to one replica", tenantObjects))
+	s.heading(fmt.Sprintf("Key by tenant, and let one tenant add %d ConfigMaps: they all go to one replica",
+		tenantObjects))
 	s.kubectl("patch", "ring", "mirror", "--type=json", "-p",
 		`[{"op": "add", "path": "/spec/resources/0/keyExpression", "value": "object.metadata.labels.tenant"}]`)
 	s.kubectl("wait", "--for=condition=Backfilled", "--timeout=60s", "ring/mirror")
@@ -28,7 +29,8 @@ func (s *stage) evenOutTenant() {
 	versions := s.awaitVersions(2 * (mirroredObjects + tenantObjects))
 	var before, after float64
 	s.await(func() (err error) {
-		if before, err = s.fullest(); err == nil && before <= tolerance {
+		before, err = s.fullest()
+		if err == nil && before <= tolerance {
 			err = fmt.Errorf("the fullest replica has only %.2f times the mean, so there is nothing to even out", before)
 		}
 		return err
@@ -41,7 +43,8 @@ func (s *stage) evenOutTenant() {
 	s.kubectl("apply", "-f", ring)
 	applied := time.Now()
 	s.await(func() (err error) {
-		if after, err = s.fullest(); err == nil && after > tolerance {
+		after, err = s.fullest()
+		if err == nil && after > tolerance {
 			err = fmt.Errorf("the fullest replica still has %.2f times the mean", after)
 		}
 		return err
@@ -55,7 +58,8 @@ func (s *stage) evenOutTenant() {
 			err = fmt.Errorf("balancing wrote %d objects", writes)
 		}
 		if err == nil {
-			fmt.Printf("\nThe fullest replica went from %.2f to %.2f times the mean in %.1fs, and no object was written.\n", before, after, took.Seconds())
+			fmt.Printf("\nThe fullest replica went from %.2f to %.2f times the mean in %.1fs, and no object was written.\n",
+				before, after, took.Seconds())
 		}
 		return err
 	})

@@ -50,7 +50,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		}
 		secret.Data = dataOf(configMap)
 		// Blocking the owner's deletion would need a permission that nothing else here needs.
-		return controllerutil.SetControllerReference(configMap, secret, r.Scheme(), controllerutil.WithBlockOwnerDeletion(false))
+		return controllerutil.SetControllerReference(configMap, secret, r.Scheme(),
+			controllerutil.WithBlockOwnerDeletion(false))
 	})
 	return ctrl.Result{}, err
 }

@@ -39,10 +39,13 @@ func main() {
 
 func run() error {
 	// Secrets are read uncached. Their updates trigger no reconcile, so nothing would correct a stale read.
-	membership := shard.Options{Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}}}
+	membership := shard.Options{
+		Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}},
+	}
 	// controller-runtime adds --kubeconfig.
 	flag.StringVar(&membership.Ring, "ring", "mirror", "The Ring to join.")
-	flag.DurationVar(&membership.LeaseDuration, "lease-duration", 15*time.Second, "How long a crashed replica's objects go unserved.")
+	flag.DurationVar(&membership.LeaseDuration, "lease-duration", 15*time.Second,
+		"How long a crashed replica's objects go unserved.")
 	metricsAddress := flag.String("metrics-bind-address", "0", "Where /metrics is served; 0 is off.")
 	probeAddress := flag.String("health-probe-bind-address", "0", "Where /healthz and /readyz are served; 0 is off.")
 	flag.Parse()
@@ -62,7 +65,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(setUp(member), mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("member", member.ReadyzCheck)); err != nil {
+	if err := errors.Join(setUp(member), mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("member", member.ReadyzCheck)); err != nil {
 		return err
 	}
 	return mgr.Start(ctrl.SetupSignalHandler())

@@ -34,7 +34,8 @@ import (
 
 var controllers = []string{
 	issuers.ControllerName, approver.ControllerName, ca.CRControllerName, selfsigned.CRControllerName,
-	trigger.ControllerName, keymanager.ControllerName, requestmanager.ControllerName, issuing.ControllerName, readiness.ControllerName,
+	trigger.ControllerName, keymanager.ControllerName, requestmanager.ControllerName, issuing.ControllerName,
+	readiness.ControllerName,
 }
 
 func main() {

@@ -76,7 +76,8 @@ func (s *store) lease(uid types.UID) *storedLease {
 }
 
 func (s *store) deleteLease(uid types.UID) {
-	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))), func(l *storedLease) bool { return l.UID == uid }))
+	s.leases = append(s.leases, slices.DeleteFunc(slices.Clone(s.leasesAt(len(s.leases))),
+		func(l *storedLease) bool { return l.UID == uid }))
 }
 
 func (s *store) putLease(lease balance.Lease) int64 {
@@ -137,7 +138,8 @@ func advance(w *world, at *int, latest int, lag bool) {
 func (c *coordinator) step(w *world, lag bool) {
 	for len(c.writes) > 0 {
 		c.writes[0]()
-		if c.writes = c.writes[1:]; lag || len(c.writes) == 0 {
+		c.writes = c.writes[1:]
+		if lag || len(c.writes) == 0 {
 			return
 		}
 	}
@@ -157,7 +159,10 @@ func (c *coordinator) step(w *world, lag bool) {
 			c.missing[row.LeaseUID] = now
 		}
 	}
-	state := balance.State{Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, Layout: ring.layout, FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history}
+	state := balance.State{
+		Now: now, RingUID: ring.uid, Partitions: w.partitions, Table: ring.table, Layout: ring.layout,
+		FirstEpoch: ring.version + 1, MissingSince: c.missing, History: c.history,
+	}
 	versions := map[types.UID]int64{}
 	state.Leases = make([]balance.Lease, len(leases))
 	for i, lease := range leases {
@@ -167,7 +172,9 @@ func (c *coordinator) step(w *world, lag bool) {
 			Annotations: map[string]string{v1alpha1.AnnotationProblem: lease.NotServing},
 		}}, now)
 		state.Leases[i].UnchangedSince, state.Leases[i].ServingChanged = seen.Changed, seen.ServingChanged
-		state.Leases[i].Dead = slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Proves(lease.Lease) })
+		state.Leases[i].Dead = slices.ContainsFunc(w.reports, func(t membership.Termination) bool {
+			return t.Proves(lease.Lease)
+		})
 	}
 
 	w.sabotage(w, &state)
@@ -222,8 +229,9 @@ func newMember(w *world, pod, revision string) *member {
 // record returns the member's Lease, without an answer.
 func (m *member) record() balance.Lease {
 	lease := balance.Lease{
-		Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem, Created: m.created, Pod: m.pod, Revision: m.revision,
-		Pool: m.pool, Weight: m.weight,
+		Name: string(m.lease), UID: m.lease, Duration: leaseDuration, NotServing: m.problem, Created: m.created, Pod: m.pod,
+		Revision: m.revision,
+		Pool:     m.pool, Weight: m.weight,
 	}
 	if m.busy > 0 {
 		lease.Load = &load.Report{Partitions: map[int]load.Amount{}}
@@ -340,7 +348,8 @@ func (m *member) renew(w *world) {
 	own, version, sent := m.state, m.version, m.now(w)
 	lease := m.record()
 	lease.Answer, lease.Leaving = own.Answer(), own.Closed()
-	if lease.Ended = own.Closed() && own.Held().IsEmpty(); lease.Ended {
+	lease.Ended = own.Closed() && own.Held().IsEmpty()
+	if lease.Ended {
 		own.Expire()
 	}
 	m.request = func() {

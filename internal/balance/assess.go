@@ -19,7 +19,8 @@ const (
 	doubtful = 1.20
 )
 
-// Balance says how evenly a plan's target spreads the load. That is objects on a Ring that balances by them, and otherwise work.
+// Balance says how evenly a plan's target spreads the load. That is objects on a Ring that balances by them, and
+// otherwise work.
 type Balance struct {
 	// Measured is whether any load is known. Ratio is then the largest of the members' loads over the mean of their pool.
 	Measured bool
@@ -47,7 +48,8 @@ func (g *group) assess(target map[string]set) {
 		return
 	}
 	l := g.levelsOfReporters(target)
-	if b.Measured = true; l.mean == 0 {
+	b.Measured = true
+	if l.mean == 0 {
 		return
 	}
 	limit := tolerance * l.mean * slices.Max(slices.Collect(maps.Values(l.capacities)))

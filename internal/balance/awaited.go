@@ -29,8 +29,10 @@ func (p *planner) checkAwaited(last map[string]awaitedLoad) {
 			if p.roundDue {
 				awaited.rounds++
 			}
-			if c.awaited[name] = awaited; awaited.rounds >= roundsUntilNamed {
-				p.plan.Ignored = append(p.plan.Ignored, name+": "+v1alpha1.AnnotationLoad+" shows almost none of the load that the member was given")
+			c.awaited[name] = awaited
+			if awaited.rounds >= roundsUntilNamed {
+				p.plan.Ignored = append(p.plan.Ignored,
+					name+": "+v1alpha1.AnnotationLoad+" shows almost none of the load that the member was given")
 			}
 		}
 	}

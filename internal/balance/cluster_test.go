@@ -41,9 +41,11 @@ type cluster struct {
 	made    int
 	ticks   int
 
-	// Each round, a tenant's work is off by up to the share swing. If pass is set, work comes at random in passes of that many seconds.
+	// Each round, a tenant's work is off by up to the share swing. If pass is set, work comes at random in passes of that
+	// many seconds.
 	swing, pass float64
-	// If period is set, each tenant has one pass in each period instead, as with RequeueAfter. swing then applies to each pass.
+	// If period is set, each tenant has one pass in each period instead, as with RequeueAfter. swing then applies to each
+	// pass.
 	period time.Duration
 	// lostWrites is how many of the next table writes fail.
 	lostWrites int
@@ -52,7 +54,8 @@ type cluster struct {
 	// actual is each partition's work in this tick, in workers.
 	actual  [v1alpha1.MaxPartitions]float64
 	balance balance.Balance
-	// moves counts the partitions that the table has taken from members, and changes how often the Ring's status would say something new.
+	// moves counts the partitions that the table has taken from members, and changes how often the Ring's status would say
+	// something new.
 	moves, changes int
 	// changing suspends the limits on rounds, which do not hold for members that come and go.
 	changing  bool
@@ -101,7 +104,11 @@ func equal(members int) []int { return slices.Repeat([]int{1}, members) }
 func (c *cluster) join(revision string) *worker {
 	c.made++
 	name := fmt.Sprintf("m%03d", c.made)
-	w := &worker{Lease: balance.Lease{Name: name, UID: types.UID(name), Duration: time.Hour, Created: c.Now, Revision: revision, Weight: 1}, meters: map[int]*meter{}}
+	w := &worker{
+		Lease: balance.Lease{
+			Name: name, UID: types.UID(name), Duration: time.Hour, Created: c.Now, Revision: revision, Weight: 1,
+		}, meters: map[int]*meter{},
+	}
 	c.workers = append(c.workers, w)
 	return w
 }
@@ -111,7 +118,9 @@ func (c *cluster) zipf() *cluster {
 	const harmonic = 7.4855
 	c.tenants, c.shifted = nil, c.Now
 	for rank := range 1000 {
-		c.tenants = append(c.tenants, tenant{partition: c.IntN(c.Partitions), work: float64(len(c.workers)) / 2 / harmonic / float64(rank+1)})
+		c.tenants = append(c.tenants, tenant{
+			partition: c.IntN(c.Partitions), work: float64(len(c.workers)) / 2 / harmonic / float64(rank+1),
+		})
 	}
 	return c
 }
@@ -182,7 +191,8 @@ func (c *cluster) tick() {
 	c.sabotage(&c.State)
 	plan := balance.Next(c.State)
 	was, is := c.balance, plan.Balance
-	if !slices.Equal(was.TooBig, is.TooBig) || !slices.Equal(was.TooFull, is.TooFull) || was.MembersNeeded != is.MembersNeeded {
+	if !slices.Equal(was.TooBig, is.TooBig) || !slices.Equal(was.TooFull, is.TooFull) ||
+		was.MembersNeeded != is.MembersNeeded {
 		c.changes++
 	}
 	c.History, c.balance = plan.History, plan.Balance
@@ -199,11 +209,13 @@ func (c *cluster) write(current table.Table) {
 	for _, row := range c.Table.Rows {
 		taken += row.Partitions.Difference(current.RowOf(row.LeaseUID).Partitions).Len()
 	}
-	if c.moves += taken; taken > 0 && !c.changing {
+	c.moves += taken
+	if taken > 0 && !c.changing {
 		c.require(taken <= c.Partitions/10, "%w: %d", errTooMany, taken)
 		c.require(c.Now.Sub(c.lastRound) >= interval, "%w", errTooSoon)
 		if exact := c.swing == 0 && c.pass == 0 && c.period == 0 && c.Now.Sub(c.shifted) > 5*interval; exact {
-			c.require(c.ratio() > 1.09, "%w: %.3f", errTolerable, c.ratio()) // A report has only the sum of its lightest partitions.
+			// A report has only the sum of its lightest partitions.
+			c.require(c.ratio() > 1.09, "%w: %.3f", errTolerable, c.ratio())
 		}
 		c.lastRound = c.Now
 	}
@@ -215,7 +227,8 @@ func (c *cluster) write(current table.Table) {
 
 // renew does a tick's work and reports it. A gained partition is left out of the first two reports.
 func (c *cluster) renew(w *worker) {
-	if w.lag--; w.lag <= 0 {
+	w.lag--
+	if w.lag <= 0 {
 		w.lag, w.Answer = 0, v1alpha1.Answer{RingUID: c.RingUID, Epoch: c.Table.Epoch, Held: c.share(w)}
 	}
 	report, kept := &load.Report{Partitions: make(map[int]load.Amount, len(w.meters))}, make(map[int]*meter, len(w.meters))
@@ -226,12 +239,14 @@ func (c *cluster) renew(w *worker) {
 		}
 		m.Add(c.busyTime(c.actual[p] * tick.Seconds()))
 		busy := m.Read(c.Now, interval)
-		if kept[p], m.ticks = m, m.ticks+1; m.ticks > 2 {
+		kept[p], m.ticks = m, m.ticks+1
+		if m.ticks > 2 {
 			report.Partitions[p] = load.Amount{Objects: 10, Busy: int64(busy * load.Worker)}
 		}
 		report.Demand += busy
 	}
-	if w.meters, w.UnchangedSince, w.Load = kept, c.Now, nil; w.distort != nil {
+	w.meters, w.UnchangedSince, w.Load = kept, c.Now, nil
+	if w.distort != nil {
 		report = w.distort(report)
 	}
 	if report != nil {

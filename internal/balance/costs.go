@@ -25,7 +25,8 @@ type costs struct {
 	awaited map[string]awaitedLoad
 }
 
-// After a shift of the total, each partition still averages this many samples, so that one does not decide its estimate.
+// After a shift of the total, each partition still averages this many samples, so that one does not decide its
+// estimate.
 const minSamples = 3
 
 // measure brings the estimates up to date. A partition gives its first sample at once, then at most one a round.
@@ -47,7 +48,8 @@ func (p *planner) measure() {
 		return
 	}
 	interval, since := max(p.Layout.Interval, time.Second), c.lastRound
-	if p.roundDue = p.due(since.Add(interval)); p.roundDue {
+	p.roundDue = p.due(since.Add(interval))
+	if p.roundDue {
 		c.lastRound = p.Now
 		p.due(p.Now.Add(interval))
 	}
@@ -74,7 +76,8 @@ func (p *planner) measure() {
 			return c.moved.Has(partition) && c.byPartition[partition].measured()
 		})
 	}
-	if c.add(samples, p.roundDue); p.roundDue {
+	c.add(samples, p.roundDue)
+	if p.roundDue {
 		c.moved = set{}
 	}
 }
@@ -129,7 +132,8 @@ func (g *group) estimateLoads() {
 	}
 	g.loads = &amounts{}
 	for p := range g.partitions.All() {
-		if g.loads[p] = estimates[p].mean; !estimates[p].measured() {
+		g.loads[p] = estimates[p].mean
+		if !estimates[p].measured() {
 			g.loads[p] = total / measured
 		}
 	}

@@ -37,7 +37,10 @@ type pod struct {
 
 // newDeployment returns one at rest, with that revision.
 func newDeployment(seed uint64, s sabotage, revision string, replicas int) *deployment {
-	d := &deployment{world: newWorld(seed, s), dice: rand.New(rand.NewPCG(seed, 1)), replicas: replicas, surge: 1, revision: revision, neverReady: "none"}
+	d := &deployment{
+		world: newWorld(seed, s), dice: rand.New(rand.NewPCG(seed, 1)), replicas: replicas, surge: 1, revision: revision,
+		neverReady: "none",
+	}
 	d.partitions = 60
 	d.finish()
 	d.settled = len(d.rings) - 1
@@ -63,7 +66,9 @@ func (d *deployment) isNew(p *pod) bool   { return p.revision == d.revision }
 func (d *deployment) add(revision string) {
 	d.made++
 	starts := d.now.Add(d.within(5))
-	d.pods = append(d.pods, &pod{name: strconv.Itoa(d.made), revision: revision, starts: starts, ready: starts.Add(time.Second + d.within(3))})
+	d.pods = append(d.pods, &pod{
+		name: strconv.Itoa(d.made), revision: revision, starts: starts, ready: starts.Add(time.Second + d.within(3)),
+	})
 }
 
 // scale takes the steps that the surge and the unavailability allow. Pods that are being deleted count for neither.
@@ -117,7 +122,8 @@ func (d *deployment) run(seconds int) {
 
 func (d *deployment) runUntil(done func() bool) {
 	for waited := 0; !done(); waited++ {
-		if d.run(1); waited == 1000 {
+		d.run(1)
+		if waited == 1000 {
 			d.err = cmp.Or(d.err, errors.New("the Deployment makes no headway"))
 			return
 		}
@@ -129,7 +135,8 @@ func (d *deployment) finish() {
 	d.runUntil(func() bool {
 		return len(d.pods) == d.replicas && d.count(func(p *pod) bool { return d.isNew(p) && d.isReady(p) }) == d.replicas
 	})
-	if d.run(5); !d.sharesAreRight() {
+	d.run(5)
+	if !d.sharesAreRight() {
 		d.err = cmp.Or(d.err, errUneven)
 	}
 }

@@ -8,7 +8,8 @@ import (
 const (
 	// An estimate keeps at most this many samples, which bounds how far it lags behind a change that noise hides.
 	maxSamples = 20
-	// No mean counts as surer than one of this many samples. It is tested in every round, so a rare error would come in the end.
+	// No mean counts as surer than one of this many samples. It is tested in every round, so a rare error would come in
+	// the end.
 	trustedSamples = 10
 	// Two runs of samples whose means are this many standard errors apart are different loads. It is high because
 	// every place in every partition's samples is tried in every round.
@@ -64,7 +65,8 @@ func (e estimate) with(sample float64, limit int) estimate {
 		}
 		next.doubt = shift / math.Pow(doubtDecay, followed)
 		// The samples from before a shift would hide the next one.
-		if len(since) >= finalSamples && square(shift/finalDeviations) > max(before.variance(), current.variance()) && len(usual) == len(all) {
+		if len(since) >= finalSamples && square(shift/finalDeviations) > max(before.variance(), current.variance()) &&
+			len(usual) == len(all) {
 			next.samples = all[len(all)-len(since)-1:]
 		}
 	} else if len(all) <= fewSamples {
@@ -108,7 +110,8 @@ func withoutBurst(samples []float64) []float64 {
 func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 // splitAtLastShift returns the run of samples before the last shift, if there was one, and the samples since. Those
-// leave out the one with the shift, which has some of the old load in it, or else the first, which may cover only seconds.
+// leave out the one with the shift, which has some of the old load in it, or else the first, which may cover only
+// seconds.
 func splitAtLastShift(samples []float64) (before sums, since []float64) {
 	since = samples[1:]
 	for at := shiftIn(samples); at > 0; at = shiftIn(samples) {

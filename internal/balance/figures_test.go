@@ -51,7 +51,8 @@ func (f *figures) add(c *cluster) {
 	}
 }
 
-// TestFigures asserts nothing. It is for judging a change to the estimates, which trades these figures against each other.
+// TestFigures asserts nothing. It is for judging a change to the estimates, which trades these figures against each
+// other.
 func TestFigures(t *testing.T) {
 	if !*printFigures {
 		t.Skip("needs -figures")

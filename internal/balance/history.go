@@ -39,7 +39,8 @@ type candidate struct {
 
 // byAge orders members from the earliest to the latest. Created has only whole seconds.
 func byAge(a, b *candidate) int {
-	return cmp.Or(a.Created.Compare(b.Created), a.firstSeen.Compare(b.firstSeen), a.Acquired.Compare(b.Acquired), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(a.Created.Compare(b.Created), a.firstSeen.Compare(b.firstSeen), a.Acquired.Compare(b.Acquired),
+		cmp.Compare(a.Name, b.Name))
 }
 
 // remember records a member for the next plan, and returns when it was first seen.

@@ -23,7 +23,10 @@ type script struct {
 }
 
 func newScript(t *testing.T) *script {
-	return &script{t: t, silent: map[string]bool{}, State: balance.State{Now: time.Unix(0, 0), RingUID: "ring", Partitions: 12, Table: table.Table{Epoch: 1}}}
+	return &script{
+		t: t, silent: map[string]bool{},
+		State: balance.State{Now: time.Unix(0, 0), RingUID: "ring", Partitions: 12, Table: table.Table{Epoch: 1}},
+	}
 }
 
 func (s *script) join(name, revision, pod string) { s.joinPool(name, revision, pod, "") }
@@ -45,7 +48,9 @@ func (s *script) plan() {
 		plan := balance.Next(s.State)
 		s.Table, s.History, s.last = plan.Table, plan.History, plan
 		for i, lease := range s.Leases {
-			s.Leases[i].Answer.RingUID, s.Leases[i].Answer.Epoch, s.Leases[i].Answer.Held = s.RingUID, s.Table.Epoch, s.Table.RowOf(lease.UID).Partitions
+			s.Leases[i].Answer.RingUID = s.RingUID
+			s.Leases[i].Answer.Epoch = s.Table.Epoch
+			s.Leases[i].Answer.Held = s.Table.RowOf(lease.UID).Partitions
 		}
 		for _, fenced := range plan.Fence {
 			s.lease(fenced.Name).Ended = true
@@ -160,7 +165,8 @@ func TestRevisionsAndPods(t *testing.T) {
 			s.join("h", "", "healthy")
 			for i, wait := range []time.Duration{0, 0, leaseDuration, 2 * leaseDuration, 4 * leaseDuration} {
 				name := fmt.Sprint("p", i)
-				if s.join(name, "", "p"); wait > 0 {
+				s.join(name, "", "p")
+				if wait > 0 {
 					s.after(wait-1, "h=12 "+name+"=0")
 				}
 				s.after(1, "h=6 "+name+"=6")

@@ -27,7 +27,8 @@ type Lease struct {
 	Acquired, Renewed time.Time
 	// Revision and Pod are empty unless the member names them.
 	Revision, Pod string
-	// Pool is empty, Weight is zero and Load is nil unless the member states them. Ignored explains each that it states wrongly.
+	// Pool is empty, Weight is zero and Load is nil unless the member states them. Ignored explains each that it states
+	// wrongly.
 	Pool    string
 	Weight  int
 	Load    *load.Report

@@ -58,7 +58,9 @@ func (l *levels) setAsideOversized() {
 	for _, name := range l.names {
 		alone[name] = l.costs.largest(l.shares[name]) / l.capacities[name]
 	}
-	for _, name := range slices.SortedStableFunc(slices.Values(l.names), func(a, b string) int { return cmp.Compare(alone[b], alone[a]) }) {
+	for _, name := range slices.SortedStableFunc(slices.Values(l.names), func(a, b string) int {
+		return cmp.Compare(alone[b], alone[a])
+	}) {
 		if alone[name] <= oversized*l.mean {
 			return
 		}
@@ -131,7 +133,8 @@ func (l *levels) moveOne(from, to string) bool {
 	}
 	// If the partitions that do not fit are too much by themselves, one of them has to go. It goes first, or rounds
 	// would be spent on small ones that must then come back.
-	largeFirst := unfitting > tolerance*l.mean*giverCapacity && evenest >= 0 && l.costs[evenest] < l.costs.largest(l.shares[from])
+	largeFirst := unfitting > tolerance*l.mean*giverCapacity && evenest >= 0 &&
+		l.costs[evenest] < l.costs.largest(l.shares[from])
 	if fitting < 0 || largeFirst {
 		fitting = evenest
 	}
@@ -144,7 +147,8 @@ func (l *levels) moveOne(from, to string) bool {
 // ceiling is the level below which a taker must stay to relieve a giver. The margin keeps noise
 // and rounding from passing a change of places off as a gain.
 func (l *levels) ceiling(from, to string) float64 {
-	ceiling := l.level(from)*(1-1e-9) - math.Hypot(l.noise(l.shares[from])/l.capacities[from], l.noise(l.shares[to])/l.capacities[to])
+	ceiling := l.level(from)*(1-1e-9) - math.Hypot(l.noise(l.shares[from])/l.capacities[from],
+		l.noise(l.shares[to])/l.capacities[to])
 	// A move that leaves the taker too full only passes the excess on, so it has to lessen it clearly.
 	return max(min(ceiling, tolerance*l.mean), ceiling-minRelief*l.level(from))
 }

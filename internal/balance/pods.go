@@ -73,7 +73,8 @@ func (p *planner) holdBackByPod() {
 		leastInPool[c.Pool] = succeeded
 	}
 	for name, c := range p.eligible {
-		if doubts[name], reasons[name] = p.doubtAbout(c); c.Serving() {
+		doubts[name], reasons[name] = p.doubtAbout(c)
+		if c.Serving() {
 			leastInPool[c.Pool] = min(leastInPool[c.Pool], doubts[name])
 		}
 	}

@@ -116,7 +116,8 @@ func TestPools(t *testing.T) {
 		"a pool's demand calls for no other members": func(s *script) {
 			s.joinPool("c", "", "", "canary")
 			s.lease("a").Load, s.lease("c").Load = &load.Report{Demand: 1}, &load.Report{Demand: 5}
-			if s.plan(); s.last.Balance.MembersNeeded != 2 {
+			s.plan()
+			if s.last.Balance.MembersNeeded != 2 {
 				s.t.Errorf("got %+v, want 2 members needed", s.last.Balance)
 			}
 		},
@@ -127,7 +128,9 @@ func TestPools(t *testing.T) {
 			}
 			t.Run(name+"/"+string(by), func(t *testing.T) {
 				s := newScript(t)
-				s.Layout = placement.Layout{BalanceBy: by, Pools: []placement.Pool{{Name: "canary", Partitions: v1alpha1.FirstPartitions(4)}}}
+				s.Layout = placement.Layout{
+					BalanceBy: by, Pools: []placement.Pool{{Name: "canary", Partitions: v1alpha1.FirstPartitions(4)}},
+				}
 				s.join("a", "1", "")
 				story(s)
 			})
@@ -170,11 +173,13 @@ func TestTheSameStateGivesTheSamePlan(t *testing.T) {
 	c := newCluster(1, equal(10)...).zipf()
 	c.pass = 0.05
 	c.sabotage = func(s *balance.State) {
-		if a, b := balance.Next(*s), balance.Next(*s); !slices.Equal(a.Table.Rows, b.Table.Rows) || a.Balance.Ratio != b.Balance.Ratio {
+		if a, b := balance.Next(*s), balance.Next(*s); !slices.Equal(a.Table.Rows, b.Table.Rows) ||
+			a.Balance.Ratio != b.Balance.Ratio {
 			t.Fatalf("got %+v, and then %+v", a.Balance, b.Balance)
 		}
 	}
-	if c.run(8); c.moves == 0 {
+	c.run(8)
+	if c.moves == 0 {
 		t.Error("no round moved anything")
 	}
 }

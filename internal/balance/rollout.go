@@ -45,13 +45,17 @@ func (g *group) followRollout() bool {
 	}
 	last, next := g.History.rollouts[g.pool], rollout{}
 	defer func() { g.plan.History.rollouts[g.pool] = next }()
-	next.revisions = slices.SortedFunc(maps.Keys(earliest), func(a, b string) int { return byAge(earliest[b], earliest[a]) })
+	next.revisions = slices.SortedFunc(maps.Keys(earliest), func(a, b string) int {
+		return byAge(earliest[b], earliest[a])
+	})
 	// Members without a revision never wait for a rollout, so none can lead to them.
 	if len(earliest) < 2 || (earliest[""] != nil && !unversionedHold) {
 		return false
 	}
 	next.outgoing, next.lastStep = last.outgoing, last.lastStep
-	if slices.ContainsFunc(next.revisions, func(revision string) bool { return !slices.Contains(last.revisions, revision) }) {
+	if slices.ContainsFunc(next.revisions, func(revision string) bool {
+		return !slices.Contains(last.revisions, revision)
+	}) {
 		next.outgoing, next.lastStep = nil, g.Now
 	}
 	for _, d := range g.departures {
@@ -82,7 +86,9 @@ func (g *group) shareInRollout(partitions set, current map[string]set) map[strin
 	heirs := map[string]bool{}
 	for name, holds := range current {
 		c := g.members[name]
-		held, rebalanced, heirs[name] = held.Union(holds), rebalanced.Union(c.releasing), c.Revision == g.plan.History.rollouts[g.pool].incoming()
+		held = held.Union(holds)
+		rebalanced = rebalanced.Union(c.releasing)
+		heirs[name] = c.Revision == g.plan.History.rollouts[g.pool].incoming()
 	}
 	if held.IsEmpty() && !rebalanced.IsEmpty() {
 		return g.share(partitions, current) // The table was lost, so there is nothing to keep in place.
@@ -118,7 +124,8 @@ func (g *group) balancingRevision(target map[string]set) string {
 			revisions = append(revisions, g.members[name].Revision)
 		}
 	}
-	if revisions = slices.Compact(revisions); len(revisions) == 1 {
+	revisions = slices.Compact(revisions)
+	if len(revisions) == 1 {
 		return revisions[0]
 	}
 	return ""

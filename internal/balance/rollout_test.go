@@ -46,10 +46,12 @@ func (d *deployment) require(ok bool, format string, args ...any) {
 }
 
 func (d *deployment) requireMoves(most int) {
-	d.require(d.moves() <= most, "%d moves of %d partitions among %d replicas, want at most %d", d.moves(), d.partitions, d.replicas, most)
+	d.require(d.moves() <= most, "%d moves of %d partitions among %d replicas, want at most %d", d.moves(), d.partitions,
+		d.replicas, most)
 }
 
-// halfway starts a rollout from "a" to "b", and returns once "b" holds something. wasted is a share for each of its Pods.
+// halfway starts a rollout from "a" to "b", and returns once "b" holds something. wasted is a share for each of its
+// Pods.
 func halfway(seed uint64, s sabotage) (d *deployment, wasted int) {
 	d = newDeployment(seed, s, "a", 4+int(seed%4))
 	d.revision = "b"
@@ -103,7 +105,8 @@ func crashLoops(reported bool) func(uint64, sabotage) error {
 				kept[life/8] += held
 			}
 		}
-		d.require(kept[0] > 0 && kept[1] == 0, "the Pod kept %d partition-seconds in its first lives, and %d in the later ones", kept[0], kept[1])
+		d.require(kept[0] > 0 && kept[1] == 0,
+			"the Pod kept %d partition-seconds in its first lives, and %d in the later ones", kept[0], kept[1])
 		d.runUntil(d.sharesAreRight)
 		return d.err
 	}
@@ -182,7 +185,8 @@ func TestDeployments(t *testing.T) {
 				d.pods[0].stops = d.now
 				d.add("a")
 				d.run(12)
-				d.require(d.heldByRevision("b") >= (i+1)*d.partitions/5, "the new members inherited %d partitions", d.heldByRevision("b"))
+				d.require(d.heldByRevision("b") >= (i+1)*d.partitions/5, "the new members inherited %d partitions",
+					d.heldByRevision("b"))
 			}
 			d.requireMoves(2 * d.partitions / 3)
 			return d.err

@@ -46,7 +46,9 @@ func (g *group) balanceRound(target map[string]set) {
 	before := g.levelsOfReporters(target)
 	before.setAsideOversized()
 	correcting := g.isCorrecting(g.plan.History.costs.corrected[g.pool])
-	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool { return !g.isTooFull(before, name, correcting) })
+	tooFull := slices.DeleteFunc(slices.Clone(before.names), func(name string) bool {
+		return !g.isTooFull(before, name, correcting)
+	})
 	if len(tooFull) == 0 {
 		return
 	}

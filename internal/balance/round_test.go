@@ -35,7 +35,8 @@ func TestLoadIsBalancedAgainAfterAShiftInNoise(t *testing.T) {
 		c.period, c.swing = interval/3+interval/1000, 0.5
 		for range 3 {
 			c.zipf().converge()
-			if shifts++; c.ratio() > c.goal() {
+			shifts++
+			if c.ratio() > c.goal() {
 				missed++
 			}
 		}
@@ -43,7 +44,8 @@ func TestLoadIsBalancedAgainAfterAShiftInNoise(t *testing.T) {
 			t.Errorf("seed %d: %v", seed, c.err)
 		}
 	}
-	if t.Logf("%d of %d shifts are out of balance after ten rounds", missed, shifts); missed*6 > shifts {
+	t.Logf("%d of %d shifts are out of balance after ten rounds", missed, shifts)
+	if missed*6 > shifts {
 		t.Error("that is more than a sixth")
 	}
 }
@@ -61,13 +63,16 @@ func TestAConstantLoadIsActedOnAtItsSecondSample(t *testing.T) {
 			c.Counted.Partitions[p] = load.Amount{Objects: 10}
 		}
 		// The first member's large partition puts it 14% above the mean.
-		c.Counted.Partitions[slices.Min(slices.Collect(c.share(w).All()))] = load.Amount{Objects: []int64{900, 600, 600, 600}[i]}
+		c.Counted.Partitions[slices.Min(slices.Collect(c.share(w).All()))] = load.Amount{
+			Objects: []int64{900, 600, 600, 600}[i],
+		}
 	}
 	for sample, wantMoves := range []bool{false, true} {
 		c.Now = c.Now.Add(interval)
 		c.CountedAt = c.Now
 		plan := balance.NextFixed(c.State, names)
-		if c.Table, c.History = plan.Table, plan.History; (plan.Balance.Moves > 0) != wantMoves {
+		c.Table, c.History = plan.Table, plan.History
+		if (plan.Balance.Moves > 0) != wantMoves {
 			t.Errorf("sample %d moves %d partitions", sample+1, plan.Balance.Moves)
 		}
 	}
@@ -115,7 +120,8 @@ func BenchmarkRound(b *testing.B) {
 		c.zipf()
 		for c.balance.Moves == 0 && c.ticks < 10*ticksPerRound {
 			before := c.State
-			if c.tick(); c.balance.Moves > 0 {
+			c.tick()
+			if c.balance.Moves > 0 {
 				c.Table, c.History = before.Table, before.History
 			}
 		}
@@ -133,7 +139,8 @@ func BenchmarkRound(b *testing.B) {
 			for b.Loop() {
 				for i, report := range reports {
 					var err error
-					if c.Leases[i].Load, err = load.Parse(report); err != nil {
+					c.Leases[i].Load, err = load.Parse(report)
+					if err != nil {
 						b.Fatal(err)
 					}
 				}

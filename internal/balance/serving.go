@@ -30,7 +30,8 @@ func (g *group) target() map[string]set {
 		}
 	}
 	for name, c := range g.members {
-		if !c.Serving() && (len(serving) == 0 || !g.due(servingSince.Add(servingDelay)) || !g.due(c.ServingChanged.Add(problemDelay))) {
+		if !c.Serving() && (len(serving) == 0 || !g.due(servingSince.Add(servingDelay)) ||
+			!g.due(c.ServingChanged.Add(problemDelay))) {
 			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
 		}
 	}

@@ -26,10 +26,14 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 		want string
 		wake time.Duration
 	}{
-		"a problem that lasts":       {[]member{{"0-5", "x", long}, {"6-11", "", long}}, "/0-5 6-11/", 0},
-		"a problem that is new":      {[]member{{"0-5", "x", time.Second}, {"6-11", "", long}}, "0-5/ 6-11/", 2 * time.Second},
-		"the other has only begun":   {[]member{{"0-11", "x", long}, {"", "", time.Second}}, "0-11/ /", 9 * time.Second},
-		"all have one":               {[]member{{"0-9", "x", long}, {"10-11", "x", long}, {"", "x", long}}, "0-9/ 10-11/ /", 0},
+		"a problem that lasts": {[]member{{"0-5", "x", long}, {"6-11", "", long}}, "/0-5 6-11/", 0},
+		"a problem that is new": {
+			[]member{{"0-5", "x", time.Second}, {"6-11", "", long}}, "0-5/ 6-11/", 2 * time.Second,
+		},
+		"the other has only begun": {[]member{{"0-11", "x", long}, {"", "", time.Second}}, "0-11/ /", 9 * time.Second},
+		"all have one": {
+			[]member{{"0-9", "x", long}, {"10-11", "x", long}, {"", "x", long}}, "0-9/ 10-11/ /", 0,
+		},
 		"all have one, with a gap":   {[]member{{"0-5", "x", long}, {"6-7", "x", long}}, "0-5/ 6-11/", 0},
 		"a gap goes to who can":      {[]member{{"0-1", "x", 0}, {"2-7", "", 0}}, "0-1/ 2-11/", 10 * time.Second},
 		"a newcomer with a problem":  {[]member{{"0-11", "", long}, {"", "x", 0}}, "0-11/ /", 3 * time.Second},
@@ -47,7 +51,8 @@ func TestPartitionsPreferMembersThatServe(t *testing.T) {
 				}
 				state.Table.Rows = append(state.Table.Rows, table.Row{Name: name, LeaseUID: types.UID(name), Partitions: holds})
 				state.Leases = append(state.Leases, balance.Lease{
-					Name: name, UID: types.UID(name), Duration: long, UnchangedSince: now, NotServing: m.problem, ServingChanged: now.Add(-m.age),
+					Name: name, UID: types.UID(name), Duration: long, UnchangedSince: now, NotServing: m.problem,
+					ServingChanged: now.Add(-m.age),
 				})
 				if m.problem != "" {
 					problems++

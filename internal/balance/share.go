@@ -25,7 +25,8 @@ func (g *group) share(partitions set, current map[string]set) map[string]set {
 	target, newcomers := make(map[string]set, len(current)), map[string]bool{}
 	for name, holds := range current {
 		target[name] = holds.Difference(planned).Union(g.History.target[name]).Intersection(partitions)
-		if placed = placed.Union(target[name]); target[name].IsEmpty() {
+		placed = placed.Union(target[name])
+		if target[name].IsEmpty() {
 			newcomers[name] = true
 		}
 	}
@@ -81,12 +82,15 @@ func (g *group) light() (light set) {
 // anyReports is true too before the first count of a Named ring, and for a member that has yet to measure anything.
 // Otherwise a new leader would undo the balance of load while it waits for them.
 func (g *group) anyReports() bool {
-	return g.NoAnswers || g.Counted != nil || slices.ContainsFunc(slices.Collect(maps.Values(g.members)), func(c *candidate) bool { return c.Load != nil })
+	return g.NoAnswers || g.Counted != nil ||
+		slices.ContainsFunc(slices.Collect(maps.Values(g.members)), func(c *candidate) bool { return c.Load != nil })
 }
 
 // shareByLoad applies a way of sharing to the partitions by their load, and then to the light ones by their number.
 // By load these would all go to the emptiest member, and with them most keys that come later.
-func (g *group) shareByLoad(partitions set, current map[string]set, share func(Weights, set, map[string]set) map[string]set) map[string]set {
+func (g *group) shareByLoad(
+	partitions set, current map[string]set, share func(Weights, set, map[string]set) map[string]set,
+) map[string]set {
 	if g.loads == nil || !g.Layout.ByLoad() {
 		return share(g.weights, partitions, current)
 	}

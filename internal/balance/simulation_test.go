@@ -58,7 +58,8 @@ func TestSimulationCatchesBrokenCoordinators(t *testing.T) {
 	for name, broken := range map[string]sabotage{
 		"a report about an earlier container counts": func(w *world, s *balance.State) {
 			for i, lease := range s.Leases {
-				s.Leases[i].Dead = lease.Pod != "" && slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Pod == lease.Pod })
+				s.Leases[i].Dead = lease.Pod != "" &&
+					slices.ContainsFunc(w.reports, func(t membership.Termination) bool { return t.Pod == lease.Pod })
 			}
 		},
 		"a deleted Pod counts as dead": func(w *world, s *balance.State) {
@@ -139,16 +140,22 @@ func newWorld(seed uint64, s sabotage) *world {
 
 // anyMember is of any revision or none, and may be in no Pod or share one.
 func (w *world) anyMember() *member {
-	m := newMember(w, pick(w, []string{"", "shared", string(w.newUID()), string(w.newUID())}), pick(w, []string{"", "a", "a", "b", "c"}))
+	m := newMember(w, pick(w, []string{"", "shared", string(w.newUID()), string(w.newUID())}),
+		pick(w, []string{"", "a", "a", "b", "c"}))
 	if w.placed {
-		m.pool, m.weight, m.busy = pick(w, []string{"", "", "", "big", "canary", "unknown"}), w.IntN(4), pick(w, []int64{0, 1, 1, 1, 5})*load.Worker/10
+		m.pool = pick(w, []string{"", "", "", "big", "canary", "unknown"})
+		m.weight = w.IntN(4)
+		m.busy = pick(w, []int64{0, 1, 1, 1, 5}) * load.Worker / 10
 	}
 	return m
 }
 
 // anyLayout may have pinned partitions, in a pool or no longer, and a canary pool.
 func (w *world) anyLayout() placement.Layout {
-	layout := placement.Layout{Interval: time.Second, BalanceBy: pick(w, []v1alpha1.BalanceMeasure{"", v1alpha1.BalanceByObjects, v1alpha1.BalanceByWork})}
+	layout := placement.Layout{
+		Interval:  time.Second,
+		BalanceBy: pick(w, []v1alpha1.BalanceMeasure{"", v1alpha1.BalanceByObjects, v1alpha1.BalanceByWork}),
+	}
 	big := placement.Pool{Name: "big", Waits: w.IntN(2) == 0}
 	for p := w.partitions; p < w.partitions+maxPins; p++ {
 		if n := w.IntN(4); n > 1 {
@@ -158,7 +165,9 @@ func (w *world) anyLayout() placement.Layout {
 		}
 	}
 	layout.Pinned = layout.Pinned.Union(big.Partitions)
-	canary := placement.Pool{Name: "canary", Partitions: v1alpha1.FirstPartitions(1 + w.IntN(w.partitions)), Waits: w.IntN(2) == 0}
+	canary := placement.Pool{
+		Name: "canary", Partitions: v1alpha1.FirstPartitions(1 + w.IntN(w.partitions)), Waits: w.IntN(2) == 0,
+	}
 	layout.Pools = slices.DeleteFunc([]placement.Pool{big, canary}, func(placement.Pool) bool { return w.IntN(4) == 0 })
 	return layout
 }
@@ -367,9 +376,11 @@ func (w *world) sharesAreRight() bool {
 		if !m.valid(w) || (m.problem == "" && !m.state.Pending().Partitions.IsEmpty()) {
 			return false
 		}
-		if all = all.Union(m.state.Granted()); m.problem == "" {
+		all = all.Union(m.state.Granted())
+		if m.problem == "" {
 			served, sizes = served.Union(m.state.Granted()), append(sizes, m.state.Granted().Len())
 		}
 	}
-	return all == v1alpha1.FirstPartitions(w.partitions) && (len(sizes) == 0 || (served == all && slices.Max(sizes)-slices.Min(sizes) <= 1))
+	return all == v1alpha1.FirstPartitions(w.partitions) &&
+		(len(sizes) == 0 || (served == all && slices.Max(sizes)-slices.Min(sizes) <= 1))
 }

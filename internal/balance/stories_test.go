@@ -32,9 +32,11 @@ func restsInNoise(members int, swing, pass, slack float64) func(uint64) *cluster
 		late := 0
 		for range 40 {
 			before, over := c.moves, c.couldBeRelieved()
-			if c.run(1); c.moves > before {
+			c.run(1)
+			if c.moves > before {
 				late++
-				c.require(over && late == 1, "%w: %d, in late round %d, to a ratio of %.3f", errRestless, c.moves-before, late, c.ratio())
+				c.require(over && late == 1, "%w: %d, in late round %d, to a ratio of %.3f", errRestless, c.moves-before,
+					late, c.ratio())
 			}
 		}
 		return c
@@ -100,7 +102,8 @@ func leavesAlone(ratio float64) func(uint64) *cluster {
 		c.tick()
 		c.heat(c.workers[0], slices.Repeat([]float64{2.0 / 360 * 3 * ratio / (4 - ratio)}, 90)...)
 		c.rest(12)
-		c.require(c.ratio() > ratio-0.001 && len(c.balance.TooFull) == 0, "at a ratio of %.3f, %v are too full", c.ratio(), c.balance.TooFull)
+		c.require(c.ratio() > ratio-0.001 && len(c.balance.TooFull) == 0, "at a ratio of %.3f, %v are too full", c.ratio(),
+			c.balance.TooFull)
 		return c
 	}
 }
@@ -119,7 +122,8 @@ func spreads(seed uint64) *cluster {
 	return c
 }
 
-// beside has one member whose reports are distorted. The others must keep at least that much of their fair work, and come to rest.
+// beside has one member whose reports are distorted. The others must keep at least that much of their fair work, and
+// come to rest.
 func beside(least float64, distort func(*load.Report) *load.Report) func(uint64) *cluster {
 	return func(seed uint64) *cluster {
 		c := newCluster(seed, equal(4)...).flat(2)
@@ -225,7 +229,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 	"weights": func(seed uint64) *cluster {
 		c := newCluster(seed, 2, 1, 1)
 		c.tick()
-		c.require(c.share(c.workers[0]).Len() == 180 && c.share(c.workers[1]).Len() == 90, "without load, the table is %v", c.Table)
+		c.require(c.share(c.workers[0]).Len() == 180 && c.share(c.workers[1]).Len() == 90,
+			"without load, the table is %v", c.Table)
 		c.zipf().settle(1.10)
 		c.rest(3)
 		c.workers[0].Weight, c.workers[1].Weight = 1, 3
@@ -301,7 +306,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.run(9)
 		for range 9 {
 			c.rest(1)
-			c.require(c.ratio() < 1.3 || c.balance.InDoubt || len(c.balance.TooFull) > 0, "at a ratio of %.2f, the balance is %+v", c.ratio(), c.balance)
+			c.require(c.ratio() < 1.3 || c.balance.InDoubt || len(c.balance.TooFull) > 0,
+				"at a ratio of %.2f, the balance is %+v", c.ratio(), c.balance)
 		}
 		return c
 	},
@@ -358,7 +364,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		c.run(20)
 		for range 30 {
 			c.run(1)
-			c.require(slices.Equal(c.balance.TooBig, hot) && len(c.balance.TooFull) == 0, "got %+v, want only %v too big", c.balance, hot)
+			c.require(slices.Equal(c.balance.TooBig, hot) && len(c.balance.TooFull) == 0, "got %+v, want only %v too big",
+				c.balance, hot)
 		}
 		c.tenants[hot[0]].work = 0.1
 		c.run(10)
@@ -374,7 +381,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 		fullest := slices.MaxFunc(c.workers, func(a, b *worker) int { return int(100 * (c.level(a) - c.level(b))) })
 		for range 30 {
 			c.rest(1)
-			c.require(slices.Equal(c.balance.TooFull, []string{fullest.Name}) && len(c.balance.TooBig) == 0, "got %+v, want only %s too full", c.balance, fullest.Name)
+			c.require(slices.Equal(c.balance.TooFull, []string{fullest.Name}) && len(c.balance.TooBig) == 0,
+				"got %+v, want only %s too full", c.balance, fullest.Name)
 		}
 		return c
 	},
@@ -387,7 +395,8 @@ var loadStories = map[string]func(seed uint64) *cluster{
 			rounds, want int
 		}{{0, 2, 1}, {3.6, 4, 6}, {3.4, 14, 5}, {1, 4, 2}} {
 			c.flat(step.work).run(step.rounds)
-			c.require(c.balance.MembersNeeded == step.want, "%d members needed for the work of %g, want %d", c.balance.MembersNeeded, step.work, step.want)
+			c.require(c.balance.MembersNeeded == step.want, "%d members needed for the work of %g, want %d",
+				c.balance.MembersNeeded, step.work, step.want)
 		}
 		c.pass = 0.05
 		c.flat(2.8).run(8) // Exactly four members would be 70% busy.

@@ -62,14 +62,16 @@ func (w Weights) share(partitions set, current map[string]set, rebalance bool) m
 }
 
 // inherit hands out the partitions that no member holds, and moves no others. The heirs get them until each is as
-// full as the fullest member. The rest go to the emptiest, so that one heir is not buried under what many members leave.
+// full as the fullest member. The rest go to the emptiest, so that one heir is not buried under what many members
+// leave.
 func (w Weights) inherit(partitions set, current map[string]set, heirs map[string]bool) map[string]set {
 	b := newBalancer(w, partitions, current)
 	others := slices.DeleteFunc(slices.Clone(b.members), func(m *member) bool { return heirs[m.name] })
 	b.heirs = slices.DeleteFunc(b.members, func(m *member) bool { return !heirs[m.name] })
 	b.members = slices.Concat(b.heirs, others)
 	if w.Costs != nil {
-		// Shares by load are only roughly even, and an heir must have room for all of the largest, or some of it would move twice.
+		// Shares by load are only roughly even, and an heir must have room for all of the largest, or some of it would move
+		// twice.
 		b.slack = max(b.load(partitions)/int64(3*len(current)), leastSlack*b.unit)
 	}
 	b.place(partitions)
@@ -136,7 +138,8 @@ func (b *balancer) place(free set) {
 	for _, p := range slices.SortedFunc(free.All(), func(p, q int) int { return cmp.Compare(b.costs[q], b.costs[p]) }) {
 		to := emptiest(b.members)
 		if len(b.heirs) > 0 && emptiest(b.heirs).excess < fullest+b.slack {
-			if to = emptiest(b.heirs); b.slack > 0 && len(to.costs) == 0 {
+			to = emptiest(b.heirs)
+			if b.slack > 0 && len(to.costs) == 0 {
 				fullest = max(fullest, to.excess+b.costs[p]) // One partition may outweigh any other member's share.
 			}
 		}

@@ -34,7 +34,9 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 			if !all.Intersection(target[name]).IsEmpty() {
 				t.Fatalf("a partition has two holders: %v", target)
 			}
-			all, sizes, kept = all.Union(target[name]), append(sizes, target[name].Len()), kept+held.Intersection(target[name]).Len()
+			all = all.Union(target[name])
+			sizes = append(sizes, target[name].Len())
+			kept = kept + held.Intersection(target[name]).Len()
 		}
 		if all != v1alpha1.FirstPartitions(partitions) || slices.Max(sizes)-slices.Min(sizes) > 1 {
 			t.Fatalf("not an even sharing of everything: %v", target)
@@ -63,11 +65,14 @@ func mostKept(holdings []set, share, larger int) int {
 }
 
 func TestNamedTableIgnoresTheOrderOfNames(t *testing.T) {
-	first := balance.NextFixed(balance.State{Table: table.Table{}, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c"}).Table
-	if reordered := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"c", "a", "b"}).Table; reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
+	first := balance.NextFixed(balance.State{Table: table.Table{}, FirstEpoch: 1, Partitions: 360},
+		[]string{"a", "b", "c"}).Table
+	if reordered := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360},
+		[]string{"c", "a", "b"}).Table; reordered.Epoch != 1 || !slices.Equal(reordered.Rows, first.Rows) {
 		t.Errorf("reordering changed %+v to %+v", first, reordered)
 	}
-	if grown := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360}, []string{"a", "b", "c", "d"}).Table; grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
+	if grown := balance.NextFixed(balance.State{Table: first, FirstEpoch: 1, Partitions: 360},
+		[]string{"a", "b", "c", "d"}).Table; grown.Epoch != 2 || grown.Rows[3].Partitions.Len() != 90 {
 		t.Errorf("a fourth name gives %+v", grown)
 	}
 }
@@ -77,7 +82,8 @@ func TestMembersBeyondTheLimitAreRefused(t *testing.T) {
 	for i := range v1alpha1.MaxMembers + 2 {
 		state.Leases = append(state.Leases, balance.Lease{Name: fmt.Sprint(i), Duration: leaseDuration})
 	}
-	if plan := balance.Next(state); len(plan.Table.Rows) != v1alpha1.MaxMembers || len(plan.Refused) != 2 || plan.Table.Granted().Len() != 360 {
+	if plan := balance.Next(state); len(plan.Table.Rows) != v1alpha1.MaxMembers || len(plan.Refused) != 2 ||
+		plan.Table.Granted().Len() != 360 {
 		t.Errorf("%d rows, %d refused, %d granted", len(plan.Table.Rows), len(plan.Refused), plan.Table.Granted().Len())
 	}
 }

@@ -39,9 +39,11 @@ func TestTargetsWithoutWeights(t *testing.T) {
 		partitions    int
 		current, want string
 	}{
-		"a new table":                  {360, "||", "0-119|120-239|240-359"},
-		"a join":                       {360, "0-119|120-239|240-359|", "0-89|120-209|240-329|90-119,210-239,330-359"},
-		"a leave":                      {360, "0-89|120-209|90-119,210-239,330-359", "0-89,240-269|120-209,270-299|90-119,210-239,300-359"},
+		"a new table": {360, "||", "0-119|120-239|240-359"},
+		"a join":      {360, "0-119|120-239|240-359|", "0-89|120-209|240-329|90-119,210-239,330-359"},
+		"a leave": {
+			360, "0-89|120-209|90-119,210-239,330-359", "0-89,240-269|120-209,270-299|90-119,210-239,300-359",
+		},
 		"the fullest keeps the extra":  {10, "|0-1|2-9", "7-9|0-1,6|2-5"},
 		"an even table stays":          {10, "0-2|3-6|7-9", "0-2|3-6|7-9"},
 		"more members than partitions": {2, "||1", "0||1"},
@@ -215,11 +217,14 @@ func TestTheOrderOfRowsAndLeasesDoesNotMatter(t *testing.T) {
 		s := drawScenario(t, 4)
 		state := stateWith(len(s.Costs), s.Weights)
 		for _, name := range slices.Sorted(maps.Keys(s.current)) {
-			state.Table.Rows = append(state.Table.Rows, table.Row{Name: name, LeaseUID: types.UID(name), Partitions: s.current[name]})
+			state.Table.Rows = append(state.Table.Rows, table.Row{
+				Name: name, LeaseUID: types.UID(name), Partitions: s.current[name],
+			})
 			state.Leases = append(state.Leases, balance.Lease{Name: name, UID: types.UID(name), Duration: time.Minute})
 		}
 		want := balance.Next(state).Table.Rows
-		state.Table.Rows, state.Leases = rapid.Permutation(state.Table.Rows).Draw(t, "rows"), rapid.Permutation(state.Leases).Draw(t, "leases")
+		state.Table.Rows, state.Leases = rapid.Permutation(state.Table.Rows).Draw(t, "rows"), rapid.Permutation(state.Leases).
+			Draw(t, "leases")
 		if got := balance.Next(state).Table.Rows; !slices.Equal(got, want) {
 			t.Fatalf("got %v, want %v", got, want)
 		}

@@ -39,7 +39,8 @@ func (c Command) on(ring string, share v1alpha1.PartitionSet) []string {
 	for p := range share.All() {
 		partitions = append(partitions, strconv.Itoa(p))
 	}
-	selector := fmt.Sprintf("%s in (%s),!%s", v1alpha1.PartitionLabel(ring), strings.Join(partitions, ","), v1alpha1.DrainLabel(ring))
+	selector := fmt.Sprintf("%s in (%s),!%s", v1alpha1.PartitionLabel(ring), strings.Join(partitions, ","),
+		v1alpha1.DrainLabel(ring))
 	command := []string{c[0]}
 	for _, arg := range c[1:] {
 		command = append(command, strings.ReplaceAll(arg, placeholder, selector))

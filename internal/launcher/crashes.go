@@ -56,8 +56,11 @@ func (c *crashes) sentence() string {
 
 // failures returns what the member should report.
 func (c *crashes) failures(now time.Time) []request.Failure {
-	if !c.failing || c.count < crashesUntilProblem || now.Sub(c.last) >= max(4*c.backOff(longestProblem/4), shortestProblem) {
+	if !c.failing || c.count < crashesUntilProblem ||
+		now.Sub(c.last) >= max(4*c.backOff(longestProblem/4), shortestProblem) {
 		return nil
 	}
-	return []request.Failure{{Problem: request.Problem{Sentence: c.sentence(), WithObjects: c.worked}, First: c.first, Last: now}}
+	return []request.Failure{
+		{Problem: request.Problem{Sentence: c.sentence(), WithObjects: c.worked}, First: c.first, Last: now},
+	}
 }

@@ -90,7 +90,8 @@ func (s *situation) observe(t Timing, now time.Time, lease string, share v1alpha
 	}
 }
 
-// childEnded notes that the child has gone. The partitions that the member keeps now go unserved, so the wait for more is short.
+// childEnded notes that the child has gone. The partitions that the member keeps now go unserved, so the wait for more
+// is short.
 func (s *situation) childEnded(t Timing, now time.Time) { s.child, s.actBy = nil, now.Add(t.Settle) }
 
 // next decides what to do with the child.

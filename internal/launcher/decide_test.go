@@ -26,7 +26,8 @@ type table struct {
 	releasing bool
 }
 
-// replay returns the seconds at which a child starts and is stopped. Each child exits at once. drains are when drains are seen.
+// replay returns the seconds at which a child starts and is stopped. Each child exits at once. drains are when drains
+// are seen.
 func replay(tables map[int]table, drains []int) (starts, stops []int) {
 	var s situation
 	var current table
@@ -62,14 +63,22 @@ func TestWhenTheChildIsRestarted(t *testing.T) {
 		tables                map[int]table
 		drains, starts, stops []int
 	}{
-		"no partitions":         {tables: map[int]table{0: {}}},
-		"others' tables":        {tables: map[int]table{0: {"0-3", false}, 20: {"0-3", true}, 21: {"0-3", false}}, starts: []int{2}},
-		"a joiner's grants":     {tables: map[int]table{0: {"0", true}, 4: {"0-1", true}, 6: {"0-2", false}}, starts: []int{8}},
-		"a stuck release":       {tables: map[int]table{0: {"0", true}}, starts: []int{10}},
-		"a gain that is undone": {tables: map[int]table{0: {"0", false}, 20: {"0-1", false}, 21: {"0", false}}, starts: []int{2}},
-		"losing everything":     {tables: map[int]table{0: {"0", false}, 20: {"", true}}, starts: []int{2}, stops: []int{20}},
+		"no partitions": {tables: map[int]table{0: {}}},
+		"others' tables": {
+			tables: map[int]table{0: {"0-3", false}, 20: {"0-3", true}, 21: {"0-3", false}}, starts: []int{2},
+		},
+		"a joiner's grants": {
+			tables: map[int]table{0: {"0", true}, 4: {"0-1", true}, 6: {"0-2", false}}, starts: []int{8},
+		},
+		"a stuck release": {tables: map[int]table{0: {"0", true}}, starts: []int{10}},
+		"a gain that is undone": {
+			tables: map[int]table{0: {"0", false}, 20: {"0-1", false}, 21: {"0", false}}, starts: []int{2},
+		},
+		"losing everything": {tables: map[int]table{0: {"0", false}, 20: {"", true}}, starts: []int{2}, stops: []int{20}},
 		"three joins": {
-			tables: map[int]table{0: {"0-11", false}, 20: {"0-5", true}, 21: {"0-3", true}, 22: {"0-2", true}, 25: {"0-2", false}},
+			tables: map[int]table{
+				0: {"0-11", false}, 20: {"0-5", true}, 21: {"0-3", true}, 22: {"0-2", true}, 25: {"0-2", false},
+			},
 			starts: []int{2, 25}, stops: []int{24},
 		},
 		"a release and then a gain": {
@@ -88,9 +97,15 @@ func TestWhenTheChildIsRestarted(t *testing.T) {
 			tables: map[int]table{0: {"0", false}, 20: {"0-1", true}, 24: {"0-2", true}, 29: {"0-3", true}},
 			starts: []int{2, 32}, stops: []int{30},
 		},
-		"a burst of drains":     {tables: map[int]table{0: {"0", false}}, drains: every(20, 25, 1), starts: []int{2, 27}, stops: []int{27}},
-		"a stream of drains":    {tables: map[int]table{0: {"0", false}}, drains: every(20, 99, 1), starts: []int{2, 50, 81}, stops: []int{50, 81}},
-		"a young child's drain": {tables: map[int]table{0: {"0", false}}, drains: []int{3}, starts: []int{2, 8}, stops: []int{8}},
+		"a burst of drains": {
+			tables: map[int]table{0: {"0", false}}, drains: every(20, 25, 1), starts: []int{2, 27}, stops: []int{27},
+		},
+		"a stream of drains": {
+			tables: map[int]table{0: {"0", false}}, drains: every(20, 99, 1), starts: []int{2, 50, 81}, stops: []int{50, 81},
+		},
+		"a young child's drain": {
+			tables: map[int]table{0: {"0", false}}, drains: []int{3}, starts: []int{2, 8}, stops: []int{8},
+		},
 	} {
 		if starts, stops := replay(c.tables, c.drains); !slices.Equal(starts, c.starts) || !slices.Equal(stops, c.stops) {
 			t.Errorf("%s: starts at %v and stops at %v, want %v and %v", name, starts, stops, c.starts, c.stops)
@@ -103,12 +118,16 @@ func TestNext(t *testing.T) {
 		change func(*situation, *run)
 		want   action
 	}{
-		"an outdated child":             {func(*situation, *run) {}, awaitIdle},
-		"still busy":                    {func(_ *situation, r *run) { r.awaitingIdle = at(86) }, awaitIdle},
-		"busy for too long":             {func(_ *situation, r *run) { r.awaitingIdle = at(85) }, stop},
-		"idle":                          {func(_ *situation, r *run) { r.awaitingIdle, r.idle = at(99), true }, stop},
-		"idle after a further change":   {func(s *situation, r *run) { s.shareChanged, r.awaitingIdle, r.idle = at(100), at(99), true }, stop},
-		"the share came back":           {func(s *situation, r *run) { s.share, r.awaitingIdle, r.idle = r.share, at(99), true }, wait},
+		"an outdated child": {func(*situation, *run) {}, awaitIdle},
+		"still busy":        {func(_ *situation, r *run) { r.awaitingIdle = at(86) }, awaitIdle},
+		"busy for too long": {func(_ *situation, r *run) { r.awaitingIdle = at(85) }, stop},
+		"idle":              {func(_ *situation, r *run) { r.awaitingIdle, r.idle = at(99), true }, stop},
+		"idle after a further change": {
+			func(s *situation, r *run) { s.shareChanged, r.awaitingIdle, r.idle = at(100), at(99), true }, stop,
+		},
+		"the share came back": {
+			func(s *situation, r *run) { s.share, r.awaitingIdle, r.idle = r.share, at(99), true }, wait,
+		},
 		"stopping":                      {func(_ *situation, r *run) { r.signalled = at(91) }, wait},
 		"stopping for too long":         {func(_ *situation, r *run) { r.signalled = at(90) }, kill},
 		"no Lease":                      {func(s *situation, _ *run) { s.lease, s.share = "", set("") }, kill},
@@ -120,7 +139,8 @@ func TestNext(t *testing.T) {
 	} {
 		child := &run{lease: "lease", share: set("0-3"), started: at(0)}
 		s := situation{now: at(100), lease: "lease", share: set("0-1"), shareChanged: at(95), actBy: at(105), child: child}
-		if c.change(&s, child); s.next(timing) != c.want {
+		c.change(&s, child)
+		if s.next(timing) != c.want {
 			t.Errorf("%s: the action is %q, want %q", name, s.next(timing), c.want)
 		}
 	}
@@ -134,7 +154,8 @@ func TestADrainIsReleasedOnlyIfTheChildNeverHadTheObject(t *testing.T) {
 	if s.mayRelease(0, at(10)) || s.mayRelease(0, at(11)) {
 		t.Error("a drain was released under a child that may have the object")
 	}
-	if s.child = nil; !s.mayRelease(0, at(11)) {
+	s.child = nil
+	if !s.mayRelease(0, at(11)) {
 		t.Error("a drain waits although no child runs")
 	}
 }
@@ -157,19 +178,23 @@ func TestCrashes(t *testing.T) {
 	if c.failures(at(7))[0].WithObjects {
 		t.Error("a launcher whose child has never worked keeps its share")
 	}
-	if c.running(9 * time.Second); len(c.failures(at(50))) == 0 {
+	c.running(9 * time.Second)
+	if len(c.failures(at(50))) == 0 {
 		t.Error("a child that has only just started counts as working")
 	}
-	if c.running(10 * time.Second); len(c.failures(at(50))) > 0 || c.failing {
+	c.running(10 * time.Second)
+	if len(c.failures(at(50))) > 0 || c.failing {
 		t.Error("a working child is still a problem")
 	}
-	if c.add(at(60), "it failed"); len(c.failures(at(60))) == 0 {
+	c.add(at(60), "it failed")
+	if len(c.failures(at(60))) == 0 {
 		t.Error("a child that always fails after a while is no problem")
 	}
 	if !c.failures(at(60))[0].WithObjects {
 		t.Error("a share that brings down a child that used to work is handed on")
 	}
-	if c.running(10 * time.Second); c.add(at(999), "it failed") != firstBackOff {
+	c.running(10 * time.Second)
+	if c.add(at(999), "it failed") != firstBackOff {
 		t.Error("old failures still count")
 	}
 }

@@ -26,7 +26,8 @@ import (
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
-// maxDrains keeps the memory for a resource's drains near 1 MiB. More at once cost a restart for each half of that number.
+// maxDrains keeps the memory for a resource's drains near 1 MiB. More at once cost a restart for each half of that
+// number.
 const maxDrains = 4000
 
 // Options configure a Launcher.
@@ -35,7 +36,8 @@ type Options struct {
 	Member member.Options
 	// Command must have passed its Check.
 	Command Command
-	// MetricsURL is where the child serves its metrics. Without it the launcher reports no load, and does not wait for idleness.
+	// MetricsURL is where the child serves its metrics. Without it the launcher reports no load, and does not wait for
+	// idleness.
 	MetricsURL string
 	Timing
 }
@@ -59,10 +61,14 @@ func New(opts Options) (_ *Launcher, err error) {
 		opts.IdleTimeout = 0
 	}
 	l, m := &Launcher{opts: opts}, opts.Member
-	if m.HTTPClient, err = rest.HTTPClientFor(m.Config); err != nil {
+	m.HTTPClient, err = rest.HTTPClientFor(m.Config)
+	if err != nil {
 		return nil, err
 	}
-	if m.Mapper, err = apiutil.NewDynamicRESTMapper(m.Config, &http.Client{Transport: m.HTTPClient.Transport, Timeout: request.Timeout}); err != nil {
+	m.Mapper, err = apiutil.NewDynamicRESTMapper(m.Config, &http.Client{
+		Transport: m.HTTPClient.Transport, Timeout: request.Timeout,
+	})
+	if err != nil {
 		return nil, err
 	}
 	m.Namespaces = func(*meta.RESTMapping) []string { return []string{metav1.NamespaceAll} }
@@ -94,8 +100,12 @@ func (l *Launcher) Run(ctx context.Context) (exitCode int, _ error) {
 		return 0, err
 	}
 	defer stopMember()
-	if slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.WhenUnowned == v1alpha1.UnownedShare }) {
-		l.opts.Member.Log.Info("The selector leaves out the objects of whenUnowned: Share, so the child must read them without it")
+	if slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
+		return r.WhenUnowned == v1alpha1.UnownedShare
+	}) {
+		l.opts.Member.Log.Info(
+			"The selector leaves out the objects of whenUnowned: Share, so the child must read them without it",
+		)
 	}
 	l.member.AddFailureSource(ctx, l)
 

@@ -69,7 +69,8 @@ func (s *supervisor) run(ctx context.Context, signals <-chan os.Signal) int {
 	defer ticker.Stop()
 	for {
 		state := s.member.Tracker.Snapshot()
-		if s.leaving = s.leaving || state.ShuttingDown; s.leaving && s.child.run == nil {
+		s.leaving = s.leaving || state.ShuttingDown
+		if s.leaving && s.child.run == nil {
 			return s.exitCode
 		}
 		s.step(ctx, state)
@@ -93,11 +94,13 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 	now, c := time.Now(), &s.child
 	var next action
 	s.locked(func() {
-		if s.situation.ring = ""; state.Ring != nil {
+		s.situation.ring = ""
+		if state.Ring != nil {
 			s.situation.ring = state.Ring.UID
 		}
 		s.situation.observe(s.opts.Timing, now, state.LeaseName, state.Granted, state.AnyReleasing)
-		if next = s.situation.next(s.opts.Timing); c.run != nil {
+		next = s.situation.next(s.opts.Timing)
+		if c.run != nil {
 			s.crashes.running(now.Sub(c.started))
 		}
 	})
@@ -116,7 +119,8 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 		s.stop()
 	case kill:
 		if !c.killed {
-			s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName, "ringGone", c.ring != s.situation.ring)
+			s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName, "ringGone",
+				c.ring != s.situation.ring)
 			c.process.Signal(os.Kill)
 			c.killed = true
 		}
@@ -134,7 +138,10 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 
 // start begins work on each partition for as long as the child lives, which keeps the member from answering for it.
 func (s *supervisor) start(ctx context.Context, state inflight.Snapshot) {
-	s.child = child{run: &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()}, deadline: state.Deadline}
+	s.child = child{
+		run:      &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()},
+		deadline: state.Deadline,
+	}
 	c := &s.child
 	for p := range c.share.All() {
 		if _, end, ok := s.member.Tracker.Begin(ctx, inflight.Key{}, p, ""); ok {
@@ -149,7 +156,8 @@ func (s *supervisor) start(ctx context.Context, state inflight.Snapshot) {
 	s.locked(func() { s.situation.child = c.run })
 	s.log.Info("Starting the child", "partitions", c.share.String())
 	var err error
-	if c.process, err = s.runner.Start(s.opts.Command.on(s.opts.Member.Ring, c.share), c.deadline); err != nil {
+	c.process, err = s.runner.Start(s.opts.Command.on(s.opts.Member.Ring, c.share), c.deadline)
+	if err != nil {
 		s.forgetChild()
 		s.recordCrash("it cannot be started: " + err.Error())
 		return
@@ -192,7 +200,8 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.leaving, s.exitCode = true, exit.Code
 		s.leave()
 	}
-	if s.forgetChild(); expected || s.leaving {
+	s.forgetChild()
+	if expected || s.leaving {
 		s.log.Info("The child has ended", "code", exit.Code)
 	} else {
 		s.recordCrash(exit.String())

@@ -31,8 +31,8 @@ type Sighting struct {
 }
 
 // next trusts the holder's clock only for a Lease that it sees for the first time. Otherwise each restart of the server
-// would take a dead shard for a live one, and move objects back to it. An earlier renewTime is no renewal: it comes from
-// a stale read, or from a copy of the Lease that somebody has applied.
+// would take a dead shard for a live one, and move objects back to it. An earlier renewTime is no renewal: it comes
+// from a stale read, or from a copy of the Lease that somebody has applied.
 func (s Sighting) next(l *coordinationv1.Lease, now time.Time) Sighting {
 	stated, isNew := Renewed(l), s.First.IsZero()
 	switch {

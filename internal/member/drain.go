@@ -84,7 +84,8 @@ func (d *drainer) syncWatches(ctx context.Context, ring *v1alpha1.Ring) {
 	for _, spec := range ring.Spec.Resources {
 		name := spec.GroupResource()
 		// A Ring that is not ready already reports a resource that is not served.
-		if err := d.ensureWatches(ctx, name); err != nil && meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) {
+		if err := d.ensureWatches(ctx, name); err != nil &&
+			meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionReady) {
 			d.member.opts.Log.Error(err, "Cannot look up a resource of the Ring; retrying", "resource", name.String())
 			d.lookups.Record("look up "+name.String(), time.Now(), err)
 			failed = true
@@ -101,7 +102,8 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 	case old == nil:
 		mapping, err = mappingOf(d.member.opts.Mapper, name)
 	case slices.ContainsFunc(old.watches, func(w *drainWatch) bool { return w.unserved.Load() }):
-		if mapping, err = d.member.rediscover(name); err == nil {
+		mapping, err = d.member.rediscover(name)
+		if err == nil {
 			old.stop()
 		}
 	default:
@@ -185,13 +187,16 @@ func (d *drainer) recheck(ctx context.Context) {
 // an object to every member, so reporting that would move the partitions on until one member had them all.
 func (d *drainer) probePatch(ctx context.Context, res *drainResource) {
 	absent := types.NamespacedName{Namespace: res.failedNamespace, Name: string(uuid.NewUUID())}
-	if err := d.release(ctx, res, absent, "", metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); !errors.Is(err, inflight.ErrFenced) {
+	if err := d.release(ctx, res, absent, "", metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); !errors.Is(err,
+		inflight.ErrFenced) {
 		res.patches.Record("patch "+res.mapping.Resource.GroupResource().String()+" to answer drains", time.Now(), err)
 	}
 }
 
 // release sets the drain label to released. An object that has changed or gone is no error.
-func (d *drainer) release(ctx context.Context, res *drainResource, name types.NamespacedName, version string, opts metav1.PatchOptions) error {
+func (d *drainer) release(
+	ctx context.Context, res *drainResource, name types.NamespacedName, version string, opts metav1.PatchOptions,
+) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
@@ -204,7 +209,8 @@ func (d *drainer) release(ctx context.Context, res *drainResource, name types.Na
 	if err != nil {
 		return err
 	}
-	_, err = d.member.objects.Resource(target.GroupVersionResource).Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, patch, opts)
+	_, err = d.member.objects.Resource(target.GroupVersionResource).Namespace(name.Namespace).
+		Patch(ctx, name.Name, types.MergePatchType, patch, opts)
 	if apierrors.IsConflict(err) {
 		return nil
 	}

@@ -26,7 +26,8 @@ type drainRequests struct {
 	granted, skipped v1alpha1.PartitionSet
 }
 
-// set takes the next version of an object. A watch reports a drain that is called off as a deletion, so one that is still known has had no break.
+// set takes the next version of an object. A watch reports a drain that is called off as a deletion, so one that is
+// still known has had no break.
 func (r *drainRequests) set(drain *drainRequest) {
 	if old := r.byName[drain.name]; old != nil && old.uid == drain.uid {
 		drain.seen = old.seen
@@ -43,7 +44,8 @@ func (r *drainRequests) set(drain *drainRequest) {
 	}
 }
 
-// replace takes the result of a list. The drain of an object that has changed may have been called off and requested again, so it counts as new.
+// replace takes the result of a list. The drain of an object that has changed may have been called off and requested
+// again, so it counts as new.
 func (r *drainRequests) replace(listed drainRequests) {
 	for name, drain := range listed.byName {
 		if old := r.byName[name]; old != nil && old.uid == drain.uid && old.version == drain.version {

@@ -11,7 +11,10 @@ import (
 )
 
 func requested(name, version string, partition int, seen int64) *drainRequest {
-	return &drainRequest{name: types.NamespacedName{Name: name}, uid: types.UID(name), version: version, partition: partition, seen: time.Unix(seen, 0)}
+	return &drainRequest{
+		name: types.NamespacedName{Name: name}, uid: types.UID(name), version: version, partition: partition,
+		seen: time.Unix(seen, 0),
+	}
 }
 
 func TestADrainStaysAsOldAsItIsKnownToHaveHadNoBreak(t *testing.T) {
@@ -27,7 +30,8 @@ func TestADrainStaysAsOldAsItIsKnownToHaveHadNoBreak(t *testing.T) {
 		want    int64
 	}{{kept.set, "1", 0}, {kept.set, "2", 0}, {list, "2", 0}, {list, "3", 3}} {
 		step.take(requested("a", step.version, 0, int64(i)))
-		if drains, _ := kept.in(v1alpha1.FirstPartitions(1)); len(drains) != 1 || drains[0].seen.Unix() != step.want || drains[0].version != step.version {
+		if drains, _ := kept.in(v1alpha1.FirstPartitions(1)); len(drains) != 1 || drains[0].seen.Unix() != step.want ||
+			drains[0].version != step.version {
 			t.Fatalf("step %d left %+v, want one that was seen at %d", i, drains, step.want)
 		}
 	}

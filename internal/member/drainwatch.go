@@ -38,7 +38,8 @@ type drainWatch struct {
 
 func (w *drainWatch) feed(resource schema.GroupResource, log logr.Logger) request.Feed {
 	return request.Feed{
-		Subject: resource.String() + " for drains", List: w.list, Watch: w.watch, Handle: w.handle, Lifetime: request.LongWatch,
+		Subject: resource.String() + " for drains", List: w.list, Watch: w.watch, Handle: w.handle,
+		Lifetime: request.LongWatch,
 		Probe: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			return w.client.List(ctx, opts)
 		},
@@ -81,7 +82,8 @@ func (w *drainWatch) list(ctx context.Context) (version string, _ error) {
 		for i := range page.Items {
 			listed.set(w.requestOf(&page.Items[i]))
 		}
-		if opts.Continue = page.Continue; opts.Continue == "" {
+		opts.Continue = page.Continue
+		if opts.Continue == "" {
 			version = page.ResourceVersion
 			break
 		}
@@ -110,10 +112,14 @@ func (w *drainWatch) requestOf(obj client.Object) *drainRequest {
 	if !ok {
 		partition = -1
 	}
-	return &drainRequest{name: client.ObjectKeyFromObject(obj), uid: obj.GetUID(), version: obj.GetResourceVersion(), partition: partition, seen: time.Now()}
+	return &drainRequest{
+		name: client.ObjectKeyFromObject(obj), uid: obj.GetUID(), version: obj.GetResourceVersion(), partition: partition,
+		seen: time.Now(),
+	}
 }
 
-// requestsIn returns the drains in the member's partitions. If some were left out and there is room now, it asks for a new list.
+// requestsIn returns the drains in the member's partitions. If some were left out and there is room now, it asks for a
+// new list.
 func (w *drainWatch) requestsIn(granted v1alpha1.PartitionSet) []*drainRequest {
 	w.mu.Lock()
 	defer w.mu.Unlock()

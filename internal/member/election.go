@@ -81,7 +81,8 @@ func (m *Member) awaitRingOrVacancy(ctx context.Context) (*v1alpha1.Ring, error)
 	return nil, ctx.Err()
 }
 
-// stand tries to win the election with a new Lease, and resigns when a Ring takes over. Call stop once the Lease has ended.
+// stand tries to win the election with a new Lease, and resigns when a Ring takes over. Call stop once the Lease has
+// ended.
 func (m *Member) stand(ctx context.Context, leaseName string, sent time.Time) (stop func()) {
 	win, resign := m.Tracker.SetElectionLease(leaseName, m.opts.LeaseDuration, sent)
 	ctx, cancel := context.WithCancel(ctx)
@@ -89,7 +90,8 @@ func (m *Member) stand(ctx context.Context, leaseName string, sent time.Time) (s
 	won := false
 	standing.Go(func() {
 		defer resign()
-		if won = m.isUnopposed(ctx, leaseName); won {
+		won = m.isUnopposed(ctx, leaseName)
+		if won {
 			win()
 			m.opts.Log.Info("Elected to work on every object until there is a Ring", "member", leaseName)
 			m.awaitTakeover(ctx, leaseName)
@@ -97,7 +99,8 @@ func (m *Member) stand(ctx context.Context, leaseName string, sent time.Time) (s
 	})
 	return func() {
 		cancel()
-		if standing.Wait(); !won {
+		standing.Wait()
+		if !won {
 			time.Sleep(wait.Jitter(10*time.Millisecond, 30)) // Candidates that saw each other must not try again together.
 		}
 	}
@@ -133,7 +136,8 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 		case !table.Read(&ring.Status).Granted().IsEmpty():
 			return // The coordinator has not waited for this Lease.
 		case backfilled(ring).Status == metav1.ConditionTrue:
-			if own = m.couldServe(ctx, ring); own == nil {
+			own = m.couldServe(ctx, ring)
+			if own == nil {
 				m.opts.Log.Info("Handing over to the Ring's members", "member", leaseName)
 				return
 			}
@@ -141,7 +145,8 @@ func (m *Member) awaitTakeover(ctx context.Context, leaseName string) {
 			obstacle = fmt.Errorf("members would not find every object: %s", backfilled(ring).Message)
 		}
 		reported.err.Store(&own)
-		if obstacle = cmp.Or(obstacle, own); obstacle != nil && ctx.Err() == nil {
+		obstacle = cmp.Or(obstacle, own)
+		if obstacle != nil && ctx.Err() == nil {
 			m.opts.Log.Error(obstacle, "Still working on every object")
 		}
 		select {
@@ -158,7 +163,13 @@ type takeoverObstacle struct{ err atomic.Pointer[error] }
 
 func (o *takeoverObstacle) Failures() []request.Failure {
 	if err := ptr.Deref(o.err.Load(), nil); err != nil {
-		return []request.Failure{{Problem: request.Problem{Sentence: "Works on every object, and will not hand over: " + err.Error(), WithObjects: true}, Last: time.Now()}}
+		return []request.Failure{
+			{
+				Problem: request.Problem{
+					Sentence: "Works on every object, and will not hand over: " + err.Error(), WithObjects: true,
+				}, Last: time.Now(),
+			},
+		}
 	}
 	return nil
 }
@@ -167,7 +178,8 @@ func (*takeoverObstacle) Recheck(context.Context) {}
 
 // backfilled returns the Ring's condition of that type, or the zero value if it has none for its current spec.
 func backfilled(ring *v1alpha1.Ring) metav1.Condition {
-	if c := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled); c != nil && c.ObservedGeneration == ring.Generation {
+	if c := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled); c != nil &&
+		c.ObservedGeneration == ring.Generation {
 		return *c
 	}
 	return metav1.Condition{}

@@ -28,10 +28,10 @@ const answerDelay = time.Second
 
 var errLeaseLost = errors.New("the Lease was fenced, replaced or deleted")
 
-// HoldLease joins the Ring or stands for election, and does so again under a new name whenever the Lease ends. To leave, end
-// running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease
-// is renewed until then. HoldLease then releases it, and returns running's error. It returns
-// another error only if the Ring takes no such members, or after [Member.Rewound].
+// HoldLease joins the Ring or stands for election, and does so again under a new name whenever the Lease ends. To
+// leave, end running, call ShutDown on the Tracker, and close stopped once nothing can write any more. The Lease is
+// renewed until then. HoldLease then releases it, and returns running's error. It returns another error only if the
+// Ring takes no such members, or after [Member.Rewound].
 func (m *Member) HoldLease(running context.Context, stopped <-chan struct{}) error {
 	running, cancel := context.WithCancel(running)
 	defer cancel()
@@ -57,7 +57,8 @@ func (m *Member) holdLeases(running context.Context, stopped <-chan struct{}) er
 		lease, err := m.createLease(ctx, ring, name)
 		// An earlier attempt created the Lease after all. Unless it is released, it gets partitions until it expires.
 		if apierrors.IsAlreadyExists(err) {
-			if err = m.releaseUnusedLease(ctx, client.ObjectKeyFromObject(lease)); err == nil {
+			err = m.releaseUnusedLease(ctx, client.ObjectKeyFromObject(lease))
+			if err == nil {
 				name = m.newLeaseName()
 				continue
 			}
@@ -79,7 +80,9 @@ func (m *Member) holdLeases(running context.Context, stopped <-chan struct{}) er
 }
 
 // useLease works under a new Lease until it ends. ring is nil for an election.
-func (m *Member) useLease(ctx context.Context, ring *v1alpha1.Ring, lease *coordinationv1.Lease, sent time.Time, stopped <-chan struct{}) {
+func (m *Member) useLease(
+	ctx context.Context, ring *v1alpha1.Ring, lease *coordinationv1.Lease, sent time.Time, stopped <-chan struct{},
+) {
 	log := m.opts.Log.WithValues("member", lease.Name)
 	if err := m.opts.recordInTerminationLog(lease.Name); err != nil {
 		log.Error(err, "Cannot write the termination log, so a crash is noticed only when the Lease runs out")
@@ -124,15 +127,20 @@ func (m *Member) releaseUnusedLease(ctx context.Context, key client.ObjectKey) e
 	return m.releaseLease(ctx, unused)
 }
 
-func (m *Member) createLease(ctx context.Context, ring *v1alpha1.Ring, name string, opts ...client.CreateOption) (*coordinationv1.Lease, error) {
+func (m *Member) createLease(
+	ctx context.Context, ring *v1alpha1.Ring, name string, opts ...client.CreateOption,
+) (*coordinationv1.Lease, error) {
 	ctx, cancel := request.WithTimeout(ctx, m.opts.LeaseDuration/2)
 	defer cancel()
 	now, namespace, state := metav1.NowMicro(), m.opts.ElectionNamespace, m.Tracker.Snapshot()
-	if state.ForElection = ring == nil; ring != nil {
+	state.ForElection = ring == nil
+	if ring != nil {
 		namespace = m.leaseNamespace(ring)
 	}
 	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: m.opts.Ring}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: m.opts.Ring},
+		},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &name, LeaseDurationSeconds: m.leaseSeconds(), AcquireTime: &now, RenewTime: &now,
 		},
@@ -227,14 +235,17 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, v1alpha1.LabelRing, m.opts.Ring)
 	if m.opts.LeaseAnnotations != nil {
 		for key, value := range m.opts.LeaseAnnotations() {
-			if metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value); value == "" {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
+			if value == "" {
 				delete(lease.Annotations, key)
 			}
 		}
 	}
 	for _, key := range []string{
-		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem, v1alpha1.AnnotationProblemWithObjects,
-		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool, v1alpha1.AnnotationWeight,
+		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
+		v1alpha1.AnnotationProblemWithObjects,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
+		v1alpha1.AnnotationWeight,
 		v1alpha1.AnnotationUnheld,
 	} {
 		if value, ok := annotations[key]; ok {
@@ -249,7 +260,8 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 func (m *Member) setLoad(lease *coordinationv1.Lease, state inflight.Snapshot) {
 	if m.opts.Load != nil && state.Ring != nil && !state.ForElection {
 		report := m.opts.Load(state)
-		if metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, report); report == "" {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, report)
+		if report == "" {
 			delete(lease.Annotations, v1alpha1.AnnotationLoad)
 		}
 	}
@@ -275,7 +287,9 @@ func (m *Member) releaseLease(ctx context.Context, lease *coordinationv1.Lease) 
 
 // updateLease changes the Lease if it is still this member's. The update carries the UID and the
 // resourceVersion, so it can neither undo a fence nor bring a deleted Lease back.
-func (m *Member) updateLease(ctx context.Context, lease *coordinationv1.Lease, change func(*coordinationv1.Lease)) error {
+func (m *Member) updateLease(
+	ctx context.Context, lease *coordinationv1.Lease, change func(*coordinationv1.Lease),
+) error {
 	for {
 		next := lease.DeepCopy()
 		change(next)

@@ -162,7 +162,8 @@ func TestJoiningCreatesALease(t *testing.T) {
 	withLease(t, func(t *testing.T, f *leaseFixture) {
 		f.Tracker.SetProblem(request.Problem{Sentence: "Cannot list"})
 		lease := f.get(f.join())
-		if ptr.Deref(lease.Spec.HolderIdentity, "") != lease.Name || *lease.Spec.LeaseDurationSeconds != 20 || lease.Labels[v1alpha1.LabelRing] != "ring" {
+		if ptr.Deref(lease.Spec.HolderIdentity, "") != lease.Name || *lease.Spec.LeaseDurationSeconds != 20 ||
+			lease.Labels[v1alpha1.LabelRing] != "ring" {
 			t.Errorf("the Lease is %v", lease)
 		}
 		if len(lease.Annotations) != 1 || lease.Annotations[v1alpha1.AnnotationProblem] != "Cannot list" {
@@ -184,7 +185,9 @@ func TestALeaseWhoseCreationWentUnansweredIsReleased(t *testing.T) {
 
 func TestRenewalsKeepTheLeaseAndUndoEdits(t *testing.T) {
 	withLease(t, func(t *testing.T, f *leaseFixture) {
-		f.opts.LeaseAnnotations = func() map[string]string { return map[string]string{"own": "kept", v1alpha1.AnnotationLeaving: "true"} }
+		f.opts.LeaseAnnotations = func() map[string]string {
+			return map[string]string{"own": "kept", v1alpha1.AnnotationLeaving: "true"}
+		}
 		edited := f.get(f.join())
 		edited.Labels, edited.Spec.LeaseDurationSeconds = nil, new(int32(1))
 		f.must(f.server.Update(t.Context(), edited))
@@ -195,19 +198,23 @@ func TestRenewalsKeepTheLeaseAndUndoEdits(t *testing.T) {
 			}
 		}
 		lease := f.get(edited.Name)
-		if *lease.Spec.LeaseDurationSeconds != 20 || lease.Labels[v1alpha1.LabelRing] != "ring" || len(lease.Annotations) != 1 || lease.Annotations["own"] != "kept" {
+		if *lease.Spec.LeaseDurationSeconds != 20 || lease.Labels[v1alpha1.LabelRing] != "ring" ||
+			len(lease.Annotations) != 1 || lease.Annotations["own"] != "kept" {
 			t.Errorf("the Lease is %v", lease)
 		}
 	})
 }
 
 func TestOneFailedRenewalDoesNotLoseTheLease(t *testing.T) {
-	for name, fault := range map[string]func(context.Context, func() error) error{"a lost response": loseResponse, "a request that hangs": hang} {
+	for name, fault := range map[string]func(context.Context, func() error) error{
+		"a lost response": loseResponse, "a request that hangs": hang,
+	} {
 		t.Run(name, func(t *testing.T) {
 			withLease(t, func(t *testing.T, f *leaseFixture) {
 				first := f.join()
 				f.intercept <- fault
-				if advance(2 * leaseDuration); len(f.intercept) > 0 || f.leaseName() != first {
+				advance(2 * leaseDuration)
+				if len(f.intercept) > 0 || f.leaseName() != first {
 					t.Errorf("the member is %q, want %q; faults left: %d", f.leaseName(), first, len(f.intercept))
 				}
 			})
@@ -220,7 +227,8 @@ func TestATableIsAnsweredAtOnceOnlyIfItWaits(t *testing.T) {
 		name := f.join()
 		expect := func(when, applied, held string) {
 			t.Helper()
-			if got := f.get(name).Annotations; got[v1alpha1.AnnotationApplied] != applied || got[v1alpha1.AnnotationHeld] != held {
+			if got := f.get(name).Annotations; got[v1alpha1.AnnotationApplied] != applied ||
+				got[v1alpha1.AnnotationHeld] != held {
 				t.Errorf("%s, the annotations are %v, want %q and %q", when, got, applied, held)
 			}
 		}
@@ -242,10 +250,12 @@ func TestWorkIsCancelledWhenTheLeaseCannotBeRenewed(t *testing.T) {
 		f.intercept <- func(_ context.Context, write func() error) error { time.Sleep(2 * time.Second); return write() }
 		f.intercept <- hang
 		f.intercept <- hang
-		if advance(answerDelay + validFor - 1); work.Err() != nil {
+		advance(answerDelay + validFor - 1)
+		if work.Err() != nil {
 			t.Error("the work was cancelled before the deadline")
 		}
-		if advance(1); !errors.Is(context.Cause(work), inflight.ErrFenced) {
+		advance(1)
+		if !errors.Is(context.Cause(work), inflight.ErrFenced) {
 			t.Errorf("at the deadline, the cause is %v", context.Cause(work))
 		}
 		if next := f.leaseName(); next == "" || next == first {
@@ -299,11 +309,13 @@ func TestTheLeaseIsReleasedOnlyOnceEverythingHasStopped(t *testing.T) {
 			t.Errorf("the annotations are %v, want it leaving and holding 0", got)
 		}
 		end()
-		if advance(2 * leaseDuration); len(f.holders()) != 1 || f.leaseName() != name {
+		advance(2 * leaseDuration)
+		if len(f.holders()) != 1 || f.leaseName() != name {
 			t.Fatal("the Lease was given up while the caller could still write")
 		}
 		f.stopped <- struct{}{}
-		if synctest.Wait(); len(f.holders()) > 0 || f.get(name).Annotations[v1alpha1.AnnotationHeld] != "" {
+		synctest.Wait()
+		if len(f.holders()) > 0 || f.get(name).Annotations[v1alpha1.AnnotationHeld] != "" {
 			t.Errorf("the Lease was not released: %v", f.get(name))
 		}
 	})

@@ -47,8 +47,8 @@ type Options struct {
 	Load                  func(inflight.Snapshot) string
 	DisableTerminationLog bool
 
-	// MayRelease, if set, decides when a drain is answered, for a program that cannot tell the Tracker which objects it works
-	// on. The object has had the drain label without a break since before seen. It is asked again within seconds.
+	// MayRelease, if set, decides when a drain is answered, for a program that cannot tell the Tracker which objects it
+	// works on. The object has had the drain label without a break since before seen. It is asked again within seconds.
 	MayRelease func(partition int, seen time.Time) bool
 	// MaxDrains, if set, limits how many requested drains of a resource are kept in memory. The rest are listed later.
 	MaxDrains int
@@ -95,7 +95,8 @@ type Member struct {
 	endTimeline context.CancelCauseFunc
 	// sources has each FailureSource as a key.
 	sources sync.Map
-	// leaseFailed is when a write of the Lease last failed, and leaseWritten is when the last renewal that succeeded was sent.
+	// leaseFailed is when a write of the Lease last failed, and leaseWritten is when the last renewal that succeeded was
+	// sent.
 	leaseFailed, leaseWritten atomic.Pointer[time.Time]
 }
 
@@ -121,10 +122,14 @@ func New(opts Options) (*Member, error) {
 	// A renewal must not queue behind the reconcilers' requests.
 	unlimited := rest.CopyConfig(opts.Config)
 	unlimited.QPS, unlimited.RateLimiter = -1, nil
-	if m.client, err = client.NewWithWatch(unlimited, client.Options{Scheme: scheme, Mapper: mapper, HTTPClient: opts.HTTPClient}); err != nil {
+	m.client, err = client.NewWithWatch(unlimited, client.Options{
+		Scheme: scheme, Mapper: mapper, HTTPClient: opts.HTTPClient,
+	})
+	if err != nil {
 		return nil, err
 	}
-	if m.versions, err = storage.NewVersions(unlimited, opts.HTTPClient); err != nil {
+	m.versions, err = storage.NewVersions(unlimited, opts.HTTPClient)
+	if err != nil {
 		return nil, err
 	}
 	m.FencedClient = request.WrapClient(cmp.Or(opts.WriteClient, opts.HTTPClient), m.Tracker.Fence)
@@ -137,21 +142,26 @@ var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 func (o *Options) complete() error {
 	o.LeaseDuration = cmp.Or(o.LeaseDuration, 15*time.Second)
 	if d := o.LeaseDuration; d < time.Second || d > v1alpha1.MaxLeaseDurationSeconds*time.Second || d%time.Second != 0 {
-		return fmt.Errorf("the lease duration must be a whole number of seconds from 1 to %d, not %s", v1alpha1.MaxLeaseDurationSeconds, d)
+		return fmt.Errorf("the lease duration must be a whole number of seconds from 1 to %d, not %s",
+			v1alpha1.MaxLeaseDurationSeconds, d)
 	}
-	if o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second); o.GracePeriod < 0 {
+	o.GracePeriod = cmp.Or(o.GracePeriod, 10*time.Second)
+	if o.GracePeriod < 0 {
 		return fmt.Errorf("the grace period must not be negative, but is %s", o.GracePeriod)
 	}
-	if o.Pool = cmp.Or(o.Pool, os.Getenv("SIGNET_POOL")); o.Pool != "" && len(validation.IsDNS1123Label(o.Pool)) > 0 {
+	o.Pool = cmp.Or(o.Pool, os.Getenv("SIGNET_POOL"))
+	if o.Pool != "" && len(validation.IsDNS1123Label(o.Pool)) > 0 {
 		return fmt.Errorf("the pool, from the options or SIGNET_POOL, must be a DNS label such as canary, not %q", o.Pool)
 	}
 	if text := os.Getenv("SIGNET_WEIGHT"); o.Weight == 0 && text != "" {
-		if o.Weight, _ = strconv.Atoi(text); o.Weight < 1 {
+		o.Weight, _ = strconv.Atoi(text)
+		if o.Weight < 1 {
 			return fmt.Errorf("SIGNET_WEIGHT must be a whole number from 1 to %d, not %q", v1alpha1.MaxWeight, text)
 		}
 	}
 	if o.Weight < 0 || o.Weight > v1alpha1.MaxWeight {
-		return fmt.Errorf("the weight, from the options or SIGNET_WEIGHT, must be from 1 to %d, not %d", v1alpha1.MaxWeight, o.Weight)
+		return fmt.Errorf("the weight, from the options or SIGNET_WEIGHT, must be from 1 to %d, not %d",
+			v1alpha1.MaxWeight, o.Weight)
 	}
 	if o.Name == "" {
 		o.Name, _ = os.Hostname() // The name only helps people to recognise the Lease, so any will do.

@@ -23,8 +23,8 @@ var templateHash = regexp.MustCompile(`.-([bcdfghjklmnpqrstvwxz2456789]{6,10})-[
 // Kubernetes cuts a generated name to this length, which ends in five random characters.
 const longestName, randomLength = 63, 5
 
-// revisionOf returns what the Pods of one ReplicaSet have in common, or nothing for any other Pod. In a name that has been cut,
-// the template hash is short or missing. What is left of it and the program itself then stand in for it.
+// revisionOf returns what the Pods of one ReplicaSet have in common, or nothing for any other Pod. In a name that has
+// been cut, the template hash is short or missing. What is left of it and the program itself then stand in for it.
 func revisionOf(pod string, program func() string) string {
 	if hash := templateHash.FindStringSubmatch(pod); hash != nil {
 		return hash[1]
@@ -83,7 +83,8 @@ func (o Options) recordInTerminationLog(leaseName string) error {
 		return nil
 	}
 	// The kubelet makes the file. One that this process made would never be read.
-	log, err := os.OpenFile(cmp.Or(os.Getenv("SIGNET_TERMINATION_LOG"), corev1.TerminationMessagePathDefault), os.O_WRONLY|os.O_APPEND, 0)
+	log, err := os.OpenFile(cmp.Or(os.Getenv("SIGNET_TERMINATION_LOG"), corev1.TerminationMessagePathDefault),
+		os.O_WRONLY|os.O_APPEND, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -24,7 +24,8 @@ func TestWhereThePodAndTheRevisionComeFrom(t *testing.T) {
 		t.Setenv("HOSTNAME", c.host)
 		t.Setenv("POD_NAME", c.podName)
 		t.Setenv("SIGNET_REVISION", c.variable)
-		if got := (Options{Revision: c.option}).identity(); got[v1alpha1.AnnotationPod] != c.wantPod || got[v1alpha1.AnnotationRevision] != c.wantRevision {
+		if got := (Options{Revision: c.option}).identity(); got[v1alpha1.AnnotationPod] != c.wantPod ||
+			got[v1alpha1.AnnotationRevision] != c.wantRevision {
 			t.Errorf("%s: got %v, want Pod %q and revision %q", name, got, c.wantPod, c.wantRevision)
 		}
 	}
@@ -59,8 +60,10 @@ func TestTheRevisionOfAPodWhoseNameWasCut(t *testing.T) {
 			return revisionOf(prefix[:min(len(prefix), longestName-randomLength)]+random, func() string { return program })
 		}
 		old := revision("7d9c4f6b8d", "x2k8p", "v1")
-		if twin, next := revision("7d9c4f6b8d", "zzzzz", "v1"), revision("5f6b8d7d9c", "x2k8p", "v2"); old == "" || twin != old || next == old {
-			t.Errorf("a Deployment's name of %d characters gives the revisions %q and %q, and %q after an upgrade", length, old, twin, next)
+		if twin, next := revision("7d9c4f6b8d", "zzzzz", "v1"), revision("5f6b8d7d9c", "x2k8p", "v2"); old == "" ||
+			twin != old || next == old {
+			t.Errorf("a Deployment's name of %d characters gives the revisions %q and %q, and %q after an upgrade", length,
+				old, twin, next)
 		}
 		if length < 57 && revision("5f6b8d7d9c", "x2k8p", "v1") == old {
 			t.Errorf("a name of %d characters hides a change of the template", length)

@@ -32,7 +32,8 @@ type FailureSource interface {
 	Recheck(context.Context)
 }
 
-// AddFailureSource counts a source's failures towards the member's problem until ctx ends. The source must be a pointer.
+// AddFailureSource counts a source's failures towards the member's problem until ctx ends. The source must be a
+// pointer.
 func (m *Member) AddFailureSource(ctx context.Context, source FailureSource) {
 	m.sources.Store(source, nil)
 	context.AfterFunc(ctx, func() { m.sources.Delete(source) })
@@ -50,13 +51,15 @@ func (m *Member) recheckFailures(ctx context.Context) {
 func (m *Member) reportProblems(ctx context.Context) {
 	var detector problemDetector
 	for sleep.For(ctx, time.Second/2) {
-		leaseFailed, leaseWritten := ptr.Deref(m.leaseFailed.Load(), time.Time{}), ptr.Deref(m.leaseWritten.Load(), time.Time{})
+		leaseFailed := ptr.Deref(m.leaseFailed.Load(), time.Time{})
+		leaseWritten := ptr.Deref(m.leaseWritten.Load(), time.Time{})
 		var failures []request.Failure
 		for source := range m.sources.Range {
 			failures = append(failures, source.(FailureSource).Failures()...)
 		}
 		reported := detector.problem
-		if detector.update(time.Now(), failures, leaseFailed, leaseWritten); detector.problem == reported {
+		detector.update(time.Now(), failures, leaseFailed, leaseWritten)
+		if detector.problem == reported {
 			continue
 		}
 		m.Tracker.SetProblem(detector.problem)
@@ -95,7 +98,9 @@ func (d *problemDetector) update(now time.Time, failures []request.Failure, leas
 			}
 			d.coolDown, d.raised = min(max(2*d.coolDown, minCoolDown), maxCoolDown), now
 		}
-		d.problem = slices.MinFunc(lasting, func(a, b request.Failure) int { return cmp.Compare(a.Sentence, b.Sentence) }).Problem
+		d.problem = slices.MinFunc(lasting, func(a, b request.Failure) int {
+			return cmp.Compare(a.Sentence, b.Sentence)
+		}).Problem
 	case !leaseWritten.After(d.raised) && leaseFailed.After(d.raised):
 		// Writing the problem to the Lease failed too, so this is an outage. With a long Lease, no earlier
 		// renewal may have shown that.

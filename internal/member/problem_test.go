@@ -50,7 +50,10 @@ func TestAProblemThatCouldNotBeWrittenWasAnOutage(t *testing.T) {
 	second := func(n int) time.Time { return time.Unix(int64(1000+n), 0) }
 	var detector problemDetector
 	update := func(at, leaseFailed int) string {
-		detector.update(second(at), []request.Failure{{Problem: request.Problem{Sentence: "a"}, First: second(10), Last: second(at)}}, second(leaseFailed), second(0))
+		detector.update(
+			second(at), []request.Failure{{Problem: request.Problem{Sentence: "a"}, First: second(10), Last: second(at)}},
+			second(leaseFailed), second(0),
+		)
 		return detector.problem.Sentence
 	}
 	if before, after := update(15, 0), update(17, 16); before != "a" || after != "" {
@@ -76,13 +79,16 @@ func TestAFailureIsReportedUntilItsRecheckSucceedsOrItsSourceEnds(t *testing.T) 
 					}
 					return nil, context.DeadlineExceeded
 				})
-				if advance(10 * time.Second); m.Tracker.Snapshot().Problem.Sentence == "" {
+				advance(10 * time.Second)
+				if m.Tracker.Snapshot().Problem.Sentence == "" {
 					t.Fatal("a read that keeps failing is not reported")
 				}
-				if works.Store(ending == "the read works"); !works.Load() {
+				works.Store(ending == "the read works")
+				if !works.Load() {
 					endSource()
 				}
-				if advance(5 * time.Second); m.Tracker.Snapshot().Problem.Sentence != "" {
+				advance(5 * time.Second)
+				if m.Tracker.Snapshot().Problem.Sentence != "" {
 					t.Error("the problem is still reported")
 				}
 			})

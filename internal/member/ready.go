@@ -37,7 +37,8 @@ func (m *Member) faultIn(state inflight.Snapshot) error {
 	case m.opts.ElectionNamespace == "" && (state.Ring == nil || state.Ring.DeletionTimestamp != nil):
 		return fmt.Errorf("there is no Ring %s", m.opts.Ring)
 	case state.LeaseName != "":
-		return fmt.Errorf("the Lease %s is not in the table of Ring %s yet, so check that the Signet server is running", state.LeaseName, m.opts.Ring)
+		return fmt.Errorf("the Lease %s is not in the table of Ring %s yet, so check that the Signet server is running",
+			state.LeaseName, m.opts.Ring)
 	default:
 		return errors.New("the member has no Lease, so see its log")
 	}
@@ -81,8 +82,8 @@ func (m *Member) comparePeers(ctx context.Context) {
 	}
 }
 
-// findBetterPeer reports whether a member that serves partitions is of another revision. Any such member counts against a
-// replica that has never got as far as waiting for the server, because revisions are not always known.
+// findBetterPeer reports whether a member that serves partitions is of another revision. Any such member counts against
+// a replica that has never got as far as waiting for the server, because revisions are not always known.
 func (m *Member) findBetterPeer(ctx context.Context, state inflight.Snapshot) (bool, error) {
 	if !m.Joinable(state.Ring) {
 		return false, nil
@@ -101,7 +102,8 @@ func (m *Member) findBetterPeer(ctx context.Context, state inflight.Snapshot) (b
 		} else if err != nil {
 			return false, err
 		}
-		if serves(peer, time.Now()) && (ownFault || peer.Annotations[v1alpha1.AnnotationRevision] != m.identity[v1alpha1.AnnotationRevision]) {
+		if serves(peer, time.Now()) &&
+			(ownFault || peer.Annotations[v1alpha1.AnnotationRevision] != m.identity[v1alpha1.AnnotationRevision]) {
 			return true, nil
 		}
 	}

@@ -28,7 +28,13 @@ type right struct {
 
 // baseRights returns the rights that the member needs even while there is no Ring.
 func (m *Member) baseRights() []right {
-	rights := []right{{[]string{"list", "watch"}, authorizationv1.ResourceAttributes{Group: v1alpha1.Domain, Resource: "rings", Name: m.opts.Ring}}}
+	rights := []right{
+		{
+			[]string{"list", "watch"}, authorizationv1.ResourceAttributes{
+				Group: v1alpha1.Domain, Resource: "rings", Name: m.opts.Ring,
+			},
+		},
+	}
 	if namespace := m.opts.ElectionNamespace; namespace != "" {
 		rights = append(rights, m.leaseRight(namespace))
 	}
@@ -40,7 +46,9 @@ func (m *Member) leaseRight(namespace string) right {
 	if m.opts.ElectionNamespace != "" {
 		verbs = append(verbs, "list")
 	}
-	return right{verbs, authorizationv1.ResourceAttributes{Group: coordinationv1.GroupName, Resource: "leases", Namespace: namespace}}
+	return right{
+		verbs, authorizationv1.ResourceAttributes{Group: coordinationv1.GroupName, Resource: "leases", Namespace: namespace},
+	}
 }
 
 // memberRights returns the rights for the Lease and for the Ring's resources. Patch is for answering drains.
@@ -88,7 +96,8 @@ func (m *Member) allowed(ctx context.Context, attributes authorizationv1.Resourc
 	request.Retry(ctx, request.LogLasting(m.opts.Log, "Cannot reach the API server; retrying"), func() error {
 		ctx, cancel := request.WithTimeout(ctx, request.Timeout)
 		defer cancel()
-		if allowed, err = access.Allowed(ctx, m.client, attributes); apierrors.IsForbidden(err) {
+		allowed, err = access.Allowed(ctx, m.client, attributes)
+		if apierrors.IsForbidden(err) {
 			refusals = refusals.Extend(time.Now())
 		}
 		if apierrors.IsUnauthorized(err) || (apierrors.IsForbidden(err) && refusals.Length() >= startupGrace) {
@@ -126,7 +135,8 @@ func (m *Member) checkRights(ctx context.Context, rights []right) error {
 		missing = append(missing, item)
 	}
 	if len(missing) > 0 {
-		return fmt.Errorf("cannot join Ring %s: missing rights to %s. kubectl signet rbac prints the roles", m.opts.Ring, strings.Join(missing, "; "))
+		return fmt.Errorf("cannot join Ring %s: missing rights to %s. kubectl signet rbac prints the roles", m.opts.Ring,
+			strings.Join(missing, "; "))
 	}
 	return nil
 }

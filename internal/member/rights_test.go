@@ -30,7 +30,8 @@ func TestAMemberOutlastsAnAPIServerThatForbidsEverythingAsItStarts(t *testing.T)
 	for forbidsFor, joins := range map[time.Duration]bool{2 * time.Second: true, time.Minute: false} {
 		synctest.Test(t, func(t *testing.T) {
 			m := &Member{client: startingServer{until: time.Now().Add(forbidsFor)}}
-			if err := m.checkRights(t.Context(), m.baseRights()); (err == nil) != joins || (err != nil && !apierrors.IsForbidden(err)) {
+			if err := m.checkRights(t.Context(), m.baseRights()); (err == nil) != joins ||
+				(err != nil && !apierrors.IsForbidden(err)) {
 				t.Errorf("with everything forbidden for %s, the check gives %v", forbidsFor, err)
 			}
 		})

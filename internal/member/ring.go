@@ -30,7 +30,8 @@ func (m *Member) readRing(ctx context.Context) (_ *v1alpha1.Ring, version string
 	ctx, cancel := request.WithTimeout(ctx, request.Timeout)
 	defer cancel()
 	rings := &v1alpha1.RingList{}
-	if err := m.client.List(ctx, rings, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}); err != nil || len(rings.Items) == 0 {
+	if err := m.client.List(ctx, rings, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}); err != nil ||
+		len(rings.Items) == 0 {
 		return nil, rings.ResourceVersion, client.IgnoreNotFound(err)
 	}
 	return &rings.Items[0], rings.ResourceVersion, nil
@@ -54,7 +55,9 @@ func (m *Member) probeRing(ctx context.Context, opts metav1.ListOptions) (runtim
 }
 
 func (m *Member) watchRing(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-	return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring})
+	return m.client.Watch(ctx, &v1alpha1.RingList{}, &client.ListOptions{Raw: &opts}, client.MatchingFields{
+		metav1.ObjectNameField: m.opts.Ring,
+	})
 }
 
 func (m *Member) handleRing(_ context.Context, event watch.EventType, obj client.Object) {
@@ -69,7 +72,9 @@ func (m *Member) handleRing(_ context.Context, event watch.EventType, obj client
 // awaitRing returns the Ring once it exists and is not being deleted.
 func (m *Member) awaitRing(ctx context.Context) (*v1alpha1.Ring, error) {
 	defer time.AfterFunc(time.Second, func() { m.opts.Log.Info("Waiting for the Ring to be created") }).Stop()
-	state, ok := m.Tracker.Await(ctx, func(s inflight.Snapshot) bool { return s.Ring != nil && s.Ring.DeletionTimestamp == nil })
+	state, ok := m.Tracker.Await(ctx, func(s inflight.Snapshot) bool {
+		return s.Ring != nil && s.Ring.DeletionTimestamp == nil
+	})
 	if !ok {
 		return nil, ctx.Err()
 	}

@@ -78,7 +78,9 @@ func (r *rivals) forget(uid types.UID) {
 func (m *Member) listRivals(ctx context.Context, ring *v1alpha1.Ring) ([]coordinationv1.Lease, error) {
 	list := func(namespace string) ([]coordinationv1.Lease, error) {
 		leases := &coordinationv1.LeaseList{}
-		err := m.client.List(ctx, leases, client.InNamespace(namespace), client.MatchingLabels{v1alpha1.LabelRing: m.opts.Ring})
+		err := m.client.List(ctx, leases, client.InNamespace(namespace), client.MatchingLabels{
+			v1alpha1.LabelRing: m.opts.Ring,
+		})
 		return leases.Items, err
 	}
 	e := &m.election
@@ -117,7 +119,8 @@ func (m *Member) liveRivals(ctx context.Context, ring *v1alpha1.Ring, own string
 	for _, lease := range found.expired {
 		fenced := lease.DeepCopy()
 		// The update conflicts if the Lease has been renewed since.
-		if fenced.Spec.HolderIdentity = nil; m.client.Update(ctx, fenced) != nil {
+		fenced.Spec.HolderIdentity = nil
+		if m.client.Update(ctx, fenced) != nil {
 			found.live = append(found.live, lease)
 		} else {
 			m.election.rivals.forget(lease.UID)

@@ -14,11 +14,14 @@ var (
 
 // Every replica reports these.
 var (
-	Admissions         = counter("admission_requests_total", "Admission requests, by outcome: stamped, unchanged, deferred or error.", "operation", "outcome")
-	AdmissionSeconds   = histogram("admission_duration_seconds", "Time taken to answer an admission request.", prometheus.ExponentialBuckets(0.0001, 3, 10))
+	Admissions = counter("admission_requests_total",
+		"Admission requests, by outcome: stamped, unchanged, deferred or error.", "operation", "outcome")
+	AdmissionSeconds = histogram("admission_duration_seconds", "Time taken to answer an admission request.",
+		prometheus.ExponentialBuckets(0.0001, 3, 10))
 	ExpressionFailures = counter("expression_failures_total", "Expressions that failed on an object at admission.")
-	DeletionsWaiting   = gauge("deletions_waiting", "Deleted owners that this replica holds until their dependents are gone.")
-	DeletionTimeouts   = counter("deletion_timeouts_total", "Owners released at their timeout with dependents left.")
+	DeletionsWaiting   = gauge("deletions_waiting",
+		"Deleted owners that this replica holds until their dependents are gone.")
+	DeletionTimeouts = counter("deletion_timeouts_total", "Owners released at their timeout with dependents left.")
 
 	CertificateExpiry = factory.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "signet_certificate_expiry_timestamp_seconds", Help: "When the serving certificate and the CA expire.",
@@ -30,22 +33,29 @@ var (
 
 // Only the leader reports these.
 var (
-	RingReachable        = gauge("ring_reachable", "Whether the API server reached the Ring's webhook at the last probe.")
-	MembersNotServing    = gauge("ring_members_not_serving", "Members that report a problem, cannot be fenced, or whose Leases cannot be read.")
-	RingReady            = gauge("ring_ready", "Whether the Ring's Ready condition is true.")
-	ProvisioningPasses   = counter("provisioning_passes_total", "Passes over a webhook configuration, by outcome: unchanged, applied or error.", "outcome")
+	RingReachable     = gauge("ring_reachable", "Whether the API server reached the Ring's webhook at the last probe.")
+	MembersNotServing = gauge("ring_members_not_serving",
+		"Members that report a problem, cannot be fenced, or whose Leases cannot be read.")
+	RingReady          = gauge("ring_ready", "Whether the Ring's Ready condition is true.")
+	ProvisioningPasses = counter("provisioning_passes_total",
+		"Passes over a webhook configuration, by outcome: unchanged, applied or error.", "outcome")
 	Members              = gauge("ring_members", "Members in the Ring's table.")
 	UnassignedPartitions = gauge("ring_unassigned_partitions", "Partitions that no member may act on.")
-	MembersNeeded        = gauge("ring_members_needed", "Members outside the pools that would be 70% busy, backlog included.")
-	Imbalance            = gauge("ring_imbalance_ratio", "The fullest member's load over the mean: objects on a Ring that balances by them, and otherwise work.")
-	BalanceMoves         = counter("balance_moves_total", "Partitions moved to even out objects or work.")
-	HandoverSeconds      = histogram("handover_duration_seconds", "Time from a partition losing its holder until all have one again.", prometheus.ExponentialBuckets(0.01, 3, 10))
-	Fences               = counter("fences_total", "Members fenced because their Lease stood still or their container died.")
-	BackfillWaiting      = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
-	BackfillOldest       = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
-	ContestedObjects     = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")
-	Failures             = gauge("ring_failures", "Objects that the server keeps failing to patch, report on or release, and its lists and watches that keep failing.")
-	BackfillWrites       = counter("backfill_writes_total", "Objects patched by the backfill.")
+	MembersNeeded        = gauge("ring_members_needed",
+		"Members outside the pools that would be 70% busy, backlog included.")
+	Imbalance = gauge("ring_imbalance_ratio",
+		"The fullest member's load over the mean: objects on a Ring that balances by them, and otherwise work.")
+	BalanceMoves    = counter("balance_moves_total", "Partitions moved to even out objects or work.")
+	HandoverSeconds = histogram("handover_duration_seconds",
+		"Time from a partition losing its holder until all have one again.", prometheus.ExponentialBuckets(0.01, 3, 10))
+	Fences = counter("fences_total",
+		"Members fenced because their Lease stood still or their container died.")
+	BackfillWaiting  = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
+	BackfillOldest   = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
+	ContestedObjects = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")
+	Failures         = gauge("ring_failures",
+		"Objects that the server keeps failing to patch, report on or release, and its lists and watches that keep failing.")
+	BackfillWrites = counter("backfill_writes_total", "Objects patched by the backfill.")
 )
 
 // Forget deletes every series that has a Ring's name as a label.
@@ -56,7 +66,8 @@ func Forget(ring string) {
 }
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
-	vec := factory.NewCounterVec(prometheus.CounterOpts{Namespace: "signet", Name: name, Help: help}, append([]string{"ring"}, labels...))
+	vec := factory.NewCounterVec(prometheus.CounterOpts{Namespace: "signet", Name: name, Help: help},
+		append([]string{"ring"}, labels...))
 	perRing = append(perRing, vec.MetricVec)
 	return vec
 }
@@ -68,7 +79,9 @@ func gauge(name, help string) *prometheus.GaugeVec {
 }
 
 func histogram(name, help string, buckets []float64) *prometheus.HistogramVec {
-	vec := factory.NewHistogramVec(prometheus.HistogramOpts{Namespace: "signet", Name: name, Help: help, Buckets: buckets}, []string{"ring"})
+	vec := factory.NewHistogramVec(prometheus.HistogramOpts{
+		Namespace: "signet", Name: name, Help: help, Buckets: buckets,
+	}, []string{"ring"})
 	perRing = append(perRing, vec.MetricVec)
 	return vec
 }

@@ -77,7 +77,9 @@ func LeavingResources(ring *v1alpha1.Ring) []schema.GroupResource {
 	var leaving []schema.GroupResource
 	for _, stamped := range ring.Status.Resources {
 		name := stamped.GroupResource()
-		wanted := slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == name })
+		wanted := slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
+			return r.GroupResource() == name
+		})
 		if !wanted || ring.DeletionTimestamp != nil {
 			leaving = append(leaving, name)
 		}
@@ -134,7 +136,8 @@ func (c *compiler) selector(spec *metav1.LabelSelector, path *field.Path) labels
 func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 	name := spec.GroupResource()
 	if slices.Contains(refusedGroups, name.Group) || name == (schema.GroupResource{Resource: "events"}) {
-		c.invalid(path.Child("resource"), name.String(), "this resource is refused: a slow webhook on it could stop the cluster")
+		c.invalid(path.Child("resource"), name.String(),
+			"this resource is refused: a slow webhook on it could stop the cluster")
 		return
 	}
 	res := &Resource{
@@ -143,14 +146,17 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 		CanBeRoot:         len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
 		VersionPinned:     spec.Version != "",
 	}
-	if (spec.WhenUnowned == v1alpha1.UnownedShare || spec.WhenUnowned == v1alpha1.UnownedHide) && !c.rules.Members.NeedsRole() {
-		c.invalid(path.Child("whenUnowned"), string(spec.WhenUnowned), "is only for members.type Leases, whose members have caches")
+	if (spec.WhenUnowned == v1alpha1.UnownedShare || spec.WhenUnowned == v1alpha1.UnownedHide) &&
+		!c.rules.Members.NeedsRole() {
+		c.invalid(path.Child("whenUnowned"), string(spec.WhenUnowned),
+			"is only for members.type Leases, whose members have caches")
 	}
 	res.key = c.expression(res, spec.KeyExpression, path.Child("keyExpression"))
 	c.finalizer(res, spec, path.Child("finalizer", "name"))
 
 	var err error
-	if res.Mapping, err = c.resolve(name, spec.Version); err != nil {
+	res.Mapping, err = c.resolve(name, spec.Version)
+	if err != nil {
 		problem := field.InternalError(path.Child("resource"), err)
 		if notServed, ok := errors.AsType[*NotServedError](err); ok {
 			problem = field.NotFound(path.Child("resource"), name.String())
@@ -158,7 +164,8 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 		}
 		c.problems = append(c.problems, problem)
 		// Any version will do for finishing deletions.
-		if res.Mapping, err = c.resolve(name, ""); err != nil {
+		res.Mapping, err = c.resolve(name, "")
+		if err != nil {
 			return
 		}
 	}

@@ -10,16 +10,24 @@ import (
 
 func TestCompileNamesTheFieldAndTheCause(t *testing.T) {
 	for spec, message := range map[string]string{
-		`resources: [{resource: missings}]`:                                                               `spec.resources[0].resource: Not found: "missings": not served`,
-		`resources: [{resource: events}]`:                                                                 "spec.resources[0].resource: Invalid value: \"events\": this resource is refused",
-		`resources: [{resource: pods, keyExpression: "object."}]`:                                         "spec.resources[0].keyExpression: Invalid value: \"object.\": does not compile: 1:8",
-		`resources: [{resource: pods, keyExpression: "1 + 1"}]`:                                           "must yield a string, not int",
-		`resources: [{resource: pods, keyExpression: "object.spec.nodeName"}]`:                            "needs a version",
-		`resources: [{resource: pods, keyExpression: "[object][0].metadata.name"}]`:                       "needs a version",
-		`resources: [{resource: pods, finalizer: {name: cleanup}}]`:                                       "spec.resources[0].finalizer.name",
-		`resources: [{resource: as}, {resource: bs, owners: [{resource: as}], whenUnowned: Share}]`:       "spec.resources[1].whenUnowned: Invalid value: \"Share\": is only for members.type Leases",
-		`{resources: [{resource: pods}], objectSelector: {matchExpressions: [{key: a, operator: Near}]}}`: "spec.objectSelector",
-		`{resources: [{resource: pods}], objectSelector: {matchLabels: {r.signet.dev/partition: "1"}}}`:   "a label that this Ring stamps",
+		`resources: [{resource: ` +
+			`missings}]`: `spec.resources[0].resource: Not found: "missings": not served`,
+		`resources: [{resource: ` +
+			`events}]`: "spec.resources[0].resource: Invalid value: \"events\": this resource is refused",
+		`resources: [{resource: pods, keyExpression: ` +
+			`"object."}]`: "spec.resources[0].keyExpression: Invalid value: \"object.\": does not compile: 1:8",
+		`resources: [{resource: pods, keyExpression: ` +
+			`"1 + 1"}]`: "must yield a string, not int",
+		`resources: [{resource: pods, keyExpression: "object.spec.nodeName"}]`:      "needs a version",
+		`resources: [{resource: pods, keyExpression: "[object][0].metadata.name"}]`: "needs a version",
+		`resources: [{resource: pods, finalizer: {name: ` +
+			`cleanup}}]`: "spec.resources[0].finalizer.name",
+		`resources: [{resource: as}, {resource: bs, owners: [{resource: as}], whenUnowned: ` +
+			`Share}]`: "spec.resources[1].whenUnowned: Invalid value: \"Share\": is only for members.type Leases",
+		`{resources: [{resource: pods}], objectSelector: {matchExpressions: [{key: a, operator: ` +
+			`Near}]}}`: "spec.objectSelector",
+		`{resources: [{resource: pods}], objectSelector: {matchLabels: ` +
+			`{r.signet.dev/partition: "1"}}}`: "a label that this Ring stamps",
 	} {
 		if _, problems := tryCompile(t, spec); len(problems) != 1 || !strings.Contains(problems[0].Error(), message) {
 			t.Errorf("%s\n got %v\nwant %s", spec, problems, message)
@@ -28,7 +36,9 @@ func TestCompileNamesTheFieldAndTheCause(t *testing.T) {
 }
 
 func TestCompilePutsOwnersFirst(t *testing.T) {
-	c := newCluster(t, `resources: [{resource: cs, owners: [{resource: bs}]}, {resource: bs, owners: [{resource: as}]}, {resource: as}]`)
+	c := newCluster(
+		t, `resources: [{resource: cs, owners: [{resource: bs}]}, {resource: bs, owners: [{resource: as}]}, {resource: as}]`,
+	)
 	want(t, "the order", c.Resources[0].Kind+c.Resources[1].Kind+c.Resources[2].Kind, "ABC")
 }
 
@@ -57,9 +67,15 @@ func TestKeyExpressions(t *testing.T) {
 		{"string(lists.range(500).map(a, lists.range(500).map(b, a + b)).size())", fallback, "cost limit"},
 	} {
 		t.Run(c.expression, func(t *testing.T) {
-			cluster := newCluster(t, fmt.Sprintf(`resources: [{group: test.example, resource: apps, version: v1, keyExpression: %q}]`, c.expression))
-			obj := cluster.object("apps", `{name: a, uid: u, resourceVersion: "1", labels: {tenant: t1, other.signet.dev/partition: "5"}, annotations: {signet.dev/created-by: bob}}`)
-			obj.Body = map[string]any{"spec": map[string]any{"team": "blue", "size": int64(3), "nothing": nil}, "status": map[string]any{"phase": "Up"}}
+			cluster := newCluster(
+				t, fmt.Sprintf(`resources: [{group: test.example, resource: apps, version: v1, keyExpression: %q}]`, c.expression),
+			)
+			obj := cluster.object("apps",
+				`{name: a, uid: u, resourceVersion: "1", labels: {tenant: t1, other.signet.dev/partition: "5"}, annotations: `+
+					`{signet.dev/created-by: bob}}`)
+			obj.Body = map[string]any{
+				"spec": map[string]any{"team": "blue", "size": int64(3), "nothing": nil}, "status": map[string]any{"phase": "Up"},
+			}
 			warnings := strings.Join(cluster.admit(obj), "\n")
 			want(t, "the partition", obj.Labels[partitionLabel], partitionOf(c.key))
 			if (warnings == "") != (c.warning == "") || !strings.Contains(warnings, c.warning) {

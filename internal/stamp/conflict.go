@@ -21,7 +21,8 @@ func LabelConflict(ring *v1alpha1.Ring, rings []v1alpha1.Ring) *field.Error {
 		}
 		for _, res := range ring.Spec.Resources {
 			if name := res.GroupResource(); hasBetterClaim(other, ring, name) {
-				return field.Invalid(field.NewPath("spec", "members", "label"), label, fmt.Sprintf("Ring %s already claims this label on %s", other.Name, name))
+				return field.Invalid(field.NewPath("spec", "members", "label"), label,
+					fmt.Sprintf("Ring %s already claims this label on %s", other.Name, name))
 			}
 		}
 	}

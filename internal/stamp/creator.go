@@ -6,7 +6,8 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
-// recordCreator names the creator of a new object. One that is out of scope gets no creator, and cannot bring a false one.
+// recordCreator names the creator of a new object. One that is out of scope gets no creator, and cannot bring a false
+// one.
 func recordCreator(obj *Object, inScope bool, creator string, m *Metadata) {
 	switch {
 	case !obj.Resource.RecordCreator:
@@ -25,7 +26,8 @@ func restoreCreator(old *Object, m *Metadata) {
 
 // ChangesCreator reports whether an update changes a creator that the Ring records.
 func ChangesCreator(old, obj *Object) bool {
-	return obj.Resource.RecordCreator && old.Annotations[v1alpha1.AnnotationCreatedBy] != obj.Annotations[v1alpha1.AnnotationCreatedBy]
+	return obj.Resource.RecordCreator &&
+		old.Annotations[v1alpha1.AnnotationCreatedBy] != obj.Annotations[v1alpha1.AnnotationCreatedBy]
 }
 
 // InheritsCreator reports whether an object under admission brings its controller's creator, which m
@@ -47,7 +49,8 @@ func (r *Rules) InheritsCreator(obj *Object, m Metadata, get Getter) bool {
 			return false
 		}
 		controller, _ := get(claim.ID) // After an error, the controller's next try gets through.
-		return controller != nil && controller.UID == ref.UID && controller.Annotations[v1alpha1.AnnotationCreatedBy] == creator
+		return controller != nil && controller.UID == ref.UID &&
+			controller.Annotations[v1alpha1.AnnotationCreatedBy] == creator
 	}
 	// The server may not read a controller that the Ring does not list.
 	return obj.Resource.Group == "apps" && obj.Resource.Kind == "ReplicaSet" && ref.Kind == "Deployment"

@@ -34,14 +34,20 @@ func orderByOwners(resources []*Resource) {
 // each of the objects would wait for another to move first.
 func CutOf(cycle []ID) ID {
 	return slices.MinFunc(cycle, func(a, b ID) int {
-		return cmp.Or(strings.Compare(a.Resource.Group, b.Resource.Group), strings.Compare(a.Resource.Kind, b.Resource.Kind), strings.Compare(a.Name, b.Name))
+		return cmp.Or(strings.Compare(a.Resource.Group, b.Resource.Group), strings.Compare(a.Resource.Kind, b.Resource.Kind),
+			strings.Compare(a.Name, b.Name))
 	})
 }
 
 // asCut returns the goal of the object at which a cycle is cut: that of a root with the default key.
 func (r Stamper) asCut(obj *Object, partial Goal) Goal {
-	goal := Goal{InScope: true, Placed: true, Key: defaultKey(obj.ID()), CutAt: obj.ID(), CutFrom: partial.Claim, Diagnostics: partial.Diagnostics, claims: partial.claims}
+	goal := Goal{
+		InScope: true, Placed: true, Key: defaultKey(obj.ID()), CutAt: obj.ID(), CutFrom: partial.Claim,
+		Diagnostics: partial.Diagnostics, claims: partial.claims,
+	}
 	goal.Place = r.placeOfKey(goal.Key)
-	goal.Warnings = append(goal.Warnings, fmt.Sprintf("its owners form a cycle that leads back to it, so it does not follow %s and has its own default key", goal.CutFrom))
+	goal.Warnings = append(goal.Warnings,
+		fmt.Sprintf("its owners form a cycle that leads back to it, so it does not follow %s and has its own default key",
+			goal.CutFrom))
 	return goal
 }

@@ -72,7 +72,8 @@ func TestACycleIsCutAtOneObjectFromWhereverItIsEntered(t *testing.T) {
 func TestAReferenceToItselfIsCutUnlessItIsToANamesake(t *testing.T) {
 	for uid, cut := range map[string]bool{"a": true, "earlier": false} {
 		c := newCluster(t, nestedRing)
-		a := c.store(c.object("parts", `{name: a, ownerReferences: [{apiVersion: test.example/v1, kind: Part, name: a, uid: `+uid+`}]}`))
+		a := c.store(c.object("parts",
+			`{name: a, ownerReferences: [{apiVersion: test.example/v1, kind: Part, name: a, uid: `+uid+`}]}`))
 		goal, err := c.Goal(a, c.ReadOwners(c.get))
 		want(t, "the error", err, nil)
 		want(t, "the cut", goal.CutFrom != nil, cut)

@@ -69,7 +69,8 @@ func compileProgram(source string, yields *cel.Type, variables ...cel.EnvOption)
 	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		first := issues.Errors()[0]
-		return nil, nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1, text.ClipLine(first.Message, 200))
+		return nil, nil, fmt.Errorf("does not compile: %d:%d: %s", first.Location.Line(), first.Location.Column()+1,
+			text.ClipLine(first.Message, 200))
 	}
 	if out := checked.OutputType(); !out.IsAssignableType(yields) && !out.IsAssignableType(cel.OptionalType(yields)) {
 		return nil, nil, fmt.Errorf("must yield a %s, not %s", yields, out)

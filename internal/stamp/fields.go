@@ -22,8 +22,8 @@ func (f Field) inBody() bool {
 	return len(f) == 0 || !slices.Contains([]string{"metadata", "kind", "status"}, f[0])
 }
 
-// fieldsRead returns the fields on which an expression's result can depend. A test for a field's presence does not count
-// if something below that field is read too: it is only there to keep that read from failing.
+// fieldsRead returns the fields on which an expression's result can depend. A test for a field's presence does not
+// count if something below that field is read too: it is only there to keep that read from failing.
 func fieldsRead(tree *ast.AST) []Field {
 	var read, tested []Field
 	for _, x := range ast.MatchDescendants(ast.NavigateAST(tree), ast.KindMatcher(ast.IdentKind)) {

@@ -46,7 +46,9 @@ func resolve(name schema.GroupResource, _ string) (stamp.Mapping, error) {
 		return stamp.Mapping{}, &stamp.NotServedError{Reason: "not served"}
 	}
 	kind := strings.ToUpper(name.Resource[:1]) + strings.TrimSuffix(name.Resource[1:], "s")
-	return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: kind, Namespaced: kind != "Zone" && kind != "Namespace"}, nil
+	return stamp.Mapping{
+		GroupVersionResource: name.WithVersion("v1"), Kind: kind, Namespaced: kind != "Zone" && kind != "Namespace",
+	}, nil
 }
 
 func tryCompile(t failer, spec string) (*stamp.Rules, field.ErrorList) {
@@ -144,7 +146,10 @@ func (c *cluster) backfill(obj *stamp.Object) stamp.Step {
 }
 
 func carry(obj *stamp.Object, m stamp.Metadata) {
-	obj.Labels, obj.Annotations, obj.Finalizers, obj.OwnerReferences = m.Labels, m.Annotations, m.Finalizers, m.OwnerReferences
+	obj.Labels = m.Labels
+	obj.Annotations = m.Annotations
+	obj.Finalizers = m.Finalizers
+	obj.OwnerReferences = m.OwnerReferences
 }
 
 func partitionOf(key string) string { return strconv.Itoa(v1alpha1.PartitionOf(key, 360)) }

@@ -74,7 +74,8 @@ func (r *Rules) Settled(obj *Object, g Goal) bool {
 		return !g.CutFrom.ByName
 	}
 	removed := func(ref metav1.OwnerReference) bool { return r.referenceWasRemoved(obj, ref.UID) }
-	return g.Claim == nil || !g.Claim.ByName || (g.InScope && len(g.references) == len(g.claims) && !slices.ContainsFunc(g.references, removed))
+	return g.Claim == nil || !g.Claim.ByName ||
+		(g.InScope && len(g.references) == len(g.claims) && !slices.ContainsFunc(g.references, removed))
 }
 
 // Summary is equal for two goals that call for the same stamps.
@@ -89,7 +90,8 @@ func (r Stamper) Goal(obj *Object, owners Owners) (Goal, error) {
 		return Goal{}, nil
 	}
 	var goal Goal
-	if goal.claims = r.claims(obj, &goal.Diagnostics); len(goal.claims) == 0 {
+	goal.claims = r.claims(obj, &goal.Diagnostics)
+	if len(goal.claims) == 0 {
 		r.asRoot(obj, &goal)
 		return goal, nil
 	}
@@ -134,7 +136,8 @@ func (r Stamper) addReference(obj *Object, claim Claim, owner *Owner, goal *Goal
 
 func (r Stamper) asRoot(obj *Object, goal *Goal) {
 	res := obj.Resource
-	if goal.InScope = res.CanBeRoot && r.objectSelector.Matches(labels.Set(obj.Labels)); !goal.InScope {
+	goal.InScope = res.CanBeRoot && r.objectSelector.Matches(labels.Set(obj.Labels))
+	if !goal.InScope {
 		goal.unselected = true
 		return
 	}
@@ -144,7 +147,8 @@ func (r Stamper) asRoot(obj *Object, goal *Goal) {
 	if goal.Key == "" && obj.Name != "" {
 		goal.Key = defaultKey(obj.ID())
 	}
-	if goal.Placed = goal.Key != ""; goal.Placed {
+	goal.Placed = goal.Key != ""
+	if goal.Placed {
 		goal.Place = r.placeOfKey(goal.Key)
 	}
 }
@@ -169,7 +173,8 @@ func (r Stamper) asDependent(obj *Object, goal *Goal) {
 	if claim.ByName && at >= 0 && obj.keepMark() != "" && !slices.ContainsFunc(obj.OwnerReferences, isController) &&
 		!r.isOurs(obj, obj.OwnerReferences[at]) && !looksOurs(obj, obj.OwnerReferences[at], goal.claims) {
 		goal.Warnings = append(goal.Warnings, fmt.Sprintf(
-			"it is marked to be kept, but will be deleted with %s: that ownerReference is not Signet's to remove, so remove it yourself", claim))
+			"it is marked to be kept, but will be deleted with %s: that ownerReference is not Signet's to remove, so remove "+
+				"it yourself", claim))
 	}
 }
 

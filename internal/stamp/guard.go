@@ -39,7 +39,8 @@ func (r *Rules) Guard(old, obj *Object, user string, get Getter) (m Metadata, wa
 				return false
 			}
 		}
-		warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s, because no live object has its UID", claim))
+		warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s, because no live object has its UID",
+			claim))
 		return true
 	})
 	return m, warnings
@@ -54,7 +55,8 @@ func (r *Rules) restoreReferences(old, obj *Object, m *Metadata) (warnings []str
 	m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool {
 		stale := (r.isOurs(obj, ref) || r.isOurs(old, ref)) && indexOfOwner(old.OwnerReferences, ref.UID) < 0
 		if stale {
-			warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s/%s, which Signet stamped earlier", text.ClipLine(ref.Kind, 63), text.ClipLine(ref.Name, 63)))
+			warnings = append(warnings, fmt.Sprintf("dropped the ownerReference to %s/%s, which Signet stamped earlier",
+				text.ClipLine(ref.Kind, 63), text.ClipLine(ref.Name, 63)))
 		}
 		return stale
 	})
@@ -87,7 +89,8 @@ func (r *Rules) WithoutEndedReferences(old, obj *Object, m Metadata) (_ Metadata
 	next := updated.Metadata()
 	r.setReferences(updated, &next, wanted)
 	next.OwnerReferences = slices.DeleteFunc(next.OwnerReferences, func(ref metav1.OwnerReference) bool {
-		renamed := looksOurs(old, ref, before) && !looksOurs(updated, ref, after) && !slices.ContainsFunc(m.OwnerReferences, isController)
+		renamed := looksOurs(old, ref, before) && !looksOurs(updated, ref, after) &&
+			!slices.ContainsFunc(m.OwnerReferences, isController)
 		return yieldsToMark(updated, ref, after) || (renamed && !markedByAnyRing(updated, ref))
 	})
 	if sameOwners(m.OwnerReferences, next.OwnerReferences) {

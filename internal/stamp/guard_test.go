@@ -32,23 +32,36 @@ func TestAReferenceWithoutALabel(t *testing.T) {
 
 func TestNameFields(t *testing.T) {
 	for expression, fields := range map[string]string{
-		"object.metadata.labels['app']":                                                                    "[[metadata labels app]]",
-		"object.metadata.?labels[?'app'].orValue(object.spec.name)":                                        "[[metadata labels app] [spec name]]",
-		"'app' in object.metadata.labels ? 'a' : 'b'":                                                      "[[metadata labels app]]",
-		"object.spec.a.b + object.spec.a[object.metadata.name]":                                            "[[spec a] [metadata name]]",
-		"has(object.metadata.labels) && 'app' in object.metadata.labels ? object.metadata.labels.app : ''": "[[metadata labels app]]",
-		"has(object.spec) && object.spec.a != null && object.spec.?a.hasValue() ? object.spec.a.b : ''":    "[[spec a b]]",
-		"has(object.spec) && has(object.spec.a) ? 'a' : 'b'":                                               "[[spec a]]",
-		"object.spec.targets[0].name":                                                                      "[[spec targets]]",
-		"[object].map(o, o.metadata.name)[0] + object.metadata.name":                                       "[[]]",
+		"object.metadata.labels['app']":                             "[[metadata labels app]]",
+		"object.metadata.?labels[?'app'].orValue(object.spec.name)": "[[metadata labels app] [spec name]]",
+		"'app' in object.metadata.labels ? " +
+			"'a' : 'b'": "[[metadata labels app]]",
+		"object.spec.a.b + " +
+			"object.spec.a[object.metadata.name]": "[[spec a] [metadata name]]",
+		"has(object.metadata.labels) && 'app' in object.metadata.labels ? " +
+			"object.metadata.labels.app : ''": "[[metadata labels app]]",
+		"has(object.spec) && object.spec.a != null && object.spec.?a.hasValue() ? object.spec.a.b : ''": "[[spec a b]]",
+		"has(object.spec) && has(object.spec.a) ? 'a' : 'b'":                                            "[[spec a]]",
+		"object.spec.targets[0].name":                                                                   "[[spec targets]]",
+		"[object].map(o, o.metadata.name)[0] + object.metadata.name":                                    "[[]]",
 	} {
-		c := newCluster(t, fmt.Sprintf("resources: [{resource: apps}, {resource: parts, version: v1, owners: [{resource: apps, nameExpression: %q}]}]", expression))
+		c := newCluster(
+			t,
+			fmt.Sprintf(
+				"resources: [{resource: apps}, {resource: parts, version: v1, owners: [{resource: apps, nameExpression: %q}]}]",
+				expression,
+			),
+		)
 		want(t, "what "+expression+" reads", fmt.Sprint(c.object("parts", "{}").Resource.NameFields()), fields)
 	}
 }
 
 func TestAnExpressionGoesThroughMapsInOrder(t *testing.T) {
-	c := newCluster(t, `resources: [{resource: apps, version: v1, keyExpression: "object.metadata.labels.map(k, k).join() + object.spec[0].transformList(k, v, v).join()"}]`)
+	c := newCluster(
+		t,
+		`resources: [{resource: apps, version: v1, keyExpression: "object.metadata.labels.map(k, k).join() + `+
+			`object.spec[0].transformList(k, v, v).join()"}]`,
+	)
 	app := c.object("apps", "{name: a, labels: {e: '', d: '', c: '', b: '', a: ''}}")
 	app.Body = map[string]any{"spec": []any{map[string]any{"z": "4", "y": "3", "x": "2", "w": "1"}}}
 	for range 20 {
@@ -59,7 +72,13 @@ func TestAnExpressionGoesThroughMapsInOrder(t *testing.T) {
 
 func TestAnObjectIsDrainedBeforeItLeavesIfItCouldReturnElsewhere(t *testing.T) {
 	for key, drain := range map[string]string{"object.metadata.labels['tenant']": v1alpha1.DrainRequested, "": ""} {
-		c := newCluster(t, fmt.Sprintf("{members: {type: Leases}, objectSelector: {matchLabels: {in: 'yes'}}, resources: [{resource: apps, keyExpression: %q}]}", key))
+		c := newCluster(
+			t,
+			fmt.Sprintf(
+				"{members: {type: Leases}, objectSelector: {matchLabels: {in: 'yes'}}, resources: [{resource: apps, "+
+					"keyExpression: %q}]}", key,
+			),
+		)
 		app := c.create("apps", "{name: a, labels: {in: 'yes'}}")
 		delete(app.Labels, "in")
 		c.backfill(app)

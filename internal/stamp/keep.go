@@ -16,7 +16,8 @@ type Mark struct {
 	Value *regexp.Regexp
 }
 
-// listing matches a list that has one of some items. It is as lenient as any of the tools, because a mark that is missed loses data.
+// listing matches a list that has one of some items. It is as lenient as any of the tools, because a mark that is
+// missed loses data.
 func listing(items string) *regexp.Regexp {
 	return regexp.MustCompile(`(?i)(^|,)\s*(` + items + `)\s*(,|$)`)
 }
@@ -41,7 +42,8 @@ var (
 // firstMark returns the key of the first of some marks that the object has, or nothing.
 func (o *Object) firstMark(marks []Mark) string {
 	for _, mark := range marks {
-		if (mark.Annotation && mark.Value.MatchString(o.Annotations[mark.Key])) || (mark.Label && mark.Value.MatchString(o.Labels[mark.Key])) {
+		if (mark.Annotation && mark.Value.MatchString(o.Annotations[mark.Key])) ||
+			(mark.Label && mark.Value.MatchString(o.Labels[mark.Key])) {
 			return mark.Key
 		}
 	}
@@ -61,7 +63,8 @@ func (o *Object) Kept() string {
 	}
 	isClaim := o.Resource.Group == "" && o.Resource.Resource == "persistentvolumeclaims"
 	// The StatefulSet controller makes itself the controller of a claim that its policy gives up.
-	if isClaim && o.GenerateName == "" && statefulSetClaim.MatchString(o.Name) && !slices.ContainsFunc(o.OwnerReferences, isController) {
+	if isClaim && o.GenerateName == "" && statefulSetClaim.MatchString(o.Name) &&
+		!slices.ContainsFunc(o.OwnerReferences, isController) {
 		return "it is named like a StatefulSet's claim, which follows the StatefulSet's retention policy"
 	}
 	return ""

@@ -49,9 +49,11 @@ func (r *Rules) OwnReferences(obj *Object) (ours []metav1.OwnerReference) {
 }
 
 // looksOurs reports whether a reference without a label may be one that an earlier Ring left behind, or that came in a
-// copy. Where an expression reads the references, one can be the very reason for its claim, and so is never taken for that.
+// copy. Where an expression reads the references, one can be the very reason for its claim, and so is never taken for
+// that.
 func looksOurs(obj *Object, ref metav1.OwnerReference, claims []Claim) bool {
-	return isPlain(ref) && !obj.Resource.namesByReference() && slices.ContainsFunc(claims, func(c Claim) bool { return c.names(obj, ref) })
+	return isPlain(ref) && !obj.Resource.namesByReference() &&
+		slices.ContainsFunc(claims, func(c Claim) bool { return c.names(obj, ref) })
 }
 
 // markedByAnyRing reports whether this Ring or another has an owner label for a reference.
@@ -67,5 +69,6 @@ func markedByAnyRing(obj *Object, ref metav1.OwnerReference) bool {
 // isLeftOver reports whether a reference to a named owner was stamped by a Ring that is gone: no label marks
 // it, and no field manager but Signet's has written it.
 func isLeftOver(obj *Object, ref metav1.OwnerReference) bool {
-	return isPlain(ref) && slices.Contains(obj.UnmanagedOwners, ref.UID) && !obj.Resource.namesByReference() && !markedByAnyRing(obj, ref)
+	return isPlain(ref) && slices.Contains(obj.UnmanagedOwners, ref.UID) && !obj.Resource.namesByReference() &&
+		!markedByAnyRing(obj, ref)
 }

@@ -70,7 +70,10 @@ func (o *Object) Metadata() Metadata {
 // With returns a copy of the object that has that metadata.
 func (o *Object) With(m Metadata) *Object {
 	next := *o
-	next.Labels, next.Annotations, next.Finalizers, next.OwnerReferences = m.Labels, m.Annotations, m.Finalizers, m.OwnerReferences
+	next.Labels = m.Labels
+	next.Annotations = m.Annotations
+	next.Finalizers = m.Finalizers
+	next.OwnerReferences = m.OwnerReferences
 	return &next
 }
 

@@ -35,7 +35,8 @@ type ascent struct {
 func (a ascent) owner(claim Claim) (*Owner, error) {
 	r := a.rules
 	// An owner's shard label can lag behind the table, and its partition behind a pin, so neither can be predicted.
-	if a.admission && !claim.ByName && r.ShardLabel == "" && r.Keys.Valid.Len() == int(r.Ring.Spec.Partitions) && r.Predictable(claim.Resource) {
+	if a.admission && !claim.ByName && r.ShardLabel == "" && r.Keys.Valid.Len() == int(r.Ring.Spec.Partitions) &&
+		r.Predictable(claim.Resource) {
 		return r.PredictOwner(claim), nil
 	}
 	if at := slices.IndexFunc(a.path, func(obj *Object) bool { return obj.ID() == claim.ID }); at >= 0 {
@@ -96,5 +97,7 @@ func (r *Rules) AsPlaced(obj *Object) *Owner {
 // AsOwner returns an object as its dependents should see it, given its next step.
 func (r *Rules) AsOwner(obj *Object, step Step) *Owner {
 	place, placed := r.PlaceOf(step.Meta.Labels)
-	return &Owner{UID: obj.UID, Deleting: obj.Deleting(), InScope: placed, Place: place, Moving: step.Moves, CutAt: step.cutAt}
+	return &Owner{
+		UID: obj.UID, Deleting: obj.Deleting(), InScope: placed, Place: place, Moving: step.Moves, CutAt: step.cutAt,
+	}
 }

@@ -20,7 +20,8 @@ type operation struct {
 // It does not use a library's diff, which would encode and parse both versions of the metadata. That
 // makes the webhook's handler 1.5 to 6 times as slow on an object of 100 KB.
 func (o *Object) JSONPatch(m Metadata) ([]byte, error) {
-	patch := append(mapOperations("labels", o.Labels, m.Labels), mapOperations("annotations", o.Annotations, m.Annotations)...)
+	patch := append(mapOperations("labels", o.Labels, m.Labels),
+		mapOperations("annotations", o.Annotations, m.Annotations)...)
 	if !slices.Equal(o.Finalizers, m.Finalizers) {
 		patch = append(patch, setOrRemove("finalizers", m.Finalizers, len(m.Finalizers) > 0))
 	}

@@ -55,7 +55,8 @@ func (r *Rules) restoresShard(old, obj *Object) bool {
 	}
 	// A replaced manifest lacks both labels too, but it also lacks the partition.
 	has := func(o *Object, key string) bool { return labels.Set(o.Labels).Has(key) }
-	answersDrain := has(old, r.ShardDrainLabel) && !has(obj, r.ShardDrainLabel) && !has(obj, r.ShardLabel) && has(obj, r.PartitionLabel)
+	answersDrain := has(old, r.ShardDrainLabel) && !has(obj, r.ShardDrainLabel) && !has(obj, r.ShardLabel) &&
+		has(obj, r.PartitionLabel)
 	return !answersDrain
 }
 
@@ -63,5 +64,10 @@ func (r *Rules) shardWarning(obj *Object, m Metadata) []string {
 	if value, ok := obj.Labels[r.ShardLabel]; !ok || value == m.Labels[r.ShardLabel] {
 		return nil
 	}
-	return []string{fmt.Sprintf("label %s is the Ring's to set, so your value was replaced; to pin an object, put its key in a pool of the Ring", r.ShardLabel)}
+	return []string{
+		fmt.Sprintf(
+			"label %s is the Ring's to set, so your value was replaced; to pin an object, put its key in a pool of the Ring",
+			r.ShardLabel,
+		),
+	}
 }

@@ -66,7 +66,9 @@ func stampingProperties(tb testing.TB) func(*rapid.T) {
 }
 
 func drawObject(t *rapid.T, res *stamp.Resource) *stamp.Object {
-	words := rapid.SampledFrom([]string{"", "a", "b", "7", "007", "9999", "requested", "released", "true", "a/b~c", "\x00\n\"é"})
+	words := rapid.SampledFrom([]string{
+		"", "a", "b", "7", "007", "9999", "requested", "released", "true", "a/b~c", "\x00\n\"é",
+	})
 	entries := func(name string, keys ...string) map[string]string {
 		return rapid.MapOfN(rapid.SampledFrom(keys), words, 0, 4).Draw(t, name)
 	}
@@ -76,7 +78,8 @@ func drawObject(t *rapid.T, res *stamp.Resource) *stamp.Object {
 		Annotations: entries("annotations", "their/note", "signet.dev/keep", "signet.dev/created-by"),
 		Finalizers:  rapid.SliceOfN(rapid.SampledFrom([]string{finalizer, "example.com/theirs"}), 0, 3).Draw(t, "finalizers"),
 	}}
-	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "7"}), 0, 3, rapid.ID).Draw(t, "owners") {
+	for _, name := range rapid.SliceOfNDistinct(rapid.SampledFrom([]string{"a", "b", "7"}), 0, 3, rapid.ID).
+		Draw(t, "owners") {
 		obj.OwnerReferences = append(obj.OwnerReferences, metav1.OwnerReference{
 			APIVersion: "test.example/v1", Kind: rapid.SampledFrom([]string{"App", "Part", "Other"}).Draw(t, "kind"),
 			Name: name, UID: types.UID(name), Controller: rapid.Ptr(rapid.Bool(), true).Draw(t, "controller"),
@@ -119,12 +122,14 @@ func checkOthersSurvive(t *rapid.T, before, after *stamp.Object, marked []string
 			}
 		}
 	}
-	if slices.Contains(before.Finalizers, "example.com/theirs") && !slices.Contains(after.Finalizers, "example.com/theirs") {
+	if slices.Contains(before.Finalizers, "example.com/theirs") &&
+		!slices.Contains(after.Finalizers, "example.com/theirs") {
 		t.Fatal("lost their finalizer")
 	}
 	for _, ref := range before.OwnerReferences {
 		theirs := !slices.Contains(marked, string(ref.UID)) || (ref.Controller != nil && *ref.Controller)
-		if theirs && !slices.ContainsFunc(after.OwnerReferences, func(kept metav1.OwnerReference) bool { return kept.UID == ref.UID }) {
+		if theirs && !slices.ContainsFunc(after.OwnerReferences,
+			func(kept metav1.OwnerReference) bool { return kept.UID == ref.UID }) {
 			t.Fatalf("lost their reference to %s", ref.Name)
 		}
 	}

@@ -92,7 +92,9 @@ func (r *Rules) setReferences(obj *Object, m *Metadata, want []metav1.OwnerRefer
 	r.setMarks(m, marks)
 }
 
-var namespaces = &Resource{Mapping: Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"}}
+var namespaces = &Resource{
+	Mapping: Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"},
+}
 
 // Rescue is for an object that is about to be deleted because its owners are. It returns the step that brings its
 // references up to date. If that is needed, the deletion was decided on references that the Ring no longer wants.
@@ -107,13 +109,16 @@ func (r Stamper) Rescue(obj *Object, get Getter) (step Step, needed bool, err er
 	}
 	var goal Goal
 	if inScope {
-		if goal, err = r.Goal(obj, r.ReadOwners(get)); err != nil {
+		goal, err = r.Goal(obj, r.ReadOwners(get))
+		if err != nil {
 			return step, false, err
 		}
 	}
 	step.Meta = obj.Metadata()
 	r.nextReferences(obj, goal, &step.Meta)
-	hasLiveOwner := slices.ContainsFunc(goal.references, func(ref metav1.OwnerReference) bool { return indexOfOwner(obj.OwnerReferences, ref.UID) >= 0 })
+	hasLiveOwner := slices.ContainsFunc(goal.references, func(ref metav1.OwnerReference) bool {
+		return indexOfOwner(obj.OwnerReferences, ref.UID) >= 0
+	})
 	return step, !hasLiveOwner && !sameOwners(obj.OwnerReferences, step.Meta.OwnerReferences), nil
 }
 

@@ -37,9 +37,13 @@ func (r *Rules) ServerRights() []Right {
 				Note: "Delete on " + res.GroupResource().String() + " is needed only with OwnerReferencesPermissionEnforcement."})
 		}
 		if builtin && res.HasStatus {
-			status := Right{GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"}, Optional: res.ReportsWithEvents}
+			status := Right{
+				GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"},
+				Optional: res.ReportsWithEvents,
+			}
 			if status.Optional {
-				status.Note = "Patch on " + res.GroupResource().String() + "/status is needed only to take off conditions that were written earlier."
+				status.Note = "Patch on " + res.GroupResource().String() +
+					"/status is needed only to take off conditions that were written earlier."
 			}
 			rights = append(rights, status)
 		}
@@ -65,7 +69,8 @@ func (r *Rules) rbacRights() (rights []Right) {
 		if need.needed {
 			rights = append(rights, Right{
 				GroupResource: schema.GroupResource{Group: rbacv1.GroupName, Resource: need.resource}, Verbs: []string{need.verb},
-				Note: "The right to " + need.verb + " " + need.resource + " lets the server gain any other. Leave roles and bindings out of the Ring if you can.",
+				Note: "The right to " + need.verb + " " + need.resource +
+					" lets the server gain any other. Leave roles and bindings out of the Ring if you can.",
 			})
 		}
 	}

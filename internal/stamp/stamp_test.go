@@ -11,24 +11,40 @@ import (
 )
 
 func ref(kind, name string, controller bool) string {
-	return fmt.Sprintf("{apiVersion: test.example/v1, kind: %s, name: %s, uid: %s, controller: %t}", kind, name, name, controller)
+	return fmt.Sprintf("{apiVersion: test.example/v1, kind: %s, name: %s, uid: %s, controller: %t}", kind, name,
+		name, controller)
 }
 
 func TestWhoIsTheOwner(t *testing.T) {
 	for name, c := range map[string]struct{ metadata, key, owners, ownerLabel string }{
-		"the controller, before the name": {"labels: {app: b}, ownerReferences: [" + ref("App", "a", true) + "]", "ta", "a", ""},
-		"the name, before a plain one":    {"labels: {app: b}, ownerReferences: [" + ref("App", "a", false) + "]", "tb", "a,b", "b"},
-		"a plain reference":               {"ownerReferences: [" + ref("Other", "x", true) + "," + ref("App", "a", false) + "]", "ta", "x,a", ""},
-		"someone else's reference":        {"labels: {app: a}, ownerReferences: [" + ref("App", "a", false) + "]", "ta", "a", ""},
-		"an unlisted controller":          {"labels: {app: a}, ownerReferences: [" + ref("Other", "x", true) + "]", "ta", "x", ""},
-		"a keep mark":                     {"labels: {app: a, signet.dev/keep: 'true'}", "ta", "", ""},
-		"a label without its reference":   {"labels: {app: a, r.signet.dev/owner: a}", "ta", "a", "a"},
-		"a missing owner":                 {"labels: {app: c}", "test.example/App/ns/c", "", ""},
-		"an owner being deleted":          {"labels: {app: going}", "tg", "", ""},
-		"a name that cannot be":           {"labels: {app: '..'}", "test.example/App/ns/..", "", ""},
-		"a restored reference":            {"labels: {app: c, r.signet.dev/owner: c}, ownerReferences: [" + ref("App", "c", false) + "]", "test.example/App/ns/c", "", ""},
-		"a copied owner label":            {"labels: {r.signet.dev/owner: a}, ownerReferences: [" + ref("App", "a", true) + "]", "ta", "a", ""},
-		"nobody":                          {"labels: {r.signet.dev/partition: '7'}", "", "", ""},
+		"the controller, before the name": {
+			"labels: {app: b}, ownerReferences: [" + ref("App", "a", true) + "]", "ta", "a", "",
+		},
+		"the name, before a plain one": {
+			"labels: {app: b}, ownerReferences: [" + ref("App", "a", false) + "]", "tb", "a,b", "b",
+		},
+		"a plain reference": {
+			"ownerReferences: [" + ref("Other", "x", true) + "," + ref("App", "a", false) + "]", "ta", "x,a", "",
+		},
+		"someone else's reference": {
+			"labels: {app: a}, ownerReferences: [" + ref("App", "a", false) + "]", "ta", "a", "",
+		},
+		"an unlisted controller": {
+			"labels: {app: a}, ownerReferences: [" + ref("Other", "x", true) + "]", "ta", "x", "",
+		},
+		"a keep mark":                   {"labels: {app: a, signet.dev/keep: 'true'}", "ta", "", ""},
+		"a label without its reference": {"labels: {app: a, r.signet.dev/owner: a}", "ta", "a", "a"},
+		"a missing owner":               {"labels: {app: c}", "test.example/App/ns/c", "", ""},
+		"an owner being deleted":        {"labels: {app: going}", "tg", "", ""},
+		"a name that cannot be":         {"labels: {app: '..'}", "test.example/App/ns/..", "", ""},
+		"a restored reference": {
+			"labels: {app: c, r.signet.dev/owner: c}, ownerReferences: [" + ref("App", "c", false) + "]",
+			"test.example/App/ns/c", "", "",
+		},
+		"a copied owner label": {
+			"labels: {r.signet.dev/owner: a}, ownerReferences: [" + ref("App", "a", true) + "]", "ta", "a", "",
+		},
+		"nobody": {"labels: {r.signet.dev/partition: '7'}", "", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, familyRing)
@@ -53,7 +69,8 @@ func TestAClusterScopedObjectGetsNoNamespacedOwner(t *testing.T) {
 	c := newCluster(t, familyRing)
 	c.create("apps", "{name: a}")
 	zone := c.object("zones", "{name: z, labels: {app: a}}")
-	want(t, "the warnings", fmt.Sprint(c.admit(zone)), "[no ownerReference to App/a: a cluster-scoped object cannot have a namespaced owner]")
+	want(t, "the warnings", fmt.Sprint(c.admit(zone)),
+		"[no ownerReference to App/a: a cluster-scoped object cannot have a namespaced owner]")
 	want(t, "the owners", owners(zone), "")
 	want(t, "the partition", zone.Labels[partitionLabel], partitionOf("test.example/App//a"))
 }
@@ -136,10 +153,12 @@ func TestAnObjectBeingDeleted(t *testing.T) {
 
 	app := c.store(c.object("apps", "{name: old, "+deleting+"}"))
 	part := c.store(c.object("parts", "{name: p, labels: {app: a}, "+deleting+"}"))
-	draining := c.store(c.object("apps", "{name: d, labels: {r.signet.dev/partition: '7', r.signet.dev/drain: requested}, "+deleting+"}"))
+	draining := c.store(c.object("apps",
+		"{name: d, labels: {r.signet.dev/partition: '7', r.signet.dev/drain: requested}, "+deleting+"}"))
 	for _, obj := range []*stamp.Object{app, part, draining} {
 		c.backfill(obj)
-		want(t, obj.Name+"'s finalizers, owners and drain", fmt.Sprint(obj.Finalizers, owners(obj), obj.Labels[drainLabel]), "[]")
+		want(t, obj.Name+"'s finalizers, owners and drain", fmt.Sprint(obj.Finalizers, owners(obj), obj.Labels[drainLabel]),
+			"[]")
 	}
 	want(t, "the root's partition", app.Labels[partitionLabel], partitionOf("test.example/App/ns/old"))
 	want(t, "the dependent's partition", part.Labels[partitionLabel], partitionOf("t"))
@@ -155,17 +174,20 @@ func TestLeavingKeepsWhatIsNotOnlySignets(t *testing.T) {
 	delete(app.Labels, "in")
 	c.backfill(part)
 	c.backfill(app)
-	want(t, "the root", fmt.Sprint(app.Labels, app.Finalizers, app.Annotations), "map[] [example.com/theirs] map[signet.dev/created-by:alice]")
+	want(t, "the root", fmt.Sprint(app.Labels, app.Finalizers, app.Annotations),
+		"map[] [example.com/theirs] map[signet.dev/created-by:alice]")
 	want(t, "the dependent", fmt.Sprint(part.Labels, owners(part)), "map[app:a]")
 }
 
 func TestAMarkWarnsOfAReferenceThatIsNotOurs(t *testing.T) {
 	c := newCluster(t, familyRing)
 	c.create("apps", "{name: a}")
-	part := c.object("parts", "{name: p, labels: {app: a, signet.dev/keep: 'true'}, ownerReferences: ["+ref("App", "a", false)+"]}")
+	part := c.object("parts", "{name: p, labels: {app: a, signet.dev/keep: 'true'}, ownerReferences: ["+
+		ref("App", "a", false)+"]}")
 	part.OwnerReferences[0].BlockOwnerDeletion = new(true)
 	want(t, "the warnings", fmt.Sprint(c.admit(part)),
-		"[it is marked to be kept, but will be deleted with App/a: that ownerReference is not Signet's to remove, so remove it yourself]")
+		"[it is marked to be kept, but will be deleted with App/a: that ownerReference is not Signet's to remove, so "+
+			"remove it yourself]")
 	want(t, "the owners", owners(part), "a")
 }
 
@@ -195,10 +217,15 @@ func TestUpdates(t *testing.T) {
 	want(t, "a replaced object is as it was", old.Carries(replaced.Metadata()), true)
 	want(t, "the owners after orphaning", owners(update(func(o *stamp.Object) { o.OwnerReferences = nil })), "")
 
-	for _, drain := range [][3]string{{"", "released", ""}, {"", "requested", ""}, {"requested", "", "requested"}, {"requested", "released", "released"}, {"released", "requested", "released"}} {
-		if delete(old.Labels, drainLabel); drain[0] != "" {
+	for _, drain := range [][3]string{
+		{"", "released", ""}, {"", "requested", ""}, {"requested", "", "requested"}, {"requested", "released", "released"},
+		{"released", "requested", "released"},
+	} {
+		delete(old.Labels, drainLabel)
+		if drain[0] != "" {
 			old.Labels[drainLabel] = drain[0]
 		}
-		want(t, fmt.Sprintf("the drain from %q to %q", drain[0], drain[1]), update(func(o *stamp.Object) { o.Labels[drainLabel] = drain[1] }).Labels[drainLabel], drain[2])
+		want(t, fmt.Sprintf("the drain from %q to %q", drain[0], drain[1]),
+			update(func(o *stamp.Object) { o.Labels[drainLabel] = drain[1] }).Labels[drainLabel], drain[2])
 	}
 }

@@ -69,7 +69,9 @@ func (r *Rules) view(obj *Object) map[string]any {
 		"labels":      r.withoutStamps(obj.Labels),
 		"annotations": r.withoutStamps(obj.Annotations),
 	}
-	for name, value := range map[string]string{"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace} {
+	for name, value := range map[string]string{
+		"name": obj.Name, "generateName": obj.GenerateName, "namespace": obj.Namespace,
+	} {
 		if value != "" {
 			metadata[name] = value
 		}

@@ -51,7 +51,8 @@ func (r Stamper) Next(obj *Object, goal Goal) Step {
 // it back in another partition, while that holder is still at work on it.
 func (r *Rules) drainsBeforeLeaving(obj *Object) bool {
 	_, placed := r.PlaceOf(obj.Labels)
-	return placed && r.Members.NeedsRole() && !obj.Resource.HasFixedKey() && !obj.Deleting() && !r.Members.Released(obj.Labels)
+	return placed && r.Members.NeedsRole() && !obj.Resource.HasFixedKey() && !obj.Deleting() &&
+		!r.Members.Released(obj.Labels)
 }
 
 // canWait reports whether no move or deletion depends on a step, and nothing can be lost without it.
@@ -59,7 +60,8 @@ func (r *Rules) canWait(obj *Object, goal Goal, step Step) bool {
 	_, placed := r.PlaceOf(obj.Labels)
 	moves := placed && goal.InScope && (step.Moves || step.Draining)
 	draining := obj.Labels[r.DrainLabel] != "" || obj.Labels[r.ShardDrainLabel] != ""
-	losesFinalizer := slices.Contains(obj.Finalizers, r.ownFinalizer) && !slices.Contains(step.Meta.Finalizers, r.ownFinalizer)
+	losesFinalizer := slices.Contains(obj.Finalizers, r.ownFinalizer) &&
+		!slices.Contains(step.Meta.Finalizers, r.ownFinalizer)
 	changesOwners := !sameReferences(obj.OwnerReferences, step.Meta.OwnerReferences) &&
 		(len(r.OwnReferences(obj)) > 0 || len(step.Meta.OwnerReferences) < len(obj.OwnerReferences))
 	return !obj.Deleting() && !moves && !draining && !losesFinalizer && !changesOwners
@@ -90,7 +92,8 @@ func Unstamp(obj *Object, rings []Stamper) Step {
 }
 
 func (r *Rules) leave(obj *Object, step *Step) {
-	if _, step.Moves = obj.Labels[r.PartitionLabel]; step.Moves {
+	_, step.Moves = obj.Labels[r.PartitionLabel]
+	if step.Moves {
 		delete(step.Meta.Labels, r.ShardDrainLabel)
 	}
 	for _, key := range r.ownLabels {

@@ -21,7 +21,9 @@ type predicate struct {
 }
 
 func (p *predicate) eval(obj *Object, shard string) (bool, error) {
-	value, err := run[types.Bool](p.program, map[string]any{objectVariable: sorted{}.NativeToValue(obj.Body), shardVariable: shard})
+	value, err := run[types.Bool](p.program, map[string]any{
+		objectVariable: sorted{}.NativeToValue(obj.Body), shardVariable: shard,
+	})
 	if err != nil {
 		err = fmt.Errorf("%s failed: %w", p.path, err)
 	}
@@ -77,10 +79,13 @@ func (r *Rules) MoveTimeout() time.Duration {
 func (c *compiler) waits(spec *v1alpha1.RingSpec, path *field.Path) {
 	c.namedOnly(spec.Members.MoveTimeout != nil, path.Child("members", "moveTimeout"))
 	if spec.Members.Liveness != nil && len(spec.Members.Names) == 0 {
-		c.forbidden(path.Child("members", "liveness"), "is only for type Named with names: other members are found by their Leases")
+		c.forbidden(path.Child("members", "liveness"),
+			"is only for type Named with names: other members are found by their Leases")
 	}
 	listed := func(name v1alpha1.ResourceName) bool {
-		return slices.ContainsFunc(spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == name.GroupResource() })
+		return slices.ContainsFunc(spec.Resources, func(r v1alpha1.Resource) bool {
+			return r.GroupResource() == name.GroupResource()
+		})
 	}
 	for i, each := range spec.Resources {
 		res, path := c.rules.Resource(each.GroupResource()), path.Child("resources").Index(i)
@@ -88,7 +93,8 @@ func (c *compiler) waits(spec *v1alpha1.RingSpec, path *field.Path) {
 			res = &Resource{CanBeRoot: true} // Its entry has a problem, but may have others too.
 		}
 		res.busy = c.predicate(each.BusyExpression, path.Child("busyExpression"))
-		res.ready = c.predicate(each.ReadyExpression, path.Child("readyExpression"), cel.Variable(shardVariable, cel.StringType))
+		res.ready = c.predicate(each.ReadyExpression, path.Child("readyExpression"),
+			cel.Variable(shardVariable, cel.StringType))
 		if !c.namedOnly(len(each.MoveAfter) > 0, path.Child("moveAfter")) {
 			continue
 		}
@@ -102,7 +108,8 @@ func (c *compiler) waits(spec *v1alpha1.RingSpec, path *field.Path) {
 				c.invalid(path, name.GroupResource().String(), "must also be a resource of this Ring")
 			case first == nil: // Its own entry has a problem.
 			case first.waitsFor(res, map[*Resource]bool{}):
-				c.invalid(path, name.GroupResource().String(), fmt.Sprintf("forms a cycle: %s would wait for itself", res.GroupResource()))
+				c.invalid(path, name.GroupResource().String(),
+					fmt.Sprintf("forms a cycle: %s would wait for itself", res.GroupResource()))
 			default:
 				res.MoveAfter = append(res.MoveAfter, first)
 			}
@@ -116,7 +123,9 @@ func (r *Resource) waitsFor(other *Resource, visited map[*Resource]bool) bool {
 		return false
 	}
 	visited[r] = true
-	return r == other || slices.ContainsFunc(slices.Concat(r.MoveAfter, r.Owners), func(first *Resource) bool { return first.waitsFor(other, visited) })
+	return r == other || slices.ContainsFunc(slices.Concat(r.MoveAfter, r.Owners), func(first *Resource) bool {
+		return first.waitsFor(other, visited)
+	})
 }
 
 func (c *compiler) predicate(source string, path *field.Path, variables ...cel.EnvOption) *predicate {

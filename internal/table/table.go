@@ -35,8 +35,9 @@ type Row struct {
 // IsReleasing reports whether the table waits for the member's answer.
 func (r Row) IsReleasing() bool { return !r.Releasing.IsEmpty() }
 
-// MayBeReleasing returns Releasing, and if that has all of spec.partitions, every pinned number too. Such a row may follow
-// a lost table, and with it the pins were lost: one that the Ring no longer has can come back before the member has let go.
+// MayBeReleasing returns Releasing, and if that has all of spec.partitions, every pinned number too. Such a row may
+// follow a lost table, and with it the pins were lost: one that the Ring no longer has can come back before the member
+// has let go.
 func (r Row) MayBeReleasing(partitions int) v1alpha1.PartitionSet {
 	if v1alpha1.FirstPartitions(partitions).Difference(r.Releasing).IsEmpty() {
 		return everyPartition.Difference(r.Partitions)
@@ -61,8 +62,9 @@ func Read(status *v1alpha1.RingStatus) Table {
 		}
 		granted = granted.Union(partitions)
 		table.Rows = append(table.Rows, Row{
-			Name: member.Name, LeaseUID: member.LeaseUID, LeaseDuration: time.Duration(member.LeaseDurationSeconds) * time.Second,
-			Partitions: partitions, Releasing: releasing, ReleasingEpoch: member.ReleasingEpoch,
+			Name: member.Name, LeaseUID: member.LeaseUID,
+			LeaseDuration: time.Duration(member.LeaseDurationSeconds) * time.Second,
+			Partitions:    partitions, Releasing: releasing, ReleasingEpoch: member.ReleasingEpoch,
 		})
 	}
 	return table

@@ -26,19 +26,26 @@ func benchmarkReview(t testing.TB, operation admissionv1.Operation, size int, ap
 	secret := &corev1.Secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{
 		Namespace: "ns", Name: "a", Labels: map[string]string{"app": "shop", "tier": "web"},
 		ManagedFields: []metav1.ManagedFieldsEntry{{
-			Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: new(metav1.Now()), FieldsType: "FieldsV1",
-			FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:data":{".":{},"f:value":{}},"f:metadata":{"f:labels":{".":{},"f:app":{},"f:tier":{}}}}`)},
+			Manager: "kubectl", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1", Time: new(metav1.Now()),
+			FieldsType: "FieldsV1",
+			FieldsV1: &metav1.FieldsV1{
+				Raw: []byte(`{"f:data":{".":{},"f:value":{}},"f:metadata":{"f:labels":{".":{},"f:app":{},"f:tier":{}}}}`),
+			},
 		}},
 	}}
 	if applied {
 		size /= 2
-		secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: fmt.Sprintf(`{"data":{"value":%q}}`, strings.Repeat("A", size))}
+		secret.Annotations = map[string]string{
+			corev1.LastAppliedConfigAnnotation: fmt.Sprintf(`{"data":{"value":%q}}`, strings.Repeat("A", size)),
+		}
 	}
 	secret.Data = map[string][]byte{"value": make([]byte, size*3/4)} // Base64 makes it a third longer.
-	kind, resource := metav1.GroupVersionKind{Version: "v1", Kind: "Secret"}, metav1.GroupVersionResource{Version: "v1", Resource: "secrets"}
+	kind := metav1.GroupVersionKind{Version: "v1", Kind: "Secret"}
+	resource := metav1.GroupVersionResource{Version: "v1", Resource: "secrets"}
 	request := &admissionv1.AdmissionRequest{
-		UID: "7f0b2b52-5f3c-4b1e-9d55-0c1f6a1f2e3d", Kind: kind, Resource: resource, RequestKind: &kind, RequestResource: &resource,
-		Namespace: "ns", Name: "a", Operation: operation, Object: runtime.RawExtension{Object: secret},
+		UID: "7f0b2b52-5f3c-4b1e-9d55-0c1f6a1f2e3d", Kind: kind, Resource: resource, RequestKind: &kind,
+		RequestResource: &resource,
+		Namespace:       "ns", Name: "a", Operation: operation, Object: runtime.RawExtension{Object: secret},
 		UserInfo: authenticationv1.UserInfo{Username: "alice", Groups: []string{"system:authenticated"}},
 	}
 	if operation == admissionv1.Update {
@@ -47,7 +54,9 @@ func benchmarkReview(t testing.TB, operation admissionv1.Operation, size int, ap
 		metav1.SetMetaDataAnnotation(&old.ObjectMeta, v1alpha1.AnnotationCreatedBy, "alice")
 		request.OldObject.Object = old
 	}
-	body, err := json.Marshal(admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request})
+	body, err := json.Marshal(admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: request,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}

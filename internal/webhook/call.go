@@ -184,11 +184,13 @@ func (c *call) rescue(claimed *stamp.Object) outcome {
 	if err != nil {
 		result, message = outcomeError, "its ownerReferences may be out of date: "+objects.Describe(err)
 	}
-	c.answer.Allowed, c.answer.Result = false, &metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: message}
+	c.answer.Allowed = false
+	c.answer.Result = &metav1.Status{Code: http.StatusConflict, Reason: metav1.StatusReasonConflict, Message: message}
 	return result
 }
 
-// correctReferences reads the object itself, because nothing that a caller sends may be written with the server's rights.
+// correctReferences reads the object itself, because nothing that a caller sends may be written with the server's
+// rights.
 func (c *call) correctReferences(id stamp.ID) error {
 	obj, err := c.get(id)
 	if obj == nil {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// These functions write the CEL of match conditions. None of it can fail on any object, because under failurePolicy Fail
-// a match condition that fails refuses the request.
+// These functions write the CEL of match conditions. None of it can fail on any object, because under failurePolicy
+// Fail a match condition that fails refuses the request.
 
 func allOf(terms ...string) string { return join(terms, " && ", "true") }
 
@@ -24,7 +24,8 @@ func not(term string) string { return "!(" + term + ")" }
 
 // byOperation never matches the update of a deleted object, whose stamps are left alone.
 func byOperation(onCreate, onUpdate string) string {
-	return fmt.Sprintf("(oldObject == null ? %s : %s)", onCreate, allOf(onUpdate, "!has(oldObject.metadata.deletionTimestamp)"))
+	return fmt.Sprintf("(oldObject == null ? %s : %s)", onCreate,
+		allOf(onUpdate, "!has(oldObject.metadata.deletionTimestamp)"))
 }
 
 func isOneOf(value string, choices ...string) string {

@@ -11,14 +11,18 @@ import (
 // ordinary updates free, and keeps them working while the server is down.
 func stampCondition(rules *stamp.Rules, res *stamp.Resource, serverUser string) string {
 	answersDrain := fmt.Sprintf("%s == optional.of(%q) && %s == optional.of(%q)",
-		entry("oldObject", "labels", rules.DrainLabel), v1alpha1.DrainRequested, entry("object", "labels", rules.DrainLabel), v1alpha1.DrainReleased)
-	changes := []string{changed("labels", rules.PartitionLabel), allOf(changed("labels", rules.DrainLabel), not(answersDrain))}
+		entry("oldObject", "labels", rules.DrainLabel), v1alpha1.DrainRequested, entry("object", "labels", rules.DrainLabel),
+		v1alpha1.DrainReleased)
+	changes := []string{
+		changed("labels", rules.PartitionLabel), allOf(changed("labels", rules.DrainLabel), not(answersDrain)),
+	}
 	for _, key := range rules.OwnerLabels[:max(1, len(res.NamedOwners()))] {
 		changes = append(changes, changed("labels", key))
 	}
 	for _, key := range []string{rules.ShardLabel, rules.ShardDrainLabel} {
 		if key != "" {
-			changes = append(changes, allOf(entry("oldObject", "labels", rules.PartitionLabel)+".hasValue()", changed("labels", key)))
+			changes = append(changes, allOf(entry("oldObject", "labels", rules.PartitionLabel)+".hasValue()",
+				changed("labels", key)))
 		}
 	}
 	if res.Finalizer != "" {
@@ -63,5 +67,6 @@ var (
 
 // creatorCondition matches a request that sets or changes the creator of an object with no partition.
 func creatorCondition(rules *stamp.Rules, serverUser string) string {
-	return byOperation(namesAnother, allOf(creatorChanged, not(entry("object", "labels", rules.PartitionLabel)+".hasValue()"), not(sentBy(serverUser))))
+	return byOperation(namesAnother,
+		allOf(creatorChanged, not(entry("object", "labels", rules.PartitionLabel)+".hasValue()"), not(sentBy(serverUser))))
 }

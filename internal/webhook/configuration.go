@@ -34,8 +34,8 @@ const CopyGuard = guardNames + "copies." + v1alpha1.Domain
 
 const guardNames = "guard."
 
-// IsGuard reports whether a webhook only keeps stamps from doing harm. A guard is needed for as long as objects have the
-// Ring's stamps, even while nothing is stamped. Its failurePolicy does not follow the Ring's.
+// IsGuard reports whether a webhook only keeps stamps from doing harm. A guard is needed for as long as objects have
+// the Ring's stamps, even while nothing is stamped. Its failurePolicy does not follow the Ring's.
 func IsGuard(hook admissionregistrationv1.MutatingWebhook) bool {
 	return strings.HasPrefix(hook.Name, guardNames)
 }
@@ -47,8 +47,9 @@ func StampName(res *stamp.Resource) string {
 
 type hook = admissionregistrationv1.MutatingWebhook
 
-// Webhooks returns the webhooks of a Ring's configuration. They spell out the API server's defaults, so that they compare
-// equal to what is stored. The API server calls them in order, and guards of references come first or they would see Signet's own patch.
+// Webhooks returns the webhooks of a Ring's configuration. They spell out the API server's defaults, so that they
+// compare equal to what is stored. The API server calls them in order, and guards of references come first or they
+// would see Signet's own patch.
 func Webhooks(rules *stamp.Rules, endpoint Endpoint, caBundle []byte) []admissionregistrationv1.MutatingWebhook {
 	b := builder{rules, endpoint, caBundle}
 	var guards, others []hook
@@ -99,11 +100,14 @@ func (b builder) stamps(res *stamp.Resource) []hook {
 		return []hook{main}
 	}
 	// Without this, a user could forge the creator of an unselected object and then label it.
-	return []hook{main, b.hook("creator-of."+main.Name, StampPrefix, policy, creatorCondition(b.rules, b.endpoint.User), writesOf(res))}
+	return []hook{
+		main, b.hook("creator-of."+main.Name, StampPrefix, policy, creatorCondition(b.rules, b.endpoint.User), writesOf(res)),
+	}
 }
 
 func (b builder) guard(res *stamp.Resource) hook {
-	guard := b.hook(guardNames+StampName(res), GuardPrefix, admissionregistrationv1.Fail, guardCondition(b.rules, res, b.endpoint.User), writesOf(res))
+	guard := b.hook(guardNames+StampName(res), GuardPrefix, admissionregistrationv1.Fail,
+		guardCondition(b.rules, res, b.endpoint.User), writesOf(res))
 	if !res.RecordCreator {
 		guard.ObjectSelector = having(b.rules.OwnerLabels[0])
 	}
@@ -116,23 +120,27 @@ func (b builder) copyGuard(naming []*stamp.Resource) hook {
 		guarded = append(guarded, res.Group+"/"+res.Resource)
 	}
 	guard := b.hook(CopyGuard, GuardPrefix, admissionregistrationv1.Fail, copyCondition(b.rules, guarded, b.endpoint.User),
-		rule(schema.GroupVersionResource{Group: "*", Version: "*", Resource: "*"}, admissionregistrationv1.Create, admissionregistrationv1.Update))
+		rule(schema.GroupVersionResource{Group: "*", Version: "*", Resource: "*"}, admissionregistrationv1.Create,
+			admissionregistrationv1.Update))
 	guard.ObjectSelector = having(b.rules.OwnerLabels[0])
 	return guard
 }
 
 func (b builder) references(res *stamp.Resource) hook {
-	return b.hook(guardNames+"unlabelled."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, referenceCondition(b.rules, res, b.endpoint.User), writesOf(res))
+	return b.hook(guardNames+"unlabelled."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore,
+		referenceCondition(b.rules, res, b.endpoint.User), writesOf(res))
 }
 
 func (b builder) finalizer(res *stamp.Resource) hook {
 	// The patch records the object's version, so that must be the request's own.
-	return b.hook(guardNames+"finalizer."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, finalizerCondition(b.rules, res, b.endpoint.User),
+	return b.hook(guardNames+"finalizer."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore,
+		finalizerCondition(b.rules, res, b.endpoint.User),
 		rule(res.GroupResource().WithVersion("*"), admissionregistrationv1.Update))
 }
 
 func (b builder) collection(res *stamp.Resource) hook {
-	collection := b.hook(guardNames+"deletions."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore, collectionCondition(b.endpoint.User),
+	collection := b.hook(guardNames+"deletions."+StampName(res), GuardPrefix, admissionregistrationv1.Ignore,
+		collectionCondition(b.endpoint.User),
 		rule(asRead(res), admissionregistrationv1.Delete))
 	collection.ObjectSelector = having(b.rules.OwnerLabels[0])
 	collection.SideEffects = new(admissionregistrationv1.SideEffectClassNoneOnDryRun)
@@ -149,7 +157,10 @@ func (b builder) probe() hook {
 }
 
 // hook has one condition, because the API server evaluates all that a webhook has, even after one has turned out false.
-func (b builder) hook(name, prefix string, policy admissionregistrationv1.FailurePolicyType, condition string, rules ...admissionregistrationv1.RuleWithOperations) hook {
+func (b builder) hook(
+	name, prefix string, policy admissionregistrationv1.FailurePolicyType, condition string,
+	rules ...admissionregistrationv1.RuleWithOperations,
+) hook {
 	path := pathOf(prefix, b.rules.Ring, policy)
 	config := admissionregistrationv1.WebhookClientConfig{CABundle: b.caBundle}
 	if b.endpoint.URL != "" {
@@ -199,12 +210,17 @@ func asRead(res *stamp.Resource) schema.GroupVersionResource {
 	return res.GroupResource().WithVersion("*")
 }
 
-func rule(res schema.GroupVersionResource, operations ...admissionregistrationv1.OperationType) admissionregistrationv1.RuleWithOperations {
+func rule(
+	res schema.GroupVersionResource, operations ...admissionregistrationv1.OperationType,
+) admissionregistrationv1.RuleWithOperations {
 	return admissionregistrationv1.RuleWithOperations{Operations: operations, Rule: admissionregistrationv1.Rule{
-		APIGroups: []string{res.Group}, APIVersions: []string{res.Version}, Resources: []string{res.Resource}, Scope: new(admissionregistrationv1.AllScopes),
+		APIGroups: []string{res.Group}, APIVersions: []string{res.Version}, Resources: []string{res.Resource},
+		Scope: new(admissionregistrationv1.AllScopes),
 	}}
 }
 
 func having(label string) *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: label, Operator: metav1.LabelSelectorOpExists}}}
+	return &metav1.LabelSelector{
+		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: label, Operator: metav1.LabelSelectorOpExists}},
+	}
 }

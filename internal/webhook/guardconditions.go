@@ -11,13 +11,15 @@ import (
 
 // sentByKubernetes is true of the controller manager, whether or not each controller has an account of its own.
 const sentByKubernetes = `request.userInfo.?username.orValue("").matches(` +
-	`"^system:(kube-controller-manager|serviceaccount:kube-system:(.+-controller|(generic|pod)-garbage-collector|persistent-volume-binder|` +
+	`"^system:(kube-controller-manager|serviceaccount:kube-system:(.+-controller|` +
+	`(generic|pod)-garbage-collector|persistent-volume-binder|` +
 	`horizontal-pod-autoscaler|root-ca-cert-publisher|bootstrap-signer|(legacy-service-account-)?token-cleaner))$")`
 
 // These test the reference r.
 var (
 	isPlain  = "!r.?controller.orValue(false) && !r.?blockOwnerDeletion.orValue(false)"
-	isStored = hasReference("oldObject", "o", "o.?uid == r.?uid && o.?name == r.?name && o.?kind == r.?kind && o.?apiVersion == r.?apiVersion")
+	isStored = hasReference("oldObject", "o",
+		"o.?uid == r.?uid && o.?name == r.?name && o.?kind == r.?kind && o.?apiVersion == r.?apiVersion")
 )
 
 // isMarked is true if one of an object's owner labels holds the UID of the reference r.
@@ -26,11 +28,12 @@ func isMarked(rules *stamp.Rules, object string) string {
 }
 
 func holdsUID(object, keyTest string) string {
-	return fmt.Sprintf("%s.metadata.?labels.orValue({}).exists(k, %s && %[1]s.metadata.labels[?k] == r.?uid)", object, keyTest)
+	return fmt.Sprintf("%s.metadata.?labels.orValue({}).exists(k, %s && %[1]s.metadata.labels[?k] == r.?uid)",
+		object, keyTest)
 }
 
-// bringsOrEnds matches a request that brings or alters a plain reference, or keeps one while reasonsChange. It looks only
-// at the references for which isNew holds in a create, or isOld in an update.
+// bringsOrEnds matches a request that brings or alters a plain reference, or keeps one while reasonsChange. It looks
+// only at the references for which isNew holds in a create, or isOld in an update.
 func bringsOrEnds(isNew, isOld, reasonsChange string) string {
 	return byOperation(
 		hasReference("object", "r", allOf(isPlain, isNew)),
@@ -38,7 +41,8 @@ func bringsOrEnds(isNew, isOld, reasonsChange string) string {
 }
 
 func risksOwnReference(rules *stamp.Rules, reasonsChange string) string {
-	return bringsOrEnds(isMarked(rules, "object"), anyOf(isMarked(rules, "object"), isMarked(rules, "oldObject")), reasonsChange)
+	return bringsOrEnds(isMarked(rules, "object"), anyOf(isMarked(rules, "object"), isMarked(rules, "oldObject")),
+		reasonsChange)
 }
 
 // guardCondition matches the requests that could lose data or forge a creator if they went ahead without the server.
@@ -63,10 +67,12 @@ func copyCondition(rules *stamp.Rules, guarded []string, serverUser string) stri
 		risksOwnReference(rules, "false"), not(sentBy(serverUser)), not(sentByKubernetes))
 }
 
-// referenceCondition is guardCondition for any reference that may be Signet's, from anyone. Most are not, so it cannot fail closed.
+// referenceCondition is guardCondition for any reference that may be Signet's, from anyone. Most are not, so it cannot
+// fail closed.
 func referenceCondition(rules *stamp.Rules, res *stamp.Resource, serverUser string) string {
 	// Without this, an object that one Ring has just stamped would cost a call for each other Ring.
-	ofAnotherRing := holdsUID("object", fmt.Sprintf("k.contains(%q) && !k.startsWith(%q)", v1alpha1.OwnerLabel(""), rules.OwnerLabels[0]))
+	ofAnotherRing := holdsUID("object",
+		fmt.Sprintf("k.contains(%q) && !k.startsWith(%q)", v1alpha1.OwnerLabel(""), rules.OwnerLabels[0]))
 	mayBeOurs := allOf(isToKindOf(res.NamedOwners()), not(ofAnotherRing))
 	return allOf(bringsOrEnds(mayBeOurs, mayBeOurs, reasonsChange(rules, res)), not(sentBy(serverUser)))
 }
@@ -86,7 +92,8 @@ func reasonsChange(rules *stamp.Rules, res *stamp.Resource) string {
 	}
 	for _, mark := range stamp.Marks {
 		gained := func(field string) string {
-			return allOf(changed(field, mark.Key), fmt.Sprintf(`%s.orValue("").matches(%q)`, entry("object", field, mark.Key), mark.Value))
+			return allOf(changed(field, mark.Key),
+				fmt.Sprintf(`%s.orValue("").matches(%q)`, entry("object", field, mark.Key), mark.Value))
 		}
 		if mark.Annotation {
 			changes = append(changes, gained("annotations"))
@@ -120,12 +127,14 @@ func fieldChanges(rules *stamp.Rules, field stamp.Field) []string {
 	case len(field) > 2:
 		return []string{changed(field[1], field[2])}
 	default:
-		isStamp := anyOf(fmt.Sprintf("k.contains(%q)", "."+v1alpha1.Domain+"/"), isOneOf("k", v1alpha1.AnnotationCreatedBy, rules.ShardLabel, rules.ShardDrainLabel))
+		isStamp := anyOf(fmt.Sprintf("k.contains(%q)", "."+v1alpha1.Domain+"/"),
+			isOneOf("k", v1alpha1.AnnotationCreatedBy, rules.ShardLabel, rules.ShardDrainLabel))
 		return []string{mapsDiffer("%s.metadata.?"+field[1]+".orValue({})", isStamp)}
 	}
 }
 
-// mapsDiffer compares a map of both objects, given as a format for the object's name, apart from each key k that is ignored.
+// mapsDiffer compares a map of both objects, given as a format for the object's name, apart from each key k that is
+// ignored.
 func mapsDiffer(format, ignored string) string {
 	after, before := fmt.Sprintf(format, "object"), fmt.Sprintf(format, "oldObject")
 	return anyOf(

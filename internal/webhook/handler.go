@@ -71,12 +71,14 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if entry == nil {
 		w.Header().Set("Connection", "close") // Otherwise net/http would read the body.
 		// The API server passes on the text of a 403, and not that of a 404.
-		http.Error(w, "no Ring has that path, or this replica of the server has not seen the current spec", http.StatusForbidden)
+		http.Error(w, "no Ring has that path, or this replica of the server has not seen the current spec",
+			http.StatusForbidden)
 		return
 	}
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer func() {
-		if buffer.Reset(); buffer.Cap() <= maxPooledBytes {
+		buffer.Reset()
+		if buffer.Cap() <= maxPooledBytes {
 			buffers.Put(buffer)
 		}
 	}()
@@ -96,7 +98,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		answer.Patch = probeAnswer
 	default:
 		// Under failurePolicy Ignore, an older spec may be used, because the backfill corrects the stamps later.
-		call := call{h: h, to: to, review: review, entry: entry, rules: entry.Stamper(), deadline: start.Add(waitTimeout), answer: answer}
+		call := call{
+			h: h, to: to, review: review, entry: entry, rules: entry.Stamper(), deadline: start.Add(waitTimeout), answer: answer,
+		}
 		call.admit()
 		metrics.AdmissionSeconds.WithLabelValues(to.ring).Observe(time.Since(start).Seconds())
 	}

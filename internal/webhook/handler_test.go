@@ -46,12 +46,16 @@ func newHandler(t testing.TB, policy v1alpha1.FailurePolicy, get stamp.Getter) *
 	ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "uid", Generation: 1}, Spec: v1alpha1.RingSpec{
 		Partitions: 360, FailurePolicy: policy, Resources: []v1alpha1.Resource{
 			{Resource: "secrets", Finalizer: &v1alpha1.Finalizer{}, RecordCreator: true},
-			{Resource: "configmaps", Version: "v1", Owners: []v1alpha1.Owner{{Resource: "secrets", NameExpression: "object.data.owner"}}},
+			{
+				Resource: "configmaps", Version: "v1",
+				Owners: []v1alpha1.Owner{{Resource: "secrets", NameExpression: "object.data.owner"}},
+			},
 		},
 	}}
-	rules, problems := stamp.Compile(ring, "signet-system", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
-		return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: name.Resource, Namespaced: true}, nil
-	})
+	rules, problems := stamp.Compile(ring, "signet-system",
+		func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
+			return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: name.Resource, Namespaced: true}, nil
+		})
 	if len(problems) > 0 {
 		t.Fatal(problems)
 	}
@@ -65,7 +69,9 @@ func noOwners(stamp.ID) (*stamp.Object, error) { return nil, nil }
 
 func creation(t testing.TB, resource, user string, object []byte) []byte {
 	body, err := json.Marshal(admissionv1.AdmissionReview{Request: &admissionv1.AdmissionRequest{
-		UID: "uid", Operation: admissionv1.Create, Namespace: "ns", Resource: metav1.GroupVersionResource{Version: "v1", Resource: resource},
+		UID: "uid", Operation: admissionv1.Create, Namespace: "ns", Resource: metav1.GroupVersionResource{
+			Version: "v1", Resource: resource,
+		},
 		UserInfo: authenticationv1.UserInfo{Username: user}, Object: runtime.RawExtension{Raw: object},
 	}})
 	if err != nil {
@@ -94,8 +100,10 @@ func TestOnlyFailDenies(t *testing.T) {
 		"wrong types": `{"metadata":{"name":"a","finalizers":7}}`,
 	} {
 		for _, policy := range []v1alpha1.FailurePolicy{v1alpha1.FailurePolicyIgnore, v1alpha1.FailurePolicyFail} {
-			_, response := post(t, newHandler(t, policy, panics), "/stamp/r/1/uid/"+strings.ToLower(string(policy)), creation(t, "configmaps", "alice", []byte(object)))
-			if response.Allowed != (policy == v1alpha1.FailurePolicyIgnore) || len(response.Warnings) != 1 || response.Patch != nil {
+			_, response := post(t, newHandler(t, policy, panics), "/stamp/r/1/uid/"+strings.ToLower(string(policy)),
+				creation(t, "configmaps", "alice", []byte(object)))
+			if response.Allowed != (policy == v1alpha1.FailurePolicyIgnore) || len(response.Warnings) != 1 ||
+				response.Patch != nil {
 				t.Errorf("%s under %s: %v", name, policy, response)
 			}
 		}
@@ -108,7 +116,8 @@ func TestASlowOwnerIsLeftToTheBackfill(t *testing.T) {
 	}
 	_, response := post(t, newHandler(t, v1alpha1.FailurePolicyFail, slow), failPath,
 		creation(t, "configmaps", "alice", []byte(`{"metadata":{"name":"a"},"data":{"owner":"b"}}`)))
-	if patch := string(response.Patch); !response.Allowed || !strings.Contains(patch, "partition") || strings.Contains(patch, "owner") {
+	if patch := string(response.Patch); !response.Allowed || !strings.Contains(patch, "partition") ||
+		strings.Contains(patch, "owner") {
 		t.Errorf("allowed %t with %s", response.Allowed, patch)
 	}
 }
@@ -124,8 +133,11 @@ func TestAReplicaThatLagsGoesByTheRegisteredPolicy(t *testing.T) {
 		{"Ignore", "r/2/uid/fail", "refused"},
 		{"Ignore", "r/2/uid/ignore", "stamped"},
 	} {
-		_, response := post(t, newHandler(t, c.known, noOwners), StampPrefix+c.path, creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
-		got := map[[2]bool]string{{true, true}: "stamped", {true, false}: "admitted", {false, false}: "refused"}[[2]bool{response.Allowed, response.Patch != nil}]
+		_, response := post(t, newHandler(t, c.known, noOwners), StampPrefix+c.path,
+			creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
+		got := map[[2]bool]string{{true, true}: "stamped", {true, false}: "admitted", {false, false}: "refused"}[[2]bool{
+			response.Allowed, response.Patch != nil,
+		}]
 		if got != c.want {
 			t.Errorf("a replica that knows %s, called at %s: %s, want %s", c.known, c.path, got, c.want)
 		}
@@ -138,7 +150,8 @@ func TestNoBodyIsReadWithoutTheRingsUID(t *testing.T) {
 		"/stamp/r", "/stamp/r/1", "/stamp/r/1/", "/stamp/r/1//ignore", "/stamp/r/1/uid", "/stamp/r/x/uid/ignore",
 		"/stamp/r/1/guess/ignore", "/guard/r/1/guess/fail", "/stamp/gone/1/uid/ignore", ignorePath + "/more",
 	} {
-		body, recorder := bytes.NewReader(creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`))), httptest.NewRecorder()
+		body := bytes.NewReader(creation(t, "secrets", "alice", []byte(`{"metadata":{"name":"a"}}`)))
+		recorder := httptest.NewRecorder()
 		h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, path, body))
 		if read := body.Size() - int64(body.Len()); recorder.Code != http.StatusForbidden || read > 0 {
 			t.Errorf("%s: status %d after reading %d bytes", path, recorder.Code, read)
@@ -157,7 +170,8 @@ func TestRequestsThatAreNoReviews(t *testing.T) {
 			t.Errorf("%.10q: status %d, want %d", body, code, want)
 		}
 	}
-	deep := `{"request":{"uid":"u","operation":"CREATE","resource":{"resource":"configmaps"},"object":{"metadata":{},"data":` +
+	deep := `{"request":{"uid":"u","operation":"CREATE","resource":{"resource":"configmaps"},"object":{"metadata":{},` +
+		`"data":` +
 		strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}}}`
 	if _, response := post(t, h, failPath, []byte(deep)); !strings.Contains(response.Result.Message, "depth") {
 		t.Errorf("deep nesting: %v", response)
@@ -172,7 +186,9 @@ func TestAnAccessReviewHasTheRequestersWholeIdentity(t *testing.T) {
 			return nil
 		},
 	})}
-	review, err := parseReview([]byte(`{"request":{"uid":"u","userInfo":{"username":"alice","uid":"7","groups":["dev"],"extra":{"scopes":["a"]}}}}`))
+	review, err := parseReview(
+		[]byte(`{"request":{"uid":"u","userInfo":{"username":"alice","uid":"7","groups":["dev"],"extra":{"scopes":["a"]}}}}`),
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -190,11 +206,17 @@ func TestAnAccessReviewHasTheRequestersWholeIdentity(t *testing.T) {
 func FuzzHandler(f *testing.F) {
 	f.Add(creation(f, "secrets", "alice", []byte(`{"metadata":{"name":"a","labels":{"r.signet.dev/drain":"x"}}}`)))
 	f.Add(creation(f, "configmaps", "alice", []byte(`{"metadata":{"generateName":"a"},"data":{"owner":"b"}}`)))
-	f.Add([]byte(`{"request":{"uid":"u","operation":"UPDATE","resource":{"resource":"secrets"},"object":{"metadata":{}},"oldObject":{"metadata":{"labels":{"r.signet.dev/partition":"1"}}}}}`))
+	f.Add(
+		[]byte(
+			`{"request":{"uid":"u","operation":"UPDATE","resource":{"resource":"secrets"},"object":{"metadata":{}},` +
+				`"oldObject":{"metadata":{"labels":{"r.signet.dev/partition":"1"}}}}}`,
+		),
+	)
 	h := newHandler(f, v1alpha1.FailurePolicyIgnore, noOwners)
 	f.Fuzz(func(t *testing.T, body []byte) {
 		code, response := post(t, h, ignorePath, body)
-		if code == http.StatusOK && (!response.Allowed || slices.ContainsFunc(response.Warnings, func(w string) bool { return strings.Contains(w, "internal error") })) {
+		if code == http.StatusOK && (!response.Allowed ||
+			slices.ContainsFunc(response.Warnings, func(w string) bool { return strings.Contains(w, "internal error") })) {
 			t.Fatalf("denied, or panicked: %v", response)
 		}
 	})
@@ -204,8 +226,15 @@ func FuzzHandler(f *testing.F) {
 // the patch must apply, leave all but metadata alone, and leave nothing for a second pass.
 func FuzzDecoderAndPatch(f *testing.F) {
 	f.Add("alice", []byte(`{"name":"a"}`), "plain")
-	f.Add("a\"\\\u2028", []byte(`{"name":"é😀","labels":{},"annotations":{"a/b~":"{\"metadata\":\"\\\\"},"finalizers":["x"]}`), `"metadata":{"name":"decoy"}\`)
-	f.Add("", []byte(`{"generateName":"a","labels":{"r.signet.dev/owner":"u"},"ownerReferences":[{"uid":"u","controller":false}]}`), "}]")
+	f.Add(
+		"a\"\\\u2028", []byte(`{"name":"é😀","labels":{},"annotations":{"a/b~":"{\"metadata\":\"\\\\"},"finalizers":["x"]}`),
+		`"metadata":{"name":"decoy"}\`,
+	)
+	f.Add(
+		"",
+		[]byte(`{"generateName":"a","labels":{"r.signet.dev/owner":"u"},"ownerReferences":[{"uid":"u","controller":false}]}`),
+		"}]",
+	)
 	h := newHandler(f, v1alpha1.FailurePolicyIgnore, noOwners)
 	f.Fuzz(func(t *testing.T, user string, metadata []byte, filler string) {
 		var object struct {
@@ -227,7 +256,8 @@ func FuzzDecoderAndPatch(f *testing.F) {
 		}
 		got, err := review.object("object", &stamp.Resource{})
 		standard := &stamp.Object{ObjectMeta: object.Metadata}
-		if err != nil || review.user != user || got.Name != standard.Name || got.GenerateName != standard.GenerateName || !standard.Carries(got.Metadata()) {
+		if err != nil || review.user != user || got.Name != standard.Name || got.GenerateName != standard.GenerateName ||
+			!standard.Carries(got.Metadata()) {
 			t.Fatalf("decoded %s as %+v, %v", raw, got, err)
 		}
 
@@ -237,7 +267,8 @@ func FuzzDecoderAndPatch(f *testing.F) {
 			if err == nil {
 				raw, err = patch.Apply(raw)
 			}
-			if object.Data = nil; err != nil || json.Unmarshal(raw, &object) != nil || !reflect.DeepEqual(object.Data, data) {
+			object.Data = nil
+			if err != nil || json.Unmarshal(raw, &object) != nil || !reflect.DeepEqual(object.Data, data) {
 				t.Fatalf("applying %s gives %s, %v", response.Patch, raw, err)
 			}
 		}

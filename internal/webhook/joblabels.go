@@ -17,7 +17,8 @@ import (
 // label does less harm than a selector that finds nothing.
 func (r *review) takesTemplateLabels(job *stamp.Object) bool {
 	object := gjson.GetBytes(r.raw, "request.object")
-	if object.Get("spec.manualSelector").Bool() || !maps.Equal(job.Labels, stringMap(object.Get("spec.template.metadata.labels"))) {
+	if object.Get("spec.manualSelector").Bool() ||
+		!maps.Equal(job.Labels, stringMap(object.Get("spec.template.metadata.labels"))) {
 		return false
 	}
 	applied := gjson.Get(job.Annotations[corev1.LastAppliedConfigAnnotation], "metadata.labels")

@@ -51,16 +51,18 @@ func (*RingValidator) ValidateDelete(context.Context, *v1alpha1.Ring) (admission
 
 func (v *RingValidator) validate(ctx context.Context, old, ring *v1alpha1.Ring) (admission.Warnings, error) {
 	// The CRD's own rules come first, unless the caller is not the API server.
-	if ring.Spec.Partitions < 1 || ring.Spec.Partitions > v1alpha1.MaxPartitions || len(ring.Spec.Resources) > maxResources {
+	if ring.Spec.Partitions < 1 || ring.Spec.Partitions > v1alpha1.MaxPartitions ||
+		len(ring.Spec.Resources) > maxResources {
 		return nil, apierrors.NewBadRequest("the Ring does not fit its schema")
 	}
 	catalog, err := discover.Read(v.Discovery)
-	_, problems := stamp.Compile(ring, v.ServerNamespace, func(name schema.GroupResource, version string) (stamp.Mapping, error) {
-		if err != nil {
-			return stamp.Mapping{}, err
-		}
-		return catalog.Resolve(name, version)
-	})
+	_, problems := stamp.Compile(ring, v.ServerNamespace,
+		func(name schema.GroupResource, version string) (stamp.Mapping, error) {
+			if err != nil {
+				return stamp.Mapping{}, err
+			}
+			return catalog.Resolve(name, version)
+		})
 	var rings v1alpha1.RingList
 	if v.Rings.List(ctx, &rings) == nil {
 		if conflict := stamp.LabelConflict(ring, rings.Items); conflict != nil {

@@ -53,7 +53,8 @@ type Options[T client.Object] struct {
 	// Finalizer is put on each object before the first Reconcile. Without one, Delete is never called.
 	// If a Ring names it too, Delete is called even for an object that is deleted right after its creation.
 	Finalizer string
-	// NeverAddFinalizer leaves it to someone else, such as a Ring, to add the finalizer. Reconcile then runs without it too.
+	// NeverAddFinalizer leaves it to someone else, such as a Ring, to add the finalizer. Reconcile then runs without it
+	// too.
 	NeverAddFinalizer bool
 
 	// WaitPeriod is the time until a waiting or paused object is reconciled again. The default is 10 seconds.

@@ -17,7 +17,9 @@ import (
 // SetCondition sets one condition on an object of any kind, and reports whether the object changed.
 // The transition time changes only with the condition's status. Given metadata only, it reads the
 // object first. After a write, obj is the object as the API server now has it.
-func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, condition metav1.Condition) (changed bool, err error) {
+func (p *StatusPatcher) SetCondition(
+	ctx context.Context, obj client.Object, condition metav1.Condition,
+) (changed bool, err error) {
 	if condition.Type == "" {
 		return false, errors.New("the condition has no type")
 	}
@@ -35,7 +37,8 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 		return false, err
 	}
 	if !unstructuredStatus(before).takesConditions() {
-		return false, fmt.Errorf("%w: the status.conditions of this %s is not a list of conditions", ErrStatusUnsupported, kind.Kind)
+		return false, fmt.Errorf("%w: the status.conditions of this %s is not a list of conditions",
+			ErrStatusUnsupported, kind.Kind)
 	}
 	conditions, changed, err := withCondition(unstructuredStatus(before).conditions(), condition)
 	if err != nil || !changed {
@@ -52,7 +55,9 @@ func (p *StatusPatcher) SetCondition(ctx context.Context, obj client.Object, con
 }
 
 // fullObject returns obj as unstructured. It reads the object if obj has only metadata.
-func (p *StatusPatcher) fullObject(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
+func (p *StatusPatcher) fullObject(
+	ctx context.Context, kind schema.GroupVersionKind, obj client.Object,
+) (*unstructured.Unstructured, error) {
 	if _, metadataOnly := obj.(*metav1.PartialObjectMetadata); !metadataOnly {
 		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj.DeepCopyObject())
 		full := &unstructured.Unstructured{Object: fields}
@@ -61,7 +66,8 @@ func (p *StatusPatcher) fullObject(ctx context.Context, kind schema.GroupVersion
 	}
 	full, err := p.reread(ctx, kind, obj)
 	if err == nil && p.strict && full.GetResourceVersion() != obj.GetResourceVersion() {
-		err = apierrors.NewConflict(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, obj.GetName(), errors.New("it has changed since it was read"))
+		err = apierrors.NewConflict(schema.GroupResource{Group: kind.Group, Resource: kind.Kind}, obj.GetName(),
+			errors.New("it has changed since it was read"))
 	}
 	return full, err
 }
@@ -89,7 +95,8 @@ func withCondition(conditions []any, condition metav1.Condition) ([]any, bool, e
 	}
 	// Most built-in kinds drop observedGeneration, so it is compared only if it was stored.
 	generation, keepsGeneration := have["observedGeneration"].(int64)
-	if same("status") && same("reason") && same("message") && (!keepsGeneration || generation == condition.ObservedGeneration) {
+	if same("status") && same("reason") && same("message") &&
+		(!keepsGeneration || generation == condition.ObservedGeneration) {
 		return conditions, false, nil
 	}
 	conditions = slices.Clone(conditions)

@@ -56,12 +56,13 @@ func ExampleNew_sharded() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	r, err := lifecycle.New(member, &corev1.ConfigMap{}, folders{root: "/mnt/shared"}, lifecycle.Options[*corev1.ConfigMap]{
-		Finalizer:   "example.com/folder",
-		Owners:      []client.Object{&appsv1.Deployment{}},
-		SerializeBy: (*corev1.ConfigMap).GetNamespace,
-		Workers:     8,
-	})
+	r, err := lifecycle.New(member, &corev1.ConfigMap{}, folders{root: "/mnt/shared"},
+		lifecycle.Options[*corev1.ConfigMap]{
+			Finalizer:   "example.com/folder",
+			Owners:      []client.Object{&appsv1.Deployment{}},
+			SerializeBy: (*corev1.ConfigMap).GetNamespace,
+			Workers:     8,
+		})
 	if err == nil {
 		err = r.Builder().Complete(shard.Guard(member, &corev1.ConfigMap{}, r))
 	}
@@ -81,7 +82,9 @@ func ExampleStatusPatcher_Patch() {
 
 func ExampleStatusPatcher_SetCondition() {
 	patcher := lifecycle.NewStatusPatcher(mgr.GetClient(), mgr.GetAPIReader())
-	_, err := patcher.SetCondition(ctx, pod, metav1.Condition{Type: "example.com/Registered", Status: metav1.ConditionTrue, Reason: "InPool"})
+	_, err := patcher.SetCondition(ctx, pod, metav1.Condition{
+		Type: "example.com/Registered", Status: metav1.ConditionTrue, Reason: "InPool",
+	})
 	if client.IgnoreNotFound(err) != nil {
 		log.Fatal(err)
 	}

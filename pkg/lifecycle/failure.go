@@ -66,13 +66,14 @@ func mayHaveErrorCondition(example client.Object, kind schema.GroupVersionKind) 
 	return !builtIn && (untyped || hasConditions)
 }
 
-// reportError leaves a trace of the actuator's error on obj, whose status has been saved unless statusErr says otherwise.
-// It only logs what it cannot write, so that the pass ends as it would without a report.
+// reportError leaves a trace of the actuator's error on obj, whose status has been saved unless statusErr says
+// otherwise. It only logs what it cannot write, so that the pass ends as it would without a report.
 func (r *Reconciler[T]) reportError(ctx context.Context, before, obj T, actErr, statusErr error) {
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return // The manager is stopping, or the object has moved to another member.
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reportTimeout) // The error may be the pass's own timeout.
+	// The error may be the pass's own timeout.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reportTimeout)
 	defer cancel()
 	action, message := "Reconcile", actErr.Error()
 	if before.GetDeletionTimestamp() != nil {
@@ -97,7 +98,8 @@ func (r *Reconciler[T]) reportError(ctx context.Context, before, obj T, actErr, 
 	} else if r.hasErrorCondition && statusErr == nil {
 		err = r.ownWrites.record(obj, func() error {
 			_, err := r.status.SetCondition(ctx, obj, metav1.Condition{
-				Type: r.opts.ErrorCondition, Status: metav1.ConditionTrue, ObservedGeneration: before.GetGeneration(), Reason: action + "Failed", Message: message,
+				Type: r.opts.ErrorCondition, Status: metav1.ConditionTrue, ObservedGeneration: before.GetGeneration(),
+				Reason: action + "Failed", Message: message,
 			})
 			return err
 		})
@@ -114,7 +116,8 @@ func (r *Reconciler[T]) actuatorReports(before, after T, message string) bool {
 	return slices.ContainsFunc(now, func(condition any) bool {
 		fields, _ := condition.(map[string]any)
 		text, _ := fields["message"].(string)
-		turnedFalse := fields["status"] == string(metav1.ConditionFalse) && indexOfType(changed, conditionType(condition)) >= 0
+		turnedFalse := fields["status"] == string(metav1.ConditionFalse) &&
+			indexOfType(changed, conditionType(condition)) >= 0
 		return conditionType(condition) != r.opts.ErrorCondition && (turnedFalse || strings.Contains(text, message))
 	})
 }
@@ -148,7 +151,8 @@ func (r *Reconciler[T]) removeErrorCondition(ctx context.Context, obj T) error {
 	after := before.DeepCopy()
 	fields := unstructuredStatus(after)
 	fields[conditionsField] = slices.Delete(fields.conditions(), at, at+1)
-	return notfound.Ignore(r.ownWrites.record(after, func() error { return r.status.Patch(ctx, before, after) }), obj.GetName())
+	return notfound.Ignore(r.ownWrites.record(after, func() error { return r.status.Patch(ctx, before, after) }),
+		obj.GetName())
 }
 
 func (r *Reconciler[T]) sendWarning(ctx context.Context, obj T, action, message string) error {

@@ -58,7 +58,8 @@ func statusOf(obj client.Object, kind schema.GroupVersionKind) (status, error) {
 		if !builtIn {
 			return unstructuredStatus(u), nil
 		}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": u.Object["status"]}, typed); err != nil {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"status": u.Object["status"]},
+			typed); err != nil {
 			return nil, err
 		}
 		source = typed
@@ -85,10 +86,12 @@ func onlyReportChanged(before, after client.Object, kind schema.GroupVersionKind
 		fields, _ := condition.(map[string]any)
 		return fields["status"] == string(metav1.ConditionUnknown)
 	}
-	return fromErr == nil && toErr == nil && !slices.ContainsFunc(to.conditions(), unknown) && !reflect.DeepEqual(from, to) && reflect.DeepEqual(rest(from), rest(to))
+	return fromErr == nil && toErr == nil && !slices.ContainsFunc(to.conditions(), unknown) &&
+		!reflect.DeepEqual(from, to) && reflect.DeepEqual(rest(from), rest(to))
 }
 
-// builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to it.
+// builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to
+// it.
 var builtIns = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
@@ -175,7 +178,8 @@ func mergePatch(version string, current, from, to status) ([]byte, error) {
 		merged[conditionsField] = mergeConditions(current.conditions(), from.conditions(), to.conditions())
 		delete(from, conditionsField)
 	}
-	diff, err := client.MergeFrom(&unstructured.Unstructured{Object: from}).Data(&unstructured.Unstructured{Object: merged})
+	diff, err := client.MergeFrom(&unstructured.Unstructured{Object: from}).
+		Data(&unstructured.Unstructured{Object: merged})
 	if err != nil {
 		return nil, err
 	}

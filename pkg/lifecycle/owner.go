@@ -50,7 +50,8 @@ func (r *OwnerResolver) get(ctx context.Context, reader client.Reader, dependent
 	for _, ref := range references {
 		// The read goes into a copy, so that owner never holds another object of that name or a mix of two.
 		found := deepCopy(owner)
-		if err = r.read(ctx, reader, dependent, ref, found); err == nil {
+		err = r.read(ctx, reader, dependent, ref, found)
+		if err == nil {
 			reflect.ValueOf(owner).Elem().Set(reflect.ValueOf(found).Elem())
 		}
 		if !errors.Is(err, ErrOwnerNotFound) {
@@ -81,12 +82,15 @@ func (r *OwnerResolver) references(dependent, owner client.Object) ([]metav1.Own
 	return references, nil
 }
 
-func (r *OwnerResolver) read(ctx context.Context, reader client.Reader, dependent client.Object, ref metav1.OwnerReference, owner client.Object) error {
+func (r *OwnerResolver) read(
+	ctx context.Context, reader client.Reader, dependent client.Object, ref metav1.OwnerReference, owner client.Object,
+) error {
 	key := client.ObjectKey{Name: ref.Name}
 	if namespaced, err := r.client.IsObjectNamespaced(owner); err != nil {
 		return err
 	} else if namespaced {
-		if key.Namespace = dependent.GetNamespace(); key.Namespace == "" {
+		key.Namespace = dependent.GetNamespace()
+		if key.Namespace == "" {
 			return fmt.Errorf("%w: a cluster-scoped object cannot have a namespaced owner", ErrOwnerNotFound)
 		}
 	}

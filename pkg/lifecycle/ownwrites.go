@@ -61,7 +61,8 @@ func (w *ownWrites) record(obj client.Object, send func() error) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if write.returned = true; err == nil && versionOf(obj) != from {
+	write.returned = true
+	if err == nil && versionOf(obj) != from {
 		write.result = obj.GetResourceVersion()
 	}
 	if write.dropped != "" && write.dropped != write.result {

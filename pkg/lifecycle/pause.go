@@ -66,14 +66,17 @@ func onPauseChange(mgr manager.Manager, example client.Object, kind schema.Group
 		if err == nil {
 			err = meta.EachListItem(list, func(item runtime.Object) error {
 				obj := item.(client.Object)
-				if slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() }) {
+				if slices.ContainsFunc(obj.GetOwnerReferences(), func(ref metav1.OwnerReference) bool {
+					return ref.UID == owner.GetUID()
+				}) {
 					q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(obj)})
 				}
 				return nil
 			})
 		}
 		if err != nil {
-			log.FromContext(ctx).Error(err, "Could not pass an owner's pause on to its dependents", "owner", client.ObjectKeyFromObject(owner))
+			log.FromContext(ctx).Error(err, "Could not pass an owner's pause on to its dependents", "owner",
+				client.ObjectKeyFromObject(owner))
 		}
 	}
 	return handler.Funcs{

@@ -54,7 +54,9 @@ type Reconciler[T client.Object] struct {
 
 // New returns a Reconciler for objects like example, which is empty but for the kind of an
 // unstructured or metadata-only object. mgr may be a shard.Member.
-func New[T client.Object](mgr manager.Manager, example T, actuator Actuator[T], opts Options[T]) (*Reconciler[T], error) {
+func New[T client.Object](
+	mgr manager.Manager, example T, actuator Actuator[T], opts Options[T],
+) (*Reconciler[T], error) {
 	kind, err := mgr.GetClient().GroupVersionKindFor(example)
 	if err != nil {
 		return nil, err
@@ -125,7 +127,8 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 	}
 	unlock, locked := r.tryLock(obj)
 	if !locked {
-		return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // Waiting here would keep the worker from other keys.
+		// Waiting here would keep the worker from other keys.
+		return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
 	}
 	defer unlock()
 
@@ -136,7 +139,8 @@ func (r *Reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (r
 			return reconcile.Result{}, notfound.Ignore(err, req.Name)
 		}
 		if live.GetUID() != obj.GetUID() {
-			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil // The new object may have another SerializeBy key.
+			// The new object may have another SerializeBy key.
+			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
 		}
 		obj = live
 	}
@@ -165,7 +169,8 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer && !controllerutil.ContainsFinalizer(obj, r.opts.Finalizer) {
+	if !paused && !deleting && r.opts.Finalizer != "" && !r.opts.NeverAddFinalizer &&
+		!controllerutil.ContainsFinalizer(obj, r.opts.Finalizer) {
 		err := r.ownWrites.record(obj, func() error { return r.patchFinalizers(ctx, obj, controllerutil.AddFinalizer) })
 		if apierrors.IsConflict(err) || notfound.Object(err, obj.GetName()) {
 			return reconcile.Result{RequeueAfter: wait.Jitter(busyPeriod, 4)}, nil
@@ -177,7 +182,8 @@ func (r *Reconciler[T]) drive(ctx context.Context, obj T) (reconcile.Result, err
 	before := deepCopy(obj)
 	result, err := r.act(ctx, obj, paused)
 	result.Waiting = result.Waiting || deleting || paused
-	// Status is saved before the finalizer is removed. Afterwards the object may be gone, or its status another controller's.
+	// Status is saved before the finalizer is removed. Afterwards the object may be gone, or its status another
+	// controller's.
 	statusErr := notfound.Ignore(r.saveStatus(ctx, before, obj, result.Waiting), before.GetName())
 	if err != nil && !r.opts.DisableErrorReports {
 		r.reportError(ctx, before, obj, err, statusErr)
@@ -237,7 +243,8 @@ func (r *Reconciler[T]) act(ctx context.Context, obj T, paused bool) (DeleteResu
 	}
 }
 
-// join combines the actuator's error with that of saving status. The result is terminal only if a retry could fix neither.
+// join combines the actuator's error with that of saving status. The result is terminal only if a retry could fix
+// neither.
 func join(err, statusErr error) error {
 	if statusErr == nil {
 		return err

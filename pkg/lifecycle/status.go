@@ -97,7 +97,9 @@ func overwrite(obj client.Object, saved *unstructured.Unstructured) error {
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(saved.Object, obj)
 }
 
-func (p *StatusPatcher) patchStrategic(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status) (*unstructured.Unstructured, error) {
+func (p *StatusPatcher) patchStrategic(
+	ctx context.Context, kind schema.GroupVersionKind, obj client.Object, example runtime.Object, from, to status,
+) (*unstructured.Unstructured, error) {
 	precondition := metav1.ObjectMeta{UID: obj.GetUID()}
 	if p.strict {
 		precondition.ResourceVersion = obj.GetResourceVersion()
@@ -116,7 +118,9 @@ func (p *StatusPatcher) patchStrategic(ctx context.Context, kind schema.GroupVer
 	return saved, err
 }
 
-func (p *StatusPatcher) patchMerge(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status) (saved *unstructured.Unstructured, err error) {
+func (p *StatusPatcher) patchMerge(
+	ctx context.Context, kind schema.GroupVersionKind, obj client.Object, from, to status,
+) (saved *unstructured.Unstructured, err error) {
 	current, version := from, obj.GetResourceVersion()
 	var completed, again bool
 	err = retry.OnError(retry.DefaultRetry, func(error) bool { return again }, func() error {
@@ -135,7 +139,8 @@ func (p *StatusPatcher) patchMerge(ctx context.Context, kind schema.GroupVersion
 		if readErr != nil {
 			return readErr
 		}
-		if current = unstructuredStatus(latest); !p.strict {
+		current = unstructuredStatus(latest)
+		if !p.strict {
 			version = latest.GetResourceVersion()
 		}
 		if incomplete {
@@ -147,12 +152,15 @@ func (p *StatusPatcher) patchMerge(ctx context.Context, kind schema.GroupVersion
 	return saved, err
 }
 
-func (p *StatusPatcher) send(ctx context.Context, kind schema.GroupVersionKind, obj client.Object, patchType types.PatchType, patch []byte) (*unstructured.Unstructured, error) {
+func (p *StatusPatcher) send(
+	ctx context.Context, kind schema.GroupVersionKind, obj client.Object, patchType types.PatchType, patch []byte,
+) (*unstructured.Unstructured, error) {
 	saved := named(kind, obj)
 	err := p.client.Status().Patch(ctx, saved, client.RawPatch(patchType, patch))
 	// The API server answers 404 for a missing subresource and for a missing object, so a read must tell which.
 	if apierrors.IsNotFound(err) {
-		if _, err = p.reread(ctx, kind, obj); err == nil {
+		_, err = p.reread(ctx, kind, obj)
+		if err == nil {
 			err = fmt.Errorf("%w: %s has no status subresource", ErrStatusUnsupported, kind.Kind)
 		}
 	}
@@ -160,7 +168,9 @@ func (p *StatusPatcher) send(ctx context.Context, kind schema.GroupVersionKind, 
 }
 
 // reread reads the same object again. Another object of the same name counts as not found.
-func (p *StatusPatcher) reread(ctx context.Context, kind schema.GroupVersionKind, obj client.Object) (*unstructured.Unstructured, error) {
+func (p *StatusPatcher) reread(
+	ctx context.Context, kind schema.GroupVersionKind, obj client.Object,
+) (*unstructured.Unstructured, error) {
 	latest := named(kind, obj)
 	if err := p.live.Get(ctx, client.ObjectKeyFromObject(obj), latest); err != nil {
 		return nil, err

@@ -58,7 +58,8 @@ func (b *backlog) remove(name types.NamespacedName) turn {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	wasPromoted := b.promoted[name]
-	switch delete(b.promoted, name); {
+	delete(b.promoted, name)
+	switch {
 	case b.removeLocked(name):
 		return inOrder
 	case wasPromoted:
@@ -76,7 +77,9 @@ func (b *backlog) removeLocked(name types.NamespacedName) bool {
 	if len(b.waiting) == 0 {
 		b.waiting, b.order = nil, nil // A map never frees its room.
 	} else if len(b.order) > 2*len(b.waiting) {
-		b.order = slices.Clone(slices.DeleteFunc(b.order, func(name types.NamespacedName) bool { return !b.waiting.Has(name) }))
+		b.order = slices.Clone(slices.DeleteFunc(b.order, func(name types.NamespacedName) bool {
+			return !b.waiting.Has(name)
+		}))
 	}
 	return true
 }
@@ -85,12 +88,14 @@ func (b *backlog) removeLocked(name types.NamespacedName) bool {
 func (b *backlog) count(gained bool) (starved types.NamespacedName, _ bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.overtakes++; !gained && b.overtakes < maxOvertakes {
+	b.overtakes++
+	if !gained && b.overtakes < maxOvertakes {
 		return starved, false
 	}
 	b.overtakes = 0
 	for !gained && len(b.order) > 0 {
-		if starved, b.order = b.order[0], b.order[1:]; b.removeLocked(starved) {
+		starved, b.order = b.order[0], b.order[1:]
+		if b.removeLocked(starved) {
 			b.promoted[starved] = true
 			return starved, true
 		}

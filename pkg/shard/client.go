@@ -24,7 +24,8 @@ func (m *Member) newClient(options Options) (client.Client, error) {
 	opts.Scheme, opts.Mapper, opts.HTTPClient = m.GetScheme(), m.GetRESTMapper(), m.httpClient
 	opts.Cache = new(*cmp.Or(opts.Cache, &client.CacheOptions{}))
 	// The field is read by name, because it is new in controller-runtime v0.25.
-	if enabled := reflect.ValueOf(*opts.Cache).FieldByName("EnableReadYourWritesConsistency"); enabled.IsValid() && !enabled.IsNil() && enabled.Elem().Bool() {
+	if enabled := reflect.ValueOf(*opts.Cache).FieldByName("EnableReadYourWritesConsistency"); enabled.IsValid() &&
+		!enabled.IsNil() && enabled.Elem().Bool() {
 		return nil, errors.New("read-your-writes consistency waits for events that a sharded cache may never see")
 	}
 	opts.Cache.Reader = reader{Cache: m.cache.Cache, member: m, ofClient: true}
@@ -34,8 +35,8 @@ func (m *Member) newClient(options Options) (client.Client, error) {
 	return client.New(m.Manager.GetConfig(), opts)
 }
 
-// reader is the member's cache as a program reads it. In a reconcile or a webhook it gives the unsharded answers. Anywhere
-// else, as in a map function or a runnable that runs on every replica, a list gives the share.
+// reader is the member's cache as a program reads it. In a reconcile or a webhook it gives the unsharded answers.
+// Anywhere else, as in a map function or a runnable that runs on every replica, a list gives the share.
 type reader struct {
 	cache.Cache
 	member *Member
@@ -71,7 +72,10 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 }
 
 // readLive reads an object that is not in the share, if the program's cache options cover it.
-func (m *Member) readLive(ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey, obj client.Object, follow bool, opts ...client.GetOption) (bool, error) {
+func (m *Member) readLive(
+	ctx context.Context, kind schema.GroupVersionKind, key client.ObjectKey, obj client.Object, follow bool,
+	opts ...client.GetOption,
+) (bool, error) {
 	if follow && m.missing.isCertain(miss{kind, key}) {
 		return false, m.followRead(ctx, kind, key, nil)
 	}

@@ -150,7 +150,9 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 
 // begin starts the work, and waits a moment if its partition is pending. One informer announces the
 // objects of a gained partition just before the last informer has it.
-func (g *guard) begin(ctx context.Context, key inflight.Key, seen partitioncache.Entry) (context.Context, func(), bool) {
+func (g *guard) begin(
+	ctx context.Context, key inflight.Key, seen partitioncache.Entry,
+) (context.Context, func(), bool) {
 	if work, end, ok := g.tracker.Begin(ctx, key, seen.Partition, seen.Version); ok {
 		return work, end, true
 	}
@@ -162,14 +164,15 @@ func (g *guard) begin(ctx context.Context, key inflight.Key, seen partitioncache
 
 // getLive reads an object's metadata uncached. It returns nil if the object does not exist.
 func (g *guard) getLive(ctx context.Context, name types.NamespacedName) (*metav1.PartialObjectMetadata, error) {
-	return request.Read(ctx, &g.liveReads, "get a "+g.kind.GroupKind().String(), func(ctx context.Context) (*metav1.PartialObjectMetadata, error) {
-		ctx, cancel := context.WithTimeout(ctx, request.Timeout)
-		defer cancel()
-		obj := &metav1.PartialObjectMetadata{}
-		obj.SetGroupVersionKind(g.kind)
-		if err := g.live.Get(ctx, name, obj); err != nil {
-			return nil, notfound.Ignore(err, name.Name)
-		}
-		return obj, nil
-	})
+	return request.Read(ctx, &g.liveReads, "get a "+g.kind.GroupKind().String(),
+		func(ctx context.Context) (*metav1.PartialObjectMetadata, error) {
+			ctx, cancel := context.WithTimeout(ctx, request.Timeout)
+			defer cancel()
+			obj := &metav1.PartialObjectMetadata{}
+			obj.SetGroupVersionKind(g.kind)
+			if err := g.live.Get(ctx, name, obj); err != nil {
+				return nil, notfound.Ignore(err, name.Name)
+			}
+			return obj, nil
+		})
 }

@@ -38,9 +38,12 @@ type guardFixture struct {
 }
 
 func newGuardFixture() *guardFixture {
-	f := &guardFixture{entries: []*partitioncache.Entry{nil}, during: func() (reconcile.Result, error) { return reconcile.Result{}, nil }}
+	f := &guardFixture{
+		entries: []*partitioncache.Entry{nil}, during: func() (reconcile.Result, error) { return reconcile.Result{}, nil },
+	}
 	f.guard = &guard{
-		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{}, labels: partitioncache.Labels{Partition: "partition", Drain: "drain"},
+		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{},
+		labels:     partitioncache.Labels{Partition: "partition", Drain: "drain"},
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 		takeInHand: func(ctx context.Context, _ schema.GroupVersionKind) (context.Context, func()) { return ctx, func() {} },
 		next: reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
@@ -67,7 +70,9 @@ func newGuardFixture() *guardFixture {
 func (f *guardFixture) grant(partitions string) {
 	f.tracker.SetRing(&v1alpha1.Ring{
 		ObjectMeta: metav1.ObjectMeta{UID: "ring"},
-		Status:     v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "lease", Partitions: partitions}}},
+		Status: v1alpha1.RingStatus{
+			Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "lease", Partitions: partitions}},
+		},
 	})
 }
 
@@ -99,7 +104,8 @@ func (f *guardFixture) outcome() string {
 func TestWhatTheGuardDoesWithARequest(t *testing.T) {
 	type entries = []*partitioncache.Entry
 	held, other := &partitioncache.Entry{Partition: 1, Version: "5"}, &partitioncache.Entry{Partition: 2, Version: "5"}
-	draining, unordered := &partitioncache.Entry{Partition: 1, Version: "6", Draining: true}, &partitioncache.Entry{Partition: 1, Version: "abc"}
+	draining := &partitioncache.Entry{Partition: 1, Version: "6", Draining: true}
+	unordered := &partitioncache.Entry{Partition: 1, Version: "abc"}
 	labelled := func(partition, drain string) *metav1.ObjectMeta {
 		return &metav1.ObjectMeta{Labels: map[string]string{"partition": partition, "drain": drain}}
 	}
@@ -120,19 +126,27 @@ func TestWhatTheGuardDoesWithARequest(t *testing.T) {
 		"drained before the work began":          {entries: entries{held, draining}, want: "requeued"},
 		"cached from before its drain":           {entries: entries{held}, drainedAt: "6", want: "requeued"},
 		"cached from after its drain":            {entries: entries{held}, drainedAt: "4", want: "reconciled"},
-		"unordered and stale after a drain":      {entries: entries{unordered}, drainedAt: "xyz", stored: &metav1.ObjectMeta{ResourceVersion: "xyz"}, want: "requeued"},
-		"unordered and latest after a drain":     {entries: entries{unordered}, drainedAt: "xyz", stored: &metav1.ObjectMeta{ResourceVersion: "abc"}, want: "reconciled"},
-		"deleted":                                {deletedFrom: 1, want: "reconciled"},
-		"deleted from a lost partition":          {deletedFrom: 2, want: "dropped"},
-		"moved to another partition":             {deletedFrom: 1, stored: labelled("2", ""), want: "dropped"},
-		"unselected and draining":                {deletedFrom: 1, stored: labelled("1", "requested"), want: "dropped"},
-		"unselected by the user's selector":      {deletedFrom: 1, stored: labelled("1", ""), want: "reconciled"},
-		"missing because it is not served":       {deletedFrom: 1, readErr: apierrors.NewNotFound(schema.GroupResource{}, ""), want: "failed"},
+		"unordered and stale after a drain": {
+			entries: entries{unordered}, drainedAt: "xyz", stored: &metav1.ObjectMeta{ResourceVersion: "xyz"}, want: "requeued",
+		},
+		"unordered and latest after a drain": {
+			entries: entries{unordered}, drainedAt: "xyz", stored: &metav1.ObjectMeta{ResourceVersion: "abc"},
+			want: "reconciled",
+		},
+		"deleted":                           {deletedFrom: 1, want: "reconciled"},
+		"deleted from a lost partition":     {deletedFrom: 2, want: "dropped"},
+		"moved to another partition":        {deletedFrom: 1, stored: labelled("2", ""), want: "dropped"},
+		"unselected and draining":           {deletedFrom: 1, stored: labelled("1", "requested"), want: "dropped"},
+		"unselected by the user's selector": {deletedFrom: 1, stored: labelled("1", ""), want: "reconciled"},
+		"missing because it is not served": {
+			deletedFrom: 1, readErr: apierrors.NewNotFound(schema.GroupResource{}, ""), want: "failed",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newGuardFixture()
-				if f.stored, f.readErr = c.stored, c.readErr; c.entries != nil {
+				f.stored, f.readErr = c.stored, c.readErr
+				if c.entries != nil {
 					f.entries = c.entries
 				}
 				if c.deletedFrom != 0 {
@@ -192,7 +206,8 @@ func TestADeletionIsReconciledUntilThatSucceeds(t *testing.T) {
 			func() (reconcile.Result, error) { f.tombstones.add(objectName, 1); return reconcile.Result{}, nil },
 			func() (reconcile.Result, error) { return reconcile.Result{}, nil },
 		} {
-			if f.during = during; f.outcome() != "reconciled" {
+			f.during = during
+			if f.outcome() != "reconciled" {
 				t.Fatalf("request %d did not reach the reconciler", i)
 			}
 		}
@@ -215,7 +230,8 @@ func TestOnAPlainManagerTheGuardAndGoAddNothing(t *testing.T) {
 		Go(withTimeout, func(ctx context.Context) { contexts[1] = ctx })
 		stopManager()
 		endReconcile()
-		if synctest.Wait(); contexts[0].Err() == nil || contexts[1].Err() != nil {
+		synctest.Wait()
+		if contexts[0].Err() == nil || contexts[1].Err() != nil {
 			t.Errorf("the contexts ended with %v and %v, want only the first to end", contexts[0].Err(), contexts[1].Err())
 		}
 	})
@@ -231,9 +247,11 @@ func TestWhenBackgroundWorkBeginsWithAnEndedContext(t *testing.T) {
 		"an earlier namesake was deleted": {func(f *guardFixture, _ func()) { f.tracker.Lose(key, "4") }, false},
 		"the object was deleted":          {func(f *guardFixture, _ func()) { f.tracker.Lose(key, "6") }, true},
 		"the partition was taken":         {func(f *guardFixture, _ func()) { f.grant("") }, true},
-		"a drain was requested":           {func(f *guardFixture, _ func()) { f.tracker.BeginDrain(context.Background(), key, 1, "6") }, true},
-		"the Lease was lost":              {func(f *guardFixture, _ func()) { f.tracker.ExpireLease() }, true},
-		"the reconcile has returned":      {func(_ *guardFixture, end func()) { end() }, true},
+		"a drain was requested": {
+			func(f *guardFixture, _ func()) { f.tracker.BeginDrain(context.Background(), key, 1, "6") }, true,
+		},
+		"the Lease was lost":         {func(f *guardFixture, _ func()) { f.tracker.ExpireLease() }, true},
+		"the reconcile has returned": {func(_ *guardFixture, end func()) { end() }, true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newGuardFixture()

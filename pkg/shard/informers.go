@@ -39,7 +39,10 @@ func UseInformers[Clientset any, NewInformer ~func(Clientset, time.Duration) too
 			return ours
 		})
 		if used != ours {
-			return fmt.Errorf("the factory already has an informer for %T: call UseInformers once, before anything asks the factory for that kind", obj)
+			return fmt.Errorf(
+				"the factory already has an informer for %T: call UseInformers once, before anything asks the factory for "+
+					"that kind", obj,
+			)
 		}
 	}
 	return nil
@@ -86,7 +89,10 @@ func (i *factoryInformer) Run(stop <-chan struct{}) { i.RunWithContext(wait.Cont
 // RunWithContext starts nothing, because the member runs the informer.
 func (i *factoryInformer) RunWithContext(ctx context.Context) {
 	if sleep.For(ctx, 10*time.Second) && !i.member.started.Load() {
-		i.member.log.Info("The factory was started but the member was not, so its informers cannot sync; wait for them inside the function given to Member.Run")
+		i.member.log.Info(
+			"The factory was started but the member was not, so its informers cannot sync; wait for them inside the function " +
+				"given to Member.Run",
+		)
 	}
 	<-ctx.Done()
 }
@@ -94,15 +100,21 @@ func (i *factoryInformer) RunWithContext(ctx context.Context) {
 // SetTransform ignores the factory's transform, which would replace the one from Options.Cache.
 func (*factoryInformer) SetTransform(toolscache.TransformFunc) error { return nil }
 
-func (i *factoryInformer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *factoryInformer) AddEventHandler(
+	handler toolscache.ResourceEventHandler,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	return i.AddEventHandlerWithOptions(handler, toolscache.HandlerOptions{})
 }
 
-func (i *factoryInformer) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, period time.Duration) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *factoryInformer) AddEventHandlerWithResyncPeriod(
+	handler toolscache.ResourceEventHandler, period time.Duration,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	return i.AddEventHandlerWithOptions(handler, toolscache.HandlerOptions{ResyncPeriod: &period})
 }
 
-func (i *factoryInformer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *factoryInformer) AddEventHandlerWithOptions(
+	handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	opts.ResyncPeriod = cmp.Or(opts.ResyncPeriod, &i.resync)
 	return i.events.AddEventHandlerWithOptions(handler, opts)
 }

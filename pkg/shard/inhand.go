@@ -37,7 +37,8 @@ func (m *Member) takeInHand(ctx context.Context, kind schema.GroupVersionKind) (
 	return context.WithValue(ctx, inHandKey{}, hand), func() { m.hands.Delete(hand) }
 }
 
-// inHand yields the object of the context's reconcile. For a context that has none, it yields all that are being reconciled.
+// inHand yields the object of the context's reconcile. For a context that has none, it yields all that are being
+// reconciled.
 func (m *Member) inHand(ctx context.Context) iter.Seq[*inHand] {
 	return func(yield func(*inHand) bool) {
 		if hand, ok := ctx.Value(inHandKey{}).(*inHand); ok {
@@ -65,8 +66,8 @@ type reading struct {
 	entry    partitioncache.Entry
 }
 
-// isEveryonesInput reports whether the object is of a kind that is not in the Ring, or is a dependent with no partition. Such
-// a dependent is in every cache, unless it is missing or the Ring hides it.
+// isEveryonesInput reports whether the object is of a kind that is not in the Ring, or is a dependent with no
+// partition. Such a dependent is in every cache, unless it is missing or the Ring hides it.
 func (r reading) isEveryonesInput(spec *v1alpha1.RingSpec) bool {
 	return spec.Resource(r.resource) == nil || (r.entry.Partition < 0 && isDependent(spec, r.resource))
 }
@@ -76,8 +77,8 @@ func isDependent(spec *v1alpha1.RingSpec, resource schema.GroupResource) bool {
 	return listed != nil && len(listed.Owners) > 0
 }
 
-// staysWith reports whether an object that was read goes wherever the object in hand does. Two roots may have one partition
-// by chance, and part at the next change of keys.
+// staysWith reports whether an object that was read goes wherever the object in hand does. Two roots may have one
+// partition by chance, and part at the next change of keys.
 func (h *inHand) staysWith(ring *v1alpha1.Ring, read reading) bool {
 	spec := &ring.Spec
 	switch {
@@ -96,7 +97,8 @@ func (h *inHand) staysWith(ring *v1alpha1.Ring, read reading) bool {
 
 func (h *inHand) isOwnedBy(owner inflight.Key) bool {
 	return slices.ContainsFunc(h.owners, func(ref metav1.OwnerReference) bool {
-		return ref.Kind == owner.Kind.Kind && ref.Name == owner.Name && (owner.Namespace == "" || owner.Namespace == h.Key.Namespace)
+		return ref.Kind == owner.Kind.Kind && ref.Name == owner.Name &&
+			(owner.Namespace == "" || owner.Namespace == h.Key.Namespace)
 	})
 }
 
@@ -114,10 +116,12 @@ func (h *inHand) isNamedByUID(spec *v1alpha1.RingSpec, q query) bool {
 	return h.uid != "" && slices.ContainsFunc(q.values, hasUID) && slices.Contains(ancestors(spec, q.resource), h.resource)
 }
 
-// hasNamespace reports whether a query is for a namespace whose objects all belong in the partition of the object in hand.
+// hasNamespace reports whether a query is for a namespace whose objects all belong in the partition of the object in
+// hand.
 func (h *inHand) hasNamespace(ring *v1alpha1.Ring, q query) bool {
 	spec := &ring.Spec
-	return q.namespace != "" && spec.ObjectSelector == nil && keyedByNamespace(spec, append(ancestors(spec, q.resource), q.resource)) &&
+	return q.namespace != "" && spec.ObjectSelector == nil &&
+		keyedByNamespace(spec, append(ancestors(spec, q.resource), q.resource)) &&
 		placement.KeysOf(ring).PartitionOf(q.namespace) == h.Partition
 }
 

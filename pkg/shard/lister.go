@@ -18,7 +18,8 @@ import (
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
 )
 
-// listerStore is an informer's store as a lister reads it. In a sync it gives the unsharded answers, and elsewhere the share.
+// listerStore is an informer's store as a lister reads it. In a sync it gives the unsharded answers, and elsewhere the
+// share.
 type listerStore struct {
 	toolscache.Indexer
 	member   *Member

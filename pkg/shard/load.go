@@ -25,7 +25,8 @@ func (m *Member) reportLoad(state inflight.Snapshot) string {
 	measure, window := placement.BalanceOf(state.Ring)
 	report, counts, largest := m.meter.Read(state.Granted.Difference(state.Pending.Partitions), window), m.cache.Count(), 0
 	for p, amount := range report.Partitions {
-		if report.Partitions[p] = amount.Add(load.Amount{Objects: counts[p]}); counts[p] > counts[largest] {
+		report.Partitions[p] = amount.Add(load.Amount{Objects: counts[p]})
+		if counts[p] > counts[largest] {
 			largest = p
 		}
 	}
@@ -107,7 +108,8 @@ func withWorkers(ctx context.Context, runnable manager.Runnable) (context.Contex
 
 // Start makes workers a source with no events, which is how a controller gives out its queue.
 func (w *workers) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	// A renewal must not ask the queue itself. In controller-runtime v0.23 and v0.24, a stopped one can keep its lock for ever.
+	// A renewal must not ask the queue itself. In controller-runtime v0.23 and v0.24, a stopped one can keep its lock for
+	// ever.
 	go wait.UntilWithContext(ctx, func(context.Context) { w.queued.Store(int64(queue.Len())) }, time.Second)
 	return nil
 }

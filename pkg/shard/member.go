@@ -61,7 +61,8 @@ var _ manager.Manager = &Member{}
 
 // Join makes a Member that runs for as long as mgr does, leader or not. Start mgr, not the Member.
 // It fails if mgr has cache or client options and opts does not.
-// If the Member lacks a right, the Ring takes no such members or etcd is restored, mgr stops with an error that says so.
+// If the Member lacks a right, the Ring takes no such members or etcd is restored, mgr stops with an error that says
+// so.
 func Join(mgr manager.Manager, opts Options) (*Member, error) {
 	m, err := newMember(mgr, opts, mgr.Elected())
 	if err != nil {
@@ -96,28 +97,43 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 			return nil, err
 		}
 	}
-	m := &Member{Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring), runnables: &runnables{warm: make(chan struct{})}}
-	m.scope, m.liveReads, m.isServer = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}, !opts.DisableLiveReads, isServer
+	m := &Member{
+		Manager: mgr, ring: opts.Ring, log: mgr.GetLogger().WithName("shard").WithValues("ring", opts.Ring),
+		runnables: &runnables{warm: make(chan struct{})},
+	}
+	m.scope = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}
+	m.liveReads = !opts.DisableLiveReads
+	m.isServer = isServer
 	m.missing = &missing{member: m, readers: map[miss]map[inflight.Key]bool{}}
 	m.membership, err = member.New(member.Options{
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: builtin.Namespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: builtin.LeaseAnnotations,
-		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight, Load: m.reportLoad,
+		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight,
+		Load:              m.reportLoad,
 		ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
-		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(), WriteClient: opts.Client.HTTPClient,
-		Namespaces: m.scope.namespaces,
+		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(),
+		WriteClient: opts.Client.HTTPClient,
+		Namespaces:  m.scope.namespaces,
 	})
 	if err != nil {
 		return nil, err
 	}
-	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(), cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
-	cacheOpts := partitioncache.Options{Ring: opts.Ring, Tracker: m.membership.Tracker, Rewound: m.membership.Rewound, Log: m.log, Cache: opts.Cache, NewCache: opts.NewCache}
-	cacheOpts.CallsForElection = func(ring *v1alpha1.Ring) bool { return opts.WithoutRing == Elect && !m.membership.Joinable(ring) }
-	if m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts); err != nil {
+	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(),
+		cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
+	cacheOpts := partitioncache.Options{
+		Ring: opts.Ring, Tracker: m.membership.Tracker, Rewound: m.membership.Rewound, Log: m.log, Cache: opts.Cache,
+		NewCache: opts.NewCache,
+	}
+	cacheOpts.CallsForElection = func(ring *v1alpha1.Ring) bool {
+		return opts.WithoutRing == Elect && !m.membership.Joinable(ring)
+	}
+	m.cache, err = partitioncache.New(mgr.GetConfig(), cacheOpts)
+	if err != nil {
 		return nil, fmt.Errorf("making the member's cache: %w", err)
 	}
 	m.httpClient = request.WrapClient(m.membership.FencedClient, m.inspectWrites)
-	if m.client, err = m.newClient(opts); err != nil {
+	m.client, err = m.newClient(opts)
+	if err != nil {
 		return nil, fmt.Errorf("making the member's client: %w", err)
 	}
 	return m, nil
@@ -167,7 +183,8 @@ func (m *Member) Start(ctx context.Context) error {
 		m.runnables.start(controllers, fail)
 	}
 
-	if <-running.Done(); ctx.Err() == nil {
+	<-running.Done()
+	if ctx.Err() == nil {
 		err = context.Cause(running)
 	}
 	m.membership.Tracker.ShutDown()
@@ -189,7 +206,8 @@ func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) re
 	}
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
-		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter,
+		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
 	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)
@@ -201,7 +219,8 @@ func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) re
 // otherwise leaves the Pod, and so the program's webhooks, in their Service.
 //
 // It fails for up to ten seconds while the member joins. After that, it fails only while the member cannot serve and an
-// older one does. It never waits for a share, or for a cache that needs a conversion webhook, which may be the Pod's own.
+// older one does. It never waits for a share, or for a cache that needs a conversion webhook, which may be the Pod's
+// own.
 func (m *Member) ReadyzCheck(*http.Request) error {
 	if m.runnables.isEmpty() {
 		return errors.New("no controller is built on the member: pass it to SetupWithManager in place of the manager")
@@ -238,8 +257,8 @@ func (m *Member) GetFieldIndexer() client.FieldIndexer { return m.cache.Cache }
 
 // GetClient returns a client that reads from the member's cache, and whose writes fail with
 // [ErrFenced] while the member has no live Lease. In a reconcile or a webhook its reads give the
-// unsharded answer. Elsewhere, or with [OwnShare], a list gives the share. A dependent that it writes gets its owner's partition, even if the webhook is down.
-// Stamps that have been copied into a Pod template or a selector are left out.
+// unsharded answer. Elsewhere, or with [OwnShare], a list gives the share. A dependent that it writes gets its owner's
+// partition, even if the webhook is down. Stamps that have been copied into a Pod template or a selector are left out.
 func (m *Member) GetClient() client.Client { return m.client }
 
 // GetHTTPClient returns an HTTP client whose writes are fenced and stamped as GetClient's are.

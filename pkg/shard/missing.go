@@ -30,8 +30,8 @@ type miss struct {
 	name types.NamespacedName
 }
 
-// missing follows the dependents that stay missing: a child that is optional, or an input that another member has yet to
-// make. A census of their kind says without a request that they are still missing. If one comes to be in another
+// missing follows the dependents that stay missing: a child that is optional, or an input that another member has yet
+// to make. A census of their kind says without a request that they are still missing. If one comes to be in another
 // member's share, the kind is cached whole, and so its reader gets the event that it would get unsharded.
 type missing struct {
 	member *Member
@@ -167,7 +167,8 @@ func (w *missing) startCensus(ctx context.Context, missed miss, running *sync.Wa
 		key.namespace = missed.name.Namespace
 	}
 	seen := func(name types.NamespacedName, partition int) { w.see(miss{missed.kind, name}, partition) }
-	census := m.cache.NewCensus(objects.Resource(mapping.Resource).Namespace(key.namespace), mapping.Resource.GroupResource().String(), seen)
+	census := m.cache.NewCensus(objects.Resource(mapping.Resource).Namespace(key.namespace),
+		mapping.Resource.GroupResource().String(), seen)
 	w.censuses.Set(key, census)
 	m.membership.AddFailureSource(ctx, census)
 	running.Go(func() { census.Run(ctx) })

@@ -55,10 +55,12 @@ type Options struct {
 	// to hold the hash, the program's binary stands in for it.
 	Revision string
 
-	// Pool names the pool of the Ring that this member serves, to the exclusion of all else. The default is $SIGNET_POOL, or else none.
+	// Pool names the pool of the Ring that this member serves, to the exclusion of all else. The default is $SIGNET_POOL,
+	// or else none.
 	Pool string
 
-	// Weight sets the member's share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or else 1.
+	// Weight sets the member's share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or else
+	// 1.
 	Weight int
 
 	// DisableTerminationLog keeps the member's line out of the container's termination log. A crash is then
@@ -86,7 +88,9 @@ func (o Options) electionNamespace() (string, error) {
 		return "", nil
 	case Elect:
 		// Without a kubeconfig or a Pod there is an error, and the default namespace applies.
-		ambient, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}).Namespace()
+		ambient, _, _ := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(
+			clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{},
+		).Namespace()
 		return cmp.Or(o.ElectionNamespace, os.Getenv("POD_NAMESPACE"), ambient, metav1.NamespaceDefault), nil
 	default:
 		return "", fmt.Errorf("shard.Options.WithoutRing must be shard.Wait or shard.Elect, not %d", o.WithoutRing)

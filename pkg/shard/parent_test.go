@@ -23,11 +23,15 @@ import (
 func TestAManagersOptionsMustBePassed(t *testing.T) {
 	selector := labels.Set{"a": "b"}.AsSelector()
 	for name, opts := range map[string]manager.Options{
-		"none":                    {},
-		"cache: namespaces":       {Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{"a": {}}}},
-		"cache: by object":        {Cache: cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.Service{}: {Label: selector}}}},
-		"cache: labels":           {Cache: cache.Options{DefaultLabelSelector: selector}},
-		"cache: fields":           {Cache: cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", "a")}},
+		"none":              {},
+		"cache: namespaces": {Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{"a": {}}}},
+		"cache: by object": {
+			Cache: cache.Options{ByObject: map[client.Object]cache.ByObject{&corev1.Service{}: {Label: selector}}},
+		},
+		"cache: labels": {Cache: cache.Options{DefaultLabelSelector: selector}},
+		"cache: fields": {
+			Cache: cache.Options{DefaultFieldSelector: fields.OneTermEqualSelector("metadata.name", "a")},
+		},
 		"cache: transform":        {Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()}},
 		"cache: resync":           {Cache: cache.Options{SyncPeriod: new(time.Hour)}},
 		"cache: no copies":        {Cache: cache.Options{DefaultUnsafeDisableDeepCopy: new(true)}},
@@ -36,10 +40,12 @@ func TestAManagersOptionsMustBePassed(t *testing.T) {
 			opts.DefaultLabelSelector = selector
 			return cache.New(config, opts)
 		}},
-		"client: uncached kinds": {Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}}},
-		"client: unstructured":   {Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}}},
-		"client: dry run":        {Client: client.Options{DryRun: new(true)}},
-		"client: field owner":    {Client: client.Options{FieldOwner: "operator"}},
+		"client: uncached kinds": {
+			Client: client.Options{Cache: &client.CacheOptions{DisableFor: []client.Object{&corev1.Secret{}}}},
+		},
+		"client: unstructured": {Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}}},
+		"client: dry run":      {Client: client.Options{DryRun: new(true)}},
+		"client: field owner":  {Client: client.Options{FieldOwner: "operator"}},
 		"client: constructor": {NewClient: func(config *rest.Config, opts client.Options) (client.Client, error) {
 			c, err := client.New(config, opts)
 			return client.NewNamespacedClient(c, "a"), err
@@ -60,7 +66,9 @@ func TestAManagersOptionsMustBePassed(t *testing.T) {
 		if _, err := Join(mgr, Options{Ring: "r"}); !strings.HasPrefix(fmt.Sprint(err), want) {
 			t.Errorf("%s, not passed: got %v, want %s", name, err, want)
 		}
-		if _, err := Join(mgr, Options{Ring: "r", Cache: opts.Cache, NewCache: opts.NewCache, Client: opts.Client, NewClient: opts.NewClient}); err != nil {
+		if _, err := Join(mgr, Options{
+			Ring: "r", Cache: opts.Cache, NewCache: opts.NewCache, Client: opts.Client, NewClient: opts.NewClient,
+		}); err != nil {
 			t.Errorf("%s, passed: %v", name, err)
 		}
 	}

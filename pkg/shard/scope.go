@@ -39,7 +39,8 @@ func (s cacheScope) optionsOf(kind schema.GroupKind) cache.ByObject {
 // namespaces returns the namespaces in which the user caches a kind, or one empty name for all.
 func (s cacheScope) namespaces(mapping *meta.RESTMapping) []string {
 	namespaces := s.optionsOf(mapping.GroupVersionKind.GroupKind()).Namespaces
-	if _, all := namespaces[cache.AllNamespaces]; all || len(namespaces) == 0 || mapping.Scope.Name() != meta.RESTScopeNameNamespace {
+	if _, all := namespaces[cache.AllNamespaces]; all || len(namespaces) == 0 ||
+		mapping.Scope.Name() != meta.RESTScopeNameNamespace {
 		return []string{cache.AllNamespaces}
 	}
 	return slices.Sorted(maps.Keys(namespaces))
@@ -55,7 +56,9 @@ func (s cacheScope) covers(kind schema.GroupVersionKind, namespace string) bool 
 
 // selects reports whether the user's cache options would cover an object if it were in this member's
 // partitions. Selectors take precedence as they do in controller-runtime.
-func (s cacheScope) selects(ctx context.Context, live client.Reader, kind schema.GroupVersionKind, key client.ObjectKey) (bool, error) {
+func (s cacheScope) selects(
+	ctx context.Context, live client.Reader, kind schema.GroupVersionKind, key client.ObjectKey,
+) (bool, error) {
 	opts, byObject := s.opts, s.optionsOf(kind.GroupKind())
 	var own, byDefault cache.Config
 	if key.Namespace != "" && len(byObject.Namespaces) > 0 {
@@ -64,7 +67,8 @@ func (s cacheScope) selects(ctx context.Context, live client.Reader, kind schema
 			namespace = cache.AllNamespaces
 		}
 		var cached bool
-		if own, cached = byObject.Namespaces[namespace]; !cached {
+		own, cached = byObject.Namespaces[namespace]
+		if !cached {
 			return false, nil
 		}
 		byDefault = opts.DefaultNamespaces[namespace]
@@ -82,6 +86,8 @@ func (s cacheScope) selects(ctx context.Context, live client.Reader, kind schema
 	}
 	matches := &metav1.PartialObjectMetadataList{}
 	matches.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	err := live.List(ctx, matches, &client.ListOptions{Namespace: key.Namespace, LabelSelector: label, FieldSelector: byName})
+	err := live.List(ctx, matches, &client.ListOptions{
+		Namespace: key.Namespace, LabelSelector: label, FieldSelector: byName,
+	})
 	return len(matches.Items) > 0, err
 }

@@ -32,15 +32,20 @@ func NewForConfig(config *rest.Config, opts Options, addToScheme ...func(*runtim
 	}
 	// Without a logger, controller-runtime drops its informers' errors and prints a stack trace.
 	log.SetLogger(klog.Background())
-	mgr, err := manager.New(config, manager.Options{Scheme: scheme, Logger: klog.Background(), Metrics: metricsserver.Options{BindAddress: "0"}})
+	mgr, err := manager.New(config, manager.Options{
+		Scheme: scheme, Logger: klog.Background(), Metrics: metricsserver.Options{BindAddress: "0"},
+	})
 	if err != nil {
 		return nil, err
 	}
-	parent, newInformer := &unstartedManager{Manager: mgr, informers: map[reflect.Type][]toolscache.SharedIndexInformer{}}, opts.Cache.NewInformer
+	parent := &unstartedManager{Manager: mgr, informers: map[reflect.Type][]toolscache.SharedIndexInformer{}}
+	newInformer := opts.Cache.NewInformer
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer
 	}
-	opts.Cache.NewInformer = func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	opts.Cache.NewInformer = func(
+		source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+	) toolscache.SharedIndexInformer {
 		informer := newInformer(source, example, resync, indexers)
 		parent.record(example, informer)
 		return informer

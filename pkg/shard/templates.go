@@ -20,14 +20,17 @@ import (
 var withoutTemplates = []schema.GroupResource{{Resource: "configmaps"}, {Resource: "secrets"}}
 
 // storedObject finds the object that a write is for in the cache, or else by a read of the write's own path.
-func (m *Member) storedObject(next http.RoundTripper, write *http.Request, resource schema.GroupResource, name types.NamespacedName) selfstamp.Stored {
+func (m *Member) storedObject(
+	next http.RoundTripper, write *http.Request, resource schema.GroupResource, name types.NamespacedName,
+) selfstamp.Stored {
 	return func(needed bool) (stored map[string]any) {
 		if name.Name == "" {
 			return nil
 		}
 		cached := m.cache.Stored(resource, name)
 		if _, onlyMetadata := cached.(*metav1.PartialObjectMetadata); cached != nil && !onlyMetadata {
-			stored, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(cached.DeepCopyObject()) // Without it, every stamp is left out.
+			// Without it, every stamp is left out.
+			stored, _ = runtime.DefaultUnstructuredConverter.ToUnstructured(cached.DeepCopyObject())
 			return stored
 		}
 		if !needed {
@@ -41,7 +44,8 @@ func (m *Member) storedObject(next http.RoundTripper, write *http.Request, resou
 			return nil
 		}
 		defer response.Body.Close()
-		if body, err := io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK || utiljson.Unmarshal(body, &stored) != nil {
+		if body, err := io.ReadAll(response.Body); err != nil || response.StatusCode != http.StatusOK ||
+			utiljson.Unmarshal(body, &stored) != nil {
 			return nil
 		}
 		return stored
@@ -49,7 +53,8 @@ func (m *Member) storedObject(next http.RoundTripper, write *http.Request, resou
 }
 
 // withoutStampTerms leaves this Ring's stamps out of a selector for a resource that it does not stamp. A controller has
-// copied them from a parent, and would find none of the Pods that it has made. A selector with nothing else stays as it is.
+// copied them from a parent, and would find none of the Pods that it has made. A selector with nothing else stays as it
+// is.
 func (m *Member) withoutStampTerms(resource schema.GroupResource, selector labels.Selector) labels.Selector {
 	requirements, _ := orEverything(selector).Requirements()
 	isCopied := func(r labels.Requirement) bool {
@@ -59,7 +64,8 @@ func (m *Member) withoutStampTerms(resource schema.GroupResource, selector label
 		return selector
 	}
 	others := slices.DeleteFunc(slices.Clone(requirements), isCopied)
-	if ring := m.membership.Tracker.Snapshot().Ring; len(others) == 0 || (ring != nil && ring.Spec.Resource(resource) != nil) {
+	if ring := m.membership.Tracker.Snapshot().Ring; len(others) == 0 ||
+		(ring != nil && ring.Spec.Resource(resource) != nil) {
 		return selector
 	}
 	return labels.NewSelector().Add(others...)

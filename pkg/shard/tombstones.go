@@ -32,7 +32,9 @@ func (t *tombstones) add(name types.NamespacedName, partition int) {
 	t.byName[name] = &tombstone{partition: partition, lastUsed: now}
 	if now.Sub(t.pruned) > time.Minute {
 		t.pruned = now
-		maps.DeleteFunc(t.byName, func(_ types.NamespacedName, old *tombstone) bool { return now.Sub(old.lastUsed) > tombstoneTTL })
+		maps.DeleteFunc(t.byName, func(_ types.NamespacedName, old *tombstone) bool {
+			return now.Sub(old.lastUsed) > tombstoneTTL
+		})
 	}
 }
 

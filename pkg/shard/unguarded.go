@@ -36,7 +36,9 @@ func (m *Member) reportUnguarded(ctx context.Context, resource schema.GroupResou
 	sometimes, _ := m.unguarded.logs.LoadOrStore(resource, &rate.Sometimes{Interval: time.Minute})
 	sometimes.(*rate.Sometimes).Do(func() {
 		// The reconcile's logger names the controller.
-		log.FromContext(ctx).Error(nil, "This controller is not guarded, so two replicas can work on one object: build it on the member, and wrap its reconciler in shard.Guard",
+		log.FromContext(ctx).Error(nil,
+			"This controller is not guarded, so two replicas can work on one object: build it on the member, and wrap its "+
+				"reconciler in shard.Guard",
 			"ring", m.ring, "resource", resource.String())
 	})
 }

@@ -52,7 +52,8 @@ func (m *Member) reportUnheld(ctx context.Context) {
 		state, sentence := m.membership.Tracker.Snapshot(), ""
 		if found := m.findUnheld(state); len(found) > 0 {
 			// The advice takes reads, so it is worked out again only for another object or spec.
-			if subject := fmt.Sprint(found[0].GetUID(), found[0].GetOwnerReferences(), state.Ring.Generation); subject != adviceFor {
+			if subject := fmt.Sprint(found[0].GetUID(), found[0].GetOwnerReferences(),
+				state.Ring.Generation); subject != adviceFor {
 				adviceFor, step = subject, m.adviceFor(ctx, &state.Ring.Spec, found[0])
 			}
 			names := make([]string, len(found))
@@ -60,7 +61,8 @@ func (m *Member) reportUnheld(ctx context.Context) {
 				names[i] = obj.String()
 			}
 			sentence = fmt.Sprintf("No member reconciles these objects, because they have no partition: %s. For the first, %s. "+
-				"If they need no work, set whenUnowned: Share or Hide on their resource", text.EnumerateClauses(names, unheldNames), step)
+				"If they need no work, set whenUnowned: Share or Hide on their resource", text.EnumerateClauses(names,
+				unheldNames), step)
 		}
 		if sentence != state.Unheld {
 			m.membership.Tracker.SetUnheld(sentence)
@@ -76,7 +78,8 @@ func (m *Member) findUnheld(state inflight.Snapshot) (found []unheldObject) {
 	// A member may not read namespaces, but any in which an object has a partition is in the Ring's scope.
 	stamped := sync.OnceValue(m.cache.Namespaces)
 	inScope := func(namespace string) bool {
-		return namespace == "" || (state.Ring.Spec.NamespaceSelector == nil && !slices.Contains(neverInScope, namespace)) || stamped().Has(namespace)
+		return namespace == "" || (state.Ring.Spec.NamespaceSelector == nil && !slices.Contains(neverInScope, namespace)) ||
+			stamped().Has(namespace)
 	}
 	for key := range m.guards.Range {
 		g := key.(*guard)

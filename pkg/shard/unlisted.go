@@ -9,11 +9,13 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
-// checkGuardedKinds returns an error if the Ring leaves out a kind that has a guarded controller. No member would reconcile it.
+// checkGuardedKinds returns an error if the Ring leaves out a kind that has a guarded controller. No member would
+// reconcile it.
 func (m *Member) checkGuardedKinds(ring *v1alpha1.Ring) error {
 	for _, resource := range m.cache.GuardedResources() {
 		if ring.Spec.Resource(resource) == nil {
-			return errors.New("Cannot reconcile " + resource.String() + ": the Ring does not list them, so add them to its resources")
+			return errors.New("Cannot reconcile " + resource.String() +
+				": the Ring does not list them, so add them to its resources")
 		}
 	}
 	return nil

@@ -18,8 +18,8 @@ import (
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
 )
 
-// OwnShare is a list option that asks for this member's share only: its partitions, and the dependents that have none. Use it
-// where all that can match belongs to the object in hand, so that the member need not cache the whole kind.
+// OwnShare is a list option that asks for this member's share only: its partitions, and the dependents that have none.
+// Use it where all that can match belongs to the object in hand, so that the member need not cache the whole kind.
 // Outside a Member it has no effect.
 var OwnShare client.ListOption = ownShare{}
 
@@ -38,16 +38,19 @@ func isAdmission(ctx context.Context) bool {
 	return err == nil
 }
 
-// readCache calls read, and reports whether the store may have lacked objects meanwhile. It can grow or shrink at any time.
+// readCache calls read, and reports whether the store may have lacked objects meanwhile. It can grow or shrink at any
+// time.
 func (m *Member) readCache(resource schema.GroupResource, read func() error) (partial bool, err error) {
 	partial = m.cache.IsPartial(resource)
 	err = read()
 	return partial || m.cache.IsPartial(resource), err
 }
 
-// list has read give the unsharded answer to a query if wantsAll, and otherwise the share. keep, unless it is nil, is a test
-// for the objects of the share.
-func (m *Member) list(ctx context.Context, q query, wantsAll bool, read func(keep func(labels.Labels) bool) error) error {
+// list has read give the unsharded answer to a query if wantsAll, and otherwise the share. keep, unless it is nil, is a
+// test for the objects of the share.
+func (m *Member) list(
+	ctx context.Context, q query, wantsAll bool, read func(keep func(labels.Labels) bool) error,
+) error {
 	if !wantsAll {
 		return read(m.cache.Share(q.resource))
 	}
@@ -56,7 +59,8 @@ func (m *Member) list(ctx context.Context, q query, wantsAll bool, read func(kee
 		if !widens {
 			return read(nil)
 		}
-		err := m.cacheWhole(ctx, q.resource, need, "a list could match other members' objects; pass shard.OwnShare if it cannot")
+		err := m.cacheWhole(ctx, q.resource, need,
+			"a list could match other members' objects; pass shard.OwnShare if it cannot")
 		if err != nil {
 			return err
 		}
@@ -77,15 +81,18 @@ func (m *Member) needOf(ctx context.Context, q query) (_ partitioncache.Need, wi
 		return 0, false
 	case m.anyInHand(ctx, func(h *inHand) bool { return h.hasNamespace(ring, q) }):
 		// While objects wait for their stamps, those of one namespace may be in several partitions, or in none.
-		return partitioncache.UntilBackfilled, !meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
+		return partitioncache.UntilBackfilled,
+			!meta.IsStatusConditionTrue(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
 	default:
 		return partitioncache.ForGood, true
 	}
 }
 
-// followRead makes sure that a reconcile hears of later changes to an object that it has read, as it would unsharded, even
-// if that is in the share today. found is nil if there is no such object.
-func (m *Member) followRead(ctx context.Context, kind schema.GroupVersionKind, name types.NamespacedName, found client.Object) error {
+// followRead makes sure that a reconcile hears of later changes to an object that it has read, as it would unsharded,
+// even if that is in the share today. found is nil if there is no such object.
+func (m *Member) followRead(
+	ctx context.Context, kind schema.GroupVersionKind, name types.NamespacedName, found client.Object,
+) error {
 	ring := m.membership.Tracker.Snapshot().Ring
 	if ring == nil {
 		return nil
@@ -107,7 +114,9 @@ func (m *Member) followRead(ctx context.Context, kind schema.GroupVersionKind, n
 	return m.cacheWhole(ctx, read.resource, partitioncache.ForGood, "a reconcile has read an object of another family")
 }
 
-func (m *Member) cacheWhole(ctx context.Context, resource schema.GroupResource, need partitioncache.Need, why string) error {
+func (m *Member) cacheWhole(
+	ctx context.Context, resource schema.GroupResource, need partitioncache.Need, why string,
+) error {
 	first, err := m.cache.Widen(ctx, resource, need)
 	if first {
 		if need == partitioncache.UntilBackfilled {

@@ -22,7 +22,9 @@ import (
 )
 
 // resourcePath finds the group, namespace, resource, name and subresource in the path of a request.
-var resourcePath = regexp.MustCompile(`/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`)
+var resourcePath = regexp.MustCompile(
+	`/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`,
+)
 
 var namespaces = schema.GroupResource{Resource: "namespaces"}
 
@@ -38,7 +40,9 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		if path == nil || m.isServer {
 			return next.RoundTrip(req)
 		}
-		ctx, resource, name := req.Context(), schema.GroupResource{Group: path[1], Resource: path[3]}, types.NamespacedName{Namespace: path[2], Name: path[4]}
+		ctx := req.Context()
+		resource := schema.GroupResource{Group: path[1], Resource: path[3]}
+		name := types.NamespacedName{Namespace: path[2], Name: path[4]}
 		if selectsByStamp {
 			req = m.withoutStampsInQuery(req, resource)
 		}
@@ -50,12 +54,15 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		}
 		if path[5] == "" && req.Method != http.MethodDelete && !slices.Contains(withoutTemplates, resource) {
 			var err error
-			if req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name), resource.Group == appsv1.GroupName && name.Name != ""); err != nil {
+			req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name),
+				resource.Group == appsv1.GroupName && name.Name != "")
+			if err != nil {
 				return nil, err
 			}
 		}
 		state := m.membership.Tracker.Snapshot()
-		if !m.membership.Joinable(state.Ring) || state.Ring.Spec.Members.Type != v1alpha1.MembersLeases || state.AllInUse || path[5] != "" {
+		if !m.membership.Joinable(state.Ring) || state.Ring.Spec.Members.Type != v1alpha1.MembersLeases || state.AllInUse ||
+			path[5] != "" {
 			return next.RoundTrip(req)
 		}
 		spec := state.Ring.Spec.Resource(resource)
@@ -80,7 +87,9 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 //
 // The object's namespace must be known to be in the Ring's scope, because that owner or that work is in it. Elsewhere
 // the server would take the label off, the controller would see its child deleted, and it would make one after another.
-func (m *Member) partitionOfNew(ctx context.Context, owners []v1alpha1.Owner, namespace string, refs []metav1.OwnerReference) string {
+func (m *Member) partitionOfNew(
+	ctx context.Context, owners []v1alpha1.Owner, namespace string, refs []metav1.OwnerReference,
+) string {
 	owned := slices.ContainsFunc(owners, func(o v1alpha1.Owner) bool { return o.NameExpression != "" })
 	controllerFirst := func(a, b metav1.OwnerReference) int {
 		return cmp.Compare(oneIf(ptr.Deref(b.Controller, false)), oneIf(ptr.Deref(a.Controller, false)))
@@ -88,7 +97,9 @@ func (m *Member) partitionOfNew(ctx context.Context, owners []v1alpha1.Owner, na
 	for _, ref := range slices.SortedStableFunc(slices.Values(refs), controllerFirst) {
 		kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
 		mapping, err := m.GetRESTMapper().RESTMapping(kind.GroupKind())
-		if err != nil || !slices.ContainsFunc(owners, func(o v1alpha1.Owner) bool { return o.GroupResource() == mapping.Resource.GroupResource() }) {
+		if err != nil || !slices.ContainsFunc(owners, func(o v1alpha1.Owner) bool {
+			return o.GroupResource() == mapping.Resource.GroupResource()
+		}) {
 			continue
 		}
 		resource, owner := mapping.Resource.GroupResource(), types.NamespacedName{Namespace: namespace, Name: ref.Name}

@@ -17,7 +17,9 @@ import (
 )
 
 // intercept passes the namespace's writes of one resource through a mutating webhook.
-func (s sites) intercept(operation admissionregistrationv1.OperationType, group, resource string, handle admission.HandlerFunc) {
+func (s sites) intercept(
+	operation admissionregistrationv1.OperationType, group, resource string, handle admission.HandlerFunc,
+) {
 	server := httptest.NewTLSServer(&admission.Webhook{Handler: handle})
 	s.t.Cleanup(server.Close)
 	configuration := &admissionregistrationv1.MutatingWebhookConfiguration{
@@ -31,7 +33,9 @@ func (s sites) intercept(operation admissionregistrationv1.OperationType, group,
 			},
 			Rules: []admissionregistrationv1.RuleWithOperations{{
 				Operations: []admissionregistrationv1.OperationType{operation},
-				Rule:       admissionregistrationv1.Rule{APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: []string{resource}},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{group}, APIVersions: []string{"v1"}, Resources: []string{resource},
+				},
 			}},
 		}},
 	}
@@ -45,19 +49,23 @@ const statusDelay = 250 * time.Millisecond
 // Website is then nearly always being worked on, and a replica that took it early would be seen.
 func (s sites) slowStatusWrites() {
 	var slowed sync.Map
-	s.intercept(admissionregistrationv1.Update, "web.example.com", "websites/status", func(_ context.Context, req admission.Request) admission.Response {
-		status := gjson.GetBytes(req.Object.Raw, "status").Raw
-		// An edit in the meantime makes the API server try the same patch again. Delayed each time, it would never succeed.
-		if _, again := slowed.LoadOrStore(req.Name+status, true); !again {
-			time.Sleep(statusDelay)
-		}
-		return admission.Allowed("")
-	})
+	s.intercept(admissionregistrationv1.Update, "web.example.com", "websites/status",
+		func(_ context.Context, req admission.Request) admission.Response {
+			status := gjson.GetBytes(req.Object.Raw, "status").Raw
+			// An edit in the meantime makes the API server try the same patch again. Delayed each time, it would never succeed.
+			if _, again := slowed.LoadOrStore(req.Name+status, true); !again {
+				time.Sleep(statusDelay)
+			}
+			return admission.Allowed("")
+		})
 }
 
 // dropJobLabels takes the labels off new Jobs, as if the member's client had not stamped them.
 func (s sites) dropJobLabels() {
-	s.intercept(admissionregistrationv1.Create, "batch", "jobs", func(context.Context, admission.Request) admission.Response {
-		return admission.Patched("", webhook.JSONPatchOp{Operation: "add", Path: "/metadata/labels", Value: map[string]string{}})
-	})
+	s.intercept(admissionregistrationv1.Create, "batch", "jobs",
+		func(context.Context, admission.Request) admission.Response {
+			return admission.Patched("", webhook.JSONPatchOp{
+				Operation: "add", Path: "/metadata/labels", Value: map[string]string{},
+			})
+		})
 }

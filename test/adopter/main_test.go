@@ -56,7 +56,8 @@ func startReplicas(t *testing.T, binary string, n int) (replicas []*testbed.Proc
 	testbed.Must(t, err)
 	for _, probe := range probes {
 		replica, err := cluster.Run(binary,
-			"--kubeconfig="+kubeconfig, "--health-probe-bind-address="+probe, "--zap-encoder=json", "--zap-time-encoding=rfc3339nano")
+			"--kubeconfig="+kubeconfig, "--health-probe-bind-address="+
+				probe, "--zap-encoder=json", "--zap-time-encoding=rfc3339nano")
 		testbed.Must(t, err)
 		stopAfterTest(t, replica)
 		replicas = append(replicas, replica)
@@ -97,7 +98,8 @@ func installSignet(t *testing.T) *testbed.Server {
 	kubectl(t, "apply", "--server-side", "-k", testbed.Path("config/crd"))
 	t.Cleanup(func() {
 		// The server has stopped by now, so it cannot finalize a Ring. This fails if the test left none.
-		_, _ = cluster.Kubectl(context.Background(), "", "patch", "ring", "websites", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
+		_, _ = cluster.Kubectl(context.Background(), "", "patch", "ring", "websites", "--type=merge",
+			`--patch={"metadata":{"finalizers":null}}`)
 		kubectl(t, "delete", "mutatingwebhookconfiguration", "websites.signet.dev", "--ignore-not-found")
 		deleteRingCRD(t)
 	})

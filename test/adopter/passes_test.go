@@ -79,7 +79,8 @@ func (s sites) awaitWorkers(replicas []*testbed.Process, n int) {
 			workers.Insert(p.replica)
 		}
 		if len(passes) < recent || workers.Len() != n {
-			return fmt.Errorf("of %d passes, the last were made by replicas %v; want %d replicas", len(passes), sets.List(workers), n)
+			return fmt.Errorf("of %d passes, the last were made by replicas %v; want %d replicas", len(passes),
+				sets.List(workers), n)
 		}
 		return nil
 	})

@@ -66,7 +66,8 @@ func TestShardingAddsAtMostTenLinesAndChangesNoTest(t *testing.T) {
 		var file string
 		_, err := fmt.Sscan(line, &plus, &minus, &file)
 		testbed.Must(t, err)
-		if added += plus; strings.HasSuffix(file, "_test.go") {
+		added += plus
+		if strings.HasSuffix(file, "_test.go") {
 			t.Errorf("the patch changes %s", file)
 		}
 	}

@@ -51,7 +51,9 @@ func (s sites) edit(name string, revision int) error {
 }
 
 func (s sites) list() []unstructured.Unstructured {
-	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "web.example.com/v1", "kind": "WebsiteList"}}
+	list := &unstructured.UnstructuredList{
+		Object: map[string]any{"apiVersion": "web.example.com/v1", "kind": "WebsiteList"},
+	}
 	testbed.Must(s.t, s.Client.List(s.t.Context(), list, client.InNamespace(s.Name)))
 	return list.Items
 }
@@ -64,8 +66,10 @@ func (s sites) served() func() error {
 	}
 	return func() (err error) {
 		for _, site := range s.list() {
-			if seen, _, _ := unstructured.NestedInt64(site.Object, "status", "observedGeneration"); seen < edited[site.GetName()] {
-				err = errors.Join(err, fmt.Errorf("%s is unserved: its status is for generation %d, not %d", site.GetName(), seen, edited[site.GetName()]))
+			if seen, _, _ := unstructured.NestedInt64(site.Object, "status",
+				"observedGeneration"); seen < edited[site.GetName()] {
+				err = errors.Join(err, fmt.Errorf("%s is unserved: its status is for generation %d, not %d", site.GetName(), seen,
+					edited[site.GetName()]))
 			}
 		}
 		return err

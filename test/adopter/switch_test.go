@@ -42,7 +42,8 @@ func TestOneBinaryRunsWithAndWithoutARing(t *testing.T) {
 	if moves == 0 {
 		t.Error("no Website passed from one replica to another")
 	}
-	t.Logf("%d Websites, %d passes and %d moves. A busy Website waited at most %s.", len(s.list()), len(passes), moves, longestWait)
+	t.Logf("%d Websites, %d passes and %d moves. A busy Website waited at most %s.", len(s.list()), len(passes), moves,
+		longestWait)
 }
 
 // The control: the checks of the test above must fail with no replica, and beside one that is not sharded.

@@ -54,7 +54,8 @@ func TestShardingRaisesOnlyCEL(t *testing.T) {
 
 func TestOldKubernetesLibrariesDoNotBuild(t *testing.T) {
 	requireBuildFails(t, "k8s.io/apimachinery/pkg/util/resourceversion",
-		"k8s.io/client-go@v0.34.3", "k8s.io/api@v0.34.3", "k8s.io/apimachinery@v0.34.3", "sigs.k8s.io/controller-runtime@v0.22.5")
+		"k8s.io/client-go@v0.34.3", "k8s.io/api@v0.34.3", "k8s.io/apimachinery@v0.34.3",
+		"sigs.k8s.io/controller-runtime@v0.22.5")
 }
 
 func TestAnOldControllerRuntimeDoesNotBuild(t *testing.T) {
@@ -65,10 +66,12 @@ func TestAnOldControllerRuntimeDoesNotBuild(t *testing.T) {
 // The first run compiles all of client-go v0.34.
 func TestAnOldClientGoDoesNotBuild(t *testing.T) {
 	testbed.Long(t)
-	requireBuildFails(t, "undefined: toolscache.ToListWatcherWithWatchListSemantics", "k8s.io/client-go@v0.34.3", "k8s.io/api@v0.34.3")
+	requireBuildFails(t, "undefined: toolscache.ToListWatcherWithWatchListSemantics", "k8s.io/client-go@v0.34.3",
+		"k8s.io/api@v0.34.3")
 }
 
-// requireBuildFails builds the project with replace lines. Without them, Go would raise the modules to Signet's minimum.
+// requireBuildFails builds the project with replace lines. Without them, Go would raise the modules to Signet's
+// minimum.
 func requireBuildFails(t *testing.T, cause string, replacements ...string) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -39,7 +39,8 @@ func (b *bench) admission() {
 	s, reading, constant := b.startServer(), b.startBaseline("/read"), b.startBaseline("/constant")
 	answering, allowing := b.startBaseline("/answer"), b.startBaseline("/allow")
 	ca := filepath.Join(must(b.CertDir()), "ca.crt")
-	must(b.Kubectl(b.ctx, fmt.Sprintf(constantWebhook, constant.url, must(json.Marshal(must(os.ReadFile(ca))))), "apply", "-f-"))
+	must(b.Kubectl(b.ctx, fmt.Sprintf(constantWebhook, constant.url, must(json.Marshal(must(os.ReadFile(ca))))),
+		"apply", "-f-"))
 	for _, role := range []string{"ring", "constant", "plain"} {
 		b.createNamespace(role, role)
 	}
@@ -54,8 +55,10 @@ func (b *bench) admission() {
 		for ; members < c.members; members++ {
 			name := fmt.Sprint("member-", members)
 			check(b.Client.Create(b.ctx, &coordinationv1.Lease{
-				ObjectMeta: metav1.ObjectMeta{Namespace: leaseNamespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: ringName}},
-				Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(300))},
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: leaseNamespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: ringName},
+				},
+				Spec: coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(300))},
 			}))
 		}
 		b.await(50*time.Millisecond, func() bool { return len(b.ring().Status.Members) == members })
@@ -73,11 +76,18 @@ func (b *bench) admission() {
 			check(fmt.Errorf("%.0f of %d requests were stamped", n, c.requests))
 		}
 		ratio, n := float64(ours)/float64(theirs), time.Duration(c.requests)
-		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n), microseconds(theirs/n) + ", only reading the body",
+		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n),
+			microseconds(theirs/n) + ", only reading the body",
 			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
 		if members == 3 {
-			b.add(row{name: "The same", baseline: microseconds(floor/n) + ", a fixed answer from the same kind of server", ratio: times(float64(ours) / float64(floor))})
-			b.add(row{name: "The same", baseline: microseconds(stock/n) + ", controller-runtime's handler doing nothing", ratio: times(float64(ours) / float64(stock))})
+			b.add(row{
+				name: "The same", baseline: microseconds(floor/n) + ", a fixed answer from the same kind of server",
+				ratio: times(float64(ours) / float64(floor)),
+			})
+			b.add(row{
+				name: "The same", baseline: microseconds(stock/n) + ", controller-runtime's handler doing nothing",
+				ratio: times(float64(ours) / float64(stock)),
+			})
 		}
 	}
 	if b.profiles != "" {
@@ -96,7 +106,8 @@ const reviewUID = "705ab4f5-6393-11e8-b7cc-42010a800002"
 func review(size int) []byte {
 	obj := configMap(objectMeta(0), size)
 	obj.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}
-	kind, resource := metav1.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, metav1.GroupVersionResource{Version: "v1", Resource: "configmaps"}
+	kind := metav1.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}
+	resource := metav1.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 	return must(json.Marshal(admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
 		Request: &admissionv1.AdmissionRequest{

@@ -50,10 +50,13 @@ func runBaselineWebhook(ctx context.Context, address, certs, path string) error 
 		return runFixedAnswer(ctx, address, certs)
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("/read", func(_ http.ResponseWriter, request *http.Request) { _, _ = io.Copy(io.Discard, request.Body) })
-	mux.Handle("/allow", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
-		return admission.Allowed("")
-	})})
+	mux.HandleFunc("/read", func(_ http.ResponseWriter, request *http.Request) {
+		_, _ = io.Copy(io.Discard, request.Body)
+	})
+	mux.Handle("/allow",
+		&admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
+			return admission.Allowed("")
+		})})
 	mux.HandleFunc("/constant", func(w http.ResponseWriter, request *http.Request) {
 		var review struct{ Request struct{ UID types.UID } }
 		_ = json.NewDecoder(request.Body).Decode(&review) // The API server reports a wrong UID.
@@ -62,7 +65,8 @@ func runBaselineWebhook(ctx context.Context, address, certs, path string) error 
 	})
 	server := &http.Server{Addr: address, Handler: mux}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.ListenAndServeTLS(filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key")); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.ListenAndServeTLS(filepath.Join(certs, "tls.crt"), filepath.Join(certs, "tls.key")); !errors.Is(err,
+		http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -85,7 +89,9 @@ func runFixedAnswer(ctx context.Context, address, certs string) error {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(answer)
 	})))
-	return ctrlwebhook.NewServer(ctrlwebhook.Options{Host: listen.Addr().String(), Port: int(listen.Port()), CertDir: certs, WebhookMux: mux}).Start(ctx)
+	return ctrlwebhook.NewServer(ctrlwebhook.Options{
+		Host: listen.Addr().String(), Port: int(listen.Port()), CertDir: certs, WebhookMux: mux,
+	}).Start(ctx)
 }
 
 func constantAnswer(uid types.UID) admissionv1.AdmissionReview {

@@ -54,12 +54,15 @@ type server struct {
 func (b *bench) startServer() server {
 	must(b.Kubectl(b.ctx, roleManifest, "apply", "-f-"))
 	address := must(testbed.FreeAddresses(1))[0]
-	return server{must(b.StartServer(b.ctx, "--backfill-rate=0", "--relist-interval=1h", "--pprof-bind-address="+address)), address}
+	return server{
+		must(b.StartServer(b.ctx, "--backfill-rate=0", "--relist-interval=1h", "--pprof-bind-address="+address)), address,
+	}
 }
 
 // await polls until done, for as long as the largest case could take.
 func (b *bench) await(interval time.Duration, done func() bool) {
-	check(wait.PollUntilContextTimeout(b.ctx, interval, 30*time.Minute, true, func(context.Context) (bool, error) { return done(), nil }))
+	check(wait.PollUntilContextTimeout(b.ctx, interval, 30*time.Minute, true,
+		func(context.Context) (bool, error) { return done(), nil }))
 }
 
 func (b *bench) ring() *v1alpha1.Ring {
@@ -92,7 +95,9 @@ func (b *bench) replaceServerAndRing(old server) server {
 }
 
 func (b *bench) createNamespace(name, role string) {
-	check(b.Client.Create(b.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"bench": role}}}))
+	check(b.Client.Create(b.ctx, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"bench": role}},
+	}))
 }
 
 func objectMeta(i int) metav1.ObjectMeta {
@@ -120,8 +125,12 @@ func (b *bench) createFamilies(roots int) {
 		if err := b.Client.Create(b.ctx, root); err != nil {
 			return err
 		}
-		dependent := &corev1.Secret{ObjectMeta: objectMeta(i), StringData: map[string]string{"token": strings.Repeat("t", 512)}}
-		dependent.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)}}
+		dependent := &corev1.Secret{
+			ObjectMeta: objectMeta(i), StringData: map[string]string{"token": strings.Repeat("t", 512)},
+		}
+		dependent.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)},
+		}
 		return b.Client.Create(b.ctx, dependent)
 	})
 }

@@ -49,11 +49,18 @@ func (d *deployment) crashes(t template) {
 		return !slices.ContainsFunc(current.Rows, func(row table.Row) bool { return row.IsReleasing() && row.Name != dead })
 	})
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: leaseNamespace, Name: dead}}
-	check(client.IgnoreNotFound(d.Client.Patch(d.ctx, lease, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":null}}`)))))
+	check(
+		client.IgnoreNotFound(d.Client.Patch(d.ctx, lease,
+			client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":null}}`)))),
+	)
 
-	d.add(row{"Unserved after kill -9, from the kubelet's report", seconds(ours), seconds(baseline) + ", no termination line",
+	d.add(row{"Unserved after kill -9, from the kubelet's report", seconds(ours),
+		seconds(baseline) + ", no termination line",
 		times(ours.Seconds() / baseline.Seconds()), "at most 3 s", ours <= 3*time.Second})
-	d.add(row{"Partitions that a restarted container takes while its dead Lease stands", fmt.Sprint(taken), fmt.Sprint(takenUnnamed, ", no Pod name"), "", "none", taken == 0})
+	d.add(row{
+		"Partitions that a restarted container takes while its dead Lease stands", fmt.Sprint(taken),
+		fmt.Sprint(takenUnnamed, ", no Pod name"), "", "none", taken == 0,
+	})
 }
 
 // crashNewest kills a member at the worst moment, just after a renewal, and returns its Lease and its partitions.
@@ -97,7 +104,8 @@ func (d *deployment) takenBeside(dead string, restarted *pod, final func(table.T
 	return most
 }
 
-// crashLoops runs a Pod that keeps crashing beside one healthy Pod. The baseline is last, because it leaves dead Leases behind.
+// crashLoops runs a Pod that keeps crashing beside one healthy Pod. The baseline is last, because it leaves dead Leases
+// behind.
 func (d *deployment) crashLoops(t template) {
 	for len(d.pods) > 1 {
 		d.removeOldest()
@@ -108,10 +116,15 @@ func (d *deployment) crashLoops(t template) {
 
 	const share, last = v1alpha1.DefaultPartitions / 2, crashRounds - 1
 	compare := func(name string, ours, baseline int, target string, met bool) {
-		d.add(row{name, fmt.Sprint(ours, " of ", v1alpha1.DefaultPartitions), fmt.Sprint(baseline, ", no Pod name"), times(float64(ours) / float64(baseline)), target, met})
+		d.add(row{
+			name, fmt.Sprint(ours, " of ", v1alpha1.DefaultPartitions), fmt.Sprint(baseline, ", no Pod name"),
+			times(float64(ours) / float64(baseline)), target, met,
+		})
 	}
-	compare("Most partitions that a crash-looping Pod keeps from a healthy one", slices.Max(ours), slices.Max(baseline), fmt.Sprint("at most one share, ", share), slices.Max(ours) <= share)
-	compare(fmt.Sprintf("The same, in the last of its %d lives", crashRounds), ours[last], baseline[last], "fewer than in the first", ours[last] < ours[0])
+	compare("Most partitions that a crash-looping Pod keeps from a healthy one", slices.Max(ours), slices.Max(baseline),
+		fmt.Sprint("at most one share, ", share), slices.Max(ours) <= share)
+	compare(fmt.Sprintf("The same, in the last of its %d lives", crashRounds), ours[last], baseline[last],
+		"fewer than in the first", ours[last] < ours[0])
 }
 
 // crashLoop returns, for each life of the container, the most partitions that the table denied the healthy member.

@@ -64,7 +64,9 @@ func (b *bench) newDeployment(roots int) *deployment {
 		if err := b.Client.Create(b.ctx, root); err != nil || i%rootsPerDependent != 0 {
 			return err
 		}
-		m.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)}}
+		m.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)},
+		}
 		return b.Client.Create(b.ctx, &corev1.Secret{ObjectMeta: m})
 	})
 	must(b.Kubectl(b.ctx, podRoleManifest, "apply", "-f-"))
@@ -103,10 +105,11 @@ func rowOf(current table.Table, lease string) (row table.Row, listed bool) {
 // settled returns an error unless the table has just these Pods, and they work on every partition as it says.
 func (d *deployment) settled() error {
 	table := d.partitionTable()
-	return unless(len(table.Rows) == len(d.pods) && table.Granted().Len() == v1alpha1.DefaultPartitions && !slices.ContainsFunc(d.pods, func(p *pod) bool {
-		row, listed := rowOf(table, p.lease)
-		return !listed || row.Partitions != p.holding
-	}), "%d Pods have not settled on the table %+v", len(d.pods), table)
+	return unless(len(table.Rows) == len(d.pods) && table.Granted().Len() == v1alpha1.DefaultPartitions &&
+		!slices.ContainsFunc(d.pods, func(p *pod) bool {
+			row, listed := rowOf(table, p.lease)
+			return !listed || row.Partitions != p.holding
+		}), "%d Pods have not settled on the table %+v", len(d.pods), table)
 }
 
 func (d *deployment) awaitEvenShares() {
@@ -114,7 +117,9 @@ func (d *deployment) awaitEvenShares() {
 		if err := d.settled(); err != nil {
 			return err
 		}
-		return unless(!slices.ContainsFunc(d.pods, func(p *pod) bool { return p.holding.Len() != v1alpha1.DefaultPartitions/len(d.pods) }), "the shares are uneven")
+		return unless(!slices.ContainsFunc(d.pods, func(p *pod) bool {
+			return p.holding.Len() != v1alpha1.DefaultPartitions/len(d.pods)
+		}), "the shares are uneven")
 	})
 }
 

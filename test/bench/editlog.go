@@ -19,7 +19,8 @@ import (
 const (
 	// editInterval gives 25 edits of roots and 25 of dependents a second, a third of what the workers can do.
 	editInterval = 20 * time.Millisecond
-	// maxEditsInFlight keeps edits from piling up in a slow API server. It is reached only once they miss their target anyway.
+	// maxEditsInFlight keeps edits from piling up in a slow API server. It is reached only once they miss their target
+	// anyway.
 	maxEditsInFlight = 25
 )
 
@@ -117,7 +118,8 @@ func (d *deployment) send(e *edit) error {
 	if e.kind == ofDependent {
 		obj, field = &corev1.Secret{ObjectMeta: objectMeta(e.root)}, "stringData"
 	}
-	return d.Client.Patch(d.ctx, obj, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{%q:{%q:"%d"}}`, field, editKey, e.number)))
+	return d.Client.Patch(d.ctx, obj,
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{%q:{%q:"%d"}}`, field, editKey, e.number)))
 }
 
 // waits is the time from an edit to its reconcile.
@@ -132,7 +134,8 @@ type waits struct {
 func waitsOf(edits []*edit, end time.Time) waits {
 	w, took := waits{edits: len(edits)}, make([]time.Duration, len(edits))
 	for i, e := range edits {
-		if took[i] = e.seen.Sub(e.sent); e.seen.After(end) {
+		took[i] = e.seen.Sub(e.sent)
+		if e.seen.After(end) {
 			took[i], w.cutShort = end.Sub(e.sent), true
 		}
 	}

@@ -38,15 +38,20 @@ func (b *bench) editsAndCrashes(roots int) {
 		fifo, rest := baseline.waits[kind], atRest[kind]
 		b.add(row{
 			fmt.Sprintf("Edit of a %s to its reconcile in a rolling update, p99 of %d", editKind(kind), w.edits), w.String(),
-			fifo.String() + ", no priority queue and no revision", w.ratioTo(fifo), "at most 0.5 s", w.p99 <= time.Second/2 && !w.cutShort,
+			fifo.String() + ", no priority queue and no revision", w.ratioTo(fifo), "at most 0.5 s", w.p99 <= time.Second/2 &&
+				!w.cutShort,
 		})
 		b.add(row{name: "The same", baseline: rest.String() + ", at rest", ratio: w.ratioTo(rest)})
 	}
 	moves := func(name string, ours, baseline float64, target string, met bool) {
-		b.add(row{name, fmt.Sprintf("%.2f", ours), fmt.Sprintf("%.2f, no revision", baseline), times(ours / baseline), target, met})
+		b.add(row{
+			name, fmt.Sprintf("%.2f", ours), fmt.Sprintf("%.2f, no revision", baseline), times(ours / baseline), target, met,
+		})
 	}
-	moves("Moves of each partition in a rolling update with a surge", ours.surged, baseline.surged, "at most 1.05", ours.surged <= 1.05)
-	moves("The same without a surge", ours.withoutSurge, baseline.withoutSurge, "no more than the baseline", ours.withoutSurge <= baseline.withoutSurge)
+	moves("Moves of each partition in a rolling update with a surge", ours.surged, baseline.surged, "at most 1.05",
+		ours.surged <= 1.05)
+	moves("The same without a surge", ours.withoutSurge, baseline.withoutSurge, "no more than the baseline",
+		ours.withoutSurge <= baseline.withoutSurge)
 
 	d.crashes(current)
 	d.crashLoops(current)
@@ -54,7 +59,9 @@ func (b *bench) editsAndCrashes(roots int) {
 
 func (d *deployment) measureRollouts(first, second template) (r rollouts) {
 	first.slow = true
-	r.waits = d.measureEdits("Rolling update", func() { r.surged = d.roll(first, true, [2]time.Duration{pauseAfterJoin, pauseAfterLeave}) })
+	r.waits = d.measureEdits("Rolling update", func() {
+		r.surged = d.roll(first, true, [2]time.Duration{pauseAfterJoin, pauseAfterLeave})
+	})
 	r.withoutSurge = d.roll(second, false, [2]time.Duration{})
 	d.drainQueues()
 	progress(fmt.Sprintf("Moves of each partition: %.2f with a surge, %.2f without\n", r.surged, r.withoutSurge))
@@ -73,7 +80,8 @@ func (d *deployment) measureEdits(name string, during func()) (w [2]waits) {
 	d.drainQueues()
 	for kind := range w {
 		w[kind] = waitsOf(edits[kind], end)
-		progress(fmt.Sprintf("%s, %d edits of a %s: p50 %s, p99 %s\n", name, w[kind].edits, editKind(kind), w[kind].p50.Round(time.Millisecond), w[kind]))
+		progress(fmt.Sprintf("%s, %d edits of a %s: p50 %s, p99 %s\n", name, w[kind].edits, editKind(kind),
+			w[kind].p50.Round(time.Millisecond), w[kind]))
 	}
 	return w
 }

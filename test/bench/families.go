@@ -71,7 +71,8 @@ const (
 	editedKey     = "edited-" + relabelledKey
 )
 
-const keyExpressionPatch = `[{"op": "replace", "path": "/spec/resources/0/keyExpression", "value": "'edited-' + object.metadata.labels['key']"}]`
+const keyExpressionPatch = `[{"op": "replace", "path": "/spec/resources/0/keyExpression", "value": "'edited-' + ` +
+	`object.metadata.labels['key']"}]`
 
 // cost is what one operation on all the owners of a namespace takes.
 type cost struct{ seconds, requests, bytes float64 }
@@ -79,7 +80,9 @@ type cost struct{ seconds, requests, bytes float64 }
 // costs are those of the operations in operationNames.
 type costs [3]cost
 
-var operationNames = [...]string{"Deleting %d owners", "Changing the key label of %d owners", "Changing the keys of %d owners in the Ring"}
+var operationNames = [...]string{
+	"Deleting %d owners", "Changing the key label of %d owners", "Changing the keys of %d owners in the Ring",
+}
 
 // families compares the cost of many owners in one namespace with that of few. The sizes take turns,
 // because an edit of the Ring moves the owners of every namespace.
@@ -107,8 +110,12 @@ func (b *bench) families() {
 			b.add(row{name, format(measured), fmt.Sprintf("%s, %d owners", format(median), fewOwners),
 				times(measured / median), fmt.Sprint("at most ", mostGrowth), measured <= mostGrowth*median})
 		}
-		compare(fmt.Sprintf(name, manyOwners), func(c cost) float64 { return c.seconds }, func(n float64) string { return fmt.Sprintf("%.3g s", n) })
-		compare("The server's requests for it", func(c cost) float64 { return c.requests }, func(n float64) string { return fmt.Sprintf("%.0f", n) })
+		compare(fmt.Sprintf(name, manyOwners), func(c cost) float64 { return c.seconds }, func(n float64) string {
+			return fmt.Sprintf("%.3g s", n)
+		})
+		compare("The server's requests for it", func(c cost) float64 { return c.requests }, func(n float64) string {
+			return fmt.Sprintf("%.0f", n)
+		})
 		compare("The server's bytes read for it", func(c cost) float64 { return c.bytes }, mebibytes)
 	}
 	b.add(row{
@@ -116,7 +123,10 @@ func (b *bench) families() {
 		measured: seconds(slowest), target: "within 1 s", met: slowest <= time.Second,
 	})
 	peak := peakResident(s.PID())
-	b.add(row{name: "Server's peak resident memory, Builtin ring", measured: mebibytes(peak), target: "under 80 MiB", met: peak < 80*mebibyte})
+	b.add(row{
+		name: "Server's peak resident memory, Builtin ring", measured: mebibytes(peak), target: "under 80 MiB",
+		met: peak < 80*mebibyte,
+	})
 }
 
 // measureFamilies fills a new namespace, and leaves it empty. It also returns the slowest of that
@@ -164,7 +174,8 @@ func (b *bench) measureFamilies(relay *relay, name string, count, singles int) (
 	check(b.Client.DeleteAllOf(ctx, &corev1.ConfigMap{}, client.InNamespace(name)))
 
 	for i, operation := range operationNames {
-		progress(fmt.Sprintf(operation+": %.3g s, %.0f requests, %s\n", count, c[i].seconds, c[i].requests, mebibytes(c[i].bytes)))
+		progress(fmt.Sprintf(operation+": %.3g s, %.0f requests, %s\n", count, c[i].seconds, c[i].requests,
+			mebibytes(c[i].bytes)))
 	}
 	return c, slowest
 }
@@ -210,7 +221,8 @@ func (b *bench) startRelay() *relay {
 			request.Out.Header.Del("Accept-Encoding")
 		},
 		ModifyResponse: func(response *http.Response) error {
-			if !strings.HasPrefix(response.Request.URL.Path, "/apis/coordination.k8s.io/") && !response.Request.URL.Query().Has("dryRun") {
+			if !strings.HasPrefix(response.Request.URL.Path, "/apis/coordination.k8s.io/") &&
+				!response.Request.URL.Query().Has("dryRun") {
 				r.requests.Add(1)
 				response.Body = countingBody{response.Body, &r.bytes}
 			}
@@ -235,7 +247,9 @@ type placement struct {
 
 func placedBy(keyPrefix string) func(owner string) placement {
 	return func(owner string) placement {
-		return placement{exists: true, partition: strconv.Itoa(v1alpha1.PartitionOf(keyPrefix+owner, v1alpha1.DefaultPartitions))}
+		return placement{
+			exists: true, partition: strconv.Itoa(v1alpha1.PartitionOf(keyPrefix+owner, v1alpha1.DefaultPartitions)),
+		}
 	}
 }
 
@@ -285,7 +299,9 @@ func (b *bench) watchNamespace(ctx context.Context, name string) *watchedNamespa
 func dependentsOf(owner string) []string { return []string{owner + "-settings", owner + "-scripts"} }
 
 func (ns *watchedNamespace) owner(name string) *appsv1.Deployment {
-	return testbed.Deployment(metav1.ObjectMeta{Namespace: ns.name, Name: name, Labels: map[string]string{"key": createdKey + name}})
+	return testbed.Deployment(metav1.ObjectMeta{
+		Namespace: ns.name, Name: name, Labels: map[string]string{"key": createdKey + name},
+	})
 }
 
 // create makes the owners and their dependents, and waits for their stamps.

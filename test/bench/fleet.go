@@ -24,7 +24,8 @@ type member struct {
 
 func (b *bench) startMember(args ...string) member {
 	m := member{address: must(testbed.FreeAddresses(1))[0]}
-	m.Process = must(b.Run(must(os.Executable()), append([]string{"member", "-kubeconfig", b.Kubeconfig, "-listen", m.address}, args...)...))
+	m.Process = must(b.Run(must(os.Executable()),
+		append([]string{"member", "-kubeconfig", b.Kubeconfig, "-listen", m.address}, args...)...))
 	check(testbed.Wait(b.ctx, func() error {
 		_, err := get(http.DefaultClient, "http://"+m.address)
 		return err
@@ -71,7 +72,9 @@ func bytesRead(s memberState) int64  { return s.BytesRead }
 // awaitShares waits until the members work on even shares, and returns when the last began to.
 func (b *bench) awaitShares(f fleet) (last time.Time) {
 	b.await(100*time.Millisecond, func() bool {
-		return !slices.ContainsFunc(f.states(), func(s memberState) bool { return s.holding().Len() != v1alpha1.DefaultPartitions/len(f) })
+		return !slices.ContainsFunc(f.states(), func(s memberState) bool {
+			return s.holding().Len() != v1alpha1.DefaultPartitions/len(f)
+		})
 	})
 	for _, state := range f.states() {
 		if since := state.Timeline[len(state.Timeline)-1].Since; since.After(last) {

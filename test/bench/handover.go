@@ -113,7 +113,8 @@ func (b *bench) listGains(f fleet, start time.Time) time.Duration {
 			values = append(values, strconv.Itoa(p))
 		}
 		if len(values) > 0 {
-			selectors = append(selectors, labels.NewSelector().Add(*must(labels.NewRequirement(v1alpha1.PartitionLabel(ringName), selection.In, values))))
+			selectors = append(selectors,
+				labels.NewSelector().Add(*must(labels.NewRequirement(v1alpha1.PartitionLabel(ringName), selection.In, values))))
 		}
 	}
 	return testbed.Timed(func() {
@@ -149,7 +150,8 @@ func (b *bench) handoversAndMembers(size size) (h handovers) {
 	before := f[1:].total(bytesRead)
 	h[1] = b.measure(size.name+"-leave", window, &f, b.leave)
 	moved := wholeBytes / 4
-	b.add(row{"Bytes read for a clean leave" + size.suffix, mebibytes(f.total(bytesRead) - before), mebibytes(moved) + ", the objects that move",
+	b.add(row{"Bytes read for a clean leave" + size.suffix, mebibytes(f.total(bytesRead) - before),
+		mebibytes(moved) + ", the objects that move",
 		times((f.total(bytesRead) - before) / moved), "near 1, not 4", f.total(bytesRead)-before < 1.25*moved})
 
 	for i := range 3 {
@@ -160,7 +162,8 @@ func (b *bench) handoversAndMembers(size size) (h handovers) {
 	slowed := b.measure(size.name+"-leave-collecting", window, &f, b.leaveWhileCollecting)
 	b.add(row{
 		name: "Clean leave while the API server collects garbage" + size.suffix, measured: seconds(slowed.took),
-		baseline: seconds(slowed.listing) + ", only listing, afterwards", ratio: times(slowed.took.Seconds() / slowed.listing.Seconds()),
+		baseline: seconds(slowed.listing) + ", only listing, afterwards",
+		ratio:    times(slowed.took.Seconds() / slowed.listing.Seconds()),
 	})
 	b.idle(size)
 
@@ -198,7 +201,8 @@ func (b *bench) reportHandovers(ours, relabelled handovers, size size) {
 		baseline := relabelled[i]
 		faster := baseline.took.Seconds() / h.took.Seconds()
 		b.add(row{handoverNames[i] + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(h.took), h.writes),
-			fmt.Sprintf("%s, %.0f writes, relabelling", seconds(baseline.took), baseline.writes), fmt.Sprintf("%.0f× faster", faster),
+			fmt.Sprintf("%s, %.0f writes, relabelling", seconds(baseline.took), baseline.writes),
+			fmt.Sprintf("%.0f× faster", faster),
 			"no object writes; 20× faster", h.writes == 0 && faster >= 20})
 		b.add(row{"Longest that a partition was unserved in it", seconds(h.unserved), seconds(h.listing) + ", only listing",
 			times(h.unserved.Seconds() / h.listing.Seconds()), "at most " + seconds(size.unserved), h.unserved <= size.unserved})

@@ -74,9 +74,11 @@ func (d *deployment) startContainer(p *pod) {
 	if t.noPodName {
 		name = ""
 	}
-	c.Process = must(d.Run("env", "KUBERNETES_SERVICE_HOST=", "POD_NAME="+name, "SIGNET_REVISION="+t.revision, "SIGNET_TERMINATION_LOG="+c.terminationLog,
+	c.Process = must(d.Run("env", "KUBERNETES_SERVICE_HOST=", "POD_NAME="+name, "SIGNET_REVISION="+t.revision,
+		"SIGNET_TERMINATION_LOG="+c.terminationLog,
 		must(os.Executable()), "worker", "-kubeconfig", d.Kubeconfig,
-		fmt.Sprint("-slow=", t.slow), fmt.Sprint("-priority-queue=", !t.noPriorityQueue), fmt.Sprint("-no-termination-line=", t.noTerminationLine)))
+		fmt.Sprint("-slow=", t.slow), fmt.Sprint("-priority-queue=", !t.noPriorityQueue), fmt.Sprint("-no-termination-line=",
+			t.noTerminationLine)))
 	c.journal = must(os.Open(c.LogPath()))
 	p.container, d.containers = c, append(d.containers, c)
 

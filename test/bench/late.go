@@ -60,6 +60,9 @@ func (b *bench) lateStamps() {
 	}
 	for i, took := range []time.Duration{generated, ownerLater, missed} {
 		name := []string{"a generated name", "an owner that came later", "a write that missed the webhook"}[i]
-		b.add(row{name: "Stamp after " + name + ", slowest of 30", measured: seconds(took), target: "within 1 s", met: took <= time.Second})
+		b.add(row{
+			name: "Stamp after " + name + ", slowest of 30", measured: seconds(took), target: "within 1 s",
+			met: took <= time.Second,
+		})
 	}
 }

@@ -51,8 +51,13 @@ func (b *bench) latency(s server) {
 		return b.Client.Create(b.ctx, obj)
 	})
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"data":{"edited":"yes"}}`))
-	took := inTurn([2]string{"ring", "plain"}, updates, 0, func(obj client.Object) error { return b.Client.Patch(b.ctx, obj, patch) })
-	ours, theirs, calls := took[0][updates/2], took[1][updates/2], s.count(b, "signet_admission_requests_total", `operation="UPDATE"`)
-	b.add(row{"Update that leaves the stamps alone, p50", fmt.Sprintf("%s, %.0f webhook calls", microseconds(ours), calls), microseconds(theirs) + ", outside any Ring",
+	took := inTurn([2]string{"ring", "plain"}, updates, 0, func(obj client.Object) error {
+		return b.Client.Patch(b.ctx, obj, patch)
+	})
+	ours := took[0][updates/2]
+	theirs := took[1][updates/2]
+	calls := s.count(b, "signet_admission_requests_total", `operation="UPDATE"`)
+	b.add(row{"Update that leaves the stamps alone, p50", fmt.Sprintf("%s, %.0f webhook calls", microseconds(ours), calls),
+		microseconds(theirs) + ", outside any Ring",
 		times(float64(ours) / float64(theirs)), "no webhook call", calls == 0})
 }

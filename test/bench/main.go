@@ -56,8 +56,10 @@ func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
 	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
 	cases := flag.String("cases", "admission,usual,reads,families,edits,placement",
-		"Any of admission, usual, reads, families, edits and placement, and at ten times the size, large (which needs usual) and edits-large.")
-	docs := flag.String("docs", "", "A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
+		"Any of admission, usual, reads, families, edits and placement, and at ten times the size, large (which needs "+
+			"usual) and edits-large.")
+	docs := flag.String("docs", "",
+		"A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
 	if *editRoots < rootsPerDependent {
@@ -134,7 +136,8 @@ func must[T any](value T, err error) T {
 }
 
 func (b *bench) onNewCluster(run func(*bench)) (err error) {
-	if b.Cluster, err = testbed.Start(b.ctx, testbed.Options{}); err != nil {
+	b.Cluster, err = testbed.Start(b.ctx, testbed.Options{})
+	if err != nil {
 		return err
 	}
 	defer func() {

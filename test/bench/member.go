@@ -59,7 +59,8 @@ type memberProcess struct {
 func runMember(ctx context.Context, args []string) error {
 	flags := flag.NewFlagSet("member", flag.ContinueOnError)
 	kubeconfig, address := flags.String("kubeconfig", "", ""), flags.String("listen", "", "")
-	mode := flags.String("mode", "sharded", "sharded, unsharded, or empty: unsharded with a selector that matches nothing.")
+	mode := flags.String("mode", "sharded",
+		"sharded, unsharded, or empty: unsharded with a selector that matches nothing.")
 	work := flags.Duration("work", 0, "If set, every reconcile takes this long and asks for another.")
 	reads := flags.String("reads", "", "How a reconcile reads its Secret: not at all, or one of the keys of childReads.")
 	if err := flags.Parse(args); err != nil {
@@ -98,16 +99,17 @@ func runMember(ctx context.Context, args []string) error {
 	}
 	err = ctrl.NewControllerManagedBy(host).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5}).
-		Complete(shard.Guard(host, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-			time.Sleep(*work)
-			p.reconciles.Add(1)
-			root := &corev1.ConfigMap{}
-			err := host.GetClient().Get(ctx, req.NamespacedName, root)
-			if err == nil && read.do != nil {
-				err = read.do(ctx, host.GetClient(), root)
-			}
-			return ctrl.Result{RequeueAfter: min(*work, time.Millisecond)}, err
-		})))
+		Complete(shard.Guard(host, &corev1.ConfigMap{},
+			reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+				time.Sleep(*work)
+				p.reconciles.Add(1)
+				root := &corev1.ConfigMap{}
+				err := host.GetClient().Get(ctx, req.NamespacedName, root)
+				if err == nil && read.do != nil {
+					err = read.do(ctx, host.GetClient(), root)
+				}
+				return ctrl.Result{RequeueAfter: min(*work, time.Millisecond)}, err
+			})))
 	if err != nil {
 		return err
 	}
@@ -152,7 +154,8 @@ func (p *memberProcess) ServeHTTP(w http.ResponseWriter, request *http.Request) 
 func (p *memberProcess) countReads(next http.RoundTripper) http.RoundTripper {
 	return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
-		if path := request.URL.Path; err == nil && (strings.Contains(path, "/configmaps") || strings.Contains(path, "/secrets")) {
+		if path := request.URL.Path; err == nil &&
+			(strings.Contains(path, "/configmaps") || strings.Contains(path, "/secrets")) {
 			response.Body = countingBody{response.Body, &p.bytesRead}
 			if !request.URL.Query().Has("watch") {
 				p.requests.Add(1)

@@ -81,12 +81,14 @@ func (t *tenantRing) objectVersions() (versions []string) {
 }
 
 func (t *tenantRing) setBalance(by v1alpha1.BalanceMeasure) {
-	must(t.Kubectl(t.ctx, "", "patch", "ring", ringName, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"placement":{"balanceBy":%q,"interval":%q}}}`, by, roundInterval)))
+	must(t.Kubectl(t.ctx, "", "patch", "ring", ringName, "--type=merge", "-p",
+		fmt.Sprintf(`{"spec":{"placement":{"balanceBy":%q,"interval":%q}}}`, by, roundInterval)))
 }
 
 func (t *tenantRing) scaleTo(members int) {
 	for len(t.workers) < members {
-		t.workers = append(t.workers, must(t.Run(must(os.Executable()), "tenants", t.Kubeconfig, strconv.FormatBool(t.shifted))))
+		t.workers = append(t.workers,
+			must(t.Run(must(os.Executable()), "tenants", t.Kubeconfig, strconv.FormatBool(t.shifted))))
 	}
 	check(testbed.Wait(t.ctx, func() error { return testbed.SharedEvenly(t.ring(), members) }))
 }
@@ -127,12 +129,16 @@ func (t *tenantRing) addBalanceRows(name string, before, target float64) {
 	defer ticker.Stop()
 	for round := 1; round <= watchedRounds; round++ {
 		<-ticker.C
-		if _, ratio = t.busiest(); ratio > target {
+		_, ratio = t.busiest()
+		if ratio > target {
 			reached = round
 		}
 		progress(fmt.Sprintf("Round %d: %.3f\n", round, ratio))
 	}
-	t.add(row{name, fmt.Sprintf("%.3f", ratio), fmt.Sprintf("%.3f, before", before), times(ratio / before), fmt.Sprintf("at most %.2f", target), ratio <= target})
+	t.add(row{
+		name, fmt.Sprintf("%.3f", ratio), fmt.Sprintf("%.3f, before", before), times(ratio / before),
+		fmt.Sprintf("at most %.2f", target), ratio <= target,
+	})
 	rounds := strconv.Itoa(reached + 1)
 	if ratio > target {
 		rounds = fmt.Sprint("over ", watchedRounds)
@@ -145,7 +151,8 @@ func (t *tenantRing) addRestRows(load string) {
 	ctx, cancel := context.WithTimeout(t.ctx, watchedRounds*roundInterval)
 	defer cancel()
 	epoch, writes, largest := t.settledTable().Epoch, 0, 0
-	leases := must(t.Client.Watch(ctx, &coordinationv1.LeaseList{}, client.InNamespace(leaseNamespace), client.MatchingLabels{v1alpha1.LabelRing: ringName}))
+	leases := must(t.Client.Watch(ctx, &coordinationv1.LeaseList{}, client.InNamespace(leaseNamespace),
+		client.MatchingLabels{v1alpha1.LabelRing: ringName}))
 	defer leases.Stop()
 	for event := range leases.ResultChan() {
 		if lease, ok := event.Object.(*coordinationv1.Lease); ok && event.Type == watch.Modified {
@@ -154,10 +161,19 @@ func (t *tenantRing) addRestRows(load string) {
 	}
 	check(unless(ctx.Err() != nil && largest > 0, "the watch of the Leases ended early, or saw no report of load"))
 	tables := t.settledTable().Epoch - epoch
-	t.add(row{name: fmt.Sprintf("Changes of the table in %d rounds of %s load", watchedRounds, load), measured: fmt.Sprint(tables), target: "none", met: tables == 0})
+	t.add(row{
+		name: fmt.Sprintf("Changes of the table in %d rounds of %s load", watchedRounds, load), measured: fmt.Sprint(tables),
+		target: "none", met: tables == 0,
+	})
 	if load == "steady" {
 		renewals := len(t.workers) * int(watchedRounds*roundInterval/(tenantLease/4))
-		t.add(row{"Writes of Leases in that time", strconv.Itoa(writes), fmt.Sprintf("%d, the renewals", renewals), times(float64(writes) / float64(renewals)), "no more", writes <= renewals})
-		t.add(row{name: "The largest report of load", measured: fmt.Sprint(largest, " bytes"), target: "at most 2 KB", met: largest <= 2048})
+		t.add(row{
+			"Writes of Leases in that time", strconv.Itoa(writes), fmt.Sprintf("%d, the renewals", renewals),
+			times(float64(writes) / float64(renewals)), "no more", writes <= renewals,
+		})
+		t.add(row{
+			name: "The largest report of load", measured: fmt.Sprint(largest, " bytes"), target: "at most 2 KB",
+			met: largest <= 2048,
+		})
 	}
 }

@@ -48,7 +48,8 @@ func listByName(opts ...client.ListOption) childRead {
 	return childRead{
 		index: func(child client.Object) []string { return []string{child.GetName()} },
 		do: func(ctx context.Context, c client.Reader, root *corev1.ConfigMap) error {
-			return c.List(ctx, &corev1.SecretList{}, append([]client.ListOption{client.MatchingFields{childIndex: root.Name}}, opts...)...)
+			return c.List(ctx, &corev1.SecretList{},
+				append([]client.ListOption{client.MatchingFields{childIndex: root.Name}}, opts...)...)
 		},
 	}
 }
@@ -74,7 +75,10 @@ func (b *bench) reads(roots int) {
 		all := append(fleet{whole}, four...)
 		b.awaitIdle(all)
 		newest, baseline := float64(four[3].report("/heap").LiveHeap)-floor, float64(whole.report("/heap").LiveHeap)-floor
-		heap := row{name: "Cache heap of the newest of 4 members, if a reconcile " + way, measured: mebibytes(newest), baseline: mebibytes(baseline) + ", unsharded", ratio: times(newest / baseline)}
+		heap := row{
+			name: "Cache heap of the newest of 4 members, if a reconcile " + way, measured: mebibytes(newest),
+			baseline: mebibytes(baseline) + ", unsharded", ratio: times(newest / baseline),
+		}
 		if way != byAnyValue {
 			heap.target, heap.met = "at most 0.3", newest <= 0.3*baseline
 		}
@@ -84,12 +88,16 @@ func (b *bench) reads(roots int) {
 		reconciled := four.total(reconciles)
 		inParallel(edits, func(i int) error {
 			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"edit":%q}}}`, way)
-			return b.Client.Patch(b.ctx, &corev1.ConfigMap{ObjectMeta: objectMeta(i)}, client.RawPatch(types.MergePatchType, patch))
+			return b.Client.Patch(b.ctx, &corev1.ConfigMap{ObjectMeta: objectMeta(i)},
+				client.RawPatch(types.MergePatchType, patch))
 		})
 		b.await(100*time.Millisecond, func() bool { return four.total(reconciles) >= reconciled+float64(edits) })
 		b.awaitIdle(all)
 		ours, theirs := four.total(requests)-before, fleet{whole}.total(requests)-wholeBefore
-		b.add(row{fmt.Sprintf("Their requests in %d such reconciles", edits), fmt.Sprint(ours), fmt.Sprint(theirs, ", unsharded"), "", "no more", ours <= theirs})
+		b.add(row{
+			fmt.Sprintf("Their requests in %d such reconciles", edits), fmt.Sprint(ours), fmt.Sprint(theirs, ", unsharded"), "",
+			"no more", ours <= theirs,
+		})
 		for _, m := range all {
 			stop(m)
 		}

@@ -90,7 +90,8 @@ func (r *results) chart() string {
 		longest = max(longest, b.ours, b.baseline)
 	}
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">
+	fmt.Fprintf(&svg,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">
 <rect width="100%%" height="100%%" fill="white"/>
 <text x="12" y="24" font-weight="bold">Time until every object has its new holder</text>
 <rect x="%d" y="34" width="10" height="10" fill="%s"/><text x="%d" y="44">Signet's table</text>
@@ -101,7 +102,8 @@ func (r *results) chart() string {
 		fmt.Fprintf(&svg, "<text x=\"12\" y=\"%d\">%s</text>\n", y+23, b.name)
 		for j, d := range []time.Duration{b.ours, b.baseline} {
 			length := max(1, int(width*d/longest))
-			fmt.Fprintf(&svg, "<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"17\" fill=\"%s\"/><text x=\"%d\" y=\"%d\">%s</text>\n",
+			fmt.Fprintf(&svg,
+				"<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"17\" fill=\"%s\"/><text x=\"%d\" y=\"%d\">%s</text>\n",
 				left, y+19*j, length, []string{ours, theirs}[j], left+length+6, y+19*j+13, seconds(d))
 		}
 	}

@@ -35,12 +35,20 @@ func (b *bench) atSize(size size) serverMemory {
 	ours := b.handoversAndMembers(size)
 
 	memory := serverMemory{peak: peakResident(s.PID()), heap: s.liveHeap()}
-	peak := row{name: "Server's peak resident memory, Leases ring" + size.suffix, measured: mebibytes(memory.peak), target: "under 80 MiB", met: memory.peak < 80*mebibyte}
+	peak := row{
+		name: "Server's peak resident memory, Leases ring" + size.suffix, measured: mebibytes(memory.peak),
+		target: "under 80 MiB", met: memory.peak < 80*mebibyte,
+	}
 	if usual := size.usual; usual != nil {
-		peak.baseline, peak.ratio, peak.target = mebibytes(usual.peak)+", the usual size", times(memory.peak/usual.peak), "under 80 MiB; at most 1.1"
+		peak.baseline = mebibytes(usual.peak) + ", the usual size"
+		peak.ratio = times(memory.peak / usual.peak)
+		peak.target = "under 80 MiB; at most 1.1"
 		peak.met = peak.met && memory.peak <= 1.1*usual.peak
 		b.add(peak)
-		b.add(row{"Its live heap afterwards", mebibytes(memory.heap), mebibytes(usual.heap) + ", the usual size", times(memory.heap / usual.heap), "at most 1.1", memory.heap <= 1.1*usual.heap})
+		b.add(row{
+			"Its live heap afterwards", mebibytes(memory.heap), mebibytes(usual.heap) + ", the usual size",
+			times(memory.heap / usual.heap), "at most 1.1", memory.heap <= 1.1*usual.heap,
+		})
 	} else {
 		b.add(peak)
 		b.throughput()
@@ -69,7 +77,8 @@ func (b *bench) backfill(size size) {
 	b.applyRing(leaseMembers)
 	rate := 2 * float64(size.roots) / testbed.Timed(func() { b.awaitCondition(v1alpha1.ConditionBackfilled) }).Seconds()
 	each := (b.objectWrites() - before) / float64(2*size.roots)
-	b.add(row{"Backfill, unpaced" + size.suffix, fmt.Sprintf("%.0f objects/s, %.3f writes each", rate, each), fmt.Sprintf("%.0f/s, a loop of patches", baseline),
+	b.add(row{"Backfill, unpaced" + size.suffix, fmt.Sprintf("%.0f objects/s, %.3f writes each", rate, each),
+		fmt.Sprintf("%.0f/s, a loop of patches", baseline),
 		times(rate / baseline), "at least 0.8; one write each", rate >= 0.8*baseline && each == 1})
 }
 
@@ -84,5 +93,8 @@ func (b *bench) builtinHeap(s server, size size) {
 		return last >= float64(2*size.roots) && last == before
 	})
 	each := (s.liveHeap() - floor) / float64(2*size.roots)
-	b.add(row{name: "Server's heap for each object, Builtin ring" + size.suffix, measured: fmt.Sprintf("%.0f bytes", each), target: "under 2 KB", met: each < 2000})
+	b.add(row{
+		name: "Server's heap for each object, Builtin ring" + size.suffix, measured: fmt.Sprintf("%.0f bytes", each),
+		target: "under 2 KB", met: each < 2000,
+	})
 }

@@ -24,8 +24,14 @@ func (b *bench) memberHeap(four fleet, size size) float64 {
 	}
 	// The others have held more before, and their work queues keep the room.
 	newest, baseline := heaps[3], float64(unsharded.LiveHeap)-floor
-	b.add(row{"Cache heap of the newest of 4 members" + size.suffix, mebibytes(newest), mebibytes(baseline) + ", unsharded", times(newest / baseline), "at most 0.28", newest <= 0.28*baseline})
-	b.add(row{"The same, of the one that once held everything" + size.suffix, mebibytes(slices.Max(heaps)), "the same", times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline})
+	b.add(row{
+		"Cache heap of the newest of 4 members" + size.suffix, mebibytes(newest), mebibytes(baseline) + ", unsharded",
+		times(newest / baseline), "at most 0.28", newest <= 0.28*baseline,
+	})
+	b.add(row{
+		"The same, of the one that once held everything" + size.suffix, mebibytes(slices.Max(heaps)), "the same",
+		times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline,
+	})
 	return float64(unsharded.BytesRead)
 }
 
@@ -35,7 +41,10 @@ func (b *bench) idle(size size) {
 	before := b.writes(others)
 	time.Sleep(period)
 	writes := b.writes(others) - before
-	b.add(row{"Idle for " + seconds(period) + size.suffix, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none", writes == 0})
+	b.add(row{
+		"Idle for " + seconds(period) + size.suffix, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none",
+		writes == 0,
+	})
 }
 
 func (b *bench) throughput() {
@@ -55,5 +64,8 @@ func (b *bench) throughput() {
 	for _, m := range f {
 		stop(m)
 	}
-	b.add(row{"Reconciles a second, 20 ms each, 4 members", fmt.Sprintf("%.0f", four), fmt.Sprintf("%.0f, one member", one), times(four / one), "at least 3.6", four >= 3.6*one})
+	b.add(row{
+		"Reconciles a second, 20 ms each, 4 members", fmt.Sprintf("%.0f", four), fmt.Sprintf("%.0f, one member", one),
+		times(four / one), "at least 3.6", four >= 3.6*one,
+	})
 }

@@ -28,7 +28,8 @@ const (
 	// Each tenant is reconciled once in each period. The busiest takes topCost, and the one of rank k a kth of that.
 	tenantPeriod, topCost = time.Second, 600 * time.Millisecond
 	tenantLease           = 6 * time.Second
-	// shiftSignal gives the tenants other ranks. noiseSignal makes each reconcile take from half its cost to one and a half times.
+	// shiftSignal gives the tenants other ranks. noiseSignal makes each reconcile take from half its cost to one and a
+	// half times.
 	shiftSignal, noiseSignal = syscall.SIGUSR1, syscall.SIGUSR2
 )
 
@@ -64,20 +65,22 @@ func runTenantWorker(ctx context.Context, kubeconfig string, startsShifted bool)
 		return err
 	}
 	var overslept [tenants]time.Duration
-	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
-		Complete(shard.Guard(member, &corev1.ConfigMap{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
-			tenant, err := strconv.Atoi(strings.TrimPrefix(req.Name, "object-"))
-			cost := tenantCost(tenant, shifted.Load())
-			if noisy.Load() {
-				cost = cost/2 + rand.N(cost)
-			}
-			// A sleep lasts longer than asked. Taking that off the tenant's next one keeps its average at its cost.
-			began := time.Now()
-			time.Sleep(cost - overslept[tenant])
-			took := time.Since(began)
-			overslept[tenant] += took - cost
-			return ctrl.Result{RequeueAfter: max(tenantPeriod-took, time.Millisecond)}, err
-		})))
+	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: 8}).
+		Complete(shard.Guard(member, &corev1.ConfigMap{},
+			reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+				tenant, err := strconv.Atoi(strings.TrimPrefix(req.Name, "object-"))
+				cost := tenantCost(tenant, shifted.Load())
+				if noisy.Load() {
+					cost = cost/2 + rand.N(cost)
+				}
+				// A sleep lasts longer than asked. Taking that off the tenant's next one keeps its average at its cost.
+				began := time.Now()
+				time.Sleep(cost - overslept[tenant])
+				took := time.Since(began)
+				overslept[tenant] += took - cost
+				return ctrl.Result{RequeueAfter: max(tenantPeriod-took, time.Millisecond)}, err
+			})))
 	if err != nil {
 		return err
 	}

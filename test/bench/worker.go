@@ -54,7 +54,9 @@ func writeJournal(entry journalEntry) {
 func runWorker(ctx context.Context, args []string) error {
 	opts := shard.Options{Ring: ringName, LeaseDuration: leaseDuration}
 	flags := flag.NewFlagSet("worker", flag.ContinueOnError)
-	kubeconfig, priorityQueue, startsSlow := flags.String("kubeconfig", "", ""), flags.Bool("priority-queue", true, ""), flags.Bool("slow", false, "")
+	kubeconfig := flags.String("kubeconfig", "", "")
+	priorityQueue := flags.Bool("priority-queue", true, "")
+	startsSlow := flags.Bool("slow", false, "")
 	flags.BoolVar(&opts.DisableTerminationLog, "no-termination-line", false, "")
 	if err := flags.Parse(args); err != nil {
 		return err
@@ -75,13 +77,14 @@ func runWorker(ctx context.Context, args []string) error {
 	}
 	err = ctrl.NewControllerManagedBy(member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5, UsePriorityQueue: priorityQueue}).
-		Complete(shard.Guard(member, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-			err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
-			if slow.Load() {
-				time.Sleep(reconcileTime)
-			}
-			return ctrl.Result{}, err
-		})))
+		Complete(shard.Guard(member, &corev1.ConfigMap{},
+			reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+				err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
+				if slow.Load() {
+					time.Sleep(reconcileTime)
+				}
+				return ctrl.Result{}, err
+			})))
 	if err != nil {
 		return err
 	}

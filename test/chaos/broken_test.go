@@ -118,7 +118,8 @@ const lateWatchdog = `
 	deadline = deadline.Add(time.Hour)
 	original()`
 
-// anyReportOfThePod is a body for markDead that takes a Pod's reports, if they meet a condition, for proof against all its Leases.
+// anyReportOfThePod is a body for markDead that takes a Pod's reports, if they meet a condition, for proof against all
+// its Leases.
 func anyReportOfThePod(condition string) string {
 	return `
 		original()
@@ -143,7 +144,9 @@ func TestBrokenBuilds(t *testing.T) {
 			if len(faults) == 0 {
 				t.Fatalf("there is no fault named %q", b.fault)
 			}
-			p := plan{seed: *seedFlag, count: 30, perRound: 1, faults: faults, rings: b.rings(), gap: 3 * time.Second, until: b.breaks}
+			p := plan{
+				seed: *seedFlag, count: 30, perRound: 1, faults: faults, rings: b.rings(), gap: 3 * time.Second, until: b.breaks,
+			}
 			// A correct build also breaks these rules for a moment, so only a breach that lasts counts.
 			if slices.Contains([]checker.Rule{checker.Stamped, checker.Reconciled, checker.Gone}, b.breaks) {
 				p.count, p.patience = 8, time.Minute

@@ -51,7 +51,9 @@ func TestChaos(t *testing.T) {
 		t.Fatalf("-only=%s matches no fault", only)
 	}
 	verdict, err := run(t, build(t), plan{
-		seed: *seedFlag, count: *faultsFlag, perRound: 100, faults: faults, rings: []string{libraryRing, builtinRing, launcherRing},
+		seed: *seedFlag, count: *faultsFlag, perRound: 100, faults: faults, rings: []string{
+			libraryRing, builtinRing, launcherRing,
+		},
 		gap:      time.Second,     // Most faults last longer, so they overlap.
 		patience: 3 * time.Minute, // After an outage, client-go can wait a minute before it watches again.
 	})
@@ -163,7 +165,8 @@ func (s *stage) awaitRest(ctx context.Context, patience time.Duration) (checker.
 		if complete {
 			verdict = append(verdict, checker.AtRest(records, rings)...)
 		}
-		final = final || verdict.Breaks(checker.Kept) || verdict.Breaks(checker.Finalized) || verdict.Breaks(checker.NotRewritten)
+		final = final || verdict.Breaks(checker.Kept) || verdict.Breaks(checker.Finalized) ||
+			verdict.Breaks(checker.NotRewritten)
 		if err := errors.Join(errs...); final || (len(verdict) == 0 && err == nil) {
 			return verdict, err
 		}

@@ -29,10 +29,12 @@ func (s *stage) launchLauncher(_ context.Context, r *replica, name string, env [
 	// The port is free between two children, so it is on a loopback address that nothing else uses.
 	metrics := strings.Replace(free[0], "127.0.0.1", fmt.Sprint("127.0.1.", 1+rand.N(250)), 1)
 	return s.launch(env, s.launcher, slices.Concat([]string{
-		"--kubeconfig=" + r.kubeconfig, "--ring=" + launcherRing, "--name=" + name, "--lease-duration=" + leaseDuration.String(),
+		"--kubeconfig=" + r.kubeconfig, "--ring=" + launcherRing, "--name=" + name, "--lease-duration=" +
+			leaseDuration.String(),
 		"--child-metrics=" + metrics, "--settle=200ms", "--idle-timeout=200ms", "--stop-timeout=400ms",
 	}, s.launcherFlags, []string{
-		"--", s.child, "--selector={selector}", "--kubeconfig=" + r.kubeconfig, "--container=" + name, "--history=" + s.dir, "--metrics=" + metrics,
+		"--", s.child, "--selector={selector}", "--kubeconfig=" + r.kubeconfig, "--container=" + name, "--history=" + s.dir,
+		"--metrics=" + metrics,
 	}, s.memberFlags)...)
 }
 
@@ -42,8 +44,8 @@ type launched struct {
 	child, watchdog *os.Process
 }
 
-// onLauncher strikes a launcher while its child runs. harm goes on in the background, and returns an error if it had no effect.
-// It finds the launcher stopped, so that the child cannot be replaced just before it strikes.
+// onLauncher strikes a launcher while its child runs. harm goes on in the background, and returns an error if it had no
+// effect. It finds the launcher stopped, so that the child cannot be replaced just before it strikes.
 func onLauncher(harm func(ctx context.Context, s *stage, l launched, span time.Duration) error) strike {
 	return func(ctx context.Context, s *stage, dice *rand.Rand) (string, error) {
 		p, span := pick(dice, s.ring(launcherRing).members).claim(), pastTheLease(dice)
@@ -53,7 +55,8 @@ func onLauncher(harm func(ctx context.Context, s *stage, l launched, span time.D
 		l := launched{process: p}
 		p.Signal(syscall.SIGSTOP)
 		err := awaitState(ctx, p.PID(), stopped+ended)
-		if l.child, l.watchdog = childOf(p.PID(), s.child), childOf(p.PID(), "signet-watchdog"); err != nil || l.child == nil || l.watchdog == nil {
+		l.child, l.watchdog = childOf(p.PID(), s.child), childOf(p.PID(), "signet-watchdog")
+		if err != nil || l.child == nil || l.watchdog == nil {
 			p.Signal(syscall.SIGCONT)
 			p.doomed.Unlock()
 			if err == nil {
@@ -110,7 +113,8 @@ func (l launched) killAndAwaitNotice(ctx context.Context, victim *os.Process) er
 	l.Signal(syscall.SIGCONT)
 	return errors.Join(err, awaitState(ctx, l.child.Pid, ended), testbed.Wait(ctx, func() error {
 		// The end is no failure if the launcher was stopping the child anyway.
-		if log := l.Log()[before:]; !strings.Contains(log, "The child failed") && !strings.Contains(log, "The child has ended") {
+		if log := l.Log()[before:]; !strings.Contains(log, "The child failed") &&
+			!strings.Contains(log, "The child has ended") {
 			return errors.New("the launcher has not noticed the child's end")
 		}
 		return nil

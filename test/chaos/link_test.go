@@ -19,7 +19,8 @@ import (
 )
 
 // expiredEvent is how the API server answers a watch from a version that it no longer has.
-const expiredEvent = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}` + "\n"
+const expiredEvent = `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","message":"too ` +
+	`old resource version","reason":"Expired","code":410}}` + "\n"
 
 // link is one replica's way to the API server: a loopback proxy that can be cut, slowed, or made to
 // expire the watches that go through it.
@@ -67,7 +68,9 @@ func newLink(apiServer *rest.Config) (*link, error) {
 // through returns credentials that reach the API server by this link.
 func (l *link) through(direct *rest.Config) (*rest.Config, error) {
 	ca, err := cert.EncodeCertificates(l.server.Certificate())
-	return &rest.Config{Host: l.server.URL, BearerToken: direct.BearerToken, TLSClientConfig: rest.TLSClientConfig{CAData: ca}}, err
+	return &rest.Config{
+		Host: l.server.URL, BearerToken: direct.BearerToken, TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+	}, err
 }
 
 func (l *link) ServeHTTP(w http.ResponseWriter, r *http.Request) {

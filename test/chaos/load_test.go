@@ -193,7 +193,8 @@ func (u *user) edit(ctx context.Context, it *item, labels map[string]string) {
 func (u *user) deleteRoot(ctx context.Context, root *item) {
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(u.ring.dependent)
-	if !u.send(ctx, "read", root, func() error { return u.Client.List(ctx, list, client.InNamespace(u.ring.name)) }) || !u.delete(ctx, root) {
+	if !u.send(ctx, "read", root, func() error { return u.Client.List(ctx, list, client.InNamespace(u.ring.name)) }) ||
+		!u.delete(ctx, root) {
 		return
 	}
 	for _, obj := range list.Items {
@@ -202,7 +203,9 @@ func (u *user) deleteRoot(ctx context.Context, root *item) {
 			continue
 		}
 		it, named := u.dependents[i], obj.Labels[history.LabelOwner] == root.intent.Name
-		referred := slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == root.intent.Object })
+		referred := slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ref.UID == root.intent.Object
+		})
 		switch {
 		case named && referred && len(obj.OwnerReferences) == 1:
 			it.intent.Fate = history.Goes
@@ -220,7 +223,8 @@ func (u *user) deleteRoot(ctx context.Context, root *item) {
 func (u *user) delete(ctx context.Context, it *item) bool {
 	defer u.forget(it)
 	obj := u.blank(it)
-	if !u.send(ctx, "read", it, func() error { return u.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj) }) || obj.DeletionTimestamp != nil {
+	if !u.send(ctx, "read", it, func() error { return u.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj) }) ||
+		obj.DeletionTimestamp != nil {
 		return false
 	}
 	it.intent.Fate = history.Goes

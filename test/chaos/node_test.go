@@ -42,7 +42,8 @@ func (n *node) run(ctx context.Context) {
 		var pods corev1.PodList
 		n.check(ctx, n.Client.List(ctx, &pods, client.InNamespace(n.namespace)))
 		for _, pod := range pods.Items {
-			if n.deleted.Set(pod.Name, pod.DeletionTimestamp != nil); !started[pod.Name] {
+			n.deleted.Set(pod.Name, pod.DeletionTimestamp != nil)
+			if !started[pod.Name] {
 				started[pod.Name] = true
 				running.Go(func() { n.check(ctx, n.runPod(ctx, &pod)) })
 			}
@@ -73,7 +74,8 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, name string) e
 		return err
 	}
 	p, err := n.Run("env", slices.Concat(c.env(), []string{
-		n.member, "--kubeconfig=" + n.Kubeconfig, "--ring=" + n.namespace, "--name=" + name, "--history=" + n.dir, "--lease-duration=15s",
+		n.member, "--kubeconfig=" + n.Kubeconfig, "--ring=" + n.namespace, "--name=" + name, "--history=" +
+			n.dir, "--lease-duration=15s",
 	})...)
 	if err != nil {
 		return err
@@ -96,7 +98,10 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, name string) e
 			p.Signal(syscall.SIGTERM)
 		}
 		if !ready && pod.Spec.Containers[0].Image != neverReady && hasJoined(p) {
-			ready, err = true, patchStatus(ctx, n.Client, pod, corev1.PodStatus{Phase: corev1.PodRunning, Conditions: readiness(corev1.ConditionTrue)})
+			ready = true
+			err = patchStatus(ctx, n.Client, pod, corev1.PodStatus{
+				Phase: corev1.PodRunning, Conditions: readiness(corev1.ConditionTrue),
+			})
 		}
 		err = errors.Join(err, ctx.Err())
 	}

@@ -48,7 +48,9 @@ func (b bug) rings() []string {
 
 // with returns the programs with one of their planted bugs turned on.
 func (b binaries) with(planted bug) binaries {
-	b.env, b.memberFlags, b.launcherFlags = []string{bugVariable + "=" + planted.name}, planted.memberFlags, planted.launcherFlags
+	b.env = []string{bugVariable + "=" + planted.name}
+	b.memberFlags = planted.memberFlags
+	b.launcherFlags = planted.launcherFlags
 	return b
 }
 
@@ -57,13 +59,16 @@ func buildWith(t *testing.T, bugs []bug) binaries {
 	dir := t.TempDir()
 	overlay, err := writeOverlay(testbed.Path("."), dir, bugs)
 	testbed.Must(t, err)
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-overlay="+overlay, "-o", dir, serverPackage, memberPackage, launcherPackage, childPackage)
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-overlay="+overlay, "-o", dir, serverPackage,
+		memberPackage, launcherPackage, childPackage)
 	cmd.Dir = testbed.Path(".")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("a planted bug does not compile: %v\n%s", err, out)
 	}
 	path := func(pkg string) string { return filepath.Join(dir, filepath.Base(pkg)) }
-	return binaries{server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage)}
+	return binaries{
+		server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage),
+	}
 }
 
 // writeOverlay writes the changed files of the module at root into dir, and returns the file for -overlay.

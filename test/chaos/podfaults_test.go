@@ -72,7 +72,8 @@ func hasJoined(p *testbed.Process) bool { return strings.Contains(p.Log(), "Join
 // claimJoined waits until it has claimed a process of the replica's that has joined the Ring.
 func (r *replica) claimJoined(ctx context.Context) (p *process, err error) {
 	err = testbed.Wait(ctx, func() error {
-		if p = r.claim(); p == nil {
+		p = r.claim()
+		if p == nil {
 			return errors.New(r.name + " has no process to claim")
 		} else if !hasJoined(p.Process) {
 			p.doomed.Unlock()

@@ -97,7 +97,8 @@ func (s *stage) live(ctx context.Context, r *replica, p *process, launch launchF
 	}
 	r.current.Store(nil)
 	exit, log := history.Record{At: time.Now(), Type: history.Exited, Process: p.name}, started.Log()
-	if exit.Error = crash.FindString(log); exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil {
+	exit.Error = crash.FindString(log)
+	if exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil {
 		exit.Error = fmt.Sprintf("it ended unasked: %v", started.Wait())
 	}
 	s.history.Add(exit)

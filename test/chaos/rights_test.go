@@ -56,8 +56,9 @@ func forbidListing(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (st
 func (s *stage) allowListing(ctx context.Context, namespace, member string, allow bool) error {
 	return testbed.Wait(ctx, func() error {
 		binding := &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{Name: "chaos-list-" + member}, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "chaos-list"},
-			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: member}},
+			ObjectMeta: metav1.ObjectMeta{Name: "chaos-list-" + member},
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "chaos-list"},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: member}},
 		}
 		var err error
 		if allow {
@@ -66,7 +67,9 @@ func (s *stage) allowListing(ctx context.Context, namespace, member string, allo
 			err = client.IgnoreNotFound(s.Client.Delete(ctx, binding))
 		}
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: "system:serviceaccount:" + namespace + ":" + member, ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"},
+			User: "system:serviceaccount:" + namespace + ":" + member, ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: "list", Resource: "secrets",
+			},
 		}}
 		if err := errors.Join(err, s.Client.Create(ctx, review)); err != nil {
 			return err

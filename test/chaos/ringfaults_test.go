@@ -54,7 +54,9 @@ func deleteLease(ctx context.Context, s *stage, r *ring, live *v1alpha1.Ring, di
 		return errNoTarget
 	}
 	defer func() { r.leaseDeleted = time.Now() }()
-	return s.remove(ctx, &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: r.leaseNamespace, Name: pick(dice, live.Status.Members).Name}})
+	return s.remove(ctx, &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: r.leaseNamespace, Name: pick(dice, live.Status.Members).Name},
+	})
 }
 
 func deleteStatus(ctx context.Context, s *stage, r *ring, live *v1alpha1.Ring, _ *rand.Rand) error {
@@ -65,7 +67,9 @@ func deleteStatus(ctx context.Context, s *stage, r *ring, live *v1alpha1.Ring, _
 }
 
 func deleteWebhookConfiguration(ctx context.Context, s *stage, r *ring, _ *v1alpha1.Ring, _ *rand.Rand) error {
-	return s.remove(ctx, &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: r.name + ".signet.dev"}})
+	return s.remove(ctx, &admissionregistrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: r.name + ".signet.dev"},
+	})
 }
 
 func editRing(ctx context.Context, s *stage, r *ring, live *v1alpha1.Ring, _ *rand.Rand) error {

@@ -64,13 +64,19 @@ type ring struct {
 func newRings(names []string) []*ring {
 	core := corev1.SchemeGroupVersion.WithKind
 	return slices.DeleteFunc([]*ring{
-		{name: libraryRing, replicas: members, leaseNamespace: libraryRing, root: core("ConfigMap"), dependent: core("Secret"), thinkTime: time.Second},
+		{
+			name: libraryRing, replicas: members, leaseNamespace: libraryRing, root: core("ConfigMap"),
+			dependent: core("Secret"), thinkTime: time.Second,
+		},
 		{
 			name: builtinRing, builtin: true, replicas: servers, leaseNamespace: testbed.Namespace,
 			root: appsv1.SchemeGroupVersion.WithKind("Deployment"), dependent: core("ConfigMap"), thinkTime: time.Second,
 		},
 		// Each drain restarts a child. Its users are slower, so that a child lives for some seconds.
-		{name: launcherRing, replicas: launchers, leaseNamespace: launcherRing, root: core("ConfigMap"), dependent: core("Secret"), thinkTime: 3 * time.Second},
+		{
+			name: launcherRing, replicas: launchers, leaseNamespace: launcherRing, root: core("ConfigMap"),
+			dependent: core("Secret"), thinkTime: 3 * time.Second,
+		},
 	}, func(r *ring) bool { return !slices.Contains(names, r.name) })
 }
 
@@ -84,7 +90,8 @@ func (r *ring) manifest() *v1alpha1.Ring {
 	dependents, _ := meta.UnsafeGuessKindToResource(r.dependent)
 	finalizer, members := &v1alpha1.Finalizer{}, v1alpha1.Members{Type: v1alpha1.MembersBuiltin}
 	if !r.builtin {
-		finalizer.Name, members = history.Finalizer, v1alpha1.Members{Type: v1alpha1.MembersLeases, Namespace: r.leaseNamespace}
+		finalizer.Name = history.Finalizer
+		members = v1alpha1.Members{Type: v1alpha1.MembersLeases, Namespace: r.leaseNamespace}
 	}
 	var whenUnowned v1alpha1.UnownedPolicy
 	if r.name == libraryRing {
@@ -147,11 +154,13 @@ func (r *ring) observe(ctx context.Context, c client.Client, out *history.Writer
 		reading, cancel := context.WithTimeout(ctx, 3*time.Second)
 		objects, err := r.objects(reading, c)
 		err = errors.Join(err, client.IgnoreNotFound(c.Get(reading, client.ObjectKey{Name: r.name}, live)))
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			continue // The checker does not count the gap.
 		}
 		conditions := live.Status.Conditions
-		green := len(conditions) > 0 && !slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
+		green := len(conditions) > 0 &&
+			!slices.ContainsFunc(conditions, func(c metav1.Condition) bool { return c.Status != metav1.ConditionTrue })
 		out.Add(history.Record{Type: history.Observed, Name: r.name, Green: green, Unserved: objects.Unserved()})
 	}
 }

@@ -72,7 +72,8 @@ var stories = map[string]func(*fleet) error{
 			joined := time.Now()
 			f.awaitRollout()
 			waited, want := time.Since(joined), time.Duration(deaths-1)*15*time.Second
-			f.t.Logf("death %d: %s without a holder; the next member waited %s", deaths, f.failover(row, killed), waited.Round(time.Second/10))
+			f.t.Logf("death %d: %s without a holder; the next member waited %s", deaths, f.failover(row, killed),
+				waited.Round(time.Second/10))
 			if f.failover(row, killed) > 3*time.Second || waited < want-2*time.Second {
 				return fmt.Errorf("after death %d, failover took %s and the wait %s", deaths, f.failover(row, killed), waited)
 			}
@@ -83,11 +84,21 @@ var stories = map[string]func(*fleet) error{
 
 // rolloutBugs are caught by the story that fault names.
 var rolloutBugs = []bug{
-	{name: "ignores-revisions", fault: "3 replicas", dir: "internal/balance", function: "group.followRollout", body: `return false`},
-	{name: "never-gives-up-on-a-rollout", fault: "a stuck rollout", dir: "internal/balance", function: "group.followRollout", body: `
+	{
+		name: "ignores-revisions", fault: "3 replicas", dir: "internal/balance", function: "group.followRollout",
+		body: `return false`,
+	},
+	{name: "never-gives-up-on-a-rollout", fault: "a stuck rollout", dir: "internal/balance",
+		function: "group.followRollout", body: `
 		return original() || len(g.plan.History.rollouts[g.pool].revisions) > 1`},
-	{name: "forgets-deaths", fault: "a crash loop", dir: "internal/balance", function: "planner.countDeath", body: `return`},
-	{name: "ignores-reports", fault: "a crash loop", dir: "internal/ring/membership", function: "Terminations", body: `return nil`},
+	{
+		name: "forgets-deaths", fault: "a crash loop", dir: "internal/balance", function: "planner.countDeath",
+		body: `return`,
+	},
+	{
+		name: "ignores-reports", fault: "a crash loop", dir: "internal/ring/membership", function: "Terminations",
+		body: `return nil`,
+	},
 }
 
 func TestRollouts(t *testing.T) {
@@ -122,7 +133,8 @@ func startWorkloads(t *testing.T, programs binaries) *testbed.Cluster {
 	_, err = cluster.Kubectl(t.Context(), "", "apply", "-f", "testdata/setup.yaml")
 	testbed.Must(t, err)
 	server := filepath.Join(cluster.Dir, "server")
-	testbed.Must(t, os.WriteFile(server, fmt.Appendf(nil, "#!/bin/sh\nexec env %s '%s' \"$@\"\n", strings.Join(programs.env, " "), programs.server), 0o700))
+	testbed.Must(t, os.WriteFile(server,
+		fmt.Appendf(nil, "#!/bin/sh\nexec env %s '%s' \"$@\"\n", strings.Join(programs.env, " "), programs.server), 0o700))
 	_, err = cluster.StartServerBinary(t.Context(), server)
 	testbed.Must(t, err)
 	return cluster
@@ -145,7 +157,12 @@ type fleet struct {
 
 func newFleet(t *testing.T, cluster *testbed.Cluster, programs binaries) *fleet {
 	f := &fleet{Scope: cluster.NewScope(t), t: t, lastLoss: map[string]time.Time{}}
-	f.StartRing(fmt.Sprintf("{partitions: %d, members: {type: Leases, namespace: $SCOPE}, resources: [{resource: configmaps}, {resource: secrets}]}", fleetPartitions))
+	f.StartRing(
+		fmt.Sprintf(
+			"{partitions: %d, members: {type: Leases, namespace: $SCOPE}, resources: [{resource: configmaps}, {resource: "+
+				"secrets}]}", fleetPartitions,
+		),
+	)
 	for i := range 24 {
 		f.Create(&corev1.ConfigMap{ObjectMeta: f.Meta(fmt.Sprint(i), history.LabelBusy, "true")})
 	}
@@ -156,7 +173,8 @@ func newFleet(t *testing.T, cluster *testbed.Cluster, programs binaries) *fleet 
 	var running sync.WaitGroup
 	running.Go(func() { f.node.run(t.Context()) })
 	running.Go(func() {
-		f.node.check(t.Context(), errors.Join(followTables(t.Context(), f.Client, f.Name, f.see), errors.New("the Ring's watch ended")))
+		f.node.check(t.Context(), errors.Join(followTables(t.Context(), f.Client, f.Name, f.see),
+			errors.New("the Ring's watch ended")))
 	})
 	t.Cleanup(func() {
 		running.Wait()
@@ -193,8 +211,11 @@ func (f *fleet) failover(member string, killed time.Time) time.Duration {
 func (f *fleet) deploy(replicas int32, surge, unavailable string) {
 	f.deployment = testbed.Deployment(f.Meta("members"))
 	spec := &f.deployment.Spec
-	spec.Replicas, spec.Template.Spec.NodeName = &replicas, "node" // A Pod on no node is deleted without waiting for a kubelet.
-	spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString(surge)), MaxUnavailable: new(intstr.FromString(unavailable))}
+	// A Pod on no node is deleted without waiting for a kubelet.
+	spec.Replicas, spec.Template.Spec.NodeName = &replicas, "node"
+	spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{
+		MaxSurge: new(intstr.FromString(surge)), MaxUnavailable: new(intstr.FromString(unavailable)),
+	}
 	f.Create(f.deployment)
 	f.awaitRollout()
 	f.moves.Store(0)
@@ -235,7 +256,8 @@ func (f *fleet) awaitRollout() {
 func (f *fleet) awaitRowOf(pod, except string) (name string) {
 	testbed.Eventually(f.t, func() error {
 		for _, row := range f.Ring().Status.Members {
-			if name = row.Name; strings.Contains(name, pod) && name != except {
+			name = row.Name
+			if strings.Contains(name, pod) && name != except {
 				return nil
 			}
 		}
@@ -260,7 +282,8 @@ func (f *fleet) hasMoved(least int64) error {
 
 func (f *fleet) movedAtMost(most float64) error {
 	moves := float64(f.moves.Load()) / fleetPartitions
-	if f.t.Logf("%.2f moves per partition", moves); moves > most {
+	f.t.Logf("%.2f moves per partition", moves)
+	if moves > most {
 		return fmt.Errorf("%.2f moves per partition, want at most %.2f", moves, most)
 	}
 	return nil

@@ -80,7 +80,8 @@ func (s *service) follow(ctx context.Context, webhookAddress, probeAddress strin
 func (s *service) set(address string, ready bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.ready[address] = true; !ready {
+	s.ready[address] = true
+	if !ready {
 		delete(s.ready, address)
 	}
 }

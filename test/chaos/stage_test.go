@@ -49,7 +49,9 @@ func build(t *testing.T) binaries {
 		testbed.Must(t, err)
 		return built
 	}
-	return binaries{server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage)}
+	return binaries{
+		server: path(serverPackage), member: path(memberPackage), launcher: path(launcherPackage), child: path(childPackage),
+	}
 }
 
 // stage is a cluster with its servers, members and Rings running.
@@ -137,7 +139,9 @@ func (s *stage) startMembers(of *ring, prefix string, launch launchFunc) {
 	ctx, namespace := s.t.Context(), of.leaseNamespace
 	for i := range of.replicas + 1 {
 		r := &replica{name: fmt.Sprint(prefix, i)}
-		testbed.Must(s.t, s.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: r.name}}))
+		testbed.Must(s.t, s.Client.Create(ctx, &corev1.ServiceAccount{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: r.name},
+		}))
 		testbed.Must(s.t, s.allowListing(ctx, namespace, r.name, true))
 		if i < of.replicas {
 			r.pod.Store(s.newPod(namespace, of.revision))
@@ -184,8 +188,9 @@ func (s *stage) launchServer(ctx context.Context, r *replica, _ string, env []st
 }
 
 func (s *stage) launchMember(_ context.Context, r *replica, name string, env []string) (*testbed.Process, error) {
-	return s.launch(env, s.member, append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + libraryRing, "--name=" + name,
-		"--history=" + s.dir, "--lease-duration=" + leaseDuration.String()}, s.memberFlags...)...)
+	return s.launch(env, s.member,
+		append([]string{"--kubeconfig=" + r.kubeconfig, "--ring=" + libraryRing, "--name=" + name,
+			"--history=" + s.dir, "--lease-duration=" + leaseDuration.String()}, s.memberFlags...)...)
 }
 
 // issueCertificate returns a folder with a certificate from a new CA.

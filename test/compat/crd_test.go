@@ -103,7 +103,8 @@ func (c *comparison) compareVersions(old, next version) {
 	}
 	columns := func(v version) (all []string) {
 		for _, column := range v.AdditionalPrinterColumns {
-			all = append(all, fmt.Sprintf("%s (%s from %s, priority %d)", column.Name, column.Type, column.JSONPath, column.Priority))
+			all = append(all, fmt.Sprintf("%s (%s from %s, priority %d)", column.Name, column.Type, column.JSONPath,
+				column.Priority))
 		}
 		return all
 	}
@@ -139,7 +140,8 @@ func (c *comparison) compareSchemas(path string, old, next schema) {
 		c.compareSchemas(path+"[*]", *old.Items.Schema, *next.Items.Schema)
 		old.Items, next.Items = nil, nil
 	}
-	if had, has := old.AdditionalProperties, next.AdditionalProperties; had != nil && has != nil && had.Schema != nil && has.Schema != nil {
+	if had, has := old.AdditionalProperties, next.AdditionalProperties; had != nil && has != nil && had.Schema != nil &&
+		has.Schema != nil {
 		c.compareSchemas(path+"[*]", *had.Schema, *has.Schema)
 		old.AdditionalProperties, next.AdditionalProperties = nil, nil
 	}
@@ -200,14 +202,19 @@ func (c *comparison) compareRules(path string, old, next schema) {
 	for _, rule := range next.XValidations {
 		alternatives := c.alternatives(rule.Rule)
 		safe := slices.ContainsFunc(old.XValidations, func(released apiextensionsv1.ValidationRule) bool {
-			return reflect.DeepEqual(released.OptionalOldSelf, rule.OptionalOldSelf) && len(missing(c.alternatives(released.Rule), alternatives)) == 0
+			return reflect.DeepEqual(released.OptionalOldSelf, rule.OptionalOldSelf) &&
+				len(missing(c.alternatives(released.Rule), alternatives)) == 0
 		})
 		for name, property := range next.Properties {
 			_, existed := old.Properties[name]
 			safe = safe || (!existed && property.Default == nil && slices.Contains(alternatives, "!has(self."+name+")"))
 		}
 		if !safe {
-			c.report(path, "CEL rule added or tightened: %s\nKeep the released rule and add `|| …`, or begin a new one with `!has(self.<new field>) ||`.", rule.Rule)
+			c.report(
+				path,
+				"CEL rule added or tightened: %s\nKeep the released rule and add `|| …`, or begin a new one with `!has(self.<new "+
+					"field>) ||`.", rule.Rule,
+			)
 		}
 	}
 }

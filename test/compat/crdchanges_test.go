@@ -53,10 +53,19 @@ func TestTheCRDCheckTellsGrowthFromBreakage(t *testing.T) {
 		{"list type changed", "atomic", "set", "v1.parts: schema changed"},
 		{"rule changed", "self.size > 1", "self.size > 2", "CEL rule"},
 		{"rule loses an alternative", " || has(self.color)", "", "CEL rule"},
-		{"rule added", "nullable: true", "nullable: true, x-kubernetes-validations: [{rule: self == oldSelf}]", "v1.note: CEL rule"},
+		{
+			"rule added", "nullable: true", "nullable: true, x-kubernetes-validations: [{rule: self == oldSelf}]",
+			"v1.note: CEL rule",
+		},
 		{"rule on an old field", rules, withShape("{type: string}", "!has(self.note) || self.size > 5"), "CEL rule"},
-		{"rule on a new field with a default", rules, withShape("{type: string, default: a}", "!has(self.shape) || self.size > 5"), "CEL rule"},
-		{"rule that only begins with a new field", rules, withShape("{type: string}", "!has(self.shape) || true ? self.size > 5 : true"), "CEL rule"},
+		{
+			"rule on a new field with a default", rules,
+			withShape("{type: string, default: a}", "!has(self.shape) || self.size > 5"), "CEL rule",
+		},
+		{
+			"rule that only begins with a new field", rules,
+			withShape("{type: string}", "!has(self.shape) || true ? self.size > 5 : true"), "CEL rule",
+		},
 
 		{"rule on a new field", rules, withShape("{type: string}", "!has(self.shape) || self.size > 5"), ""},
 		{"rule gains an alternative", "self.size > 1", "self.size>1 || has(self.note)", ""},
@@ -73,7 +82,8 @@ func TestTheCRDCheckTellsGrowthFromBreakage(t *testing.T) {
 			if n := strings.Count(string(released), c.from); n != 1 {
 				t.Fatalf("the CRD has %q %d times, want once", c.from, n)
 			}
-			changes := compareCRDs(t, parseCRD(t, released), parseCRD(t, []byte(strings.Replace(string(released), c.from, c.to, 1))))
+			changes := compareCRDs(t, parseCRD(t, released),
+				parseCRD(t, []byte(strings.Replace(string(released), c.from, c.to, 1))))
 			if c.want == "" && len(changes) > 0 {
 				t.Errorf("a compatible change was refused: %q", changes)
 			}

@@ -64,7 +64,9 @@ func startRing(t *testing.T, cluster *testbed.Cluster, members string) ring {
 	for p := range partitions {
 		r.createFamily(fmt.Sprint("family-", p), p)
 	}
-	r.Create(&corev1.Secret{ObjectMeta: r.Meta("owner-missing", history.LabelOwner, "nobody")}, &corev1.Secret{ObjectMeta: r.Meta("unowned")})
+	r.Create(&corev1.Secret{ObjectMeta: r.Meta("owner-missing", history.LabelOwner, "nobody")}, &corev1.Secret{
+		ObjectMeta: r.Meta("unowned"),
+	})
 	return r
 }
 
@@ -105,7 +107,8 @@ func keyIn(partition int) string {
 // createFamily creates one object of each kind. Members work on the root all the time, so that a
 // second worker shows as an overlap.
 func (r ring) createFamily(name string, partition int) {
-	root, dependent := r.Meta(name, "key", keyIn(partition), history.LabelBusy, "true"), r.Meta(name, history.LabelOwner, name)
+	root := r.Meta(name, "key", keyIn(partition), history.LabelBusy, "true")
+	dependent := r.Meta(name, history.LabelOwner, name)
 	metav1.SetMetaDataAnnotation(&root, history.AnnotationEdit, "1")
 	metav1.SetMetaDataAnnotation(&dependent, history.AnnotationEdit, "1")
 	if r.members.Type == v1alpha1.MembersNamed { // No member runs that could answer an edit.
@@ -159,7 +162,8 @@ func (r ring) awaitRest() {
 			return errors.New(verdict.String())
 		}
 		for _, obj := range r.list(&corev1.ServiceAccount{}) {
-			if labels := obj.GetLabels(); labels[v1alpha1.PartitionLabel(r.Name)] == "" || (r.members.Type == v1alpha1.MembersNamed && labels[r.members.Label] == "") {
+			if labels := obj.GetLabels(); labels[v1alpha1.PartitionLabel(r.Name)] == "" ||
+				(r.members.Type == v1alpha1.MembersNamed && labels[r.members.Label] == "") {
 				return fmt.Errorf("ServiceAccount %s has labels %v", obj.GetName(), labels)
 			}
 		}

@@ -126,7 +126,8 @@ func (u *upgrade) startMember(binary, name string) *testbed.Process {
 	testbed.Must(u.t, err)
 	kubeconfig, err := u.WriteKubeconfig(credentials)
 	testbed.Must(u.t, err)
-	member, err := u.Run(binary, "--kubeconfig="+kubeconfig, "--ring="+u.leases.Name, "--name="+name, "--history="+u.historyDir, leaseDuration)
+	member, err := u.Run(binary, "--kubeconfig="+kubeconfig, "--ring="+u.leases.Name, "--name="+name,
+		"--history="+u.historyDir, leaseDuration)
 	testbed.Must(u.t, err)
 	u.logOnFailure(name, member)
 	return member
@@ -198,7 +199,9 @@ func (u *upgrade) requireUnchanged(before map[string]map[string]any) {
 func (u *upgrade) tables() (tables []v1alpha1.RingStatus) {
 	for _, r := range append([]ring{u.leases}, u.named...) {
 		status := r.Ring().Status
-		tables = append(tables, v1alpha1.RingStatus{Epoch: status.Epoch, Members: status.Members, PinnedKeys: status.PinnedKeys})
+		tables = append(tables, v1alpha1.RingStatus{
+			Epoch: status.Epoch, Members: status.Members, PinnedKeys: status.PinnedKeys,
+		})
 	}
 	return tables
 }
@@ -240,8 +243,9 @@ func (u *upgrade) awaitWorkers(members ...string) {
 func (u *upgrade) moveEveryFamily() {
 	r := u.leases
 	for p := range partitions {
-		r.Patch(r.root(r.Meta(fmt.Sprint("family-", p))), fmt.Sprintf(`{"metadata":{"labels":{"key":%q},"annotations":{%q:"2"}}}`,
-			keyIn((p+partitions/2)%partitions), history.AnnotationEdit))
+		r.Patch(r.root(r.Meta(fmt.Sprint("family-", p))),
+			fmt.Sprintf(`{"metadata":{"labels":{"key":%q},"annotations":{%q:"2"}}}`,
+				keyIn((p+partitions/2)%partitions), history.AnnotationEdit))
 	}
 	r.awaitRest()
 }

@@ -17,13 +17,16 @@ import (
 // applyAs applies an object server-side and without force, with some fields of its metadata and some beside that.
 func (s scope) applyAs(manager string, obj client.Object, metadata, rest string, args ...string) error {
 	ref := reference(obj)
-	manifest := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s, %s}\n%s", ref.APIVersion, ref.Kind, ref.Name, metadata, rest)
-	_, err := s.Kubectl(s.t.Context(), manifest, append([]string{"-n", s.Name, "apply", "--server-side", "--field-manager", manager, "-f-"}, args...)...)
+	manifest := fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s, %s}\n%s", ref.APIVersion, ref.Kind, ref.Name,
+		metadata, rest)
+	_, err := s.Kubectl(s.t.Context(), manifest,
+		append([]string{"-n", s.Name, "apply", "--server-side", "--field-manager", manager, "-f-"}, args...)...)
 	return err
 }
 
 func (s scope) applyReady(obj client.Object, status string) error {
-	return s.applyAs("operator", obj, "", "status: {conditions: [{type: Ready, status: '"+status+"'}]}", "--subresource=status")
+	return s.applyAs("operator", obj, "", "status: {conditions: [{type: Ready, status: '"+status+"'}]}",
+		"--subresource=status")
 }
 
 func TestAnOperatorCanStillApplyItsStatus(t *testing.T) {
@@ -52,7 +55,8 @@ func TestAConditionIsTakenOutOfAnAtomicList(t *testing.T) {
 				patch := client.RawPatch(types.JSONPatchType, []byte("["+operation+"]"))
 				testbed.Must(t, s.Client.Status().Patch(t.Context(), widget, patch, client.FieldOwner(objects.FieldManager)))
 			}
-			write(`{"op":"add","path":"/status/conditions/-","value":{"type":"` + v1alpha1.ReconciledCondition(s.Name) + `","status":"True"}}`)
+			write(`{"op":"add","path":"/status/conditions/-","value":{"type":"` + v1alpha1.ReconciledCondition(s.Name) +
+				`","status":"True"}}`)
 			if !stillThere {
 				write(`{"op":"remove","path":"/status/conditions/1"}`)
 			}
@@ -85,8 +89,9 @@ func TestAnOperatorRemovesItsFinalizerByApplying(t *testing.T) {
 	t.Parallel()
 	const (
 		operators = "example.com/operator"
-		spec      = "resources: [{group: test.example.com, resource: gadgets, finalizer: {name: " + operators + "}}]\nmembers: {type: Leases, namespace: $SCOPE}"
-		with      = "finalizers: [" + operators + "]"
+		spec      = "resources: [{group: test.example.com, resource: gadgets, finalizer: {name: " + operators +
+			"}}]\nmembers: {type: Leases, namespace: $SCOPE}"
+		with = "finalizers: [" + operators + "]"
 	)
 	backfilled := func(s scope) *unstructured.Unstructured {
 		gadget := s.custom("Gadget", "a", label("tracked", "yes"))
@@ -116,8 +121,11 @@ func TestAnOperatorRemovesItsFinalizerByApplying(t *testing.T) {
 			return gadget
 		}, true},
 		"owned by signet": {func(s scope) *unstructured.Unstructured {
-			gadget := s.custom("Gadget", "a", label(v1alpha1.PartitionLabel(s.Name), fmt.Sprint(v1alpha1.PartitionOf("test.example.com/Gadget/"+s.Name+"/a", 360))))
-			s.MustKubectl("", "patch", "gadget/a", "--type=merge", "--field-manager", objects.FieldManager, "-p", `{"metadata":{"finalizers":["`+operators+`"]}}`)
+			gadget := s.custom("Gadget", "a",
+				label(v1alpha1.PartitionLabel(s.Name),
+					fmt.Sprint(v1alpha1.PartitionOf("test.example.com/Gadget/"+s.Name+"/a", 360))))
+			s.MustKubectl("", "patch", "gadget/a", "--type=merge", "--field-manager", objects.FieldManager, "-p",
+				`{"metadata":{"finalizers":["`+operators+`"]}}`)
 			s.StartRing(spec)
 			s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonAnswered)
 			return gadget
@@ -151,7 +159,8 @@ func TestAnOperatorRemovesItsFinalizerByApplying(t *testing.T) {
 			if !test.claims {
 				version := gadget.GetResourceVersion()
 				testbed.Must(t, s.applyAs("operator", gadget, "", ""))
-				if s.read(gadget); gadget.GetResourceVersion() == version {
+				s.read(gadget)
+				if gadget.GetResourceVersion() == version {
 					t.Fatal("no event would bring the operator back")
 				}
 			}

@@ -93,7 +93,9 @@ func TestDependentThatOrphansItsOwn(t *testing.T) {
 
 func TestSecondLiveOwner(t *testing.T) {
 	s := begin(t, shop)
-	a, b, unlisted := s.deployment("a"), s.deployment("b"), create(s, &corev1.ServiceAccount{ObjectMeta: s.Meta("unlisted")})
+	a := s.deployment("a")
+	b := s.deployment("b")
+	unlisted := create(s, &corev1.ServiceAccount{ObjectMeta: s.Meta("unlisted")})
 	shared := s.configMap("shared", label("app", "a"), ownedBy(b))
 	below := s.secret("below", label("config", "shared"))
 	unreadable := s.configMap("unreadable", label("app", "a"), ownedBy(unlisted)) // The server may not read its owner.
@@ -132,7 +134,8 @@ func TestControllerIsDeletedBeforeWhatItWouldReplace(t *testing.T) {
 	s.awaitCollector()
 	s.delete(a)
 	s.awaitDeleting(secret)
-	if s.read(config); config.DeletionTimestamp == nil {
+	s.read(config)
+	if config.DeletionTimestamp == nil {
 		t.Error("the Secret was deleted while its controller lived")
 	}
 	s.read(a)
@@ -154,7 +157,8 @@ func TestTimeout(t *testing.T) {
 	}
 	s.awaitEvent(a, "Warning DeletionTimedOut", "ConfigMap/held")
 	s.awaitMetric("signet_deletion_timeouts_total", 1)
-	if s.awaitDeleting(held); len(held.Finalizers) != 1 {
+	s.awaitDeleting(held)
+	if len(held.Finalizers) != 1 {
 		t.Errorf("the dependent has the finalizers %v", held.Finalizers)
 	}
 }
@@ -204,7 +208,8 @@ func TestNamespaceFullOfFamilies(t *testing.T) {
 	var families []client.Object
 	for i := range 8 {
 		name := fmt.Sprint("family-", i)
-		families = append(families, s.deployment(name), s.configMap(name, label("app", name)), s.secret(name, label("config", name)))
+		families = append(families, s.deployment(name), s.configMap(name, label("app", name)),
+			s.secret(name, label("config", name)))
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}
 	s.delete(namespace)

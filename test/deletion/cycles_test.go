@@ -91,7 +91,10 @@ func (s scope) awaitBackfilled(suffix string) {
 func (s scope) awaitCut(obj client.Object, owner string) {
 	s.t.Helper()
 	s.awaitEvent(obj, "Warning OwnerCycle", "Deployment/"+owner)
-	s.awaitBackfilled(fmt.Sprintf("1 object is treated as a root, to cut a cycle of owners: Deployment %s/%s does not follow Deployment/%s", s.Name, obj.GetName(), owner))
+	s.awaitBackfilled(
+		fmt.Sprintf("1 object is treated as a root, to cut a cycle of owners: Deployment %s/%s does not follow Deployment/%s",
+			s.Name, obj.GetName(), owner),
+	)
 }
 
 func (s scope) setOwner(obj, owner client.Object) {
@@ -106,7 +109,8 @@ func (s scope) plugin(stdin string, args ...string) string {
 	binary, err := testbed.Build(s.t.Context(), "./cmd/kubectl-signet")
 	testbed.Must(s.t, err)
 	var stderr strings.Builder
-	cmd := exec.CommandContext(s.t.Context(), binary, append(args, "--kubeconfig", s.Kubeconfig, "--cache-dir", s.t.TempDir(), "-n", s.Name)...)
+	cmd := exec.CommandContext(s.t.Context(), binary,
+		append(args, "--kubeconfig", s.Kubeconfig, "--cache-dir", s.t.TempDir(), "-n", s.Name)...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -125,7 +129,8 @@ func (s scope) expectPlanAgrees(spec, key string, objects int) {
 	var report plan.Report
 	testbed.Must(s.t, json.Unmarshal([]byte(s.plugin(string(manifest), "plan", "-f", "-", "-o", "json")), &report))
 	testbed.Equal(s.t, "objects to rewrite", report.Rings[0].Rewritten, 0)
-	testbed.Equal(s.t, "keys", fmt.Sprint(report.Rings[0].HeaviestKeys), fmt.Sprintf("[{%s %s %d}]", key, s.partitionOf(key), objects))
+	testbed.Equal(s.t, "keys", fmt.Sprint(report.Rings[0].HeaviestKeys),
+		fmt.Sprintf("[{%s %s %d}]", key, s.partitionOf(key), objects))
 }
 
 func TestCycleOfKindsOnALeasesRing(t *testing.T) {
@@ -143,14 +148,16 @@ func TestCycleOfKindsIsAdmittedMovedAndDeleted(t *testing.T) {
 	s := begin(t, leaderWorker)
 	family := s.leaderWorkerFamily()
 	for _, obj := range family {
-		testbed.Equal(t, "the first partition of "+obj.GetName(), obj.GetLabels()[v1alpha1.PartitionLabel(s.Name)], s.partitionOf("one"))
+		testbed.Equal(t, "the first partition of "+obj.GetName(), obj.GetLabels()[v1alpha1.PartitionLabel(s.Name)],
+			s.partitionOf("one"))
 	}
 
 	s.Patch(family[0], `{"metadata":{"labels":{"tenant":"two"}}}`)
 	s.awaitKey("two", family[0])
 	for _, obj := range family[1:] {
 		s.read(obj)
-		testbed.Equal(t, "once the root has moved, the partition of "+obj.GetName(), obj.GetLabels()[v1alpha1.PartitionLabel(s.Name)], s.partitionOf("two"))
+		testbed.Equal(t, "once the root has moved, the partition of "+obj.GetName(),
+			obj.GetLabels()[v1alpha1.PartitionLabel(s.Name)], s.partitionOf("two"))
 	}
 	s.awaitBackfilled(noCut)
 	s.expectPlanAgrees(leaderWorker, "two", len(family))

@@ -39,7 +39,8 @@ func (s scope) stampAsTheServer(obj, owner client.Object) {
 	s.t.Helper()
 	asServer := s.ClientOf(s.ServiceAccount(s.t.Context(), testbed.Namespace, "signet-server"))
 	ref := reference(owner)
-	patch := fmt.Sprintf(`{"metadata":{"labels":{%q:%q},"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,"uid":%[2]q}]}}`,
+	patch := fmt.Sprintf(`{"metadata":{"labels":{%q:%q},"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":%q,`+
+		`"uid":%[2]q}]}}`,
 		v1alpha1.OwnerLabel(s.Name), ref.UID, ref.APIVersion, ref.Kind, ref.Name)
 	testbed.Must(s.t, asServer.Patch(s.t.Context(), obj, client.RawPatch(types.StrategicMergePatchType, []byte(patch))))
 	testbed.Must(s.t, testbed.Contains(fmt.Sprint(obj.GetOwnerReferences()), string(ref.UID)))
@@ -59,15 +60,18 @@ func TestKeepMarks(t *testing.T) {
 		annotation(v1alpha1.LabelKeep, "true"),
 		label(v1alpha1.LabelKeep, "true"),
 	} {
-		born, marked := s.configMap(fmt.Sprint("born", i), label("app", "a"), mark), s.configMap(fmt.Sprint("marked", i), label("app", "a"))
+		born := s.configMap(fmt.Sprint("born", i), label("app", "a"), mark)
+		marked := s.configMap(fmt.Sprint("marked", i), label("app", "a"))
 		s.awaitOwners(marked, a)
 		mark(marked)
 		testbed.Must(t, s.Client.Update(t.Context(), marked))
-		testbed.Equal(t, fmt.Sprint("the references at admission, with mark ", i), len(born.OwnerReferences)+len(marked.OwnerReferences), 0)
+		testbed.Equal(t, fmt.Sprint("the references at admission, with mark ", i),
+			len(born.OwnerReferences)+len(marked.OwnerReferences), 0)
 		kept = append(kept, born, marked)
 	}
 	below := s.secret("below", label("config", "born0"))
-	plain := s.configMap("plain", label("app", "a"), annotation("argocd.argoproj.io/sync-options", "Validate=false"), label(v1alpha1.LabelKeep, "false"))
+	plain := s.configMap("plain", label("app", "a"), annotation("argocd.argoproj.io/sync-options", "Validate=false"),
+		label(v1alpha1.LabelKeep, "false"))
 	unmarked := s.configMap("unmarked", label("app", "a"), label(v1alpha1.LabelKeep, "true"))
 	s.Patch(unmarked, `{"metadata":{"labels":{"signet.dev/keep":null}}}`)
 	s.awaitOwners(unmarked, a)
@@ -86,7 +90,8 @@ func TestAKeptObjectFollowsItsOwnersPartition(t *testing.T) {
 	config := s.configMap("config", label("app", "a"), label(v1alpha1.LabelKeep, "true"))
 	awaitKey := func(key string) {
 		t.Helper()
-		s.AwaitLabel(config, v1alpha1.PartitionLabel(s.Name), fmt.Sprint(v1alpha1.PartitionOf(key, v1alpha1.DefaultPartitions)))
+		s.AwaitLabel(config, v1alpha1.PartitionLabel(s.Name),
+			fmt.Sprint(v1alpha1.PartitionOf(key, v1alpha1.DefaultPartitions)))
 	}
 	awaitKey("first")
 	s.Patch(a, `{"metadata":{"labels":{"tenant":"second"}}}`)
@@ -102,7 +107,12 @@ func TestAKeptObjectFollowsItsOwnersPartition(t *testing.T) {
 func TestAUserWhoMayNotDeleteCanMarkAnObject(t *testing.T) {
 	s := begin(t, shop)
 	s.Create(
-		&rbacv1.Role{ObjectMeta: s.Meta("editor"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "patch"}}}},
+		&rbacv1.Role{
+			ObjectMeta: s.Meta("editor"),
+			Rules: []rbacv1.PolicyRule{
+				{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "patch"}},
+			},
+		},
 		&rbacv1.RoleBinding{
 			ObjectMeta: s.Meta("editor"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "editor"},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: s.Name}},
@@ -167,7 +177,9 @@ func TestAChildOfAnUnlistedControllerGoesWithThatController(t *testing.T) {
 func claim(m metav1.ObjectMeta) *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{ObjectMeta: m, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")},
+		},
 	}}
 }
 
@@ -177,13 +189,17 @@ func TestAStatefulSetsClaimsFollowItsPolicy(t *testing.T) {
   owners:
   - {group: apps, resource: statefulsets, nameExpression: "object.metadata.labels['set']"}
   - {group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}`)
-	statefulSet := func(name string, whenDeleted appsv1.PersistentVolumeClaimRetentionPolicyType, pods ...string) (*appsv1.StatefulSet, *corev1.PersistentVolumeClaim) {
+	statefulSet := func(
+		name string, whenDeleted appsv1.PersistentVolumeClaimRetentionPolicyType, pods ...string,
+	) (*appsv1.StatefulSet, *corev1.PersistentVolumeClaim) {
 		template := testbed.Deployment(s.Meta("")).Spec.Template
 		template.Labels = s.Meta("", pods...).Labels
 		set := create(s, &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: template.Labels}, Template: template,
-			VolumeClaimTemplates:                 []corev1.PersistentVolumeClaim{*claim(metav1.ObjectMeta{Name: "data"})},
-			PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: whenDeleted},
+			VolumeClaimTemplates: []corev1.PersistentVolumeClaim{*claim(metav1.ObjectMeta{Name: "data"})},
+			PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
+				WhenDeleted: whenDeleted,
+			},
 		}})
 		return set, claim(s.Meta("data-" + name + "-0"))
 	}

@@ -64,7 +64,8 @@ func TestLeaving(t *testing.T) {
 			s.EditRing(shop + "objectSelector: {matchLabels: {keep: 'yes'}}")
 		},
 		"namespace relabelled": func(s scope) {
-			s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}, `{"metadata":{"labels":{"`+testbed.ScopeLabel+`":null}}}`)
+			s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}},
+				`{"metadata":{"labels":{"`+testbed.ScopeLabel+`":null}}}`)
 		},
 		"resources dropped": func(s scope) { s.EditRing("resources: [{resource: secrets}]") },
 	} {
@@ -106,7 +107,10 @@ func TestLeaving(t *testing.T) {
 
 			if name == "ring deleted" {
 				s.AwaitGone(ring)
-			} else if ring = s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate); len(ring.Status.Resources) != len(ring.Spec.Resources) {
+				return
+			}
+			ring = s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
+			if len(ring.Status.Resources) != len(ring.Spec.Resources) {
 				t.Errorf("the Ring's status still has %v", ring.Status.Resources)
 			}
 		})

@@ -49,7 +49,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	opts := testbed.Options{Workloads: true, CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml"), "testdata/crds.yaml"}}
+	opts := testbed.Options{
+		Workloads: true, CRDs: []string{testbed.Path("test/lifecycle/testdata/crds.yaml"), "testdata/crds.yaml"},
+	}
 	testbed.Main(m, opts, func(ctx context.Context, c *testbed.Cluster) error {
 		cluster = c
 		return startServer(ctx)
@@ -83,7 +85,8 @@ func startRing(t *testing.T, spec string) scope {
 func (s scope) awaitAdmission() {
 	testbed.Eventually(s.t, func() error {
 		probe := testbed.Deployment(s.Meta("probe"))
-		if err := s.Client.Create(s.t.Context(), probe, client.DryRunAll); err != nil || probe.Labels[v1alpha1.PartitionLabel(s.Name)] != "" {
+		if err := s.Client.Create(s.t.Context(), probe, client.DryRunAll); err != nil ||
+			probe.Labels[v1alpha1.PartitionLabel(s.Name)] != "" {
 			return err
 		}
 		return errors.New("a new Deployment gets no partition")
@@ -121,7 +124,9 @@ func finalizer(name string) func(client.Object) {
 
 func reference(owner client.Object) metav1.OwnerReference {
 	kind, _ := cluster.Client.GroupVersionKindFor(owner) // The API server refuses a reference without one.
-	return metav1.OwnerReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: owner.GetName(), UID: owner.GetUID()}
+	return metav1.OwnerReference{
+		APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: owner.GetName(), UID: owner.GetUID(),
+	}
 }
 
 func refersTo(ref metav1.OwnerReference) func(client.Object) {
@@ -144,7 +149,8 @@ func (s scope) delete(obj client.Object, opts ...client.DeleteOption) {
 // letGo removes the foreign finalizer, which is an object's first.
 func (s scope) letGo(obj client.Object) {
 	s.t.Helper()
-	patch := `[{"op":"test","path":"/metadata/finalizers/0","value":"` + foreign + `"},{"op":"remove","path":"/metadata/finalizers/0"}]`
+	patch := `[{"op":"test","path":"/metadata/finalizers/0","value":"` + foreign +
+		`"},{"op":"remove","path":"/metadata/finalizers/0"}]`
 	testbed.Must(s.t, s.Client.Patch(s.t.Context(), obj, client.RawPatch(types.JSONPatchType, []byte(patch))))
 }
 
@@ -156,7 +162,8 @@ func (s scope) read(obj client.Object) {
 func (s scope) expectAlive(objects ...client.Object) {
 	s.t.Helper()
 	for _, obj := range objects {
-		if s.read(obj); obj.GetDeletionTimestamp() != nil {
+		s.read(obj)
+		if obj.GetDeletionTimestamp() != nil {
 			s.t.Errorf("%s is being deleted", obj.GetName())
 		}
 	}
@@ -175,7 +182,9 @@ func (s scope) awaitDeleting(obj client.Object) {
 func (s scope) awaitOwners(obj client.Object, owners ...client.Object) {
 	s.t.Helper()
 	s.Await(obj, func() error {
-		if !slices.EqualFunc(obj.GetOwnerReferences(), owners, func(ref metav1.OwnerReference, owner client.Object) bool { return ref.UID == owner.GetUID() }) {
+		if !slices.EqualFunc(obj.GetOwnerReferences(), owners, func(ref metav1.OwnerReference, owner client.Object) bool {
+			return ref.UID == owner.GetUID()
+		}) {
 			return fmt.Errorf("%s has the owners %v", obj.GetName(), obj.GetOwnerReferences())
 		}
 		return nil
@@ -212,7 +221,9 @@ func (s scope) awaitReconciled(obj client.Object, parts ...string) {
 func (s scope) events(obj client.Object) (found []string) {
 	s.t.Helper()
 	var list eventsv1.EventList
-	testbed.Must(s.t, s.Client.List(s.t.Context(), &list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{"regarding.uid": string(obj.GetUID())}))
+	testbed.Must(s.t, s.Client.List(s.t.Context(), &list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{
+		"regarding.uid": string(obj.GetUID()),
+	}))
 	for _, e := range list.Items {
 		found = append(found, fmt.Sprintf("%s %s: %s", e.Type, e.Reason, e.Note))
 	}
@@ -222,7 +233,9 @@ func (s scope) events(obj client.Object) (found []string) {
 func (s scope) awaitEvent(obj client.Object, parts ...string) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
-		if got := s.events(obj); !slices.ContainsFunc(got, func(e string) bool { return testbed.Contains(e, parts...) == nil }) {
+		if got := s.events(obj); !slices.ContainsFunc(got, func(e string) bool {
+			return testbed.Contains(e, parts...) == nil
+		}) {
 			return fmt.Errorf("%s has the Events %q, want %q", obj.GetName(), got, parts)
 		}
 		return nil
@@ -243,7 +256,8 @@ func (s scope) awaitMetric(name string, value int) {
 // awaitCollector has the garbage collector delete a new object, so it has seen what came before.
 func (s scope) awaitCollector() {
 	s.t.Helper()
-	s.AwaitGone(s.configMap("canary", refersTo(metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: "none", UID: types.UID(s.Name)})))
+	s.AwaitGone(s.configMap("canary",
+		refersTo(metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: "none", UID: types.UID(s.Name)})))
 }
 
 func (s scope) awaitFinalizers(obj client.Object, finalizers ...string) {

@@ -20,7 +20,8 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-const deploymentWrites = `{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}`
+const deploymentWrites = `{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, ` +
+	`UPDATE]}`
 
 func patching(operation string) admission.HandlerFunc {
 	return func(context.Context, admission.Request) admission.Response {
@@ -35,7 +36,8 @@ func patching(operation string) admission.HandlerFunc {
 func (s scope) injects(d *appsv1.Deployment) func() error {
 	return func() error {
 		d = d.DeepCopy()
-		if err := s.Client.Patch(s.t.Context(), d, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll); err != nil {
+		if err := s.Client.Patch(s.t.Context(), d, client.RawPatch(types.MergePatchType, []byte("{}")),
+			client.DryRunAll); err != nil {
 			return err
 		}
 		return testbed.Contains(d.Spec.Template.Spec.Hostname, "injected")
@@ -43,7 +45,8 @@ func (s scope) injects(d *appsv1.Deployment) func() error {
 }
 
 func (s scope) injectByWebhook(d *appsv1.Deployment) {
-	policy.Mutate(s.t, s.Scope, deploymentWrites, patching(`{"op":"add","path":"/spec/template/spec/hostname","value":"injected"}`), s.injects(d))
+	policy.Mutate(s.t, s.Scope, deploymentWrites,
+		patching(`{"op":"add","path":"/spec/template/spec/hostname","value":"injected"}`), s.injects(d))
 }
 
 func (s scope) injectByPolicy(d *appsv1.Deployment) {
@@ -69,7 +72,9 @@ spec: {policyName: $SCOPE}`, "$SCOPE", s.Name), "create", "-f-")
 
 func TestTheBackfillSetsOffNoOtherMutator(t *testing.T) {
 	t.Parallel()
-	for name, inject := range map[string]func(scope, *appsv1.Deployment){"webhook": scope.injectByWebhook, "policy": scope.injectByPolicy} {
+	for name, inject := range map[string]func(scope, *appsv1.Deployment){
+		"webhook": scope.injectByWebhook, "policy": scope.injectByPolicy,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := scope{cluster.NewScope(t), t}
@@ -108,7 +113,8 @@ func TestOnlyLabelsStayBecauseOfAnotherMutator(t *testing.T) {
 			s.delete(ring)
 			s.AwaitGone(ring)
 			s.awaitFinalizers(d)
-			testbed.Equal(t, "what is left", fmt.Sprint(len(d.Labels), " label, hostname ", d.Spec.Template.Spec.Hostname), test.want)
+			testbed.Equal(t, "what is left", fmt.Sprint(len(d.Labels), " label, hostname ", d.Spec.Template.Spec.Hostname),
+				test.want)
 		})
 	}
 }
@@ -139,7 +145,8 @@ resources:
 	policy.Mutate(t, s.Scope, `{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}`,
 		patching(`{"op":"add","path":"/metadata/labels/tenant","value":"acme"}`), func() error {
 			probe := &corev1.ConfigMap{ObjectMeta: s.Meta("probe", "a", "b")}
-			return cmp.Or(s.Client.Create(t.Context(), probe, client.DryRunAll), testbed.Contains(probe.Labels["tenant"], "acme"))
+			return cmp.Or(s.Client.Create(t.Context(), probe, client.DryRunAll),
+				testbed.Contains(probe.Labels["tenant"], "acme"))
 		})
 	want := s.configMap("first", label("tenant", "acme")).Labels
 	testbed.Equal(t, "the number of labels", len(want), 3)

@@ -71,7 +71,9 @@ func TestMissingOwner(t *testing.T) {
 - resource: services
   owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]`)
 	config := s.configMap("config", label("app", "late"))
-	service := create(s, &corev1.Service{ObjectMeta: s.Meta("service", "app", "late"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}})
+	service := create(s, &corev1.Service{
+		ObjectMeta: s.Meta("service", "app", "late"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+	})
 	s.awaitEvent(config, "Warning OwnerNotFound", "Deployment/late does not exist")
 	s.awaitReconciled(service, "False OwnerNotFound", "Deployment/late does not exist")
 	s.awaitCollector()
@@ -92,7 +94,9 @@ func TestOwnersThatTheCollectorCannotFollow(t *testing.T) {
   owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['$SCOPE']"}]
 partitions: 1`)
 	a := s.deployment("a")
-	named := create(s, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-named"}}, label(s.Name, "a"))
+	named := create(s, &schedulingv1.PriorityClass{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-named"},
+	}, label(s.Name, "a"))
 	byHand := create(s, &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-by-hand"}}, ownedBy(a))
 	ref := reference(a)
 	ref.APIVersion = "apps/v1beta1"
@@ -113,7 +117,10 @@ func TestUserWhoMayOnlyCreateAndUpdate(t *testing.T) {
 	s.Create(
 		&rbacv1.Role{ObjectMeta: s.Meta("author"), Rules: []rbacv1.PolicyRule{
 			// kubectl replace reads the resourceVersion first.
-			{APIGroups: []string{"", "apps"}, Resources: []string{"configmaps", "deployments"}, Verbs: []string{"get", "create", "update"}},
+			{
+				APIGroups: []string{"", "apps"}, Resources: []string{"configmaps", "deployments"},
+				Verbs: []string{"get", "create", "update"},
+			},
 		}},
 		&rbacv1.RoleBinding{
 			ObjectMeta: s.Meta("author"),
@@ -129,7 +136,8 @@ func TestUserWhoMayOnlyCreateAndUpdate(t *testing.T) {
 	}
 	a, b, config := testbed.Deployment(s.Meta("a")), s.deployment("b"), configMap()
 
-	testbed.Eventually(t, func() error { return kubectl("create", testbed.Deployment(s.Meta("a"))) }) // The role takes a moment.
+	// The role takes a moment.
+	testbed.Eventually(t, func() error { return kubectl("create", testbed.Deployment(s.Meta("a"))) })
 	testbed.Must(t, kubectl("create", configMap("app", "a")))
 	s.awaitReconciled(a, "1 dependent")
 	testbed.Eventually(t, func() error {
@@ -140,12 +148,14 @@ func TestUserWhoMayOnlyCreateAndUpdate(t *testing.T) {
 		return err
 	})
 	testbed.Must(t, kubectl("replace", configMap("app", "a", "replaced", "yes")))
-	if s.read(a); len(a.Finalizers) != 1 {
+	s.read(a)
+	if len(a.Finalizers) != 1 {
 		t.Errorf("the replaced Deployment has the finalizers %v", a.Finalizers)
 	}
 	s.awaitOwners(config, a)
 
-	if err := kubectl("replace", configMap("app", "a"), ownedBy(b)); err == nil || !strings.Contains(err.Error(), "cannot set an ownerRef") {
+	if err := kubectl("replace", configMap("app", "a"), ownedBy(b)); err == nil ||
+		!strings.Contains(err.Error(), "cannot set an ownerRef") {
 		t.Errorf("got %v, want the admission plugin to refuse a reference of the user's own", err)
 	}
 	testbed.Must(t, kubectl("replace", configMap("app", "b")))

@@ -21,7 +21,8 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// settings is a Ring in which only the garbage collector deletes the ConfigMaps, unless its first resource gets a finalizer.
+// settings is a Ring in which only the garbage collector deletes the ConfigMaps, unless its first resource gets a
+// finalizer.
 const settings = `
 resources:
 - {group: apps, resource: deployments}
@@ -36,14 +37,20 @@ resources:
 // byEitherDeleter runs a test with the garbage collector as the one that deletes dependents, and again with Signet.
 func byEitherDeleter(t *testing.T, test func(scope)) {
 	t.Parallel()
-	for name, spec := range map[string]string{"collector": settings, "signet": strings.Replace(settings, "deployments}", "deployments, finalizer: {}}", 1)} {
+	for name, spec := range map[string]string{
+		"collector": settings, "signet": strings.Replace(settings, "deployments}", "deployments, finalizer: {}}", 1),
+	} {
 		t.Run(name, func(t *testing.T) { test(begin(t, spec)) })
 	}
 }
 
 func (s scope) statefulSet(name string) *appsv1.StatefulSet {
 	like := testbed.Deployment(s.Meta(name)).Spec
-	return create(s, &appsv1.StatefulSet{ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{Replicas: new(int32(0)), Selector: like.Selector, Template: like.Template}})
+	return create(s, &appsv1.StatefulSet{
+		ObjectMeta: s.Meta(name), Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(0)), Selector: like.Selector, Template: like.Template,
+		},
+	})
 }
 
 func (s scope) configMaps(n int, changes ...func(client.Object)) (all []client.Object) {
@@ -55,8 +62,15 @@ func (s scope) configMaps(n int, changes ...func(client.Object)) (all []client.O
 
 // editor returns the client of a user who may change ConfigMaps, but not delete them.
 func (s scope) editor() client.Client {
-	s.Create(&rbacv1.Role{ObjectMeta: s.Meta("editor"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "create", "patch"}}}},
-		&rbacv1.RoleBinding{ObjectMeta: s.Meta("editor"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "editor"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "editor"}}})
+	s.Create(&rbacv1.Role{
+		ObjectMeta: s.Meta("editor"), Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get", "create", "patch"}},
+		},
+	},
+		&rbacv1.RoleBinding{
+			ObjectMeta: s.Meta("editor"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "editor"},
+			Subjects: []rbacv1.Subject{{Kind: "User", Name: "editor"}},
+		})
 	editor := s.ClientOf(s.User("editor"))
 	testbed.Eventually(s.t, func() error {
 		return editor.Create(s.t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("probe")}, client.DryRunAll)
@@ -134,7 +148,8 @@ func TestALeftOverReferenceYieldsToAKeepMark(t *testing.T) {
 	s := scope{cluster.NewScope(t), t}
 	web := s.deployment("web")
 	const mark = `{"metadata":{"annotations":{"helm.sh/resource-policy":"keep"}}}`
-	before, after := s.configMap("before", label("app", "web"), ownedBy(web)), s.configMap("after", label("app", "web"), ownedBy(web))
+	before := s.configMap("before", label("app", "web"), ownedBy(web))
+	after := s.configMap("after", label("app", "web"), ownedBy(web))
 	unmarked := s.configMap("unmarked", label("app", "web"), ownedBy(web))
 	s.Patch(before, mark)
 	s.StartRing(settings)
@@ -161,7 +176,8 @@ func TestWhatArgoCDTracksGetsNoReference(t *testing.T) {
 	s.Patch(adopted, `{"metadata":{"annotations":{"argocd.argoproj.io/tracking-id":"app:/ConfigMap:ns/adopted"}}}`)
 	for _, obj := range []*corev1.ConfigMap{born, adopted} {
 		testbed.Equal(t, "the references", len(obj.OwnerReferences), 0)
-		testbed.Equal(t, "the partition", obj.Labels[v1alpha1.PartitionLabel(s.Name)], web.Labels[v1alpha1.PartitionLabel(s.Name)])
+		testbed.Equal(t, "the partition", obj.Labels[v1alpha1.PartitionLabel(s.Name)],
+			web.Labels[v1alpha1.PartitionLabel(s.Name)])
 	}
 }
 
@@ -183,7 +199,8 @@ func TestACopyBringsNoReferenceAnywhere(t *testing.T) {
 	for _, copied := range []client.Object{
 		existing,
 		s.configMap("unlabelled", label("app", "web"), ownedBy(web)),
-		s.configMap("of-an-earlier-ring", label("app", "web"), ownedBy(web), label(v1alpha1.OwnerLabel("earlier"), string(web.UID))),
+		s.configMap("of-an-earlier-ring", label("app", "web"), ownedBy(web),
+			label(v1alpha1.OwnerLabel("earlier"), string(web.UID))),
 		s.configMap("outside", label("app", "web"), ownedBy(web), withLabel, outside),
 		s.configMap("outside-unlabelled", label("app", "web"), ownedBy(web), outside),
 		s.secret("other-kind", ownedBy(web), withLabel),
@@ -197,8 +214,9 @@ func TestACopyBringsNoReferenceAnywhere(t *testing.T) {
 func TestAnEditOfTheRingEndsItsReferencesAtOnce(t *testing.T) {
 	t.Parallel()
 	for name, spec := range map[string]string{
-		"resource dropped":   "resources: [{group: apps, resource: deployments}]",
-		"expression dropped": "resources: [{group: apps, resource: deployments}, {resource: configmaps, owners: [{group: apps, resource: deployments}]}]",
+		"resource dropped": "resources: [{group: apps, resource: deployments}]",
+		"expression dropped": "resources: [{group: apps, resource: deployments}, {resource: configmaps, owners: [{group: " +
+			"apps, resource: deployments}]}]",
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t, settings)
@@ -211,7 +229,9 @@ func TestAnEditOfTheRingEndsItsReferencesAtOnce(t *testing.T) {
 			for _, obj := range all {
 				s.awaitOwners(obj)
 			}
-			config := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(s.Name)}}
+			config := &admissionregistrationv1.MutatingWebhookConfiguration{
+				ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(s.Name)},
+			}
 			s.Await(config, func() error {
 				if slices.ContainsFunc(config.Webhooks, webhook.IsGuard) {
 					return errors.New("the guards are still registered")
@@ -242,10 +262,12 @@ func TestALeftOverReferenceDoesNotKeepArgoCDFromPruning(t *testing.T) {
 	tracked := func(obj client.Object) {
 		obj.SetAnnotations(map[string]string{"argocd.argoproj.io/tracking-id": "app"})
 	}
-	leftOver, written := s.configMap("left-over", label("app", "web"), tracked), s.configMap("written", label("app", "web"), tracked, ownedBy(web))
+	leftOver := s.configMap("left-over", label("app", "web"), tracked)
+	written := s.configMap("written", label("app", "web"), tracked, ownedBy(web))
 	before := leftOver.DeepCopy()
 	ownedBy(web)(leftOver)
-	testbed.Must(t, s.Client.Patch(t.Context(), leftOver, client.MergeFrom(before), client.FieldOwner(objects.FieldManager)))
+	testbed.Must(t, s.Client.Patch(t.Context(), leftOver, client.MergeFrom(before),
+		client.FieldOwner(objects.FieldManager)))
 	s.StartRing(settings)
 	s.awaitOwners(leftOver)
 	s.awaitPartition(written)

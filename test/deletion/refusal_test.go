@@ -16,7 +16,8 @@ func TestAFinalizerThatCannotBeRemovedIsReported(t *testing.T) {
 	s := begin(t, strings.Replace(shop, "10m", "1s", 1))
 	a := s.deployment("a")
 	s.awaitOwners(s.configMap("held", label("app", "a"), finalizer(foreign)), a)
-	removePolicy := policy.Enforce(t, s.Scope, "{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}",
+	removePolicy := policy.Enforce(t, s.Scope,
+		"{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}",
 		`{expression: "has(object.metadata.finalizers) && !('probe' in object.metadata.labels)"}`,
 		func() error {
 			return s.Client.Update(t.Context(), testbed.Deployment(s.Meta("a", "probe", "yes")), client.DryRunAll)
@@ -32,6 +33,7 @@ func TestAFinalizerThatCannotBeRemovedIsReported(t *testing.T) {
 	s.AwaitGone(a)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 	events := fmt.Sprint(s.events(a))
-	testbed.Equal(t, "the timeout and release Events", fmt.Sprint(strings.Count(events, "DeletionTimedOut"), strings.Count(events, "ReleaseFailed")), "1 1")
+	testbed.Equal(t, "the timeout and release Events",
+		fmt.Sprint(strings.Count(events, "DeletionTimedOut"), strings.Count(events, "ReleaseFailed")), "1 1")
 	testbed.Equal(t, "the timeouts", s.Metric(server, "signet_deletion_timeouts_total"), 1)
 }

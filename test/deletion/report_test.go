@@ -27,7 +27,8 @@ func (s scope) custom(kind, name string, changes ...func(client.Object)) *unstru
 
 func (s scope) patchStatus(obj client.Object, status string) {
 	s.t.Helper()
-	testbed.Must(s.t, s.Client.Status().Patch(s.t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	testbed.Must(s.t, s.Client.Status().
+		Patch(s.t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
 func TestRecordOfDependents(t *testing.T) {
@@ -39,7 +40,9 @@ func TestRecordOfDependents(t *testing.T) {
 	for i := 1; i < 8; i++ {
 		s.configMap(fmt.Sprint("c", i), label("app", "a"))
 	}
-	s.awaitReconciled(a, "with 8 dependents: ConfigMap/c0, ConfigMap/c1, ConfigMap/c2, ConfigMap/c3, ConfigMap/c4 and 3 more")
+	s.awaitReconciled(
+		a, "with 8 dependents: ConfigMap/c0, ConfigMap/c1, ConfigMap/c2, ConfigMap/c3, ConfigMap/c4 and 3 more",
+	)
 	s.delete(first)
 	s.awaitReconciled(a, "with 7 dependents: ConfigMap/c1,")
 }
@@ -60,9 +63,12 @@ func TestConditionOrEvent(t *testing.T) {
 		create(s, &corev1.Pod{ObjectMeta: s.Meta("a"), Spec: testbed.Deployment(s.Meta("a")).Spec.Template.Spec}),
 		create(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.Meta("a")}),
 		// A Job's list of conditions is atomic.
-		create(s, &batchv1.Job{ObjectMeta: s.Meta("a"), Spec: batchv1.JobSpec{Parallelism: new(int32(0)), Template: corev1.PodTemplateSpec{
-			Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "image"}}},
-		}}}),
+		create(s, &batchv1.Job{ObjectMeta: s.Meta("a"),
+			Spec: batchv1.JobSpec{Parallelism: new(int32(0)), Template: corev1.PodTemplateSpec{
+				Spec: corev1.PodSpec{
+					RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "image"}},
+				},
+			}}}),
 	}
 	all := slices.Concat(withCondition, withEvents)
 
@@ -84,9 +90,12 @@ func TestConditionOrEvent(t *testing.T) {
 		} else {
 			testbed.Equal(t, "the condition of a "+reference(obj).Kind, s.condition(obj), "")
 		}
-		events := slices.DeleteFunc(s.events(obj), func(e string) bool { return strings.Contains(e, "NoPods") }) // It is from Kubernetes.
-		if s.read(obj); len(events) != want || obj.GetGeneration() != 1 {
-			t.Errorf("%s is at generation %d with the Events %q, want generation 1 and %d Events", reference(obj).Kind, obj.GetGeneration(), s.events(obj), want)
+		// It is from Kubernetes.
+		events := slices.DeleteFunc(s.events(obj), func(e string) bool { return strings.Contains(e, "NoPods") })
+		s.read(obj)
+		if len(events) != want || obj.GetGeneration() != 1 {
+			t.Errorf("%s is at generation %d with the Events %q, want generation 1 and %d Events", reference(obj).Kind,
+				obj.GetGeneration(), s.events(obj), want)
 		}
 		s.delete(obj, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	}
@@ -141,7 +150,8 @@ func TestTheConditionComesAfterTheControllersOwn(t *testing.T) {
 	}
 
 	appendReady := `[{"op":"add","path":"/status/conditions/-","value":{"type":"Ready","status":"True"}}]`
-	testbed.Must(t, s.Client.Status().Patch(t.Context(), broker, client.RawPatch(types.JSONPatchType, []byte(appendReady))))
+	testbed.Must(t, s.Client.Status().
+		Patch(t.Context(), broker, client.RawPatch(types.JSONPatchType, []byte(appendReady))))
 	s.awaitConditionTypes(broker, "Ready", ours)
 }
 
@@ -174,7 +184,8 @@ func TestTwoRingsDoNotFightForTheLastPlace(t *testing.T) {
 		s.Patch(service, step.patch)
 		s.Await(service, func() error {
 			testbed.Equal(t, "the first condition", service.Status.Conditions[0].Type, first)
-			return testbed.Contains(service.Status.Conditions[0].Reason+service.Status.Conditions[1].Reason, step.reason+step.reason)
+			return testbed.Contains(service.Status.Conditions[0].Reason+service.Status.Conditions[1].Reason,
+				step.reason+step.reason)
 		})
 	}
 }

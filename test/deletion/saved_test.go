@@ -19,7 +19,9 @@ const withServices = shop + `- resource: services
 `
 
 func (s scope) service(name string, changes ...func(client.Object)) *corev1.Service {
-	return create(s, &corev1.Service{ObjectMeta: s.Meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}, changes...)
+	return create(s, &corev1.Service{
+		ObjectMeta: s.Meta(name), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone},
+	}, changes...)
 }
 
 // savedCopy is an object as someone would keep it in a file.
@@ -47,8 +49,10 @@ func (s scope) writeEveryWay(saved savedCopy, owners ...client.Object) {
 		testbed.Must(s.t, err)
 		return string(text)
 	}
-	merge := fmt.Sprintf(`{"metadata":{"labels":%s,"ownerReferences":%s}}`, encode(saved.meta.Labels), encode(saved.meta.OwnerReferences))
-	operations := fmt.Sprintf(`[{"op":"add","path":"/metadata/labels","value":%s},{"op":"add","path":"/metadata/ownerReferences","value":%s}]`,
+	merge := fmt.Sprintf(`{"metadata":{"labels":%s,"ownerReferences":%s}}`, encode(saved.meta.Labels),
+		encode(saved.meta.OwnerReferences))
+	operations := fmt.Sprintf(`[{"op":"add","path":"/metadata/labels","value":%s},{"op":"add","path":"/metadata/`+
+		`ownerReferences","value":%s}]`,
 		encode(saved.meta.Labels), encode(saved.meta.OwnerReferences))
 	for _, args := range [][]string{
 		{"apply"}, {"apply"},
@@ -105,7 +109,8 @@ func TestARemovedReferenceStaysRemoved(t *testing.T) {
 	s.writeEveryWay(saved)
 	s.awaitBackfill(a)
 	s.awaitOwners(service)
-	testbed.Equal(t, "the partition", service.Labels[v1alpha1.PartitionLabel(s.Name)], a.Labels[v1alpha1.PartitionLabel(s.Name)])
+	testbed.Equal(t, "the partition", service.Labels[v1alpha1.PartitionLabel(s.Name)],
+		a.Labels[v1alpha1.PartitionLabel(s.Name)])
 
 	s.delete(a)
 	s.AwaitGone(a)

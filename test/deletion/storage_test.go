@@ -13,7 +13,9 @@ import (
 
 func (s scope) brokerIn(version, name string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "test.example.com/" + version, "kind": "Broker", "metadata": map[string]any{"namespace": s.Name, "name": name},
+		"apiVersion": "test.example.com/" + version, "kind": "Broker", "metadata": map[string]any{
+			"namespace": s.Name, "name": name,
+		},
 	}}
 }
 
@@ -51,16 +53,21 @@ func TestNoWriteErasesWhatThePreferredVersionLacks(t *testing.T) {
 			stays, deleted := s.broker("stays"), s.broker("deleted")
 			expectWhole := func(after string) {
 				t.Helper()
-				testbed.Equal(t, "the fields after "+after, s.legacyFields(stays)+", "+s.legacyFields(deleted), "keep me and me, keep me and me")
+				testbed.Equal(t, "the fields after "+after, s.legacyFields(stays)+", "+s.legacyFields(deleted),
+					"keep me and me, keep me and me")
 			}
 			s.Patch(deleted, `{"metadata":{"finalizers":["`+foreign+`"]}}`)
-			s.StartRing(`resources: [{group: test.example.com, resource: brokers, finalizer: {}, keyExpression: "object.metadata.labels['key']", version: ` + version + `}]`)
+			s.StartRing(
+				`resources: [{group: test.example.com, resource: brokers, finalizer: {}, keyExpression: ` +
+					`"object.metadata.labels['key']", version: ` + version + `}]`,
+			)
 			s.awaitReconciled(stays, "Stamped")
 			s.awaitReconciled(deleted, "Stamped")
 			expectWhole("the backfill and the condition")
 
 			s.Patch(stays, `{"metadata":{"labels":{"key":"other"}}}`)
-			s.AwaitLabel(stays, v1alpha1.PartitionLabel(s.Name), fmt.Sprint(v1alpha1.PartitionOf("other", v1alpha1.DefaultPartitions)))
+			s.AwaitLabel(stays, v1alpha1.PartitionLabel(s.Name),
+				fmt.Sprint(v1alpha1.PartitionOf("other", v1alpha1.DefaultPartitions)))
 			expectWhole("a drain")
 
 			s.delete(deleted)
@@ -89,7 +96,8 @@ func TestAStorageVersionThatIsNotServed(t *testing.T) {
 	s.StartRing("resources: [{group: $SCOPE.example.com, resource: things}]")
 
 	testbed.Eventually(t, func() error {
-		return testbed.Contains(s.message(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered), "The storage version of things."+s.group()+" is not served")
+		return testbed.Contains(s.message(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered),
+			"The storage version of things."+s.group()+" is not served")
 	})
 	testbed.Must(t, testbed.Contains(s.message(v1alpha1.ConditionBackfilled, v1alpha1.ReasonHeldBack),
 		"1 object", "/old: its storage version is not served", "Serve the storage version again"))

@@ -21,9 +21,12 @@ func (s scope) group() string { return s.Name + ".example.com" }
 // the API server has followed.
 func (s scope) serveThings(versions string) {
 	s.t.Helper()
-	definition := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "things." + s.group()}, Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-		Group: s.group(), Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "things", Kind: "Thing"},
-	}}
+	definition := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "things." + s.group()},
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+			Group: s.group(), Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{
+				Plural: "things", Kind: "Thing",
+			},
+		}}
 	for _, version := range []string{"v1", "v2"} {
 		definition.Spec.Versions = append(definition.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{
 			Name: version, Served: strings.Contains(versions, version), Storage: version == "v1",
@@ -33,7 +36,8 @@ func (s scope) serveThings(versions string) {
 	s.MustKubectl(s.manifest(definition), "apply", "--server-side", "-f-")
 	for _, version := range definition.Spec.Versions {
 		testbed.Eventually(s.t, func() error {
-			if _, err := s.Kubectl(s.t.Context(), "", "get", "--raw", "/apis/"+s.group()+"/"+version.Name+"/things"); (err == nil) != version.Served {
+			if _, err := s.Kubectl(s.t.Context(), "", "get", "--raw",
+				"/apis/"+s.group()+"/"+version.Name+"/things"); (err == nil) != version.Served {
 				return fmt.Errorf("listing in %s gives %v", version.Name, err) //nolint:errorlint // It may be nil.
 			}
 			return nil
@@ -43,13 +47,16 @@ func (s scope) serveThings(versions string) {
 
 func (s scope) thing(version, name string) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": s.group() + "/" + version, "kind": "Thing", "metadata": map[string]any{"namespace": s.Name, "name": name},
+		"apiVersion": s.group() + "/" + version, "kind": "Thing", "metadata": map[string]any{
+			"namespace": s.Name, "name": name,
+		},
 	}}
 }
 
 func (s scope) createThing(version, name string) *unstructured.Unstructured {
 	thing := s.thing(version, name)
-	testbed.Eventually(s.t, func() error { return s.Client.Create(s.t.Context(), thing) }) // Discovery follows a moment later.
+	// Discovery follows a moment later.
+	testbed.Eventually(s.t, func() error { return s.Client.Create(s.t.Context(), thing) })
 	return thing
 }
 
@@ -87,7 +94,8 @@ func TestAnOwnerInARetiredVersionStillCounts(t *testing.T) {
 			s.AwaitGone(s.configMap("probe", ownedBy(ghost)))
 
 			s.serveThings("v2")
-			if err := s.Client.Get(t.Context(), client.ObjectKeyFromObject(thing), thing.DeepCopy()); !apierrors.IsNotFound(err) {
+			if err := s.Client.Get(t.Context(), client.ObjectKeyFromObject(thing),
+				thing.DeepCopy()); !apierrors.IsNotFound(err) {
 				t.Fatalf("reading the owner in v1 gives %v, want a 404", err)
 			}
 			s.delete(a)
@@ -123,7 +131,8 @@ resources:
 	thing := s.thing("v2", "a")
 	s.Await(thing, func() error { return nil })
 	s.Patch(thing, `{"metadata":{"labels":{"tenant":"moved"}}}`)
-	s.AwaitLabel(thing, v1alpha1.PartitionLabel(s.Name), fmt.Sprint(v1alpha1.PartitionOf("moved", v1alpha1.DefaultPartitions)))
+	s.AwaitLabel(thing, v1alpha1.PartitionLabel(s.Name),
+		fmt.Sprint(v1alpha1.PartitionOf("moved", v1alpha1.DefaultPartitions)))
 	s.expectPartitionOf(thing, config)
 	s.delete(thing)
 	s.AwaitGone(config, thing)

@@ -42,7 +42,9 @@ func TestAnOwnerDoesNotWaitForAClaimThatItsPodsHold(t *testing.T) {
 		create(s, claim(s.Meta("controlled")), controlledBy(controller)),
 	}
 	unused := create(s, claim(s.Meta("unused", "app", "a")), finalizer(foreign))
-	testbed.Eventually(t, func() error { return testbed.Contains(s.MustKubectl("", "get", "pods", "-o", "name"), "pod/a-") })
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(s.MustKubectl("", "get", "pods", "-o", "name"), "pod/a-")
+	})
 	s.awaitCollector()
 
 	s.delete(a)
@@ -66,7 +68,8 @@ func TestEachDeletedDependentLeavesAnEvent(t *testing.T) {
 			dependents := []client.Object{config, s.configMap("other", label("app", "a"))}
 			if !finalized {
 				// A ConfigMap has no finalizer.
-				owner, dependents = config, []client.Object{s.secret("one", label("config", "config")), s.secret("two", label("config", "config"))}
+				owner = config
+				dependents = []client.Object{s.secret("one", label("config", "config")), s.secret("two", label("config", "config"))}
 			}
 			s.awaitOwners(dependents[1], owner)
 			s.awaitCollector()
@@ -95,13 +98,15 @@ func TestAnOwnerWithNothingToWaitForReportsNoWait(t *testing.T) {
 	got = slices.DeleteFunc(got, func(event string) bool { return strings.Contains(event, "ScalingReplicaSet") })
 	slices.Sort(got)
 	testbed.Equal(t, "the Events", strings.Join(got, "\n"),
-		"Normal DependentDeleted: Deleted ConfigMap/config, which depends on it\nNormal DependentDeleted: Deleted Secret/secret, which depends on it")
+		"Normal DependentDeleted: Deleted ConfigMap/config, which depends on it\nNormal DependentDeleted: Deleted "+
+			"Secret/secret, which depends on it")
 }
 
 // remake stands for an operator that ignores deletionTimestamp: it replaces each child that is deleted.
 func (s scope) remake(child *corev1.ConfigMap) (made *atomic.Int32, stop func()) {
 	ctx, cancel := context.WithCancel(s.t.Context())
-	children, err := s.Client.Watch(ctx, &corev1.ConfigMapList{}, client.InNamespace(s.Name), client.MatchingLabels(child.Labels))
+	children, err := s.Client.Watch(ctx, &corev1.ConfigMapList{}, client.InNamespace(s.Name),
+		client.MatchingLabels(child.Labels))
 	testbed.Must(s.t, err)
 	made = &atomic.Int32{}
 	makeOne := func() {
@@ -126,7 +131,9 @@ func (s scope) remake(child *corev1.ConfigMap) (made *atomic.Int32, stop func())
 
 func TestAChildThatIsMadeAgainIsLeftToTheCollector(t *testing.T) {
 	t.Parallel()
-	for name, m := range map[string]metav1.ObjectMeta{"same name": {Name: "child"}, "generated name": {GenerateName: "child-"}} {
+	for name, m := range map[string]metav1.ObjectMeta{
+		"same name": {Name: "child"}, "generated name": {GenerateName: "child-"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			s := begin(t, shop)
 			a := s.deployment("a")
@@ -141,8 +148,9 @@ func TestAChildThatIsMadeAgainIsLeftToTheCollector(t *testing.T) {
 			s.delete(a)
 			s.awaitEvent(a, "Warning Contested", "ConfigMap/child", "careless-operator")
 			ring := s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonContested)
-			testbed.Must(t, testbed.Contains(meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled).Message,
-				fmt.Sprintf("Deployment %s/a, the deletion of its dependent ConfigMap/child", s.Name), "by careless-operator"))
+			testbed.Must(t,
+				testbed.Contains(meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled).Message,
+					fmt.Sprintf("Deployment %s/a, the deletion of its dependent ConfigMap/child", s.Name), "by careless-operator"))
 			testbed.Equal(t, "the children that were made", made.Load(), 5)
 
 			stop()
@@ -167,7 +175,8 @@ func TestChildrenThatOnlyComeLateAreNoFight(t *testing.T) {
 	last := s.configMap("last", controlledBy(a))
 	s.letGo(held)
 	s.AwaitGone(a, last)
-	if events := fmt.Sprint(s.events(a)); strings.Contains(events, "Contested") || strings.Contains(events, "ConfigMap/last") {
+	if events := fmt.Sprint(s.events(a)); strings.Contains(events, "Contested") ||
+		strings.Contains(events, "ConfigMap/last") {
 		t.Errorf("the owner has the Events %s, want the last child left to the collector without a word", events)
 	}
 }

@@ -32,8 +32,9 @@ type edit struct {
 	sent   time.Time
 }
 
-// editDuring sends edits for as long as do runs, and waits until they and the objects that moved are reconciled. It returns
-// the 99th percentile of the time from before an edit's request to the start of the first reconcile that sees it.
+// editDuring sends edits for as long as do runs, and waits until they and the objects that moved are reconciled. It
+// returns the 99th percentile of the time from before an edit's request to the start of the first reconcile that sees
+// it.
 func (f *fleet) editDuring(t *testing.T, do func()) time.Duration {
 	t.Helper()
 	var edits []edit
@@ -47,8 +48,11 @@ func (f *fleet) editDuring(t *testing.T, do func()) time.Duration {
 			e := edit{name: f.configMaps[f.edits%len(f.configMaps)], number: f.edits, sent: time.Now()}
 			edits = append(edits, e)
 			requests.Go(func() error {
-				return cluster.Client.Patch(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: fleetName, Name: e.name}},
-					client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, history.AnnotationEdit, e.number)))
+				return cluster.Client.Patch(t.Context(), &corev1.ConfigMap{
+					ObjectMeta: metav1.ObjectMeta{Namespace: fleetName, Name: e.name},
+				},
+					client.RawPatch(types.MergePatchType,
+						fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, history.AnnotationEdit, e.number)))
 			})
 		}
 		return nil
@@ -64,7 +68,8 @@ func (f *fleet) editDuring(t *testing.T, do func()) time.Duration {
 	})
 	f.awaitBacklog(t)
 	p99 := waits[len(waits)*99/100]
-	t.Logf("%d edits waited %s at p50, %s at p99 and %s at most", len(waits), waits[len(waits)/2], p99, waits[len(waits)-1])
+	t.Logf("%d edits waited %s at p50, %s at p99 and %s at most", len(waits), waits[len(waits)/2], p99,
+		waits[len(waits)-1])
 	return p99
 }
 

@@ -50,7 +50,11 @@ func startFleet(t *testing.T, manifest string, replicas, objects int) *fleet {
 	t.Cleanup(func() {
 		describeIfFailed(t, fleetName)
 		// The uninstall removes the Ring, and the server's role.
-		run(t, "kubectl delete --ignore-not-found namespace/fleet clusterrole/signet-member-fleet clusterrolebinding/signet-member-fleet")
+		run(
+			t,
+			"kubectl delete --ignore-not-found namespace/fleet clusterrole/signet-member-fleet "+
+				"clusterrolebinding/signet-member-fleet",
+		)
 	})
 	run(t, `kubectl create namespace fleet
 		kubectl label namespace fleet pod-security.kubernetes.io/enforce=restricted
@@ -63,7 +67,8 @@ func startFleet(t *testing.T, manifest string, replicas, objects int) *fleet {
 	await(t, func() error { return tryStamp(fleetName, "probe") })
 
 	f.createObjects(t, objects)
-	run(t, "sed 's|localhost/member:dev|%s|; s|localhost/signet:dev|%s|' %s | kubectl apply -f -", *memberImage, *serverImage, manifest)
+	run(t, "sed 's|localhost/member:dev|%s|; s|localhost/signet:dev|%s|' %s | kubectl apply -f -", *memberImage,
+		*serverImage, manifest)
 	f.awaitMembers(t, replicas)
 	f.awaitBacklog(t)
 	return f
@@ -81,7 +86,9 @@ func (f *fleet) createObjects(t *testing.T, configMaps int) {
 			Namespace: fleetName, Name: busyName(i), Labels: map[string]string{history.LabelBusy: "true"},
 		}})
 	}
-	testbed.Must(t, testbed.InParallel(len(objects), func(i int) error { return cluster.Client.Create(t.Context(), objects[i]) }))
+	testbed.Must(t, testbed.InParallel(len(objects), func(i int) error {
+		return cluster.Client.Create(t.Context(), objects[i])
+	}))
 	f.partitionOf = map[string]int{}
 	for _, obj := range objects {
 		partition, err := strconv.Atoi(obj.GetLabels()[v1alpha1.PartitionLabel(fleetName)])

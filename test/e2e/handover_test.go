@@ -58,8 +58,10 @@ func TestHandovers(t *testing.T) {
 				resumed = r.At
 			}
 		}
-		unserved, sinceReport := resumed.Sub(dead.last.At).Round(time.Millisecond), resumed.Sub(dead.reported).Round(time.Millisecond)
-		t.Logf("work on the victim's %d busy objects went on %s after its last, and %s after the kubelet's report", len(held), unserved, sinceReport)
+		unserved := resumed.Sub(dead.last.At).Round(time.Millisecond)
+		sinceReport := resumed.Sub(dead.reported).Round(time.Millisecond)
+		t.Logf("work on the victim's %d busy objects went on %s after its last, and %s after the kubelet's report", len(held),
+			unserved, sinceReport)
 		if unserved > earlyFailover {
 			t.Error("the Lease was waited out")
 		}
@@ -87,7 +89,8 @@ func (f *fleet) rollOut(t *testing.T, command string) {
 			f.awaitMembers(t, 3)
 		})
 	})
-	if t.Logf("%.2f moves per partition", moves); moves < 1 || moves > movesTarget {
+	t.Logf("%.2f moves per partition", moves)
+	if moves < 1 || moves > movesTarget {
 		t.Errorf("want from 1 to %.2f moves", movesTarget)
 	}
 	requireWithin(t, "an edit's wait at p99", p99, editTarget)

@@ -16,7 +16,8 @@ func TestInstall(t *testing.T) {
 	for name, install := range map[string]func(*testing.T){"helm": installWithHelm, "kustomize": installWithKustomize} {
 		t.Run(name, func(t *testing.T) {
 			install(t)
-			testbed.Must(t, testbed.Contains(run(t, "kubectl get namespace signet-system --show-labels"), "pod-security.kubernetes.io/enforce=restricted"))
+			testbed.Must(t, testbed.Contains(run(t, "kubectl get namespace signet-system --show-labels"),
+				"pod-security.kubernetes.io/enforce=restricted"))
 
 			// The quota keeps the example's Deployment from pulling an image.
 			t.Cleanup(func() { run(t, "kubectl delete namespace shop") })
@@ -25,10 +26,12 @@ func TestInstall(t *testing.T) {
 			testbed.Must(t, testbed.Contains(printed, codeIn(t, testbed.Path("docs/install.md"), "KIND  ")))
 			run(t, "kubectl signet check")
 
-			const deployment = "kubectl -n shop get deployment storefront -o jsonpath='{.metadata.labels} {.metadata.finalizers}'"
+			const deployment = "kubectl -n shop get deployment storefront -o jsonpath='{.metadata.labels} " +
+				"{.metadata.finalizers}'"
 			testbed.Must(t, testbed.Contains(run(t, deployment), "shop.signet.dev/partition"))
 			runFromDocs(t, "kubectl delete rings")
-			testbed.Equal(t, "the labels and finalizers without the Ring", strings.TrimSpace(run(t, deployment)), `{"app":"storefront"}`)
+			testbed.Equal(t, "the labels and finalizers without the Ring", strings.TrimSpace(run(t, deployment)),
+				`{"app":"storefront"}`)
 		})
 	}
 }
@@ -40,7 +43,8 @@ func installWithKustomize(t *testing.T) {
 	testbed.Must(t, err)
 	name, tag := splitImage(t, *serverImage)
 	testbed.Must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"),
-		fmt.Appendf(nil, "resources: [%q]\nimages: [{name: localhost/signet, newName: %q, newTag: %q}]\n", base, name, tag), 0o600))
+		fmt.Appendf(nil, "resources: [%q]\nimages: [{name: localhost/signet, newName: %q, newTag: %q}]\n", base, name,
+			tag), 0o600))
 	uninstallAfterwards(t, func(t *testing.T) { run(t, "kubectl delete -k '%s' --ignore-not-found", overlay) })
 	run(t, "kubectl apply -k '%s'", overlay)
 	awaitServer(t)
@@ -50,7 +54,11 @@ func TestMirrorExample(t *testing.T) {
 	installWithHelm(t)
 	t.Cleanup(func() {
 		describeIfFailed(t, "mirror-system")
-		run(t, "kubectl delete --ignore-not-found namespace/mirror-system namespace/mirrored clusterrole/mirror clusterrolebinding/mirror")
+		run(
+			t,
+			"kubectl delete --ignore-not-found namespace/mirror-system namespace/mirrored clusterrole/mirror "+
+				"clusterrolebinding/mirror",
+		)
 	})
 	run(t, `kubectl apply -f examples/mirror/rbac.yaml -f examples/mirror/ring.yaml
 		sed 's|localhost/mirror:dev|%s|' examples/mirror/deployment.yaml | kubectl apply -f -`, *mirrorImage)
@@ -59,6 +67,7 @@ func TestMirrorExample(t *testing.T) {
 		kubectl label namespace mirrored example.com/mirror=true
 		kubectl -n mirrored create configmap colours --from-literal=sky=blue
 		kubectl -n mirrored wait --for=create secret/colours --timeout=3m`)
-	testbed.Equal(t, "the Secret's data", run(t, "kubectl -n mirrored get secret colours -o go-template='{{.data.sky | base64decode}}'"), "blue")
+	testbed.Equal(t, "the Secret's data",
+		run(t, "kubectl -n mirrored get secret colours -o go-template='{{.data.sky | base64decode}}'"), "blue")
 	awaitSuccess(t, "kubectl signet check")
 }

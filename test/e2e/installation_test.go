@@ -47,7 +47,8 @@ func codeIn(t *testing.T, page, text string) string {
 func commandsIn(t *testing.T, page, text, image string) string {
 	t.Helper()
 	name, tag := splitImage(t, image)
-	return strings.NewReplacer("registry.example.com/signet", name, "v0.1.0", tag).Replace(imageCommands.ReplaceAllString(codeIn(t, page, text), ""))
+	return strings.NewReplacer("registry.example.com/signet", name, "v0.1.0", tag).
+		Replace(imageCommands.ReplaceAllString(codeIn(t, page, text), ""))
 }
 
 func splitImage(t *testing.T, image string) (name, tag string) {
@@ -77,7 +78,8 @@ func uninstallWithHelm(t *testing.T) {
 	runFromDocs(t, "kubectl delete crd")
 }
 
-// uninstallAfterwards has the test end with an uninstall, after which the cluster must have no object that it lacks now.
+// uninstallAfterwards has the test end with an uninstall, after which the cluster must have no object that it lacks
+// now.
 func uninstallAfterwards(t *testing.T, removeServer func(*testing.T)) {
 	t.Helper()
 	before, err := inventory()
@@ -124,7 +126,8 @@ func inventory() (sets.Set[string], error) {
 	return objects, nil
 }
 
-// awaitServer returns the server's Pods, once only those of its current template are left. None may have been restarted.
+// awaitServer returns the server's Pods, once only those of its current template are left. None may have been
+// restarted.
 func awaitServer(t *testing.T) []corev1.Pod {
 	t.Helper()
 	pods := awaitRollout(t, testbed.Namespace, "signet-server", serverReplicas)
@@ -152,8 +155,11 @@ func awaitRollout(t *testing.T, namespace, deployment string, replicas int) []co
 func describeIfFailed(t *testing.T, namespace string) {
 	if t.Failed() {
 		// Whatever can be had helps, so errors are ignored.
-		out, _ := shell(fmt.Sprintf(`set +e; kubectl signet check; kubectl -n %[1]s get pods; kubectl -n %[1]s events --types=Warning | grep -v MissingClusterDNS | tail
-			for pod in $(kubectl -n %[1]s get pods -o name); do echo "$pod:"; kubectl -n %[1]s logs "$pod" | grep -v '^{"at"' | tail; done`, namespace))
+		out, _ := shell(fmt.Sprintf(`set +e; kubectl signet check; kubectl -n %[1]s get pods
+			kubectl -n %[1]s events --types=Warning | grep -v MissingClusterDNS | tail
+			for pod in $(kubectl -n %[1]s get pods -o name); do
+				echo "$pod:"; kubectl -n %[1]s logs "$pod" | grep -v '^{"at"' | tail
+			done`, namespace))
 		t.Log(out)
 	}
 }

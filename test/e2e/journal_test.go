@@ -63,7 +63,9 @@ func startJournal(t *testing.T, namespace string) *journal {
 					}
 				})
 			}
-			for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+			for _, ended := range []*corev1.ContainerStateTerminated{
+				status.State.Terminated, status.LastTerminationState.Terminated,
+			} {
 				if ended == nil {
 					continue
 				}
@@ -76,7 +78,8 @@ func startJournal(t *testing.T, namespace string) *journal {
 	return j
 }
 
-// follow calls see with each version of the objects, until the test ends. It outlasts a change of their CRD, which ends a watch.
+// follow calls see with each version of the objects, until the test ends. It outlasts a change of their CRD, which ends
+// a watch.
 func follow[T client.Object](t *testing.T, kind T, list client.ObjectList, filter client.ListOption, see func(T)) {
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind,
@@ -105,7 +108,8 @@ func (j *journal) read(namespace string, c *container) error {
 		defer j.mu.Unlock()
 		c.complete = true
 	}()
-	log, err := clientset.CoreV1().Pods(namespace).GetLogs(c.pod, &corev1.PodLogOptions{Follow: true}).Stream(j.t.Context())
+	log, err := clientset.CoreV1().Pods(namespace).GetLogs(c.pod, &corev1.PodLogOptions{Follow: true}).
+		Stream(j.t.Context())
 	if err != nil {
 		return err
 	}
@@ -130,7 +134,9 @@ func (j *journal) read(namespace string, c *container) error {
 func (j *journal) began(since time.Time) []history.Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return inOrder(slices.DeleteFunc(slices.Clone(j.records), func(r history.Record) bool { return r.Type != history.Began || r.At.Before(since) }))
+	return inOrder(slices.DeleteFunc(slices.Clone(j.records), func(r history.Record) bool {
+		return r.Type != history.Began || r.At.Before(since)
+	}))
 }
 
 func inOrder(records []history.Record) []history.Record {
@@ -145,7 +151,8 @@ func (j *journal) awaitEnd(t *testing.T, process string) (found container) {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		for _, c := range j.containers {
-			if found = *c; c.last.Process == process && c.ended != nil && c.complete {
+			found = *c
+			if c.last.Process == process && c.ended != nil && c.complete {
 				return nil
 			}
 		}
@@ -154,7 +161,8 @@ func (j *journal) awaitEnd(t *testing.T, process string) (found container) {
 	return found
 }
 
-// requireOneWorker judges the whole history, once every container has ended. Only the killed processes may have crashed.
+// requireOneWorker judges the whole history, once every container has ended. Only the killed processes may have
+// crashed.
 func (j *journal) requireOneWorker(killed ...string) {
 	j.t.Helper()
 	await(j.t, func() error {
@@ -176,11 +184,13 @@ func (j *journal) requireOneWorker(killed ...string) {
 			death := slices.MaxFunc([]time.Time{c.last.At, c.ended.FinishedAt.Time}, time.Time.Compare)
 			records = append(records, history.Record{At: death, Type: history.Exited, Process: c.last.Process})
 		} else if c.last.Type != history.Exited || c.ended != nil && c.ended.ExitCode != 0 {
-			j.t.Errorf("a container of %s crashed, or its log is cut short: its last record is %+v, and the kubelet reports %v", c.pod, c.last, c.ended)
+			j.t.Errorf("a container of %s crashed, or its log is cut short: its last record is %+v, and the kubelet reports %v",
+				c.pod, c.last, c.ended)
 		}
 	}
 	verdict, coverage := checker.History(inOrder(records))
-	j.t.Logf("%d containers made %d reconciles, with %d handovers of an object", len(j.containers), coverage.Works, coverage.Handovers)
+	j.t.Logf("%d containers made %d reconciles, with %d handovers of an object", len(j.containers), coverage.Works,
+		coverage.Handovers)
 	if len(verdict) > 0 || coverage.Handovers == 0 {
 		j.t.Errorf("%s, in %d handovers", verdict, coverage.Handovers)
 	}

@@ -35,9 +35,11 @@ import (
 var (
 	kubeconfig    = flag.String("cluster", "", "The kubeconfig of the cluster to test on. It must have a single context.")
 	serverImage   = flag.String("image", "localhost/signet:dev", "The image of the checkout, with a tag.")
-	previousImage = flag.String("previous-image", "localhost/signet-previous:dev", "The image of the last release, with a tag.")
-	mirrorImage   = flag.String("mirror-image", "localhost/mirror:dev", "The image of examples/mirror.")
-	memberImage   = flag.String("member-image", "localhost/member:dev", "The image of test/e2e/member, with the program at /bin/member.")
+	previousImage = flag.String("previous-image", "localhost/signet-previous:dev",
+		"The image of the last release, with a tag.")
+	mirrorImage = flag.String("mirror-image", "localhost/mirror:dev", "The image of examples/mirror.")
+	memberImage = flag.String("member-image", "localhost/member:dev",
+		"The image of test/e2e/member, with the program at /bin/member.")
 )
 
 var (
@@ -73,13 +75,16 @@ func connect(dir string) error {
 	if err := v1alpha1.AddToScheme(scheme.Scheme); err != nil {
 		return err
 	}
-	if cluster.Client, err = client.NewWithWatch(config, client.Options{}); err != nil {
+	cluster.Client, err = client.NewWithWatch(config, client.Options{})
+	if err != nil {
 		return err
 	}
-	if clientset, err = kubernetes.NewForConfig(config); err != nil {
+	clientset, err = kubernetes.NewForConfig(config)
+	if err != nil {
 		return err
 	}
-	if _, err := cluster.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}); meta.IsNoMatchError(err) {
+	if _, err := cluster.Client.RESTMapper().
+		RESTMapping(schema.GroupKind{Group: "cert-manager.io", Kind: "Certificate"}); meta.IsNoMatchError(err) {
 		return errors.New("the cluster needs cert-manager")
 	} else if err != nil {
 		return err
@@ -94,7 +99,8 @@ func connect(dir string) error {
 			os.Unsetenv(name)
 		}
 	}
-	return errors.Join(os.Setenv("KUBECONFIG", *kubeconfig), os.Setenv("KUBECACHEDIR", filepath.Join(dir, "kubectl-cache")),
+	return errors.Join(os.Setenv("KUBECONFIG", *kubeconfig),
+		os.Setenv("KUBECACHEDIR", filepath.Join(dir, "kubectl-cache")),
 		os.Setenv("PATH", filepath.Dir(plugin)+string(os.PathListSeparator)+os.Getenv("PATH")))
 }
 
@@ -108,8 +114,10 @@ func loadConfig(path string) (*rest.Config, error) {
 		return nil, err
 	}
 	if len(file.Contexts) != 1 {
-		return nil, fmt.Errorf("%s has %d contexts, and must have one: write such a file with kubectl config view --minify --flatten --context=NAME",
-			path, len(file.Contexts))
+		return nil,
+			fmt.Errorf("%s has %d contexts, and must have one: write such a file with kubectl config view --minify --flatten "+
+				"--context=NAME",
+				path, len(file.Contexts))
 	}
 	return clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 }

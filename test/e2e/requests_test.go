@@ -88,10 +88,15 @@ func (r *requests) awaitMore(t *testing.T) {
 func (r *requests) reconnect(t *testing.T) {
 	t.Helper()
 	path := func() string {
-		return run(t, "kubectl get mutatingwebhookconfiguration %s -o jsonpath='{.webhooks[0].clientConfig.service.path}'", webhook.ConfigurationName(strictName))
+		return run(t, "kubectl get mutatingwebhookconfiguration %s -o jsonpath='{.webhooks[0].clientConfig.service.path}'",
+			webhook.ConfigurationName(strictName))
 	}
 	before := path()
-	run(t, `kubectl patch ring strict --type=merge -p '{"spec":{"objectSelector":{"matchExpressions":[{"key":"unused-%d","operator":"DoesNotExist"}]}}}'`, r.sent.Load())
+	run(
+		t,
+		`kubectl patch ring strict --type=merge -p `+
+			`'{"spec":{"objectSelector":{"matchExpressions":[{"key":"unused-%d","operator":"DoesNotExist"}]}}}'`, r.sent.Load(),
+	)
 	await(t, func() error {
 		if path() == before {
 			return errors.New("the webhook's path has not changed")

@@ -44,7 +44,8 @@ func TestNoRequestFails(t *testing.T) {
 		ca := renew(t, "signet-ca", "signet-ca").Data["tls.crt"]
 		var serving *corev1.Secret
 		await(t, func() error {
-			if serving = renew(t, "signet-webhook", servingSecret); !bytes.Equal(serving.Data["ca.crt"], ca) {
+			serving = renew(t, "signet-webhook", servingSecret)
+			if !bytes.Equal(serving.Data["ca.crt"], ca) {
 				return errors.New("cert-manager still signs with the old CA")
 			}
 			return nil
@@ -59,16 +60,20 @@ func renew(t *testing.T, certificate, secretName string) *corev1.Secret {
 	t.Helper()
 	read := func() *corev1.Secret {
 		secret := &corev1.Secret{}
-		testbed.Must(t, cluster.Client.Get(t.Context(), client.ObjectKey{Namespace: testbed.Namespace, Name: secretName}, secret))
+		testbed.Must(t, cluster.Client.Get(t.Context(), client.ObjectKey{
+			Namespace: testbed.Namespace, Name: secretName,
+		}, secret))
 		return secret
 	}
 	old := read()
 	// This is refused while the condition of the last renewal is still there.
 	awaitSuccess(t, `kubectl -n signet-system patch certificate %s --subresource=status --type=json -p '[{"op": "add",
-		"path": "/status/conditions/-", "value": {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}}]'`, certificate)
+		"path": "/status/conditions/-", "value": {"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"}}]'`,
+		certificate)
 	var renewed *corev1.Secret
 	await(t, func() error {
-		if renewed = read(); bytes.Equal(renewed.Data["tls.key"], old.Data["tls.key"]) {
+		renewed = read()
+		if bytes.Equal(renewed.Data["tls.key"], old.Data["tls.key"]) {
 			return fmt.Errorf("%s still has its old key", secretName)
 		}
 		return nil

@@ -10,7 +10,8 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// TestUpgrade installs the last release by its own page and chart, and upgrades it under members and a Ring that must not fail.
+// TestUpgrade installs the last release by its own page and chart, and upgrades it under members and a Ring that must
+// not fail.
 func TestUpgrade(t *testing.T) {
 	source := strings.TrimSpace(run(t, `hack/release-source.sh "$(tail -n 1 hack/releases.txt)"`))
 	uninstallAfterwards(t, uninstallWithHelm)
@@ -22,7 +23,8 @@ func TestUpgrade(t *testing.T) {
 	before := run(t, versions)
 
 	moves := f.movesDuring(func() {
-		run(t, "%s", strings.Replace(commandsIn(t, testbed.Path("docs/install.md"), "helm install", *serverImage), "helm install", "helm upgrade", 1))
+		run(t, "%s", strings.Replace(commandsIn(t, testbed.Path("docs/install.md"), "helm install", *serverImage),
+			"helm install", "helm upgrade", 1))
 		requireServerImage(t, *serverImage)
 		run(t, "kubectl wait --for=condition=Reachable rings --all --timeout=3m")
 		awaitSuccess(t, "kubectl signet check")

@@ -37,7 +37,8 @@ func (cmd command) run(ctx context.Context, n namespace) result {
 	defer cancel()
 	process := exec.CommandContext(ctx, cmd.program, append(strings.Fields(cmd.args), "--namespace="+n.name)...)
 	process.Dir = testbed.Path("test/equivalence/testdata")
-	process.Env = append(os.Environ(), "KUBECONFIG="+userKubeconfig, "KUBECACHEDIR="+filepath.Join(cluster.Dir, "kubectl-cache"),
+	process.Env = append(os.Environ(), "KUBECONFIG="+userKubeconfig,
+		"KUBECACHEDIR="+filepath.Join(cluster.Dir, "kubectl-cache"),
 		"KUBERC=off", "GOGC=400") // Most of a short command's time goes to collecting garbage.
 	var stdout, stderr bytes.Buffer
 	process.Stdin, process.Stdout, process.Stderr = strings.NewReader(cmd.stdin), &stdout, &stderr

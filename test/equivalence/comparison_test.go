@@ -49,7 +49,8 @@ func (c *comparison) awaitAlike(step string, checks ...stampCheck) {
 	err := testbed.Wait(c.t.Context(), func() error {
 		// The cache may still show what was there before the step, so the API server has the last word.
 		for _, from := range []client.Reader{cached, cluster.Client} {
-			if found = c.pending(c.read(from), checks); len(found) > 0 {
+			found = c.pending(c.read(from), checks)
+			if len(found) > 0 {
 				return errors.New("the namespaces are not alike")
 			}
 		}
@@ -107,7 +108,8 @@ func (c *comparison) differences(states []state) (found []finding) {
 
 func (c *comparison) newFindings(n namespace, all []finding) (found []finding) {
 	for _, f := range all {
-		if f.subject = fmt.Sprintf("%s, %s", n, f.subject); !c.reported[f.subject] {
+		f.subject = fmt.Sprintf("%s, %s", n, f.subject)
+		if !c.reported[f.subject] {
 			found = append(found, f)
 		}
 	}

@@ -24,7 +24,8 @@ func findFights(t *testing.T, n namespace) error {
 	t.Helper()
 	metrics, err := server.Metrics(t.Context())
 	testbed.Must(t, err)
-	count := regexp.MustCompile(`(?m)^signet_contested_objects\{ring="` + n.ring + `"\} (\d+)$`).FindStringSubmatch(metrics)
+	count := regexp.MustCompile(`(?m)^signet_contested_objects\{ring="` + n.ring + `"\} (\d+)$`).
+		FindStringSubmatch(metrics)
 	if count == nil {
 		t.Fatalf("the server does not count the contested objects of the Ring %s", n.ring)
 	}

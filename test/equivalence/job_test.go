@@ -13,7 +13,8 @@ import (
 var longAgo = metav1.Date(2015, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func runCronJob() command {
-	return kubectl(`patch cronjob/rare --subresource=status --type=merge --patch={"status":{"lastScheduleTime":"` + longAgo.Format(time.RFC3339) + `"}}`)
+	return kubectl(`patch cronjob/rare --subresource=status --type=merge --patch={"status":{"lastScheduleTime":"` +
+		longAgo.Format(time.RFC3339) + `"}}`)
 }
 
 func TestJobs(t *testing.T) {

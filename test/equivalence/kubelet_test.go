@@ -56,7 +56,9 @@ func syncPod(ctx context.Context, pod *corev1.Pod) bool {
 func deploymentsObserved(ctx context.Context, namespace string) bool {
 	var list appsv1.DeploymentList
 	return cached.List(ctx, &list, client.InNamespace(namespace)) == nil &&
-		!slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool { return d.Status.ObservedGeneration != d.Generation })
+		!slices.ContainsFunc(list.Items, func(d appsv1.Deployment) bool {
+			return d.Status.ObservedGeneration != d.Generation
+		})
 }
 
 func started(pod *corev1.Pod) *corev1.Pod {

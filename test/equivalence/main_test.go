@@ -53,10 +53,12 @@ func setUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if userKubeconfig, err = cluster.WriteKubeconfig(user); err != nil {
+	userKubeconfig, err = cluster.WriteKubeconfig(user)
+	if err != nil {
 		return err
 	}
-	if cached, err = cache.New(cluster.Config, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)}); err != nil {
+	cached, err = cache.New(cluster.Config, cache.Options{DefaultUnsafeDisableDeepCopy: new(true)})
+	if err != nil {
 		return err
 	}
 	for _, kind := range kinds {
@@ -67,7 +69,8 @@ func setUp(ctx context.Context) error {
 	go func() { _ = cached.Start(ctx) }() // It fails only if it is started twice.
 	cached.WaitForCacheSync(ctx)
 	go runKubelet(ctx)
-	if server, err = cluster.StartServer(ctx); err != nil {
+	server, err = cluster.StartServer(ctx)
+	if err != nil {
 		return err
 	}
 	return startRings(ctx)

@@ -26,7 +26,8 @@ var (
 )
 
 func startRings(ctx context.Context) error {
-	if _, err := cluster.Kubectl(ctx, "", "apply", "-f", testbed.Path("test/equivalence/testdata/rings.yaml")); err != nil {
+	if _, err := cluster.Kubectl(ctx, "", "apply", "-f",
+		testbed.Path("test/equivalence/testdata/rings.yaml")); err != nil {
 		return err
 	}
 	return testbed.Wait(ctx, func() error {
@@ -63,11 +64,14 @@ func (n namespace) String() string {
 // newNamespace creates a namespace, and waits until the API server calls its Ring's webhook.
 func newNamespace(t *testing.T, ring string) namespace {
 	t.Helper()
-	created := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "namespace-", Labels: map[string]string{testbed.ScopeLabel: ring}}}
+	created := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "namespace-", Labels: map[string]string{testbed.ScopeLabel: ring}},
+	}
 	testbed.Must(t, cluster.Client.Create(t.Context(), created))
 	testbed.Eventually(t, func() error {
 		probe := testbed.Deployment(metav1.ObjectMeta{Namespace: created.Name, Name: "probe"})
-		if err := cluster.Client.Create(t.Context(), probe, client.DryRunAll); err != nil || ring == "" || len(probe.Finalizers) > 0 {
+		if err := cluster.Client.Create(t.Context(), probe, client.DryRunAll); err != nil || ring == "" ||
+			len(probe.Finalizers) > 0 {
 			return err
 		}
 		return fmt.Errorf("the Ring %s gives a new Deployment no finalizer", ring)
@@ -84,7 +88,8 @@ func (s state) wantedOwner(obj client.Object) client.Object {
 		return nil
 	}
 	app := obj.GetLabels()["app"]
-	if metav1.GetControllerOf(obj) != nil || obj.GetAnnotations()["helm.sh/resource-policy"] == "keep" || strings.HasPrefix(obj.GetName(), "data-"+app+"-") {
+	if metav1.GetControllerOf(obj) != nil || obj.GetAnnotations()["helm.sh/resource-policy"] == "keep" ||
+		strings.HasPrefix(obj.GetName(), "data-"+app+"-") {
 		return nil
 	}
 	for _, owner := range s {
@@ -132,9 +137,13 @@ func (s state) unreported(ring string) (found []finding) {
 		reported := true
 		switch obj := obj.(type) {
 		case *appsv1.Deployment:
-			reported = slices.ContainsFunc(obj.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return string(c.Type) == want })
+			reported = slices.ContainsFunc(obj.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
+				return string(c.Type) == want
+			})
 		case *appsv1.StatefulSet:
-			reported = slices.ContainsFunc(obj.Status.Conditions, func(c appsv1.StatefulSetCondition) bool { return string(c.Type) == want })
+			reported = slices.ContainsFunc(obj.Status.Conditions, func(c appsv1.StatefulSetCondition) bool {
+				return string(c.Type) == want
+			})
 		}
 		if !reported {
 			found = append(found, finding{nameOf(obj), "lacks Signet's condition"})

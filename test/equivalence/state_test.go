@@ -73,7 +73,9 @@ func (s state) unfinished() (found []finding) {
 		})
 		switch {
 		case obj.GetDeletionTimestamp() != nil:
-			found = append(found, finding{nameOf(obj), fmt.Sprint("is being deleted, with the finalizers ", obj.GetFinalizers())})
+			found = append(found, finding{
+				nameOf(obj), fmt.Sprint("is being deleted, with the finalizers ", obj.GetFinalizers()),
+			})
 		case dangles:
 			found = append(found, finding{nameOf(obj), "refers to an owner that has gone"})
 		case !finished(obj):
@@ -91,7 +93,8 @@ func finished(obj client.Object) bool {
 			allEqual(*obj.Spec.Replicas, status.Replicas, status.UpdatedReplicas, status.AvailableReplicas)
 	case *appsv1.ReplicaSet:
 		status := obj.Status
-		return status.ObservedGeneration == obj.Generation && allEqual(*obj.Spec.Replicas, status.Replicas, status.AvailableReplicas)
+		return status.ObservedGeneration == obj.Generation &&
+			allEqual(*obj.Spec.Replicas, status.Replicas, status.AvailableReplicas)
 	case *appsv1.StatefulSet:
 		status := obj.Status
 		return status.ObservedGeneration == obj.Generation && status.CurrentRevision == status.UpdateRevision &&

@@ -44,9 +44,13 @@ type rival struct {
 	stop   func()
 }
 
-func startRival[T client.Object](s scope, list client.ObjectList, target T, write func(context.Context, T) error, undo func(T) (changed bool)) *rival {
+func startRival[T client.Object](
+	s scope, list client.ObjectList, target T, write func(context.Context, T) error, undo func(T) (changed bool),
+) *rival {
 	ctx, cancel := context.WithCancel(s.t.Context())
-	events, err := s.Client.Watch(ctx, list, client.InNamespace(target.GetNamespace()), client.MatchingFields{"metadata.name": target.GetName()})
+	events, err := s.Client.Watch(ctx, list, client.InNamespace(target.GetNamespace()), client.MatchingFields{
+		"metadata.name": target.GetName(),
+	})
 	testbed.Must(s.t, err)
 	var running sync.WaitGroup
 	r := &rival{stop: func() {
@@ -69,12 +73,13 @@ func (s scope) configurationRival(undo func(*admissionregistrationv1.MutatingWeb
 	update := func(ctx context.Context, config *configuration) error {
 		return s.Client.Update(ctx, config, client.FieldOwner("platform"))
 	}
-	return startRival(s, &admissionregistrationv1.MutatingWebhookConfigurationList{}, s.configuration(), update, func(config *configuration) (changed bool) {
-		for i := range config.Webhooks {
-			changed = undo(&config.Webhooks[i]) || changed
-		}
-		return changed
-	})
+	return startRival(s, &admissionregistrationv1.MutatingWebhookConfigurationList{}, s.configuration(), update,
+		func(config *configuration) (changed bool) {
+			for i := range config.Webhooks {
+				changed = undo(&config.Webhooks[i]) || changed
+			}
+			return changed
+		})
 }
 
 func (s scope) awaitContested(parts ...string) {
@@ -100,7 +105,8 @@ func TestAPlatformsTermsStayInTheConfiguration(t *testing.T) {
 	term := metav1.LabelSelectorRequirement{Key: "control-plane", Operator: metav1.LabelSelectorOpDoesNotExist}
 	platform := s.configurationRival(func(hook *admissionregistrationv1.MutatingWebhook) bool {
 		selector := hook.NamespaceSelector
-		if slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return r.Key == term.Key }) {
+		if slices.ContainsFunc(selector.MatchExpressions,
+			func(r metav1.LabelSelectorRequirement) bool { return r.Key == term.Key }) {
 			return false
 		}
 		selector.MatchExpressions = slices.Insert(selector.MatchExpressions, 0, term)
@@ -109,7 +115,8 @@ func TestAPlatformsTermsStayInTheConfiguration(t *testing.T) {
 	awaitSelector := func(want string) {
 		t.Helper()
 		s.Await(config, func() error {
-			return testbed.Contains("<"+metav1.FormatLabelSelector(config.Webhooks[len(config.Webhooks)-1].NamespaceSelector)+">", "<"+want+">")
+			return testbed.Contains("<"+metav1.FormatLabelSelector(config.Webhooks[len(config.Webhooks)-1].NamespaceSelector)+
+				">", "<"+want+">")
 		})
 	}
 	const excluded = "kubernetes.io/metadata.name notin (kube-node-lease,kube-system,signet-system)"
@@ -118,7 +125,8 @@ func TestAPlatformsTermsStayInTheConfiguration(t *testing.T) {
 	// The Ring's own terms still come and go.
 	s.Patch(ring, `{"spec":{"namespaceSelector":{"matchExpressions":[{"key":"a","operator":"DoesNotExist"}]}}}`)
 	awaitSelector("!a,!control-plane," + excluded + "," + testbed.ScopeLabel + "=" + s.Name)
-	s.Patch(ring, fmt.Sprintf(`{"spec":{"namespaceSelector":{"matchExpressions":null,"matchLabels":{%q:null,"b":%q}}}}`, testbed.ScopeLabel, s.Name))
+	s.Patch(ring, fmt.Sprintf(`{"spec":{"namespaceSelector":{"matchExpressions":null,"matchLabels":{%q:null,"b":%q}}}}`,
+		testbed.ScopeLabel, s.Name))
 	awaitSelector("b=" + s.Name + ",!control-plane," + excluded)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 	testbed.Equal(t, "the platform's writes", platform.writes.Load(), 1)
@@ -184,15 +192,23 @@ func (s scope) stripLabel(key string) {
 		_ = json.NewEncoder(w).Encode(review)
 	}))
 	s.t.Cleanup(hook.Close)
-	s.Create(&configuration{ObjectMeta: metav1.ObjectMeta{Name: "z-" + s.Name}, Webhooks: []admissionregistrationv1.MutatingWebhook{{
-		Name: "strip.example.com", SideEffects: new(admissionregistrationv1.SideEffectClassNone), AdmissionReviewVersions: []string{"v1"},
-		ClientConfig:   admissionregistrationv1.WebhookClientConfig{URL: &hook.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw})},
-		ObjectSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: metav1.LabelSelectorOpExists}}},
-		Rules: []admissionregistrationv1.RuleWithOperations{{
-			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
-			Rule:       admissionregistrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"}},
-		}},
-	}}})
+	s.Create(&configuration{ObjectMeta: metav1.ObjectMeta{Name: "z-" + s.Name},
+		Webhooks: []admissionregistrationv1.MutatingWebhook{{
+			Name: "strip.example.com", SideEffects: new(admissionregistrationv1.SideEffectClassNone),
+			AdmissionReviewVersions: []string{"v1"},
+			ClientConfig: admissionregistrationv1.WebhookClientConfig{
+				URL: &hook.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw}),
+			},
+			ObjectSelector: &metav1.LabelSelector{
+				MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: metav1.LabelSelectorOpExists}},
+			},
+			Rules: []admissionregistrationv1.RuleWithOperations{{
+				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"configmaps"},
+				},
+			}},
+		}}})
 }
 
 func TestAPatchWithNoEffectIsReported(t *testing.T) {
@@ -209,7 +225,9 @@ func TestAPatchWithNoEffectIsReported(t *testing.T) {
 	s.StartRing(appRing)
 	s.awaitContested(fmt.Sprintf("ConfigMap %s/a, metadata.labels[%s]", s.Name, s.partition))
 	expectFew(t, s.Metric(server, "signet_backfill_writes_total"))
-	s.AwaitLabel(root, s.partition, fmt.Sprint(v1alpha1.PartitionOf("apps/Deployment/"+s.Name+"/a", v1alpha1.DefaultPartitions))) // The owner does not wait for a fight that is lost.
+	// The owner does not wait for a fight that is lost.
+	s.AwaitLabel(root, s.partition,
+		fmt.Sprint(v1alpha1.PartitionOf("apps/Deployment/"+s.Name+"/a", v1alpha1.DefaultPartitions)))
 }
 
 func TestAConditionThatIsWipedIsReported(t *testing.T) {
@@ -222,7 +240,9 @@ func TestAConditionThatIsWipedIsReported(t *testing.T) {
 	}
 	operator := startRival(s, &corev1.ServiceList{}, service, update, func(service *corev1.Service) bool {
 		was := len(service.Status.Conditions)
-		service.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Ready", LastTransitionTime: metav1.Now()}}
+		service.Status.Conditions = []metav1.Condition{
+			{Type: "Ready", Status: metav1.ConditionTrue, Reason: "Ready", LastTransitionTime: metav1.Now()},
+		}
 		return was != 1
 	})
 	s.awaitContested(fmt.Sprintf("Service %s/a, status.conditions, by operator", s.Name), "reportWith: Events")
@@ -233,7 +253,8 @@ func TestAConfigurationThatIsDeletedIsReported(t *testing.T) {
 	s := parallelScope(t)
 	s.StartRing(appRing)
 	remove := func(ctx context.Context, config *configuration) error { return s.Client.Delete(ctx, config) }
-	pruner := startRival(s, &admissionregistrationv1.MutatingWebhookConfigurationList{}, s.configuration(), remove, func(*configuration) bool { return true })
+	pruner := startRival(s, &admissionregistrationv1.MutatingWebhookConfigurationList{}, s.configuration(), remove,
+		func(*configuration) bool { return true })
 	s.awaitContested(s.configuration().Name + ", its creation")
 	s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonNotCalled)
 	expectFew(t, int(pruner.writes.Load()))

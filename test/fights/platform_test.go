@@ -26,13 +26,16 @@ func TestANamespaceThatThePlatformKeepsToItself(t *testing.T) {
 	managed.MustKubectl("", "label", "namespace", managed.Name, testbed.ScopeLabel+"="+s.Name, "--overwrite")
 	theirs := &corev1.ConfigMap{ObjectMeta: managed.Meta("theirs")}
 	s.Create(theirs)
-	policy.Enforce(t, managed, `{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}`, `{expression: "false"}`,
+	policy.Enforce(t, managed, `{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}`,
+		`{expression: "false"}`,
 		func() error { return s.Client.Update(t.Context(), theirs, client.DryRunAll) })
 	s.StartRing("resources: [{resource: configmaps}]")
 	// While the webhook covers the namespace, its objects are meant to be in the Ring.
 	s.awaitMessage(v1alpha1.ConditionBackfilled, "Status:False", "Reason:Failing", "/theirs")
 
-	term := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{managed.Name}}
+	term := metav1.LabelSelectorRequirement{
+		Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{managed.Name},
+	}
 	config := s.configuration()
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(config), config))
 	for _, hook := range config.Webhooks {

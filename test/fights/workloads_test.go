@@ -44,7 +44,8 @@ func TestAReplicaSetHasItsDeploymentsCreator(t *testing.T) {
 	s.MustKubectl("", "scale", "deployment/web", "--replicas=3")
 	s.Await(web, func() error { return testbed.Contains(fmt.Sprint(web.Status.UpdatedReplicas), "3") })
 	// None of this would have failed with the server down.
-	testbed.Equal(t, "the updates that reached the webhook", s.Metric(server, "signet_admission_requests_total", `operation="UPDATE"`), 0)
+	testbed.Equal(t, "the updates that reached the webhook",
+		s.Metric(server, "signet_admission_requests_total", `operation="UPDATE"`), 0)
 
 	var sets appsv1.ReplicaSetList
 	testbed.Must(t, s.Client.List(t.Context(), &sets, client.InNamespace(s.Name)))
@@ -67,27 +68,40 @@ func TestATenantCannotPassOnACreator(t *testing.T) {
 	})
 	tenant := s.ClientOf(s.User(s.Name))
 
-	set := &appsv1.ReplicaSet{ObjectMeta: s.Meta("forged"), Spec: appsv1.ReplicaSetSpec{Selector: web.Spec.Selector, Template: web.Spec.Template}}
+	set := &appsv1.ReplicaSet{
+		ObjectMeta: s.Meta("forged"), Spec: appsv1.ReplicaSetSpec{Selector: web.Spec.Selector, Template: web.Spec.Template},
+	}
 	set.Annotations = map[string]string{v1alpha1.AnnotationCreatedBy: "alice"}
-	set.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(web, appsv1.SchemeGroupVersion.WithKind("Deployment"))}
-	testbed.Eventually(t, func() error { return tenant.Create(t.Context(), set, client.DryRunAll) }) // The binding takes a moment.
+	set.OwnerReferences = []metav1.OwnerReference{
+		*metav1.NewControllerRef(web, appsv1.SchemeGroupVersion.WithKind("Deployment")),
+	}
+	// The binding takes a moment.
+	testbed.Eventually(t, func() error { return tenant.Create(t.Context(), set, client.DryRunAll) })
 	testbed.Equal(t, "the creator", set.Annotations[v1alpha1.AnnotationCreatedBy], s.Name)
 }
 
 // These are the kinds whose labels default to their template's.
 func TestAnObjectWithoutLabelsKeepsItsDefaultOnes(t *testing.T) {
 	s, plain := parallelScope(t), newScope(t)
-	s.StartRing("resources: [{group: batch, resource: jobs, finalizer: {}, recordCreator: true}, {resource: replicationcontrollers, finalizer: {}}]")
+	s.StartRing(
+		"resources: [{group: batch, resource: jobs, finalizer: {}, recordCreator: true}, {resource: " +
+			"replicationcontrollers, finalizer: {}}]",
+	)
 	const (
-		job        = "{apiVersion: batch/v1, kind: Job, metadata: {%s}, spec: {%s template: {metadata: {%s}, spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}"
-		controller = "{apiVersion: v1, kind: ReplicationController, metadata: {%s}, spec: {%s template: {metadata: {%s}, spec: {containers: [{name: a, image: a}]}}}}"
+		job = "{apiVersion: batch/v1, kind: Job, metadata: {%s}, spec: {%s template: {metadata: {%s}, spec: " +
+			"{restartPolicy: Never, containers: [{name: a, image: a}]}}}}"
+		controller = "{apiVersion: v1, kind: ReplicationController, metadata: {%s}, spec: {%s template: {metadata: {%s}, " +
+			"spec: {containers: [{name: a, image: a}]}}}}"
 	)
 	for i, c := range []struct{ verb, kind, metadata, spec, template string }{
 		{"create", job, "name: NAME", "", ""},
 		{"create", job, "generateName: NAME", "", ""},
 		{"create", job, "name: NAME", "", "labels: {app: a}"},
 		{"create", job, "name: NAME, labels: {own: label}", "", "labels: {app: a}"},
-		{"create", job, "name: NAME", "manualSelector: true, selector: {matchLabels: {app: manual}},", "labels: {app: manual}"},
+		{
+			"create", job, "name: NAME", "manualSelector: true, selector: {matchLabels: {app: manual}},",
+			"labels: {app: manual}",
+		},
 		{"apply", job, "name: NAME", "", "labels: {app: a}"},
 		{"apply", job, "name: NAME, labels: {app: a}", "", "labels: {app: a}"},
 		{"apply --server-side", job, "name: NAME", "", ""},
@@ -97,15 +111,18 @@ func TestAnObjectWithoutLabelsKeepsItsDefaultOnes(t *testing.T) {
 	} {
 		manifest := strings.ReplaceAll(fmt.Sprintf(c.kind, c.metadata, c.spec, c.template), "NAME", fmt.Sprint("case", i))
 		write := func(s scope) (obj client.Object, describe func() string) {
-			if obj = (&batchv1.Job{}); c.kind == controller {
+			obj = (&batchv1.Job{})
+			if c.kind == controller {
 				obj = &corev1.ReplicationController{}
 			}
 			obj.SetNamespace(s.Name)
-			obj.SetName(s.MustKubectl("---\n"+manifest, append(strings.Fields(c.verb), "-f-", "-o", "jsonpath={.metadata.name}")...))
+			obj.SetName(s.MustKubectl("---\n"+manifest,
+				append(strings.Fields(c.verb), "-f-", "-o", "jsonpath={.metadata.name}")...))
 			s.Await(obj, func() error { return nil })
 			return obj, func() string {
 				delete(obj.GetLabels(), s.partition)
-				return strings.NewReplacer(obj.GetName(), "NAME", string(obj.GetUID()), "UID").Replace("<" + labels.Set(obj.GetLabels()).String() + ">")
+				return strings.NewReplacer(obj.GetName(), "NAME", string(obj.GetUID()), "UID").
+					Replace("<" + labels.Set(obj.GetLabels()).String() + ">")
 			}
 		}
 		_, want := write(plain)

@@ -25,7 +25,9 @@ const (
 
 var (
 	gitRepositories = schema.GroupVersionKind{Group: "source.toolkit.fluxcd.io", Version: "v1", Kind: "GitRepositoryList"}
-	kustomizations  = schema.GroupVersionKind{Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Kind: "KustomizationList"}
+	kustomizations  = schema.GroupVersionKind{
+		Group: "kustomize.toolkit.fluxcd.io", Version: "v1", Kind: "KustomizationList",
+	}
 )
 
 // app is a Kustomization that applies one ConfigMap of its own name, which holds the commit's number.
@@ -68,7 +70,8 @@ func (s *site) teamManifests() string {
 		fmt.Fprintf(&out, "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: team-%d}\n", i)
 		out.WriteString(sourceManifest(fmt.Sprint("team-", i), "apps", s.appsRepo.url, "2s", ""))
 	}
-	out.WriteString(sourceManifest(apps[0].namespace, includingSource, s.appsRepo.url, "2s", "include: [{repository: {name: apps}, toPath: included}]"))
+	out.WriteString(sourceManifest(apps[0].namespace, includingSource, s.appsRepo.url, "2s",
+		"include: [{repository: {name: apps}, toPath: included}]"))
 	for _, a := range s.apps {
 		path := a.name
 		if a.source == includingSource {
@@ -97,7 +100,8 @@ func (s *site) bootstrap(some []app) {
 func (s *site) createRoot() {
 	s.t.Helper()
 	s.kubectl(sourceManifest(fluxNamespace, fluxNamespace, s.fleetRepo.url, "2s", "")+
-		kustomizationManifest(fluxNamespace, fluxNamespace, fluxNamespace, ".", "interval: 1m, retryInterval: 5s"), "create", "-f", "-")
+		kustomizationManifest(fluxNamespace, fluxNamespace, fluxNamespace, ".", "interval: 1m, retryInterval: 5s"),
+		"create", "-f", "-")
 }
 
 // reapplyFleet has Flux apply its own objects again, as they are.
@@ -159,10 +163,12 @@ func (s *site) startCommits() {
 			number, files := c.number.Add(1), map[string]string{}
 			for _, a := range s.apps {
 				files[a.name+"/app.yaml"] = fmt.Sprintf(
-					"apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: %s, name: %s}\ndata: {commit: '%d'}\n", appsNamespace, a.name, number)
+					"apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: %s, name: %s}\ndata: {commit: '%d'}\n", appsNamespace,
+					a.name, number)
 			}
 			var err error
-			if revision, err = s.appsRepo.commit(files); err != nil {
+			revision, err = s.appsRepo.commit(files)
+			if err != nil {
 				s.t.Error(err)
 				return
 			}

@@ -126,7 +126,9 @@ func (s *site) namedScaler() scaler {
 	testbed.Must(s.t, err)
 	ring := &v1alpha1.Ring{}
 	testbed.Must(s.t, yaml.UnmarshalStrict(text, ring))
-	ring.Spec.Resources = slices.DeleteFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.Resource != "kustomizations" })
+	ring.Spec.Resources = slices.DeleteFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
+		return r.Resource != "kustomizations"
+	})
 	ring.Spec.Resources[0].MoveAfter, ring.Spec.Members.Liveness = nil, nil
 	testbed.Must(s.t, s.Client.Create(s.t.Context(), ring))
 
@@ -137,7 +139,9 @@ func (s *site) namedScaler() scaler {
 			addresses, err := testbed.FreeAddresses(2)
 			testbed.Must(s.t, err)
 			s.run(name, slices.Concat([]string{fluxDir + "/kustomize-controller"}, s.overlay.flags("kustomize-controller"),
-				[]string{selectorFlag + shardLabel + "=" + name, "--metrics-addr=" + addresses[0], "--health-addr=" + addresses[1]})...)
+				[]string{
+					selectorFlag + shardLabel + "=" + name, "--metrics-addr=" + addresses[0], "--health-addr=" + addresses[1],
+				})...)
 			names, metrics = append(names, name), append(metrics, addresses[0])
 		}
 		// As the example's README says, a shard starts before it is named, and stops after its objects have left.
@@ -158,13 +162,16 @@ func (s *site) namedScaler() scaler {
 func (s *site) createBulk() {
 	s.t.Helper()
 	repo := s.git.newRepository(bulkNamespace)
-	_, err := repo.commit(map[string]string{"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: bulk, name: config}\n"})
+	_, err := repo.commit(map[string]string{
+		"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: bulk, name: config}\n",
+	})
 	testbed.Must(s.t, err)
 	s.kubectl("", "create", "namespace", bulkNamespace)
 	s.createSource(bulkNamespace, repo, "1h")
 	testbed.Must(s.t, testbed.InParallel(*objects, func(i int) error {
 		name, obj := fmt.Sprint("app-", i), &unstructured.Unstructured{}
-		manifest := kustomizationManifest(bulkNamespace, name, bulkNamespace, ".", "interval: 1h, retryInterval: 5s, namePrefix: "+name+"-")
+		manifest := kustomizationManifest(bulkNamespace, name, bulkNamespace, ".",
+			"interval: 1h, retryInterval: 5s, namePrefix: "+name+"-")
 		if err := yaml.Unmarshal([]byte(manifest), obj); err != nil {
 			return err
 		}
@@ -174,7 +181,8 @@ func (s *site) createBulk() {
 
 func (s *site) awaitBulkApplied() {
 	s.t.Helper()
-	revision, _, _ := unstructured.NestedString(s.list(gitRepositories)[bulkNamespace+"/"+bulkNamespace].Object, "status", "artifact", "revision")
+	revision, _, _ := unstructured.NestedString(s.list(gitRepositories)[bulkNamespace+"/"+bulkNamespace].Object, "status",
+		"artifact", "revision")
 	s.awaitPhase(func() error {
 		for key, obj := range s.list(kustomizations) {
 			if err := checkApplied(obj, revision); err != nil && strings.HasPrefix(key, bulkNamespace+"/") {

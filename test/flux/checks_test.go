@@ -43,8 +43,9 @@ func (s *site) requests() (all []request) {
 		testbed.Must(s.t, json.Unmarshal(line, &event))
 		all = append(all, request{
 			user: event.User.Username, verb: event.Verb, resource: event.ObjectRef.Resource, name: event.ObjectRef.Name,
-			dryRun: strings.Contains(event.RequestURI, "dryRun="), succeeded: event.ResponseStatus.Code < http.StatusMultipleChoices,
-			start: event.RequestReceivedTimestamp.Time, end: event.StageTimestamp.Time,
+			dryRun:    strings.Contains(event.RequestURI, "dryRun="),
+			succeeded: event.ResponseStatus.Code < http.StatusMultipleChoices,
+			start:     event.RequestReceivedTimestamp.Time, end: event.StageTimestamp.Time,
 		})
 	}
 	return all
@@ -86,7 +87,8 @@ func (s *site) checkOneShardAtATime() (handovers int, err error) {
 			}
 			for _, q := range passes[:i] {
 				if p.user != q.user && p.start.Before(q.end) && q.start.Before(p.end) {
-					err = errors.Join(err, fmt.Errorf("%s and %s both applied %s at %s", q.user, p.user, a.name, p.start.Format(time.StampMilli)))
+					err = errors.Join(err, fmt.Errorf("%s and %s both applied %s at %s", q.user, p.user, a.name,
+						p.start.Format(time.StampMilli)))
 				}
 			}
 		}
@@ -120,7 +122,8 @@ func (s *site) checkNoStall(some []app, since time.Time) (longest time.Duration,
 		slices.SortFunc(times, time.Time.Compare)
 		for i, from := range times[:len(times)-1] {
 			gap := times[i+1].Sub(from).Round(time.Millisecond)
-			if longest = max(longest, gap); gap > stallLimit {
+			longest = max(longest, gap)
+			if gap > stallLimit {
 				err = errors.Join(err, fmt.Errorf("%s stalled for %s from %s", a.name, gap, from.Format(time.StampMilli)))
 			}
 		}
@@ -158,7 +161,8 @@ func (s *site) awaitProgress(some []app) {
 func checkApplied(kustomization *unstructured.Unstructured, revision string) error {
 	applied, _, _ := unstructured.NestedString(kustomization.Object, "status", "lastAppliedRevision")
 	if applied != revision || readyStatus(kustomization) != "True" {
-		return fmt.Errorf("%s has applied %q, want %q; its status is %v", kustomization.GetName(), applied, revision, kustomization.Object["status"])
+		return fmt.Errorf("%s has applied %q, want %q; its status is %v", kustomization.GetName(), applied, revision,
+			kustomization.Object["status"])
 	}
 	return nil
 }

@@ -83,7 +83,8 @@ func (s *site) startSource(shard string) {
 	address, err := testbed.FreeAddresses(1)
 	testbed.Must(s.t, err)
 	s.services.backends.Store(hosts[0], address[0])
-	s.run(name, append(s.command("source-controller", shard), "--storage-addr="+address[0], "--storage-path="+s.scratchDir())...)
+	s.run(name, append(s.command("source-controller", shard), "--storage-addr="+address[0],
+		"--storage-path="+s.scratchDir())...)
 }
 
 // startShard starts a shard's controllers.
@@ -119,7 +120,9 @@ func (s *site) holdHelmLease(shard string) (end func()) {
 	sum := sha256.Sum256([]byte(selector))
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: fluxNamespace, Name: fmt.Sprintf("helm-controller-leader-election-%x", sum[:4])},
+			LeaseMeta: metav1.ObjectMeta{
+				Namespace: fluxNamespace, Name: fmt.Sprintf("helm-controller-leader-election-%x", sum[:4]),
+			},
 			Client:     coordinationv1.NewForConfigOrDie(s.Config),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: name},
 		},

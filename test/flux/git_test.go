@@ -66,7 +66,8 @@ func (r *repository) commit(files map[string]string) (revision string, err error
 	if _, err := r.git("add", "--all"); err != nil {
 		return "", err
 	}
-	if _, err := r.git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "--message=Change"); err != nil {
+	if _, err := r.git("-c", "user.name=test", "-c", "user.email=test@example.com", "commit",
+		"--message=Change"); err != nil {
 		return "", err
 	}
 	hash, err := r.git("rev-parse", "HEAD")

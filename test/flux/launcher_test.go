@@ -41,7 +41,8 @@ func TestLauncherScalesWithNoLabelWritten(t *testing.T) {
 		t.Error("no child saw another running")
 	}
 	testbed.Equal(t, "writes of labels", written.ofLabels.Load(), 0)
-	t.Logf("%d children made %d pairs that ran at once; Flux's objects had %d writes", len(r.records()), pairs, written.all.Load())
+	t.Logf("%d children made %d pairs that ran at once; Flux's objects had %d writes", len(r.records()), pairs,
+		written.all.Load())
 
 	// Both checks must be able to fail.
 	s.kubectl("", "label", "kustomization", "-n", apps[0].namespace, apps[0].name, "example.com/by=hand")
@@ -72,7 +73,8 @@ func (r *replicaSet) change(name string, do func()) {
 		r.t.Errorf("%s: no app changed hands", name)
 	}
 	longest, _ := r.checkNoStall(r.apps, start) // A restart is a stall by design, and the benchmark measures it.
-	r.t.Logf("%s took %s, with %d handovers; the longest gap between applies was %s", name, time.Since(start).Round(time.Second), after-before, longest)
+	r.t.Logf("%s took %s, with %d handovers; the longest gap between applies was %s", name,
+		time.Since(start).Round(time.Second), after-before, longest)
 }
 
 // killHolderOf kills the launcher whose child is applying an app, and leaves the child to die with it.
@@ -98,11 +100,14 @@ func (r *replicaSet) checkOrdinaryUse() {
 	r.t.Helper()
 	const namespace, key = "default", "default/dependent"
 	repo := r.git.newRepository("extra")
-	revision, err := repo.commit(map[string]string{"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: default, name: config}\n"})
+	revision, err := repo.commit(map[string]string{
+		"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: default, name: config}\n",
+	})
 	testbed.Must(r.t, err)
 	r.kubectl(sourceManifest(namespace, "extra", repo.url, "1h", ""), "create", "-f", "-")
 	create := func(name, more string) *replica {
-		r.kubectl(kustomizationManifest(namespace, name, "extra", ".", "interval: 1h, retryInterval: 2s, namePrefix: "+name+"-, "+more), "create", "-f", "-")
+		r.kubectl(kustomizationManifest(namespace, name, "extra", ".",
+			"interval: 1h, retryInterval: 2s, namePrefix: "+name+"-, "+more), "create", "-f", "-")
 		r.await(func() error { return checkApplied(r.list(kustomizations)[namespace+"/"+name], revision) })
 		return r.holderOf(namespace + "/" + name)
 	}
@@ -119,9 +124,11 @@ func (r *replicaSet) checkOrdinaryUse() {
 	r.kubectl("", "annotate", "kustomization", "-n", namespace, "dependent", "reconcile.fluxcd.io/requestedAt=now")
 	r.await(func() error {
 		handled, _, _ := unstructured.NestedString(r.list(kustomizations)[key].Object, "status", "lastHandledReconcileAt")
-		return errors.Join(testbed.Contains(handled, "now"), testbed.Contains(r.kubectl("", "get", "configmaps", "-n", namespace), "dependent-config"))
+		return errors.Join(testbed.Contains(handled, "now"),
+			testbed.Contains(r.kubectl("", "get", "configmaps", "-n", namespace), "dependent-config"))
 	})
 
 	r.kubectl("", "delete", "kustomization", "-n", namespace, "dependent", "--timeout=3m")
-	testbed.Equal(r.t, "what the finalizer left", r.kubectl("", "get", "configmap", "-n", namespace, "dependent-config", "--ignore-not-found"), "")
+	testbed.Equal(r.t, "what the finalizer left",
+		r.kubectl("", "get", "configmap", "-n", namespace, "dependent-config", "--ignore-not-found"), "")
 }

@@ -30,10 +30,12 @@ func TestLabelsStayWhenTheRingIsDeleted(t *testing.T) {
 		source("relabelled", "other", "1h") + source("edited", "other", "1h")})
 	s.createRing(withNames("shard1"))
 	s.changeFleet(map[string]string{"sources.yaml": source("older", "", "1h") + source("labelled", "shard1", "1h") +
-		source("relabelled", "other", "1h") + source("edited", "other", "2h") + source("newer", "", "1h") + source("newer-labelled", "other", "1h")})
+		source("relabelled", "other", "1h") + source("edited", "other", "2h") + source("newer", "",
+		"1h") + source("newer-labelled", "other", "1h")})
 	// Git loses the labels, which Flux sees as no change, because its dry runs come back with them.
 	s.changeFleet(map[string]string{"sources.yaml": source("older", "", "1h") + source("labelled", "", "1h") +
-		source("relabelled", "", "1h") + source("edited", "", "2h") + source("newer", "", "1h") + source("newer-labelled", "", "1h")})
+		source("relabelled", "", "1h") + source("edited", "", "2h") + source("newer", "", "1h") + source("newer-labelled", "",
+		"1h")})
 	for _, name := range []string{"labelled", "edited", "newer-labelled"} {
 		var owners []string
 		for _, entry := range s.list(gitRepositories)[fluxNamespace+"/"+name].GetManagedFields() {

@@ -66,13 +66,15 @@ func (s *site) newReplicaSet() *replicaSet {
 	}
 	// The Named ring's role would hide a right that this example lacks.
 	s.kubectl("", "delete", "-f", testbed.Path("examples/flux/rbac.yaml"))
-	s.kubectl("", "apply", "-f", testbed.Path("examples/flux/launcher/rbac.yaml"), "-f", testbed.Path("examples/flux/launcher/ring.yaml"))
+	s.kubectl("", "apply", "-f", testbed.Path("examples/flux/launcher/rbac.yaml"), "-f",
+		testbed.Path("examples/flux/launcher/ring.yaml"))
 	s.kubectl("", "create", "serviceaccount", "-n", fluxNamespace, "kustomize-controller")
 	config, err := s.ServiceAccount(s.t.Context(), fluxNamespace, "kustomize-controller")
 	testbed.Must(s.t, err)
 	r.kubeconfig, err = s.WriteKubeconfig(config)
 	testbed.Must(s.t, err)
-	testbed.Must(s.t, os.Symlink(testbed.Path("test/flux/testdata/record-start.sh"), filepath.Join(r.image, "kustomize-controller")))
+	testbed.Must(s.t, os.Symlink(testbed.Path("test/flux/testdata/record-start.sh"),
+		filepath.Join(r.image, "kustomize-controller")))
 
 	launcher, err := testbed.Build(s.t.Context(), "./cmd/signet-run")
 	testbed.Must(s.t, err)
@@ -85,7 +87,8 @@ func (s *site) newReplicaSet() *replicaSet {
 }
 
 func mountPath(c corev1.Container) string {
-	return c.VolumeMounts[slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == "signet" })].MountPath
+	return c.VolumeMounts[slices.IndexFunc(c.VolumeMounts,
+		func(m corev1.VolumeMount) bool { return m.Name == "signet" })].MountPath
 }
 
 func replaceInAll(args []string, oldNew ...string) (replaced []string) {
@@ -116,8 +119,11 @@ func (r *replicaSet) startContainer(command []string) *replica {
 	p.Process, err = r.Run("env", slices.Concat([]string{
 		"-i", "PATH=" + r.image + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "KUBECONFIG=" + r.kubeconfig,
 		"RUNTIME_NAMESPACE=" + fluxNamespace, "HTTP_PROXY=" + r.services.URL, "GOGC=" + os.Getenv("GOGC"),
-		"STARTS=" + r.starts, "REPLICA=" + p.name, "CHILD_KUBECONFIG=" + kubeconfig, "CONTROLLER=" + filepath.Join(fluxDir, "kustomize-controller"),
-	}, replaceInAll(command, replacements...), []string{"--metrics-addr=" + p.addresses["http-prom"], "--health-addr=" + p.addresses["healthz"]})...)
+		"STARTS=" + r.starts, "REPLICA=" + p.name, "CHILD_KUBECONFIG=" + kubeconfig, "CONTROLLER=" +
+			filepath.Join(fluxDir, "kustomize-controller"),
+	}, replaceInAll(command, replacements...), []string{
+		"--metrics-addr=" + p.addresses["http-prom"], "--health-addr=" + p.addresses["healthz"],
+	})...)
 	testbed.Must(r.t, err)
 	r.processes[p.name] = p.Process
 	return p
@@ -128,7 +134,8 @@ func (r *replicaSet) scaleTo(n int) {
 	r.t.Helper()
 	container := r.pod.Containers[0]
 	for len(r.running) < n {
-		command := slices.Insert(slices.Concat(container.Command, container.Args), 1, fmt.Sprint("--name=replica-", r.created+1), "--disable-termination-log")
+		command := slices.Insert(slices.Concat(container.Command, container.Args), 1,
+			fmt.Sprint("--name=replica-", r.created+1), "--disable-termination-log")
 		r.running = append(r.running, r.startContainer(command))
 	}
 	leaving := r.running[n:]

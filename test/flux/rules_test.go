@@ -42,10 +42,12 @@ func TestAPinWaitsForAnApplyAndOutlastsGit(t *testing.T) {
 	release()
 	s.awaitSettled()
 	// The pinned apps come from Git, which is applied again here. The new Kustomization depends on one from another shard.
-	dependency := fmt.Sprintf("dependsOn: [{namespace: %s, name: %s, readyExpr: has(dep.status.inventory)}]", apps[0].namespace, apps[0].name)
+	dependency := fmt.Sprintf("dependsOn: [{namespace: %s, name: %s, readyExpr: has(dep.status.inventory)}]",
+		apps[0].namespace, apps[0].name)
 	revision := s.changeFleet(map[string]string{
-		"dependent.yaml": kustomizationManifest(fluxNamespace, "dependent", fluxNamespace, "empty", "interval: 1h, "+dependency),
-		"empty/README":   "",
+		"dependent.yaml": kustomizationManifest(fluxNamespace, "dependent", fluxNamespace, "empty",
+			"interval: 1h, "+dependency),
+		"empty/README": "",
 	})
 	s.await(func() error { return checkApplied(s.list(kustomizations)[fluxNamespace+"/dependent"], revision) })
 	s.awaitProgress(s.apps)

@@ -44,7 +44,8 @@ func (s *site) startSample(namespace string, lone bool) *sample {
 	for i := range sampleSize {
 		name := fmt.Sprint("app-", i)
 		m.applied[name+"-config"] = nil
-		manifests.WriteString(kustomizationManifest(namespace, name, namespace, ".", "interval: 1h, retryInterval: 5s, namePrefix: "+name+"-"))
+		manifests.WriteString(kustomizationManifest(namespace, name, namespace, ".",
+			"interval: 1h, retryInterval: 5s, namePrefix: "+name+"-"))
 	}
 	s.follow(&corev1.ConfigMapList{}, namespace, func(obj client.Object) {
 		number, err := strconv.Atoi(obj.(*corev1.ConfigMap).Data["commit"])
@@ -56,7 +57,8 @@ func (s *site) startSample(namespace string, lone bool) *sample {
 	})
 	commit := func(number int) error {
 		_, err := repo.commit(map[string]string{"app.yaml": fmt.Sprintf(
-			"apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: %s, name: config}\ndata: {commit: '%d'}\n", namespace, number)})
+			"apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: %s, name: config}\ndata: {commit: '%d'}\n",
+			namespace, number)})
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.committed = append(m.committed, time.Now())

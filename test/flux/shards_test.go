@@ -27,7 +27,8 @@ func TestShardsComeAndGoUnderContinuousCommits(t *testing.T) {
 	// These Leases are there before Flux applies the overlay. Those of shard3 come from the overlay.
 	acquired := s.awaitAcquired("kustomize-controller-leader-election-", 3)
 	s.bootstrap(apps)
-	if now := s.awaitAcquired("kustomize-controller-leader-election-", 3); !maps.EqualFunc(now, acquired, time.Time.Equal) {
+	if now := s.awaitAcquired("kustomize-controller-leader-election-", 3); !maps.EqualFunc(now, acquired,
+		time.Time.Equal) {
 		t.Errorf("applying the overlay interrupted a leader: the Leases were acquired at %v, and now at %v", acquired, now)
 	}
 
@@ -87,7 +88,8 @@ func (s *site) stepFor(some []app, name string, do func()) {
 	if err != nil {
 		s.t.Errorf("%s: %v", name, err)
 	}
-	s.t.Logf("%s took %s; the longest that one of %d apps went without an apply was %s", name, time.Since(start).Round(time.Second), len(some), longest)
+	s.t.Logf("%s took %s; the longest that one of %d apps went without an apply was %s", name,
+		time.Since(start).Round(time.Second), len(some), longest)
 }
 
 // awaitAcquired waits until n Leases with a prefix are held, and returns since when.
@@ -154,7 +156,8 @@ func (s *site) chooseVictim() (victim string, unaffected []app) {
 func (s *site) awaitFailover(dead string) {
 	s.t.Helper()
 	count := func() int {
-		return len(slices.DeleteFunc(slices.Collect(maps.Values(s.shards(kustomizations))), func(shard string) bool { return shard != dead }))
+		return len(slices.DeleteFunc(slices.Collect(maps.Values(s.shards(kustomizations))),
+			func(shard string) bool { return shard != dead }))
 	}
 	all := count()
 	if all == 0 {

@@ -20,8 +20,11 @@ func TestAFailedRequestChangesNothingThatIsRegistered(t *testing.T) {
 		matches        func(string) bool
 		added, message string
 	}{
-		"discovery":     {isDiscovery, "nothings", "Discovery failed"},
-		"access review": {func(path string) bool { return strings.HasSuffix(path, "/selfsubjectaccessreviews") }, "configmaps", "checking the right"},
+		"discovery": {isDiscovery, "nothings", "Discovery failed"},
+		"access review": {
+			func(path string) bool { return strings.HasSuffix(path, "/selfsubjectaccessreviews") }, "configmaps",
+			"checking the right",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := cluster.NewScope(t)
@@ -83,15 +86,17 @@ func TestAResourceThatIsMissingForAMomentLosesItsFinalizers(t *testing.T) {
 
 func TestAWatchThatKeepsFailingIsReported(t *testing.T) {
 	s := cluster.NewScope(t)
-	end := api.inject(t, func(path string) bool { return path == "/api/v1/podtemplates" }, func(w http.ResponseWriter, request *http.Request) {
-		if request.URL.Query().Has("watch") {
-			unavailable(w, request)
-		} else {
-			api.forward.ServeHTTP(w, request)
-		}
-	})
+	end := api.inject(t, func(path string) bool { return path == "/api/v1/podtemplates" },
+		func(w http.ResponseWriter, request *http.Request) {
+			if request.URL.Query().Has("watch") {
+				unavailable(w, request)
+			} else {
+				api.forward.ServeHTTP(w, request)
+			}
+		})
 	s.StartRing("{members: {type: Leases, namespace: $SCOPE}, resources: [{resource: podtemplates}]}")
-	awaitCondition(t, s, v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing, metav1.ConditionFalse, "watching podtemplates")
+	awaitCondition(t, s, v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing, metav1.ConditionFalse,
+		"watching podtemplates")
 	testbed.Equal(t, "the failures", s.Metric(server, "signet_ring_failures"), 1)
 	end()
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)

@@ -28,13 +28,16 @@ var (
 func TestMain(m *testing.M) {
 	testbed.Main(m, testbed.Options{}, func(ctx context.Context, c *testbed.Cluster) (err error) {
 		cluster = c
-		if service, err = startRelay(); err != nil {
+		service, err = startRelay()
+		if err != nil {
 			return err
 		}
-		if api, err = startAPIProxy(ctx); err != nil {
+		api, err = startAPIProxy(ctx)
+		if err != nil {
 			return err
 		}
-		if server, err = c.StartServer(ctx, "--kubeconfig="+api.kubeconfig, "--webhook-url=https://"+service.address); err == nil {
+		server, err = c.StartServer(ctx, "--kubeconfig="+api.kubeconfig, "--webhook-url=https://"+service.address)
+		if err == nil {
 			service.leadTo(server.WebhookAddress)
 		}
 		return err
@@ -44,7 +47,9 @@ func TestMain(m *testing.M) {
 const deployments = "resources:\n- {group: apps, resource: deployments, finalizer: {}}\n"
 
 // awaitCondition waits for a condition of the Ring's current generation, and checks its status and message.
-func awaitCondition(t *testing.T, s *testbed.Scope, conditionType, reason string, status metav1.ConditionStatus, parts ...string) {
+func awaitCondition(
+	t *testing.T, s *testbed.Scope, conditionType, reason string, status metav1.ConditionStatus, parts ...string,
+) {
 	t.Helper()
 	c := meta.FindStatusCondition(s.AwaitCondition(conditionType, reason).Status.Conditions, conditionType)
 	testbed.Must(t, testbed.Contains(fmt.Sprint(c.Status, ": ", c.Message), append(parts, string(status)+": ")...))

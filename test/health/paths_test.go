@@ -47,7 +47,8 @@ func startRelay() (*relay, error) {
 func (r *relay) connect(caller net.Conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.open = append(r.open, caller); r.target == "" {
+	r.open = append(r.open, caller)
+	if r.target == "" {
 		return
 	}
 	callee, err := net.Dial("tcp", r.target)
@@ -100,7 +101,8 @@ func startAPIProxy(ctx context.Context) (*apiProxy, error) {
 	forward := httputil.NewSingleHostReverseProxy(target)
 	p := &apiProxy{forward: forward}
 	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0) // It would log every watch that ends.
-	if forward.Transport, err = rest.TransportFor(config); err != nil {
+	forward.Transport, err = rest.TransportFor(config)
+	if err != nil {
 		return nil, err
 	}
 	forward.ModifyResponse = func(response *http.Response) error {
@@ -121,7 +123,9 @@ func startAPIProxy(ctx context.Context) (*apiProxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.kubeconfig, err = cluster.WriteKubeconfig(&rest.Config{Host: front.URL, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	p.kubeconfig, err = cluster.WriteKubeconfig(&rest.Config{
+		Host: front.URL, TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+	})
 	return p, err
 }
 
@@ -144,7 +148,8 @@ func (p *apiProxy) inject(t *testing.T, matches func(path string) bool, answer h
 	t.Cleanup(func() { p.fault.Store(nil) })
 	return func() {
 		t.Helper()
-		if p.fault.Store(nil); f.fired.Load() == 0 {
+		p.fault.Store(nil)
+		if f.fired.Load() == 0 {
 			t.Fatal("the fault never fired")
 		}
 	}

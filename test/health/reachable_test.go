@@ -25,7 +25,8 @@ func TestAWebhookThatCannotBeReached(t *testing.T) {
 	testbed.Eventually(t, func() error {
 		return testbed.Contains(fmt.Sprint(s.Ring().Status), "Reachable False", "deadline exceeded")
 	})
-	awaitCondition(t, s, v1alpha1.ConditionReachable, v1alpha1.ReasonCallFailed, metav1.ConditionFalse, "firewall", "failed calling webhook")
+	awaitCondition(t, s, v1alpha1.ConditionReachable, v1alpha1.ReasonCallFailed, metav1.ConditionFalse, "firewall",
+		"failed calling webhook")
 	awaitCondition(t, s, v1alpha1.ConditionReady, v1alpha1.ReasonRegistered, metav1.ConditionTrue)
 	testbed.Equal(t, "the metric", s.Metric(server, "signet_ring_reachable"), 0)
 	// The probe's own policy is Fail, and must stop nobody else.
@@ -66,7 +67,8 @@ func TestAReplicaThatLagsAdmitsNothingUnderFail(t *testing.T) {
 		for _, s := range []*testbed.Scope{created, edited} {
 			testbed.Eventually(t, func() error { return testbed.Contains(create(s), "has not seen the current spec") })
 		}
-		awaitCondition(t, created, v1alpha1.ConditionReachable, v1alpha1.ReasonCallFailed, metav1.ConditionFalse, "has not seen the current spec")
+		awaitCondition(t, created, v1alpha1.ConditionReachable, v1alpha1.ReasonCallFailed, metav1.ConditionFalse,
+			"has not seen the current spec")
 	}()
 	for _, s := range []*testbed.Scope{created, edited} {
 		testbed.Eventually(t, func() error { return testbed.Contains(create(s), v1alpha1.ObjectFinalizer(s.Name)+"] <nil>") })

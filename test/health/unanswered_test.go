@@ -19,17 +19,18 @@ func TestTheServerOutlivesRequestsThatAreNeverAnswered(t *testing.T) {
 	isStatus := func(path string) bool { return strings.HasSuffix(path, "/rings/"+s.Name+"/status") }
 	isConfiguration := func(path string) bool { return strings.Contains(path, "/mutatingwebhookconfigurations") }
 	var tableHung, configurationHung atomic.Bool
-	end := api.inject(t, func(path string) bool { return isStatus(path) || isConfiguration(path) }, func(w http.ResponseWriter, request *http.Request) {
-		body, _ := io.ReadAll(request.Body) // If the server has gone, forwarding fails too.
-		request.Body = io.NopCloser(bytes.NewReader(body))
-		switch path := request.URL.Path; {
-		case isStatus(path) && bytes.Contains(body, []byte(`"epoch"`)) && !tableHung.Swap(true),
-			isConfiguration(path) && bytes.Contains(body, []byte(s.Name)) && !configurationHung.Swap(true):
-			<-request.Context().Done()
-		default:
-			api.forward.ServeHTTP(w, request)
-		}
-	})
+	end := api.inject(t, func(path string) bool { return isStatus(path) || isConfiguration(path) },
+		func(w http.ResponseWriter, request *http.Request) {
+			body, _ := io.ReadAll(request.Body) // If the server has gone, forwarding fails too.
+			request.Body = io.NopCloser(bytes.NewReader(body))
+			switch path := request.URL.Path; {
+			case isStatus(path) && bytes.Contains(body, []byte(`"epoch"`)) && !tableHung.Swap(true),
+				isConfiguration(path) && bytes.Contains(body, []byte(s.Name)) && !configurationHung.Swap(true):
+				<-request.Context().Done()
+			default:
+				api.forward.ServeHTTP(w, request)
+			}
+		})
 
 	s.StartRing(deployments)
 	s.AwaitMembers(1)

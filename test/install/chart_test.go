@@ -21,7 +21,8 @@ import (
 
 var (
 	chart      = testbed.Path("charts/signet")
-	everything = "--set=networkPolicy.enabled=true,monitoring.serviceMonitor.enabled=true,monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true"
+	everything = "--set=networkPolicy.enabled=true,monitoring.serviceMonitor.enabled=true," +
+		"monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true"
 )
 
 func render(t *testing.T, args ...string) (string, error) {
@@ -51,7 +52,9 @@ func TestChartAgreesWithKustomize(t *testing.T) {
 	_, err := command("", nil, "helm", "lint", "--strict", chart, everything)
 	testbed.Must(t, err)
 
-	for values, dirs := range map[string][]string{"--set=": {"default"}, everything: {"default", "monitoring", "networkpolicy"}} {
+	for values, dirs := range map[string][]string{
+		"--set=": {"default"}, everything: {"default", "monitoring", "networkpolicy"},
+	} {
 		var manifest string
 		for _, dir := range dirs {
 			out, err := command("", nil, kubectlPath(t), "kustomize", testbed.Path("config/"+dir))
@@ -112,10 +115,12 @@ func TestChartValues(t *testing.T) {
 		"image.digest=latest":                         "digest",
 		"certificate.issuerRef.kind=Issuer":           "issuerRef",
 		"certificate.existingSecret=ours":             "needs certificate.caBundle",
-		"certificate.existingSecret=ours,certificate.issuerRef.name=ours,certificate.caBundle=-----BEGIN CERTIFICATE-----": "not both",
+		"certificate.existingSecret=ours,certificate.issuerRef.name=ours,certificate.caBundle=-----BEGIN " +
+			"CERTIFICATE-----": "not both",
 	} {
 		// The command line is in the error too.
-		if _, err := render(t, "--set="+set); err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), set, ""), message) {
+		if _, err := render(t, "--set="+set); err == nil ||
+			!strings.Contains(strings.ReplaceAll(err.Error(), set, ""), message) {
 			t.Errorf("with %s, got %v, want an error with %q", set, err, message)
 		}
 	}
@@ -133,7 +138,8 @@ users:
 - name: signet-webhook.platform.svc
   user: {client-certificate: %[1]s/tls.crt, client-key: %[1]s/tls.key}
 `, dir))
-	s := newSite(t, "platform", map[string]string{"admission-control-config-file": writeFile(t, filepath.Join(dir, "admission.yaml"), fmt.Sprintf(`
+	s := newSite(t, "platform",
+		map[string]string{"admission-control-config-file": writeFile(t, filepath.Join(dir, "admission.yaml"), fmt.Sprintf(`
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins:
@@ -158,9 +164,12 @@ plugins:
 	t.Log("Upgrading to the user's Secret, with client certificates required")
 	s.kubectl(t, "-n", s.namespace, "create", "configmap", "callers", "--from-file="+filepath.Join(dir, "ca.crt"))
 	// As docs/install.md says, Helm must take the caBundle from cert-manager, whose bytes may differ from the file's.
-	s.helm(t, "upgrade", "signet", chart, "--force-conflicts", "--values=testdata/values.yaml", "--set-file=certificate.caBundle="+filepath.Join(dir, "ca.crt"))
-	if spec := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec; len(spec.Tolerations) != 1 || spec.Affinity == nil ||
-		len(spec.ImagePullSecrets) != 1 || spec.PriorityClassName != "system-cluster-critical" || spec.NodeSelector["pool"] != "system" {
+	s.helm(t, "upgrade", "signet", chart, "--force-conflicts", "--values=testdata/values.yaml",
+		"--set-file=certificate.caBundle="+filepath.Join(dir, "ca.crt"))
+	if spec := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec; len(spec.Tolerations) != 1 ||
+		spec.Affinity == nil ||
+		len(spec.ImagePullSecrets) != 1 || spec.PriorityClassName != "system-cluster-critical" ||
+		spec.NodeSelector["pool"] != "system" {
 		t.Errorf("the scheduling values did not all reach the Pod: %+v", spec)
 	}
 	pods := s.startPods(t, serverBinary(t))
@@ -172,7 +181,9 @@ plugins:
 
 	roots, err := cert.NewPool(filepath.Join(dir, "ca.crt"))
 	testbed.Must(t, err)
-	anonymous := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "signet-webhook.platform.svc"}}}
+	anonymous := &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: "signet-webhook.platform.svc"}},
+	}
 	awaitRefusal(t, func() error {
 		_, err := fetch(anonymous, "https://"+pods[0].ports["webhook"]+"/validate-ring", "")
 		return err
@@ -180,7 +191,9 @@ plugins:
 
 	t.Log("Uninstalling")
 	s.helm(t, "uninstall", "signet")
-	if left := s.kubectl(t, "get", "crds,validatingwebhookconfigurations,clusterroles,deployments", "-A", "-l", "app.kubernetes.io/name=signet", "-o", "name"); left != "customresourcedefinition.apiextensions.k8s.io/rings.signet.dev\n" {
+	if left := s.kubectl(t, "get", "crds,validatingwebhookconfigurations,clusterroles,deployments", "-A", "-l",
+		"app.kubernetes.io/name=signet", "-o",
+		"name"); left != "customresourcedefinition.apiextensions.k8s.io/rings.signet.dev\n" {
 		t.Errorf("want only the CRD left, got:\n%s", left)
 	}
 }

@@ -16,7 +16,9 @@ var codeBlock = regexp.MustCompile("(?s)```\\w+\n(.*?)```")
 // documented returns the block of docs/install.md that has a text.
 func documented(t *testing.T, text string) string {
 	t.Helper()
-	blocks := slices.DeleteFunc(matches(codeBlock, readFile(t, "docs/install.md")), func(block string) bool { return !strings.Contains(block, text) })
+	blocks := slices.DeleteFunc(matches(codeBlock, readFile(t, "docs/install.md")), func(block string) bool {
+		return !strings.Contains(block, text)
+	})
 	if len(blocks) != 1 {
 		t.Fatalf("%d blocks of docs/install.md have %q, want one", len(blocks), text)
 	}

@@ -30,7 +30,8 @@ func (s *site) awaitFlows(t *testing.T, flows ...flow) {
 		config.Impersonate.UserName = f.user
 		c, err := rest.HTTPClientFor(config)
 		testbed.Must(t, err)
-		schema, level := get(t, s, f.schema, &flowcontrolv1.FlowSchema{}), get(t, s, f.level, &flowcontrolv1.PriorityLevelConfiguration{})
+		schema := get(t, s, f.schema, &flowcontrolv1.FlowSchema{})
+		level := get(t, s, f.level, &flowcontrolv1.PriorityLevelConfiguration{})
 		testbed.Eventually(t, func() error {
 			request, err := http.NewRequestWithContext(t.Context(), f.method, strings.TrimSuffix(config.Host, "/")+f.path, nil)
 			testbed.Must(t, err)
@@ -64,7 +65,10 @@ func (s *site) checkFlowControl(t *testing.T) {
 		flow{server, http.MethodPut, "/api/v1/namespaces/default/configmaps/any", "service-accounts", "workload-low"},
 		flow{member, http.MethodPut, leasePath("default") + "/any", "service-accounts", "workload-low"},
 		flow{member + "-other", http.MethodPut, leasePath("mirror-system") + "/any", "service-accounts", "workload-low"},
-		flow{"system:kube-scheduler", http.MethodPut, leasePath("kube-system") + "/any", "system-leader-election", "leader-election"})
+		flow{
+			"system:kube-scheduler", http.MethodPut, leasePath("kube-system") + "/any", "system-leader-election",
+			"leader-election",
+		})
 
 	var levels flowcontrolv1.PriorityLevelConfigurationList
 	testbed.Must(t, s.Client.List(t.Context(), &levels))

@@ -39,11 +39,13 @@ func TestChartWithoutCertManager(t *testing.T) {
 	s.helmRefuses(t, "cert-manager is not installed", "install", "signet", chart)
 	s.helmRefuses(t, "the Prometheus Operator is not installed", "install", "signet", chart, anyCertificate, everything)
 	s.runDocumented(t, "openssl req")
-	s.helmRefuses(t, "forbids hostNetwork. Run 'kubectl label", "install", "signet", chart, anyCertificate, "--set=hostNetwork=true")
+	s.helmRefuses(t, "forbids hostNetwork. Run 'kubectl label", "install", "signet", chart, anyCertificate,
+		"--set=hostNetwork=true")
 	s.runDocumented(t, "certificate.existingSecret")
 	s.checkPodSecurity(t)
 
-	s.helm(t, "upgrade", "signet", chart, "--reuse-values", "--set=webhook.port=10250,metrics.port=10251,probes.port=10252")
+	s.helm(t, "upgrade", "signet", chart, "--reuse-values",
+		"--set=webhook.port=10250,metrics.port=10251,probes.port=10252")
 	server := s.startPod(t, serverBinary(t))
 	s.awaitValidator(t)
 	s.showFirstStamp(t)
@@ -62,7 +64,8 @@ func TestChartWithoutCertManager(t *testing.T) {
 
 	t.Log("Deleting the role, the Ring, the server and the CRD with the guard off, and installing again")
 	s.awaitOutput(t, "deleted", "delete", "clusterrole/signet-ring-shop")
-	s.refuses(t, "\nno\n", "auth", "can-i", "patch", "configmaps", "--as=system:serviceaccount:signet-system:signet-server")
+	s.refuses(t, "\nno\n", "auth", "can-i", "patch", "configmaps",
+		"--as=system:serviceaccount:signet-system:signet-server")
 	s.kubectl(t, "delete", "--wait=false", "ring/shop")
 	s.awaitOutput(t, `run "kubectl signet cleanup shop"`, "get", "ring/shop", "-o", "wide")
 	s.network.setReady(server, false)
@@ -72,7 +75,8 @@ func TestChartWithoutCertManager(t *testing.T) {
 	s.helmRefuses(t, "Run 'kubectl signet cleanup --all'", "install", "signet", chart, anyCertificate)
 	plugin, err := testbed.Build(t.Context(), "./cmd/kubectl-signet")
 	testbed.Must(t, err)
-	_, err = command("", nil, plugin, "--kubeconfig="+s.Kubeconfig, "--cache-dir="+t.TempDir(), "cleanup", "--all", "--yes")
+	_, err = command("", nil, plugin, "--kubeconfig="+s.Kubeconfig, "--cache-dir="+t.TempDir(), "cleanup",
+		"--all", "--yes")
 	testbed.Must(t, err)
 	s.requireGone(t)
 	s.kubectl(t, "-n", "shop", "delete", "deployment/storefront", "--timeout=60s")
@@ -89,12 +93,19 @@ func TestChartWithoutCertManager(t *testing.T) {
 func TestChartOnALiveCluster(t *testing.T) {
 	t.Parallel()
 	s := newPlainSite(t, "platform", nil)
-	s.helm(t, "install", "signet", chart, "--create-namespace", anyCertificate, "--set=flowControl.memberNamespaces={operators}")
+	s.helm(t, "install", "signet", chart, "--create-namespace", anyCertificate,
+		"--set=flowControl.memberNamespaces={operators}")
 	s.checkPodSecurity(t)
 	s.awaitFlows(t,
-		flow{"system:serviceaccount:platform:signet-server", http.MethodPut, leasePath("platform") + "/any", leaseLevel, leaseLevel},
+		flow{
+			"system:serviceaccount:platform:signet-server", http.MethodPut, leasePath("platform") + "/any",
+			leaseLevel, leaseLevel,
+		},
 		flow{"system:serviceaccount:operators:any", http.MethodPut, leasePath("operators") + "/any", leaseLevel, leaseLevel},
-		flow{"system:serviceaccount:default:any", http.MethodPut, leasePath("operators") + "/any", "service-accounts", "workload-low"})
+		flow{
+			"system:serviceaccount:default:any", http.MethodPut, leasePath("operators") + "/any", "service-accounts",
+			"workload-low",
+		})
 
 	s.kubectl(t, "-n", s.namespace, "scale", "deployment/signet-server", "--replicas=3")
 	s.helm(t, "upgrade", "signet", chart, "--reuse-values", "--set=hostNetwork=true")
@@ -133,7 +144,8 @@ func upgradeChart(t *testing.T, commit, reuse string) {
 
 	notes, err := s.tryHelm("upgrade", "signet", chart, reuse)
 	testbed.Must(t, err)
-	testbed.Must(t, testbed.Contains(notes, "stays at the 3 replicas", "kubectl label namespace platform pod-security.kubernetes.io/enforce=restricted"))
+	testbed.Must(t, testbed.Contains(notes, "stays at the 3 replicas",
+		"kubectl label namespace platform pod-security.kubernetes.io/enforce=restricted"))
 	s.requireReplicas(t, 3)
 	reused, err := s.tryHelm("get", "manifest", "signet")
 	testbed.Must(t, err)

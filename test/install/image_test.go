@@ -31,7 +31,8 @@ func TestReleaseImage(t *testing.T) {
 	}
 
 	builder := buildah("from", "scratch")
-	for _, path := range append(regexp.MustCompile(`/\S+`).FindAllString(output(t, "", nil, "ldd", "/bin/sh"), -1), "/bin/sh") {
+	for _, path := range append(regexp.MustCompile(`/\S+`).FindAllString(output(t, "", nil, "ldd", "/bin/sh"), -1),
+		"/bin/sh") {
 		content, err := filepath.EvalSymlinks(path)
 		testbed.Must(t, err)
 		buildah("copy", builder, content, path)
@@ -44,7 +45,8 @@ func TestReleaseImage(t *testing.T) {
 	for _, name := range []string{"GOROOT", "GOMODCACHE", "GOCACHE"} {
 		flags += fmt.Sprintf(" --volume=%s:/host/%s", goEnv(t, name), name)
 	}
-	output(t, testbed.Path("."), []string{"TMPDIR=" + dir}, "make", "image", "CONTAINER_TOOL="+strings.Join(tool, " "), "IMAGE_FLAGS="+flags, "VERSION="+release)
+	output(t, testbed.Path("."), []string{"TMPDIR=" + dir}, "make", "image", "CONTAINER_TOOL="+strings.Join(tool, " "),
+		"IMAGE_FLAGS="+flags, "VERSION="+release)
 
 	const image = "localhost/signet:dev"
 	if user := buildah("inspect", "--type=image", "--format={{.OCIv1.Config.User}}", image); user != "65532:65532" {
@@ -61,12 +63,15 @@ func TestReleaseImage(t *testing.T) {
 	// As an init container does, with a volume that anyone may write to.
 	volume := filepath.Join(dir, "volume")
 	testbed.Must(t, errors.Join(os.Mkdir(volume, 0o777), os.Chmod(volume, 0o777)))
-	buildah("run", "--isolation=chroot", "--volume="+volume+":/signet", container, "--", "/signet-run", "install", "/signet")
+	buildah("run", "--isolation=chroot", "--volume="+volume+":/signet", container, "--", "/signet-run",
+		"install", "/signet")
 	requireVersion(t, filepath.Join(volume, "signet-run"), "--version")
 
 	s := newSite(t, testbed.Namespace, nil)
 	testbed.Must(t, os.Chmod(s.Dir, 0o755))
-	run := slices.Concat(tool, []string{"run", "--isolation=chroot", "--volume=" + s.Dir + ":" + s.Dir + ":ro", container, "--", entrypoint})
+	run := slices.Concat(tool, []string{
+		"run", "--isolation=chroot", "--volume=" + s.Dir + ":" + s.Dir + ":ro", container, "--", entrypoint,
+	})
 	requireVersion(t, append(run, "--version")...)
 	s.kubectl(t, "apply", "-k", testbed.Path("config/default"))
 	p := s.startPod(t, run...)

@@ -27,14 +27,16 @@ func TestKustomize(t *testing.T) {
 	s.kubectl(t, "wait", "--for=condition=Established", "--timeout=60s", "crd/rings.signet.dev")
 	t.Run("the Pod is restricted", s.checkPodSecurity)
 	t.Run("Rings do not wait for the server", func(t *testing.T) {
-		_, err := s.Kubectl(t.Context(), ringYAML("early", "resources: [{resource: configmaps, keyExpression: 'not CEL'}]"), "apply", "-f", "-")
+		_, err := s.Kubectl(t.Context(), ringYAML("early", "resources: [{resource: configmaps, keyExpression: 'not CEL'}]"),
+			"apply", "-f", "-")
 		testbed.Must(t, err)
 	})
 
 	pods := s.startPods(t, serverBinary(t))
 	var running sync.WaitGroup
 	for name, test := range map[string]func(*testing.T){
-		"shop": s.runShop, "members": s.runMembers, "validation": s.checkValidation, "metrics": s.checkMetrics, "rights": s.checkRights,
+		"shop": s.runShop, "members": s.runMembers, "validation": s.checkValidation, "metrics": s.checkMetrics,
+		"rights":       s.checkRights,
 		"flow control": s.checkFlowControl,
 	} {
 		running.Go(func() { t.Run(name, test) })
@@ -46,10 +48,13 @@ func TestKustomize(t *testing.T) {
 
 func (s *site) checkPodSecurity(t *testing.T) {
 	template := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "server", Labels: template.Labels}, Spec: template.Spec}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "server", Labels: template.Labels}, Spec: template.Spec,
+	}
 	testbed.Must(t, s.Client.Create(t.Context(), pod.DeepCopy(), client.DryRunAll))
 	pod.Spec.SecurityContext.RunAsNonRoot = nil
-	if err := s.Client.Create(t.Context(), pod, client.DryRunAll); err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
+	if err := s.Client.Create(t.Context(), pod, client.DryRunAll); err == nil ||
+		!strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 		t.Errorf("the namespace does not enforce the restricted level: %v", err)
 	}
 }
@@ -60,7 +65,9 @@ func (s *site) checkRights(t *testing.T) {
 		"list pods -A", "create rings", "delete rings", "create leases -n kube-system",
 		"update validatingwebhookconfigurations", "create clusterrolebindings", "patch namespaces",
 	} {
-		args := append([]string{"auth", "can-i", "--as=system:serviceaccount:signet-system:signet-server"}, strings.Fields(request)...)
+		args := append([]string{
+			"auth", "can-i", "--as=system:serviceaccount:signet-system:signet-server",
+		}, strings.Fields(request)...)
 		if out, _ := s.Kubectl(t.Context(), "", args...); !strings.HasPrefix(out, "no") {
 			t.Errorf("may the server %s? %s", request, out)
 		}
@@ -124,7 +131,9 @@ func sampleRings(t *testing.T) []string {
 }
 
 func TestTheChartsCopiesAreCurrent(t *testing.T) {
-	for _, path := range []string{"config/crd/signet.dev_rings.yaml", "config/monitoring/alerts.yaml", "config/monitoring/dashboard.json"} {
+	for _, path := range []string{
+		"config/crd/signet.dev_rings.yaml", "config/monitoring/alerts.yaml", "config/monitoring/dashboard.json",
+	} {
 		if readFile(t, path) != readFile(t, "charts/signet/files/"+filepath.Base(path)) {
 			t.Errorf("the chart's copy of %s differs: run make generate", path)
 		}

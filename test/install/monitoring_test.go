@@ -76,12 +76,17 @@ func (s *site) scraper(t *testing.T) (scrape func(token string) (string, error),
 	}
 	testbed.Must(t, yaml.Unmarshal([]byte(readFile(t, "config/monitoring/service-monitor.yaml")), &monitor))
 	endpoint := monitor.Spec.Endpoints[0]
-	roots, err := cert.NewPoolFromBytes(get(t, s, endpoint.TLSConfig.CA.Secret.Name, &corev1.Secret{}).Data[endpoint.TLSConfig.CA.Secret.Key])
+	roots, err := cert.NewPoolFromBytes(
+		get(t, s, endpoint.TLSConfig.CA.Secret.Name, &corev1.Secret{}).Data[endpoint.TLSConfig.CA.Secret.Key],
+	)
 	testbed.Must(t, err)
-	c := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: endpoint.TLSConfig.ServerName}}}
+	c := &http.Client{
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: endpoint.TLSConfig.ServerName}},
+	}
 
 	var services corev1.ServiceList
-	testbed.Must(t, s.Client.List(t.Context(), &services, client.InNamespace(s.namespace), client.MatchingLabels(monitor.Spec.Selector.MatchLabels)))
+	testbed.Must(t, s.Client.List(t.Context(), &services, client.InNamespace(s.namespace),
+		client.MatchingLabels(monitor.Spec.Selector.MatchLabels)))
 	var targets []string
 	for _, service := range services.Items {
 		for _, port := range service.Spec.Ports {
@@ -97,14 +102,16 @@ func (s *site) scraper(t *testing.T) (scrape func(token string) (string, error),
 	}
 
 	// The test bed leaves out the controller that fills in a ServiceAccount's Secret.
-	tokens, err := s.Run(filepath.Join(filepath.Dir(s.KubectlPath()), "kube-controller-manager"), "--kubeconfig="+s.Kubeconfig,
+	tokens, err := s.Run(filepath.Join(filepath.Dir(s.KubectlPath()), "kube-controller-manager"),
+		"--kubeconfig="+s.Kubeconfig,
 		"--secure-port=0", "--leader-elect=false", "--controllers=serviceaccount-token",
 		"--service-account-private-key-file="+filepath.Join(s.Dir, "sa-signer.key"))
 	testbed.Must(t, err)
 	defer tokens.Kill()
 	credentials := endpoint.Authorization.Credentials
 	testbed.Eventually(t, func() error {
-		if token = string(get(t, s, credentials.Name, &corev1.Secret{}).Data[credentials.Key]); token == "" {
+		token = string(get(t, s, credentials.Name, &corev1.Secret{}).Data[credentials.Key])
+		if token == "" {
 			return fmt.Errorf("the Secret %s has no %s:\n%s", credentials.Name, credentials.Key, tokens.Log())
 		}
 		return nil
@@ -133,22 +140,31 @@ func (s *site) checkMetrics(t *testing.T) {
 
 	// An object that is there first is the backfill's, and the expression fails on every name. Balance is
 	// by objects, because a member that is idle has no work to compare.
-	before := &corev1.PodTemplate{ObjectMeta: scope.Meta("before"), Template: testbed.Deployment(scope.Meta("")).Spec.Template}
+	before := &corev1.PodTemplate{
+		ObjectMeta: scope.Meta("before"), Template: testbed.Deployment(scope.Meta("")).Spec.Template,
+	}
 	later := before.DeepCopy()
 	later.Name = "later"
 	scope.Create(before)
-	scope.StartRing("resources: [{resource: podtemplates, keyExpression: 'string(int(object.metadata.name))'}]\nplacement: {balanceBy: Objects, interval: 1s}")
+	scope.StartRing(
+		"resources: [{resource: podtemplates, keyExpression: 'string(int(object.metadata.name))'}]\nplacement: {balanceBy: " +
+			"Objects, interval: 1s}",
+	)
 	scope.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 
-	wanted := matches(metricName, readFile(t, "config/monitoring/alerts.yaml")+readFile(t, "config/monitoring/dashboard.json"))
+	wanted := matches(metricName,
+		readFile(t, "config/monitoring/alerts.yaml")+readFile(t, "config/monitoring/dashboard.json"))
 	var metrics string
 	testbed.Eventually(t, func() (err error) {
 		testbed.Must(t, s.Client.Create(t.Context(), later.DeepCopy(), client.DryRunAll))
-		if metrics, err = scrape(prometheus); err != nil {
+		metrics, err = scrape(prometheus)
+		if err != nil {
 			return err
 		}
 		exported := matches(seriesName, metrics)
-		if missing := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(exported, name) }); len(missing) > 0 {
+		if missing := slices.DeleteFunc(slices.Clone(wanted), func(name string) bool {
+			return slices.Contains(exported, name)
+		}); len(missing) > 0 {
 			return fmt.Errorf("the alerts or the dashboard name %v, which no replica exports", missing)
 		}
 		return nil
@@ -164,7 +180,8 @@ func (s *site) checkMetrics(t *testing.T) {
 	}
 	for line := range strings.Lines(metrics) {
 		for _, label := range matches(labelName, line) {
-			if strings.HasPrefix(line, "signet_") && !slices.Contains([]string{"ring", "operation", "outcome", "certificate", "version", "le"}, label) {
+			if strings.HasPrefix(line, "signet_") &&
+				!slices.Contains([]string{"ring", "operation", "outcome", "certificate", "version", "le"}, label) {
 				t.Errorf("the label %s may have a value per object: %s", label, line)
 			}
 		}

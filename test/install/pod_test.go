@@ -52,7 +52,10 @@ func (s *site) startPod(t *testing.T, entrypoint ...string) *pod {
 	dir, err := os.MkdirTemp(s.Dir, "pod-")
 	testbed.Must(t, err)
 	testbed.Must(t, os.Chmod(dir, 0o755)) // The image's user is not ours.
-	p := &pod{site: s, template: get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template, dir: dir, ports: map[string]string{}}
+	p := &pod{
+		site: s, template: get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template, dir: dir,
+		ports: map[string]string{},
+	}
 	container := p.template.Spec.Containers[0]
 	p.syncVolumes(t)
 

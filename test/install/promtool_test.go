@@ -14,7 +14,9 @@ import (
 
 func TestPromtoolPassesTheAlerts(t *testing.T) {
 	t.Parallel()
-	rules, err := json.Marshal(parse(t, readFile(t, "config/monitoring/alerts.yaml"))["PrometheusRule/signet"].Object["spec"])
+	rules, err := json.Marshal(
+		parse(t, readFile(t, "config/monitoring/alerts.yaml"))["PrometheusRule/signet"].Object["spec"],
+	)
 	testbed.Must(t, err)
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "alerts.yaml"), string(rules))
@@ -37,13 +39,15 @@ func TestPromtoolParsesTheDashboardsQueries(t *testing.T) {
 	var rules []string
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			rules = append(rules, fmt.Sprintf("{record: query_%d, expr: %q}", len(rules), strings.ReplaceAll(target.Expr, "$__rate_interval", "5m")))
+			rules = append(rules, fmt.Sprintf("{record: query_%d, expr: %q}", len(rules),
+				strings.ReplaceAll(target.Expr, "$__rate_interval", "5m")))
 		}
 	}
 	if len(rules) == 0 {
 		t.Fatal("the dashboard has no queries")
 	}
-	path := writeFile(t, filepath.Join(t.TempDir(), "queries.yaml"), "groups: [{name: dashboard, rules: ["+strings.Join(rules, ", ")+"]}]")
+	path := writeFile(t, filepath.Join(t.TempDir(), "queries.yaml"),
+		"groups: [{name: dashboard, rules: ["+strings.Join(rules, ", ")+"]}]")
 	_, err := command("", nil, "promtool", "check", "rules", path)
 	testbed.Must(t, err)
 }

@@ -61,7 +61,8 @@ func (s *site) runMainJob(t *testing.T, server, plugin string) {
 	requireVersion(t, plugin, "version")
 	s.startPod(t, server)
 	s.runShop(t)
-	plan := output(t, "", []string{"KUBECONFIG=" + s.Kubeconfig}, plugin, "plan", "-f", testbed.Path("examples/shop/ring.yaml"))
+	plan := output(t, "", []string{"KUBECONFIG=" + s.Kubeconfig}, plugin, "plan", "-f",
+		testbed.Path("examples/shop/ring.yaml"))
 	if !strings.Contains(plan, "deployments") {
 		t.Errorf("the plan leaves out the shop's Deployment:\n%s", plan)
 	}
@@ -109,7 +110,8 @@ func publish(t *testing.T) []string {
 	t.Helper()
 	repository := t.TempDir()
 	// Tracked files may have been deleted and not yet committed.
-	for name := range strings.SplitSeq(output(t, testbed.Path("."), nil, "git", "ls-files", "-z", "-co", "--exclude-standard"), "\x00") {
+	for name := range strings.SplitSeq(output(t, testbed.Path("."), nil, "git", "ls-files", "-z", "-co",
+		"--exclude-standard"), "\x00") {
 		if content, err := os.ReadFile(testbed.Path(name)); err == nil {
 			writeFile(t, filepath.Join(repository, name), string(content))
 		}
@@ -136,7 +138,8 @@ func TestReleaseAsAGoModule(t *testing.T) {
 
 	t.Run("go install", func(t *testing.T) {
 		bin := t.TempDir()
-		output(t, bin, append(env, "GOBIN="+bin), "go", "install", module+"/cmd/server@"+release, module+"/cmd/kubectl-signet@"+release)
+		output(t, bin, append(env, "GOBIN="+bin), "go", "install", module+"/cmd/server@"+release,
+			module+"/cmd/kubectl-signet@"+release)
 		requireTestedModules(t, filepath.Join(bin, "server"))
 		requireTestedModules(t, filepath.Join(bin, "kubectl-signet"))
 		s := newSite(t, testbed.Namespace, nil)
@@ -146,7 +149,8 @@ func TestReleaseAsAGoModule(t *testing.T) {
 
 	t.Run("import", func(t *testing.T) {
 		dir := t.TempDir()
-		writeFile(t, filepath.Join(dir, "operator.go"), fmt.Sprintf("package operator\n\nimport %q\n\nvar _ = shard.Join\n", module+"/pkg/shard"))
+		writeFile(t, filepath.Join(dir, "operator.go"),
+			fmt.Sprintf("package operator\n\nimport %q\n\nvar _ = shard.Join\n", module+"/pkg/shard"))
 		output(t, dir, env, "go", "mod", "init", "example.com/operator")
 		output(t, dir, env, "go", "get", module+"/pkg/shard@"+release)
 		output(t, dir, env, "go", "build", ".")
@@ -154,7 +158,8 @@ func TestReleaseAsAGoModule(t *testing.T) {
 		testbed.Must(t, err)
 		pulledIn := output(t, dir, env, "go", "list", "-deps", ".") + string(required)
 		for _, unwanted := range []string{
-			"testbed", "envtest", "k8s.io/kubernetes", "k8s.io/apiserver", "cel-go", "etcd", "cert-manager", "controller-tools", "rapid", "goleak",
+			"testbed", "envtest", "k8s.io/kubernetes", "k8s.io/apiserver", "cel-go", "etcd", "cert-manager", "controller-tools",
+			"rapid", "goleak",
 		} {
 			if strings.Contains(pulledIn, unwanted) {
 				t.Errorf("importing pkg/shard pulls in %s", unwanted)

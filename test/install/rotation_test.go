@@ -128,14 +128,18 @@ func (r *rotation) startLoad() (stop func()) {
 // handshake returns a Pod's certificate, if the Ring's CA bundle trusted it beforehand.
 func (r *rotation) handshake(p *pod) (*x509.Certificate, error) {
 	config := &admissionregistrationv1.MutatingWebhookConfiguration{}
-	if err := r.Client.Get(r.t.Context(), client.ObjectKey{Name: webhook.ConfigurationName(r.scope.Name)}, config); err != nil {
+	if err := r.Client.Get(r.t.Context(), client.ObjectKey{
+		Name: webhook.ConfigurationName(r.scope.Name),
+	}, config); err != nil {
 		return nil, err
 	}
 	roots, err := cert.NewPoolFromBytes(config.Webhooks[0].ClientConfig.CABundle)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := tls.Dial("tcp", p.ports["webhook"], &tls.Config{RootCAs: roots, ServerName: "signet-webhook." + r.namespace + ".svc"})
+	conn, err := tls.Dial("tcp", p.ports["webhook"], &tls.Config{
+		RootCAs: roots, ServerName: "signet-webhook." + r.namespace + ".svc",
+	})
 	if err != nil {
 		return nil, fmt.Errorf("a handshake with a ready replica: %w", err)
 	}
@@ -147,7 +151,9 @@ func (r *rotation) handshake(p *pod) (*x509.Certificate, error) {
 func (r *rotation) renew(name, secretName string) *corev1.Secret {
 	r.t.Helper()
 	old := get(r.t, r.site, secretName, &corev1.Secret{})
-	certificate := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "cert-manager.io/v1", "kind": "Certificate"}}
+	certificate := &unstructured.Unstructured{
+		Object: map[string]any{"apiVersion": "cert-manager.io/v1", "kind": "Certificate"},
+	}
 	testbed.Eventually(r.t, func() error {
 		conditions, _, _ := unstructured.NestedSlice(get(r.t, r.site, name, certificate).Object, "status", "conditions")
 		conditions = append(conditions, map[string]any{"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"})

@@ -23,12 +23,16 @@ func (s *site) runShop(t *testing.T) {
 	s.kubectl(t, "wait", "--for=condition=Ready", "--timeout=60s", "ring/shop")
 	s.kubectl(t, "apply", "-f", testbed.Path("examples/shop/app.yaml"))
 	s.awaitOutput(t, "2 dependents", "-n", "shop", "get", "deployment/storefront", "-o", "jsonpath={.status.conditions}")
-	s.awaitOutput(t, v1alpha1.ReconciledCondition("shop"), "-n", "shop", "get", "service/storefront", "-o", "jsonpath={.status.conditions}")
+	s.awaitOutput(t, v1alpha1.ReconciledCondition("shop"), "-n", "shop", "get", "service/storefront", "-o",
+		"jsonpath={.status.conditions}")
 
 	// Only the webhook can stamp a dry run, so this one came through the Service.
-	s.awaitOutput(t, v1alpha1.ObjectFinalizer("shop"), "-n", "shop", "create", "deployment", "kiosk", "--image=kiosk", "--dry-run=server", "-o", "yaml")
+	s.awaitOutput(t, v1alpha1.ObjectFinalizer("shop"), "-n", "shop", "create", "deployment", "kiosk", "--image=kiosk",
+		"--dry-run=server", "-o", "yaml")
 	kiosk := testbed.Deployment(metav1.ObjectMeta{Namespace: "shop", Name: "kiosk"})
-	stray := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "stray", Labels: map[string]string{"app": "nobody"}}}
+	stray := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "stray", Labels: map[string]string{"app": "nobody"}},
+	}
 	testbed.Must(t, s.Client.Create(t.Context(), kiosk))
 	testbed.Must(t, s.Client.Create(t.Context(), stray))
 	s.awaitOutput(t, v1alpha1.ReasonOwnerNotFound, "-n", "shop", "get", "events")
@@ -42,7 +46,8 @@ func (s *site) runShop(t *testing.T) {
 	after := &appsv1.Deployment{}
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(kiosk), after))
 	if len(after.Labels)+len(after.Finalizers)+len(after.Status.Conditions) > 0 {
-		t.Errorf("the Ring left labels %v, finalizers %v and conditions %v", after.Labels, after.Finalizers, after.Status.Conditions)
+		t.Errorf("the Ring left labels %v, finalizers %v and conditions %v", after.Labels, after.Finalizers,
+			after.Status.Conditions)
 	}
 }
 
@@ -73,7 +78,8 @@ func (s *site) runMembers(t *testing.T) {
 	s.awaitOutput(t, v1alpha1.ReasonNoMembers, "get", "ring/mirror", "-o", "jsonpath={.status.conditions}")
 	testbed.Eventually(t, func() error {
 		var leases coordinationv1.LeaseList
-		if err := s.Client.List(t.Context(), &leases, client.InNamespace("mirror-system")); err != nil || len(leases.Items) == 0 {
+		if err := s.Client.List(t.Context(), &leases, client.InNamespace("mirror-system")); err != nil ||
+			len(leases.Items) == 0 {
 			return err
 		}
 		return fmt.Errorf("the dead member's Lease %s is still there", leases.Items[0].Name)

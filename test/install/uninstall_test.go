@@ -33,7 +33,8 @@ func (s *site) requireGone(t *testing.T) {
 	const kinds = "validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings," +
 		"flowschemas,prioritylevelconfigurations,clusterroles,clusterrolebindings"
 	s.kubectl(t, "wait", "--for=delete", "--timeout=60s", "crd/rings.signet.dev")
-	left := s.kubectl(t, "get", kinds, "-l", "app.kubernetes.io/name=signet", "-o", "name") + s.kubectl(t, "get", "mutatingwebhookconfigurations", "-o", "name")
+	left := s.kubectl(t, "get", kinds, "-l", "app.kubernetes.io/name=signet", "-o", "name") +
+		s.kubectl(t, "get", "mutatingwebhookconfigurations", "-o", "name")
 	if left != "" {
 		t.Errorf("left behind:\n%s", left)
 	}
@@ -69,7 +70,8 @@ func (s *site) checkGuard(t *testing.T) {
 func (s *site) requireUnstamped(t *testing.T) {
 	t.Helper()
 	s.kubectl(t, "wait", "--for=delete", "--timeout=60s", "ring/shop")
-	if left := s.kubectl(t, "-n", "shop", "get", "deployment/storefront", "-o", "jsonpath={.metadata.labels}{.metadata.finalizers}"); strings.Contains(left, v1alpha1.Domain) {
+	if left := s.kubectl(t, "-n", "shop", "get", "deployment/storefront", "-o",
+		"jsonpath={.metadata.labels}{.metadata.finalizers}"); strings.Contains(left, v1alpha1.Domain) {
 		t.Errorf("the Deployment still has %s", left)
 	}
 }
@@ -88,7 +90,8 @@ func TestKustomizeWithoutCertManager(t *testing.T) {
 		"images: [{name: localhost/signet, newName: example.com/signet, newTag: v1}]")
 	s.kubectl(t, "apply", "-k", overlay)
 	s.kubectl(t, "apply", "-k", overlay)
-	testbed.Equal(t, "image", get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image, "example.com/signet:v1")
+	testbed.Equal(t, "image", get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image,
+		"example.com/signet:v1")
 	s.startPod(t, serverBinary(t))
 	s.awaitValidator(t)
 	s.showFirstStamp(t)

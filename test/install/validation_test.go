@@ -11,7 +11,10 @@ import (
 
 // ringYAML returns a Ring that selects no namespace.
 func ringYAML(name, spec string) string {
-	return fmt.Sprintf("apiVersion: signet.dev/v1alpha1\nkind: Ring\nmetadata: {name: %s}\nspec: {namespaceSelector: {matchLabels: {none: none}}, %s}", name, spec)
+	return fmt.Sprintf(
+		"apiVersion: signet.dev/v1alpha1\nkind: Ring\nmetadata: {name: %s}\nspec: {namespaceSelector: {matchLabels: {none: "+
+			"none}}, %s}", name, spec,
+	)
 }
 
 // awaitRefusal repeats a request until it fails with a message.
@@ -29,7 +32,8 @@ func awaitRefusal(t *testing.T, request func() error, message string) {
 func (s *site) awaitValidator(t *testing.T) {
 	t.Helper()
 	awaitRefusal(t, func() error {
-		_, err := s.Kubectl(t.Context(), ringYAML("tried", "resources: [{resource: configmaps, keyExpression: '1 +'}]"), "create", "--dry-run=server", "-f", "-")
+		_, err := s.Kubectl(t.Context(), ringYAML("tried", "resources: [{resource: configmaps, keyExpression: '1 +'}]"),
+			"create", "--dry-run=server", "-f", "-")
 		return err
 	}, "spec.resources[0].keyExpression")
 }
@@ -37,7 +41,8 @@ func (s *site) awaitValidator(t *testing.T) {
 func (s *site) checkValidation(t *testing.T) {
 	const (
 		named = "members: {type: Named, label: example.com/shard, names: [a]}, "
-		owned = "resources: [{resource: services}, {resource: configmaps, owners: [{resource: services, nameExpression: object.metadata.name}]}]"
+		owned = "resources: [{resource: services}, {resource: configmaps, owners: [{resource: services, nameExpression: " +
+			"object.metadata.name}]}]"
 		warns = "Warning: existing configmaps in scope will be owned by the services"
 	)
 	apply := func(name, spec string, flags ...string) (string, error) {
@@ -48,11 +53,16 @@ func (s *site) checkValidation(t *testing.T) {
 	testbed.Must(t, err)
 
 	for spec, message := range map[string]string{
-		"resources: [{resource: configmaps, keyExpression: object.data.key}]":                                         "needs a version",
-		"resources: [{group: coordination.k8s.io, resource: leases}]":                                                 "refused",
-		"resources: [{resource: configmaps}], objectSelector: {matchExpressions: [{key: app, operator: In}]}":         "spec.objectSelector",
-		"resources: [{resource: configmaps, finalizer: {name: bare}}], members: {type: Leases, namespace: elsewhere}": "finalizers with a slash",
-		named + "resources: [{resource: limitranges}]":                                                                "Ring claimant already claims this label on limitranges",
+		"resources: [{resource: configmaps, keyExpression: " +
+			"object.data.key}]": "needs a version",
+		"resources: [{group: coordination.k8s.io, resource: " +
+			"leases}]": "refused",
+		"resources: [{resource: configmaps}], objectSelector: {matchExpressions: [{key: app, " +
+			"operator: In}]}": "spec.objectSelector",
+		"resources: [{resource: configmaps, finalizer: {name: bare}}], members: {type: Leases, namespace: " +
+			"elsewhere}": "finalizers with a slash",
+		named +
+			"resources: [{resource: limitranges}]": "Ring claimant already claims this label on limitranges",
 	} {
 		awaitRefusal(t, func() error {
 			_, err := apply("tried", spec, "--dry-run=server")

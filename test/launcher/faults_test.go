@@ -168,7 +168,8 @@ func TestAFailingChildIsRestartedAndReported(t *testing.T) {
 	s.tell("a", "crash")
 	a := s.start("a")
 	ring := s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing)
-	testbed.Must(t, testbed.Contains(meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionAssigned).Message, "The child keeps failing: it exited with code 3"))
+	testbed.Must(t, testbed.Contains(meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionAssigned).Message,
+		"The child keeps failing: it exited with code 3"))
 	// With back-off, ten failures take longer than any wait.
 	if crashes := len(a.events("crash")); crashes < 3 || crashes > 9 {
 		t.Errorf("the child ran %d times", crashes)

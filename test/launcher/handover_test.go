@@ -166,7 +166,8 @@ func TestLoadComesFromTheChildsMetrics(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if busy := report.Total().Busy; report.RestCount != partitions || busy < load.Worker*4/10 || busy > load.Worker*6/10 || report.Demand < 0.2 || report.Demand > 0.3 {
+		if busy := report.Total().Busy; report.RestCount != partitions || busy < load.Worker*4/10 ||
+			busy > load.Worker*6/10 || report.Demand < 0.2 || report.Demand > 0.3 {
 			return fmt.Errorf("the report is %+v, want half a worker of two", report)
 		}
 		return nil

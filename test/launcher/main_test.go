@@ -32,10 +32,12 @@ var (
 func TestMain(m *testing.M) {
 	testbed.Main(m, testbed.Options{}, func(ctx context.Context, c *testbed.Cluster) (err error) {
 		cluster = c
-		if launcherPath, err = testbed.Build(ctx, "./cmd/signet-run"); err != nil {
+		launcherPath, err = testbed.Build(ctx, "./cmd/signet-run")
+		if err != nil {
 			return err
 		}
-		if childBinary, err = testbed.Build(ctx, "./test/launcher/child"); err != nil {
+		childBinary, err = testbed.Build(ctx, "./test/launcher/child")
+		if err != nil {
 			return err
 		}
 		_, err = c.StartServer(ctx)
@@ -100,7 +102,8 @@ func (s scope) arguments(name string, flags ...string) (args []string, probes st
 	addresses, err := testbed.FreeAddresses(2)
 	testbed.Must(s.t, err)
 	return slices.Concat([]string{
-		"--ring", s.Name, "--name", name, "--kubeconfig", s.Kubeconfig, "--health-probe-bind-address", addresses[0], "--child-metrics", addresses[1],
+		"--ring", s.Name, "--name", name, "--kubeconfig", s.Kubeconfig, "--health-probe-bind-address", addresses[0],
+		"--child-metrics", addresses[1],
 		"--settle=100ms", "--lease-duration=2m", "--idle-timeout=2m", "--stop-timeout=2m",
 	}, flags, []string{"--", childBinary, s.dir, name, addresses[1], "{selector}"}), addresses[0]
 }
@@ -114,7 +117,8 @@ func (s scope) startWith(program []string, name string, flags ...string) replica
 	process, err := s.Run(program[0], slices.Concat(program[1:], args)...)
 	testbed.Must(s.t, err)
 	s.t.Cleanup(func() {
-		if process.Kill(); s.t.Failed() {
+		process.Kill()
+		if s.t.Failed() {
 			s.t.Logf("the log of %s:\n%s", name, process.Log())
 		}
 	})
@@ -187,8 +191,10 @@ func (r replica) serves() error {
 	for p := range share.All() {
 		values = append(values, strconv.Itoa(p))
 	}
-	want := fmt.Sprintf("%[1]s.signet.dev/partition in (%[2]s),!%[1]s.signet.dev/drain", r.s.Name, strings.Join(values, ","))
-	if starts := r.events("start"); len(starts) == 0 || starts[len(starts)-1] != want || !alive(r.events("pid")[len(starts)-1]) {
+	want := fmt.Sprintf("%[1]s.signet.dev/partition in (%[2]s),!%[1]s.signet.dev/drain", r.s.Name,
+		strings.Join(values, ","))
+	if starts := r.events("start"); len(starts) == 0 || starts[len(starts)-1] != want ||
+		!alive(r.events("pid")[len(starts)-1]) {
 		return fmt.Errorf("%s has run children on %q, want a live one on %q", r.name, starts, want)
 	}
 	return nil

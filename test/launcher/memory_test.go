@@ -32,7 +32,8 @@ func (s scope) awaitCount(label, value string, want int) {
 		testbed.Eventually(s.t, func() error {
 			time.Sleep(3 * time.Second) // Lists of this size without a pause would slow down what they wait for.
 			list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
-			testbed.Must(s.t, s.Client.List(s.t.Context(), list, client.InNamespace(s.Name), client.MatchingLabels{label: value}))
+			testbed.Must(s.t, s.Client.List(s.t.Context(), list, client.InNamespace(s.Name),
+				client.MatchingLabels{label: value}))
 			if len(list.Items) <= count {
 				return fmt.Errorf("%d objects have %s=%s, want %d", len(list.Items), label, value, want)
 			}
@@ -42,15 +43,16 @@ func (s scope) awaitCount(label, value string, want int) {
 	}
 }
 
-// The launcher sees objects only when they are drained, and in the child's metrics. Here all are drained at once, and they
-// are more than it keeps in memory. The binary is built as a release is, because the limit is promised for that.
+// The launcher sees objects only when they are drained, and in the child's metrics. Here all are drained at once, and
+// they are more than it keeps in memory. The binary is built as a release is, because the limit is promised for that.
 func TestTheLaunchersMemoryStaysUnder40MiB(t *testing.T) {
 	testbed.Long(t)
 	const objects = 5000
 	s := newScope(t)
 	s.StartRing(ringSpec)
 	binary := filepath.Join(s.dir, "signet-run")
-	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/signet-run")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary,
+		"./cmd/signet-run")
 	build.Dir, build.Env, build.Stderr = testbed.Path("."), append(os.Environ(), "CGO_ENABLED=0"), t.Output()
 	testbed.Must(t, build.Run())
 
@@ -59,7 +61,8 @@ func TestTheLaunchersMemoryStaysUnder40MiB(t *testing.T) {
 	measure := func(when string) {
 		// The watchdog's other pages are those of the binary, which are in memory once and count for the launcher.
 		launcher, watchdog := mebibytes(t, strconv.Itoa(a.PID()), "VmHWM"), mebibytes(t, a.watchdog(), "RssAnon")
-		t.Logf("%s: the launcher's peak is %.1f MiB, and the watchdog adds %.1f, after %d starts", when, launcher, watchdog, len(a.events("start")))
+		t.Logf("%s: the launcher's peak is %.1f MiB, and the watchdog adds %.1f, after %d starts", when, launcher, watchdog,
+			len(a.events("start")))
 		if launcher+watchdog >= 40 {
 			t.Error("that is not under 40 MiB")
 		}

@@ -35,7 +35,8 @@ resources:
 	testbed.Eventually(t, func() error { return s.Client.Create(t.Context(), s.ParseRing(spec)) })
 	awaitFinalizers(s, owner, v1alpha1.ObjectFinalizer(s.Name))
 	s.AwaitLabel(dependent, v1alpha1.PartitionLabel(s.Name), partition)
-	if dependent.UID != uid || dependent.DeletionTimestamp != nil || owner.DeletionTimestamp != nil || len(dependent.OwnerReferences) != 1 {
+	if dependent.UID != uid || dependent.DeletionTimestamp != nil || owner.DeletionTimestamp != nil ||
+		len(dependent.OwnerReferences) != 1 {
 		t.Errorf("the family is now %v and %v", owner.ObjectMeta, dependent.ObjectMeta)
 	}
 

@@ -32,7 +32,9 @@ func failWith[T client.Object](err *error) *script[T] {
 // warnings returns "Reason: note" for each Warning Event of an object.
 func warnings(t *testing.T, s *testbed.Scope, obj client.Object) (lines []string) {
 	var events eventsv1.EventList
-	testbed.Must(t, s.Client.List(t.Context(), &events, client.InNamespace(s.Name), client.MatchingFields{"regarding.uid": string(obj.GetUID()), "type": "Warning"}))
+	testbed.Must(t, s.Client.List(t.Context(), &events, client.InNamespace(s.Name), client.MatchingFields{
+		"regarding.uid": string(obj.GetUID()), "type": "Warning",
+	}))
 	for _, e := range events.Items {
 		lines = append(lines, e.Reason+": "+e.Note)
 	}
@@ -101,7 +103,9 @@ func TestAnActuatorsOwnReportIsLeftAlone(t *testing.T) {
 	e := entry(s.Meta("a"))
 	s.Create(e)
 	pass := byHand(t, s, &wire{}, &api.Entry{}, &entries{reconcile: func(e *api.Entry) (lifecycle.Result, error) {
-		meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Down", Message: "In its own words"})
+		meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{
+			Type: "Ready", Status: metav1.ConditionFalse, Reason: "Down", Message: "In its own words",
+		})
 		return lifecycle.Result{}, fmt.Errorf("at version %s: %w", e.ResourceVersion, errDown)
 	}}, options{})
 	for range 2 {
@@ -123,12 +127,17 @@ func TestKindsWithoutTheConditionGetAnEvent(t *testing.T) {
 		{example: &corev1.Pod{}, obj: pod(s.Meta("a"))},
 		{example: custom("Gadget", blank), obj: custom("Gadget", s.Meta("a"))},
 		{example: custom("Refuser", blank), obj: custom("Refuser", s.Meta("a"))},
-		{example: &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "test.example.com/v1", Kind: "Widget"}}, obj: custom("Widget", s.Meta("a"))},
+		{
+			example: &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "test.example.com/v1", Kind: "Widget"}},
+			obj:     custom("Widget", s.Meta("a")),
+		},
 		{example: &api.Entry{}, obj: entry(s.Meta("a")), disabled: true},
 	} {
 		s.Create(c.obj)
 		version, failure := c.obj.GetResourceVersion(), reconcile.TerminalError(errDown)
-		_, err := byHand(t, s, &wire{}, c.example, failWith[client.Object](&failure), lifecycle.Options[client.Object]{DisableErrorReports: c.disabled})(c.obj)
+		_, err := byHand(t, s, &wire{}, c.example, failWith[client.Object](&failure), lifecycle.Options[client.Object]{
+			DisableErrorReports: c.disabled,
+		})(c.obj)
 		testbed.Equal(t, "the error", fmt.Sprint(err), failure.Error())
 		want := "[ReconcileFailed: " + failure.Error() + "]"
 		if c.disabled {
@@ -153,7 +162,8 @@ func TestAnErrorShowsWithoutTheRightToCreateEvents(t *testing.T) {
 	testbed.Must(t, err)
 	testbed.Eventually(t, func() error { return operator.Get(t.Context(), client.ObjectKeyFromObject(e), e) })
 
-	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), operator}, &api.Entry{}, failWith[*api.Entry](&errDown), options{ErrorCondition: "Broken"})
+	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), operator}, &api.Entry{}, failWith[*api.Entry](&errDown),
+		options{ErrorCondition: "Broken"})
 	testbed.Must(t, err)
 	_, err = r.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e)})
 	testbed.Equal(t, "the error", fmt.Sprint(err), errDown.Error())

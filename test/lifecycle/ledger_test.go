@@ -75,7 +75,8 @@ func awaitPosted(s *testbed.Scope, e *api.Entry, reason string) {
 func TestLedgerExample(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
-	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}, `{"metadata":{"labels":{"example.com/ledger":"true"}}}`)
+	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}},
+		`{"metadata":{"labels":{"example.com/ledger":"true"}}}`)
 	replicas := startLedger(t, s)
 	want := map[string]int32{}
 	post := func(name string, amount int32) *api.Entry {
@@ -124,7 +125,8 @@ func TestLedgerExample(t *testing.T) {
 	awaitBarrier(t, s, 2)
 	awaitFinalizers(s, early, "ledger.example.com/posting")
 	version := ledger.ResourceVersion
-	if testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(ledger), ledger)); ledger.ResourceVersion != version {
+	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(ledger), ledger))
+	if ledger.ResourceVersion != version {
 		t.Errorf("the paused Ledger changed to %+v", ledger.Status)
 	}
 	s.Patch(ledger, resume)

@@ -180,7 +180,9 @@ func start(t *testing.T, mgr ctrl.Manager) {
 }
 
 // drive runs an actuator on the scope's namespace until the test ends.
-func drive[T client.Object](t *testing.T, s *testbed.Scope, w *wire, example T, a lifecycle.Actuator[T], opts lifecycle.Options[T]) {
+func drive[T client.Object](
+	t *testing.T, s *testbed.Scope, w *wire, example T, a lifecycle.Actuator[T], opts lifecycle.Options[T],
+) {
 	mgr := newManager(t, s, w)
 	r, err := lifecycle.New(mgr, example, a, opts)
 	testbed.Must(t, err)
@@ -208,7 +210,9 @@ func condition(conditionType, message string) metav1.Condition {
 }
 
 func ownedBy(m metav1.ObjectMeta, apiVersion, kind string, owner client.Object) metav1.ObjectMeta {
-	m.OwnerReferences = append(m.OwnerReferences, metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID()})
+	m.OwnerReferences = append(m.OwnerReferences, metav1.OwnerReference{
+		APIVersion: apiVersion, Kind: kind, Name: owner.GetName(), UID: owner.GetUID(),
+	})
 	return m
 }
 

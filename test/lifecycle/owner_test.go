@@ -45,10 +45,12 @@ func TestOwnerResolution(t *testing.T) {
 		"controller first": {dependent: controlled, owner: "b"},
 		"first that lives": {dependent: of(former, b), owner: "b"},
 		"another kind":     {dependent: ownedBy(of(), "v1", "Secret", a), reason: "no ownerReference has that kind"},
-		"another group":    {dependent: ownedBy(of(), "example.com/v1", "ConfigMap", a), reason: "no ownerReference has that kind"},
-		"deleted":          {dependent: of(gone), reason: "does not exist"},
-		"re-created":       {dependent: of(former), reason: "re-created"},
-		"illegal scope":    {dependent: clusterScoped, reason: "cannot have a namespaced owner"},
+		"another group": {
+			dependent: ownedBy(of(), "example.com/v1", "ConfigMap", a), reason: "no ownerReference has that kind",
+		},
+		"deleted":       {dependent: of(gone), reason: "does not exist"},
+		"re-created":    {dependent: of(former), reason: "re-created"},
+		"illegal scope": {dependent: clusterScoped, reason: "cannot have a namespaced owner"},
 	} {
 		owner := &corev1.ConfigMap{}
 		err := resolver.GetLive(t.Context(), entry(tc.dependent), owner)
@@ -78,9 +80,12 @@ func TestPauseOfAnOwnerThatIsNotCachedYet(t *testing.T) {
 	s.Create(e)
 
 	a := &entries{}
-	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), lagging{s.Client}}, &api.Entry{}, a, options{Owners: []client.Object{&corev1.ConfigMap{}}})
+	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), lagging{s.Client}}, &api.Entry{}, a, options{
+		Owners: []client.Object{&corev1.ConfigMap{}},
+	})
 	testbed.Must(t, err)
-	if next, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e)}); err != nil || next.RequeueAfter == 0 {
+	if next, err := r.Reconcile(t.Context(),
+		reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e)}); err != nil || next.RequeueAfter == 0 {
 		t.Errorf("got %v, %v; want the object to wait", next, err)
 	}
 	a.expect(t, "Reconcile a", 0)

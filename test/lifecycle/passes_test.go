@@ -60,7 +60,8 @@ func TestAnEditDuringAStatusWriteIsNotLost(t *testing.T) {
 		}
 		return reportAmount(e)
 	}}
-	// The write is held until the edit's event has been handled, and then fails for good, so that nothing else brings a pass.
+	// The write is held until the edit's event has been handled, and then fails for good, so that nothing else brings a
+	// pass.
 	var once sync.Once
 	held, proceed := make(chan struct{}), make(chan struct{})
 	mgr := newManager(t, s, &wire{})
@@ -104,7 +105,9 @@ type failingWriter struct {
 	fail func() error
 }
 
-func (w failingWriter) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
+func (w failingWriter) Patch(
+	ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption,
+) error {
 	if err := w.fail(); err != nil {
 		return err
 	}
@@ -118,7 +121,8 @@ func TestAStoredFieldBringsAnotherPass(t *testing.T) {
 		step, _, _ := unstructured.NestedInt64(u.Object, "status", "step")
 		return lifecycle.Result{}, unstructured.SetNestedField(u.Object, min(step+1, 3), "status", "step")
 	}}
-	drive(t, s, &wire{}, custom("Widget", metav1.ObjectMeta{}), a, lifecycle.Options[*unstructured.Unstructured]{Finalizer: finalizer})
+	drive(t, s, &wire{}, custom("Widget", metav1.ObjectMeta{}), a,
+		lifecycle.Options[*unstructured.Unstructured]{Finalizer: finalizer})
 	s.Create(custom("Widget", s.Meta("a")))
 	a.await(t, "Reconcile a", 4)
 }
@@ -129,7 +133,9 @@ func TestAConditionThatIsUnknownBringsAnotherPass(t *testing.T) {
 		if len(e.Status.Conditions) > 0 {
 			return reportAmount(e)
 		}
-		meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{Type: "Ready", Status: metav1.ConditionUnknown, Reason: "Starting"})
+		meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{
+			Type: "Ready", Status: metav1.ConditionUnknown, Reason: "Starting",
+		})
 		return lifecycle.Result{}, nil
 	}}
 	drive(t, s, &wire{}, &api.Entry{}, a, options{Finalizer: finalizer})
@@ -154,7 +160,8 @@ func TestARetryThatOvertakesTheCacheClearsTheError(t *testing.T) {
 	s := cluster.NewScope(t)
 	e, failure := entry(s.Meta("a")), errDown
 	s.Create(e)
-	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), frozen{s.Client, e.DeepCopy()}}, &api.Entry{}, failWith[*api.Entry](&failure), options{})
+	r, err := lifecycle.New(withClient{newManager(t, s, &wire{}), frozen{s.Client, e.DeepCopy()}}, &api.Entry{},
+		failWith[*api.Entry](&failure), options{})
 	testbed.Must(t, err)
 	request := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e)}
 	_, err = r.Reconcile(t.Context(), request)

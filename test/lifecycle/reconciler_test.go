@@ -29,7 +29,9 @@ type (
 )
 
 // byHand returns a function that makes one pass, with no controller and no cache.
-func byHand[T client.Object](t *testing.T, s *testbed.Scope, w *wire, example T, a lifecycle.Actuator[T], opts lifecycle.Options[T]) func(T) (reconcile.Result, error) {
+func byHand[T client.Object](
+	t *testing.T, s *testbed.Scope, w *wire, example T, a lifecycle.Actuator[T], opts lifecycle.Options[T],
+) func(T) (reconcile.Result, error) {
 	r, err := lifecycle.New(uncached(t, s, w), example, a, opts)
 	testbed.Must(t, err)
 	return func(obj T) (reconcile.Result, error) {
@@ -46,7 +48,8 @@ func TestFinalizerSpansTheSideEffects(t *testing.T) {
 	a := &entries{
 		reconcile: func(e *api.Entry) (lifecycle.Result, error) {
 			stored := &api.Entry{}
-			if err := s.Client.Get(t.Context(), client.ObjectKeyFromObject(e), stored); err == nil && !slices.Contains(stored.Finalizers, finalizer) {
+			if err := s.Client.Get(t.Context(), client.ObjectKeyFromObject(e), stored); err == nil &&
+				!slices.Contains(stored.Finalizers, finalizer) {
 				t.Error("Reconcile was called before the finalizer was stored")
 			}
 			return lifecycle.Result{}, nil
@@ -76,8 +79,14 @@ func TestPeriods(t *testing.T) {
 		"finished":            {want: 0},
 		"sync period":         {opts: options{SyncPeriod: time.Hour, WaitPeriod: time.Minute}, want: time.Hour},
 		"default wait period": {result: lifecycle.Result{Waiting: true}, want: 10 * time.Second},
-		"wait period":         {opts: options{SyncPeriod: time.Hour, WaitPeriod: time.Minute}, result: lifecycle.Result{Waiting: true}, want: time.Minute},
-		"its own time":        {opts: options{SyncPeriod: time.Hour}, result: lifecycle.Result{Waiting: true, RequeueAfter: time.Second}, want: time.Second},
+		"wait period": {
+			opts: options{SyncPeriod: time.Hour, WaitPeriod: time.Minute}, result: lifecycle.Result{Waiting: true},
+			want: time.Minute,
+		},
+		"its own time": {
+			opts: options{SyncPeriod: time.Hour}, result: lifecycle.Result{Waiting: true, RequeueAfter: time.Second},
+			want: time.Second,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := cluster.NewScope(t)
@@ -116,7 +125,9 @@ func TestStatusIsSavedWhenTheActuatorFails(t *testing.T) {
 				testbed.Must(t, s.Client.Delete(t.Context(), e))
 			}
 			fail := func(e *api.Entry) error {
-				meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{Type: "Ready", Status: metav1.ConditionFalse, Reason: tc.reason})
+				meta.SetStatusCondition(&e.Status.Conditions, metav1.Condition{
+					Type: "Ready", Status: metav1.ConditionFalse, Reason: tc.reason,
+				})
 				return tc.err
 			}
 			_, err := byHand(t, s, &wire{}, &api.Entry{}, &entries{
@@ -126,8 +137,10 @@ func TestStatusIsSavedWhenTheActuatorFails(t *testing.T) {
 				},
 			}, options{Finalizer: finalizer})(e)
 
-			if !errors.Is(err, failure) || isTerminal(err) != tc.terminal || strings.Contains(err.Error(), "saving status") == tc.saved {
-				t.Errorf("got %v; want the actuator's error, terminal: %t, with an error of the status: %t", err, tc.terminal, !tc.saved)
+			if !errors.Is(err, failure) || isTerminal(err) != tc.terminal ||
+				strings.Contains(err.Error(), "saving status") == tc.saved {
+				t.Errorf("got %v; want the actuator's error, terminal: %t, with an error of the status: %t", err,
+					tc.terminal, !tc.saved)
 			}
 			awaitFinalizers(s, e, finalizer)
 			if saved := len(e.Status.Conditions) == 1; saved != tc.saved {
@@ -266,11 +279,14 @@ func TestPause(t *testing.T) {
 	s := cluster.NewScope(t)
 	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner", "signet.dev/paused", "")}
 	s.Create(owner)
-	own, heir := entry(s.Meta("own", "signet.dev/paused", "true")), entry(ownedBy(s.Meta("heir"), "v1", "ConfigMap", owner))
+	own := entry(s.Meta("own", "signet.dev/paused", "true"))
+	heir := entry(ownedBy(s.Meta("heir"), "v1", "ConfigMap", owner))
 	s.Create(own, heir, entry(s.Meta("running", "signet.dev/paused", "false")))
 	a := &observer{}
 	// Only a watch can end a pause in time.
-	drive(t, s, &wire{}, &api.Entry{}, a, options{Finalizer: finalizer, Owners: []client.Object{&corev1.ConfigMap{}}, WaitPeriod: time.Hour})
+	drive(t, s, &wire{}, &api.Entry{}, a, options{
+		Finalizer: finalizer, Owners: []client.Object{&corev1.ConfigMap{}}, WaitPeriod: time.Hour,
+	})
 
 	a.await(t, "Reconcile running", 1)
 	for e, holder := range map[*api.Entry]client.Object{own: entry(s.Meta("own")), heir: owner} {
@@ -309,7 +325,8 @@ func TestWorkersAndSerializing(t *testing.T) {
 	a := &entries{reconcile: func(e *api.Entry) (lifecycle.Result, error) {
 		key := e.Labels["key"]
 		mu.Lock()
-		if running[key]++; key != "" && running[key] > 1 {
+		running[key]++
+		if key != "" && running[key] > 1 {
 			t.Errorf("two objects of key %s are worked on at once", key)
 		}
 		mu.Unlock()
@@ -326,7 +343,9 @@ func TestWorkersAndSerializing(t *testing.T) {
 	for i, key := range keys {
 		s.Create(entry(s.Meta(fmt.Sprint("e", i), "key", key)))
 	}
-	drive(t, s, &wire{}, &api.Entry{}, a, options{Workers: 5, SerializeBy: func(e *api.Entry) string { return e.Labels["key"] }})
+	drive(t, s, &wire{}, &api.Entry{}, a, options{
+		Workers: 5, SerializeBy: func(e *api.Entry) string { return e.Labels["key"] },
+	})
 
 	// Objects that wait for a key take no worker from the others.
 	testbed.Eventually(t, func() error {

@@ -30,18 +30,24 @@ var kinds = map[string]struct {
 	make      func(metav1.ObjectMeta) client.Object
 	patchType types.PatchType
 }{
-	"Pod":        {func(m metav1.ObjectMeta) client.Object { return pod(m) }, types.StrategicMergePatchType},
-	"Deployment": {func(m metav1.ObjectMeta) client.Object { return testbed.Deployment(m) }, types.StrategicMergePatchType},
+	"Pod": {func(m metav1.ObjectMeta) client.Object { return pod(m) }, types.StrategicMergePatchType},
+	"Deployment": {
+		func(m metav1.ObjectMeta) client.Object { return testbed.Deployment(m) }, types.StrategicMergePatchType,
+	},
 	"HorizontalPodAutoscaler": {func(m metav1.ObjectMeta) client.Object {
 		return &autoscalingv2.HorizontalPodAutoscaler{ObjectMeta: m, Spec: autoscalingv2.HorizontalPodAutoscalerSpec{
-			MaxReplicas: 1, ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{APIVersion: "apps/v1", Kind: "Deployment", Name: "a"},
+			MaxReplicas: 1, ScaleTargetRef: autoscalingv2.CrossVersionObjectReference{
+				APIVersion: "apps/v1", Kind: "Deployment", Name: "a",
+			},
 		}}
 	}, types.StrategicMergePatchType},
 	"typed CR":        {func(m metav1.ObjectMeta) client.Object { return entry(m) }, types.MergePatchType},
 	"unstructured CR": {func(m metav1.ObjectMeta) client.Object { return custom("Widget", m) }, types.MergePatchType},
 }
 
-func forEachKind(t *testing.T, test func(t *testing.T, s *testbed.Scope, create func() client.Object, patchType types.PatchType)) {
+func forEachKind(
+	t *testing.T, test func(t *testing.T, s *testbed.Scope, create func() client.Object, patchType types.PatchType),
+) {
 	t.Parallel()
 	for name, kind := range kinds {
 		t.Run(name, func(t *testing.T) {
@@ -112,7 +118,8 @@ func TestConditionThatWasRemovedMeanwhileComesBackWhole(t *testing.T) {
 	forEachKind(t, func(t *testing.T, s *testbed.Scope, create func() client.Object, _ types.PatchType) {
 		obj, p := create(), (&wire{}).patcher(t)
 		set(t, p, obj, condition("Ours", "1"))
-		testbed.Must(t, s.Client.Status().Patch(t.Context(), clone(obj), client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))))
+		testbed.Must(t, s.Client.Status().
+			Patch(t.Context(), clone(obj), client.RawPatch(types.MergePatchType, []byte(`{"status":{"conditions":null}}`))))
 		set(t, p, obj, condition("Ours", "2"))
 		expectConditions(t, obj, map[string]string{"Ours": "2"})
 	})
@@ -142,7 +149,8 @@ func TestOptimisticLock(t *testing.T) {
 	forEachKind(t, func(t *testing.T, s *testbed.Scope, create func() client.Object, _ types.PatchType) {
 		obj := create()
 		s.Patch(clone(obj), pause)
-		if _, err := (&wire{}).patcher(t).WithOptimisticLock().SetCondition(t.Context(), obj, condition("Ours", "1")); !apierrors.IsConflict(err) {
+		if _, err := (&wire{}).patcher(t).WithOptimisticLock().
+			SetCondition(t.Context(), obj, condition("Ours", "1")); !apierrors.IsConflict(err) {
 			t.Errorf("got %v, want a conflict", err)
 		}
 		expectConditions(t, obj, nil)
@@ -169,7 +177,9 @@ func TestWholeStatusOfABuiltInKind(t *testing.T) {
 	set(t, p, before, condition("Ours", "1"))
 	theirs := before.DeepCopy()
 	theirs.Status.ObservedGeneration = 1
-	theirs.Status.Conditions = append(theirs.Status.Conditions, appsv1.DeploymentCondition{Type: "Theirs", Status: "True", Reason: "Tested", Message: "2"})
+	theirs.Status.Conditions = append(theirs.Status.Conditions, appsv1.DeploymentCondition{
+		Type: "Theirs", Status: "True", Reason: "Tested", Message: "2",
+	})
 	testbed.Must(t, s.Client.Status().Update(t.Context(), theirs))
 
 	after := before.DeepCopy()
@@ -207,9 +217,12 @@ func TestWholeStatusOfACustomResource(t *testing.T) {
 func TestBuiltInKindWhoseConditionsDoNotMerge(t *testing.T) {
 	t.Parallel()
 	s, w := cluster.NewScope(t), &wire{}
-	request := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Spec: certificatesv1.CertificateSigningRequestSpec{
-		SignerName: "example.com/signer", Usages: []certificatesv1.KeyUsage{certificatesv1.UsageClientAuth}, Request: signingRequest(t),
-	}}
+	request := &certificatesv1.CertificateSigningRequest{ObjectMeta: metav1.ObjectMeta{Name: s.Name},
+		Spec: certificatesv1.CertificateSigningRequestSpec{
+			SignerName: "example.com/signer", Usages: []certificatesv1.KeyUsage{
+				certificatesv1.UsageClientAuth,
+			}, Request: signingRequest(t),
+		}}
 	s.Create(request)
 	set(t, w.patcher(t), clone(request), condition("Theirs", "1"))
 	set(t, w.patcher(t), request, condition("Ours", "2"))
@@ -230,7 +243,9 @@ func signingRequest(t *testing.T) []byte {
 func TestKindsThatCannotHoldACondition(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
-	backend := &networkingv1.IngressBackend{Service: &networkingv1.IngressServiceBackend{Name: "a", Port: networkingv1.ServiceBackendPort{Number: 80}}}
+	backend := &networkingv1.IngressBackend{
+		Service: &networkingv1.IngressServiceBackend{Name: "a", Port: networkingv1.ServiceBackendPort{Number: 80}},
+	}
 	for _, tc := range []struct {
 		obj     client.Object
 		status  string
@@ -238,7 +253,10 @@ func TestKindsThatCannotHoldACondition(t *testing.T) {
 		patches int
 	}{
 		{obj: &corev1.ConfigMap{ObjectMeta: s.Meta("a")}, reason: "ConfigMap has no status.conditions"},
-		{obj: &networkingv1.Ingress{ObjectMeta: s.Meta("a"), Spec: networkingv1.IngressSpec{DefaultBackend: backend}}, reason: "Ingress has no status.conditions"},
+		{
+			obj:    &networkingv1.Ingress{ObjectMeta: s.Meta("a"), Spec: networkingv1.IngressSpec{DefaultBackend: backend}},
+			reason: "Ingress has no status.conditions",
+		},
 		{obj: custom("Gadget", s.Meta("a")), reason: "Gadget has no status subresource", patches: 1},
 		{obj: custom("Pruner", s.Meta("a")), reason: "drops the status.conditions of a Pruner", patches: 1},
 		{obj: custom("Widget", s.Meta("map")), status: `{"conditions":{"ready":true}}`, reason: "not a list of conditions"},
@@ -246,18 +264,21 @@ func TestKindsThatCannotHoldACondition(t *testing.T) {
 	} {
 		s.Create(tc.obj)
 		if tc.status != "" {
-			testbed.Must(t, s.Client.Status().Patch(t.Context(), tc.obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+tc.status+`}`))))
+			testbed.Must(t, s.Client.Status().
+				Patch(t.Context(), tc.obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+tc.status+`}`))))
 		}
 		w := &wire{}
 		_, err := w.patcher(t).SetCondition(t.Context(), tc.obj, condition("Ours", "1"))
-		if !errors.Is(err, lifecycle.ErrStatusUnsupported) || !strings.Contains(err.Error(), tc.reason) || len(w.statusPatches()) != tc.patches {
+		if !errors.Is(err, lifecycle.ErrStatusUnsupported) || !strings.Contains(err.Error(), tc.reason) ||
+			len(w.statusPatches()) != tc.patches {
 			t.Errorf("got %v after %v, want %q after %d patches", err, w.statusPatches(), tc.reason, tc.patches)
 		}
 	}
 
 	refuser, w := custom("Refuser", s.Meta("a")), &wire{}
 	s.Create(refuser)
-	if _, err := w.patcher(t).SetCondition(t.Context(), refuser, condition("Ours", "1")); !apierrors.IsInvalid(err) || len(w.statusPatches()) != 1 {
+	if _, err := w.patcher(t).SetCondition(t.Context(), refuser, condition("Ours", "1")); !apierrors.IsInvalid(err) ||
+		len(w.statusPatches()) != 1 {
 		t.Errorf("got %v after %v, want the schema's refusal after one patch", err, w.statusPatches())
 	}
 }

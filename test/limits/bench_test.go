@@ -35,7 +35,9 @@ func median(do func()) time.Duration {
 // footprint is the server's live heap and its goroutines.
 func footprint(t *testing.T) string {
 	t.Helper()
-	bytes, err := strconv.Atoi(regexp.MustCompile(`# HeapAlloc = (\d+)`).FindStringSubmatch(profile(t, "heap?gc=1&debug=1"))[1])
+	bytes, err := strconv.Atoi(
+		regexp.MustCompile(`# HeapAlloc = (\d+)`).FindStringSubmatch(profile(t, "heap?gc=1&debug=1"))[1],
+	)
 	testbed.Must(t, err)
 	n, _ := goroutines(t)
 	return fmt.Sprintf("%d MiB of heap, %d goroutines", bytes>>20, n)
@@ -48,25 +50,30 @@ func TestMeasureAHungWebhook(t *testing.T) {
 	hang(t, s, "z-")
 	for name, write := range outOfScope(t, s, stamped) {
 		took := testbed.Timed(write)
-		if t.Logf("%s: %s", name, took); took > time.Second {
+		t.Logf("%s: %s", name, took)
+		if took > time.Second {
 			t.Error("that is a delay")
 		}
 	}
 	took := testbed.Timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
-	if t.Logf("in scope: %s", took); took > 3*time.Second {
+	t.Logf("in scope: %s", took)
+	if took > 3*time.Second {
 		t.Error("that is over 3s")
 	}
 
 	s = startRing(t, plainRing)
 	hang(t, s, "a-")
 	took = testbed.Timed(func() { s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("in-scope")}) })
-	if t.Logf("in scope, before a webhook that changes the object: %s", took); took > 3*time.Second {
+	t.Logf("in scope, before a webhook that changes the object: %s", took)
+	if took > 3*time.Second {
 		t.Error("that is over 3s")
 	}
 }
 
 func TestMeasureALargeObject(t *testing.T) {
-	for name, s := range map[string]*testbed.Scope{"no Ring": cluster.NewScope(t), "default key": startRing(t, plainRing), "key from the body": startRing(t, bodyRing)} {
+	for name, s := range map[string]*testbed.Scope{
+		"no Ring": cluster.NewScope(t), "default key": startRing(t, plainRing), "key from the body": startRing(t, bodyRing),
+	} {
 		text, err := json.Marshal(large(s, "large"))
 		testbed.Must(t, err)
 		t.Logf("%s: a dry-run create of %d bytes takes %s", name, len(text),
@@ -79,7 +86,8 @@ func TestMeasureManyLeases(t *testing.T) {
 		s := startRing(t, plainRing)
 		took := testbed.Timed(func() { joinByHand(t, s, n) })
 		if n > v1alpha1.MaxMembers {
-			refusal := meta.FindStatusCondition(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease).Status.Conditions, v1alpha1.ConditionLeasesValid)
+			refusal := meta.FindStatusCondition(s.AwaitCondition(v1alpha1.ConditionLeasesValid,
+				v1alpha1.ReasonMalformedLease).Status.Conditions, v1alpha1.ConditionLeasesValid)
 			if !strings.Contains(refusal.Message, "limit of 1024 members") {
 				t.Errorf("the condition says %q", refusal.Message)
 			}
@@ -87,7 +95,8 @@ func TestMeasureManyLeases(t *testing.T) {
 		ring := s.Ring()
 		text, err := json.Marshal(ring.Status)
 		testbed.Must(t, err)
-		t.Logf("%d Leases: even after %s and %d tables; %d KiB of status; %s", n, took, ring.Status.Epoch, len(text)>>10, footprint(t))
+		t.Logf("%d Leases: even after %s and %d tables; %d KiB of status; %s", n, took, ring.Status.Epoch, len(text)>>10,
+			footprint(t))
 	}
 }
 
@@ -113,7 +122,9 @@ func TestMeasureAnOwnerWithManyDependents(t *testing.T) {
 		took := testbed.Timed(func() {
 			testbed.Must(t, testbed.InParallel(n, func(i int) error {
 				secret := &corev1.Secret{ObjectMeta: s.Meta(strconv.Itoa(i))}
-				secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
+				secret.OwnerReferences = []metav1.OwnerReference{
+					{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)},
+				}
 				return s.Client.Create(t.Context(), secret)
 			}))
 		})
@@ -121,14 +132,16 @@ func TestMeasureAnOwnerWithManyDependents(t *testing.T) {
 
 		took = testbed.Timed(func() {
 			testbed.Must(t, s.Client.Delete(t.Context(), owner))
-			testbed.Must(t, wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 9*time.Minute, true, func(ctx context.Context) (bool, error) {
-				err := s.Client.Get(ctx, client.ObjectKeyFromObject(owner), owner)
-				return err != nil, client.IgnoreNotFound(err)
-			}))
+			testbed.Must(t, wait.PollUntilContextTimeout(t.Context(), 100*time.Millisecond, 9*time.Minute, true,
+				func(ctx context.Context) (bool, error) {
+					err := s.Client.Get(ctx, client.ObjectKeyFromObject(owner), owner)
+					return err != nil, client.IgnoreNotFound(err)
+				}))
 		})
 		var left corev1.SecretList
 		testbed.Must(t, s.Client.List(t.Context(), &left, client.InNamespace(s.Name)))
-		if t.Logf("%d dependents: the owner is gone after %s", n, took); len(left.Items) > 0 {
+		t.Logf("%d dependents: the owner is gone after %s", n, took)
+		if len(left.Items) > 0 {
 			t.Errorf("%d dependents outlived it", len(left.Items))
 		}
 	}

@@ -63,7 +63,8 @@ func hang(t *testing.T, s *testbed.Scope, prefix string) *hungWebhook {
 	}
 	s.Create(config)
 	testbed.Eventually(t, func() error {
-		if err := s.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("probe")}, client.DryRunAll); err != nil || hung.calls("probe") > 0 {
+		if err := s.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("probe")},
+			client.DryRunAll); err != nil || hung.calls("probe") > 0 {
 			return err
 		}
 		return errors.New("the hung webhook is not called")

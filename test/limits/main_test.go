@@ -60,7 +60,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	opts := testbed.Options{APIServerFlags: map[string]string{"admission-control-config-file": filepath.Join(dir, "admission.yaml")}}
+	opts := testbed.Options{
+		APIServerFlags: map[string]string{"admission-control-config-file": filepath.Join(dir, "admission.yaml")},
+	}
 	testbed.Main(m, opts, func(ctx context.Context, c *testbed.Cluster) error {
 		cluster = c
 		// Main does not return, so the cluster gets the folder to remove.
@@ -98,14 +100,17 @@ func writeCredentials() (dir string, identity tls.Certificate, err error) {
 	if err != nil {
 		return "", identity, err
 	}
-	if dir, err = os.MkdirTemp("", "signet-limits-"); err != nil {
+	dir, err = os.MkdirTemp("", "signet-limits-")
+	if err != nil {
 		return "", identity, err
 	}
 	identity, err = tls.X509KeyPair(certPEM, keyPEM)
 	// The kubeconfig holds the key itself, because the folder is moved.
-	kubeconfig := fmt.Sprintf(webhookKubeconfig, base64.StdEncoding.EncodeToString(certPEM), base64.StdEncoding.EncodeToString(keyPEM))
+	kubeconfig := fmt.Sprintf(webhookKubeconfig, base64.StdEncoding.EncodeToString(certPEM),
+		base64.StdEncoding.EncodeToString(keyPEM))
 	for name, content := range map[string]string{
-		"client.crt": string(certPEM), "kubeconfig": kubeconfig, "admission.yaml": strings.ReplaceAll(admissionConfig, "$DIR", dir),
+		"client.crt": string(certPEM), "kubeconfig": kubeconfig,
+		"admission.yaml": strings.ReplaceAll(admissionConfig, "$DIR", dir),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
@@ -119,7 +124,8 @@ func newClientCertificate() (certPEM, keyPEM []byte, err error) {
 		return nil, nil, err
 	}
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "kube-apiserver"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+		Subject: pkix.Name{CommonName: "kube-apiserver"}, NotBefore: time.Now().Add(-time.Hour),
+		NotAfter:    time.Now().Add(24 * time.Hour),
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
@@ -127,7 +133,8 @@ func newClientCertificate() (certPEM, keyPEM []byte, err error) {
 		return nil, nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
 }
 
 // Nobody joins this Ring, so only the webhook and the backfill touch its objects.

@@ -25,7 +25,8 @@ import (
 
 func profile(t *testing.T, path string) string {
 	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+pprofAddress+"/debug/pprof/"+path, nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet,
+		"http://"+pprofAddress+"/debug/pprof/"+path, nil)
 	testbed.Must(t, err)
 	response, err := http.DefaultClient.Do(request)
 	testbed.Must(t, err)
@@ -40,7 +41,10 @@ func profile(t *testing.T, path string) string {
 func goroutines(t *testing.T) (n int, stacks string) {
 	t.Helper()
 	_, stacks, _ = strings.Cut(profile(t, "goroutine?debug=1"), "\n")
-	ofConnection := regexp.MustCompile(`\(\*(conn|connReader|serverConn|http2serverConn|persistConn|ClientConn|http2ClientConn)\)\.(serve|backgroundRead|readFrames|readLoop|writeLoop)\b`)
+	ofConnection := regexp.MustCompile(
+		`\(\*(conn|connReader|serverConn|http2serverConn|persistConn|ClientConn|http2ClientConn)` +
+			`\)\.(serve|backgroundRead|readFrames|readLoop|writeLoop)\b`,
+	)
 	for stack := range strings.SplitSeq(strings.TrimSpace(stacks), "\n\n") {
 		text, _, _ := strings.Cut(stack, " ")
 		count, err := strconv.Atoi(text)
@@ -104,7 +108,8 @@ func (f fleet) add(batch, n int) {
 
 func (f fleet) deleteAll() {
 	f.t.Helper()
-	testbed.Must(f.t, f.Client.DeleteAllOf(f.t.Context(), &v1alpha1.Ring{}, client.MatchingLabels{testbed.ScopeLabel: f.Name}))
+	testbed.Must(f.t, f.Client.DeleteAllOf(f.t.Context(), &v1alpha1.Ring{},
+		client.MatchingLabels{testbed.ScopeLabel: f.Name}))
 }
 
 // awaitNoTrace waits until neither the cluster nor the metrics have anything of the fleet's Rings.
@@ -113,7 +118,8 @@ func (f fleet) awaitNoTrace() {
 	for left := len(f.rings()); left > 0; {
 		testbed.Eventually(f.t, func() error {
 			before := left
-			if left = len(f.rings()); left == before {
+			left = len(f.rings())
+			if left == before {
 				time.Sleep(time.Second / 4) // The list is large.
 				return fmt.Errorf("%d Rings are left", left)
 			}
@@ -121,9 +127,12 @@ func (f fleet) awaitNoTrace() {
 		})
 	}
 	testbed.Eventually(f.t, func() error {
-		configs, leases, objects := &admissionregistrationv1.MutatingWebhookConfigurationList{}, &coordinationv1.LeaseList{}, &corev1.ConfigMapList{}
+		configs := &admissionregistrationv1.MutatingWebhookConfigurationList{}
+		leases := &coordinationv1.LeaseList{}
+		objects := &corev1.ConfigMapList{}
 		metrics, err := server.Metrics(f.t.Context())
-		if err := errors.Join(err, f.Client.List(f.t.Context(), configs), f.Client.List(f.t.Context(), leases), f.Client.List(f.t.Context(), objects, client.InNamespace(f.Name))); err != nil {
+		if err := errors.Join(err, f.Client.List(f.t.Context(), configs), f.Client.List(f.t.Context(), leases),
+			f.Client.List(f.t.Context(), objects, client.InNamespace(f.Name))); err != nil {
 			return err
 		}
 		for _, text := range []string{metrics, configs.String(), leases.String(), objects.String()} {
@@ -174,8 +183,10 @@ func joinByHand(t *testing.T, s *testbed.Scope, n int) {
 			if row.Releasing == "" {
 				return nil
 			}
-			answer := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%s/%d",%q:%q}}}`, v1alpha1.AnnotationApplied, ring.UID, ring.Status.Epoch, v1alpha1.AnnotationHeld, row.Partitions)
-			return s.Client.Patch(t.Context(), lease(s.Name, s.Name, row.Name), client.RawPatch(types.MergePatchType, []byte(answer)))
+			answer := fmt.Sprintf(`{"metadata":{"annotations":{%q:"%s/%d",%q:%q}}}`, v1alpha1.AnnotationApplied, ring.UID,
+				ring.Status.Epoch, v1alpha1.AnnotationHeld, row.Partitions)
+			return s.Client.Patch(t.Context(), lease(s.Name, s.Name, row.Name),
+				client.RawPatch(types.MergePatchType, []byte(answer)))
 		}))
 		if len(ring.Status.Members) != min(n, v1alpha1.MaxMembers) {
 			return fmt.Errorf("the table has %d rows", len(ring.Status.Members))

@@ -30,20 +30,25 @@ func tenantOf(t *testing.T, s *testbed.Scope) client.Client {
 	t.Helper()
 	s.Create(&rbacv1.RoleBinding{
 		ObjectMeta: s.Meta("tenant"),
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: s.Name}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: s.Name}},
 	})
 	config, err := s.User(s.Name)
 	testbed.Must(t, err)
 	tenant, err := client.New(config, client.Options{Scheme: s.Client.Scheme(), Mapper: s.Client.RESTMapper()})
 	testbed.Must(t, err)
-	testbed.Eventually(t, func() error { return tenant.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(s.Name)) })
+	testbed.Eventually(t, func() error {
+		return tenant.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(s.Name))
+	})
 	return tenant
 }
 
 func lease(ring, namespace, name string) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{v1alpha1.LabelRing: ring}},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(v1alpha1.MaxLeaseDurationSeconds))},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &name, LeaseDurationSeconds: new(int32(v1alpha1.MaxLeaseDurationSeconds)),
+		},
 	}
 }
 
@@ -73,7 +78,8 @@ func TestATenantCannotChooseStamps(t *testing.T) {
 	tenant, label, drain := tenantOf(t, s), v1alpha1.PartitionLabel(s.Name), v1alpha1.DrainLabel(s.Name)
 	obj := &corev1.ConfigMap{ObjectMeta: s.Meta("mine")}
 	chosen := strconv.Itoa((v1alpha1.PartitionOf(defaultKey(obj), 360) + 1) % 360)
-	forged := fmt.Sprintf(`"labels":{%q:%q,%q:"released"},"annotations":{%q:"admin"}`, label, chosen, drain, v1alpha1.AnnotationCreatedBy)
+	forged := fmt.Sprintf(`"labels":{%q:%q,%q:"released"},"annotations":{%q:"admin"}`, label, chosen, drain,
+		v1alpha1.AnnotationCreatedBy)
 	check := func(after string) {
 		t.Helper()
 		wantPartition(t, s, obj, defaultKey(obj))
@@ -105,9 +111,13 @@ func TestATenantCannotReachAnotherNamespace(t *testing.T) {
 	t.Parallel()
 	s := startRing(t, familyRing)
 	tenant, neighbour := tenantOf(t, s), s.Name+"-neighbour"
-	s.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: neighbour, Labels: map[string]string{testbed.ScopeLabel: s.Name}}})
+	s.Create(&corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: neighbour, Labels: map[string]string{testbed.ScopeLabel: s.Name}},
+	})
 	secretOf := func(namespace, name, owner string) *corev1.Secret {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{"owner": owner}}}
+		return &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{"owner": owner}},
+		}
 	}
 	theirs := []client.Object{
 		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: neighbour, Name: "app"}},
@@ -119,7 +129,9 @@ func TestATenantCannotReachAnotherNamespace(t *testing.T) {
 	s.AwaitLabel(theirs[2], v1alpha1.PartitionLabel(s.Name), partitionOfKey("/ConfigMap/"+neighbour+"/mine"))
 
 	// Names and paths that would lead to the neighbour's owner, if they led anywhere.
-	for i, owner := range []string{"app", neighbour + "/app", "../../" + neighbour + "/configmaps/app", "..%2F..%2F" + neighbour + "%2Fconfigmaps%2Fapp"} {
+	for i, owner := range []string{
+		"app", neighbour + "/app", "../../" + neighbour + "/configmaps/app", "..%2F..%2F" + neighbour + "%2Fconfigmaps%2Fapp",
+	} {
 		secret := secretOf(s.Name, fmt.Sprint("reaching-", i), owner)
 		testbed.Must(t, tenant.Create(t.Context(), secret))
 		if len(secret.OwnerReferences) > 0 {
@@ -162,13 +174,16 @@ resources:
 	s.Create(newer)
 	secret := &corev1.Secret{ObjectMeta: s.Meta("dependent"), Data: map[string][]byte{"key": []byte(private)}}
 	secret.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: private}
-	secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: older.Name, UID: older.UID}}
+	secret.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: older.Name, UID: older.UID},
+	}
 	s.Create(secret)
 	s.AwaitLabel(older, v1alpha1.PartitionLabel(s.Name), partitionOfKey(defaultKey(older)))
 
 	var events string
 	testbed.Eventually(t, func() (err error) {
-		if events, err = s.Kubectl(t.Context(), "", "get", "events", "-n", s.Name, "-o", "yaml"); err == nil && !strings.Contains(events, "Secret/dependent") {
+		events, err = s.Kubectl(t.Context(), "", "get", "events", "-n", s.Name, "-o", "yaml")
+		if err == nil && !strings.Contains(events, "Secret/dependent") {
 			err = fmt.Errorf("no Event names the dependent:\n%s", events)
 		}
 		return err
@@ -178,7 +193,9 @@ resources:
 	if !strings.Contains(server.Log(), s.Name+"/older") {
 		t.Error("the log does not mention the failed expression")
 	}
-	for place, text := range map[string]string{"log": server.Log(), "Events": events, "status": fmt.Sprint(s.Ring().Status)} {
+	for place, text := range map[string]string{
+		"log": server.Log(), "Events": events, "status": fmt.Sprint(s.Ring().Status),
+	} {
 		if strings.Contains(text, private) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(private))) {
 			t.Errorf("the data is in the %s", place)
 		}

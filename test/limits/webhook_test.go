@@ -68,7 +68,9 @@ func TestCallersNeedTheClientCertificate(t *testing.T) {
 	testbed.Must(t, err)
 	other, err := tls.X509KeyPair(certPEM, keyPEM)
 	testbed.Must(t, err)
-	for name, certificates := range map[string][]tls.Certificate{"no certificate": nil, "another CA's certificate": {other}} {
+	for name, certificates := range map[string][]tls.Certificate{
+		"no certificate": nil, "another CA's certificate": {other},
+	} {
 		config := &tls.Config{RootCAs: apiServerTLS.RootCAs, Certificates: certificates}
 		if status, _, err := post(t, config, stampPath(s), review(s, `"data":{}`)); err == nil {
 			t.Errorf("a caller with %s was answered with %d", name, status)
@@ -85,7 +87,10 @@ func TestStalledClientsAreCutOff(t *testing.T) {
 		conn, err := (&tls.Dialer{Config: apiServerTLS}).DialContext(t.Context(), "tcp", server.WebhookAddress)
 		testbed.Must(t, err)
 		defer conn.Close()
-		_, err = fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: signet\r\nContent-Type: application/json\r\nContent-Length: 100000\r\n\r\n{", paths[i%len(paths)])
+		_, err = fmt.Fprintf(
+			conn, "POST %s HTTP/1.1\r\nHost: signet\r\nContent-Type: application/json\r\nContent-Length: 100000\r\n\r\n{",
+			paths[i%len(paths)],
+		)
 		testbed.Must(t, err)
 		stalled = append(stalled, conn.(*tls.Conn))
 		if i < len(paths) { // These are slow rather than stalled.
@@ -145,7 +150,10 @@ func TestDeepNesting(t *testing.T) {
 
 // large is over 1.5 MB as JSON, and close to the most that a ConfigMap can hold.
 func large(s *testbed.Scope, name string) *corev1.ConfigMap {
-	obj := &corev1.ConfigMap{ObjectMeta: s.Meta(name), Data: map[string]string{"key": "k"}, BinaryData: map[string][]byte{"bulk": make([]byte, 1_040_000)}}
+	obj := &corev1.ConfigMap{
+		ObjectMeta: s.Meta(name), Data: map[string]string{"key": "k"},
+		BinaryData: map[string][]byte{"bulk": make([]byte, 1_040_000)},
+	}
 	obj.Annotations = map[string]string{"bulk": strings.Repeat("x", 250_000)}
 	return obj
 }
@@ -169,7 +177,8 @@ resources:
   version: v1
   keyExpression: "object.data.all(a, object.data.all(b, object.data.all(c, true))) ? 'k' : ''"
 `)
-	cheap, costly := &corev1.ConfigMap{ObjectMeta: s.Meta("cheap"), Data: map[string]string{"a": ""}}, &corev1.ConfigMap{ObjectMeta: s.Meta("costly"), Data: map[string]string{}}
+	cheap := &corev1.ConfigMap{ObjectMeta: s.Meta("cheap"), Data: map[string]string{"a": ""}}
+	costly := &corev1.ConfigMap{ObjectMeta: s.Meta("costly"), Data: map[string]string{}}
 	for i := range 1000 {
 		costly.Data[fmt.Sprint("key-", i)] = ""
 	}
@@ -179,7 +188,8 @@ resources:
 
 	data, err := json.Marshal(costly.Data)
 	testbed.Must(t, err)
-	if answer := admit(t, s, `"data":`+string(data)); !strings.Contains(fmt.Sprint(answer.Warnings), "cost limit exceeded") {
+	if answer := admit(t, s, `"data":`+string(data)); !strings.Contains(fmt.Sprint(answer.Warnings),
+		"cost limit exceeded") {
 		t.Errorf("the answer is %v", answer)
 	}
 }

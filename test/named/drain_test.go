@@ -35,7 +35,9 @@ func (f *fleet) awaitWork(r ring, families []family) (whole []family) {
 	for _, fam := range families {
 		root := fam[0]
 		made := newObject(f.t, "v1", "ConfigMap", root.GetNamespace(), root.GetName()+"-copy", "")
-		testbed.Eventually(f.t, func() error { return cluster.Client.Get(f.t.Context(), client.ObjectKeyFromObject(made), made) })
+		testbed.Eventually(f.t, func() error {
+			return cluster.Client.Get(f.t.Context(), client.ObjectKeyFromObject(made), made)
+		})
 		if !slices.ContainsFunc(fam, func(obj object) bool { return id(obj) == id(made) }) {
 			fam = append(fam, made)
 		}
@@ -63,13 +65,16 @@ func (h *history) checkDrains(t *testing.T, members v1alpha1.Members, from strin
 		left := func(obj object) bool { return obj.GetLabels()[members.Label] != from }
 		versions := h.of(t, f[0])
 		release := slices.IndexFunc(versions, left)
-		if release < 1 || versions[release-1].GetLabels()[members.DrainLabel] == "" || versions[release].GetLabels()[members.Label] != "" {
+		if release < 1 || versions[release-1].GetLabels()[members.DrainLabel] == "" ||
+			versions[release].GetLabels()[members.Label] != "" {
 			t.Fatalf("%s left shard %s without an answered drain", id(f[0]), from)
 		}
 		for _, dependent := range f[1:] {
 			writes := h.of(t, dependent)
-			if at := revision(writes[slices.IndexFunc(writes, left)]); at < revision(versions[release]) || at > revision(versions[release+1]) {
-				t.Errorf("%s left at %d, but its root was released at %d and moved at %d", id(dependent), at, revision(versions[release]), revision(versions[release+1]))
+			if at := revision(writes[slices.IndexFunc(writes, left)]); at < revision(versions[release]) ||
+				at > revision(versions[release+1]) {
+				t.Errorf("%s left at %d, but its root was released at %d and moved at %d", id(dependent), at,
+					revision(versions[release]), revision(versions[release+1]))
 			}
 		}
 	}
@@ -97,7 +102,8 @@ func TestShardsJoinLeaveAndComeBack(t *testing.T) {
 	a.stop()
 	r.awaitShards(t, "b")
 	f.awaitWork(r, families)
-	testbed.Equal(t, "shards that gained families, without a drain", shardsOf(h.checkMoves(t, members.Label, families), members.Label), "b")
+	testbed.Equal(t, "shards that gained families, without a drain",
+		shardsOf(h.checkMoves(t, members.Label, families), members.Label), "b")
 
 	h = record(t, families...)
 	f.start("a")
@@ -120,11 +126,15 @@ func TestAShardThatNeverAnswers(t *testing.T) {
 	h := record(t, families...)
 
 	b := f.start("b")
-	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), "on shard a"))
-	asked := families[slices.IndexFunc(families, func(f family) bool { return labelOf(t, f[0], members.DrainLabel) != "" })]
+	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain),
+		"on shard a"))
+	asked := families[slices.IndexFunc(families, func(f family) bool {
+		return labelOf(t, f[0], members.DrainLabel) != ""
+	})]
 
 	// A replaced manifest lacks both labels, as an answer does.
-	kubectl(t, fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":%q}}`, s.Name, asked[0].GetName()), "replace", "-f-")
+	kubectl(t, fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":%q}}`, s.Name,
+		asked[0].GetName()), "replace", "-f-")
 	testbed.Equal(t, "drain label after a replace", labelOf(t, asked[0], members.DrainLabel), "true")
 	late := createDependent(t, asked[0], "late", asked[0].GetLabels())
 	testbed.Equal(t, "shard of a dependent made during the drain", late.GetLabels()[members.Label], "a")
@@ -166,7 +176,10 @@ objectSelector: {matchLabels: {test: $SCOPE}}
 	for i := range 8 {
 		labels := map[string]string{"test": s.Name, members.Label: "a"}
 		region := create(t, labelled(newObject(t, "test.example/v1", "Region", "", fmt.Sprint(s.Name, "-", i), ""), labels))
-		families = append(families, family{region, create(t, labelled(controlledBy(region, newObject(t, "v1", "ConfigMap", s.Name, region.GetName(), "")), labels))})
+		families = append(families, family{
+			region,
+			create(t, labelled(controlledBy(region, newObject(t, "v1", "ConfigMap", s.Name, region.GetName(), "")), labels)),
+		})
 	}
 	f.run(&shard{name: "a", crashes: true, leaseDuration: 3 * time.Second}).stop()
 	lease := newObject(t, "coordination.k8s.io/v1", "Lease", s.Name, "a", "")
@@ -177,7 +190,8 @@ objectSelector: {matchLabels: {test: $SCOPE}}
 	var fenced object
 	testbed.Eventually(t, func() error {
 		for _, fenced = range h.of(t, lease) {
-			if holder, _, _ := unstructured.NestedString(fenced.Object, "spec", "holderIdentity"); holder == membership.ShardFenceHolder {
+			if holder, _, _ := unstructured.NestedString(fenced.Object, "spec",
+				"holderIdentity"); holder == membership.ShardFenceHolder {
 				return nil
 			}
 		}
@@ -208,7 +222,9 @@ func TestAShardThatIsBackBeforeTheTableKnowsIsStillDrained(t *testing.T) {
 
 	// Pinned, these stand for objects that a paced move off the stopped shard has yet to reach.
 	families := createFamilies(t, s.Name, 6, map[string]string{"pinned": "", members.Label: "a"})
-	ofGone := create(t, labelled(newObject(t, "v1", "Secret", s.Name, "of-gone", ""), map[string]string{"pinned": "", members.Label: "gone"}))
+	ofGone := create(t, labelled(newObject(t, "v1", "Secret", s.Name, "of-gone", ""), map[string]string{
+		"pinned": "", members.Label: "gone",
+	}))
 	h := record(t, families...)
 	thaw := freeze(t, "rings/status", s.Name, func(noChange client.Patch) error {
 		return cluster.Client.Status().Patch(t.Context(), s.Ring(), noChange, client.DryRunAll)

@@ -38,7 +38,8 @@ func applyExample(t *testing.T, dir, file string) (ring, string) {
 	t.Helper()
 	example := readExample(t, dir, file)
 	testbed.Eventually(t, func() error {
-		if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(example), &v1alpha1.Ring{}); !apierrors.IsNotFound(err) {
+		if err := cluster.Client.Get(t.Context(), client.ObjectKeyFromObject(example),
+			&v1alpha1.Ring{}); !apierrors.IsNotFound(err) {
 			return cmp.Or(err, errors.New("the Ring of an earlier run is still there"))
 		}
 		return nil
@@ -56,7 +57,8 @@ func removeExample(t *testing.T, example *v1alpha1.Ring) {
 	for _, res := range example.Spec.Resources {
 		kind := kindOf(t, res)
 		for _, namespace := range namespaces.Items {
-			testbed.Must(t, cluster.Client.DeleteAllOf(ctx, newObject(t, kind.GroupVersion().String(), kind.Kind, "", "", ""), client.InNamespace(namespace.Name)))
+			testbed.Must(t, cluster.Client.DeleteAllOf(ctx, newObject(t, kind.GroupVersion().String(), kind.Kind, "", "", ""),
+				client.InNamespace(namespace.Name)))
 		}
 	}
 	testbed.Must(t, cluster.Client.Delete(ctx, example))
@@ -71,7 +73,9 @@ func kindOf(t *testing.T, res v1alpha1.Resource) schema.GroupVersionKind {
 
 func createNamespace(t *testing.T, name string) string {
 	t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{exampleLabel: "true"}}}
+	namespace := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{exampleLabel: "true"}},
+	}
 	testbed.Must(t, client.IgnoreAlreadyExists(cluster.Client.Create(t.Context(), namespace)))
 	return name
 }
@@ -136,9 +140,11 @@ func TestArgoWorkflowsExample(t *testing.T) {
 		workflow := group.ofKind("Workflow")
 		namespace := workflow.GetNamespace()
 		// An executor labels its result with the instanceID that it was started with.
-		result := labelled(newObject(t, api, "WorkflowTaskResult", namespace, "step", ""), map[string]string{label: "removed"})
+		result := labelled(newObject(t, api, "WorkflowTaskResult", namespace, "step", ""),
+			map[string]string{label: "removed"})
 		task := create(t, controlledBy(workflow, newObject(t, api, "WorkflowArtifactGCTask", namespace, "artifacts", "")))
-		groups[i] = append(group, create(t, controlledBy(workflow, pod(namespace, "step"))), create(t, controlledBy(workflow, result)),
+		groups[i] = append(group, create(t, controlledBy(workflow, pod(namespace, "step"))),
+			create(t, controlledBy(workflow, result)),
 			task, create(t, controlledBy(task, pod(namespace, "artifacts"))))
 	}
 	bystander := create(t, pod(groups[0][0].GetNamespace(), "bystander"))
@@ -149,7 +155,8 @@ func TestArgoWorkflowsExample(t *testing.T) {
 	testbed.Equal(t, "shard of a ClusterWorkflowTemplate that was labelled by hand", labelOf(t, template, label), "shard1")
 }
 
-// TestClusterAPIExample is not parallel, because it and the migration's test each end by deleting the other's ConfigMaps.
+// TestClusterAPIExample is not parallel, because it and the migration's test each end by deleting the other's
+// ConfigMaps.
 func TestClusterAPIExample(t *testing.T) {
 	r, label := applyExample(t, "cluster-api", "ring.yaml")
 	groups := createInNamespaces(t, r)
@@ -197,7 +204,8 @@ func TestARingWaitsForAMissingCRD(t *testing.T) {
 	s.Grant(v1alpha1.Resource{Resource: "secrets"})
 	s.CreateRing("resources: [{resource: secrets}, {group: missing.example, resource: widgets}]" + members)
 	r := ring(s.Name)
-	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound), "widgets.missing.example"))
+	testbed.Must(t, testbed.Contains(r.await(t, v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound),
+		"widgets.missing.example"))
 	root := create(t, newObject(t, "v1", "Secret", s.Name, "root", ""))
 	testbed.Equal(t, "shard while the Ring is not ready", labelOf(t, root, shardLabel(s)), "")
 

@@ -23,7 +23,10 @@ var helmStates = []struct {
 	{"installing", "Reconciling=True/Progressing Ready=Unknown/Progressing", true},
 	{"rolling-back", "Reconciling=True/Progressing Ready=False/UpgradeFailed Released=False/UpgradeFailed", true},
 	{"released", "Ready=True/UpgradeSucceeded Released=True/UpgradeSucceeded", false},
-	{"between-retries", "Reconciling=True/ProgressingWithRetry Ready=False/RollbackSucceeded Remediated=True/RollbackSucceeded", false},
+	{
+		"between-retries",
+		"Reconciling=True/ProgressingWithRetry Ready=False/RollbackSucceeded Remediated=True/RollbackSucceeded", false,
+	},
 	{"out-of-retries", "Stalled=True/RetriesExceeded Ready=False/UpgradeFailed Released=False/UpgradeFailed", false},
 }
 
@@ -41,7 +44,11 @@ func setConditions(t *testing.T, obj object, conditions string) {
 
 func setArtifact(t *testing.T, source object, shard string) {
 	t.Helper()
-	patch(t, source, fmt.Sprintf(`{"status":{"artifact":{"url":"http://source-controller-%s.flux-system.svc.cluster.local./a.tgz"}}}`, shard))
+	patch(
+		t, source,
+		fmt.Sprintf(`{"status":{"artifact":{"url":"http://source-controller-%s.flux-system.svc.cluster.local./a.tgz"}}}`,
+			shard),
+	)
 }
 
 // TestFluxExample covers the kinds that test/flux runs no controller for.
@@ -55,11 +62,13 @@ func TestFluxExample(t *testing.T) {
 	source := func(kind, name, spec string) object {
 		return create(t, newObject(t, sourceAPI, kind, namespace, name, "spec: {"+spec+"}"))
 	}
-	repository, chart := source("HelmRepository", "charts", ""), source("HelmChart", "chart", "sourceRef: {kind: HelmRepository, name: charts}")
+	repository := source("HelmRepository", "charts", "")
+	chart := source("HelmChart", "chart", "sourceRef: {kind: HelmRepository, name: charts}")
 	failing := source("Bucket", "failing", "")
 	setConditions(t, failing, "Ready=False/BucketOperationFailed")
 	sources := family{
-		repository, chart, failing, source("HelmRepository", "registry", "type: oci"), source("GitRepository", "included", "suspend: true"),
+		repository, chart, failing, source("HelmRepository", "registry", "type: oci"),
+		source("GitRepository", "included", "suspend: true"),
 		source("GitRepository", "including", "suspend: true, include: [{repository: {name: included}}]"),
 	}
 	testbed.Must(t, r.check(t, sources))
@@ -69,11 +78,13 @@ func TestFluxExample(t *testing.T) {
 
 	var releases, idle, busy []family
 	for _, state := range helmStates {
-		release := create(t, newObject(t, "helm.toolkit.fluxcd.io/v2", "HelmRelease", namespace, state.name, "spec: {chartRef: {kind: HelmChart, name: chart}}"))
+		release := create(t, newObject(t, "helm.toolkit.fluxcd.io/v2", "HelmRelease", namespace, state.name,
+			"spec: {chartRef: {kind: HelmChart, name: chart}}"))
 		if state.conditions != "" {
 			setConditions(t, release, state.conditions)
 		}
-		if releases = append(releases, family{release}); state.busy {
+		releases = append(releases, family{release})
+		if state.busy {
 			busy = append(busy, family{release})
 		} else {
 			idle = append(idle, family{release})
@@ -91,7 +102,8 @@ func TestFluxExample(t *testing.T) {
 	awaitWaitFor := func(obj object) {
 		t.Helper()
 		testbed.Eventually(t, func() error {
-			return testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), namespace+"/"+obj.GetName()+" is not ready")
+			return testbed.Contains(r.await(t, v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain),
+				namespace+"/"+obj.GetName()+" is not ready")
 		})
 	}
 

@@ -23,11 +23,14 @@ func TestALabelThatAnApplierOnceSetOutlastsTheRing(t *testing.T) {
 			labels[label] = shard
 		}
 		obj := labelled(newObject(t, "v1", "Secret", s.Name, name, ""), labels)
-		testbed.Must(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), append(opts, client.FieldOwner("gitops"))...))
+		testbed.Must(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj),
+			append(opts, client.FieldOwner("gitops"))...))
 		return obj
 	}
 	objects := family{apply("older", ""), apply("labelled", "a"), apply("relabelled", "other")}
-	r := startRing(t, s, "resources: [{resource: secrets}]\nmembers: {type: Named, label: shard.example/$SCOPE, names: [a]}")
+	r := startRing(
+		t, s, "resources: [{resource: secrets}]\nmembers: {type: Named, label: shard.example/$SCOPE, names: [a]}",
+	)
 	newer := apply("newer", "")
 	objects = append(objects, newer, apply("newer-labelled", "other"), apply("early", "a"))
 	r.awaitPlaces(t, objects)
@@ -45,7 +48,9 @@ func TestALabelThatAnApplierOnceSetOutlastsTheRing(t *testing.T) {
 		testbed.Equal(t, "shard of "+id(obj), apply(obj.GetName(), "").GetLabels()[label], "a")
 	}
 	labelOf(t, newer, label)
-	if slices.ContainsFunc(newer.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "signet" }) {
+	if slices.ContainsFunc(newer.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "signet"
+	}) {
 		t.Error("Signet took a share in a label that no applier owns")
 	}
 }
@@ -55,7 +60,8 @@ func TestTheLabelsOfTwoRingsOutlastBoth(t *testing.T) {
 	first, second := cluster.NewScope(t), cluster.NewScope(t)
 	apply := func(labels map[string]string) map[string]string {
 		obj := labelled(newObject(t, "v1", "Secret", first.Name, "shared", ""), labels)
-		testbed.Must(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj), client.FieldOwner("gitops")))
+		testbed.Must(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(obj),
+			client.FieldOwner("gitops")))
 		return obj.GetLabels()
 	}
 	shards := map[string]string{shardLabel(first): "a", shardLabel(second): "a"}
@@ -66,7 +72,9 @@ func TestTheLabelsOfTwoRingsOutlastBoth(t *testing.T) {
 	other.Spec.NamespaceSelector = first.Ring().Spec.NamespaceSelector
 	second.Create(other)
 	for _, s := range []*testbed.Scope{first, second} {
-		testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(apply(shards)), v1alpha1.PartitionLabel(s.Name)) })
+		testbed.Eventually(t, func() error {
+			return testbed.Contains(fmt.Sprint(apply(shards)), v1alpha1.PartitionLabel(s.Name))
+		})
 	}
 
 	for _, s := range []*testbed.Scope{first, second} {

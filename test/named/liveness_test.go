@@ -33,8 +33,11 @@ func lead(t *testing.T, s *testbed.Scope, shard, controller string, releases boo
 				LeaseMeta: metav1.ObjectMeta{Namespace: s.Name, Name: controller}, Labels: map[string]string{shardLabel(s): shard},
 				Client: clients.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: "host_" + controller},
 			},
-			LeaseDuration: 4 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 250 * time.Millisecond, ReleaseOnCancel: releases,
-			Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) { close(leading) }, OnStoppedLeading: func() {}},
+			LeaseDuration: 4 * time.Second, RenewDeadline: 3 * time.Second, RetryPeriod: 250 * time.Millisecond,
+			ReleaseOnCancel: releases,
+			Callbacks: leaderelection.LeaderCallbacks{
+				OnStartedLeading: func(context.Context) { close(leading) }, OnStoppedLeading: func() {},
+			},
 		})
 	})
 	stop = func() { cancel(); running.Wait() }
@@ -44,14 +47,16 @@ func lead(t *testing.T, s *testbed.Scope, shard, controller string, releases boo
 }
 
 func livenessSpec(fields string) string {
-	return busyResources + `members: {type: Named, label: shard.example/$SCOPE, names: [a, b], liveness: {namespace: $SCOPE` + fields + `}}`
+	return busyResources +
+		`members: {type: Named, label: shard.example/$SCOPE, names: [a, b], liveness: {namespace: $SCOPE` + fields + `}}`
 }
 
 // releaseOn creates Releases until one lands on a shard.
 func releaseOn(t *testing.T, s *testbed.Scope, shard string) object {
 	t.Helper()
 	for i := range 100 {
-		if release := create(t, newTestKind(t, s, "Release", fmt.Sprint(shard, i))); release.GetLabels()[shardLabel(s)] == shard {
+		if release := create(t, newTestKind(t, s, "Release",
+			fmt.Sprint(shard, i))); release.GetLabels()[shardLabel(s)] == shard {
 			return release
 		}
 	}
@@ -64,7 +69,8 @@ func TestAShardThatIsDownIsReported(t *testing.T) {
 	s := cluster.NewScope(t)
 	lead(t, s, "a", "a", true)
 	r := startTestKindRing(t, s, livenessSpec(""))
-	r.awaitMessage(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonShardDown, "down: b (its objects wait for it)", s.Name, shardLabel(s))
+	r.awaitMessage(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonShardDown, "down: b (its objects wait for it)", s.Name,
+		shardLabel(s))
 	testbed.Equal(t, "members not serving", s.Metric(server, "signet_ring_members_not_serving"), 1)
 
 	stopFirst, stopSecond := lead(t, s, "b", "b-first", true), lead(t, s, "b", "b-second", true)

@@ -27,11 +27,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testbed.Main(m, testbed.Options{CRDs: []string{"testdata"}}, func(ctx context.Context, c *testbed.Cluster) (err error) {
-		cluster = c
-		server, err = c.StartServer(ctx, "--leader-elect=false")
-		return err
-	})
+	testbed.Main(m, testbed.Options{CRDs: []string{"testdata"}},
+		func(ctx context.Context, c *testbed.Cluster) (err error) {
+			cluster = c
+			server, err = c.StartServer(ctx, "--leader-elect=false")
+			return err
+		})
 }
 
 // restartServer kills the server and starts another. Only tests that are not parallel may call it.
@@ -101,9 +102,11 @@ func freeze(t *testing.T, resource, name string, try func(noChange client.Patch)
 	create(t, newObject(t, api, "ValidatingAdmissionPolicy", "", name, fmt.Sprintf(`spec: {
 		matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: [%s], resourceNames: [%s]}]},
 		validations: [{expression: "false", message: frozen}]}`, resource, name)))
-	binding := create(t, newObject(t, api, "ValidatingAdmissionPolicyBinding", "", name, fmt.Sprintf("spec: {policyName: %s, validationActions: [Deny]}", name)))
+	binding := create(t, newObject(t, api, "ValidatingAdmissionPolicyBinding", "", name,
+		fmt.Sprintf("spec: {policyName: %s, validationActions: [Deny]}", name)))
 	testbed.Eventually(t, func() error {
-		if err := try(client.RawPatch(types.MergePatchType, []byte("{}"))); err == nil || !strings.Contains(err.Error(), "frozen") {
+		if err := try(client.RawPatch(types.MergePatchType, []byte("{}"))); err == nil ||
+			!strings.Contains(err.Error(), "frozen") {
 			return errors.Join(errors.New("updates are not refused yet"), err)
 		}
 		return nil
@@ -126,7 +129,10 @@ func createFamilies(t *testing.T, namespace string, n int, labels map[string]str
 
 func createDependent(t *testing.T, root object, suffix string, labels map[string]string) object {
 	t.Helper()
-	return create(t, labelled(controlledBy(root, newObject(t, "v1", "ConfigMap", root.GetNamespace(), root.GetName()+"-"+suffix, "")), labels))
+	return create(
+		t, labelled(controlledBy(root, newObject(t, "v1", "ConfigMap", root.GetNamespace(), root.GetName()+"-"+suffix, "")),
+			labels),
+	)
 }
 
 // ring is a Named ring, by name.
@@ -153,7 +159,8 @@ func (r ring) await(t *testing.T, conditionType, reason string) (message string)
 		current := r.get(t)
 		c := meta.FindStatusCondition(current.Status.Conditions, conditionType)
 		if c == nil || c.Reason != reason || c.ObservedGeneration != current.Generation {
-			return fmt.Errorf("Ring %s has conditions %v, want %s with reason %s", r, current.Status.Conditions, conditionType, reason)
+			return fmt.Errorf("Ring %s has conditions %v, want %s with reason %s", r, current.Status.Conditions,
+				conditionType, reason)
 		}
 		message = c.Message
 		return nil

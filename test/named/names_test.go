@@ -155,7 +155,8 @@ func TestAValueSetByHandIsReplaced(t *testing.T) {
 	r, label := startRing(t, s, namesSpec), shardLabel(s)
 	const warning = "is the Ring's to set, so your value was replaced"
 	manifest := func(labels string) string {
-		return fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":"root","labels":{%s}}}`, s.Name, labels)
+		return fmt.Sprintf(`{"apiVersion":"v1","kind":"Secret","metadata":{"namespace":%q,"name":"root","labels":{%s}}}`,
+			s.Name, labels)
 	}
 	root := newObject(t, "v1", "Secret", s.Name, "root", "")
 
@@ -164,7 +165,8 @@ func TestAValueSetByHandIsReplaced(t *testing.T) {
 	shard := labelOf(t, root, label)
 	h := record(t, family{root})
 
-	testbed.Must(t, testbed.Contains(kubectl(t, "", "label", "-n", s.Name, "secret/root", "--overwrite", label+"=mine"), warning))
+	testbed.Must(t, testbed.Contains(kubectl(t, "", "label", "-n", s.Name, "secret/root", "--overwrite", label+"=mine"),
+		warning))
 	patch(t, root, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, label))
 	kubectl(t, manifest(`"replaced":"yes"`), "replace", "-f-")
 	testbed.Equal(t, "label from the replacement", labelOf(t, root, "replaced"), "yes")
@@ -190,7 +192,8 @@ func TestAGeneratedNameGetsItsShardFromTheBackfill(t *testing.T) {
 func TestObjectsBeingDeleted(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
-	r, label := startRing(t, s, familyResources+`members: {type: Named, label: shard.example/$SCOPE, names: [a]}`), shardLabel(s)
+	r := startRing(t, s, familyResources+`members: {type: Named, label: shard.example/$SCOPE, names: [a]}`)
+	label := shardLabel(s)
 	terminate := func(obj object) {
 		patch(t, obj, `{"metadata":{"finalizers":["test.example/hold"]}}`)
 		testbed.Must(t, cluster.Client.Delete(t.Context(), obj))
@@ -219,7 +222,8 @@ func TestTwoRingsCannotClaimOneLabel(t *testing.T) {
 	label := shardLabel(first)
 	startRing(t, first, namesSpec)
 	second.CreateRing(familyResources + "members: {type: Named, label: " + label + ", names: [z]}")
-	testbed.Must(t, testbed.Contains(ring(second.Name).await(t, v1alpha1.ConditionReady, v1alpha1.ReasonLabelClaimed), "Ring "+first.Name+" already claims this label"))
+	testbed.Must(t, testbed.Contains(ring(second.Name).await(t, v1alpha1.ConditionReady, v1alpha1.ReasonLabelClaimed),
+		"Ring "+first.Name+" already claims this label"))
 	kept, waiting := createFamilies(t, first.Name, 1, nil)[0], createFamilies(t, second.Name, 1, nil)[0]
 	testbed.Must(t, ring(first.Name).check(t, kept))
 	testbed.Equal(t, "shard under the second Ring", labelOf(t, waiting[0], label), "")

@@ -110,7 +110,11 @@ func (f *fleet) run(s *shard) *shard {
 	s.client = mgr.GetClient()
 	reconciler, err := controller.NewUnmanaged(s.name, controller.Options{Reconciler: s, SkipNameValidation: new(true)})
 	testbed.Must(f.t, err)
-	testbed.Must(f.t, reconciler.Watch(source.Kind(mgr.GetCache(), &corev1.Secret{}, &handler.TypedEnqueueRequestForObject[*corev1.Secret]{})))
+	testbed.Must(
+		f.t,
+		reconciler.Watch(source.Kind(mgr.GetCache(), &corev1.Secret{},
+			&handler.TypedEnqueueRequestForObject[*corev1.Secret]{})),
+	)
 	// The manager releases the Lease only after this has returned.
 	testbed.Must(f.t, mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		defer f.letGo(s.name, func(string) bool { return true })

@@ -48,7 +48,8 @@ func startTestKindRing(t *testing.T, s *testbed.Scope, spec string) ring {
 
 func setStatus(t *testing.T, obj object, status string) object {
 	t.Helper()
-	testbed.Must(t, cluster.Client.Status().Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	testbed.Must(t, cluster.Client.Status().
+		Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 	return obj
 }
 
@@ -74,7 +75,9 @@ func awaitTimeoutEvent(t *testing.T, obj object, parts ...string) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
 		var list eventsv1.EventList
-		testbed.Must(t, cluster.Client.List(t.Context(), &list, client.MatchingFields{"regarding.uid": string(obj.GetUID()), "reason": "MoveTimedOut"}))
+		testbed.Must(t, cluster.Client.List(t.Context(), &list, client.MatchingFields{
+			"regarding.uid": string(obj.GetUID()), "reason": "MoveTimedOut",
+		}))
 		if len(list.Items) != 1 {
 			return fmt.Errorf("%s has %d Events for a timeout, want one", id(obj), len(list.Items))
 		}
@@ -88,14 +91,18 @@ func TestABusyFamilyStaysOnItsShard(t *testing.T) {
 	r := startTestKindRing(t, s, busyResources+onShardA)
 	newFamily := func(name string) family {
 		root := create(t, newTestKind(t, s, "Release", name))
-		return family{root, create(t, controlledBy(root, newTestKind(t, s, "Source", name+"-1"))), create(t, controlledBy(root, newTestKind(t, s, "Source", name+"-2")))}
+		return family{
+			root, create(t, controlledBy(root, newTestKind(t, s, "Source", name+"-1"))),
+			create(t, controlledBy(root, newTestKind(t, s, "Source", name+"-2"))),
+		}
 	}
 	idle, busyRoot, busyDependent := newFamily("idle"), newFamily("root"), newFamily("dependent")
 	setStatus(t, busyRoot[0], `{"busy":true}`)
 	setStatus(t, busyDependent[2], `{"busy":true}`)
 
 	r.setNames(t, "b")
-	r.awaitWait(t, "Release "+s.Name+"/root is busy on shard a", "/dependent has Source "+s.Name+"/dependent-2, which is busy on shard a")
+	r.awaitWait(t, "Release "+s.Name+"/root is busy on shard a",
+		"/dependent has Source "+s.Name+"/dependent-2, which is busy on shard a")
 	r.awaitPlaces(t, idle)
 	wantOn(t, s, "a", append(busyRoot, busyDependent...)...)
 
@@ -124,7 +131,8 @@ func TestWorkThatBeginsAfterTheServerHasLookedStopsAMove(t *testing.T) {
 	restartServer(t, "--backfill-rate=0.5")
 	s := cluster.NewScope(t)
 	t.Cleanup(func() { restartServer(t) })
-	r, label := startTestKindRing(t, s, `resources: [{group: test.example, resource: releases, busyExpression: object.status.busy}]
+	r, label := startTestKindRing(t, s,
+		`resources: [{group: test.example, resource: releases, busyExpression: object.status.busy}]
 `+onShardA), shardLabel(s)
 	var releases []object
 	for i := range 3 {
@@ -137,7 +145,9 @@ func TestWorkThatBeginsAfterTheServerHasLookedStopsAMove(t *testing.T) {
 		}
 		return nil
 	})
-	begun := slices.DeleteFunc(releases, func(obj object) bool { return setStatus(t, obj, `{"busy":true}`).GetLabels()[label] == "b" })
+	begun := slices.DeleteFunc(releases, func(obj object) bool {
+		return setStatus(t, obj, `{"busy":true}`).GetLabels()[label] == "b"
+	})
 	wait := fmt.Sprint(len(begun), " objects wait for their shard to finish")
 	if len(begun) == 1 {
 		wait = "1 object waits for its shard to finish"
@@ -154,7 +164,8 @@ func TestWorkThatBeginsAfterTheServerHasLookedStopsAMove(t *testing.T) {
 func TestAMoveWaitsNoLongerThanItsTimeout(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
-	r := startTestKindRing(t, s, orderedResources+`members: {type: Named, label: shard.example/$SCOPE, names: [a], moveTimeout: 2s}`)
+	r := startTestKindRing(t, s,
+		orderedResources+`members: {type: Named, label: shard.example/$SCOPE, names: [a], moveTimeout: 2s}`)
 	release := create(t, newTestKind(t, s, "Release", "r"))
 	source := setStatus(t, create(t, newTestKind(t, s, "Source", "s")), `{"busy":true,"servedBy":"b"}`)
 	broken := create(t, newTestKind(t, s, "Source", "broken"))
@@ -166,7 +177,8 @@ func TestAMoveWaitsNoLongerThanItsTimeout(t *testing.T) {
 	}
 	awaitTimeoutEvent(t, broken, "is not ready on shard b, but releases.test.example now change shard", "2s")
 	testbed.Eventually(t, func() error {
-		return testbed.Contains(kubectl(t, "", "events", "-n", s.Name, "--for=source/s"), "MoveTimedOut", "although it is busy")
+		return testbed.Contains(kubectl(t, "", "events", "-n", s.Name, "--for=source/s"), "MoveTimedOut",
+			"although it is busy")
 	})
 }
 
@@ -202,7 +214,8 @@ func TestTheCRDRefusesDurationsThatAreNotPositive(t *testing.T) {
 	t.Parallel()
 	s := cluster.NewScope(t)
 	for _, fields := range []string{"moveTimeout: 0s", "liveness: {namespace: x, failoverAfter: -1m}"} {
-		err := cluster.Client.Create(t.Context(), s.ParseRing(busyResources+"members: {type: Named, label: shard, names: [a], "+fields+"}"))
+		err := cluster.Client.Create(t.Context(),
+			s.ParseRing(busyResources+"members: {type: Named, label: shard, names: [a], "+fields+"}"))
 		if !apierrors.IsInvalid(err) {
 			t.Fatalf("%s: got %v, want a refusal", fields, err)
 		}

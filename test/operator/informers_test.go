@@ -22,7 +22,9 @@ import (
 
 // onInformers builds the operator on client-go, as a member of the namespace's Ring.
 func onInformers(namespace string) (run func(context.Context) error, err error) {
-	member, err := shard.NewForConfig(cluster.Config, shard.Options{Ring: namespace, LeaseDuration: leaseDuration, Cache: inNamespace(namespace)})
+	member, err := shard.NewForConfig(cluster.Config, shard.Options{
+		Ring: namespace, LeaseDuration: leaseDuration, Cache: inNamespace(namespace),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -31,11 +33,13 @@ func onInformers(namespace string) (run func(context.Context) error, err error) 
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(member.GetConfig()), 0)
-	if err := shard.UseInformers(member, factory, &corev1.ConfigMap{}, &corev1.Secret{}, &corev1.Pod{}, &appsv1.StatefulSet{}); err != nil {
+	if err := shard.UseInformers(member, factory, &corev1.ConfigMap{}, &corev1.Secret{}, &corev1.Pod{},
+		&appsv1.StatefulSet{}); err != nil {
 		return nil, err
 	}
 	o := &operator{reads: listerReads{factory, namespace}, writer: writer, namespace: namespace}
-	apps, pods := newWorker(member, &corev1.ConfigMap{}, namespace, o.reconcileApp), newWorker(member, &corev1.Pod{}, namespace, o.reconcilePod)
+	apps := newWorker(member, &corev1.ConfigMap{}, namespace, o.reconcileApp)
+	pods := newWorker(member, &corev1.Pod{}, namespace, o.reconcilePod)
 	changed := func(item any) {
 		obj := item.(client.Object)
 		apps.add(o.appsToTell(context.Background(), obj)...)
@@ -46,9 +50,18 @@ func onInformers(namespace string) (run func(context.Context) error, err error) 
 		}
 	}
 	core := factory.Core().V1()
-	errs := []error{core.ConfigMaps().Informer().AddIndexers(toolscache.Indexers{hostIndex: func(item any) ([]string, error) { return hostOf(item.(client.Object)), nil }})}
-	for _, informer := range []toolscache.SharedInformer{core.ConfigMaps().Informer(), core.Secrets().Informer(), core.Pods().Informer(), factory.Apps().V1().StatefulSets().Informer()} {
-		_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, UpdateFunc: func(_, item any) { changed(item) }, DeleteFunc: changed})
+	errs := []error{
+		core.ConfigMaps().Informer().AddIndexers(toolscache.Indexers{
+			hostIndex: func(item any) ([]string, error) { return hostOf(item.(client.Object)), nil },
+		}),
+	}
+	for _, informer := range []toolscache.SharedInformer{
+		core.ConfigMaps().Informer(), core.Secrets().Informer(), core.Pods().Informer(),
+		factory.Apps().V1().StatefulSets().Informer(),
+	} {
+		_, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+			AddFunc: changed, UpdateFunc: func(_, item any) { changed(item) }, DeleteFunc: changed,
+		})
 		errs = append(errs, err)
 	}
 	return func(ctx context.Context) error {
@@ -69,9 +82,14 @@ type worker struct {
 	namespace string
 }
 
-func newWorker(member *shard.Member, kind client.Object, namespace string, do func(context.Context, string) error) *worker {
+func newWorker(
+	member *shard.Member, kind client.Object, namespace string, do func(context.Context, string) error,
+) *worker {
 	queue := workqueue.NewTypedDelayingQueue[toolscache.ObjectName]()
-	return &worker{queue, shard.GuardSync(member, kind, queue.AddAfter, func(ctx context.Context, key toolscache.ObjectName) error { return do(ctx, key.Name) }), namespace}
+	return &worker{
+		queue, shard.GuardSync(member, kind, queue.AddAfter,
+			func(ctx context.Context, key toolscache.ObjectName) error { return do(ctx, key.Name) }), namespace,
+	}
 }
 
 func (w *worker) add(names ...string) {
@@ -123,7 +141,8 @@ func (r listerReads) secret(_ context.Context, name string) (*corev1.Secret, err
 }
 
 func (r listerReads) temporarySecrets(context.Context) ([]*corev1.Secret, error) {
-	return r.factory.Core().V1().Secrets().Lister().Secrets(r.namespace).List(labels.Set{labelTemporary: "yes"}.AsSelector())
+	return r.factory.Core().V1().Secrets().Lister().Secrets(r.namespace).
+		List(labels.Set{labelTemporary: "yes"}.AsSelector())
 }
 
 func (r listerReads) statefulSet(_ context.Context, name string) (*appsv1.StatefulSet, error) {

@@ -30,19 +30,26 @@ func inNamespace(namespace string) cache.Options {
 // onManager builds the operator on controller-runtime, as a member of the namespace's Ring if it is sharded.
 func onManager(namespace string, sharded bool) (run func(context.Context) error, err error) {
 	mgr, err := ctrl.NewManager(cluster.Config, ctrl.Options{
-		Cache: inNamespace(namespace), Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
+		Cache: inNamespace(namespace), Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{
+			SkipNameValidation: new(true),
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	host := mgr
 	if sharded {
-		if host, err = shard.Join(mgr, shard.Options{Ring: namespace, LeaseDuration: leaseDuration, Cache: inNamespace(namespace)}); err != nil {
+		host, err = shard.Join(mgr, shard.Options{
+			Ring: namespace, LeaseDuration: leaseDuration, Cache: inNamespace(namespace),
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
 	o := &operator{reads: clientReads{host.GetClient(), namespace}, writer: host.GetClient(), namespace: namespace}
-	toApps := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, changed client.Object) (requests []ctrl.Request) {
+	toApps := handler.EnqueueRequestsFromMapFunc(func(
+		ctx context.Context, changed client.Object,
+	) (requests []ctrl.Request) {
 		for _, name := range o.appsToTell(ctx, changed) {
 			requests = append(requests, ctrl.Request{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}})
 		}
@@ -50,7 +57,9 @@ func onManager(namespace string, sharded bool) (run func(context.Context) error,
 	})
 	build := func(kind client.Object) *ctrl.Builder {
 		return ctrl.NewControllerManagedBy(host).For(kind).
-			WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](time.Millisecond, time.Second)})
+			WithOptions(controller.Options{
+				RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](time.Millisecond, time.Second),
+			})
 	}
 	guard := func(kind client.Object, do func(context.Context, string) error) reconcile.Reconciler {
 		return shard.Guard(host, kind, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -59,7 +68,8 @@ func onManager(namespace string, sharded bool) (run func(context.Context) error,
 	}
 	return mgr.Start, errors.Join(
 		host.GetFieldIndexer().IndexField(context.Background(), &corev1.ConfigMap{}, hostIndex, hostOf),
-		build(&corev1.ConfigMap{}).Watches(&corev1.ConfigMap{}, toApps).Watches(&corev1.Secret{}, toApps).Watches(&corev1.Pod{}, toApps).
+		build(&corev1.ConfigMap{}).Watches(&corev1.ConfigMap{}, toApps).Watches(&corev1.Secret{}, toApps).
+			Watches(&corev1.Pod{}, toApps).
 			Owns(&appsv1.StatefulSet{}).Complete(guard(&corev1.ConfigMap{}, o.reconcileApp)),
 		build(&corev1.Pod{}).Owns(&appsv1.StatefulSet{}).Complete(guard(&corev1.Pod{}, o.reconcilePod)),
 	)
@@ -77,7 +87,9 @@ func get[T client.Object](ctx context.Context, r clientReads, name string, obj T
 	return obj, nil
 }
 
-func list[T client.Object](ctx context.Context, r clientReads, into client.ObjectList, opts ...client.ListOption) (items []T, _ error) {
+func list[T client.Object](
+	ctx context.Context, r clientReads, into client.ObjectList, opts ...client.ListOption,
+) (items []T, _ error) {
 	if err := r.List(ctx, into, append(opts, client.InNamespace(r.namespace))...); err != nil {
 		return nil, err
 	}

@@ -39,8 +39,9 @@ type reads interface {
 	podsOf(context.Context, types.UID) ([]*corev1.Pod, error)
 }
 
-// operator knows nothing of Signet, and has each habit that sharding could break. An app is a ConfigMap. It owns a copy of
-// a Secret and a StatefulSet of leaders, and each leader owns a StatefulSet of workers. Its status is in its annotations.
+// operator knows nothing of Signet, and has each habit that sharding could break. An app is a ConfigMap. It owns a copy
+// of a Secret and a StatefulSet of leaders, and each leader owns a StatefulSet of workers. Its status is in its
+// annotations.
 type operator struct {
 	reads
 	writer    client.Client
@@ -64,10 +65,12 @@ func (o *operator) reconcileApp(ctx context.Context, name string) error {
 			return err
 		}
 		replicas, _ := strconv.Atoi(app.Data["replicas"])
-		if err := o.ensureSet(ctx, app, labels.Merge(app.Labels, labels.Set{labelApp: string(app.UID), labelLeads: "yes"}), replicas); err != nil {
+		if err := o.ensureSet(ctx, app, labels.Merge(app.Labels, labels.Set{labelApp: string(app.UID), labelLeads: "yes"}),
+			replicas); err != nil {
 			return err
 		}
-		if app.Annotations, err = o.status(ctx, app); err != nil {
+		app.Annotations, err = o.status(ctx, app)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,7 +91,10 @@ func (o *operator) status(ctx context.Context, app *corev1.ConfigMap) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	status := map[string]string{"apps": fmt.Sprint(len(all)), "host-belongs-to": slices.Min(append(names(rivals), app.Name)), "pods": fmt.Sprint(len(pods))}
+	status := map[string]string{
+		"apps": fmt.Sprint(len(all)), "host-belongs-to": slices.Min(append(names(rivals), app.Name)),
+		"pods": fmt.Sprint(len(pods)),
+	}
 	if app.Data["peer"] == "" {
 		return status, nil
 	}
@@ -142,9 +148,12 @@ func (o *operator) ensureSet(ctx context.Context, owner client.Object, podLabels
 		return err
 	} else if set == nil {
 		return o.create(ctx, owner, owner.GetName(), &appsv1.StatefulSet{Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(replicas)), PodManagementPolicy: appsv1.ParallelPodManagement, Selector: &metav1.LabelSelector{MatchLabels: podLabels},
+			Replicas: new(int32(replicas)), PodManagementPolicy: appsv1.ParallelPodManagement, Selector: &metav1.LabelSelector{
+				MatchLabels: podLabels,
+			},
 			Template: corev1.PodTemplateSpec{
-				ObjectMeta: metav1.ObjectMeta{Labels: podLabels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "image"}}},
+				ObjectMeta: metav1.ObjectMeta{Labels: podLabels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "image"}}},
 			},
 		}})
 	}
@@ -160,12 +169,15 @@ func (o *operator) reconcilePod(ctx context.Context, name string) error {
 	case pod == nil || pod.DeletionTimestamp != nil:
 		return err
 	case pod.Labels[labelLeads] != "":
-		return o.ensureSet(ctx, pod, labels.Set{labelApp: pod.Labels[labelApp], "leader": pod.Name, "leader-uid": string(pod.UID)}, 1)
+		return o.ensureSet(ctx, pod, labels.Set{
+			labelApp: pod.Labels[labelApp], "leader": pod.Name, "leader-uid": string(pod.UID),
+		}, 1)
 	case pod.Status.Phase != corev1.PodUnknown:
 		return nil
 	}
 	leader := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace, Name: pod.Labels["leader"]}}
-	err = o.writer.Delete(ctx, leader, client.Preconditions{UID: new(types.UID(pod.Labels["leader-uid"]))}, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	err = o.writer.Delete(ctx, leader, client.Preconditions{UID: new(types.UID(pod.Labels["leader-uid"]))},
+		client.PropagationPolicy(metav1.DeletePropagationForeground))
 	if apierrors.IsConflict(err) {
 		return nil
 	}

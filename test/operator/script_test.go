@@ -1,5 +1,5 @@
-// Package operator_test runs one script against an operator unsharded and on members of a Ring, through moves and an outage
-// of the server. After each step, the objects must be the same in all of them, apart from the stamps.
+// Package operator_test runs one script against an operator unsharded and on members of a Ring, through moves and an
+// outage of the server. After each step, the objects must be the same in all of them, apart from the stamps.
 package operator_test
 
 import (
@@ -86,7 +86,9 @@ func (s *site) app(i int) *corev1.ConfigMap {
 func (s *site) createApp(i int, host, secret string) {
 	app := s.app(i)
 	app.Labels = map[string]string{"team": "a", "key": app.Name}
-	app.Data = map[string]string{"host": host, "secret": secret, "replicas": "1", "peer": fmt.Sprint("app", (i+1)%appCount)}
+	app.Data = map[string]string{
+		"host": host, "secret": secret, "replicas": "1", "peer": fmt.Sprint("app", (i+1)%appCount),
+	}
 	s.Create(app)
 }
 
@@ -96,7 +98,8 @@ func (s *site) eachApp(do func(i int, app *corev1.ConfigMap)) {
 	}
 }
 
-// describe returns a line for each object, without what differs between any two runs and without the object's own stamps.
+// describe returns a line for each object, without what differs between any two runs and without the object's own
+// stamps.
 func (s *site) describe() string {
 	var apps corev1.ConfigMapList
 	var secrets corev1.SecretList
@@ -173,11 +176,14 @@ func newScript(t *testing.T) script {
 		return s
 	}
 	member := func(namespace string) (func(context.Context) error, error) { return onManager(namespace, true) }
-	s := script{t, newSite("unsharded", "", func(namespace string) (func(context.Context) error, error) { return onManager(namespace, false) }), []*site{
-		newSite("only the reconciled kinds", ringSpec, member),
-		newSite("every kind", withSecrets, member),
-		newSite("client-go", withSecrets, onInformers),
-	}}
+	s := script{t,
+		newSite("unsharded", "", func(namespace string) (func(context.Context) error, error) {
+			return onManager(namespace, false)
+		}), []*site{
+			newSite("only the reconciled kinds", ringSpec, member),
+			newSite("every kind", withSecrets, member),
+			newSite("client-go", withSecrets, onInformers),
+		}}
 	s.onMembers(func(s *site) { s.AwaitMembers(3) })
 	return s
 }
@@ -186,19 +192,23 @@ func TestShardedAsUnsharded(t *testing.T) {
 	s := newScript(t)
 	s.do(func(s *site) {
 		s.Create(&corev1.Secret{ObjectMeta: s.Meta("supplied"), StringData: map[string]string{"password": "one"}},
-			&corev1.Secret{ObjectMeta: s.Meta("temporary", labelTemporary, "yes"), StringData: map[string]string{"password": "brief"}})
+			&corev1.Secret{
+				ObjectMeta: s.Meta("temporary", labelTemporary, "yes"), StringData: map[string]string{"password": "brief"},
+			})
 		s.eachApp(func(i int, _ *corev1.ConfigMap) {
 			s.createApp(i, fmt.Sprint("host", i%2), map[bool]string{true: "temporary", false: "supplied"}[i < 4])
 		})
 	})
-	s.expect("the creates", "app7 map[apps:8 host-belongs-to:app1 peer-host:host0 pods:2]", "secret app7-out=one", "pod app7-0-0 Pending", "!pods:0", "!pods:1")
+	s.expect("the creates", "app7 map[apps:8 host-belongs-to:app1 peer-host:host0 pods:2]", "secret app7-out=one",
+		"pod app7-0-0 Pending", "!pods:0", "!pods:1")
 
 	s.onMembers((*site).replaceReplica)
 	s.do(func(s *site) {
 		s.Patch(&corev1.Secret{ObjectMeta: s.Meta("supplied")}, `{"stringData":{"password":"two"}}`)
 		s.Patch(s.app(0), `{"data":{"host":"elsewhere"}}`)
 	})
-	s.expect("a rotation and an edit", "secret app7-out=two", "!=one", "app6 map[apps:8 host-belongs-to:app2", "app7 map[apps:8 host-belongs-to:app1 peer-host:elsewhere")
+	s.expect("a rotation and an edit", "secret app7-out=two", "!=one", "app6 map[apps:8 host-belongs-to:app2",
+		"app7 map[apps:8 host-belongs-to:app1 peer-host:elsewhere")
 
 	s.do(func(s *site) {
 		s.eachApp(func(i int, app *corev1.ConfigMap) {
@@ -207,7 +217,8 @@ func TestShardedAsUnsharded(t *testing.T) {
 	})
 	s.onMembers(func(s *site) {
 		s.eachApp(func(i int, app *corev1.ConfigMap) {
-			s.AwaitLabel(app, v1alpha1.PartitionLabel(s.Name), fmt.Sprint(v1alpha1.PartitionOf(fmt.Sprint("moved", i), v1alpha1.DefaultPartitions)))
+			s.AwaitLabel(app, v1alpha1.PartitionLabel(s.Name),
+				fmt.Sprint(v1alpha1.PartitionOf(fmt.Sprint("moved", i), v1alpha1.DefaultPartitions)))
 		})
 	})
 	s.expect("a change of every key", "app6 map[apps:8 host-belongs-to:app0 peer-host:host1", "!generation 2")
@@ -234,12 +245,14 @@ func TestShardedAsUnsharded(t *testing.T) {
 		})
 		leader := &corev1.Pod{ObjectMeta: s.Meta("app0-1")}
 		s.Await(leader, func() error { return nil })
-		testbed.Equal(t, "the partition of a Pod that was made in the outage", leader.Labels[v1alpha1.PartitionLabel(s.Name)], "")
+		testbed.Equal(t, "the partition of a Pod that was made in the outage",
+			leader.Labels[v1alpha1.PartitionLabel(s.Name)], "")
 	})
 	var err error
 	server, err = cluster.StartServer(t.Context())
 	testbed.Must(t, err)
-	s.expect("an outage", "app8 map[apps:9 host-belongs-to:app0 peer-host:host1 pods:2]", "pod app7-1-0 Pending", "!pods:3", "!=two", "!apps:8")
+	s.expect("an outage", "app8 map[apps:9 host-belongs-to:app0 peer-host:host1 pods:2]", "pod app7-1-0 Pending",
+		"!pods:3", "!=two", "!apps:8")
 
 	s.onMembers((*site).replaceReplica)
 	for i, secret := range []string{"secret temporary", "secret temporary", "secret temporary", "!secret temporary"} {

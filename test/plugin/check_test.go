@@ -37,7 +37,9 @@ func TestCheckWaitsForANewRing(t *testing.T) {
 
 	s.EditRing(family + "failurePolicy: Fail")
 	report := decode[check.Report](u.run("check", "ring/"+s.Name, patiently, "-o", "json").want(0))
-	if !report.Healthy || slices.ContainsFunc(report.Rings[0].Findings, func(f check.Finding) bool { return f.Result != check.OK }) {
+	if !report.Healthy || slices.ContainsFunc(report.Rings[0].Findings, func(f check.Finding) bool {
+		return f.Result != check.OK
+	}) {
 		t.Errorf("after an edit: %+v", report)
 	}
 
@@ -52,7 +54,8 @@ func TestCheckNamesMissingRightsAndTheirCure(t *testing.T) {
 	s, u := cluster.NewScope(t), admin(t)
 	s.CreateRing("resources: [{resource: podtemplates}]")
 	s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonMissingRights)
-	u.run("check", s.Name, "--wait=0").want(1, "Problem rights", "on podtemplates", "kubectl get ring "+s.Name+" -o yaml | kubectl signet rbac -f -")
+	u.run("check", s.Name, "--wait=0").
+		want(1, "Problem rights", "on podtemplates", "kubectl get ring "+s.Name+" -o yaml | kubectl signet rbac -f -")
 
 	roles := u.piping(kubectl(t, cluster, "", "get", "ring", s.Name, "-o", "yaml")).run("rbac", "-f", "-").want(0)
 	kubectl(t, cluster, roles.stdout, "apply", "-f", "-")
@@ -69,8 +72,10 @@ func TestCheckFindsMembersThatDoNotServe(t *testing.T) {
 	u.await(line, 0)
 
 	s.Patch(lease, fmt.Sprintf(`{"metadata":{"annotations":{%q:"It cannot list secrets"}}}`, v1alpha1.AnnotationProblem))
-	u.run(strings.Fields(line)...).want(1, "Problem members worker cannot serve: It cannot list secrets", "Next step: Fix what the member reports")
-	s.Patch(lease, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}},"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}`, v1alpha1.AnnotationProblem))
+	u.run(strings.Fields(line)...).
+		want(1, "Problem members worker cannot serve: It cannot list secrets", "Next step: Fix what the member reports")
+	s.Patch(lease, fmt.Sprintf(`{"metadata":{"annotations":{%q:null}},"spec":{"renewTime":"2020-01-01T00:00:00.000000Z"}}`,
+		v1alpha1.AnnotationProblem))
 	u.run(strings.Fields(line)...).want(1, "1 member with no live Lease: worker")
 }
 
@@ -79,10 +84,12 @@ func TestCheckFindsStuckObjects(t *testing.T) {
 	s, u := cluster.NewScope(t), admin(t)
 	locked, moving, held := configMap(s, "locked"), configMap(s, "moving", "team", "red"), configMap(s, "held")
 	s.Create(locked, moving, held)
-	policy.Enforce(t, s, `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
+	policy.Enforce(t, s,
+		`{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
 		`{expression: "false"}`, func() error { return s.Client.Update(t.Context(), locked, client.DryRunAll) })
 	s.StartRing(strings.Replace(leased, "configmaps",
-		`configmaps, keyExpression: "object.metadata.labels['team']", finalizer: {name: example.com/operator, timeout: 1s}`, 1))
+		`configmaps, keyExpression: "object.metadata.labels['team']", finalizer: {name: example.com/operator, timeout: 1s}`,
+		1))
 	join(s, "deaf")
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 	awaitStamps(s, moving, held)
@@ -94,10 +101,13 @@ func TestCheckFindsStuckObjects(t *testing.T) {
 		"1 object with a drain that the holder has not answered: ConfigMap/moving in "+s.Name,
 		"1 object deleted, and held past the finalizer's timeout: ConfigMap/held in "+s.Name)
 	report := decode[check.Report](u.run("check", s.Name, "--wait=0", "-o", "yaml").want(1))
-	if report.Healthy || slices.ContainsFunc(report.Rings[0].Findings, func(f check.Finding) bool { return f.Result == check.Problem && f.NextStep == "" }) {
+	if report.Healthy || slices.ContainsFunc(report.Rings[0].Findings, func(f check.Finding) bool {
+		return f.Result == check.Problem && f.NextStep == ""
+	}) {
 		t.Errorf("want an unhealthy report with a next step for each problem: %+v", report)
 	}
-	u.run("check", s.Name, "--wait=0", "-n", "default").want(1, "0 objects in scope in namespace default, and none is stuck")
+	u.run("check", s.Name, "--wait=0", "-n", "default").
+		want(1, "0 objects in scope in namespace default, and none is stuck")
 }
 
 func TestCheckNeverTakesWhatItMayNotReadForWell(t *testing.T) {
@@ -107,15 +117,19 @@ func TestCheckNeverTakesWhatItMayNotReadForWell(t *testing.T) {
 	join(s, "worker")
 	viewer, reader, ringsOnly := s.Name+"-viewer", s.Name+"-reader", s.Name+"-rings"
 	kubectl(t, cluster, "", "create", "clusterrolebinding", viewer, "--clusterrole=signet-viewer", "--user="+viewer)
-	for name, resources := range map[string]string{ringsOnly: "rings", reader: "rings,leases,namespaces,configmaps,mutatingwebhookconfigurations"} {
+	for name, resources := range map[string]string{
+		ringsOnly: "rings", reader: "rings,leases,namespaces,configmaps,mutatingwebhookconfigurations",
+	} {
 		kubectl(t, cluster, "", "create", "clusterrole", name, "--verb=get,list", "--resource="+resources)
 		kubectl(t, cluster, "", "create", "clusterrolebinding", name, "--clusterrole="+name, "--user="+name)
 	}
 	line := "check --wait=0 " + s.Name + " --as "
 
 	u.await(line+reader, 0, "All is well.")
-	u.await(line+viewer, 1, "leads, in namespace signet-system", "OK reachability", "Could not tell whether the webhook configuration is in place",
-		"Could not tell whether the members are alive", "Could not tell whether objects are stuck", "Could not tell 3 things, so all may not be well")
+	u.await(line+viewer, 1, "leads, in namespace signet-system", "OK reachability",
+		"Could not tell whether the webhook configuration is in place",
+		"Could not tell whether the members are alive", "Could not tell whether objects are stuck",
+		"Could not tell 3 things, so all may not be well")
 	u.await(line+ringsOnly, 1, "Could not tell whether a server is running", "Unknown reachability", "may be stale")
 	u.run("status", s.Name, "--as", ringsOnly).want(0, "Cannot tell whether a Signet server is running")
 	u.run("check", "--as", "nobody").want(1, "Could not tell how the Rings are", "Ask for that right")
@@ -129,7 +143,8 @@ func TestCheckFollowsTheServer(t *testing.T) {
 	t.Cleanup(func() { testbed.Must(t, c.Stop()) })
 	s, u := c.NewScope(t), user{t: t, kubeconfig: c.Kubeconfig}
 	const now = "--wait=0"
-	u.run("check", now).want(1, "No Signet server is running: no namespace has the Lease signet-leader", "Next step: Start the server")
+	u.run("check", now).want(1, "No Signet server is running: no namespace has the Lease signet-leader",
+		"Next step: Start the server")
 
 	t.Log("with a server that holds no election, and whose webhook's address is another's")
 	stranger := httptest.NewUnstartedServer(http.NotFoundHandler())
@@ -139,7 +154,10 @@ func TestCheckFollowsTheServer(t *testing.T) {
 	server, err := c.StartServer(t.Context(), "--leader-elect=false", "--webhook-url="+stranger.URL)
 	testbed.Must(t, err)
 	u.run("check", patiently).want(0, "leads", "there is no Ring yet", "All is well")
-	s.StartRing("resources: [{resource: configmaps}]\nmembers: {type: Named, label: example.com/shard, names: [a]}\nfailurePolicy: Fail")
+	s.StartRing(
+		"resources: [{resource: configmaps}]\nmembers: {type: Named, label: example.com/shard, names: " +
+			"[a]}\nfailurePolicy: Fail",
+	)
 	s.AwaitCondition(v1alpha1.ConditionReachable, v1alpha1.ReasonCallFailed)
 	u.run("check", now).want(1, "Problem reachability", "x509", "port 9443")
 	testbed.Must(t, server.Stop())
@@ -164,12 +182,15 @@ func TestCheckFollowsTheServer(t *testing.T) {
 
 	t.Log("with the server's Lease, and then the webhook configuration, gone")
 	testbed.Must(t, c.Client.Delete(t.Context(), leader))
-	u.run("check", now).want(1, "there is no Lease signet-leader in namespace signet-system", "kubectl signet cleanup --all")
-	u.run("status", "--server-namespace=deleted").want(0, "there is no Lease signet-leader in namespace deleted", "(stale)")
+	u.run("check", now).want(1, "there is no Lease signet-leader in namespace signet-system",
+		"kubectl signet cleanup --all")
+	u.run("status", "--server-namespace=deleted").
+		want(0, "there is no Lease signet-leader in namespace deleted", "(stale)")
 	kubectl(t, c, "", "delete", "mutatingwebhookconfiguration", s.Name+".signet.dev")
 	u.run("check", now).want(1, "no namespace has the Lease", "webhook configuration "+s.Name+".signet.dev is missing")
 	report := decode[status.Report](u.run("status", "-o", "json").want(0))
-	if report.Server.State != "Gone" || !report.Rings[0].Stale || !meta.IsStatusConditionTrue(report.Rings[0].Conditions, v1alpha1.ConditionReady) {
+	if report.Server.State != "Gone" || !report.Rings[0].Stale ||
+		!meta.IsStatusConditionTrue(report.Rings[0].Conditions, v1alpha1.ConditionReady) {
 		t.Errorf("got %+v, want no server, and a Ring that is ready but stale", report)
 	}
 

@@ -39,7 +39,8 @@ func wantClean(t *testing.T, s *testbed.Scope) {
 	if all := everything(t, s); strings.Contains(all, s.Name+".signet.dev/") {
 		t.Errorf("stamps remain:\n%s", all)
 	}
-	if left := kubectl(t, s.Cluster, "", "get", "ring/"+s.Name, "mutatingwebhookconfiguration/"+s.Name+".signet.dev", "--ignore-not-found"); left != "" {
+	if left := kubectl(t, s.Cluster, "", "get", "ring/"+s.Name, "mutatingwebhookconfiguration/"+s.Name+".signet.dev",
+		"--ignore-not-found"); left != "" {
 		t.Errorf("these remain:\n%s", left)
 	}
 }
@@ -76,7 +77,8 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	s, lost, named, dropped := c.NewScope(t), c.NewScope(t), c.NewScope(t), c.NewScope(t)
 	const strict = family + "failurePolicy: Fail"
 
-	web, doomed, config := testbed.Deployment(s.Meta("web", "other.example/partition", "7")), testbed.Deployment(s.Meta("doomed")), configMap(s, "config", "app", "web")
+	web, doomed, config := testbed.Deployment(s.Meta("web", "other.example/partition", "7")),
+		testbed.Deployment(s.Meta("doomed")), configMap(s, "config", "app", "web")
 	web.Finalizers = []string{"example.com/mine"}
 	s.Create(web, doomed, config, configMap(s, "loose"), &corev1.Secret{ObjectMeta: s.Meta("token", "config", "config")})
 
@@ -84,7 +86,8 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	before, file := everything(t, s), ringFile(t, s, strict)
 	u.run("status").want(1, "Signet is not installed")
 	got := u.plan("-f", file, "-n", s.Name)
-	if diff := cmp.Diff(plan.Counts{Objects: 5, InScope: 4, GainStamp: 4, GainOwner: 2, GainFinalizer: 2}, got.Total); diff != "" || got.Exists {
+	if diff := cmp.Diff(plan.Counts{Objects: 5, InScope: 4, GainStamp: 4, GainOwner: 2, GainFinalizer: 2},
+		got.Total); diff != "" || got.Exists {
 		t.Errorf("the counts of a new Ring (-want +got):\n%s", diff)
 	}
 	if everything(t, s) != before {
@@ -101,18 +104,26 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	testbed.Must(t, err)
 	s.CreateRing(strict)
 	lost.CreateRing(family)
-	named.CreateRing("resources: [{resource: configmaps, finalizer: {name: example.com/operator}}]\nmembers: {type: Named, label: example.com/shard, names: [a]}")
-	lostWeb, sharded, credited := testbed.Deployment(lost.Meta("web")), configMap(named, "sharded"), testbed.Deployment(s.Meta("credited"))
+	named.CreateRing(
+		"resources: [{resource: configmaps, finalizer: {name: example.com/operator}}]\nmembers: {type: Named, label: " +
+			"example.com/shard, names: [a]}",
+	)
+	lostWeb := testbed.Deployment(lost.Meta("web"))
+	sharded := configMap(named, "sharded")
+	credited := testbed.Deployment(s.Meta("credited"))
 	s.Create(lostWeb, sharded)
 	awaitCondition(lost, lostWeb)
 	named.AwaitLabel(sharded, "example.com/shard", "a")
-	dropped.CreateRing("resources: [{resource: configmaps}]\nmembers: {type: Named, label: example.com/dropped, names: [b]}")
+	dropped.CreateRing(
+		"resources: [{resource: configmaps}]\nmembers: {type: Named, label: example.com/dropped, names: [b]}",
+	)
 	unlabelled := configMap(dropped, "unlabelled")
 	s.Create(unlabelled)
 	dropped.AwaitLabel(unlabelled, "example.com/dropped", "b")
 	awaitCondition(s, web)
 	u.await("status "+s.Name, 0, "4 stamped, 0 with no live holder, 0 waiting")
-	if key := got.HeaviestKeys[0]; key.Objects != 3 || web.Labels[v1alpha1.PartitionLabel(s.Name)] != fmt.Sprint(key.Partition) {
+	if key := got.HeaviestKeys[0]; key.Objects != 3 ||
+		web.Labels[v1alpha1.PartitionLabel(s.Name)] != fmt.Sprint(key.Partition) {
 		t.Errorf("the plan said %+v, and the server stamped %v", key, web.Labels)
 	}
 	s.Create(credited)
@@ -122,16 +133,21 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	server.Kill()
 	testbed.Must(t, c.Client.Delete(t.Context(), doomed))
 	lost.Create(testbed.Deployment(lost.Meta("unseen")))
-	u.run("explain", "deploy/unseen", "-n", lost.Name).want(2, "waiting for its stamp", "check that the Signet server is running")
+	u.run("explain", "deploy/unseen", "-n", lost.Name).
+		want(2, "waiting for its stamp", "check that the Signet server is running")
 	u.run("status").want(0, "Ring "+s.Name, "Ring "+lost.Name, "Deployment/unseen in "+lost.Name)
 
 	before = everything(t, s)
 	inventory := decode[cleanup.Inventory](u.run("cleanup", s.Name, "--dry-run=client", "-o", "json").want(0))
-	want := []cleanup.Resource{{Resource: "configmaps", Objects: 1}, {Resource: "secrets", Objects: 1}, {Resource: "deployments.apps", Objects: 3, Deleting: 1}}
+	want := []cleanup.Resource{
+		{Resource: "configmaps", Objects: 1}, {Resource: "secrets", Objects: 1},
+		{Resource: "deployments.apps", Objects: 3, Deleting: 1},
+	}
 	if diff := cmp.Diff(want, inventory.Resources); diff != "" {
 		t.Errorf("the dry run (-want +got):\n%s", diff)
 	}
-	u.run("cleanup", "--all", "--dry-run", "--yes").want(0, "Ring "+lost.Name, "MutatingWebhookConfiguration "+s.Name+".signet.dev", "nothing was changed")
+	u.run("cleanup", "--all", "--dry-run", "--yes").
+		want(0, "Ring "+lost.Name, "MutatingWebhookConfiguration "+s.Name+".signet.dev", "nothing was changed")
 	u.run("cleanup", s.Name).want(1, "--yes")
 	u.piping("n\n").run("cleanup", s.Name).want(1, "nothing was changed")
 	if everything(t, s) != before || s.Ring().DeletionTimestamp != nil {
@@ -139,7 +155,8 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	}
 
 	// This user can begin but not finish, however the interruption falls.
-	kubectl(t, c, "", "create", "clusterrole", "half", "--verb=get,list,patch,delete", "--resource=rings,mutatingwebhookconfigurations,configmaps,secrets,deployments")
+	kubectl(t, c, "", "create", "clusterrole", "half", "--verb=get,list,patch,delete",
+		"--resource=rings,mutatingwebhookconfigurations,configmaps,secrets,deployments")
 	kubectl(t, c, "", "create", "clusterrolebinding", "half", "--clusterrole=half", "--user=half")
 	u.await("cleanup --dry-run --as half "+s.Name, 0)
 	interrupted, out := u.start("cleanup", s.Name, "--yes", "--as", "half")
@@ -173,7 +190,9 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 		scope.Patch(scope.Ring(), `{"metadata":{"finalizers":null}}`)
 	}
 	kubectl(t, c, "", "delete", "crd", "rings.signet.dev")
-	foreign := &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "foreign.signet.dev"}}
+	foreign := &admissionregistrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "foreign.signet.dev"},
+	}
 	lookalike := configMap(lost, "lookalike", "a.b.signet.dev/partition", "1", v1alpha1.LabelPaused, "true")
 	s.Create(foreign, lookalike)
 	u.run("explain", "deploy/web", "-n", lost.Name).want(3, "Run kubectl signet cleanup "+lost.Name)
@@ -184,7 +203,8 @@ func TestFromBeforeInstallingToAfterUninstalling(t *testing.T) {
 	}
 	u.run("cleanup", "--all", "--yes").want(0, "Unstamped 1 object of configmaps")
 	reread(t, c, foreign, lookalike, sharded)
-	if got := fmt.Sprint(sharded.Labels, sharded.Finalizers, len(lookalike.Labels)); got != "map[example.com/shard:a] [example.com/operator] 2" {
+	if got := fmt.Sprint(sharded.Labels, sharded.Finalizers,
+		len(lookalike.Labels)); got != "map[example.com/shard:a] [example.com/operator] 2" {
 		t.Errorf("the shard's labels and finalizers, and the lookalike's labels, are %s", got)
 	}
 	u.run("cleanup", "--all").want(0, "Found no Ring, webhook configuration or stamp")

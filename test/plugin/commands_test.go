@@ -51,7 +51,8 @@ func TestErrorsNameCauseAndRemedy(t *testing.T) {
 	// The connection fails at the certificate. A closed port could by then be another test's.
 	down := httptest.NewTLSServer(http.NotFoundHandler())
 	defer down.Close()
-	as(&rest.Config{Host: down.URL}).run("status").want(1, "cannot reach the cluster at "+down.Listener.Addr().String(), "--context")
+	as(&rest.Config{Host: down.URL}).run("status").
+		want(1, "cannot reach the cluster at "+down.Listener.Addr().String(), "--context")
 }
 
 func TestAReaderWithFewRightsStillLearnsTheHolder(t *testing.T) {
@@ -65,15 +66,18 @@ func TestAReaderWithFewRightsStillLearnsTheHolder(t *testing.T) {
 	kubectl(t, cluster, "", "create", "role", "read", "-n", s.Name, "--verb=get", "--resource=configmaps")
 	kubectl(t, cluster, "", "create", "rolebinding", "read", "-n", s.Name, "--role=read", "--user="+s.Name)
 
-	u.await("status "+s.Name+" --as "+s.Name, 0, "worker Unknown", "360 ?", "Objects were not counted", "Cannot tell whether the members are alive")
+	u.await("status "+s.Name+" --as "+s.Name, 0, "worker Unknown", "360 ?", "Objects were not counted",
+		"Cannot tell whether the members are alive")
 	u.await("explain cm/c -n "+s.Name+" --as "+s.Name, 0, "going by its labels alone", "Holder: worker (Unknown)")
 }
 
 func TestRBACLetsAMemberJoin(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	const spec = "resources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}]}]\nmembers: {type: Leases, namespace: $SCOPE}"
-	kubectl(t, cluster, u.run("rbac", "-f", ringFile(t, s, spec), "--service-account", "mirror", "-o", "json").want(0).stdout, "apply", "-f", "-")
+	const spec = "resources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}]}]\nmembers: " +
+		"{type: Leases, namespace: $SCOPE}"
+	kubectl(t, cluster, u.run("rbac", "-f", ringFile(t, s, spec), "--service-account", "mirror", "-o", "json").
+		want(0).stdout, "apply", "-f", "-")
 	s.CreateRing(spec)
 	kubectl(t, cluster, "", "create", "serviceaccount", "mirror", "-n", s.Name)
 	config, err := cluster.ServiceAccount(t.Context(), s.Name, "mirror")
@@ -84,7 +88,8 @@ func TestRBACLetsAMemberJoin(t *testing.T) {
 	testbed.Must(t, err)
 
 	testbed.Eventually(t, func() error {
-		_, err := cluster.Kubectl(t.Context(), "", "auth", "can-i", "create", "leases", "-n", s.Name, "--as=system:serviceaccount:"+s.Name+":mirror")
+		_, err := cluster.Kubectl(t.Context(), "", "auth", "can-i", "create", "leases", "-n", s.Name,
+			"--as=system:serviceaccount:"+s.Name+":mirror")
 		return err
 	})
 	member, err := cluster.Run(mirror, "--kubeconfig="+kubeconfig, "--ring="+s.Name, "--lease-duration=60s")
@@ -98,10 +103,12 @@ func TestRBACGrantsTheOptionalRightOnPods(t *testing.T) {
 	s, u := cluster.NewScope(t), admin(t)
 	file := ringFile(t, s, leased)
 	// The real server's account gets rights on Pods from other tests.
-	roles := u.run("rbac", "-f", file, "--server-namespace", s.Name, "--service-account", "operator").want(0, "# Optional: lets the server")
+	roles := u.run("rbac", "-f", file, "--server-namespace", s.Name, "--service-account", "operator").
+		want(0, "# Optional: lets the server")
 	kubectl(t, cluster, roles.stdout, "apply", "-f", "-")
 	canI := func(account, verb, resource, namespace string) error {
-		_, err := cluster.Kubectl(t.Context(), "", "auth", "can-i", verb, resource, "-n", namespace, "--as=system:serviceaccount:"+s.Name+":"+account)
+		_, err := cluster.Kubectl(t.Context(), "", "auth", "can-i", verb, resource, "-n", namespace,
+			"--as=system:serviceaccount:"+s.Name+":"+account)
 		return err
 	}
 	testbed.Eventually(t, func() error {
@@ -113,7 +120,9 @@ func TestRBACGrantsTheOptionalRightOnPods(t *testing.T) {
 	}
 
 	u.run("rbac", "-f", file, "-o", "json").want(0, "signet-optional-pods-"+s.Name, `"namespace": "signet-system"`)
-	for _, without := range []result{u.run("rbac", "-f", file, "--watch-pods=false"), u.run("rbac", "-f", ringFile(t, s, family))} {
+	for _, without := range []result{
+		u.run("rbac", "-f", file, "--watch-pods=false"), u.run("rbac", "-f", ringFile(t, s, family)),
+	} {
 		if strings.Contains(without.want(0, "signet-ring-").stdout, "- pods") {
 			t.Errorf("%v prints a right on Pods:\n%s", without.args, without.stdout)
 		}
@@ -122,7 +131,8 @@ func TestRBACGrantsTheOptionalRightOnPods(t *testing.T) {
 
 func TestRBACOfACustomResource(t *testing.T) {
 	t.Parallel()
-	const ring = "apiVersion: signet.dev/v1alpha1\nkind: Ring\nmetadata: {name: r}\nspec: {resources: [{group: example.com, resource: gadgets}]}\n"
+	const ring = "apiVersion: signet.dev/v1alpha1\nkind: Ring\nmetadata: {name: r}\nspec: {resources: [{group: " +
+		"example.com, resource: gadgets}]}\n"
 	const crd = `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: gadgets.example.com}
@@ -133,7 +143,8 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 `
 	offline := user{t: t, kubeconfig: writeFile(t, "")}
-	offline.piping(ring).run("rbac", "-f", "-").want(0, "gadgets/status", "Warning: no cluster or file defines gadgets.example.com")
+	offline.piping(ring).run("rbac", "-f", "-").
+		want(0, "gadgets/status", "Warning: no cluster or file defines gadgets.example.com")
 	offline.piping(strings.Replace(ring, "gadgets", "Gadget", 1)).run("rbac", "-f", "-").want(1, "lower-case plural")
 	fromFile := offline.piping(ring+"---\n"+crd).run("rbac", "-f", "-").want(0, "- gadgets\n")
 	if strings.Contains(fromFile.stdout, "status") || fromFile.stderr != "" {
@@ -178,9 +189,11 @@ func TestKubectlRunsAndCompletesIt(t *testing.T) {
 func TestKrewManifestNamesTheArchives(t *testing.T) {
 	t.Parallel()
 	dist := t.TempDir()
-	const sums = "11  install.yaml\n22  kubectl-signet_v1.2.3_linux_arm64.tar.gz\n33  signet-server_v1.2.3_linux_arm64.tar.gz\n44  kubectl-signet_v1.2.3_windows_amd64.tar.gz\n"
+	const sums = "11  install.yaml\n22  kubectl-signet_v1.2.3_linux_arm64.tar.gz\n33  " +
+		"signet-server_v1.2.3_linux_arm64.tar.gz\n44  kubectl-signet_v1.2.3_windows_amd64.tar.gz\n"
 	testbed.Must(t, os.WriteFile(filepath.Join(dist, "checksums.txt"), []byte(sums), 0o600))
-	out, err := exec.CommandContext(t.Context(), testbed.Path("hack/krew.sh"), dist, "v1.2.3", "https://example.com/r/").Output()
+	out, err := exec.CommandContext(t.Context(), testbed.Path("hack/krew.sh"), dist, "v1.2.3", "https://example.com/r/").
+		Output()
 	testbed.Must(t, err)
 	var manifest struct {
 		Spec struct {
@@ -192,8 +205,10 @@ func TestKrewManifestNamesTheArchives(t *testing.T) {
 		}
 	}
 	testbed.Must(t, yaml.Unmarshal(out, &manifest))
-	const want = "{v1.2.3 [{{map[arch:arm64 os:linux] []} https://example.com/r/kubectl-signet_v1.2.3_linux_arm64.tar.gz 22 kubectl-signet} " +
-		"{{map[arch:amd64 os:windows] []} https://example.com/r/kubectl-signet_v1.2.3_windows_amd64.tar.gz 44 kubectl-signet.exe}]}"
+	const want = "{v1.2.3 [{{map[arch:arm64 os:linux] []} " +
+		"https://example.com/r/kubectl-signet_v1.2.3_linux_arm64.tar.gz 22 kubectl-signet} " +
+		"{{map[arch:amd64 os:windows] []} https://example.com/r/kubectl-signet_v1.2.3_windows_amd64.tar.gz 44 " +
+		"kubectl-signet.exe}]}"
 	if got := fmt.Sprint(manifest.Spec); got != want {
 		t.Errorf("the manifest has\n%s, want\n%s", got, want)
 	}

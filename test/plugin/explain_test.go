@@ -21,33 +21,43 @@ func TestExplainAFamily(t *testing.T) {
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 	web, stuck := testbed.Deployment(s.Meta("web", "tier", "web")), configMap(s, "stuck", "app", "web")
 	stuck.Finalizers = []string{"example.com/hold"}
-	s.Create(web, configMap(s, "config", "app", "web"), stuck, &corev1.Secret{ObjectMeta: s.Meta("token", "config", "config")},
-		testbed.Deployment(s.Meta("batch")), configMap(s, "of-batch", "app", "batch"), configMap(s, "loose"), configMap(s, "early", "app", "later"))
+	s.Create(web, configMap(s, "config", "app", "web"), stuck, &corev1.Secret{
+		ObjectMeta: s.Meta("token", "config", "config"),
+	},
+		testbed.Deployment(s.Meta("batch")), configMap(s, "of-batch", "app", "batch"), configMap(s, "loose"), configMap(s,
+			"early", "app", "later"))
 
 	key := "apps/Deployment/" + s.Name + "/web"
 	partition, holder := v1alpha1.PartitionOf(key, 360), s.Ring().Status.Members[0].Name
 	in, out := "Ring "+s.Name+": in scope: ", "Ring "+s.Name+": not in scope: "
-	u.await("explain deploy/web -n "+s.Name, 0, in+"it is a root", "Creator: admin", "Key: "+key, fmt.Sprint("Partition: ", partition, "\n"),
-		"Holder: "+holder+" (Live)", "Condition: Stamped", " ├── ConfigMap/config\n │ └── Secret/token\n └── ConfigMap/stuck\n", "for at most 1h0m0s")
+	u.await("explain deploy/web -n "+s.Name, 0, in+"it is a root", "Creator: admin", "Key: "+key,
+		fmt.Sprint("Partition: ", partition, "\n"),
+		"Holder: "+holder+" (Live)", "Condition: Stamped",
+		" ├── ConfigMap/config\n │ └── Secret/token\n └── ConfigMap/stuck\n", "for at most 1h0m0s")
 
 	report := decode[explain.Report](u.run("explain", "Secret", "token", "-n", s.Name, "-o", "json").want(0))
 	ring := report.Rings[slices.IndexFunc(report.Rings, func(r explain.Ring) bool { return r.Name == s.Name })]
-	if ring.Key != key || *ring.Partition != partition || ring.Owner.Name != "config" || !ring.Held || len(ring.Problems) > 0 {
+	if ring.Key != key || *ring.Partition != partition || ring.Owner.Name != "config" || !ring.Held ||
+		len(ring.Problems) > 0 {
 		t.Errorf("the grandchild is explained as %+v, want its root's key and partition", ring)
 	}
 
-	u.run("explain", "deployments.v1.apps/batch", "-n", s.Name).want(3, out+"its labels do not match objectSelector tier=web")
+	u.run("explain", "deployments.v1.apps/batch", "-n", s.Name).
+		want(3, out+"its labels do not match objectSelector tier=web")
 	u.await("explain cm/of-batch -n "+s.Name, 3, out+"its owner, Deployment/batch, is not")
 	u.run("explain", "cm/loose", "-n", s.Name).want(3, out+"it names no owner", "object.metadata.labels['app']")
 	u.await("explain cm/early -n "+s.Name, 0, "Its owner, Deployment/later, does not exist", "Next step: Create the owner")
 	u.run("explain", "ns/"+s.Name).want(3, out+"it does not list namespaces")
-	u.await("explain cm/kube-apiserver-legacy-service-account-token-tracking -n kube-system", 3, out+"namespace kube-system is never in")
+	u.await("explain cm/kube-apiserver-legacy-service-account-token-tracking -n kube-system", 3,
+		out+"namespace kube-system is never in")
 	elsewhere := cluster.NewScope(t)
 	elsewhere.Create(configMap(elsewhere, "config", "app", "web"))
-	u.run("explain", "cm/config", "-n", elsewhere.Name).want(3, out+"namespace "+elsewhere.Name+" does not match namespaceSelector")
+	u.run("explain", "cm/config", "-n", elsewhere.Name).
+		want(3, out+"namespace "+elsewhere.Name+" does not match namespaceSelector")
 
 	testbed.Must(t, s.Client.Delete(t.Context(), web))
-	u.await("explain deploy/web -n "+s.Name, 0, "Its deletion is waiting for:", "its dependents to go (ConfigMap/stuck), until about",
+	u.await("explain deploy/web -n "+s.Name, 0, "Its deletion is waiting for:",
+		"its dependents to go (ConfigMap/stuck), until about",
 		"ConfigMap/stuck (being deleted; waits for example.com/hold)")
 }
 
@@ -58,7 +68,11 @@ func TestExplainCountsAPodsDeadlineFromItsDeletion(t *testing.T) {
 - {resource: pods, finalizer: {timeout: 1h}}
 - {resource: configmaps, owners: [{resource: pods, nameExpression: "object.metadata.labels['pod']"}]}`)
 	// Only a Pod that is on a node gets a grace period.
-	pod := &corev1.Pod{ObjectMeta: s.Meta("web"), Spec: corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "main", Image: "web"}}}}
+	pod := &corev1.Pod{
+		ObjectMeta: s.Meta("web"), Spec: corev1.PodSpec{
+			NodeName: "node", Containers: []corev1.Container{{Name: "main", Image: "web"}},
+		},
+	}
 	stuck := configMap(s, "stuck", "pod", "web")
 	stuck.Finalizers = []string{"example.com/hold"}
 	s.Create(pod, stuck)
@@ -68,7 +82,8 @@ func TestExplainCountsAPodsDeadlineFromItsDeletion(t *testing.T) {
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
 	asked := pod.DeletionTimestamp.Add(-10 * time.Minute).UTC()
 	deadline := asked.Add(time.Hour + time.Second).Format(time.RFC3339)
-	u.await("explain pod/web -n "+s.Name, 0, "until about "+deadline, "Deleted: "+asked.Format(time.RFC3339)+", with a grace period of 10m0s")
+	u.await("explain pod/web -n "+s.Name, 0, "until about "+deadline,
+		"Deleted: "+asked.Format(time.RFC3339)+", with a grace period of 10m0s")
 	// The server's Event has the same deadline.
 	testbed.Eventually(t, func() error {
 		return testbed.Contains(s.MustKubectl("", "events", "--for=pod/web"), "until "+deadline+" at the latest")
@@ -101,9 +116,11 @@ func TestASharedObjectIsSaidToBe(t *testing.T) {
 resources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}], whenUnowned: Share}]
 members: {type: Leases, namespace: $SCOPE}`
 	s.Create(&corev1.Secret{ObjectMeta: s.Meta("input")})
-	u.run("plan", "-f", ringFile(t, s, spec), "-n", s.Name).want(0, "1 object would get no stamp, and be in every member's cache")
+	u.run("plan", "-f", ringFile(t, s, spec), "-n", s.Name).
+		want(0, "1 object would get no stamp, and be in every member's cache")
 	s.StartRing(spec)
-	u.run("explain", "secret/input", "-n", s.Name).want(3, "whenUnowned is Share\n Shared: it gets no stamp and no holder, and every member on the Go library caches it")
+	u.run("explain", "secret/input", "-n", s.Name).
+		want(3, "whenUnowned is Share\n Shared: it gets no stamp and no holder, and every member on the Go library caches it")
 }
 
 func TestTextFromObjectsIsEscaped(t *testing.T) {

@@ -17,15 +17,18 @@ import (
 
 const (
 	password   = "hunter2"
-	secretRing = "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: files}, spec: {resources: [{resource: secrets}]}}"
+	secretRing = "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: files}, spec: {resources: [{resource: " +
+		"secrets}]}}"
 )
 
 func secretYAML(name string) string {
-	return "apiVersion: v1\nkind: Secret\nmetadata:\n  name: " + name + " # café\nstringData:\n  password: " + password + "\n"
+	return "apiVersion: v1\nkind: Secret\nmetadata:\n  name: " + name + " # café\nstringData:\n  password: " +
+		password + "\n"
 }
 
 func secretJSON(name string) string {
-	return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": %q}, "stringData": {"password": %q}}`, name, password)
+	return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": %q}, "stringData": {"password": %q}}`,
+		name, password)
 }
 
 func list(kind string, items ...string) string {
@@ -50,7 +53,8 @@ type reading struct {
 // check gives the same path to both programs.
 func (want reading) check(t *testing.T, stdin, path string, flags ...string) {
 	t.Helper()
-	applied, err := cluster.Kubectl(t.Context(), stdin, append([]string{"apply", "--dry-run=server", "-o", "name", "-f", path}, flags...)...)
+	applied, err := cluster.Kubectl(t.Context(), stdin,
+		append([]string{"apply", "--dry-run=server", "-o", "name", "-f", path}, flags...)...)
 	if (err != nil) != (want.refusal != "") || (err == nil && strings.Count(applied, "secret/") != want.secrets) {
 		t.Errorf("kubectl gives %q and %v, want %+v", applied, err, want)
 	}
@@ -108,19 +112,25 @@ func TestAFileIsReadAsKubectlReadsIt(t *testing.T) {
 		"no kind":             {content: second("kind: Secret\n", ""), refusal: "2: kind is not set"},
 		"no apiVersion":       {content: second("apiVersion: v1\n", ""), refusal: "2: apiVersion is not set"},
 		"tab":                 {content: second("  name", "\tname"), refusal: "2: line 4 of the document: found character"},
-		"unquoted label":      {content: second("metadata:", "metadata:\n  labels: {a: 1}"), refusal: "2: metadata.labels: put quotes"},
-		"labels as text":      {content: second("metadata:", "metadata:\n  labels: "+password), refusal: "2: metadata.labels has the wrong type"},
-		"value with a star":   {content: second(password, "*"+password), refusal: "2: an alias has no anchor"},
-		"wrong tag":           {content: second(password, "!!int "+password), refusal: "2: this is not a Kubernetes object"},
-		"null key":            {content: second("password:", "~:"), refusal: "2: this is not a Kubernetes object"},
-		"template":            {content: second(password, "{{ "+password+" }}"), refusal: "2: a key is not text"},
-		"broken JSON":         {content: strings.Replace(a, "}}", "},,}", 1), refusal: "1: invalid JSON at byte"},
-		"cut JSON":            {content: a + b + a[:len(a)-1], refusal: "3: invalid or incomplete JSON"},
-		"item with no kind":   {content: list("List", a, strings.Replace(b, `"kind"`, `"kid"`, 1)), refusal: "1: this list has an item"},
-		"List in a List":      {content: list("List", a, list("List", b)), refusal: "1: this list has an item"},
-		"item that is text":   {content: list("List", a, `"`+password+`"`), refusal: "1: this is not a Kubernetes object"},
-		"too many aliases":    {content: aliases, refusal: "1: document contains excessive aliasing"},
-		"too deep":            {content: "a: " + strings.Repeat("[", 10001), refusal: "1: exceeded max depth of 10000"},
+		"unquoted label": {
+			content: second("metadata:", "metadata:\n  labels: {a: 1}"), refusal: "2: metadata.labels: put quotes",
+		},
+		"labels as text": {
+			content: second("metadata:", "metadata:\n  labels: "+password), refusal: "2: metadata.labels has the wrong type",
+		},
+		"value with a star": {content: second(password, "*"+password), refusal: "2: an alias has no anchor"},
+		"wrong tag":         {content: second(password, "!!int "+password), refusal: "2: this is not a Kubernetes object"},
+		"null key":          {content: second("password:", "~:"), refusal: "2: this is not a Kubernetes object"},
+		"template":          {content: second(password, "{{ "+password+" }}"), refusal: "2: a key is not text"},
+		"broken JSON":       {content: strings.Replace(a, "}}", "},,}", 1), refusal: "1: invalid JSON at byte"},
+		"cut JSON":          {content: a + b + a[:len(a)-1], refusal: "3: invalid or incomplete JSON"},
+		"item with no kind": {
+			content: list("List", a, strings.Replace(b, `"kind"`, `"kid"`, 1)), refusal: "1: this list has an item",
+		},
+		"List in a List":    {content: list("List", a, list("List", b)), refusal: "1: this list has an item"},
+		"item that is text": {content: list("List", a, `"`+password+`"`), refusal: "1: this is not a Kubernetes object"},
+		"too many aliases":  {content: aliases, refusal: "1: document contains excessive aliasing"},
+		"too deep":          {content: "a: " + strings.Repeat("[", 10001), refusal: "1: exceeded max depth of 10000"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for path, source := range map[string]string{writeFile(t, c.content): "file", "-": "standard input"} {

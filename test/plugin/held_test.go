@@ -22,7 +22,8 @@ func TestObjectsThatAnotherWebhookWouldChange(t *testing.T) {
 	policy.Mutate(t, s, `{apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [UPDATE]}`,
 		func(context.Context, admission.Request) admission.Response {
 			response := admission.Allowed("")
-			response.Patch, response.PatchType = []byte(`[{"op":"add","path":"/data","value":{"injected":"yes"}}]`), new(admissionv1.PatchTypeJSONPatch)
+			response.Patch = []byte(`[{"op":"add","path":"/data","value":{"injected":"yes"}}]`)
+			response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 			return response
 		}, func() error {
 			probe := unstamped.DeepCopy()
@@ -31,7 +32,8 @@ func TestObjectsThatAnotherWebhookWouldChange(t *testing.T) {
 		})
 
 	u.run("plan", "-f", ringFile(t, s, spec), "-n", s.Name).want(0,
-		"would be held back", "ConfigMap/unstamped in "+s.Name+": a mutating webhook or policy would change its data", "kubectl annotate")
+		"would be held back", "ConfigMap/unstamped in "+s.Name+
+			": a mutating webhook or policy would change its data", "kubectl annotate")
 	u.run("cleanup", s.Name, "--yes").want(0, "Left Signet's labels on ConfigMap/stamped")
 	for _, obj := range []client.Object{unstamped, stamped} {
 		version := obj.GetResourceVersion()

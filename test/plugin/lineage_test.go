@@ -65,25 +65,31 @@ func TestAnObjectBelowAStampedOneIsReportedUntilTheAdviceIsTaken(t *testing.T) {
 	createBelow(t, s, secret(s, "direct"), web)
 	createBelow(t, s, secret(s, "unrelated"), createBelow(t, s, account(s, "stranger")))
 	createBelow(t, s, configMap(s, "unlisted"), web)
-	found := "1 object with no stamp but a stamped owner, which members on the Go library all cache but none reconciles: Secret/token in " + s.Name + " (below Deployment/web)"
+	found := "1 object with no stamp but a stamped owner, which members on the Go library all cache but none " +
+		"reconciles: Secret/token in " + s.Name + " (below Deployment/web)"
 	const steps = addAccounts + "; " + addOwner
 
-	u.run("plan", "-f", ringFile(t, s, secretsBelowDeployments)).want(0, "Warnings:", found, steps).wantNo("unrelated", "unlisted", "direct")
+	u.run("plan", "-f", ringFile(t, s, secretsBelowDeployments)).want(0, "Warnings:", found, steps).
+		wantNo("unrelated", "unlisted", "direct")
 	s.StartRing(secretsBelowDeployments)
 	join(s, "worker")
-	u.run("check", s.Name, patiently).want(0, "Warning objects "+found, steps, "read the 1 warning above").wantNo("All is well", "unrelated", "unlisted")
+	u.run("check", s.Name, patiently).want(0, "Warning objects "+found, steps, "read the 1 warning above").
+		wantNo("All is well", "unrelated", "unlisted")
 	report := decode[check.Report](u.run("check", s.Name, patiently, "-o", "json").want(0))
 	if !slices.ContainsFunc(report.Rings[0].Findings, func(f check.Finding) bool { return f.Result == check.Warning }) {
 		t.Errorf("got no warning in %+v", report)
 	}
 	u.run("explain", "secret/token", "-n", s.Name).want(3, "To include: "+steps+" (it is below Deployment/web")
-	u.run("explain", "sa/robot", "-n", s.Name).want(3, "it does not list serviceaccounts\n To include: "+addAccounts+" (it is")
+	u.run("explain", "sa/robot", "-n", s.Name).
+		want(3, "it does not list serviceaccounts\n To include: "+addAccounts+" (it is")
 	u.run("explain", "sa/stranger", "-n", s.Name).want(3).wantNo("To include")
 
 	t.Log("as a user who may not list the kind in between")
-	kubectl(t, cluster, "", "create", "clusterrole", s.Name, "--verb=get,list", "--resource=rings,leases,namespaces,secrets,deployments,mutatingwebhookconfigurations")
+	kubectl(t, cluster, "", "create", "clusterrole", s.Name, "--verb=get,list",
+		"--resource=rings,leases,namespaces,secrets,deployments,mutatingwebhookconfigurations")
 	kubectl(t, cluster, "", "create", "clusterrolebinding", s.Name, "--clusterrole="+s.Name, "--user="+s.Name)
-	u.await("check --wait=0 "+s.Name+" --as "+s.Name, 0, "Warning objects Could not tell whether every object with a stamped owner has a stamp: listing serviceaccounts")
+	u.await("check --wait=0 "+s.Name+" --as "+s.Name, 0,
+		"Warning objects Could not tell whether every object with a stamped owner has a stamp: listing serviceaccounts")
 	u.run("explain", "secret/token", "-n", s.Name, "--as", s.Name).want(3, "Cannot tell whether a stamped object owns it")
 
 	const advised = `
@@ -100,7 +106,8 @@ resources:
 
 func TestPlanFollowsOwnersAmongFiles(t *testing.T) {
 	t.Parallel()
-	ring := writeFile(t, `{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {members: {type: Leases, namespace: default}, resources: [
+	ring := writeFile(t,
+		`{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {members: {type: Leases, namespace: default}, resources: [
   {resource: configmaps},
   {group: apps, resource: statefulsets, owners: [{resource: configmaps}], whenUnowned: Hide},
   {resource: pods, owners: [{group: apps, resource: statefulsets}], whenUnowned: Hide}]}}`)
@@ -115,20 +122,26 @@ func TestPlanFollowsOwnersAmongFiles(t *testing.T) {
 		if len(f) > 3 {
 			owners = "{apiVersion: " + f[3] + ", kind: " + f[4] + ", name: " + f[5] + ", uid: unknown}"
 		}
-		objects = append(objects, "apiVersion: "+f[0]+"\nkind: "+f[1]+"\nmetadata: {name: "+f[2]+", ownerReferences: ["+owners+"]}\n")
+		objects = append(objects, "apiVersion: "+f[0]+"\nkind: "+f[1]+"\nmetadata: {name: "+f[2]+", ownerReferences: ["+
+			owners+"]}\n")
 	}
 	admin(t).piping(strings.Join(objects, "---\n")).run("plan", "-f", ring, "--objects", "-").want(0,
-		"2 objects with no stamp but a stamped owner, which no member reconciles or caches: StatefulSet/workers in default (below Pod/leader), Pod/worker in",
+		"2 objects with no stamp but a stamped owner, which no member reconciles or caches: StatefulSet/workers in default "+
+			"(below Pod/leader), Pod/worker in",
 		"To include them, add {resource: pods} to the owners of statefulsets.apps.",
-		"Pod/helper in default (below ConfigMap/set)", "add {group: example.com, resource: widgets, owners: [{resource: configmaps}]} to resources",
+		"Pod/helper in default (below ConfigMap/set)",
+		"add {group: example.com, resource: widgets, owners: [{resource: configmaps}]} to resources",
 	).wantNo("chick", "every member's cache")
 }
 
 func TestExplainSaysWhatToAdd(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	s.StartRing(secretsBelowDeployments + "- {resource: configmaps, owners: [{resource: secrets}], whenUnowned: Hide}\nobjectSelector: {matchLabels: {tier: web}}")
-	web, batch := createBelow(t, s, testbed.Deployment(s.Meta("web", "tier", "web"))), createBelow(t, s, testbed.Deployment(s.Meta("batch")))
+	s.StartRing(secretsBelowDeployments +
+		"- {resource: configmaps, owners: [{resource: secrets}], whenUnowned: Hide}\nobjectSelector: {matchLabels: " +
+		"{tier: web}}")
+	web := createBelow(t, s, testbed.Deployment(s.Meta("web", "tier", "web")))
+	batch := createBelow(t, s, testbed.Deployment(s.Meta("batch")))
 	awaitStamps(s, web)
 	createBelow(t, s, configMap(s, "skips-a-level"), web)
 	createBelow(t, s, configMap(s, "of-loose"), createBelow(t, s, secret(s, "loose")))
@@ -137,19 +150,22 @@ func TestExplainSaysWhatToAdd(t *testing.T) {
 	createBelow(t, s, secret(s, "of-lease"), createBelow(t, s, lease(s, "lock"), web))
 
 	for object, advice := range map[string]string{
-		"cm/skips-a-level": "whenUnowned is Hide\n To include: add {group: apps, resource: deployments} to the owners of configmaps",
-		"secret/loose":     "whenUnowned is Ignore\n Shared: it gets no stamp and no holder, and every member on the Go library caches it as an input\n To include: set whenUnowned: Root on secrets",
-		"cm/of-loose":      "Secret/loose in " + s.Name + " is the one that is left out: set whenUnowned: Root on secrets",
-		"deploy/batch":     "To include: label it to match tier=web, or widen objectSelector",
-		"cm/of-batch":      "Deployment/batch in " + s.Name + " is the one that is left out: label it to match tier=web",
-		"secret/foreign":   addOwner + ", and list serviceaccounts in resources",
-		"secret/of-lease":  "because no Ring may list leases.coordination.k8s.io",
+		"cm/skips-a-level": "whenUnowned is Hide\n To include: add {group: apps, resource: deployments} to the owners of " +
+			"configmaps",
+		"secret/loose": "whenUnowned is Ignore\n Shared: it gets no stamp and no holder, and every member on the Go " +
+			"library caches it as an input\n To include: set whenUnowned: Root on secrets",
+		"cm/of-loose":     "Secret/loose in " + s.Name + " is the one that is left out: set whenUnowned: Root on secrets",
+		"deploy/batch":    "To include: label it to match tier=web, or widen objectSelector",
+		"cm/of-batch":     "Deployment/batch in " + s.Name + " is the one that is left out: label it to match tier=web",
+		"secret/foreign":  addOwner + ", and list serviceaccounts in resources",
+		"secret/of-lease": "because no Ring may list leases.coordination.k8s.io",
 	} {
 		u.await("explain "+object+" -n "+s.Name, 3, advice)
 	}
 	elsewhere := cluster.NewScope(t)
 	elsewhere.Create(secret(elsewhere, "far"))
-	u.run("explain", "secret/far", "-n", elsewhere.Name).want(3, "label the namespace to match "+testbed.ScopeLabel+"="+s.Name)
+	u.run("explain", "secret/far", "-n", elsewhere.Name).
+		want(3, "label the namespace to match "+testbed.ScopeLabel+"="+s.Name)
 }
 
 func TestOnlyALeasesRingSharesWhatHasNoStamp(t *testing.T) {
@@ -177,5 +193,6 @@ func TestCheckHasANextStepForUnheldObjects(t *testing.T) {
 		Message: "Secret a/b has no partition", ObservedGeneration: ring.Generation, LastTransitionTime: metav1.Now(),
 	}}
 	testbed.Must(t, c.Client.Status().Update(t.Context(), ring))
-	user{t: t, kubeconfig: c.Kubeconfig}.run("check", "--wait=0").want(1, "(ObjectsUnheld): Secret a/b has no partition\n Next step: Add what the message says")
+	user{t: t, kubeconfig: c.Kubeconfig}.run("check", "--wait=0").
+		want(1, "(ObjectsUnheld): Secret a/b has no partition\n Next step: Add what the message says")
 }

@@ -33,7 +33,8 @@ var (
 func TestMain(m *testing.M) {
 	testbed.Main(m, testbed.Options{}, func(ctx context.Context, c *testbed.Cluster) (err error) {
 		cluster = c
-		if binary, err = testbed.Build(ctx, "./cmd/kubectl-signet"); err != nil {
+		binary, err = testbed.Build(ctx, "./cmd/kubectl-signet")
+		if err != nil {
 			return err
 		}
 		_, err = c.StartServer(ctx, "--lease-duration=60s")
@@ -97,7 +98,8 @@ func (u user) run(args ...string) result {
 		u.t.Fatal(err)
 	}
 	r := result{u.t, args, stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
-	if all := r.stdout + r.stderr; strings.Contains(all, "goroutine ") || strings.ContainsAny(all, "\x1b\a\r\u009b\u202e") {
+	if all := r.stdout + r.stderr; strings.Contains(all, "goroutine ") ||
+		strings.ContainsAny(all, "\x1b\a\r\u009b\u202e") {
 		u.t.Fatalf("%v printed a stack trace or a control character:\n%q", args, all)
 	}
 	return r
@@ -196,7 +198,8 @@ func configMap(s *testbed.Scope, name string, labels ...string) *corev1.ConfigMa
 // join makes a member that does nothing until the test answers for it.
 func join(s *testbed.Scope, name string) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{ObjectMeta: s.Meta(name, v1alpha1.LabelRing, s.Name), Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: &name, LeaseDurationSeconds: new(int32(v1alpha1.MaxLeaseDurationSeconds)), RenewTime: new(metav1.NowMicro()),
+		HolderIdentity: &name, LeaseDurationSeconds: new(int32(v1alpha1.MaxLeaseDurationSeconds)),
+		RenewTime: new(metav1.NowMicro()),
 	}}
 	s.Create(lease)
 	return lease

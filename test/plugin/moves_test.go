@@ -19,9 +19,11 @@ import (
 func answerDrains(t *testing.T, s *testbed.Scope, ignored ...string) {
 	t.Helper()
 	label := v1alpha1.DrainLabel(s.Name)
-	requests, err := s.Client.Watch(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(s.Name), client.MatchingLabels{label: v1alpha1.DrainRequested})
+	requests, err := s.Client.Watch(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(s.Name),
+		client.MatchingLabels{label: v1alpha1.DrainRequested})
 	testbed.Must(t, err)
-	answer := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, label, v1alpha1.DrainReleased))
+	answer := client.RawPatch(types.MergePatchType,
+		fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, label, v1alpha1.DrainReleased))
 	done := make(chan struct{})
 	t.Cleanup(func() { <-done })
 	go func() {
@@ -82,7 +84,8 @@ func TestCheckTellsASlowMoveFromAStuckOne(t *testing.T) {
 		answerDrains(t, s, "red-0")
 		s.EditRing(byTenant + members)
 		s.AwaitLabel(configMap(s, "red-0"), v1alpha1.DrainLabel(s.Name), v1alpha1.DrainRequested)
-		u.run("check", s.Name, "--wait=2s").want(1, "1 object with a drain that the holder has not answered: ConfigMap/red-0 in", "are being moved or restamped")
+		u.run("check", s.Name, "--wait=2s").
+			want(1, "1 object with a drain that the holder has not answered: ConfigMap/red-0 in", "are being moved or restamped")
 	})
 
 	t.Run("one key label", func(t *testing.T) {

@@ -30,13 +30,15 @@ members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE
 	u.await("explain cm/idle -n "+s.Name, 0, "Holder: a (Live)")
 	u.await("check "+s.Name, 0, "1 member with a live Lease")
 
-	u.run("plan", "-f", ringFile(t, s, spec("[b]"))).want(0, "For 1 object, such as ConfigMap/busy in "+s.Name+", busyExpression is true")
+	u.run("plan", "-f", ringFile(t, s, spec("[b]"))).
+		want(0, "For 1 object, such as ConfigMap/busy in "+s.Name+", busyExpression is true")
 	s.Create(&coordinationv1.Lease{ObjectMeta: s.Meta("stopped", label, "a")})
 	u.await("explain cm/idle -n "+s.Name, 0, "Holder: a (Live)", "the Lease stopped is not being renewed")
 
 	s.EditRing(spec("[b]"))
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain)
-	u.await("explain cm/busy -n "+s.Name, 0, "It belongs on shard b, and stays where it is while its busyExpression holds", "at most 15m0s")
+	u.await("explain cm/busy -n "+s.Name, 0, "It belongs on shard b, and stays where it is while its busyExpression holds",
+		"at most 15m0s")
 	u.await("explain cm/idle -n "+s.Name, 2, "Holder: b (Gone)", "Start that shard")
 	u.await("check "+s.Name, 1, "ShardDown", "Start the shard", "busy is busy on shard a", "members.moveTimeout")
 }
@@ -44,11 +46,13 @@ members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE
 func TestStatusOfAPoolWhoseShardIsDown(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	s.StartRing(byTenant + `members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE}, names: [a, b]}
+	s.StartRing(byTenant +
+		`members: {type: Named, label: shard.example/$SCOPE, liveness: {namespace: $SCOPE}, names: [a, b]}
 placement: {pools: [{name: big, keys: [acme], names: [b]}]}`)
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonShardDown)
 
-	got := u.run("status", s.Name).want(0, "Placement, with the members balanced by partitions:", "big none: it waits 1 (360) acme")
+	got := u.run("status", s.Name).
+		want(0, "Placement, with the members balanced by partitions:", "big none: it waits 1 (360) acme")
 	if strings.Contains(got.stdout, "not replaced") {
 		t.Errorf("status expects a listed shard to be replaced:\n%s", got.stdout)
 	}

@@ -52,7 +52,8 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 	u.await("status "+s.Name, 0, "waiting for first to let go of 2 partitions: 2-3")
 	letGo(s, first)
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
-	if out := u.run("status", s.Name).want(0).stdout; strings.Contains(out, "Load") || strings.Contains(out, "Hottest") || strings.Contains(out, "needed") {
+	if out := u.run("status", s.Name).want(0).stdout; strings.Contains(out, "Load") || strings.Contains(out, "Hottest") ||
+		strings.Contains(out, "needed") {
 		t.Errorf("with no report, status prints:\n%s", out)
 	}
 	byWork := ringFile(t, s, spec+"placement: {balanceBy: Work}")
@@ -60,9 +61,11 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 
 	// Partition 3 is not first's, so that row counts for nothing.
 	annotate(s, first, v1alpha1.AnnotationLoad, fmt.Sprintf(
-		`{"partitions":[[0,4,400000],[1,0,200000],[3,9,900000]],"demand":0.9,"samples":{"0":["ConfigMap/%s/%s-0","\u001b[2J"]}}`, s.Name, busy))
+		`{"partitions":[[0,4,400000],[1,0,200000],[3,9,900000]],"demand":0.9,"samples":{"0":["ConfigMap/%s/%s-0",`+
+			`"\u001b[2J"]}}`, s.Name, busy))
 	annotate(s, second, v1alpha1.AnnotationLoad, `{"partitions":[[2,0,-1]]}`)
-	u.await("status "+s.Name, 0, "first "+strings.Repeat("█", 20)+" 600 ms/s 100%", "second not reported", "Members needed: 3", "impossible row")
+	u.await("status "+s.Name, 0, "first "+strings.Repeat("█", 20)+" 600 ms/s 100%", "second not reported",
+		"Members needed: 3", "impossible row")
 
 	annotate(s, second, v1alpha1.AnnotationLoad, `{"partitions":[[2,0,150000]]}`)
 	u.run("status", s.Name).want(0, "UNMEASURED", "150 ms/s 40% 1 partition", "leave out the unmeasured partitions")
@@ -73,14 +76,17 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 	for _, format := range []string{"json", "yaml"} {
 		ring := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0]
 		hottest := status.HotPartition{Member: "first", Load: 400, Key: busy, KeyCount: 2}
-		if m := ring.Members[0]; ring.LoadMeasure != "Work" || *m.Load != 600 || *m.LoadRatio != 1.5 || !cmp.Equal(ring.Hottest[0], hottest) || ring.MembersNeeded == 0 {
+		if m := ring.Members[0]; ring.LoadMeasure != "Work" || *m.Load != 600 || *m.LoadRatio != 1.5 ||
+			!cmp.Equal(ring.Hottest[0], hottest) || ring.MembersNeeded == 0 {
 			t.Errorf("-o %s gives %+v", format, ring)
 		}
 	}
-	u.run("plan", "-f", byWork).want(0, "0 objects would be rewritten", "Balance by work:", "2 -> 1 4 600 -> 400", "2 -> 3 0 200 -> 400")
+	u.run("plan", "-f", byWork).
+		want(0, "0 objects would be rewritten", "Balance by work:", "2 -> 1 4 600 -> 400", "2 -> 3 0 200 -> 400")
 
 	// A key takes its objects' part of the work along.
-	pinned := u.plan("-f", ringFile(t, s, spec+"placement: {balanceBy: Work, pools: [{name: big, keys: ["+large+"], whenEmpty: Wait}]}"))
+	pinned := u.plan("-f", ringFile(t, s,
+		spec+"placement: {balanceBy: Work, pools: [{name: big, keys: ["+large+"], whenEmpty: Wait}]}"))
 	if work := *pinned.Members[0].Work + *pinned.Members[1].Work; work != 500 || pinned.Unassigned != "4" {
 		t.Errorf("the members are left with %d ms/s, and %q is unassigned, want 500 and 4", work, pinned.Unassigned)
 	}
@@ -98,23 +104,31 @@ func TestStatusAndPlanShowReportedWork(t *testing.T) {
 func TestAPoolWaitsForItsMember(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	s.StartRing(byTenant + "members: {type: Leases, namespace: $SCOPE}\nplacement: {balanceBy: Work, pools: [{name: big, keys: [acme], whenEmpty: Wait}]}")
+	s.StartRing(
+		byTenant +
+			"members: {type: Leases, namespace: $SCOPE}\nplacement: {balanceBy: Work, pools: [{name: big, keys: [acme], " +
+			"whenEmpty: Wait}]}",
+	)
 	createTenant(s, "acme", 2)
 	join(s, "common")
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonPoolEmpty)
 
-	u.await("status "+s.Name, 0, "360 partitions and 1 for pinned keys", "(nobody)", "big none: it waits 1 (360) acme", "2 stamped, 2 with no live holder, 0 waiting")
+	u.await("status "+s.Name, 0, "360 partitions and 1 for pinned keys", "(nobody)", "big none: it waits 1 (360) acme",
+		"2 stamped, 2 with no live holder, 0 waiting")
 	if got := decode[status.Report](u.run("status", s.Name, "-o", "json")).Rings[0].Unassigned; got != "360" {
 		t.Errorf("%q is unassigned, want 360", got)
 	}
 	const step = "Start a member with SIGNET_POOL"
-	u.run("explain", "cm/acme-0", "-n", s.Name).want(2, "Partition: 360\n", "Pool: big", "waits for a member of pool big", step)
+	u.run("explain", "cm/acme-0", "-n", s.Name).
+		want(2, "Partition: 360\n", "Pool: big", "waits for a member of pool big", step)
 	u.run("check", s.Name, "--wait=0").want(1, "(PoolEmpty)", step)
 
 	own := &coordinationv1.Lease{ObjectMeta: s.Meta("own", v1alpha1.LabelRing, s.Name), Spec: join(s, "stray").Spec}
-	own.Annotations, own.Spec.HolderIdentity = map[string]string{v1alpha1.AnnotationPool: "big", v1alpha1.AnnotationWeight: "3"}, &own.Name
+	own.Annotations = map[string]string{v1alpha1.AnnotationPool: "big", v1alpha1.AnnotationWeight: "3"}
+	own.Spec.HolderIdentity = &own.Name
 	s.Create(own)
-	u.await("status "+s.Name, 0, "MEMBER POOL WEIGHT\n", "own big 3\n", "common - 1\n", "big 1 1 (360) acme", "2 stamped, 0 with no live holder")
+	u.await("status "+s.Name, 0, "MEMBER POOL WEIGHT\n", "own big 3\n", "common - 1\n", "big 1 1 (360) acme",
+		"2 stamped, 0 with no live holder")
 	u.run("explain", "cm/acme-0", "-n", s.Name).want(0, "Holder: own (Live)")
 }
 
@@ -123,14 +137,16 @@ func TestCheckNotesWhatIsNotMeasured(t *testing.T) {
 	s, u := cluster.NewScope(t), admin(t)
 	s.StartRing(leased + "placement: {balanceBy: Work}")
 	join(s, "silent")
-	u.run("check", s.Name, patiently).want(0, "Note balance Balanced is Unknown (NotMeasured)", "they do not set signet.dev/load", "All is well")
+	u.run("check", s.Name, patiently).
+		want(0, "Note balance Balanced is Unknown (NotMeasured)", "they do not set signet.dev/load", "All is well")
 }
 
 func TestPlanForetellsPlacementOnNamedShards(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
 	spec := func(weights, placement string) string {
-		return byTenant + "members: {type: Named, label: example.com/" + s.Name + ", names: [a, b], weights: {" + weights + "}}\nplacement: {interval: 1s, " + placement + "}"
+		return byTenant + "members: {type: Named, label: example.com/" + s.Name + ", names: [a, b], weights: {" + weights +
+			"}}\nplacement: {interval: 1s, " + placement + "}"
 	}
 	versions := func() map[string]string {
 		var list corev1.ConfigMapList
@@ -156,7 +172,8 @@ func TestPlanForetellsPlacementOnNamedShards(t *testing.T) {
 				got[m.Name] = [2]int{m.PartitionCount, *m.Objects}
 			}
 			if diff := cmp.Diff(want, got); diff != "" || ring.Objects.Waiting > 0 {
-				return fmt.Errorf("%d objects wait, and the partitions and objects are (-planned +got):\n%s", ring.Objects.Waiting, diff)
+				return fmt.Errorf("%d objects wait, and the partitions and objects are (-planned +got):\n%s",
+					ring.Objects.Waiting, diff)
 			}
 			return nil
 		})
@@ -185,13 +202,16 @@ func TestPlanForetellsPlacementOnNamedShards(t *testing.T) {
 	u.await("check "+s.Name+" "+patiently, 0, "Note balance Balanced is False (KeyTooBig)", `"acme"`, "try a pin")
 
 	pooled := spec("a: 2", "pools: [{name: big, keys: [acme], names: [c]}]")
-	u.run("plan", "-f", ringFile(t, s, pooled)).want(0, "acme is pinned to pool big: 20 objects, in partition 360", "big 1 1 (360) acme", "0 -> 1 0 -> 20 big 1")
+	u.run("plan", "-f", ringFile(t, s, pooled)).
+		want(0, "acme is pinned to pool big: 20 objects, in partition 360", "big 1 1 (360) acme", "0 -> 1 0 -> 20 big 1")
 	if m := apply(pooled).Members; m[0].PartitionCount != 240 || m[1].PartitionCount != 120 {
 		t.Errorf("weights of 2 and 1 give %+v", m)
 	}
 	u.run("status", s.Name).want(0, "360 20 c acme", "c big 1 ")
 
-	want := []plan.Pin{{Key: plan.Key{Key: "acme", Partition: v1alpha1.PartitionOf("acme", 360), Objects: 20}, PoolBefore: "big"}}
+	want := []plan.Pin{
+		{Key: plan.Key{Key: "acme", Partition: v1alpha1.PartitionOf("acme", 360), Objects: 20}, PoolBefore: "big"},
+	}
 	if diff := cmp.Diff(want, apply(spec("a: 2", "")).Pins); diff != "" {
 		t.Errorf("the pins (-want +got):\n%s", diff)
 	}
@@ -199,7 +219,10 @@ func TestPlanForetellsPlacementOnNamedShards(t *testing.T) {
 
 func TestPlanAssumesAMemberForEachPool(t *testing.T) {
 	t.Parallel()
-	const ring = "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {resources: [{resource: configmaps}], placement: {pools: [{name: canary, percent: 5}]}}}"
-	user{t: t, kubeconfig: writeFile(t, "")}.piping(ring).run("plan", "-f", "-", "--objects", testbed.Path("examples/shop/app.yaml"), "--members", "2").
-		want(0, "canary 1 18 (", "Balance with 2 members (--members sets the number), and one for each pool:", " 171 ", "member-of-canary")
+	const ring = "{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {resources: [{resource: " +
+		"configmaps}], placement: {pools: [{name: canary, percent: 5}]}}}"
+	user{t: t, kubeconfig: writeFile(t, "")}.piping(ring).
+		run("plan", "-f", "-", "--objects", testbed.Path("examples/shop/app.yaml"), "--members", "2").
+		want(0, "canary 1 18 (", "Balance with 2 members (--members sets the number), and one for each pool:", " 171 ",
+			"member-of-canary")
 }

@@ -25,33 +25,42 @@ func TestPlanOfAnEdit(t *testing.T) {
 	s, u := cluster.NewScope(t), admin(t)
 	s.StartRing(family)
 	token := &corev1.Secret{ObjectMeta: s.Meta("token", "config", "a")}
-	objects := []client.Object{testbed.Deployment(s.Meta("a", "size", "1")), testbed.Deployment(s.Meta("b", "size", "big")), configMap(s, "a", "app", "a"), token}
+	objects := []client.Object{
+		testbed.Deployment(s.Meta("a", "size", "1")), testbed.Deployment(s.Meta("b", "size", "big")),
+		configMap(s, "a", "app", "a"), token,
+	}
 	s.Create(objects...)
 	u.await("status "+s.Name, 0, "4 stamped, 0 with no live holder, 0 waiting")
 
-	if got := u.plan("-f", ringFile(t, s, family), "-n", s.Name); !got.Exists || got.MembersAssumed || got.Total != (plan.Counts{Objects: 4, InScope: 4}) {
+	if got := u.plan("-f", ringFile(t, s, family), "-n", s.Name); !got.Exists || got.MembersAssumed ||
+		got.Total != (plan.Counts{Objects: 4, InScope: 4}) {
 		t.Errorf("an unchanged Ring plans %+v", got)
 	}
 	u.run("plan", "-f", ringFile(t, s, family)).want(0, "Ring "+s.Name+" is unchanged")
 
 	// The new key fails on b, and Secrets leave.
 	edited, _, _ := strings.Cut(family, "- resource: secrets")
-	edited = strings.Replace(edited, "recordCreator: true", `keyExpression: "string(int(object.metadata.labels['size']))"`, 1)
+	edited = strings.Replace(edited, "recordCreator: true", `keyExpression: "string(int(object.metadata.labels['size']))"`,
+		1)
 	moves := 2
 	if v1alpha1.PartitionOf("1", 360) == v1alpha1.PartitionOf("apps/Deployment/"+s.Name+"/a", 360) {
 		moves = 0
 	}
 	file := ringFile(t, s, edited)
 	got := u.plan("-f", file, "-n", s.Name)
-	if diff := cmp.Diff(plan.Counts{Objects: 4, InScope: 3, Move: moves, LoseStamp: 1, LoseOwner: 1, Failed: 1}, got.Total); diff != "" {
+	if diff := cmp.Diff(plan.Counts{
+		Objects: 4, InScope: 3, Move: moves, LoseStamp: 1, LoseOwner: 1, Failed: 1,
+	}, got.Total); diff != "" {
 		t.Errorf("the counts (-want +got):\n%s", diff)
 	}
 	if want := (plan.Key{Key: "1", Partition: v1alpha1.PartitionOf("1", 360), Objects: 2}); got.HeaviestKeys[0] != want {
 		t.Errorf("the heaviest keys are %v, want %v first", got.HeaviestKeys, want)
 	}
-	u.run("plan", "-f", file).want(0, "would be updated", "An expression fails on 1 object", "Deployment/b in "+s.Name+": spec.resources[0].keyExpression failed")
+	u.run("plan", "-f", file).want(0, "would be updated", "An expression fails on 1 object",
+		"Deployment/b in "+s.Name+": spec.resources[0].keyExpression failed")
 
-	saved := writeFile(t, kubectl(t, cluster, "", "get", "rings,deploy,cm,secrets", "-n", s.Name, "-o", "yaml")+"---\n"+kubectl(t, cluster, "", "get", "ns", s.Name, "-o", "yaml"))
+	saved := writeFile(t, kubectl(t, cluster, "", "get", "rings,deploy,cm,secrets", "-n", s.Name, "-o", "yaml")+"---\n"+
+		kubectl(t, cluster, "", "get", "ns", s.Name, "-o", "yaml"))
 	offline := user{t: t, kubeconfig: writeFile(t, "")}.plan("-f", file, "--objects", saved)
 	got.Warnings = nil
 	if diff := cmp.Diff(got, offline); diff != "" {
@@ -105,7 +114,8 @@ func TestPlanForetellsNamedShards(t *testing.T) {
 		}
 	}
 
-	rival := strings.Replace(kubectl(t, cluster, "", "get", "ring", s.Name, "-o", "yaml"), "\n  name: "+s.Name, "\n  name: rival", 1)
+	rival := strings.Replace(kubectl(t, cluster, "", "get", "ring", s.Name, "-o", "yaml"), "\n  name: "+s.Name,
+		"\n  name: rival", 1)
 	u.piping(rival).run("plan", "-f", "-").want(1, "Ring "+s.Name+" already claims this label")
 }
 
@@ -122,8 +132,10 @@ func TestPlanOfAKustomization(t *testing.T) {
 	if diff := cmp.Diff(piped, built); diff != "" {
 		t.Errorf("the plan differs from that of kubectl's build (-kubectl +ours):\n%s", diff)
 	}
-	offline.run("plan", "-k", overlay, "--objects", overlay).want(0, "Ring eu-settings would be created", "/ConfigMap/prod/eu-web")
-	admin(t).run("plan", "-k", overlay, "-n", "default").want(0, "Ring eu-settings would be created", "Only namespace default was read")
+	offline.run("plan", "-k", overlay, "--objects", overlay).
+		want(0, "Ring eu-settings would be created", "/ConfigMap/prod/eu-web")
+	admin(t).run("plan", "-k", overlay, "-n", "default").
+		want(0, "Ring eu-settings would be created", "Only namespace default was read")
 	offline.run("rbac", "-k", overlay).want(0, "signet-ring-eu-settings")
 
 	const advice = "give the folder with -k"
@@ -132,7 +144,8 @@ func TestPlanOfAKustomization(t *testing.T) {
 	offline.run("rbac", "-f", base).want(1, "kustomization.yaml", advice)
 	offline.run("plan", "-f", ring, "-k", "").want(1, "-k needs a folder")
 	offline.run("plan", "-f", ring, "-k", "absent").want(1, `"absent" does not exist`)
-	offline.run("plan", "-f", ring, "-k", "testdata").want(1, "building testdata with kustomize", "kubectl kustomize testdata")
+	offline.run("plan", "-f", ring, "-k", "testdata").
+		want(1, "building testdata with kustomize", "kubectl kustomize testdata")
 }
 
 func TestEveryExampleRingPlansWithNoCluster(t *testing.T) {

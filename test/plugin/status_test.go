@@ -43,7 +43,8 @@ func TestStatusFollowsAHandover(t *testing.T) {
 
 	for _, format := range []string{"json", "yaml"} {
 		ring := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0]
-		if m := ring.Members[0]; m.Name != "first" || m.Partitions != "0-179" || *m.Objects != len(low) || ring.Unassigned != "" || ring.Objects.Unheld != 0 {
+		if m := ring.Members[0]; m.Name != "first" || m.Partitions != "0-179" || *m.Objects != len(low) ||
+			ring.Unassigned != "" || ring.Objects.Unheld != 0 {
 			t.Errorf("-o %s gives %+v, want first to hold 0-179 and %d objects", format, ring, len(low))
 		}
 	}
@@ -61,7 +62,8 @@ func TestAnUnansweredDrainNamesItsHolder(t *testing.T) {
 	awaitStamps(s, moving)
 	s.Patch(moving, `{"metadata":{"labels":{"team":"blue"}}}`)
 
-	u.await("status "+s.Name, 0, "waiting for deaf to answer the drain of 1 object", "1 waiting for a stamp", "ConfigMap/moving in "+s.Name)
+	u.await("status "+s.Name, 0, "waiting for deaf to answer the drain of 1 object", "1 waiting for a stamp",
+		"ConfigMap/moving in "+s.Name)
 	u.run("explain", "cm/moving", "-n", s.Name).want(0, "Key: blue", "waits for its holder to let go",
 		fmt.Sprintf("Partition: %d (it belongs in %d)", v1alpha1.PartitionOf("red", 360), v1alpha1.PartitionOf("blue", 360)))
 }
@@ -70,11 +72,13 @@ func TestStatusShowsWhyAMemberCannotServe(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
 	s.StartRing(leased)
-	s.Patch(join(s, "blind"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"It cannot list secrets\u001b[2J"}}}`, v1alpha1.AnnotationProblem))
+	s.Patch(join(s, "blind"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"It cannot list secrets\u001b[2J"}}}`,
+		v1alpha1.AnnotationProblem))
 
 	u.await("status "+s.Name, 0, "Members that cannot serve:", `blind: It cannot list secrets\x1b[2J`)
 	report := decode[status.Report](u.run("status", s.Name, "-o", "json").want(0))
-	if ring := report.Rings[0]; report.Server.State != "Live" || ring.Stale || ring.Members[0].Problem != "It cannot list secrets\x1b[2J" {
+	if ring := report.Rings[0]; report.Server.State != "Live" || ring.Stale ||
+		ring.Members[0].Problem != "It cannot list secrets\x1b[2J" {
 		t.Errorf("got %+v, want a live server and the member's problem", report)
 	}
 }
@@ -85,13 +89,15 @@ func TestStatusShowsRevisionsAndPods(t *testing.T) {
 	s.StartRing(leased + "partitions: 1")
 	first := join(s, "first")
 	u.await("status "+s.Name, 0, "PARTITIONS OBJECTS\n", "first Live")
-	if out := u.run("status", s.Name, "-o", "json").want(0).stdout; strings.Contains(out, `"revision"`) || strings.Contains(out, `"pod"`) {
+	if out := u.run("status", s.Name, "-o", "json").want(0).stdout; strings.Contains(out, `"revision"`) ||
+		strings.Contains(out, `"pod"`) {
 		t.Errorf("a member with no revision and no Pod gives:\n%s", out)
 	}
 
 	s.Patch(first, fmt.Sprintf(`{"metadata":{"annotations":{%q:"web-1"}}}`, v1alpha1.AnnotationPod))
 	u.run("status", s.Name).want(0, "OBJECTS POD\n", " web-1\n")
-	s.Patch(join(s, "second"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"v2\u001b[2J\n",%q:%q}}}`, v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, strings.Repeat("p", 9000)))
+	s.Patch(join(s, "second"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"v2\u001b[2J\n",%q:%q}}}`,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, strings.Repeat("p", 9000)))
 	u.await("status "+s.Name, 0, "OBJECTS REVISION POD\n", " - web-1\n", ` v2\x1b[2J\n `+strings.Repeat("p", 63)+"...\n")
 	for _, format := range []string{"json", "yaml"} {
 		m := decode[status.Report](u.run("status", s.Name, "-o", format).want(0)).Rings[0].Members
@@ -104,11 +110,13 @@ func TestStatusShowsRevisionsAndPods(t *testing.T) {
 func TestAnElectedReplicaHoldsEveryObject(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	s.Patch(join(s, "alone"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"true",%q:"true"}}}`, v1alpha1.AnnotationElected, v1alpha1.AnnotationLeaving))
+	s.Patch(join(s, "alone"), fmt.Sprintf(`{"metadata":{"annotations":{%q:"true",%q:"true"}}}`, v1alpha1.AnnotationElected,
+		v1alpha1.AnnotationLeaving))
 	s.Create(configMap(s, "c"))
 	s.StartRing(leased)
 
-	u.await("status "+s.Name, 0, "alone Elected", "alone was elected while there was no Ring", "1 stamped, 0 with no live holder")
+	u.await("status "+s.Name, 0, "alone Elected", "alone was elected while there was no Ring",
+		"1 stamped, 0 with no live holder")
 	u.run("explain", "cm/c", "-n", s.Name).want(0, "Holder: alone (Elected)")
 }
 
@@ -121,11 +129,13 @@ func TestAMisspeltResourceGetsItsSpelling(t *testing.T) {
 		u.run("plan", "-f", ringFile(t, s, spec)).want(1, hint)
 
 		s.CreateRing(spec)
-		if conditions := fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonResourceNotFound).Status.Conditions); !strings.Contains(conditions, hint) {
+		if conditions := fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionReady,
+			v1alpha1.ReasonResourceNotFound).Status.Conditions); !strings.Contains(conditions, hint) {
 			t.Errorf("the Ring's conditions lack the right spelling: %s", conditions)
 		}
 		u.run("status", s.Name).want(0, "Ready False", hint)
 		s.Create(testbed.Deployment(s.Meta("web")))
-		u.run("explain", "deploy/web", "-n", s.Name).want(3, "Ring "+s.Name+": not in scope: its entry for deployments.apps is invalid", hint)
+		u.run("explain", "deploy/web", "-n", s.Name).
+			want(3, "Ring "+s.Name+": not in scope: its entry for deployments.apps is invalid", hint)
 	}
 }

@@ -26,8 +26,9 @@ func TestSuggestDraftsARingThatOtherCommandsAccept(t *testing.T) {
 	createBelow(t, s, account(s, "below-refused"), createBelow(t, s, lease(s, "refused"), web))
 	createBelow(t, s, account(s, "unrelated"), createBelow(t, s, configMap(s, "loose")))
 
-	draft := u.run("suggest", "deploy", "-n", s.Name).want(0, "the root: 2 objects", "configmaps # 1 owned object", "secrets # 2 owned objects",
-		"{group: apps, resource: deployments} # 2 references", "Dependents are optional unless a controller reconciles them")
+	draft := u.run("suggest", "deploy", "-n", s.Name).
+		want(0, "the root: 2 objects", "configmaps # 1 owned object", "secrets # 2 owned objects",
+			"{group: apps, resource: deployments} # 2 references", "Dependents are optional unless a controller reconciles them")
 	ring := decode[v1alpha1.Ring](draft)
 	want := s.ParseRing(`
 members: {type: Leases, namespace: $SCOPE}
@@ -46,15 +47,18 @@ resources:
 	u.piping(draft.stdout).run("rbac", "-f", "-").want(0, "secrets")
 
 	for _, format := range []string{"json", "yaml"} {
-		ring = decode[v1alpha1.Ring](u.run("suggest", "Deployment.v1.apps", "--name=no", "--members-namespace=123", "-o", format).want(0))
-		if ring.Name != "no" || ring.Spec.Members.Namespace != "123" || ring.Spec.Resource(corev1.Resource("secrets")) == nil {
+		ring = decode[v1alpha1.Ring](u.run("suggest", "Deployment.v1.apps", "--name=no", "--members-namespace=123", "-o",
+			format).want(0))
+		if ring.Name != "no" || ring.Spec.Members.Namespace != "123" ||
+			ring.Spec.Resource(corev1.Resource("secrets")) == nil {
 			t.Errorf("-o %s, in all namespaces, gives %+v", format, ring)
 		}
 	}
 
 	kubectl(t, cluster, "", "create", "clusterrole", s.Name, "--verb=list", "--resource=deployments,configmaps")
 	kubectl(t, cluster, "", "create", "clusterrolebinding", s.Name, "--clusterrole="+s.Name, "--user="+s.Name)
-	u.await("suggest deploy -n "+s.Name+" --as "+s.Name, 0, "configmaps # 1 owned object", "# Some resources could not be listed")
+	u.await("suggest deploy -n "+s.Name+" --as "+s.Name, 0, "configmaps # 1 owned object",
+		"# Some resources could not be listed")
 	limited := u.run("suggest", "deploy", "-n", s.Name, "--as", s.Name).want(0)
 	testbed.Must(t, testbed.Contains(limited.stderr, "Warning: The draft may lack secrets"))
 	testbed.Equal(t, "resources", len(decode[v1alpha1.Ring](limited).Spec.Resources), 2)
@@ -69,12 +73,15 @@ func TestSuggestFollowsCycles(t *testing.T) {
 	worker := createBelow(t, s, secret(s, "worker"), workers)
 	createBelow(t, s, account(s, "last"), worker)
 	draft := u.run("suggest", "deploy", "-n", s.Name).want(0, "serviceaccounts # 1 owned object",
-		"configmaps # 2 owned objects\n owners:\n - {group: apps, resource: deployments} # 1 reference\n - {resource: secrets} # 1 reference")
+		"configmaps # 2 owned objects\n owners:\n - {group: apps, resource: deployments} # 1 reference\n - {resource: "+
+			"secrets} # 1 reference")
 	u.piping(draft.stdout).run("plan", "-f", "-", "-n", s.Name).want(0, "with 6 of 6 objects in scope")
 
 	t.Log("with a cycle of objects that leads back to the root")
-	s.Patch(leaders, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Secret","name":"worker","uid":"`+string(worker.UID)+`"}]}}`)
-	root := decode[v1alpha1.Ring](u.run("suggest", "cm", "-n", s.Name).want(0, "secrets # 2 owned objects")).Spec.Resources[0]
+	s.Patch(leaders, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Secret","name":"worker","uid":"`+
+		string(worker.UID)+`"}]}}`)
+	root := decode[v1alpha1.Ring](u.run("suggest", "cm", "-n", s.Name).
+		want(0, "secrets # 2 owned objects")).Spec.Resources[0]
 	if root.WhenUnowned != v1alpha1.UnownedRoot || len(root.Owners) != 1 {
 		t.Errorf("the root is %+v, want it to have an owner and stay a root", root)
 	}
@@ -83,9 +90,11 @@ func TestSuggestFollowsCycles(t *testing.T) {
 func TestSuggestSaysWhatItCannotDraft(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
-	empty := u.run("suggest", "sts", "-n", s.Name).want(0, "There are no statefulsets.apps in namespace "+s.Name, "the root: there are no objects")
+	empty := u.run("suggest", "sts", "-n", s.Name).
+		want(0, "There are no statefulsets.apps in namespace "+s.Name, "the root: there are no objects")
 	kubectl(t, cluster, empty.stdout, "apply", "--dry-run=server", "-f", "-")
-	u.run("suggest", "sts", "--as", "nobody").want(0, "forbidden", "its objects could not be listed").wantNo("There are no")
+	u.run("suggest", "sts", "--as", "nobody").want(0, "forbidden", "its objects could not be listed").
+		wantNo("There are no")
 	s.StartRing(leased)
 	u.run("suggest", "sts", "--name", s.Name).want(0, "Ring "+s.Name+" exists")
 

@@ -33,7 +33,9 @@ func Enforce(t *testing.T, s *testbed.Scope, rule, validation string, probe func
 		},
 	}
 	s.Create(policy, binding)
-	testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(probe()), "ValidatingAdmissionPolicy", "denied") })
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(fmt.Sprint(probe()), "ValidatingAdmissionPolicy", "denied")
+	})
 	return func() {
 		t.Helper()
 		testbed.Must(t, errors.Join(s.Client.Delete(t.Context(), binding), s.Client.Delete(t.Context(), policy)))

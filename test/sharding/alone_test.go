@@ -41,18 +41,24 @@ func TestAMemberNeedsNoManagerAndNoCache(t *testing.T) {
 		endWork[p] = sync.OnceFunc(end)
 		t.Cleanup(endWork[p])
 	}
-	writer, err := client.New(cluster.Config, client.Options{HTTPClient: a.FencedClient, Mapper: cluster.Client.RESTMapper()})
+	writer, err := client.New(cluster.Config, client.Options{
+		HTTPClient: a.FencedClient, Mapper: cluster.Client.RESTMapper(),
+	})
 	testbed.Must(t, err)
 	testbed.Must(t, writer.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("while-a-member")}))
 
 	b := s.startBare("b")
-	kept := a.await(t, "half of its partitions", func(state inflight.Snapshot) bool { return state.Granted.Len() == partitions/2 }).Granted
+	kept := a.await(t, "half of its partitions", func(state inflight.Snapshot) bool {
+		return state.Granted.Len() == partitions/2
+	}).Granted
 	// Each grant to b shows that the coordinator has read an answer of a's, and has left the busy partitions alone.
 	var ended v1alpha1.PartitionSet
 	for p := range all.Granted.Difference(kept).All() {
 		endWork[p]()
 		ended.Insert(p)
-		granted := b.await(t, fmt.Sprint("partition ", p), func(state inflight.Snapshot) bool { return state.Granted.Has(p) }).Granted
+		granted := b.await(t, fmt.Sprint("partition ", p), func(state inflight.Snapshot) bool {
+			return state.Granted.Has(p)
+		}).Granted
 		testbed.Equal(t, "b's partitions", granted.String(), ended.String())
 	}
 	b.Tracker.Activate(b.awaitPending(t, partitions/2))
@@ -64,12 +70,16 @@ func TestAMemberNeedsNoManagerAndNoCache(t *testing.T) {
 		t.Errorf("HoldLease returned %v, want its context's error", err)
 	}
 	lease := &coordinationv1.Lease{}
-	testbed.Must(t, client.IgnoreNotFound(s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.Name, Name: all.LeaseName}, lease)))
+	testbed.Must(
+		t, client.IgnoreNotFound(s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.Name, Name: all.LeaseName}, lease)),
+	)
 	testbed.Equal(t, "the holder of a's Lease", ptr.Deref(lease.Spec.HolderIdentity, ""), "")
-	if err := writer.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("after-leaving")}); !errors.Is(err, inflight.ErrFenced) {
+	if err := writer.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("after-leaving")}); !errors.Is(err,
+		inflight.ErrFenced) {
 		t.Errorf("a write after leaving returned %v, want ErrFenced", err)
 	}
-	testbed.Equal(t, "what b gained when a left", b.awaitPending(t, partitions/2).Pending.Partitions.String(), kept.String())
+	testbed.Equal(t, "what b gained when a left", b.awaitPending(t, partitions/2).Pending.Partitions.String(),
+		kept.String())
 }
 
 // bareMember is a member with no manager and no cache. The test activates its partitions.
@@ -114,12 +124,15 @@ func (m bareMember) await(t *testing.T, what string, condition func(inflight.Sna
 	defer cancel()
 	state, ok := m.Tracker.Await(ctx, condition)
 	if !ok {
-		t.Fatalf("member %q never had %s: it is granted %q, and %q is pending", state.LeaseName, what, state.Granted, state.Pending.Partitions)
+		t.Fatalf("member %q never had %s: it is granted %q, and %q is pending", state.LeaseName, what, state.Granted,
+			state.Pending.Partitions)
 	}
 	return state
 }
 
 func (m bareMember) awaitPending(t *testing.T, n int) inflight.Snapshot {
 	t.Helper()
-	return m.await(t, fmt.Sprint(n, " pending partitions"), func(state inflight.Snapshot) bool { return state.Pending.Partitions.Len() == n })
+	return m.await(t, fmt.Sprint(n, " pending partitions"), func(state inflight.Snapshot) bool {
+		return state.Pending.Partitions.Len() == n
+	})
 }

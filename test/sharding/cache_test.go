@@ -35,7 +35,8 @@ func (s scope) awaitCached(r *replica, list client.ObjectList, want []string, op
 			got = append(got, obj.(client.Object).GetName())
 			return nil
 		})
-		if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+		slices.Sort(got)
+		if err != nil || !slices.Equal(got, want) {
 			return fmt.Errorf("%s's %T has %v, want %v: %w", r.name, list, got, want, err)
 		}
 		return nil
@@ -52,8 +53,11 @@ func namesIn(held v1alpha1.PartitionSet) (names []string) {
 func TestEveryKindOfInformerWithTheUsersOptions(t *testing.T) {
 	s := startRing(t)
 	s.fill()
-	other := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-other", Labels: map[string]string{testbed.ScopeLabel: s.Name}}}
-	outside, hidden := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "outside"}}, &corev1.ConfigMap{ObjectMeta: s.Meta("hidden", "hidden", "yes")}
+	other := &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name + "-other", Labels: map[string]string{testbed.ScopeLabel: s.Name}},
+	}
+	outside := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: other.Name, Name: "outside"}}
+	hidden := &corev1.ConfigMap{ObjectMeta: s.Meta("hidden", "hidden", "yes")}
 	s.Create(other, outside, hidden, &corev1.ServiceAccount{ObjectMeta: s.Meta("unsharded")})
 
 	visible, err := labels.Parse("!hidden")
@@ -62,14 +66,16 @@ func TestEveryKindOfInformerWithTheUsersOptions(t *testing.T) {
 	a := s.newReplica("a", cluster.Config, ctrl.Options{})
 	s.join(a, shard.Options{Cache: cache.Options{
 		DefaultNamespaces: map[string]cache.Config{s.Name: {}, "default": {}},
-		ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: visible, Transform: func(obj any) (any, error) {
-			obj.(client.Object).SetLabels(nil)
-			return obj, nil
-		}}},
+		ByObject: map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Label: visible,
+			Transform: func(obj any) (any, error) {
+				obj.(client.Object).SetLabels(nil)
+				return obj, nil
+			}}},
 	}})
-	testbed.Must(t, a.GetFieldIndexer().IndexField(t.Context(), &corev1.ConfigMap{}, "digits", func(obj client.Object) []string {
-		return []string{strconv.Itoa(len(obj.GetName()))}
-	}))
+	testbed.Must(t, a.GetFieldIndexer().
+		IndexField(t.Context(), &corev1.ConfigMap{}, "digits", func(obj client.Object) []string {
+			return []string{strconv.Itoa(len(obj.GetName()))}
+		}))
 	s.addController(a, log.record)
 	s.run(a)
 
@@ -114,7 +120,8 @@ func TestAKindAddedToTheRingBecomesSharded(t *testing.T) {
 	for p := range partitions {
 		s.Create(&corev1.ServiceAccount{ObjectMeta: s.Meta(strconv.Itoa(p), "key", keyIn(p))})
 	}
-	s.awaitCached(a, &corev1.ServiceAccountList{}, namesIn(v1alpha1.FirstPartitions(partitions)), client.InNamespace(s.Name))
+	s.awaitCached(a, &corev1.ServiceAccountList{}, namesIn(v1alpha1.FirstPartitions(partitions)),
+		client.InNamespace(s.Name))
 
 	s.Grant(v1alpha1.Resource{Resource: "serviceaccounts"})
 	s.EditRing(ringSpec + `- {resource: serviceaccounts, keyExpression: "object.metadata.labels['key']"}`)
@@ -128,16 +135,18 @@ func TestShardedAndLeaderElectedControllersInOneManager(t *testing.T) {
 	var replicas []*replica
 	for _, name := range []string{"a", "b", "c"} {
 		r := s.newReplica(name, cluster.Config, ctrl.Options{
-			LeaderElection: true, LeaderElectionID: "leader", LeaderElectionNamespace: s.Name, LeaseDuration: new(2 * time.Minute), RenewDeadline: new(time.Minute),
+			LeaderElection: true, LeaderElectionID: "leader", LeaderElectionNamespace: s.Name,
+			LeaseDuration: new(2 * time.Minute), RenewDeadline: new(time.Minute),
 			Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{s.Name: {}}},
 		})
 		s.join(r, shard.Options{Cache: s.ownNamespace()})
 		s.addController(r, sharded.record)
-		testbed.Must(t, ctrl.NewControllerManagedBy(r.mgr).For(&corev1.ConfigMap{}).Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
-			elected.add(name)
-			elected.add(req.Name)
-			return ctrl.Result{}, nil
-		})))
+		testbed.Must(t, ctrl.NewControllerManagedBy(r.mgr).For(&corev1.ConfigMap{}).
+			Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+				elected.add(name)
+				elected.add(req.Name)
+				return ctrl.Result{}, nil
+			})))
 		replicas = append(replicas, s.run(r))
 	}
 	s.settle(replicas...)

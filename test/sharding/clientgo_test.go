@@ -37,7 +37,8 @@ type plainController struct {
 	lister      corelisters.ConfigMapLister
 	queue       workqueue.TypedDelayingInterface[string]
 	syncHandler func(context.Context, string) error
-	// beforeSync, if set before the controller runs, is called in each sync. failReads fails each uncached read of a ConfigMap.
+	// beforeSync, if set before the controller runs, is called in each sync. failReads fails each uncached read of a
+	// ConfigMap.
 	beforeSync func(ctx context.Context, name string) error
 	failReads  atomic.Bool
 	log        *journal
@@ -45,9 +46,12 @@ type plainController struct {
 }
 
 // newPlainController notes "<name> saw <object>", "missed", "was told of the deletion of" and "got an error".
-func (s scope) newPlainController(name string, opts shard.Options, resync time.Duration, log *journal) *plainController {
+func (s scope) newPlainController(
+	name string, opts shard.Options, resync time.Duration, log *journal,
+) *plainController {
 	s.t.Helper()
-	c, config := &plainController{name: name, log: log, queue: workqueue.NewTypedDelayingQueue[string]()}, rest.CopyConfig(cluster.Config)
+	c := &plainController{name: name, log: log, queue: workqueue.NewTypedDelayingQueue[string]()}
+	config := rest.CopyConfig(cluster.Config)
 	s.t.Cleanup(c.queue.ShutDown)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
@@ -149,7 +153,8 @@ func TestClientGoControllersHandOver(t *testing.T) {
 		log.await(t, "a saw "+obj.Name, 1)
 	}
 
-	// b's controller is slow to start its workers. A third member that joins and leaves meanwhile shows that b had the time to join.
+	// b's controller is slow to start its workers. A third member that joins and leaves meanwhile shows that b had the
+	// time to join.
 	b, startWorkers := s.newPlainController("b", shard.Options{GracePeriod: time.Hour}, 0, log), make(chan struct{})
 	var slow atomic.Bool
 	finish := make(chan struct{})
@@ -204,14 +209,16 @@ func TestClientGoControllersHandOver(t *testing.T) {
 	s.awaitListed(a, partitions)
 	for _, obj := range objects {
 		for _, name := range []string{"a", "b", "c"} {
-			testbed.Equal(t, "moves taken for deletions", log.count(name+" was told of the deletion of "+obj.Name)+log.count(name+" missed "+obj.Name), 0)
+			testbed.Equal(t, "moves taken for deletions",
+				log.count(name+" was told of the deletion of "+obj.Name)+log.count(name+" missed "+obj.Name), 0)
 		}
 	}
 }
 
 func TestGuardSyncRetriesItsOwnErrorsAndResyncs(t *testing.T) {
 	s, log := startRing(t), &journal{}
-	c, failure := s.newPlainController("a", shard.Options{Cache: s.ownNamespace()}, time.Second, log), errors.New("the controller's own")
+	c := s.newPlainController("a", shard.Options{Cache: s.ownNamespace()}, time.Second, log)
+	failure := errors.New("the controller's own")
 	c.beforeSync = func(_ context.Context, name string) error { return map[string]error{"failing": failure}[name] }
 	s.runPlain(c, c.work)
 	obj := &corev1.ConfigMap{ObjectMeta: s.Meta("unchanged")}
@@ -282,9 +289,11 @@ func TestMistakesWithClientGoAreReported(t *testing.T) {
 func TestTheClientGoExample(t *testing.T) {
 	t.Parallel()
 	s := newScope(t)
-	_, err := s.Kubectl(t.Context(), "", "apply", "-f", testbed.Path("examples/client-go/rbac.yaml"), "-f", testbed.Path("examples/client-go/ring.yaml"))
+	_, err := s.Kubectl(t.Context(), "", "apply", "-f", testbed.Path("examples/client-go/rbac.yaml"), "-f",
+		testbed.Path("examples/client-go/ring.yaml"))
 	testbed.Must(t, err)
-	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}, `{"metadata":{"labels":{"example.com/accounts":"true"}}}`)
+	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}},
+		`{"metadata":{"labels":{"example.com/accounts":"true"}}}`)
 	binary, err := testbed.Build(t.Context(), "./examples/client-go")
 	testbed.Must(t, err)
 	credentials, err := s.ServiceAccount(t.Context(), "accounts-system", "accounts")

@@ -21,7 +21,9 @@ import (
 
 func (s scope) dependentOf(owner *corev1.ConfigMap) *corev1.Secret {
 	secret := &corev1.Secret{ObjectMeta: s.Meta(owner.Name)}
-	secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)}}
+	secret.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID, Controller: new(true)},
+	}
 	s.Create(secret)
 	return secret
 }
@@ -35,7 +37,9 @@ func (s scope) rekey(obj client.Object, partition int) {
 func (s scope) history(name, since string, until int) []string {
 	s.t.Helper()
 	writes := map[int]string{}
-	for kind, list := range map[string]client.ObjectList{"root": &corev1.ConfigMapList{}, "dependent": &corev1.SecretList{}} {
+	for kind, list := range map[string]client.ObjectList{
+		"root": &corev1.ConfigMapList{}, "dependent": &corev1.SecretList{},
+	} {
 		ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 		defer cancel()
 		watcher, err := s.Client.Watch(ctx, list, client.InNamespace(s.Name), client.MatchingFields{"metadata.name": name},
@@ -71,7 +75,11 @@ func TestADrainWaitsForTheHolderAndMovesTheRootLast(t *testing.T) {
 
 	s.rekey(root, 11)
 	since := root.ResourceVersion
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain), v1alpha1.ConditionBackfilled), "ConfigMap "+s.Name+"/0 in partition 0"))
+	testbed.Must(
+		t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonWaitingForDrain),
+			v1alpha1.ConditionBackfilled), "ConfigMap "+s.Name+"/0 in partition 0"),
+	)
 	s.AwaitLabel(root, s.drain, v1alpha1.DrainRequested)
 	testbed.Equal(t, "b's reconciles before a lets go", h.count("b saw 0"), 0)
 
@@ -111,7 +119,13 @@ func TestADependentFollowsItsNewOwner(t *testing.T) {
 	roots, log := s.fill(), &journal{}
 	dependent := s.dependentOf(roots[0])
 	s.settle(s.start("a", shard.Options{}, log.record))
-	s.Patch(dependent, fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"7","uid":%q,"controller":true}]}}`, roots[7].UID))
+	s.Patch(
+		dependent,
+		fmt.Sprintf(
+			`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"7","uid":%q,"controller":true}]}}`,
+			roots[7].UID,
+		),
+	)
 	s.AwaitLabel(dependent, s.partition, "7")
 }
 

@@ -58,7 +58,8 @@ func (w *workers) count(object, replica string, change int) {
 	if w.active[object] == nil {
 		w.active[object] = map[string]int{}
 	}
-	if w.active[object][replica] += change; w.active[object][replica] == 0 {
+	w.active[object][replica] += change
+	if w.active[object][replica] == 0 {
 		delete(w.active[object], replica)
 	}
 	if len(w.active[object]) > 1 {
@@ -182,11 +183,14 @@ func TestOnlyTheManagersLeaderIsElected(t *testing.T) {
 	// An unsharded version of the controller still leads.
 	old := &coordinationv1.Lease{
 		ObjectMeta: s.Meta("leader"),
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("old"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro())},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: new("old"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro()),
+		},
 	}
 	s.Create(old)
 	r := s.newReplica("new", cluster.Config, ctrl.Options{
-		LeaderElection: true, LeaderElectionID: old.Name, LeaderElectionNamespace: s.Name, RetryPeriod: new(100 * time.Millisecond),
+		LeaderElection: true, LeaderElectionID: old.Name, LeaderElectionNamespace: s.Name,
+		RetryPeriod: new(100 * time.Millisecond),
 	})
 	r.network = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if request.Method == http.MethodGet && strings.HasSuffix(request.URL.Path, "/leases") {
@@ -236,7 +240,8 @@ func TestTheElectedReplicaDoesNotHandOverToARingThatWouldLeaveWorkUndone(t *test
 			s.join(r, s.electIn(s.Name))
 			s.addController(r, log.record)
 			idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
-			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ServiceAccount{}).Complete(shard.Guard(r.Member, &corev1.ServiceAccount{}, idle)))
+			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ServiceAccount{}).
+				Complete(shard.Guard(r.Member, &corev1.ServiceAccount{}, idle)))
 			s.run(r)
 			log.await(t, "a saw 0", 1)
 			if why == "cannot be patched" {
@@ -269,7 +274,8 @@ metadata: {name: $SCOPE}
 spec:
   matchConstraints:
     resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps]}]
-  validations: [{expression: "object.metadata.namespace != '$SCOPE' || object.metadata.labels == oldObject.metadata.labels"}]
+  validations:
+  - expression: "object.metadata.namespace != '$SCOPE' || object.metadata.labels == oldObject.metadata.labels"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -277,7 +283,8 @@ metadata: {name: $SCOPE}
 spec: {policyName: $SCOPE, validationActions: [Deny]}
 `, "$SCOPE", s.Name), "apply", "-f", "-")
 	testbed.Eventually(s.t, func() error {
-		out, _ := s.Kubectl(s.t.Context(), "", "-n", s.Name, "label", "configmap", probe.Name, "new=label", "--dry-run=server")
+		out, _ := s.Kubectl(s.t.Context(), "", "-n", s.Name, "label", "configmap", probe.Name, "new=label",
+			"--dry-run=server")
 		return testbed.Contains(out, "denied")
 	})
 }
@@ -296,9 +303,12 @@ func TestAnElectionWaitsForTheMembersOfADeletedRingInAnotherNamespace(t *testing
 	var refuse atomic.Bool
 	b.network = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if strings.HasSuffix(request.URL.Path, "/namespaces/"+s.Name+"/leases") {
-			if log.add("looked for members"); refuse.Load() {
+			log.add("looked for members")
+			if refuse.Load() {
 				log.add("refused")
-				return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("")), Request: request}, nil
+				return &http.Response{
+					StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("")), Request: request,
+				}, nil
 			}
 		}
 		return next.RoundTrip(request)

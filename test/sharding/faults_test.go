@@ -28,12 +28,16 @@ import (
 var errNetwork = errors.New("the network is down")
 
 // startBehind runs replica a behind a faulty network.
-func (s scope) startBehind(opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error)) *replica {
+func (s scope) startBehind(
+	opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error),
+) *replica {
 	s.t.Helper()
 	return s.startNamedBehind("a", opts, log, network)
 }
 
-func (s scope) startNamedBehind(name string, opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error)) *replica {
+func (s scope) startNamedBehind(
+	name string, opts shard.Options, log *journal, network func(*http.Request, http.RoundTripper) (*http.Response, error),
+) *replica {
 	s.t.Helper()
 	r := s.newReplica(name, cluster.Config, ctrl.Options{})
 	r.network = network
@@ -62,7 +66,8 @@ func TestAWatchThatExpires(t *testing.T) {
 	a := s.startBehind(shard.Options{}, log, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		query := request.URL.Query()
 		switch {
-		case !is(request, http.MethodGet, "configmaps") || !query.Has("watch") || strings.Contains(query.Get("labelSelector"), s.drain):
+		case !is(request, http.MethodGet, "configmaps") || !query.Has("watch") ||
+			strings.Contains(query.Get("labelSelector"), s.drain):
 		case connected.Err() == nil:
 			request = until(connected, request)
 		case !reconnected.Load():
@@ -70,9 +75,11 @@ func TestAWatchThatExpires(t *testing.T) {
 			return nil, errNetwork
 		case !expired.Swap(true):
 			// No version is sure to be too old for a young API server, so this answers as an older one would.
-			const tooOld = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`
+			const tooOld = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired",` +
+				`"code":410}}`
 			return &http.Response{
-				StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(tooOld)),
+				StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}},
+				Body: io.NopCloser(strings.NewReader(tooOld)),
 			}, nil
 		}
 		return next.RoundTrip(request)
@@ -118,27 +125,29 @@ func TestAWatchThatExpires(t *testing.T) {
 func TestTheTableIsReadSoonAfterAnOutage(t *testing.T) {
 	s := startRing(t)
 	log := &journal{}
-	s.settle(s.startBehind(shard.Options{}, log, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if !is(request, http.MethodGet, "rings") || log.count("list") >= 7 {
-			return next.RoundTrip(request)
-		}
-		if !request.URL.Query().Has("watch") {
-			log.add("list")
-		}
-		return nil, errNetwork
-	}))
+	s.settle(s.startBehind(shard.Options{}, log,
+		func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if !is(request, http.MethodGet, "rings") || log.count("list") >= 7 {
+				return next.RoundTrip(request)
+			}
+			if !request.URL.Query().Has("watch") {
+				log.add("list")
+			}
+			return nil, errNetwork
+		}))
 	testbed.Equal(t, "the lists that failed", log.count("list"), 7)
 }
 
 func TestAMemberStartsDuringAnOutage(t *testing.T) {
 	s := startRing(t)
 	var reviews atomic.Int32
-	s.settle(s.startBehind(shard.Options{}, &journal{}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if is(request, http.MethodPost, "selfsubjectaccessreviews") && reviews.Add(1) <= 2 {
-			return nil, errNetwork
-		}
-		return next.RoundTrip(request)
-	}))
+	s.settle(s.startBehind(shard.Options{}, &journal{},
+		func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if is(request, http.MethodPost, "selfsubjectaccessreviews") && reviews.Add(1) <= 2 {
+				return nil, errNetwork
+			}
+			return next.RoundTrip(request)
+		}))
 	if n := reviews.Load(); n <= 2 {
 		t.Errorf("the member sent %d access reviews, want two that fail and then more", n)
 	}
@@ -148,13 +157,14 @@ func TestAMemberStartsDuringAnOutage(t *testing.T) {
 func TestALeaseWhoseCreationWasNotConfirmedGetsNoShare(t *testing.T) {
 	s := startRing(t)
 	var lost atomic.Bool
-	s.settle(s.startBehind(shard.Options{}, &journal{}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		response, err := next.RoundTrip(request)
-		if err == nil && is(request, http.MethodPost, "leases") && !lost.Swap(true) {
-			return nil, errors.Join(errNetwork, response.Body.Close())
-		}
-		return response, err
-	}))
+	s.settle(s.startBehind(shard.Options{}, &journal{},
+		func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			response, err := next.RoundTrip(request)
+			if err == nil && is(request, http.MethodPost, "leases") && !lost.Swap(true) {
+				return nil, errors.Join(errNetwork, response.Body.Close())
+			}
+			return response, err
+		}))
 	testbed.Equal(t, "whether the answer to a Lease's creation was lost", lost.Load(), true)
 }
 
@@ -163,15 +173,16 @@ func TestAnUnansweredRenewalLeavesTimeForAnother(t *testing.T) {
 	const duration = 2 * time.Minute
 	s := startRing(t)
 	timeout := make(chan time.Duration, 1)
-	s.settle(s.startBehind(shard.Options{LeaseDuration: duration}, &journal{}, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if deadline, ok := request.Context().Deadline(); ok && is(request, http.MethodPut, "leases") {
-			select {
-			case timeout <- time.Until(deadline):
-			default:
+	s.settle(s.startBehind(shard.Options{LeaseDuration: duration}, &journal{},
+		func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if deadline, ok := request.Context().Deadline(); ok && is(request, http.MethodPut, "leases") {
+				select {
+				case timeout <- time.Until(deadline):
+				default:
+				}
 			}
-		}
-		return next.RoundTrip(request)
-	}))
+			return next.RoundTrip(request)
+		}))
 	testbed.Eventually(t, func() error {
 		if len(timeout) == 0 {
 			return errors.New("no renewal with a deadline was sent")
@@ -212,10 +223,13 @@ func TestADeletedCRDDoesNotHoldUpOtherKinds(t *testing.T) {
 	crd := &apiextensionsv1.CustomResourceDefinition{
 		ObjectMeta: metav1.ObjectMeta{Name: "widgets." + kind.Group},
 		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: kind.Group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "widgets", Kind: kind.Kind},
+			Group: kind.Group, Scope: apiextensionsv1.NamespaceScoped,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "widgets", Kind: kind.Kind},
 			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
 				Name: kind.Version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"}},
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"},
+				},
 			}},
 		},
 	}
@@ -235,7 +249,8 @@ func TestADeletedCRDDoesNotHoldUpOtherKinds(t *testing.T) {
 
 	s.Create(crd)
 	testbed.Eventually(t, func() error {
-		_, err := s.Kubectl(t.Context(), fmt.Sprintf("{apiVersion: %s, kind: Widget, metadata: {name: back}}", kind.GroupVersion()),
+		_, err := s.Kubectl(t.Context(),
+			fmt.Sprintf("{apiVersion: %s, kind: Widget, metadata: {name: back}}", kind.GroupVersion()),
 			"create", "--validate=false", "-n", s.Name, "-f", "-")
 		return err
 	})

@@ -52,7 +52,8 @@ func (s scope) startFollowerBehind(name string, input client.Object, log *journa
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	})
 	guarded := shard.Guard(r.Member, &corev1.ConfigMap{}, read)
-	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).Watches(input, toReader).Complete(guarded))
+	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).Watches(input, toReader).
+		Complete(guarded))
 	return s.run(r)
 }
 
@@ -77,7 +78,9 @@ func TestAnOwnerThatIsAnotherRootIsFollowed(t *testing.T) {
 	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("11", "key", keyIn(11))}
 	s.Create(owner)
 	owned := &corev1.ConfigMap{ObjectMeta: s.Meta("0", "key", keyIn(0))}
-	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
+	owned.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID},
+	}
 	s.Create(owned)
 	log.await(t, "read ", 1)
 	s.Patch(owner, firstEdit)
@@ -203,7 +206,9 @@ func TestADrainIsAnsweredWhereTheCacheDoesNotReach(t *testing.T) {
 	root := s.fill()[0]
 	child := s.dependentOf(root)
 	options := s.ownNamespace()
-	options.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Namespaces: map[string]cache.Config{"default": {}}}}
+	options.ByObject = map[client.Object]cache.ByObject{
+		&corev1.Secret{}: {Namespaces: map[string]cache.Config{"default": {}}},
+	}
 	s.settle(s.start("a", shard.Options{Cache: options}, (&journal{}).record))
 	s.rekey(root, 5)
 	s.AwaitLabel(child, s.partition, "5")

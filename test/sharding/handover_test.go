@@ -113,7 +113,8 @@ func TestAHandoverTouchesOnlyWhatMoves(t *testing.T) {
 		if !moved.Has(p) {
 			testbed.Equal(t, fmt.Sprint("the reconciles of kept object ", p), log.count(fmt.Sprint("a saw ", p)), 1)
 		}
-		testbed.Equal(t, "the reconciles that looked like a deletion", log.count(fmt.Sprint("a missed ", p))+log.count(fmt.Sprint("b missed ", p)), 0)
+		testbed.Equal(t, "the reconciles that looked like a deletion",
+			log.count(fmt.Sprint("a missed ", p))+log.count(fmt.Sprint("b missed ", p)), 0)
 		version := obj.ResourceVersion
 		s.Await(obj, func() error { return nil })
 		testbed.Equal(t, "the resourceVersion", obj.ResourceVersion, version)
@@ -126,7 +127,8 @@ func TestAHandoverTouchesOnlyWhatMoves(t *testing.T) {
 	// The second is for the Secrets, and also takes in those that have no partition.
 	kept := v1alpha1.FirstPartitions(partitions).Difference(moved)
 	testbed.Equal(t, "what a listed", fmt.Sprint(lists),
-		fmt.Sprintf("[%s in (%s) %[1]s notin (%[3]s)]", s.partition, strings.Join(namesIn(moved), ","), strings.Join(namesIn(kept), ",")))
+		fmt.Sprintf("[%s in (%s) %[1]s notin (%[3]s)]", s.partition, strings.Join(namesIn(moved), ","),
+			strings.Join(namesIn(kept), ",")))
 
 	testbed.Must(t, s.Client.Delete(t.Context(), objects[partitions-1]))
 	log.await(t, fmt.Sprint("a missed ", partitions-1), 1)
@@ -213,7 +215,11 @@ func TestASlowReconcileHoldsUpOnlyItsPartition(t *testing.T) {
 
 	s.awaitRow(a.LeaseName(), "0-5", "11")
 	h.await(t, "b saw 10", 1)
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "1 of 12", a.LeaseName()))
+	testbed.Must(
+		t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver),
+			v1alpha1.ConditionAssigned), "1 of 12", a.LeaseName()),
+	)
 	awaitCancelled(work, t)
 	testbed.Equal(t, "b's reconciles of the slow object", h.count("b saw 11"), 0)
 
@@ -235,7 +241,8 @@ func TestTheLeaseOutlastsAReconcileThatIgnoresShutdown(t *testing.T) {
 	s.awaitRow(lease.Name, "", "0")
 	h.await(t, "b saw 1", 1)
 	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(lease), lease))
-	testbed.Equal(t, "the Lease's holder and what it holds", ptr.Deref(lease.Spec.HolderIdentity, "")+" "+lease.Annotations[v1alpha1.AnnotationHeld], lease.Name+" 0")
+	testbed.Equal(t, "the Lease's holder and what it holds",
+		ptr.Deref(lease.Spec.HolderIdentity, "")+" "+lease.Annotations[v1alpha1.AnnotationHeld], lease.Name+" 0")
 	testbed.Equal(t, "b's reconciles of the slow object", h.count("b saw 0"), 0)
 
 	letGo()
@@ -264,7 +271,8 @@ func TestAMemberPausedPastItsLease(t *testing.T) {
 
 	// Even now that it has a Lease again, the old reconcile cannot write, with or without its context.
 	write := func(ctx context.Context) error {
-		return a.GetClient().Patch(ctx, objects[0].DeepCopy(), client.RawPatch("application/merge-patch+json", []byte(`{"data":{"by":"a"}}`)))
+		return a.GetClient().Patch(ctx, objects[0].DeepCopy(),
+			client.RawPatch("application/merge-patch+json", []byte(`{"data":{"by":"a"}}`)))
 	}
 	for name, ctx := range map[string]context.Context{"its own": context.WithoutCancel(work), "another": t.Context()} {
 		if err := write(ctx); !errors.Is(err, shard.ErrFenced) {
@@ -291,7 +299,11 @@ func TestARecreatedRing(t *testing.T) {
 	s.Patch(ring, `{"metadata":{"finalizers":null}}`)
 	s.AwaitGone(ring)
 	s.StartRing(ringSpec)
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver), v1alpha1.ConditionAssigned), "12 of 12"))
+	testbed.Must(
+		t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver),
+			v1alpha1.ConditionAssigned), "12 of 12"),
+	)
 	testbed.Equal(t, "b's reconciles while a is on the old Ring", h.count("b saw 0"), 0)
 
 	letGo()

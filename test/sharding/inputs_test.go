@@ -32,7 +32,8 @@ func (s scope) awaitSecrets(r *replica, want ...string) {
 		for _, secret := range list.Items {
 			got = append(got, secret.Name+string(secret.Data["value"]))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("%s has the Secrets %q, want %q", r.name, got, want)
 		}
 		return nil
@@ -52,12 +53,14 @@ func TestAnUnownedObjectIsEveryMembersInputAndNobodysWork(t *testing.T) {
 		r := s.newReplica(name, cluster.Config, ctrl.Options{})
 		s.join(r, s.electIn(s.Name))
 		// No update passes this predicate, because a Secret has no generation.
-		testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Secret{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			Complete(shard.Guard(r.Member, &corev1.Secret{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
-				log.add(name + " " + req.Name)
-				log.add(req.Name)
-				return ctrl.Result{}, nil
-			}))))
+		testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).
+			For(&corev1.Secret{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			Complete(shard.Guard(r.Member, &corev1.Secret{},
+				reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+					log.add(name + " " + req.Name)
+					log.add(req.Name)
+					return ctrl.Result{}, nil
+				}))))
 		return s.run(r)
 	}
 	a := start("a")

@@ -129,7 +129,8 @@ func (s scope) newReplica(name string, credentials *rest.Config, mgrOpts ctrl.Op
 			return next.RoundTrip(request)
 		})
 	})
-	mgrOpts.Metrics, mgrOpts.Controller = metricsserver.Options{BindAddress: "0"}, config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 4}
+	mgrOpts.Metrics = metricsserver.Options{BindAddress: "0"}
+	mgrOpts.Controller = config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 4}
 	mgrOpts.GracefulShutdownTimeout = new(2 * time.Minute)
 	var err error
 	r.mgr, err = ctrl.NewManager(restConfig, mgrOpts)
@@ -186,8 +187,10 @@ func (s scope) addController(r *replica, do reconcileFunc) {
 	dataChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !maps.Equal(e.ObjectOld.(*corev1.ConfigMap).Data, e.ObjectNew.(*corev1.ConfigMap).Data)
 	}}
-	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}, builder.WithPredicates(dataChanged)).Owns(&corev1.Secret{}).
-		Complete(shard.Guard(r.Member, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) { return do(ctx, r, req) }))))
+	testbed.Must(s.t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}, builder.WithPredicates(dataChanged)).
+		Owns(&corev1.Secret{}).
+		Complete(shard.Guard(r.Member, &corev1.ConfigMap{},
+			reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) { return do(ctx, r, req) }))))
 }
 
 // settle waits until the replicas are the Ring's members, and each works on its share.

@@ -97,7 +97,8 @@ func TestAControllerWithoutTheGuardIsReported(t *testing.T) {
 				return ctrl.Result{}, request(ctx, r.GetClient(), &corev1.ConfigMap{ObjectMeta: s.Meta(req.Name)})
 			})
 			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).Named("forgetful").For(&corev1.ConfigMap{}).Complete(do))
-			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).Complete(shard.Guard(r.Member, &corev1.ConfigMap{}, do)))
+			testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.ConfigMap{}).
+				Complete(shard.Guard(r.Member, &corev1.ConfigMap{}, do)))
 			s.settle(s.run(r))
 			s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("one")}, &corev1.ConfigMap{ObjectMeta: s.Meta("two")})
 			log.await(t, "reconcile", 4)

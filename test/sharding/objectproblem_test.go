@@ -18,7 +18,9 @@ func spoil(request *http.Request, next http.RoundTripper) (*http.Response, error
 	if !is(request, http.MethodGet, "configmaps") {
 		return next.RoundTrip(request)
 	}
-	return rewriteJSON(request, next, func(line []byte) []byte { return bytes.ReplaceAll(line, []byte(`"bad":"x"`), []byte(`"bad":1`)) })
+	return rewriteJSON(request, next, func(line []byte) []byte {
+		return bytes.ReplaceAll(line, []byte(`"bad":"x"`), []byte(`"bad":1`))
+	})
 }
 
 func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
@@ -47,8 +49,12 @@ func TestADrainThatAdmissionRefusesIsNotTheMembersProblem(t *testing.T) {
 			return next.RoundTrip(request)
 		}
 		log.add("refused")
-		const denial = `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Forbidden","message":"a webhook denied it","code":403}`
-		return &http.Response{StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(denial))}, nil
+		const denial = `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Forbidden","message":"a webhook ` +
+			`denied it","code":403}`
+		return &http.Response{
+			StatusCode: http.StatusForbidden, Header: http.Header{"Content-Type": {"application/json"}},
+			Body: io.NopCloser(strings.NewReader(denial)),
+		}, nil
 	}
 	s.settle(s.startBehind(shard.Options{}, log, refuse))
 	s.rekey(objects[3], 9)

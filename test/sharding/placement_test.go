@@ -25,7 +25,8 @@ func awaitShare(t *testing.T, r *replica, check func(v1alpha1.PartitionSet) bool
 	t.Helper()
 	var share v1alpha1.PartitionSet
 	testbed.Eventually(t, func() error {
-		if share = r.Partitions(); !check(share) {
+		share = r.Partitions()
+		if !check(share) {
 			return fmt.Errorf("%s works on %q", r.name, share)
 		}
 		return nil
@@ -40,7 +41,8 @@ func numbering(n int) func(v1alpha1.PartitionSet) bool {
 // versions returns the resourceVersion of each ConfigMap and Secret in the scope.
 func (s scope) versions() map[string]string {
 	versions := map[string]string{}
-	for line := range strings.Lines(s.MustKubectl("", "get", "configmaps,secrets", "-o", `jsonpath={range .items[*]}{.kind}/{.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`)) {
+	for line := range strings.Lines(s.MustKubectl("", "get", "configmaps,secrets", "-o",
+		`jsonpath={range .items[*]}{.kind}/{.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`)) {
 		name, version, _ := strings.Cut(line, " ")
 		versions[name] = version
 	}
@@ -59,7 +61,9 @@ func TestWeightsAndACanaryPool(t *testing.T) {
 	s, log := newScope(t), &journal{}
 	spec := strings.Replace(ringSpec, "partitions: 12", "partitions: 360", 1)
 	s.StartRing(spec)
-	a, b, c := s.start("a", shard.Options{Weight: 2}, log.record), s.start("b", shard.Options{}, log.record), s.start("c", shard.Options{}, log.record)
+	a := s.start("a", shard.Options{Weight: 2}, log.record)
+	b := s.start("b", shard.Options{}, log.record)
+	c := s.start("c", shard.Options{}, log.record)
 	awaitShare(t, b, numbering(90))
 	awaitShare(t, c, numbering(90))
 	awaitShare(t, a, numbering(180))
@@ -163,13 +167,15 @@ func TestAKeyThatIsTooBigIsLeftAloneOnItsMemberAndNamed(t *testing.T) {
 			s.EditRing(ringSpec + fmt.Sprintf("placement: {balanceBy: %s, interval: 1s}", by))
 			awaitShare(t, a, func(share v1alpha1.PartitionSet) bool { return share.String() == "0" })
 			testbed.Eventually(t, func() error {
-				return testbed.Contains(message(s.Ring(), v1alpha1.ConditionBalanced), fmt.Sprintf("key %q in partition 0", keyIn(0)))
+				return testbed.Contains(message(s.Ring(), v1alpha1.ConditionBalanced),
+					fmt.Sprintf("key %q in partition 0", keyIn(0)))
 			})
 			testbed.Equal(t, "what balancing wrote", s.writtenSince(before), "")
 			if by == v1alpha1.BalanceByWork {
 				// About 1.4 of the 4 workers that a member has are busy. The other case has 1.2 more.
 				testbed.Eventually(t, func() error {
-					return testbed.Contains(fmt.Sprint(ptr.Deref(s.Ring().Status.MembersNeeded, 0), s.Metric(server, "signet_ring_members_needed")), "1 1")
+					return testbed.Contains(fmt.Sprint(ptr.Deref(s.Ring().Status.MembersNeeded, 0),
+						s.Metric(server, "signet_ring_members_needed")), "1 1")
 				})
 			}
 		})
@@ -181,11 +187,14 @@ func TestAMemberWithNoIdleWorkerCallsForAnother(t *testing.T) {
 	s := newScope(t)
 	s.StartRing(ringSpec + "placement: {interval: 1s}")
 	s.fill()
-	s.start("a", shard.Options{LeaseDuration: 6 * time.Second}, func(_ context.Context, _ *replica, _ ctrl.Request) (ctrl.Result, error) {
-		time.Sleep(100 * time.Millisecond)
-		return ctrl.Result{RequeueAfter: time.Millisecond}, nil
+	s.start("a", shard.Options{LeaseDuration: 6 * time.Second},
+		func(_ context.Context, _ *replica, _ ctrl.Request) (ctrl.Result, error) {
+			time.Sleep(100 * time.Millisecond)
+			return ctrl.Result{RequeueAfter: time.Millisecond}, nil
+		})
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(fmt.Sprint(ptr.Deref(s.Ring().Status.MembersNeeded, 0)), "2")
 	})
-	testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(ptr.Deref(s.Ring().Status.MembersNeeded, 0)), "2") })
 }
 
 func TestAWrongWeightOrLoadIsNamedAndCountsForNothing(t *testing.T) {
@@ -198,10 +207,13 @@ func TestAWrongWeightOrLoadIsNamedAndCountsForNothing(t *testing.T) {
 		ObjectMeta: s.Meta("absurd", v1alpha1.LabelRing, s.Name),
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("absurd"), LeaseDurationSeconds: new(int32(300))},
 	}
-	absurd.Annotations = map[string]string{v1alpha1.AnnotationWeight: "1000000", v1alpha1.AnnotationLoad: `{"partitions":[[1,1,-5]]}`}
+	absurd.Annotations = map[string]string{
+		v1alpha1.AnnotationWeight: "1000000", v1alpha1.AnnotationLoad: `{"partitions":[[1,1,-5]]}`,
+	}
 	s.Create(absurd)
 	ring := s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease)
-	testbed.Must(t, testbed.Contains(message(ring, v1alpha1.ConditionLeasesValid), "absurd: signet.dev/weight", "absurd: signet.dev/load"))
+	testbed.Must(t, testbed.Contains(message(ring, v1alpha1.ConditionLeasesValid), "absurd: signet.dev/weight",
+		"absurd: signet.dev/load"))
 	s.AwaitMembers(2)
 }
 
@@ -209,8 +221,10 @@ func TestAPlacementThatContradictsItselfIsRefused(t *testing.T) {
 	t.Parallel()
 	s := newScope(t)
 	for placement, want := range map[string]string{
-		"pools: [{name: a, keys: [k]}, {name: b, keys: [j, k]}]":  "spec.placement.pools: Invalid value: a key must be in the keys of only one pool",
-		"pools: [{name: a, percent: 60}, {name: b, percent: 41}]": "spec.placement.pools: Invalid value: the percent of all pools must add up to at most 100",
+		"pools: [{name: a, keys: [k]}, {name: b, keys: " +
+			"[j, k]}]": "spec.placement.pools: Invalid value: a key must be in the keys of only one pool",
+		"pools: [{name: a, percent: 60}, {name: b, " +
+			"percent: 41}]": "spec.placement.pools: Invalid value: the percent of all pools must add up to at most 100",
 		"pools: [{name: a}]": "spec.placement.pools[0]",
 		"pools: [{name: a, percent: 5}, {name: a, keys: [k]}]": "spec.placement.pools[1]: Duplicate value",
 		"interval: 10ms": "spec.placement.interval",
@@ -275,7 +289,8 @@ func TestAKeyLeavesAPartitionThatHasNoHolder(t *testing.T) {
 func TestANewChildStaysWithItsOwnerUntilAPinHasMovedThat(t *testing.T) {
 	t.Parallel()
 	s := newScope(t)
-	const spec = "members: {type: Leases, namespace: $SCOPE}\nresources: [{resource: configmaps}, {resource: secrets, owners: [{resource: configmaps}]}]\n"
+	const spec = "members: {type: Leases, namespace: $SCOPE}\nresources: [{resource: configmaps}, {resource: secrets, " +
+		"owners: [{resource: configmaps}]}]\n"
 	s.StartRing(spec)
 	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
 	s.Create(owner)

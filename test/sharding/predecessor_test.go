@@ -63,7 +63,8 @@ func TestANewHolderSeesWhatItsPredecessorMade(t *testing.T) {
 				root := &corev1.ConfigMap{}
 				child, children := newChild()
 				n, err := count(ctx, r.GetClient(), children, client.MatchingLabels{"of": req.Name}, shard.OwnShare)
-				if err = cmp.Or(err, r.GetClient().Get(ctx, req.NamespacedName, root)); err == nil && n == 0 && root.Data["child"] != "" {
+				err = cmp.Or(err, r.GetClient().Get(ctx, req.NamespacedName, root))
+				if err == nil && n == 0 && root.Data["child"] != "" {
 					child.SetGenerateName("child-")
 					child.SetLabels(map[string]string{"of": req.Name})
 					err = r.GetClient().Create(ctx, child)
@@ -81,7 +82,8 @@ func TestANewHolderSeesWhatItsPredecessorMade(t *testing.T) {
 			b.network = func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 				response, err := next.RoundTrip(request)
 				switch query := request.URL.Query(); {
-				case err != nil || !is(request, http.MethodGet, test.resource) || strings.Contains(query.Get("labelSelector"), s.drain):
+				case err != nil || !is(request, http.MethodGet, test.resource) ||
+					strings.Contains(query.Get("labelSelector"), s.drain):
 				case query.Has("watch") && !handingOver.Load():
 					log.add("a watch that lags")
 					response.Body = silent{response.Body, request.Context().Done()}

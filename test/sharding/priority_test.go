@@ -28,23 +28,27 @@ type stepper struct {
 }
 
 func (s scope) startStepper(name string, priorityQueue bool) *stepper {
-	st := &stepper{replica: s.newReplica(name, cluster.Config, ctrl.Options{}), events: &journal{}, steps: make(chan string)}
+	st := &stepper{
+		replica: s.newReplica(name, cluster.Config, ctrl.Options{}), events: &journal{}, steps: make(chan string),
+	}
 	s.join(st.replica, shard.Options{Cache: s.ownNamespace()})
 	// A handler runs straight after its predicate, so one event's predicate shows that the earlier ones are queued.
 	note := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { st.events.add(fmt.Sprintf("%T", e.Object)); return true },
 		UpdateFunc: func(e event.UpdateEvent) bool { st.events.add(fmt.Sprintf("edit %T", e.ObjectNew)); return true },
 	}
-	testbed.Must(s.t, ctrl.NewControllerManagedBy(st.Member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).WithEventFilter(note).
+	testbed.Must(s.t, ctrl.NewControllerManagedBy(st.Member).For(&corev1.ConfigMap{}).Owns(&corev1.Secret{}).
+		WithEventFilter(note).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 1, UsePriorityQueue: &priorityQueue}).
-		Complete(shard.Guard(st.Member, &corev1.ConfigMap{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
-			st.begun.add("")
-			select {
-			case st.steps <- req.Name:
-			case <-s.t.Context().Done():
-			}
-			return ctrl.Result{}, nil
-		}))))
+		Complete(shard.Guard(st.Member, &corev1.ConfigMap{},
+			reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+				st.begun.add("")
+				select {
+				case st.steps <- req.Name:
+				case <-s.t.Context().Done():
+				}
+				return ctrl.Result{}, nil
+			}))))
 	s.run(st.replica)
 	return st
 }

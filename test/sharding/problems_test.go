@@ -27,7 +27,8 @@ const notServingMetric = "signet_ring_members_not_serving"
 func (s scope) awaitNotServing(parts ...string) (text string) {
 	s.t.Helper()
 	testbed.Eventually(s.t, func() error {
-		text = message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing), v1alpha1.ConditionAssigned)
+		text = message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing),
+			v1alpha1.ConditionAssigned)
 		return testbed.Contains(text, parts...)
 	})
 	return text
@@ -54,7 +55,8 @@ func (s scope) grant(verbs string) {
   {apiGroups: [""], resources: [configmaps], verbs: [%s]}]}`, s.Name, verbs), "apply", "-f-")
 	for _, verb := range []string{"get", "list", "patch"} {
 		testbed.Eventually(s.t, func() error {
-			if _, err := s.Kubectl(s.t.Context(), "", "auth", "can-i", verb, "configmaps", "--as", s.Name); (err == nil) != strings.Contains(verbs, verb) {
+			if _, err := s.Kubectl(s.t.Context(), "", "auth", "can-i", verb, "configmaps", "--as",
+				s.Name); (err == nil) != strings.Contains(verbs, verb) {
 				return fmt.Errorf("the right to %s has not changed", verb)
 			}
 			return nil
@@ -69,7 +71,8 @@ func (s scope) startAsUser(log *journal) *replica {
 	s.t.Helper()
 	s.Create(&rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: s.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: s.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: s.Name}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: s.Name},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: s.Name}},
 	})
 	s.grant(allVerbs)
 	credentials, err := s.User(s.Name)
@@ -156,7 +159,8 @@ func TestAMemberWhoseVersionIsRetired(t *testing.T) {
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.%[1]s}, spec: {
   group: %[1]s, scope: Namespaced, names: {plural: widgets, kind: Widget}, versions: [
   {name: v1, served: %[2]t, storage: false, schema: {openAPIV3Schema: {type: object}}},
-  {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group, served), "apply", "-f-")
+  {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, group, served),
+			"apply", "-f-")
 	}
 	serveV1(true)
 	s.StartRing(ringSpec + "- {resource: widgets, group: " + group + "}")
@@ -190,19 +194,23 @@ func TestAMemberWhoseWatchKeepsFailing(t *testing.T) {
 			connected, cut := context.WithCancel(t.Context())
 			defer cut()
 			var mended atomic.Bool
-			a := s.startBehind(shard.Options{}, log, func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
-				query := request.URL.Query()
-				switch {
-				case !is(request, http.MethodGet, resource) || !query.Has("watch") || strings.Contains(query.Get("labelSelector"), s.drain) || mended.Load():
-					return next.RoundTrip(request)
-				case connected.Err() == nil:
-					return next.RoundTrip(until(connected, request))
-				}
-				const failure = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","message":"cannot convert hunter2","code":500}}`
-				return &http.Response{
-					StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(failure)),
-				}, nil
-			})
+			a := s.startBehind(shard.Options{}, log,
+				func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
+					query := request.URL.Query()
+					switch {
+					case !is(request, http.MethodGet, resource) || !query.Has("watch") ||
+						strings.Contains(query.Get("labelSelector"), s.drain) || mended.Load():
+						return next.RoundTrip(request)
+					case connected.Err() == nil:
+						return next.RoundTrip(until(connected, request))
+					}
+					const failure = `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure",` +
+						`"message":"cannot convert hunter2","code":500}}`
+					return &http.Response{
+						StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}},
+						Body: io.NopCloser(strings.NewReader(failure)),
+					}, nil
+				})
 			s.settle(a)
 			cut()
 			if text := s.awaitNotServing(want, "500"); strings.Contains(text, "hunter2") {
@@ -239,7 +247,8 @@ func TestAProblemWrittenByHand(t *testing.T) {
 
 func TestAFenceThatIsRefused(t *testing.T) {
 	s := startRing(t)
-	removePolicy := policy.Enforce(t, s.Scope, "{apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [leases]}",
+	removePolicy := policy.Enforce(t, s.Scope,
+		"{apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [leases]}",
 		`{expression: "has(object.spec.holderIdentity)"}`,
 		func() error {
 			return s.Client.Create(t.Context(), &coordinationv1.Lease{ObjectMeta: s.Meta("probe")}, client.DryRunAll)

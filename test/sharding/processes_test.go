@@ -18,9 +18,11 @@ import (
 func TestTheMirrorExample(t *testing.T) {
 	t.Parallel()
 	s := newScope(t)
-	_, err := s.Kubectl(t.Context(), "", "apply", "-f", testbed.Path("examples/mirror/rbac.yaml"), "-f", testbed.Path("examples/mirror/ring.yaml"))
+	_, err := s.Kubectl(t.Context(), "", "apply", "-f", testbed.Path("examples/mirror/rbac.yaml"), "-f",
+		testbed.Path("examples/mirror/ring.yaml"))
 	testbed.Must(t, err)
-	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}}, `{"metadata":{"labels":{"example.com/mirror":"true"}}}`)
+	s.Patch(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Name}},
+		`{"metadata":{"labels":{"example.com/mirror":"true"}}}`)
 	binary, err := testbed.Build(t.Context(), "./examples/mirror")
 	testbed.Must(t, err)
 	credentials, err := s.ServiceAccount(t.Context(), "mirror-system", "mirror")

@@ -26,7 +26,8 @@ func (s scope) lease(name string, seconds int32) *coordinationv1.Lease {
 }
 
 func (s scope) answer(lease *coordinationv1.Lease, epoch int64, held string) {
-	s.Patch(lease, fmt.Sprintf(`{"metadata":{"annotations":{"signet.dev/applied":"%s/%d","signet.dev/held":%q}}}`, s.Ring().UID, epoch, held))
+	s.Patch(lease, fmt.Sprintf(`{"metadata":{"annotations":{"signet.dev/applied":"%s/%d","signet.dev/held":%q}}}`,
+		s.Ring().UID, epoch, held))
 }
 
 func TestTheLeaseProtocolByHand(t *testing.T) {
@@ -52,9 +53,11 @@ func TestTheLeaseProtocolByHand(t *testing.T) {
 	// A lost table comes back with a higher epoch, and grants nothing until it is answered.
 	ring := s.Ring()
 	before = ring.Status.Epoch
-	testbed.Must(t, s.Client.Status().Patch(t.Context(), ring, client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
+	testbed.Must(t, s.Client.Status().
+		Patch(t.Context(), ring, client.RawPatch(types.MergePatchType, []byte(`{"status":null}`))))
 	s.awaitRow("b", "", "0-11")
-	if ring = s.Ring(); ring.Status.Epoch <= before {
+	ring = s.Ring()
+	if ring.Status.Epoch <= before {
 		t.Errorf("the epoch went from %d to %d", before, ring.Status.Epoch)
 	}
 	s.answer(b, ring.Status.Epoch, "")
@@ -105,7 +108,11 @@ func TestAVanishedLeaseIsWaitedOut(t *testing.T) {
 	s.Create(s.lease("gone", 300), s.lease("next", 300)) // A namesake is not the same member.
 	s.awaitRow("next", "", "")
 	s.awaitRow("gone", "", "0-11")
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonLeaseVanished), v1alpha1.ConditionAssigned), "gone"))
+	testbed.Must(
+		t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonLeaseVanished),
+			v1alpha1.ConditionAssigned), "gone"),
+	)
 }
 
 func TestAMemberWhoseLeaseIsDeletedRejoins(t *testing.T) {
@@ -125,18 +132,26 @@ func TestNoMembersAndMalformedLeases(t *testing.T) {
 	for p, obj := range s.fill() {
 		testbed.Equal(t, "the partition", obj.Labels[s.partition], fmt.Sprint(p))
 	}
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonNoMembers), v1alpha1.ConditionAssigned), "12 of 12", "no member"))
+	testbed.Must(
+		t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonNoMembers),
+			v1alpha1.ConditionAssigned), "12 of 12", "no member"),
+	)
 
 	foreign, garbled, elsewhere := s.lease("foreign", 10), s.lease("garbled", 10), s.lease(s.Name, 300)
-	foreign.Spec.HolderIdentity, garbled.Annotations, elsewhere.Namespace = new("other"), map[string]string{v1alpha1.AnnotationHeld: "lots"}, "default"
+	foreign.Spec.HolderIdentity = new("other")
+	garbled.Annotations = map[string]string{v1alpha1.AnnotationHeld: "lots"}
+	elsewhere.Namespace = "default"
 	s.Create(elsewhere, foreign, garbled, s.lease("long", 301))
 	log := &journal{}
 	s.settle(s.start("a", shard.Options{}, log.record))
 	for p := range partitions {
 		log.await(t, fmt.Sprint("a saw ", p), 1)
 	}
-	testbed.Must(t, testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease), v1alpha1.ConditionLeasesValid),
-		"foreign: holderIdentity", "garbled: annotation signet.dev/held", "long: leaseDurationSeconds"))
+	testbed.Must(t,
+		testbed.Contains(message(s.AwaitCondition(v1alpha1.ConditionLeasesValid, v1alpha1.ReasonMalformedLease),
+			v1alpha1.ConditionLeasesValid),
+			"foreign: holderIdentity", "garbled: annotation signet.dev/held", "long: leaseDurationSeconds"))
 }
 
 func TestMissingRightsAreNamed(t *testing.T) {
@@ -153,15 +168,20 @@ func TestMissingRightsAreNamed(t *testing.T) {
 	testbed.Must(t, testbed.Contains(fmt.Sprint(start()), "list, watch on rings.signet.dev"))
 
 	s.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: s.Name}, Rules: []rbacv1.PolicyRule{
-		{APIGroups: []string{"signet.dev"}, Resources: []string{"rings"}, ResourceNames: []string{s.Name}, Verbs: []string{"list", "watch"}},
+		{
+			APIGroups: []string{"signet.dev"}, Resources: []string{"rings"}, ResourceNames: []string{s.Name},
+			Verbs: []string{"list", "watch"},
+		},
 		{APIGroups: []string{""}, Resources: []string{"configmaps", "secrets"}, Verbs: []string{"get", "list", "watch"}},
 	}}, &rbacv1.ClusterRoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: s.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: s.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: s.Name}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: s.Name},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: s.Name}},
 	})
 	testbed.Eventually(t, func() error {
 		_, err := s.Kubectl(t.Context(), "", "auth", "can-i", "list", "secrets", "--as", s.Name)
 		return err
 	})
-	testbed.Must(t, testbed.Contains(fmt.Sprint(start()), "create, get, update on leases.coordination.k8s.io in namespace "+s.Name, "patch on configmaps", "patch on secrets"))
+	testbed.Must(t, testbed.Contains(fmt.Sprint(start()),
+		"create, get, update on leases.coordination.k8s.io in namespace "+s.Name, "patch on configmaps", "patch on secrets"))
 }

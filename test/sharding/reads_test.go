@@ -52,9 +52,10 @@ func (s scope) startReader(reader string, do read) (first *replica, readAgain fu
 	for _, name := range []string{"a", "b"} {
 		r := s.newReplica(name, cluster.Config, ctrl.Options{})
 		s.join(r, shard.Options{Cache: s.ownNamespace()})
-		testbed.Must(s.t, r.GetFieldIndexer().IndexField(s.t.Context(), &corev1.Secret{}, "owner", func(obj client.Object) []string {
-			return []string{"any", fmt.Sprint(metav1.GetControllerOf(obj).UID)}
-		}))
+		testbed.Must(s.t, r.GetFieldIndexer().
+			IndexField(s.t.Context(), &corev1.Secret{}, "owner", func(obj client.Object) []string {
+				return []string{"any", fmt.Sprint(metav1.GetControllerOf(obj).UID)}
+			}))
 		s.addController(r, reconcile)
 		both = append(both, s.run(r))
 		s.settle(both...)
@@ -99,13 +100,15 @@ func TestAReadInAReconcileGivesTheUnshardedAnswer(t *testing.T) {
 		}, 1, 1},
 		"its child by name": {func(ctx context.Context, r *replica, inHand *corev1.ConfigMap) (int, error) {
 			missing := r.GetClient().Get(ctx, client.ObjectKey{Namespace: inHand.Namespace, Name: "missing"}, &corev1.Secret{})
-			return 1, errors.Join(client.IgnoreNotFound(missing), r.GetClient().Get(ctx, client.ObjectKeyFromObject(inHand), &corev1.Secret{}))
+			return 1, errors.Join(client.IgnoreNotFound(missing),
+				r.GetClient().Get(ctx, client.ObjectKeyFromObject(inHand), &corev1.Secret{}))
 		}, 1, 0},
 		"children by index": {func(ctx context.Context, r *replica, inHand *corev1.ConfigMap) (int, error) {
 			return count(ctx, r.GetClient(), &corev1.SecretList{}, client.MatchingFields{"owner": string(inHand.UID)})
 		}, 1, 0},
 		"children by label": {func(_ context.Context, r *replica, inHand *corev1.ConfigMap) (int, error) {
-			return count(context.Background(), r.GetClient(), &corev1.SecretList{}, client.MatchingLabels{"of": string(inHand.UID)})
+			return count(context.Background(), r.GetClient(), &corev1.SecretList{},
+				client.MatchingLabels{"of": string(inHand.UID)})
 		}, 1, 0},
 		"the share": {func(ctx context.Context, r *replica, _ *corev1.ConfigMap) (int, error) {
 			return count(ctx, r.GetClient(), &corev1.SecretList{}, shard.OwnShare)
@@ -140,7 +143,8 @@ func TestAWebhookListsEverything(t *testing.T) {
 	s := startRing(t)
 	s.fill()
 	a, _ := s.startReader("0", nil)
-	n, err := count(admission.NewContextWithRequest(t.Context(), admission.Request{}), a.GetClient(), &corev1.ConfigMapList{})
+	n, err := count(admission.NewContextWithRequest(t.Context(), admission.Request{}), a.GetClient(),
+		&corev1.ConfigMapList{})
 	testbed.Must(t, err)
 	testbed.Equal(t, "the objects found", n, partitions)
 }

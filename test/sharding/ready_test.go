@@ -122,28 +122,42 @@ func TestAPodIsReadyToServeTheConversionsThatItsCacheNeeds(t *testing.T) {
 	testbed.Must(t, err)
 	group := s.Name + ".example.com"
 	definition := &apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-		Group: group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "things", Kind: "Thing"},
-		Conversion: &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
-			ClientConfig: &apiextensionsv1.WebhookClientConfig{URL: &service.URL, CABundle: ca}, ConversionReviewVersions: []string{"v1"},
-		}},
+		Group: group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{
+			Plural: "things", Kind: "Thing",
+		},
+		Conversion: &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter,
+			Webhook: &apiextensionsv1.WebhookConversion{
+				ClientConfig:             &apiextensionsv1.WebhookClientConfig{URL: &service.URL, CABundle: ca},
+				ConversionReviewVersions: []string{"v1"},
+			}},
 	}}
 	definition.Name = "things." + group
 	for _, version := range []string{"v1", "v2"} {
 		definition.Spec.Versions = append(definition.Spec.Versions, apiextensionsv1.CustomResourceDefinitionVersion{
-			Name: version, Served: true, Storage: version == "v1", Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"}},
+			Name: version, Served: true, Storage: version == "v1", Schema: &apiextensionsv1.CustomResourceValidation{
+				OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object"},
+			},
 		})
 	}
 	s.Create(definition)
 	t.Cleanup(func() { testbed.Must(t, s.Client.Delete(context.Background(), definition)) })
 	thing := func(version string) *unstructured.Unstructured {
-		return &unstructured.Unstructured{Object: map[string]any{"apiVersion": group + "/" + version, "kind": "Thing", "metadata": map[string]any{"namespace": s.Name, "name": "a"}}}
+		return &unstructured.Unstructured{
+			Object: map[string]any{
+				"apiVersion": group + "/" + version, "kind": "Thing", "metadata": map[string]any{"namespace": s.Name, "name": "a"},
+			},
+		}
 	}
 	testbed.Eventually(t, func() error { return s.Client.Create(t.Context(), thing("v1")) })
 
-	testbed.Must(t, ctrl.NewControllerManagedBy(next.Member).For(&corev1.ConfigMap{}).Watches(thing("v2"), handler.Funcs{}).
-		Complete(shard.Guard(next.Member, &corev1.ConfigMap{}, reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil }))))
+	testbed.Must(t, ctrl.NewControllerManagedBy(next.Member).For(&corev1.ConfigMap{}).
+		Watches(thing("v2"), handler.Funcs{}).
+		Complete(shard.Guard(next.Member, &corev1.ConfigMap{},
+			reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil }))))
 	s.run(next)
-	testbed.Eventually(t, func() error { return testbed.Contains(fmt.Sprint(rowOf(s.Ring(), next.LeaseName())), s.Name+"-next-") })
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(fmt.Sprint(rowOf(s.Ring(), next.LeaseName())), s.Name+"-next-")
+	})
 	if turnedAway.Load() == 0 {
 		t.Error("no conversion failed for want of a ready Pod")
 	}
@@ -156,7 +170,9 @@ func convert(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
+	review.Response = &apiextensionsv1.ConversionResponse{
+		UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess},
+	}
 	for _, raw := range review.Request.Objects {
 		obj := &unstructured.Unstructured{}
 		_ = obj.UnmarshalJSON(raw.Raw) // The API server refuses an empty answer.

@@ -29,7 +29,8 @@ func (s scope) awaitWaiting(member, why string) {
 
 func (r *replica) awaitLease(t *testing.T) (name string) {
 	testbed.Eventually(t, func() error {
-		if name = r.LeaseName(); name == "" {
+		name = r.LeaseName()
+		if name == "" {
 			return fmt.Errorf("%s has not joined", r.name)
 		}
 		return nil
@@ -86,13 +87,19 @@ func (s scope) pod(name string) *corev1.Pod {
 // report does what the kubelet does when a container has ended.
 func (s scope) report(pod *corev1.Pod, reason, message string) {
 	pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", LastTerminationState: corev1.ContainerState{
-		Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: reason, Message: message, FinishedAt: metav1.Now()},
+		Terminated: &corev1.ContainerStateTerminated{
+			ExitCode: 137, Reason: reason, Message: message, FinishedAt: metav1.Now(),
+		},
 	}}}
 	testbed.Must(s.t, s.Client.Status().Update(s.t.Context(), pod))
 }
 
 func (s scope) allowWatchingPods() {
-	s.Create(&rbacv1.Role{ObjectMeta: s.Meta("pods"), Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"watch"}}}},
+	s.Create(&rbacv1.Role{
+		ObjectMeta: s.Meta("pods"), Rules: []rbacv1.PolicyRule{
+			{APIGroups: []string{""}, Resources: []string{"pods"}, Verbs: []string{"watch"}},
+		},
+	},
 		&rbacv1.RoleBinding{
 			ObjectMeta: s.Meta("pods"), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: "pods"},
 			Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: testbed.Namespace, Name: "signet-server"}},
@@ -139,7 +146,8 @@ func TestAKilledMemberIsFencedOnTheKubeletsReport(t *testing.T) {
 	testbed.Must(t, err)
 	pod, logPath := s.pod("p"), filepath.Join(t.TempDir(), "termination-log")
 	testbed.Must(t, os.WriteFile(logPath, nil, 0o600))
-	process, err := s.Run("env", "POD_NAME=p", "SIGNET_TERMINATION_LOG="+logPath, binary, "--kubeconfig", s.Kubeconfig, "--ring="+s.Name, "--lease-duration=300s")
+	process, err := s.Run("env", "POD_NAME=p", "SIGNET_TERMINATION_LOG="+logPath, binary, "--kubeconfig", s.Kubeconfig,
+		"--ring="+s.Name, "--lease-duration=300s")
 	testbed.Must(t, err)
 	t.Cleanup(process.Kill)
 	s.AwaitMembers(1)
@@ -173,7 +181,8 @@ func TestOnlyAReportOfItsOwnContainerFencesAMember(t *testing.T) {
 			testbed.Must(t, s.Client.Delete(t.Context(), pod, client.GracePeriodSeconds(0)))
 		},
 		"unready": func(pod *corev1.Pod, _ string) {
-			pod.Status.Phase, pod.Status.Conditions = corev1.PodFailed, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
+			pod.Status.Phase = corev1.PodFailed
+			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}}
 			testbed.Must(t, s.Client.Status().Update(t.Context(), pod))
 		},
 		"lost":      func(pod *corev1.Pod, line string) { s.report(pod, "ContainerStatusUnknown", line+"\n") },

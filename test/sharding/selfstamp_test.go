@@ -21,16 +21,20 @@ import (
 
 func TestAMemberSeesItsOwnChildrenWhileTheServerIsDown(t *testing.T) {
 	s := newScope(t)
-	s.StartRing(ringSpec + `- {resource: serviceaccounts, owners: [{resource: configmaps, nameExpression: "object.metadata.labels['of']"}]}`)
+	s.StartRing(
+		ringSpec +
+			`- {resource: serviceaccounts, owners: [{resource: configmaps, nameExpression: "object.metadata.labels['of']"}]}`,
+	)
 	const partition = 7
 	owner, ctx := s.fill()[partition], t.Context()
 	contexts := make(chan context.Context, 100)
-	a := s.start("a", shard.Options{Cache: s.ownNamespace()}, func(ctx context.Context, _ *replica, req ctrl.Request) (ctrl.Result, error) {
-		if req.Name == owner.Name {
-			contexts <- context.WithoutCancel(ctx)
-		}
-		return ctrl.Result{}, nil
-	})
+	a := s.start("a", shard.Options{Cache: s.ownNamespace()},
+		func(ctx context.Context, _ *replica, req ctrl.Request) (ctrl.Result, error) {
+			if req.Name == owner.Name {
+				contexts <- context.WithoutCancel(ctx)
+			}
+			return ctrl.Result{}, nil
+		})
 	reconciling, c := <-contexts, a.GetClient()
 	testbed.Must(t, server.Stop())
 	defer func() {
@@ -63,7 +67,8 @@ func TestAMemberSeesItsOwnChildrenWhileTheServerIsDown(t *testing.T) {
 	testbed.Must(t, a.GetScheme().Convert(child("unstructured"), generic, nil))
 	testbed.Must(t, c.Create(ctx, generic))
 	check("an unstructured object", generic, want)
-	fromClientset, err := kubernetes.NewForConfigOrDie(a.GetConfig()).CoreV1().Secrets(s.Name).Create(ctx, child("clientset"), metav1.CreateOptions{})
+	fromClientset, err := kubernetes.NewForConfigOrDie(a.GetConfig()).CoreV1().Secrets(s.Name).
+		Create(ctx, child("clientset"), metav1.CreateOptions{})
 	testbed.Must(t, err)
 	check("a clientset's object", fromClientset, want)
 	named := &corev1.ServiceAccount{ObjectMeta: s.Meta("named", "of", owner.Name)}
@@ -101,14 +106,18 @@ func TestAMemberSeesItsOwnChildrenWhileTheServerIsDown(t *testing.T) {
 func TestAChildOutsideTheRingsScopeIsNotStamped(t *testing.T) {
 	t.Parallel()
 	s, outside := newScope(t), newScope(t)
-	s.StartRing(`{members: {type: Leases, namespace: $SCOPE}, resources: [{resource: namespaces}, {resource: secrets, owners: [{resource: namespaces}]}]}`)
+	s.StartRing(
+		`{members: {type: Leases, namespace: $SCOPE}, resources: [{resource: namespaces}, {resource: secrets, owners: ` +
+			`[{resource: namespaces}]}]}`,
+	)
 	r, contexts := s.newReplica("a", cluster.Config, ctrl.Options{}), make(chan context.Context, 10)
 	s.join(r, shard.Options{})
-	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Namespace{}).Complete(shard.Guard(r.Member, &corev1.Namespace{},
-		reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
-			contexts <- context.WithoutCancel(ctx)
-			return ctrl.Result{}, nil
-		}))))
+	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Namespace{}).
+		Complete(shard.Guard(r.Member, &corev1.Namespace{},
+			reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+				contexts <- context.WithoutCancel(ctx)
+				return ctrl.Result{}, nil
+			}))))
 	s.run(r)
 	ctx, owner, child := <-contexts, &corev1.Namespace{}, &corev1.Secret{ObjectMeta: outside.Meta("child")}
 	testbed.Must(t, r.GetClient().Get(ctx, client.ObjectKey{Name: s.Name}, owner))

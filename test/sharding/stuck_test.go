@@ -17,7 +17,8 @@ import (
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 
-// stuckQueue keeps its workers from stopping, as the priority queue of controller-runtime v0.23 and v0.24 sometimes does.
+// stuckQueue keeps its workers from stopping, as the priority queue of controller-runtime v0.23 and v0.24 sometimes
+// does.
 type stuckQueue struct {
 	queue
 	stuck   chan<- struct{}

@@ -45,7 +45,8 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 		"update": func(_, want *appsv1.Deployment) error { return c.Update(ctx, want) },
 		"json":   func(_, want *appsv1.Deployment) error { return c.Update(ctx, generic(want)) },
 		"clientset": func(_, want *appsv1.Deployment) error {
-			_, err := kubernetes.NewForConfigOrDie(a.GetConfig()).AppsV1().Deployments(s.Name).Update(ctx, want, metav1.UpdateOptions{})
+			_, err := kubernetes.NewForConfigOrDie(a.GetConfig()).AppsV1().Deployments(s.Name).
+				Update(ctx, want, metav1.UpdateOptions{})
 			return err
 		},
 		"merge": func(stored, want *appsv1.Deployment) error {
@@ -54,7 +55,8 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 			return c.Patch(ctx, next, client.StrategicMergeFrom(stored))
 		},
 		"apply": func(_, want *appsv1.Deployment) error {
-			return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(generic(want)), client.FieldOwner("operator"), client.ForceOwnership)
+			return c.Apply(ctx, client.ApplyConfigurationFromUnstructured(generic(want)), client.FieldOwner("operator"),
+				client.ForceOwnership)
 		},
 		"replacement": func(stored, want *appsv1.Deployment) error {
 			if stored.Spec.Template.Labels[s.partition] != "" && want.Spec.Template.Labels[s.partition] == "" {
@@ -65,27 +67,34 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 			return c.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch))
 		},
 		"operations": func(stored, _ *appsv1.Deployment) error {
-			patch := fmt.Sprintf(`[{"op":"add","path":"/spec/template/metadata/labels/%s.signet.dev~1partition","value":"2"}]`, s.Name)
+			patch := fmt.Sprintf(`[{"op":"add","path":"/spec/template/metadata/labels/%s.signet.dev~1partition","value":"2"}]`,
+				s.Name)
 			return c.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, []byte(patch)))
 		},
 	} {
 		fresh, earlier := s.copying("fresh-"+way, "1"), s.copying("earlier-"+way, "1")
 		testbed.Must(t, c.Create(ctx, fresh))
 		s.Create(earlier)
-		for stored, labels := range map[*appsv1.Deployment]string{fresh: "map[app:a]", earlier: "map[app:a " + s.partition + ":1]"} {
+		for stored, labels := range map[*appsv1.Deployment]string{
+			fresh: "map[app:a]", earlier: "map[app:a " + s.partition + ":1]",
+		} {
 			// The parent moves, and then leaves the Ring.
 			for _, partition := range []string{"2", ""} {
 				s.Await(stored, func() error { return nil })
 				testbed.Eventually(t, func() error { return c.Get(ctx, client.ObjectKeyFromObject(stored), &appsv1.Deployment{}) })
 				testbed.Must(t, write(stored.DeepCopy(), s.copying(stored.Name, partition)))
 				s.Await(stored, func() error { return nil })
-				testbed.Equal(t, stored.Name, fmt.Sprint(stored.Generation, " ", stored.Spec.Selector.MatchLabels, " ", stored.Spec.Template.Labels), "1 "+labels+" "+labels)
+				testbed.Equal(t, stored.Name,
+					fmt.Sprint(stored.Generation, " ", stored.Spec.Selector.MatchLabels, " ", stored.Spec.Template.Labels), "1 "+
+						labels+" "+labels)
 			}
 		}
 	}
 
 	copied := map[string]string{"app": "a", s.partition: "1"}
-	service := &corev1.Service{ObjectMeta: s.Meta("a", "app", "a"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: copied}}
+	service := &corev1.Service{
+		ObjectMeta: s.Meta("a", "app", "a"), Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone, Selector: copied},
+	}
 	owner := &corev1.ConfigMap{ObjectMeta: s.Meta("owner")}
 	s.Create(owner)
 	users := service.DeepCopy()
@@ -94,7 +103,9 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 	testbed.Must(t, c.Update(ctx, users))
 	testbed.Equal(t, "a user's selector", len(users.Spec.Selector), 2)
 
-	service.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
+	service.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID},
+	}
 	narrow := &networkingv1.NetworkPolicy{ObjectMeta: s.Meta("narrow")}
 	narrow.OwnerReferences = service.OwnerReferences
 	narrow.Spec.PodSelector.MatchLabels = map[string]string{"other.signet.dev/owner": "a"}
@@ -109,7 +120,8 @@ func TestCopiedStampsAreLeftOut(t *testing.T) {
 		n, err := count(ctx, c, &corev1.ServiceList{}, client.MatchingLabels{"app": "a", s.partition: "1"})
 		return testbed.Contains(fmt.Sprint(n, " found ", err), "1 found")
 	})
-	listed, err := kubernetes.NewForConfigOrDie(a.GetConfig()).CoreV1().Services(s.Name).List(ctx, metav1.ListOptions{LabelSelector: "app=a," + s.partition + "=1"})
+	listed, err := kubernetes.NewForConfigOrDie(a.GetConfig()).CoreV1().Services(s.Name).
+		List(ctx, metav1.ListOptions{LabelSelector: "app=a," + s.partition + "=1"})
 	testbed.Must(t, err)
 	testbed.Equal(t, "what a live list by copied labels finds", len(listed.Items), 1)
 }

@@ -29,11 +29,13 @@ resources:
 	s.StartRing(spec)
 	r := s.newReplica("a", cluster.Config, ctrl.Options{})
 	s.join(r, shard.Options{})
-	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Secret{}).Watches(&corev1.ConfigMap{}, handler.Funcs{}).
-		Complete(shard.Guard(r.Member, &corev1.Secret{}, reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
-			log.add(req.Name)
-			return ctrl.Result{}, nil
-		}))))
+	testbed.Must(t, ctrl.NewControllerManagedBy(r.Member).For(&corev1.Secret{}).
+		Watches(&corev1.ConfigMap{}, handler.Funcs{}).
+		Complete(shard.Guard(r.Member, &corev1.Secret{},
+			reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
+				log.add(req.Name)
+				return ctrl.Result{}, nil
+			}))))
 	s.run(r)
 
 	// The Secret of another namespace is not the Ring's concern.

@@ -40,7 +40,9 @@ func unordered(request *http.Request, next http.RoundTripper, hold func()) (*htt
 }
 
 // rewriteJSON asks for the answer as JSON, and passes each of its lines through rewrite as it comes.
-func rewriteJSON(request *http.Request, next http.RoundTripper, rewrite func(line []byte) []byte) (*http.Response, error) {
+func rewriteJSON(
+	request *http.Request, next http.RoundTripper, rewrite func(line []byte) []byte,
+) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	request.Header.Set("Accept", strings.ReplaceAll(request.Header.Get("Accept"), "vnd.kubernetes.protobuf", "json"))
 	response, err := next.RoundTrip(request)

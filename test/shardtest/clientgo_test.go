@@ -22,7 +22,10 @@ import (
 // never left the cache, so no event announces it again.
 func TestGuardSyncKeepsAKeyWhosePartitionComesBack(t *testing.T) {
 	s := newScope(t)
-	began, finish, putBack, synced := make(chan struct{}, 1), make(chan struct{}), make(chan string, 1000), make(chan string, 1000)
+	began := make(chan struct{}, 1)
+	finish := make(chan struct{})
+	putBack := make(chan string, 1000)
+	synced := make(chan string, 1000)
 	opts := s.options(func(mgr ctrl.Manager) error {
 		member, queue := mgr.(*shard.Member), workqueue.NewTypedDelayingQueue[cache.ObjectName]()
 		factory := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(member.GetConfig()), 0)
@@ -35,15 +38,16 @@ func TestGuardSyncKeepsAKeyWhosePartitionComesBack(t *testing.T) {
 			}
 			queue.AddAfter(name, delay)
 		}
-		syncHandler := shard.GuardSync(member, &corev1.ConfigMap{}, addAfter, func(_ context.Context, name cache.ObjectName) error {
-			if name.Name == "slow" {
-				began <- struct{}{}
-				<-finish
-			} else {
-				synced <- name.Name
-			}
-			return nil
-		})
+		syncHandler := shard.GuardSync(member, &corev1.ConfigMap{}, addAfter,
+			func(_ context.Context, name cache.ObjectName) error {
+				if name.Name == "slow" {
+					began <- struct{}{}
+					<-finish
+				} else {
+					synced <- name.Name
+				}
+				return nil
+			})
 		work := manager.RunnableFunc(func(ctx context.Context) error {
 			context.AfterFunc(ctx, queue.ShutDown)
 			for name, shutDown := queue.Get(); !shutDown; name, shutDown = queue.Get() {

@@ -20,10 +20,11 @@ import (
 var cluster *testbed.Cluster
 
 func TestMain(m *testing.M) {
-	testbed.Main(m, testbed.Options{Bare: true, CRDs: []string{testbed.Path("examples/ledger/crds")}}, func(_ context.Context, c *testbed.Cluster) error {
-		cluster = c
-		return nil
-	})
+	testbed.Main(m, testbed.Options{Bare: true, CRDs: []string{testbed.Path("examples/ledger/crds")}},
+		func(_ context.Context, c *testbed.Cluster) error {
+			cluster = c
+			return nil
+		})
 }
 
 // ConfigMaps are roots, keyed by a label if they have it. Secrets are their dependents.
@@ -84,23 +85,27 @@ func (s scope) awaitData(obj *corev1.ConfigMap, key, want string) {
 
 // reconcileWith returns a SetUp for a controller of ConfigMaps, which writes an object back if change says so.
 // The controller has the same name on each member and in each test.
-func reconcileWith(newChange func(*shard.Member) func(context.Context, *corev1.ConfigMap) bool) func(ctrl.Manager) error {
+func reconcileWith(
+	newChange func(*shard.Member) func(context.Context, *corev1.ConfigMap) bool,
+) func(ctrl.Manager) error {
 	return func(mgr ctrl.Manager) error {
 		change := newChange(mgr.(*shard.Member))
-		return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).WithOptions(controller.Options{MaxConcurrentReconciles: 2}).
-			Complete(shard.Guard(mgr, &corev1.ConfigMap{}, reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-				obj := &corev1.ConfigMap{}
-				if err := mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil {
-					return ctrl.Result{}, client.IgnoreNotFound(err)
-				}
-				if obj.Data == nil {
-					obj.Data = map[string]string{}
-				}
-				if !change(ctx, obj) {
-					return ctrl.Result{}, nil
-				}
-				return ctrl.Result{}, mgr.GetClient().Update(ctx, obj)
-			})))
+		return ctrl.NewControllerManagedBy(mgr).For(&corev1.ConfigMap{}).
+			WithOptions(controller.Options{MaxConcurrentReconciles: 2}).
+			Complete(shard.Guard(mgr, &corev1.ConfigMap{},
+				reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+					obj := &corev1.ConfigMap{}
+					if err := mgr.GetClient().Get(ctx, req.NamespacedName, obj); err != nil {
+						return ctrl.Result{}, client.IgnoreNotFound(err)
+					}
+					if obj.Data == nil {
+						obj.Data = map[string]string{}
+					}
+					if !change(ctx, obj) {
+						return ctrl.Result{}, nil
+					}
+					return ctrl.Result{}, mgr.GetClient().Update(ctx, obj)
+				})))
 	}
 }
 

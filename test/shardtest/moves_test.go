@@ -41,7 +41,8 @@ func TestObjectsAreStampedAndMoved(t *testing.T) {
 	}
 	want := func(when string, holderOfRoot, holderOfOlder *shard.Member) {
 		t.Helper()
-		if s.holder(ring, root) != holderOfRoot || s.holder(ring, child) != holderOfRoot || s.holder(ring, older) != holderOfOlder {
+		if s.holder(ring, root) != holderOfRoot || s.holder(ring, child) != holderOfRoot ||
+			s.holder(ring, older) != holderOfOlder {
 			t.Fatalf("an object has the wrong holder %s", when)
 		}
 		testbed.Must(t, holderOfRoot.GetCache().Get(t.Context(), client.ObjectKeyFromObject(root), &corev1.ConfigMap{}))
@@ -61,7 +62,8 @@ func TestObjectsAreStampedAndMoved(t *testing.T) {
 	_, err := ring.Holder(t.Context(), &corev1.Service{ObjectMeta: s.Meta("other-kind")})
 	wantError(t, err, "Service is not one of the Ring's resources")
 	wantError(t, ring.Move(t.Context(), &corev1.ConfigMap{ObjectMeta: s.Meta("absent")}), "absent does not exist")
-	wantError(t, ring.Move(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "x"}}), "does not cover its namespace")
+	wantError(t, ring.Move(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "x"}}),
+		"does not cover its namespace")
 	unowned := &corev1.Secret{ObjectMeta: s.Meta("unowned")}
 	s.Create(unowned)
 	wantError(t, ring.Move(t.Context(), unowned), "no owner in the Ring")

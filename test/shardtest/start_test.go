@@ -36,7 +36,9 @@ func (s scope) wantNoTraceOf(ring string) {
 
 func TestOneRingFollowsAnotherOfTheSameName(t *testing.T) {
 	s := newScope(t)
-	opts := shardtest.Options{Config: cluster.Config, Scheme: runtime.NewScheme(), RingFile: testbed.Path("examples/ledger/ring.yaml")}
+	opts := shardtest.Options{
+		Config: cluster.Config, Scheme: runtime.NewScheme(), RingFile: testbed.Path("examples/ledger/ring.yaml"),
+	}
 	testbed.Must(t, ledger.AddToScheme(opts.Scheme))
 	opts.SetUp = func(mgr ctrl.Manager) error {
 		idle := reconcile.Func(func(context.Context, ctrl.Request) (ctrl.Result, error) { return ctrl.Result{}, nil })
@@ -65,14 +67,21 @@ func TestOneRingFollowsAnotherOfTheSameName(t *testing.T) {
 		wantError(t, ring.MoveAll(t.Context()), "closed")
 		wantError(t, ring.Move(t.Context(), obj), "closed")
 
-		opts.RingFile, opts.Ring = "", &v1alpha1.Ring{Spec: v1alpha1.RingSpec{Resources: []v1alpha1.Resource{{Group: "ledger.example.com", Resource: "ledgers"}}}}
+		opts.RingFile = ""
+		opts.Ring = &v1alpha1.Ring{
+			Spec: v1alpha1.RingSpec{Resources: []v1alpha1.Resource{{Group: "ledger.example.com", Resource: "ledgers"}}},
+		}
 	}
 }
 
 func TestAFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 	for want, edit := range map[string]func(*shardtest.Options){
-		`did you mean group "", resource "secrets"`: func(o *shardtest.Options) { o.Ring.Spec.Resources[1].Resource = "secret" },
-		"setting up the controllers: no luck":       func(o *shardtest.Options) { o.SetUp = func(ctrl.Manager) error { return errors.New("no luck") } },
+		`did you mean group "", resource "secrets"`: func(o *shardtest.Options) {
+			o.Ring.Spec.Resources[1].Resource = "secret"
+		},
+		"setting up the controllers: no luck": func(o *shardtest.Options) {
+			o.SetUp = func(ctrl.Manager) error { return errors.New("no luck") }
+		},
 		"failed: no database": func(o *shardtest.Options) {
 			o.SetUp = func(mgr ctrl.Manager) error {
 				return mgr.Add(manager.RunnableFunc(func(context.Context) error { return errors.New("no database") }))
@@ -97,9 +106,11 @@ func TestBadOptions(t *testing.T) {
 		"SetUp is required":                func(o *shardtest.Options) { o.SetUp = nil },
 		"exactly one of Ring and RingFile": func(o *shardtest.Options) { o.Ring = nil },
 		"no such file":                     func(o *shardtest.Options) { o.Ring, o.RingFile = nil, "absent.yaml" },
-		"does not hold a Ring":             func(o *shardtest.Options) { o.Ring, o.RingFile = nil, testbed.Path("examples/ledger/rbac.yaml") },
-		"must be Leases, not Builtin":      func(o *shardtest.Options) { o.Ring.Spec.Members.Type = v1alpha1.MembersBuiltin },
-		"spec.resources":                   func(o *shardtest.Options) { o.Ring.Spec.Resources = nil },
+		"does not hold a Ring": func(o *shardtest.Options) {
+			o.Ring, o.RingFile = nil, testbed.Path("examples/ledger/rbac.yaml")
+		},
+		"must be Leases, not Builtin": func(o *shardtest.Options) { o.Ring.Spec.Members.Type = v1alpha1.MembersBuiltin },
+		"spec.resources":              func(o *shardtest.Options) { o.Ring.Spec.Resources = nil },
 	} {
 		opts := s.options(reconcileWith(sign))
 		edit(&opts)

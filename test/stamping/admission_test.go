@@ -25,34 +25,47 @@ func TestOursAreAddedAndTheirsSurvive(t *testing.T) {
 	theirs := []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: "boss", UID: boss.UID}}
 
 	for name, m := range map[string]metav1.ObjectMeta{
-		"none":   {},
-		"empty":  {Labels: map[string]string{}, Annotations: map[string]string{}},
-		"theirs": {Labels: map[string]string{"a/b": "c"}, Annotations: map[string]string{"d/e": "f"}, Finalizers: []string{"example.com/theirs"}, OwnerReferences: theirs},
-		"copied": {Labels: map[string]string{s.partition: "999", v1alpha1.DrainLabel(s.Name): "released"}, Finalizers: []string{s.finalizer}},
+		"none":  {},
+		"empty": {Labels: map[string]string{}, Annotations: map[string]string{}},
+		"theirs": {
+			Labels: map[string]string{"a/b": "c"}, Annotations: map[string]string{"d/e": "f"},
+			Finalizers: []string{"example.com/theirs"}, OwnerReferences: theirs,
+		},
+		"copied": {
+			Labels:     map[string]string{s.partition: "999", v1alpha1.DrainLabel(s.Name): "released"},
+			Finalizers: []string{s.finalizer},
+		},
 	} {
 		m.Namespace, m.Name = s.Name, name
 		root := testbed.Deployment(*m.DeepCopy())
 		s.Create(root)
-		labels, annotations, finalizers := map[string]string{s.partition: s.deploymentPartition(name)}, map[string]string{v1alpha1.AnnotationCreatedBy: "admin"}, []string{s.finalizer}
+		labels := map[string]string{s.partition: s.deploymentPartition(name)}
+		annotations := map[string]string{v1alpha1.AnnotationCreatedBy: "admin"}
+		finalizers := []string{s.finalizer}
 		if name == "theirs" {
 			labels["a/b"], annotations["d/e"], finalizers = "c", "f", []string{"example.com/theirs", s.finalizer}
 		}
-		testbed.Equal(t, name, fmt.Sprint(root.Labels, root.Annotations, root.Finalizers, root.OwnerReferences), fmt.Sprint(labels, annotations, finalizers, m.OwnerReferences))
+		testbed.Equal(t, name, fmt.Sprint(root.Labels, root.Annotations, root.Finalizers, root.OwnerReferences),
+			fmt.Sprint(labels, annotations, finalizers, m.OwnerReferences))
 
 		dependent := &corev1.ConfigMap{ObjectMeta: s.Meta(name, "app", name)}
 		dependent.OwnerReferences = slices.Clone(theirs)
 		s.Create(dependent)
 		ours := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "Deployment", Name: name, UID: root.UID}
-		testbed.Equal(t, "the references", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint(append(slices.Clone(theirs), ours)))
-		testbed.Equal(t, "the dependent's labels", dependent.Labels[s.partition]+dependent.Labels[s.owner], s.deploymentPartition(name)+string(root.UID))
+		testbed.Equal(t, "the references", fmt.Sprint(dependent.OwnerReferences),
+			fmt.Sprint(append(slices.Clone(theirs), ours)))
+		testbed.Equal(t, "the dependent's labels", dependent.Labels[s.partition]+dependent.Labels[s.owner],
+			s.deploymentPartition(name)+string(root.UID))
 
 		again := &corev1.ConfigMap{ObjectMeta: *dependent.ObjectMeta.DeepCopy()}
 		again.Name, again.UID, again.ResourceVersion = name+"-again", "", ""
 		testbed.Must(t, s.Client.Create(t.Context(), again, client.DryRunAll))
-		testbed.Equal(t, "a second pass", fmt.Sprint(again.Labels, again.OwnerReferences), fmt.Sprint(dependent.Labels, dependent.OwnerReferences))
+		testbed.Equal(t, "a second pass", fmt.Sprint(again.Labels, again.OwnerReferences),
+			fmt.Sprint(dependent.Labels, dependent.OwnerReferences))
 	}
 	// Each copy takes two calls: the guard removes its reference, and the other webhook stamps it again.
-	testbed.Equal(t, "the calls", s.Metric(server, "signet_admission_requests_total", `operation="CREATE"`, `outcome="stamped"`), 4*(2+2))
+	testbed.Equal(t, "the calls",
+		s.Metric(server, "signet_admission_requests_total", `operation="CREATE"`, `outcome="stamped"`), 4*(2+2))
 
 	unowned := &corev1.ConfigMap{ObjectMeta: s.Meta("unowned")}
 	s.Create(unowned)
@@ -69,7 +82,12 @@ func TestEveryWayOfApplyingGivesTheSameStamps(t *testing.T) {
 		return string(out) + "---\n"
 	}
 	stamps := func(args ...string) []string {
-		return append(args, "-o", `jsonpath={range .items[*]}{.metadata.labels}{.metadata.finalizers}{.metadata.ownerReferences}{.metadata.annotations.signet\.dev/created-by}{end}`)
+		return append(
+			args, "-o",
+			`jsonpath={range `+
+				`.items[*]}{.metadata.labels}{.metadata.finalizers}{.metadata.ownerReferences}{.metadata.annotations.signet\.dev/`+
+				`created-by}{end}`,
+		)
 	}
 
 	for name, apply := range map[string][]string{"client": {"apply", "-f-"}, "server": {"apply", "--server-side", "-f-"}} {
@@ -83,7 +101,10 @@ func TestEveryWayOfApplyingGivesTheSameStamps(t *testing.T) {
 		testbed.Must(t, testbed.Contains(first, `"`+s.deploymentPartition(name)+`"`, s.finalizer, string(owner.UID), "admin"))
 		for _, args := range [][]string{
 			apply, apply,
-			{"patch", "-f-", "--type=merge", "-p", fmt.Sprintf(`{"metadata":{"finalizers":null,"labels":{%q:"1"}}}`, s.partition)},
+			{
+				"patch", "-f-", "--type=merge", "-p",
+				fmt.Sprintf(`{"metadata":{"finalizers":null,"labels":{%q:"1"}}}`, s.partition),
+			},
 			{"replace", "-f-"},
 		} {
 			s.MustKubectl(app, args...)
@@ -123,7 +144,8 @@ func TestTheCreatorCannotBeChanged(t *testing.T) {
 	testbed.Must(t, alice.Create(t.Context(), outside))
 	testbed.Equal(t, "a creator claimed outside the selector", creator(outside), "")
 	s.Patch(outside, `{"metadata":{"annotations":{"signet.dev/created-by":"bob"}}}`)
-	testbed.Equal(t, "a creator added outside the selector", fmt.Sprint(creator(outside), outside.Labels, outside.Finalizers), "map[] []")
+	testbed.Equal(t, "a creator added outside the selector",
+		fmt.Sprint(creator(outside), outside.Labels, outside.Finalizers), "map[] []")
 }
 
 func TestOurFinalizerNeverReturns(t *testing.T) {
@@ -167,8 +189,10 @@ func TestAFailingExpressionWarnsAndUsesTheDefaultKey(t *testing.T) {
 	s.Create(good)
 	testbed.Equal(t, "the partition", good.Labels[s.partition], partitionOf("7"))
 
-	out := s.MustKubectl("", "create", "configmap", "bad", "--from-literal=tenant=seven", "-o", "jsonpath={.metadata.labels}")
-	testbed.Must(t, testbed.Contains(out, `"`+partitionOf("/ConfigMap/"+s.Name+"/bad")+`"`, "Warning", "spec.resources[0].keyExpression failed"))
+	out := s.MustKubectl("", "create", "configmap", "bad", "--from-literal=tenant=seven", "-o",
+		"jsonpath={.metadata.labels}")
+	testbed.Must(t, testbed.Contains(out, `"`+partitionOf("/ConfigMap/"+s.Name+"/bad")+`"`, "Warning",
+		"spec.resources[0].keyExpression failed"))
 }
 
 func TestAClusterScopedCustomResource(t *testing.T) {
@@ -180,7 +204,15 @@ resources:
 - resource: configmaps
   owners: [{group: test.example, resource: regions, nameExpression: "object.metadata.annotations['region']"}]`)
 	// The request is in another version than the expression's.
-	s.Create(parse(t, fmt.Sprintf("{apiVersion: test.example/v1beta1, kind: Region, metadata: {name: %s, labels: {scope: %[1]s}}, spec: {continent: eu}}", s.Name)))
+	s.Create(
+		parse(
+			t,
+			fmt.Sprintf(
+				"{apiVersion: test.example/v1beta1, kind: Region, metadata: {name: %s, labels: {scope: %[1]s}}, spec: "+
+					"{continent: eu}}", s.Name,
+			),
+		),
+	)
 	dependent := &corev1.ConfigMap{ObjectMeta: s.Meta("a")}
 	dependent.Annotations = map[string]string{"region": s.Name}
 	s.Create(dependent)

@@ -20,7 +20,8 @@ func TestAGeneratedName(t *testing.T) {
 	s.StartRing(appRing)
 	obj := testbed.Deployment(metav1.ObjectMeta{Namespace: s.Name, GenerateName: "a-"})
 	s.Create(obj)
-	testbed.Equal(t, "the stamps at admission", fmt.Sprint(obj.Labels, obj.Finalizers, obj.Annotations), fmt.Sprintf("map[] [%s] map[signet.dev/created-by:admin]", s.finalizer))
+	testbed.Equal(t, "the stamps at admission", fmt.Sprint(obj.Labels, obj.Finalizers, obj.Annotations),
+		fmt.Sprintf("map[] [%s] map[signet.dev/created-by:admin]", s.finalizer))
 	s.AwaitLabel(obj, s.partition, s.deploymentPartition(obj.Name))
 	s.awaitReconciled(obj, "True Stamped")
 }
@@ -45,7 +46,8 @@ func TestAnOwnerThatComesLater(t *testing.T) {
 			s.Create(root)
 			s.AwaitLabel(dependent, s.owner, string(root.UID))
 			s.AwaitLabel(dependent, s.partition, partition)
-			testbed.Equal(t, "the reference", fmt.Sprint(dependent.OwnerReferences), fmt.Sprint([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "a", UID: root.UID}}))
+			testbed.Equal(t, "the reference", fmt.Sprint(dependent.OwnerReferences),
+				fmt.Sprint([]metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Name: "a", UID: root.UID}}))
 			s.awaitReconciled(root, "True Stamped", "ConfigMap/early")
 		})
 	}
@@ -82,7 +84,8 @@ resources:
 			}
 			last = version
 		}
-		testbed.Equal(t, "the root's finalizers and creator", fmt.Sprint(root.Finalizers, root.Annotations), "[example.com/operator] map[]")
+		testbed.Equal(t, "the root's finalizers and creator", fmt.Sprint(root.Finalizers, root.Annotations),
+			"[example.com/operator] map[]")
 	}
 	testbed.Eventually(t, func() error {
 		metrics, _ := server.Metrics(t.Context())
@@ -124,7 +127,8 @@ func TestAnObjectThatCannotBePatchedShowsInStatus(t *testing.T) {
 	free := &corev1.ConfigMap{ObjectMeta: s.Meta("free")}
 	s.Create(locked, free)
 	update := func() error { return s.Client.Update(t.Context(), locked, client.DryRunAll) }
-	removePolicy := policy.Enforce(t, s.Scope, `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
+	removePolicy := policy.Enforce(t, s.Scope,
+		`{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [configmaps], resourceNames: [locked]}`,
 		`{expression: "false", messageExpression: "string(object.data.password)"}`, update)
 	testbed.Must(t, testbed.Contains(fmt.Sprint(update()), "hunter2"))
 
@@ -143,11 +147,18 @@ func TestAnObjectThatCannotBePatchedShowsInStatus(t *testing.T) {
 // The test bed's API server has OwnerReferencesPermissionEnforcement on.
 func TestTheRightToChangeAnOwnerIsNamed(t *testing.T) {
 	s := parallelScope(t)
-	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("a")}, parse(t, "{apiVersion: v1, kind: Endpoints, metadata: {name: a, namespace: "+s.Name+"}}"), parse(t, fmt.Sprintf(`
+	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("a")},
+		parse(t, "{apiVersion: v1, kind: Endpoints, metadata: {name: a, namespace: "+s.Name+"}}"), parse(t, fmt.Sprintf(`
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: %s, labels: {signet.dev/aggregate-to-server: "true"}}
 rules: [{apiGroups: [""], resources: [configmaps, endpoints], verbs: [get, list, watch, patch]}]`, s.Name)))
-	s.CreateRing(`resources: [{resource: configmaps}, {resource: endpoints, owners: [{resource: configmaps, nameExpression: object.metadata.name}]}]`)
-	testbed.Must(t, testbed.Contains(fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status), "the right to delete endpoints"))
+	s.CreateRing(
+		`resources: [{resource: configmaps}, {resource: endpoints, owners: [{resource: configmaps, nameExpression: ` +
+			`object.metadata.name}]}]`,
+	)
+	testbed.Must(
+		t, testbed.Contains(fmt.Sprint(s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonFailing).Status),
+			"the right to delete endpoints"),
+	)
 }

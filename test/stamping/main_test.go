@@ -21,11 +21,12 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	testbed.Main(m, testbed.Options{CRDs: []string{"testdata/crds.yaml"}}, func(ctx context.Context, c *testbed.Cluster) (err error) {
-		cluster = c
-		server, err = c.StartServer(ctx)
-		return err
-	})
+	testbed.Main(m, testbed.Options{CRDs: []string{"testdata/crds.yaml"}},
+		func(ctx context.Context, c *testbed.Cluster) (err error) {
+			cluster = c
+			server, err = c.StartServer(ctx)
+			return err
+		})
 }
 
 const appRing = `

@@ -51,12 +51,16 @@ func TestTheConstantsAreTheCRDs(t *testing.T) {
 }
 
 func ringOf(resources ...v1alpha1.Resource) *v1alpha1.Ring {
-	return &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "in-step"}, Spec: v1alpha1.RingSpec{Partitions: 1, Resources: resources}}
+	return &v1alpha1.Ring{
+		ObjectMeta: metav1.ObjectMeta{Name: "in-step"}, Spec: v1alpha1.RingSpec{Partitions: 1, Resources: resources},
+	}
 }
 
 func TestTheValidatorTakesAsManyResourcesAsTheCRD(t *testing.T) {
 	t.Parallel()
-	validator := &webhook.RingValidator{Rings: cluster.Client, Discovery: discovery.NewDiscoveryClientForConfigOrDie(cluster.Config)}
+	validator := &webhook.RingValidator{
+		Rings: cluster.Client, Discovery: discovery.NewDiscoveryClientForConfigOrDie(cluster.Config),
+	}
 	most := int(*schemaOf(t, "spec.resources").MaxItems)
 	var resources []v1alpha1.Resource
 	for i := range most + 1 {

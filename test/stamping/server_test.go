@@ -18,7 +18,9 @@ import (
 )
 
 func (s scope) configuration() *admissionregistrationv1.MutatingWebhookConfiguration {
-	return &admissionregistrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: s.Name + ".signet.dev"}}
+	return &admissionregistrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: s.Name + ".signet.dev"},
+	}
 }
 
 func TestTheConfigurationComesBack(t *testing.T) {
@@ -70,12 +72,17 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	testbed.Must(t, err)
 	fail.AwaitMembers(2)
 	config := fail.configuration()
-	fail.Await(config, func() error { return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, server.WebhookAddress) })
-	if metrics, err := follower.Metrics(t.Context()); err != nil || strings.Contains(metrics, "signet_provisioning_passes_total") {
+	fail.Await(config, func() error {
+		return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, server.WebhookAddress)
+	})
+	if metrics, err := follower.Metrics(t.Context()); err != nil ||
+		strings.Contains(metrics, "signet_provisioning_passes_total") {
 		t.Errorf("the follower provisions, or has no metrics: %v", err)
 	}
 	testbed.Must(t, server.Stop())
-	fail.Await(config, func() error { return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, follower.WebhookAddress) })
+	fail.Await(config, func() error {
+		return testbed.Contains(*config.Webhooks[0].ClientConfig.URL, follower.WebhookAddress)
+	})
 	testbed.Must(t, follower.Stop())
 	for line := range strings.Lines(server.Log() + follower.Log()) {
 		if !json.Valid([]byte(line)) {
@@ -86,10 +93,12 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	root, dependent := testbed.Deployment(ignore.Meta("a")), &corev1.ConfigMap{ObjectMeta: ignore.Meta("a", "app", "a")}
 	ignore.Create(dependent, root)
 	testbed.Equal(t, "the labels in an outage", len(root.Labels), 0)
-	testbed.Must(t, testbed.Contains(fmt.Sprint(fail.Client.Create(t.Context(), testbed.Deployment(fail.Meta("a")))), "failed calling webhook"))
+	testbed.Must(t, testbed.Contains(fmt.Sprint(fail.Client.Create(t.Context(), testbed.Deployment(fail.Meta("a")))),
+		"failed calling webhook"))
 	fail.Patch(existing, `{"spec":{"replicas":2}}`)
 	testbed.Must(t, fail.Client.Delete(t.Context(), existing))
-	testbed.Must(t, ignore.Client.Delete(t.Context(), ignore.configuration(), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	testbed.Must(t, ignore.Client.Delete(t.Context(), ignore.configuration(),
+		client.PropagationPolicy(metav1.DeletePropagationBackground)))
 
 	server, err = cluster.StartServer(t.Context(), "--leader-elect=false")
 	testbed.Must(t, err)
@@ -97,7 +106,8 @@ func TestAnOutageAndAChangeOfLeader(t *testing.T) {
 	ignore.Await(leader, func() error { return testbed.Contains(leader.Spec.String(), "unelected") })
 	ignore.AwaitLabel(root, ignore.partition, ignore.deploymentPartition("a"))
 	ignore.AwaitLabel(dependent, ignore.owner, string(root.UID))
-	testbed.Equal(t, "the finalizers and the creator", fmt.Sprint(root.Finalizers, root.Annotations), "["+ignore.finalizer+"] map[]")
+	testbed.Equal(t, "the finalizers and the creator", fmt.Sprint(root.Finalizers, root.Annotations),
+		"["+ignore.finalizer+"] map[]")
 	ignore.AwaitLabel(ignore.configuration(), v1alpha1.LabelRing, ignore.Name)
 	fail.AwaitGone(existing)
 }

@@ -37,7 +37,8 @@ var built sync.Map // package → func() (string, error)
 func Build(ctx context.Context, pkg string) (string, error) {
 	once, _ := built.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
 		args, dir := []string{"build"}, "bin"
-		if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		if info, ok := debug.ReadBuildInfo(); ok &&
+			slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			args, dir = append(args, "-race"), "bin/race"
 		}
 		// A stable path lets Go skip the link when nothing has changed.

@@ -107,14 +107,17 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	}
 
 	var err error
-	if c.Config, err = c.Env.Start(); err != nil {
+	c.Config, err = c.Env.Start()
+	if err != nil {
 		return fmt.Errorf("starting the control plane: %w", err)
 	}
 	c.Config.QPS = -1
-	if c.Kubeconfig, err = c.WriteKubeconfig(c.Config); err != nil {
+	c.Kubeconfig, err = c.WriteKubeconfig(c.Config)
+	if err != nil {
 		return err
 	}
-	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme}); err != nil {
+	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme})
+	if err != nil {
 		return err
 	}
 	controllers := "garbagecollector,namespace,clusterrole-aggregation"

@@ -109,8 +109,13 @@ func (s *Scope) Grant(resources ...v1alpha1.Resource) {
 	}}
 	for _, res := range resources {
 		role.Rules = append(role.Rules,
-			rbacv1.PolicyRule{APIGroups: []string{res.Group}, Resources: []string{res.Resource}, Verbs: []string{"get", "list", "watch", "patch", "delete"}},
-			rbacv1.PolicyRule{APIGroups: []string{res.Group}, Resources: []string{res.Resource + "/status"}, Verbs: []string{"patch"}})
+			rbacv1.PolicyRule{
+				APIGroups: []string{res.Group}, Resources: []string{res.Resource},
+				Verbs: []string{"get", "list", "watch", "patch", "delete"},
+			},
+			rbacv1.PolicyRule{
+				APIGroups: []string{res.Group}, Resources: []string{res.Resource + "/status"}, Verbs: []string{"patch"},
+			})
 	}
 	s.Create(role)
 }
@@ -128,7 +133,8 @@ func (s *Scope) AwaitCondition(conditionType, reason string) (ring *v1alpha1.Rin
 	s.t.Helper()
 	Eventually(s.t, func() error {
 		ring = s.Ring()
-		if c := meta.FindStatusCondition(ring.Status.Conditions, conditionType); c == nil || c.Reason != reason || c.ObservedGeneration != ring.Generation {
+		if c := meta.FindStatusCondition(ring.Status.Conditions, conditionType); c == nil || c.Reason != reason ||
+			c.ObservedGeneration != ring.Generation {
 			return fmt.Errorf("condition %s is %v, want reason %s at generation %d", conditionType, c, reason, ring.Generation)
 		}
 		return nil
@@ -168,7 +174,8 @@ func (s *Scope) Metric(server *Server, name string, labels ...string) (total int
 	metrics, err := server.Metrics(s.t.Context())
 	Must(s.t, err)
 	for line := range strings.Lines(metrics) {
-		if series, value, _ := strings.Cut(strings.TrimSpace(line), "} "); strings.HasPrefix(series, name+"{") && Contains(series, append(labels, `ring="`+s.Name+`"`)...) == nil {
+		if series, value, _ := strings.Cut(strings.TrimSpace(line), "} "); strings.HasPrefix(series, name+"{") &&
+			Contains(series, append(labels, `ring="`+s.Name+`"`)...) == nil {
 			n, err := strconv.Atoi(value)
 			Must(s.t, err)
 			total += n

@@ -72,15 +72,16 @@ func (c *Cluster) StartServerBinary(ctx context.Context, binary string, args ...
 
 // WaitReady waits until /readyz succeeds.
 func (s *Server) WaitReady(ctx context.Context) error {
-	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		select {
-		case <-s.Done():
-			return false, fmt.Errorf("it exited: %w", s.Wait())
-		default:
-			_, err := get(ctx, "http://"+s.ProbeAddress+"/readyz")
-			return err == nil, nil
-		}
-	})
+	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 2*time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			select {
+			case <-s.Done():
+				return false, fmt.Errorf("it exited: %w", s.Wait())
+			default:
+				_, err := get(ctx, "http://"+s.ProbeAddress+"/readyz")
+				return err == nil, nil
+			}
+		})
 	if err != nil {
 		return fmt.Errorf("the server did not become ready: %w\n%s", err, s.Log())
 	}

@@ -17,7 +17,8 @@ func Main(m *testing.M, opts Options, setUp func(context.Context, *Cluster) erro
 	ctx, code := context.Background(), 1
 	cluster, err := Start(ctx, opts)
 	if err == nil {
-		if err = setUp(ctx, cluster); err == nil {
+		err = setUp(ctx, cluster)
+		if err == nil {
 			code = m.Run()
 		}
 		err = errors.Join(err, cluster.Stop())

@@ -40,7 +40,8 @@ func (m *Meter) Begin(partition int, name func() string) (end func()) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		now := time.Now()
-		if p.busy.Run(-1, now); partition != m.busiest {
+		p.busy.Run(-1, now)
+		if partition != m.busiest {
 			return
 		}
 		took := now.Sub(began).Seconds()
@@ -67,12 +68,14 @@ func (m *Meter) Read(held v1alpha1.PartitionSet, window time.Duration) *Report {
 		}
 		kept[partition] = p
 		if busy := p.busy.Read(now, window); now.Sub(p.since) >= min(window, longestWarmUp) {
-			if report.Partitions[partition] = (Amount{Busy: int64(busy * Worker)}); busy > most {
+			report.Partitions[partition] = (Amount{Busy: int64(busy * Worker)})
+			if busy > most {
 				busiest, most = partition, busy
 			}
 		}
 	}
-	if m.partitions = kept; busiest != m.busiest {
+	m.partitions = kept
+	if busiest != m.busiest {
 		m.busiest, m.samples, m.sampled = busiest, [Samples]string{}, 0
 	}
 	// Old samples give way to new ones as fast as the average forgets them.

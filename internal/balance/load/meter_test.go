@@ -22,7 +22,9 @@ func work(m *load.Meter, partition int, name string, took time.Duration) {
 
 func wantBusy(t *testing.T, report *load.Report, want map[int]int64) {
 	t.Helper()
-	if !maps.EqualFunc(report.Partitions, want, func(got load.Amount, want int64) bool { return max(got.Busy-want, want-got.Busy) <= 1 }) {
+	if !maps.EqualFunc(report.Partitions, want, func(got load.Amount, want int64) bool {
+		return max(got.Busy-want, want-got.Busy) <= 1
+	}) {
 		t.Fatalf("got %v, want the busy times %v", report.Partitions, want)
 	}
 }
@@ -77,7 +79,8 @@ func TestSamplesFollowTheWorkOfTheBusiestPartition(t *testing.T) {
 				work(&m, 1-step.partition, "elsewhere", time.Second)
 				report = m.Read(two, window)
 			}
-			if want := slices.Repeat([]string{step.heavy}, load.Samples); len(report.Samples) != 1 || !slices.Equal(report.Samples[step.partition], want) {
+			if want := slices.Repeat([]string{step.heavy}, load.Samples); len(report.Samples) != 1 ||
+				!slices.Equal(report.Samples[step.partition], want) {
 				t.Errorf("got %v, want %v in partition %d", report.Samples, want, step.partition)
 			}
 		}

@@ -15,7 +15,8 @@ func TestWorkOnATimerCountsTheSameWhereverItFallsInTheWindow(t *testing.T) {
 			now := time.Unix(0, 0)
 			r.Read(now, window)
 			for i := range 5 * reads {
-				if now = now.Add(window / time.Duration(reads)); i%reads == phase {
+				now = now.Add(window / time.Duration(reads))
+				if i%reads == phase {
 					r.Add(window.Seconds())
 				}
 				if got := r.Read(now, window); i >= reads && math.Abs(got-1) > 1e-9 {

@@ -1,4 +1,5 @@
-// Package load measures a member's objects and work, and reads and writes the report of them on its Lease. It does no I/O.
+// Package load measures a member's objects and work, and reads and writes the report of them on its Lease. It does no
+// I/O.
 package load
 
 import (
@@ -54,9 +55,11 @@ type Report struct {
 	// Rest is the sum over the lightest RestCount partitions, for which there was no room in Partitions.
 	Rest      Amount
 	RestCount int
-	// Demand is how busy the member's busiest controller would be if it also cleared its queue within a minute. 1 is fully busy.
+	// Demand is how busy the member's busiest controller would be if it also cleared its queue within a minute. 1 is fully
+	// busy.
 	Demand float64
-	// Samples name objects that were drawn in proportion to their load, as <Kind>.<group>/<namespace>/<name>, by partition.
+	// Samples name objects that were drawn in proportion to their load, as <Kind>.<group>/<namespace>/<name>, by
+	// partition.
 	Samples map[int][]string
 }
 
@@ -105,7 +108,8 @@ func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
 	room := maxSampleBytes
 	for p, names := range r.Samples {
 		for _, name := range names {
-			if room -= size(name); room >= 0 {
+			room -= size(name)
+			if room >= 0 {
 				out.Samples[p] = append(out.Samples[p], name)
 			}
 		}
@@ -120,7 +124,8 @@ func (r *Report) Encode(measure v1alpha1.BalanceMeasure) string {
 	})
 	room = maxBytes - size(out) - len(`"partitions":[],"rest":[1024,100000000,10000000000],`)
 	for _, row := range rows {
-		if room -= digits(row[0]) + digits(row[1]) + digits(row[2]) + len("[,,],"); room >= 0 {
+		room -= digits(row[0]) + digits(row[1]) + digits(row[2]) + len("[,,],")
+		if room >= 0 {
 			out.Partitions = append(out.Partitions, row)
 		} else {
 			out.Rest = [3]int64{out.Rest[0] + 1, out.Rest[1] + row[1], out.Rest[2] + row[2]}
@@ -148,14 +153,18 @@ func Parse(text string) (*Report, error) {
 		return nil, errors.New("is not a report of load in JSON")
 	}
 	for _, row := range append(slices.Clip(in.Partitions), in.Rest) {
-		if row[0] < 0 || row[0] > v1alpha1.MaxPartitions || row[1] < 0 || row[1] > maxObjects || row[2] < 0 || row[2] > maxBusy {
+		if row[0] < 0 || row[0] > v1alpha1.MaxPartitions || row[1] < 0 || row[1] > maxObjects || row[2] < 0 ||
+			row[2] > maxBusy {
 			return nil, fmt.Errorf("has the impossible row %v", row)
 		}
 	}
 	if in.Demand < 0 || in.Demand > maxDemand {
 		return nil, fmt.Errorf("has the impossible demand %g", in.Demand)
 	}
-	r := &Report{Partitions: make(map[int]Amount, len(in.Partitions)), Rest: Amount{in.Rest[1], in.Rest[2]}, RestCount: int(in.Rest[0]), Demand: in.Demand, Samples: in.Samples}
+	r := &Report{
+		Partitions: make(map[int]Amount, len(in.Partitions)), Rest: Amount{in.Rest[1], in.Rest[2]},
+		RestCount: int(in.Rest[0]), Demand: in.Demand, Samples: in.Samples,
+	}
 	for _, row := range in.Partitions {
 		r.Partitions[int(row[0])] = Amount{row[1], row[2]}
 	}

@@ -17,7 +17,8 @@ import (
 
 func TestASmallReportIsReadBackWhole(t *testing.T) {
 	want := &load.Report{
-		Partitions: map[int]load.Amount{0: {}, 7: {Objects: 3, Busy: 250}}, Demand: 0.25, Samples: map[int][]string{7: {"Pod/a/b"}},
+		Partitions: map[int]load.Amount{0: {}, 7: {Objects: 3, Busy: 250}}, Demand: 0.25,
+		Samples: map[int][]string{7: {"Pod/a/b"}},
 	}
 	got, err := load.Parse(want.Encode(v1alpha1.BalanceByWork))
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -27,9 +28,11 @@ func TestASmallReportIsReadBackWhole(t *testing.T) {
 
 func TestAReportFitsAndKeepsTheTotalAndTheHeaviest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		measure := rapid.SampledFrom([]v1alpha1.BalanceMeasure{v1alpha1.BalanceByObjects, v1alpha1.BalanceByWork}).Draw(t, "measure")
+		measure := rapid.SampledFrom([]v1alpha1.BalanceMeasure{v1alpha1.BalanceByObjects, v1alpha1.BalanceByWork}).
+			Draw(t, "measure")
 		// JSON takes six bytes for a "<".
-		name := strings.Repeat(rapid.SampledFrom([]string{"x", "<"}).Draw(t, "letter"), rapid.IntRange(1, 640).Draw(t, "length"))
+		name := strings.Repeat(rapid.SampledFrom([]string{"x", "<"}).Draw(t, "letter"),
+			rapid.IntRange(1, 640).Draw(t, "length"))
 		report := &load.Report{Partitions: map[int]load.Amount{}, Demand: rapid.Float64Range(0, 2000).Draw(t, "demand")}
 		report.Samples = map[int][]string{1023: {name, name, name, name, name}}
 		objects, busy := rapid.Int64Range(1, 90_000).Draw(t, "objects"), rapid.Int64Range(1, 9*load.Worker).Draw(t, "busy")
@@ -42,7 +45,8 @@ func TestAReportFitsAndKeepsTheTotalAndTheHeaviest(t *testing.T) {
 			t.Fatalf("%d bytes: %v", len(text), err)
 		}
 		if got.Total() != report.Total() || len(got.Partitions)+got.RestCount != len(report.Partitions) {
-			t.Fatalf("%d and %d partitions with %v, want %d with %v", len(got.Partitions), got.RestCount, got.Total(), len(report.Partitions), report.Total())
+			t.Fatalf("%d and %d partitions with %v, want %d with %v", len(got.Partitions), got.RestCount, got.Total(),
+				len(report.Partitions), report.Total())
 		}
 		lightest := int64(math.MaxInt64)
 		for _, amount := range got.Partitions {
@@ -86,7 +90,9 @@ func TestParseRefusesWhatCannotBeTrue(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, text := range []string{"null", `{"rest":[0,5,5]}`, `{"partitions":[[1024,1,1],[],[1,2,3,4]],"rest":[3,1,1],"samples":{"-1":[""]}}`} {
+	for _, text := range []string{
+		"null", `{"rest":[0,5,5]}`, `{"partitions":[[1024,1,1],[],[1,2,3,4]],"rest":[3,1,1],"samples":{"-1":[""]}}`,
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -104,7 +110,9 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestOverSpreadsTheRestOnlyIfItKnowsWhere(t *testing.T) {
-	report := &load.Report{Partitions: map[int]load.Amount{0: {Busy: 9}, 8: {Busy: 7}}, Rest: load.Amount{Busy: 6}, RestCount: 2}
+	report := &load.Report{
+		Partitions: map[int]load.Amount{0: {Busy: 9}, 8: {Busy: 7}}, Rest: load.Amount{Busy: 6}, RestCount: 2,
+	}
 	for held, want := range map[int]map[int]float64{3: {0: 9, 1: 3, 2: 3}, 4: {0: 9}} {
 		if got := report.Over(v1alpha1.FirstPartitions(held), v1alpha1.BalanceByWork); !maps.Equal(got, want) {
 			t.Errorf("over %d partitions: got %v, want %v", held, got, want)
@@ -113,7 +121,9 @@ func TestOverSpreadsTheRestOnlyIfItKnowsWhere(t *testing.T) {
 }
 
 func TestSamplesAreReadBack(t *testing.T) {
-	for kind, name := range map[schema.GroupKind]types.NamespacedName{{Kind: "Node"}: {Name: "a"}, {Group: "x.dev", Kind: "Site"}: {Namespace: "n", Name: "a.b"}} {
+	for kind, name := range map[schema.GroupKind]types.NamespacedName{
+		{Kind: "Node"}: {Name: "a"}, {Group: "x.dev", Kind: "Site"}: {Namespace: "n", Name: "a.b"},
+	} {
 		if gotKind, gotName := load.ParseSample(load.Sample(kind, name)); gotKind != kind || gotName != name {
 			t.Errorf("got %v %v, want %v %v", gotKind, gotName, kind, name)
 		}

@@ -78,7 +78,10 @@ type Tracker struct {
 // NewTracker returns a Tracker that has seen no write.
 func NewTracker(backoff Backoff) *Tracker {
 	now := time.Now()
-	return &Tracker{backoff: backoff, seed: maphash.MakeSeed(), start: now, pruned: now, histories: map[uint64]history{}, contests: map[string]Contest{}}
+	return &Tracker{
+		backoff: backoff, seed: maphash.MakeSeed(), start: now, pruned: now, histories: map[uint64]history{},
+		contests: map[string]Contest{},
+	}
 }
 
 // Wait returns how long the caller must put off a write, and whether it has been repeated enough to report.

@@ -29,7 +29,8 @@ func TestRepeatsDoubleToALimitAndEndWithTheFight(t *testing.T) {
 			time.Sleep(wait)
 		}
 		time.Sleep(2 * historyTTL)
-		if tracker.Contests(); len(tracker.histories) > 0 {
+		tracker.Contests()
+		if len(tracker.histories) > 0 {
 			t.Error("the write is remembered after a peace")
 		}
 		if wait, contested := tracker.Wait(write); wait > 0 || contested {
@@ -65,7 +66,9 @@ func TestAnObjectIsListedUntilAWriteHasHeld(t *testing.T) {
 
 func TestWhoIsTheOtherWriter(t *testing.T) {
 	entry := func(manager string, age time.Duration, fields string) metav1.ManagedFieldsEntry {
-		return metav1.ManagedFieldsEntry{Manager: manager, Time: &metav1.Time{Time: time.Now().Add(-age)}, FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}
+		return metav1.ManagedFieldsEntry{
+			Manager: manager, Time: &metav1.Time{Time: time.Now().Add(-age)}, FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)},
+		}
 	}
 	entries := []metav1.ManagedFieldsEntry{
 		entry("labeller", time.Hour, `{"f:metadata":{"f:labels":{"f:a.example/b":{}}}}`),

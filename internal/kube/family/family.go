@@ -78,7 +78,8 @@ func (q Query) List(ctx context.Context, client *objects.Client, roots ...*stamp
 	// rest are the resources yet to be listed, and found those with an object in the families.
 	rest, found := sets.New[*stamp.Resource](), sets.New[*stamp.Resource]()
 	for _, root := range roots {
-		if t.dependents[q.asOwner(root)] = nil; !found.Has(root.Resource) {
+		t.dependents[q.asOwner(root)] = nil
+		if !found.Has(root.Resource) {
 			found.Insert(root.Resource)
 			rest.Insert(root.Resource.Descendants()...)
 		}
@@ -139,11 +140,15 @@ func (t *Tree) attach(candidates map[*stamp.Object][]owner) (added []*stamp.Obje
 
 // listLevel returns the objects of some resources that have an owner in the tree or in their own cycle of resources,
 // with those owners.
-func (t *Tree) listLevel(ctx context.Context, client *objects.Client, level []*stamp.Resource) (map[*stamp.Object][]owner, error) {
+func (t *Tree) listLevel(
+	ctx context.Context, client *objects.Client, level []*stamp.Resource,
+) (map[*stamp.Object][]owner, error) {
 	var mu sync.Mutex
 	related, byUID := map[*stamp.Object][]owner{}, map[types.UID]*stamp.Object{}
 	visit := func(obj *stamp.Object) error {
-		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool { return !t.has(o) && !slices.Contains(obj.Resource.Cycle, o.Resource) })
+		owners := slices.DeleteFunc(t.query.ownersOf(obj), func(o owner) bool {
+			return !t.has(o) && !slices.Contains(obj.Resource.Cycle, o.Resource)
+		})
 		mu.Lock()
 		defer mu.Unlock()
 		t.Listed++
@@ -220,7 +225,8 @@ func (t *Tree) Descendants(root *stamp.Object) []*stamp.Object {
 func (t *Tree) sorted(objs []*stamp.Object) []*stamp.Object {
 	order := t.query.Rules.Resources
 	slices.SortFunc(objs, func(a, b *stamp.Object) int {
-		return cmp.Or(slices.Index(order, a.Resource)-slices.Index(order, b.Resource), strings.Compare(a.Key().String(), b.Key().String()))
+		return cmp.Or(slices.Index(order, a.Resource)-slices.Index(order, b.Resource),
+			strings.Compare(a.Key().String(), b.Key().String()))
 	})
 	return objs
 }

@@ -47,7 +47,8 @@ bits:
 // serve returns a Ring's rules, a client of a server that has the stored objects, and that server's count of lists.
 func serve(t *testing.T, spec, stored string) (*stamp.Rules, *objects.Client, *atomic.Int64) {
 	ring, objs := &v1alpha1.Ring{}, map[string][]metav1.ObjectMeta{}
-	if err := errors.Join(yaml.UnmarshalStrict([]byte(spec), &ring.Spec), yaml.UnmarshalStrict([]byte(stored), &objs)); err != nil {
+	if err := errors.Join(yaml.UnmarshalStrict([]byte(spec), &ring.Spec),
+		yaml.UnmarshalStrict([]byte(stored), &objs)); err != nil {
 		t.Fatal(err)
 	}
 	rules, _ := stamp.Compile(ring, "", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
@@ -56,7 +57,9 @@ func serve(t *testing.T, spec, stored string) (*stamp.Rules, *objects.Client, *a
 	var lists atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		lists.Add(1)
-		list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
+		list := metav1.PartialObjectMetadataList{
+			TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
+		}
 		for _, meta := range objs[path.Base(request.URL.Path)] {
 			list.Items = append(list.Items, metav1.PartialObjectMetadata{ObjectMeta: meta})
 		}
@@ -85,9 +88,12 @@ func TestList(t *testing.T) {
 		{"b", "b1", false, "of-b", "of-b", 2},
 	} {
 		lists.Store(0)
-		root := &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{Name: c.name, UID: types.UID(c.uid)}}
+		root := &stamp.Object{
+			Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{Name: c.name, UID: types.UID(c.uid)},
+		}
 		tree, err := family.Query{Rules: rules, ByClaim: c.byClaim}.List(t.Context(), objectClient, root)
-		if direct, all := names(tree.Dependents(root)), names(tree.Descendants(root)); err != nil || direct != c.direct || all != c.descendants || lists.Load() != c.lists {
+		if direct, all := names(tree.Dependents(root)), names(tree.Descendants(root)); err != nil || direct != c.direct ||
+			all != c.descendants || lists.Load() != c.lists {
 			t.Errorf("%+v: got %q and %q in %d lists, with error %v", c, direct, all, lists.Load(), err)
 		}
 	}

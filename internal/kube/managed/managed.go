@@ -48,7 +48,9 @@ func Owners(entries []metav1.ManagedFieldsEntry, field fieldpath.Path) (managers
 }
 
 // Without returns the entries as they are once a manager has given up some fields.
-func Without(entries []metav1.ManagedFieldsEntry, manager string, fields ...fieldpath.Path) (_ []metav1.ManagedFieldsEntry, changed bool) {
+func Without(
+	entries []metav1.ManagedFieldsEntry, manager string, fields ...fieldpath.Path,
+) (_ []metav1.ManagedFieldsEntry, changed bool) {
 	entries = slices.Clone(entries)
 	given := fieldpath.NewSet(fields...)
 	for i, entry := range entries {

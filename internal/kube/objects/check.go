@@ -24,12 +24,14 @@ type HeldError struct {
 func (e HeldError) Error() string { return e.Why }
 
 const (
-	wayPastMutator = "Update each one yourself when that change suits you, as with kubectl annotate, and Signet then stamps it. " +
+	wayPastMutator = "Update each one yourself when that change suits you, as with kubectl annotate, and Signet then " +
+		"stamps it. " +
 		"Or have the webhook or policy skip the server's requests"
 	wayPastStorage = "Serve the storage version again, or make a served one the storage version"
 )
 
-// Check returns a HeldError if a step is optional and its patch would change the object outside metadata. It stores nothing.
+// Check returns a HeldError if a step is optional and its patch would change the object outside metadata. It stores
+// nothing.
 func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) error {
 	if !step.Optional {
 		return nil
@@ -47,7 +49,10 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 		return err
 	}
 	if mayLoseFields(target, before) {
-		return HeldError{"its storage version is not served, so a patch would erase any field that " + target.Version + " lacks", wayPastStorage}
+		return HeldError{
+			"its storage version is not served, so a patch would erase any field that " + target.Version + " lacks",
+			wayPastStorage,
+		}
 	}
 	if !mayBeMutated {
 		return nil
@@ -57,7 +62,9 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 		return err
 	}
 	after, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).
-		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll}})
+		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{
+			FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll},
+		})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,8 @@ func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Un
 	if err != nil {
 		return nil, err
 	}
-	whole, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	whole, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).
+		Get(ctx, obj.Name, metav1.GetOptions{})
 	if err == nil && whole.GetResourceVersion() != obj.ResourceVersion {
 		return nil, changedSinceRead(obj)
 	}
@@ -54,8 +55,11 @@ func ConditionTypes(whole *unstructured.Unstructured) (all []string) {
 }
 
 // RemoveCondition takes a condition off an object that has it, and returns the object with its new
-// resourceVersion. It fails with a conflict if the object changed since it was read. If it is optional, it can fail as Check does.
-func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditionType string, optional bool) (*stamp.Object, error) {
+// resourceVersion. It fails with a conflict if the object changed since it was read. If it is optional, it can fail as
+// Check does.
+func (c *Client) RemoveCondition(
+	ctx context.Context, obj *stamp.Object, conditionType string, optional bool,
+) (*stamp.Object, error) {
 	target, err := c.Target(ctx, obj.Resource)
 	if err != nil || !obj.Resource.HasStatus || target.LacksStatus {
 		return obj, err
@@ -67,7 +71,8 @@ func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditi
 	stored := meta.AsPartialObjectMetadata(whole)
 	listMerges := len(managed.Owners(stored.ManagedFields, managed.Condition(conditionType))) > 0
 	if at, _ := FindCondition(whole, conditionType); at >= 0 {
-		if stored, err = c.patchStatus(ctx, obj, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)}); err != nil {
+		stored, err = c.patchStatus(ctx, obj, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", at)})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -81,7 +86,8 @@ func (c *Client) RemoveCondition(ctx context.Context, obj *stamp.Object, conditi
 	if err := c.Check(ctx, &patched, stamp.Step{Meta: obj.Metadata(), Optional: optional}); err != nil {
 		return nil, err
 	}
-	if stored, err = c.disclaim(ctx, obj, stored, managed.Conditions); err != nil {
+	stored, err = c.disclaim(ctx, obj, stored, managed.Conditions)
+	if err != nil {
 		return nil, err
 	}
 	// Another writer may have come between, and the caller must not write over what it did.
@@ -99,7 +105,9 @@ func changedSinceRead(obj *stamp.Object) error {
 // MoveFirstConditionLast returns the object's new resourceVersion. It fails with a conflict if the
 // object changed since it was read.
 func (c *Client) MoveFirstConditionLast(ctx context.Context, obj *stamp.Object) (string, error) {
-	stored, err := c.patchStatus(ctx, obj, operation{Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-"})
+	stored, err := c.patchStatus(ctx, obj, operation{
+		Op: "move", From: "/status/conditions/0", Path: "/status/conditions/-",
+	})
 	if err != nil {
 		return "", err
 	}
@@ -114,8 +122,12 @@ type operation struct {
 	Value string `json:"value,omitempty"`
 }
 
-func (c *Client) patchStatus(ctx context.Context, obj *stamp.Object, change operation) (*metav1.PartialObjectMetadata, error) {
-	patch, err := json.Marshal([]operation{{Op: "replace", Path: "/metadata/resourceVersion", Value: obj.ResourceVersion}, change})
+func (c *Client) patchStatus(
+	ctx context.Context, obj *stamp.Object, change operation,
+) (*metav1.PartialObjectMetadata, error) {
+	patch, err := json.Marshal([]operation{
+		{Op: "replace", Path: "/metadata/resourceVersion", Value: obj.ResourceVersion}, change,
+	})
 	if err != nil {
 		return nil, err
 	}

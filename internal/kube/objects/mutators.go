@@ -42,7 +42,8 @@ type mutatorCache struct {
 	last *mutators
 }
 
-// mayBeMutated reports whether someone else's mutator can match a patch that gives an object those labels. In doubt it is true.
+// mayBeMutated reports whether someone else's mutator can match a patch that gives an object those labels. In doubt it
+// is true.
 func (c *Client) mayBeMutated(ctx context.Context, obj *stamp.Object, newLabels map[string]string) bool {
 	known := c.currentMutators(ctx)
 	return known.err != nil || slices.ContainsFunc(known.all, func(m mutator) bool {
@@ -68,13 +69,16 @@ func selects(spec *metav1.LabelSelector, values labels.Set) bool {
 	return spec == nil || err != nil || selector.Matches(values)
 }
 
-func (c *Client) maySelectNamespace(ctx context.Context, known *mutators, selector *metav1.LabelSelector, name string) bool {
+func (c *Client) maySelectNamespace(
+	ctx context.Context, known *mutators, selector *metav1.LabelSelector, name string,
+) bool {
 	if selector == nil || selector.Size() == 0 {
 		return true
 	}
 	values := known.namespaces.Get(name)
 	if values == nil {
-		namespace, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).Get(ctx, name, metav1.GetOptions{})
+		namespace, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).
+			Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return true
 		}

@@ -79,9 +79,11 @@ func (c *Client) Get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 	var raw runtime.Object
 	var err error
 	if res.NeedsBody() {
-		raw, err = c.dynamic.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		raw, err = c.dynamic.Resource(res.GroupVersionResource).Namespace(key.Namespace).
+			Get(ctx, key.Name, metav1.GetOptions{})
 	} else {
-		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).
+			Get(ctx, key.Name, metav1.GetOptions{})
 	}
 	if notfound.Object(err, key.Name) {
 		return nil, nil
@@ -93,7 +95,9 @@ func (c *Client) Get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
 }
 
 // List returns one page of a consistent list. An empty namespace means all.
-func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string, opts metav1.ListOptions) (runtime.Object, error) {
+func (c *Client) List(
+	ctx context.Context, res *stamp.Resource, namespace string, opts metav1.ListOptions,
+) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	if !res.Namespaced {
@@ -106,7 +110,9 @@ func (c *Client) List(ctx context.Context, res *stamp.Resource, namespace string
 }
 
 // Each calls visit on every object that matches a label selector, a page at a time.
-func (c *Client) Each(ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error) error {
+func (c *Client) Each(
+	ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error,
+) error {
 	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		page, err := c.List(ctx, res, namespace, opts)
 		// A slow visitor can outlast the list's snapshot. The API server then offers a token that continues from the
@@ -131,7 +137,9 @@ func (c *Client) Each(ctx context.Context, res *stamp.Resource, namespace, selec
 }
 
 // EachMetadata is Each without bodies, even where an expression would read them.
-func (c *Client) EachMetadata(ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error) error {
+func (c *Client) EachMetadata(
+	ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error,
+) error {
 	return c.Each(ctx, &stamp.Resource{Mapping: res.Mapping}, namespace, selector, func(obj *stamp.Object) error {
 		obj.Resource = res
 		return visit(obj)
@@ -193,7 +201,8 @@ func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
 func unmanagedOwners(obj metav1.Object) (owners []types.UID) {
 	for _, ref := range obj.GetOwnerReferences() {
 		// Reading managedFields is slow, so it is left out for a controller and for a reference that has a label.
-		if ptr.Deref(ref.Controller, false) || slices.Contains(slices.Collect(maps.Values(obj.GetLabels())), string(ref.UID)) {
+		if ptr.Deref(ref.Controller, false) ||
+			slices.Contains(slices.Collect(maps.Values(obj.GetLabels())), string(ref.UID)) {
 			continue
 		}
 		entries := obj.GetManagedFields()
@@ -206,8 +215,8 @@ func unmanagedOwners(obj metav1.Object) (owners []types.UID) {
 
 func isOther(manager string) bool { return manager != FieldManager }
 
-// Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can quote
-// an object's data.
+// Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can
+// quote an object's data.
 func Describe(err error) string {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok {

@@ -33,7 +33,8 @@ func (c *Client) shareLabels(ctx context.Context, obj *stamp.Object, keys []stri
 	}
 	applied := func(key string, bySignet bool) bool {
 		return slices.ContainsFunc(stored.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return (entry.Manager == FieldManager) == bySignet && entry.Operation == metav1.ManagedFieldsOperationApply && managed.Has(entry, managed.Label(key))
+			return (entry.Manager == FieldManager) == bySignet && entry.Operation == metav1.ManagedFieldsOperationApply &&
+				managed.Has(entry, managed.Label(key))
 		})
 	}
 	if !slices.ContainsFunc(keys, func(key string) bool { return applied(key, false) }) {
@@ -50,7 +51,8 @@ func (c *Client) shareLabels(ctx context.Context, obj *stamp.Object, keys []stri
 	if err != nil {
 		return nil, err
 	}
-	if stored, err = c.patch(ctx, obj, types.ApplyPatchType, patch); err != nil {
+	stored, err = c.patch(ctx, obj, types.ApplyPatchType, patch)
+	if err != nil {
 		return nil, err
 	}
 	return Convert(obj.Resource, stored)

@@ -28,14 +28,16 @@ func (e ConditionError) Unwrap() error { return e.error }
 func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) (_ *stamp.Object, err error) {
 	// The labels go last, because they are what finds the object again if this is cut short.
 	for _, conditionType := range step.RemoveConditions {
-		if obj, err = c.RemoveCondition(ctx, obj, conditionType, step.Optional); err != nil {
+		obj, err = c.RemoveCondition(ctx, obj, conditionType, step.Optional)
+		if err != nil {
 			return nil, ConditionError{err}
 		}
 	}
 	if err := c.Check(ctx, obj, step); err != nil {
 		return nil, err
 	}
-	if obj, err = c.shareLabels(ctx, obj, step.KeepLabels); err != nil {
+	obj, err = c.shareLabels(ctx, obj, step.KeepLabels)
+	if err != nil {
 		return nil, err
 	}
 	patch, err := obj.MergePatch(step.Meta)
@@ -53,7 +55,8 @@ func (c *Client) Stamp(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 			operators = append(operators, managed.Finalizer(finalizer))
 		}
 	}
-	if stored, err = c.disclaim(ctx, obj, stored, operators...); err != nil {
+	stored, err = c.disclaim(ctx, obj, stored, operators...)
+	if err != nil {
 		return nil, err
 	}
 	return Convert(obj.Resource, stored)
@@ -77,7 +80,9 @@ func (c *Client) RemoveFinalizer(ctx context.Context, obj *stamp.Object, finaliz
 	}), obj.Name)
 }
 
-func (c *Client) patch(ctx context.Context, obj *stamp.Object, patchType types.PatchType, patch []byte, subresource ...string) (*metav1.PartialObjectMetadata, error) {
+func (c *Client) patch(
+	ctx context.Context, obj *stamp.Object, patchType types.PatchType, patch []byte, subresource ...string,
+) (*metav1.PartialObjectMetadata, error) {
 	target, err := c.Target(ctx, obj.Resource)
 	if err != nil {
 		return nil, err
@@ -86,8 +91,11 @@ func (c *Client) patch(ctx context.Context, obj *stamp.Object, patchType types.P
 		Patch(ctx, obj.Name, patchType, patch, metav1.PatchOptions{FieldManager: FieldManager}, subresource...)
 }
 
-// disclaim ends Signet's ownership of some fields of an object, given as it was last stored, and returns it as it then is.
-func (c *Client) disclaim(ctx context.Context, obj *stamp.Object, stored *metav1.PartialObjectMetadata, fields ...fieldpath.Path) (*metav1.PartialObjectMetadata, error) {
+// disclaim ends Signet's ownership of some fields of an object, given as it was last stored, and returns it as it then
+// is.
+func (c *Client) disclaim(
+	ctx context.Context, obj *stamp.Object, stored *metav1.PartialObjectMetadata, fields ...fieldpath.Path,
+) (*metav1.PartialObjectMetadata, error) {
 	if len(fields) == 0 {
 		return stored, nil
 	}
@@ -96,7 +104,9 @@ func (c *Client) disclaim(ctx context.Context, obj *stamp.Object, stored *metav1
 		if !changed {
 			return nil
 		}
-		patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: stored.ResourceVersion, ManagedFields: entries}})
+		patch, err := json.Marshal(metav1.PartialObjectMetadata{
+			ObjectMeta: metav1.ObjectMeta{ResourceVersion: stored.ResourceVersion, ManagedFields: entries},
+		})
 		if err != nil {
 			return err
 		}
@@ -104,7 +114,8 @@ func (c *Client) disclaim(ctx context.Context, obj *stamp.Object, stored *metav1
 		// The write that made Signet an owner has just woken the object's operator, so a conflict is likely.
 		if apierrors.IsConflict(err) {
 			var readErr error
-			if latest, readErr = c.getMetadata(ctx, obj); readErr != nil {
+			latest, readErr = c.getMetadata(ctx, obj)
+			if readErr != nil {
 				return readErr
 			}
 		}
@@ -118,5 +129,6 @@ func (c *Client) disclaim(ctx context.Context, obj *stamp.Object, stored *metav1
 
 // getMetadata reads an object again, with the managedFields that Convert drops.
 func (c *Client) getMetadata(ctx context.Context, obj *stamp.Object) (*metav1.PartialObjectMetadata, error) {
-	return c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).Get(ctx, obj.Name, metav1.GetOptions{})
+	return c.metadata.Resource(obj.Resource.GroupVersionResource).Namespace(obj.Namespace).
+		Get(ctx, obj.Name, metav1.GetOptions{})
 }

@@ -55,7 +55,8 @@ func (r *Recorder) Record(action string, began time.Time, err error) {
 	}
 	r.failure.Sentence, r.failure.Last = "Cannot "+action+": "+causeOf(err), time.Now()
 	// A list that is too large to finish in time would be too large for any member.
-	r.failure.WithObjects = undecodable(err) || (strings.HasPrefix(action, "list ") && errors.Is(err, context.DeadlineExceeded))
+	r.failure.WithObjects = undecodable(err) ||
+		(strings.HasPrefix(action, "list ") && errors.Is(err, context.DeadlineExceeded))
 }
 
 // Clear ends the current failure.
@@ -101,11 +102,14 @@ func (r *Recorder) Recheck(ctx context.Context) {
 
 // NeedsList reports whether a watch failed because it cannot resume from its resourceVersion.
 func NeedsList(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
-// cutOff matches the errors of a response that ended too soon. It goes by their text, which is all that a watch passes on.
-var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|unexpected end of JSON input|` +
+// cutOff matches the errors of a response that ended too soon. It goes by their text, which is all that a watch passes
+// on.
+var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|unexpected end of ` +
+	`JSON input|` +
 	`connection reset|closed network connection`)
 
 // undecodable reports whether a response came, but could not be decoded. A decoder's errors have no
@@ -119,7 +123,8 @@ func undecodable(err error) bool {
 		return apierrors.HasStatusCause(err, "ClientWatchDecoding")
 	}
 	_, network := errors.AsType[net.Error](err)
-	return !network && !errors.Is(err, context.Canceled) && !errors.Is(err, errWatchEnded) && !errors.Is(err, errLagging) && !meta.IsNoMatchError(err)
+	return !network && !errors.Is(err, context.Canceled) && !errors.Is(err, errWatchEnded) &&
+		!errors.Is(err, errLagging) && !meta.IsNoMatchError(err)
 }
 
 // causeOf describes an error without quoting it, because a webhook's or a decoder's can hold an object's data.

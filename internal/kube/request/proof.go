@@ -29,7 +29,8 @@ var errLagging = errors.New("the watch lags behind etcd")
 type RewoundError struct{ Subject, Seen, Found string }
 
 func (e RewoundError) Error() string {
-	return fmt.Sprintf("etcd has been restored: the resourceVersion of %s went back from %s to %s, so every cache is stale",
+	return fmt.Sprintf("etcd has been restored: the resourceVersion of %s went back from %s to %s, so every cache "+
+		"is stale",
 		e.Subject, e.Seen, e.Found)
 }
 
@@ -121,7 +122,9 @@ func (w *Watcher) judge(ctx context.Context, conn *connection) {
 	w.needsList = true
 	if !p.hasBookmarks {
 		// Only a cache that lags refuses this read.
-		_, err := w.read(ctx, metav1.ListOptions{ResourceVersion: owed, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan})
+		_, err := w.read(ctx, metav1.ListOptions{
+			ResourceVersion: owed, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+		})
 		if !isSickness(err) {
 			p.unprovable++
 			return

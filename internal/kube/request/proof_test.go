@@ -62,7 +62,9 @@ func (s *server) watch(_ context.Context, opts metav1.ListOptions) (watch.Interf
 			at = strconv.Itoa(s.stuckAt)
 		}
 		if !s.uncached && Newer(at, opts.ResourceVersion) {
-			events <- watch.Event{Type: watch.Bookmark, Object: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: at}}}
+			events <- watch.Event{
+				Type: watch.Bookmark, Object: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: at}},
+			}
 		}
 	}()
 	return w, nil
@@ -100,7 +102,8 @@ func TestAWatchThatLagsIsReplacedAndThenReported(t *testing.T) {
 				}
 			})
 			time.Sleep(10 * time.Second)
-			if failures := w.Failures(); len(failures) != 1 || !strings.Contains(failures[0].Sentence, "behind etcd") || failures[0].WithObjects {
+			if failures := w.Failures(); len(failures) != 1 || !strings.Contains(failures[0].Sentence, "behind etcd") ||
+				failures[0].WithObjects {
 				t.Errorf("after %s: the failures are %+v", healthyFor, failures)
 			}
 			s.locked(func() { s.stuckAt = 0 })

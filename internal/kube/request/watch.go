@@ -114,7 +114,8 @@ func (w *Watcher) ResumeFrom(version string) { w.version = version }
 // ListAgain makes a list come before the next watch. It may be called only in an interrupt.
 func (w *Watcher) ListAgain() { w.needsList = true }
 
-// Reach reports whether the Feed has had every event up to a version before ctx ended. It first calls then between two events.
+// Reach reports whether the Feed has had every event up to a version before ctx ended. It first calls then between two
+// events.
 func (w *Watcher) Reach(ctx context.Context, version string, then func(context.Context)) bool {
 	done := make(chan struct{})
 	awaited := &awaitedVersion{version, func(ctx context.Context) {

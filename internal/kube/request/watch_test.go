@@ -20,7 +20,11 @@ func TestAWatchStoppedInMidEventLeavesNoGoroutine(t *testing.T) {
 		open := func(context.Context, metav1.ListOptions) (watch.Interface, error) {
 			return watch.Filter(upstream, func(event watch.Event) (watch.Event, bool) { return event, true }), nil
 		}
-		w := NewWatcher(Feed{Watch: open, Lifetime: BriefWatch, Handle: func(context.Context, watch.EventType, client.Object) { t.Error("an event came after the error") }})
+		w := NewWatcher(Feed{
+			Watch: open, Lifetime: BriefWatch, Handle: func(context.Context, watch.EventType, client.Object) {
+				t.Error("an event came after the error")
+			},
+		})
 		if w.watch(t.Context(), func() {}) == nil {
 			t.Error("the watch's error was dropped")
 		}

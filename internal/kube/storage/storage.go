@@ -61,7 +61,8 @@ func NewVersions(config *rest.Config, httpClient *http.Client) (*Versions, error
 	return &Versions{client: client.RESTClient()}, nil
 }
 
-// builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to it.
+// builtIns has only the built-in kinds. client-go's global scheme will not do, because programs add their own kinds to
+// it.
 var builtIns = sync.OnceValue(func() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
@@ -76,7 +77,9 @@ func (v *Versions) Of(ctx context.Context, resource schema.GroupVersionResource)
 	if known := v.known.Get(resource); time.Since(known.at) < maxAge {
 		return known.target, nil
 	}
-	done := v.reads.DoChan(resource.String(), func() (any, error) { return nil, v.refresh(context.WithoutCancel(ctx), resource) })
+	done := v.reads.DoChan(resource.String(), func() (any, error) {
+		return nil, v.refresh(context.WithoutCancel(ctx), resource)
+	})
 	select {
 	case <-ctx.Done():
 		return Target{}, ctx.Err()
@@ -108,14 +111,16 @@ func (v *Versions) find(ctx context.Context, resource schema.GroupVersionResourc
 		return target, err
 	}
 	var group metav1.APIGroup
-	if err := v.client.Get().AbsPath("/apis", resource.Group).Do(ctx).Into(&group); err != nil && !apierrors.IsNotFound(err) {
+	if err := v.client.Get().AbsPath("/apis", resource.Group).Do(ctx).Into(&group); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return target, err
 	}
 	for _, version := range group.Versions {
 		if version.Version == resource.Version {
 			continue
 		}
-		if other, isStored, err := v.inspect(ctx, resource.GroupResource().WithVersion(version.Version)); isStored || err != nil {
+		if other, isStored, err := v.inspect(ctx, resource.GroupResource().WithVersion(version.Version)); isStored ||
+			err != nil {
 			return other, err
 		}
 	}
@@ -123,10 +128,13 @@ func (v *Versions) find(ctx context.Context, resource schema.GroupVersionResourc
 }
 
 // inspect reports whether one version of a resource is served and is the stored one.
-func (v *Versions) inspect(ctx context.Context, resource schema.GroupVersionResource) (target Target, isStored bool, err error) {
+func (v *Versions) inspect(
+	ctx context.Context, resource schema.GroupVersionResource,
+) (target Target, isStored bool, err error) {
 	target.GroupVersionResource = resource
 	var list metav1.APIResourceList
-	if err := v.client.Get().AbsPath("/apis", resource.Group, resource.Version).Do(ctx).Into(&list); err != nil && !apierrors.IsNotFound(err) {
+	if err := v.client.Get().AbsPath("/apis", resource.Group, resource.Version).Do(ctx).Into(&list); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return target, false, err
 	}
 	index := func(name string) int {

@@ -25,9 +25,12 @@ type rates struct {
 	busy, passes load.Rate
 }
 
-// Add takes the next Sample, and returns the load of a child that has that many partitions, or nil if it is not known yet.
-// The child cannot say which partition its work was for, so the report has only their sum. It has no count of objects.
-func (m *Meter) Add(now time.Time, sample Sample, partitions int, measure v1alpha1.BalanceMeasure, window time.Duration) *load.Report {
+// Add takes the next Sample, and returns the load of a child that has that many partitions, or nil if it is not known
+// yet. The child cannot say which partition its work was for, so the report has only their sum. It has no count of
+// objects.
+func (m *Meter) Add(
+	now time.Time, sample Sample, partitions int, measure v1alpha1.BalanceMeasure, window time.Duration,
+) *load.Report {
 	measured := m.controllers != nil
 	if !measured {
 		if age := now.Sub(m.Started); age < shortestWarmUp || (age < longestWarmUp && !sample.caughtUp()) {
@@ -49,7 +52,8 @@ func (m *Meter) Add(now time.Time, sample Sample, partitions int, measure v1alph
 			r.progressed = now
 		}
 		// The child counts a pass only at its end, which may be a window or more away.
-		if r.last, total = c, total+busy; passes == 0 {
+		r.last, total = c, total+busy
+		if passes == 0 {
 			busy = c.Active * min(now.Sub(r.progressed).Seconds()/window.Seconds(), 1)
 		}
 		report.Demand = max(report.Demand, (busy+load.Backlog(c.Queued, busy, passes, window))/max(c.Workers, c.Active, 1))

@@ -50,31 +50,38 @@ func TestMeter(t *testing.T) {
 	add := func(second int64, c Controller, measure v1alpha1.BalanceMeasure) *load.Report {
 		return m.Add(time.Unix(1000+second, 0), Sample{"c": c}, 6, measure, 30*time.Second)
 	}
-	for i, c := range []Controller{{}, {Queued: 50, Seconds: 40}, {Active: 1, Seconds: 80}, {Seconds: 100, Reconciles: 100}} {
+	for i, c := range []Controller{
+		{}, {Queued: 50, Seconds: 40}, {Active: 1, Seconds: 80}, {Seconds: 100, Reconciles: 100},
+	} {
 		if report := add(int64(i*10), c, v1alpha1.BalanceByWork); report != nil {
 			t.Fatalf("sample %d of the warm-up gave %+v", i, report)
 		}
 	}
 	// One worker is busy, and the queue is a minute's work for another.
-	report, err := load.Parse(add(40, Controller{Workers: 4, Queued: 60, Seconds: 110, Reconciles: 110}, v1alpha1.BalanceByWork).Encode(v1alpha1.BalanceByWork))
+	report, err := load.Parse(add(40, Controller{Workers: 4, Queued: 60, Seconds: 110, Reconciles: 110},
+		v1alpha1.BalanceByWork).Encode(v1alpha1.BalanceByWork))
 	if err != nil || report.Demand != 0.5 {
 		t.Fatalf("error %v, report %+v, want a demand of 0.5", err, report)
 	}
-	if loads := report.Over(v1alpha1.FirstPartitions(6), v1alpha1.BalanceByWork); len(loads) != 6 || math.Round(loads[5]*6) != load.Worker {
+	if loads := report.Over(v1alpha1.FirstPartitions(6), v1alpha1.BalanceByWork); len(loads) != 6 ||
+		math.Round(loads[5]*6) != load.Worker {
 		t.Errorf("the loads are %v, want a sixth of a worker each", loads)
 	}
-	if report := add(50, Controller{Workers: 4, Seconds: 120, Reconciles: 120}, v1alpha1.BalanceByObjects); report.RestCount != 0 || report.Demand == 0 {
+	if report := add(50, Controller{Workers: 4, Seconds: 120, Reconciles: 120},
+		v1alpha1.BalanceByObjects); report.RestCount != 0 || report.Demand == 0 {
 		t.Errorf("by objects the report is %+v, want only a demand", report)
 	}
 	// No pass ends any more. One that has just begun says nothing of the queue; one that lasts holds it up.
 	for i, want := range []float64{0, 2} {
-		if report := add(int64(90+30*i), Controller{Workers: 1, Active: 1, Queued: 2, Seconds: 120, Reconciles: 120}, v1alpha1.BalanceByWork); report.Demand != want {
+		if report := add(int64(90+30*i), Controller{Workers: 1, Active: 1, Queued: 2, Seconds: 120, Reconciles: 120},
+			v1alpha1.BalanceByWork); report.Demand != want {
 			t.Errorf("%d s into a pass the demand is %g, want %g", 30*i, report.Demand, want)
 		}
 	}
 
 	m = Meter{Started: m.Started}
-	if add(60, Controller{Queued: 9}, v1alpha1.BalanceByWork); add(70, Controller{Queued: 9}, v1alpha1.BalanceByWork) == nil {
+	add(60, Controller{Queued: 9}, v1alpha1.BalanceByWork)
+	if add(70, Controller{Queued: 9}, v1alpha1.BalanceByWork) == nil {
 		t.Error("a child that never catches up is never reported")
 	}
 }

@@ -32,7 +32,9 @@ var fields = map[string]func(*Controller) *float64{
 }
 
 // client uses no proxy, because the child is on this host. Compression would only cost the child time.
-var client = &http.Client{Timeout: scrapeTimeout, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true}}
+var client = &http.Client{
+	Timeout: scrapeTimeout, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+}
 
 // Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
 type Controller struct{ Active, Workers, Queued, Seconds, Reconciles float64 }
@@ -98,7 +100,8 @@ func parse(page io.Reader) (Sample, error) {
 	return sample, nil
 }
 
-// neededLines drops all other metrics unparsed. Some controllers have series for each object, which would not fit in memory.
+// neededLines drops all other metrics unparsed. Some controllers have series for each object, which would not fit in
+// memory.
 func neededLines(page io.Reader) (*bytes.Buffer, error) {
 	kept, lines := &bytes.Buffer{}, bufio.NewScanner(page)
 	lines.Buffer(nil, maxKeptBytes)
@@ -108,7 +111,8 @@ func neededLines(page io.Reader) (*bytes.Buffer, error) {
 			continue
 		}
 		kept.Write(line)
-		if kept.WriteByte('\n'); kept.Len() > maxKeptBytes {
+		kept.WriteByte('\n')
+		if kept.Len() > maxKeptBytes {
 			return nil, fmt.Errorf("the controllers' metrics take more than %d bytes", maxKeptBytes)
 		}
 	}

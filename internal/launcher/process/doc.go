@@ -1,7 +1,8 @@
 // Package process runs a program so that nothing of it outlives a deadline or this process. It works only on Linux.
 //
-// Three things end the program. This process kills it and everything that descends from it. A watchdog process kills its
-// process group if this process dies, or is frozen past the deadline. If both die at once, the kernel kills the program itself.
+// Three things end the program. This process kills it and everything that descends from it. A watchdog process kills
+// its process group if this process dies, or is frozen past the deadline. If both die at once, the kernel kills the
+// program itself.
 package process
 
 import "fmt"

@@ -49,8 +49,8 @@ func NewRunner(ctx context.Context) (*Runner, error) {
 	return r, nil
 }
 
-// reapOrphans reaps the orphans that have ended, and sends the others a signal unless it is 0. It reports whether there may be any
-// left. Each living descendant of a program that has ended has an orphan among its ancestors, or is one.
+// reapOrphans reaps the orphans that have ended, and sends the others a signal unless it is 0. It reports whether there
+// may be any left. Each living descendant of a program that has ended has an orphan among its ancestors, or is one.
 func (r *Runner) reapOrphans(sig unix.Signal) (found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -65,7 +65,8 @@ func (r *Runner) reapOrphans(sig unix.Signal) (found bool) {
 			continue
 		}
 		if reaped, err := unix.Wait4(pid, nil, unix.WNOHANG, nil); err == nil {
-			if found = true; reaped == 0 {
+			found = true
+			if reaped == 0 {
 				_ = unix.Kill(pid, sig)
 			}
 		}

@@ -9,7 +9,9 @@ import (
 	"time"
 )
 
-var errNotLinux = errors.New("the launcher runs only on Linux: elsewhere it cannot make sure that its child dies with it")
+var errNotLinux = errors.New(
+	"the launcher runs only on Linux: elsewhere it cannot make sure that its child dies with it",
+)
 
 // Forwarded are the signals that mean nothing to the launcher and are passed on.
 var Forwarded []os.Signal

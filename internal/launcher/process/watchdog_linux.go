@@ -94,7 +94,8 @@ func (w *watchdog) arm(group int, deadline time.Time) {
 	now := monotonic()
 	next := order{Group: int64(group), Deadline: int64(now + time.Until(deadline))}
 	// A watchdog that takes no orders is of no use, and its end kills the program.
-	if w.orders.SetWriteDeadline(time.Now().Add(time.Second)) != nil || binary.Write(w.orders, binary.NativeEndian, next) != nil {
+	if w.orders.SetWriteDeadline(time.Now().Add(time.Second)) != nil ||
+		binary.Write(w.orders, binary.NativeEndian, next) != nil {
 		_ = w.cmd.Process.Kill()
 	}
 }

@@ -34,7 +34,8 @@ func TestTheWatchdogKillsALauncherThatFreezesBeforeItNamesAGroup(t *testing.T) {
 	launcher := exec.CommandContext(ctx, self, "-test.run=^"+t.Name()+"$")
 	launcher.Env = append(os.Environ(), asLauncher+"=1")
 	out, err := launcher.CombinedOutput()
-	if launcher.ProcessState == nil || ctx.Err() != nil || launcher.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGKILL {
+	if launcher.ProcessState == nil || ctx.Err() != nil ||
+		launcher.ProcessState.Sys().(syscall.WaitStatus).Signal() != unix.SIGKILL {
 		t.Errorf("the watchdog did not kill the launcher: %v, %v\n%s", err, ctx.Err(), out)
 	}
 }

@@ -17,7 +17,8 @@ import (
 func Read(ctx context.Context, reader client.Reader, clock *lease.Clock, ring *v1alpha1.Ring) (Leases, error) {
 	members := ring.Spec.Members
 	var list coordinationv1.LeaseList
-	err := reader.List(ctx, &list, client.InNamespace(members.Liveness.Namespace), client.HasLabels{members.Label}, client.UnsafeDisableDeepCopy)
+	err := reader.List(ctx, &list, client.InNamespace(members.Liveness.Namespace), client.HasLabels{members.Label},
+		client.UnsafeDisableDeepCopy)
 	if err != nil {
 		return nil, err
 	}
@@ -33,5 +34,6 @@ func Read(ctx context.Context, reader client.Reader, clock *lease.Clock, ring *v
 // Follows reports whether a Lease is one of those that Read returns for a Ring.
 func Follows(ring *v1alpha1.Ring, obj client.Object) bool {
 	members := ring.Spec.Members
-	return members.Liveness != nil && members.Liveness.Namespace == obj.GetNamespace() && obj.GetLabels()[members.Label] != ""
+	return members.Liveness != nil && members.Liveness.Namespace == obj.GetNamespace() &&
+		obj.GetLabels()[members.Label] != ""
 }

@@ -32,7 +32,8 @@ func (t *Tracker) mayWrite(ctx context.Context) bool {
 	now := time.Now()
 	if w, ok := ctx.Value(workKey{}).(*work); ok {
 		// A goroutine that outlives its reconcile may write until the partition is taken away or the object is drained.
-		return w.lease.Valid(now) && (t.running[w] || (w.lease.Granted().Has(w.partition) && !t.barriers[w.key].blocks(w.version)))
+		return w.lease.Valid(now) &&
+			(t.running[w] || (w.lease.Granted().Has(w.partition) && !t.barriers[w.key].blocks(w.version)))
 	}
 	// A request that names no work could come from any reconcile, so none may be left from an earlier Lease.
 	for l := range t.busy {

@@ -35,7 +35,8 @@ func (r revocations) next(before, after *v1alpha1.Ring) revocations {
 	return slices.DeleteFunc(next, func(r revocation) bool { return r.partitions.IsEmpty() })
 }
 
-// RevokedAt returns the resourceVersion of the Ring that last took a partition from a member, or nothing if none was seen to.
+// RevokedAt returns the resourceVersion of the Ring that last took a partition from a member, or nothing if none was
+// seen to.
 func (s Snapshot) RevokedAt(partition int) string {
 	for _, r := range s.revoked {
 		if r.partitions.Has(partition) {

@@ -51,7 +51,10 @@ type Snapshot struct {
 func (t *Tracker) Snapshot() Snapshot {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	s := Snapshot{Changed: t.changed, Ring: t.ring, RingRead: t.ringRead, ShuttingDown: t.shuttingDown, Problem: t.problem, Running: len(t.running), revoked: t.revoked}
+	s := Snapshot{
+		Changed: t.changed, Ring: t.ring, RingRead: t.ringRead, ShuttingDown: t.shuttingDown, Problem: t.problem,
+		Running: len(t.running), revoked: t.revoked,
+	}
 	s.Unheld = t.unheld
 	if l := t.lease; l != nil && l.Valid(time.Now()) {
 		s.lease, s.LeaseName, s.Deadline, s.Leaving = l, l.name, l.Deadline(), l.Closed()

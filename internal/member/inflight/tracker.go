@@ -169,7 +169,9 @@ func (l *lease) follow(ring *v1alpha1.Ring) {
 		current := table.Read(&ring.Status)
 		row := current.RowOf(l.uid)
 		l.Apply(current.Epoch, row.Partitions)
-		l.listed, l.releasing, l.anyReleasing = row.LeaseUID != "", row.IsReleasing(), slices.ContainsFunc(current.Rows, table.Row.IsReleasing)
+		l.listed = row.LeaseUID != ""
+		l.releasing = row.IsReleasing()
+		l.anyReleasing = slices.ContainsFunc(current.Rows, table.Row.IsReleasing)
 	}
 }
 
@@ -187,7 +189,8 @@ func (t *Tracker) takeAway(w *work) {
 }
 
 func (w *work) lose() {
-	if w.lost = true; w.background {
+	w.lost = true
+	if w.background {
 		w.cancel(errLost)
 	}
 }

@@ -28,7 +28,9 @@ var object = Key{NamespacedName: types.NamespacedName{Name: "object"}}
 func ringGranting(lease types.UID, partitions string) *v1alpha1.Ring {
 	return &v1alpha1.Ring{
 		ObjectMeta: metav1.ObjectMeta{UID: "ring"},
-		Status:     v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: lease, Partitions: partitions}}},
+		Status: v1alpha1.RingStatus{
+			Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: lease, Partitions: partitions}},
+		},
 	}
 }
 
@@ -100,7 +102,8 @@ func TestWhenWorkMayBegin(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withTracker(t, func(t *testing.T, tracker *Tracker) {
-				if c.change(tracker); mayBegin(tracker, c.partition, "5") != c.want {
+				c.change(tracker)
+				if mayBegin(tracker, c.partition, "5") != c.want {
 					t.Errorf("work may begin: %t, want %t", !c.want, c.want)
 				}
 			})
@@ -112,10 +115,12 @@ func TestALostPartitionIsHeldUntilItsWorkEnds(t *testing.T) {
 	withTracker(t, func(t *testing.T, tracker *Tracker) {
 		ctx, end := mustBegin(t, tracker)
 		tracker.SetRing(ringGranting("first", "0"))
-		if advance(gracePeriod - 1); ctx.Err() != nil {
+		advance(gracePeriod - 1)
+		if ctx.Err() != nil {
 			t.Error("the work was cancelled within the grace period")
 		}
-		if advance(1); !errors.Is(context.Cause(ctx), errGraceOver) {
+		advance(1)
+		if !errors.Is(context.Cause(ctx), errGraceOver) {
 			t.Errorf("after the grace period, the cause is %v", context.Cause(ctx))
 		}
 		before := tracker.Snapshot()
@@ -135,7 +140,8 @@ func TestFencedWorkIsCancelledAtOnceAndKeepsItsCache(t *testing.T) {
 	withTracker(t, func(t *testing.T, tracker *Tracker) {
 		ctx, end := mustBegin(t, tracker)
 		defer end()
-		if tracker.ExpireLease(); !errors.Is(context.Cause(ctx), ErrFenced) {
+		tracker.ExpireLease()
+		if !errors.Is(context.Cause(ctx), ErrFenced) {
 			t.Errorf("the cause is %v", context.Cause(ctx))
 		}
 		if inUse := tracker.Snapshot().InUse.String(); inUse != "1" {
@@ -150,7 +156,8 @@ func TestShutDownWaitsEvenForFencedWork(t *testing.T) {
 		began := time.Now()
 		time.AfterFunc(time.Second, tracker.ExpireLease)
 		time.AfterFunc(time.Minute, end)
-		if tracker.ShutDown(); time.Since(began) != time.Minute {
+		tracker.ShutDown()
+		if time.Since(began) != time.Minute {
 			t.Errorf("ShutDown took %s, want 1m", time.Since(began))
 		}
 	})
@@ -165,10 +172,12 @@ func TestADrainWaitsForWorkAndBlocksOlderVersions(t *testing.T) {
 		if tryDrain(tracker, 1, "7") {
 			t.Error("the drain may be answered while work runs")
 		}
-		if advance(gracePeriod); ctx.Err() == nil {
+		advance(gracePeriod)
+		if ctx.Err() == nil {
 			t.Error("the work was not cancelled after the grace period")
 		}
-		if end(); !tryDrain(tracker, 1, "7") {
+		end()
+		if !tryDrain(tracker, 1, "7") {
 			t.Error("the drain may not be answered after the work has ended")
 		}
 		for version, want := range map[string]bool{"6": false, "7": false, "8": true, "": true} {
@@ -218,7 +227,8 @@ func TestOnlyOldBarriersOfAHealthyMemberArePruned(t *testing.T) {
 				advance(c.age)
 				join(tracker, "second")
 				tracker.SetProblem(request.Problem{Sentence: c.problem})
-				if tracker.PruneBarriers(); mayBegin(tracker, 1, "6") != c.pruned {
+				tracker.PruneBarriers()
+				if mayBegin(tracker, 1, "6") != c.pruned {
 					t.Errorf("pruned: %t, want %t", !c.pruned, c.pruned)
 				}
 			})
@@ -259,10 +269,12 @@ func TestWhichWritesAreFenced(t *testing.T) {
 					return !errors.Is(err, ErrFenced)
 				}
 				work, end := mustBegin(t, tracker)
-				if c.change(tracker); c.ended {
+				c.change(tracker)
+				if c.ended {
 					end()
 				}
-				if byWork, byOther := sent(work, http.MethodPatch), sent(t.Context(), http.MethodPost); byWork != c.byWork || byOther != c.byOther {
+				if byWork, byOther := sent(work, http.MethodPatch), sent(t.Context(), http.MethodPost); byWork != c.byWork ||
+					byOther != c.byOther {
 					t.Errorf("sent by the work: %t, by others: %t; want %t and %t", byWork, byOther, c.byWork, c.byOther)
 				}
 				if !sent(work, http.MethodGet) {

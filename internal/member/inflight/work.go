@@ -30,7 +30,9 @@ func WorkOf(ctx context.Context) (Work, bool) {
 }
 
 // Begin starts work on that resourceVersion of an object, if it may start. The caller must then call end.
-func (t *Tracker) Begin(ctx context.Context, key Key, partition int, version string) (_ context.Context, end func(), ok bool) {
+func (t *Tracker) Begin(
+	ctx context.Context, key Key, partition int, version string,
+) (_ context.Context, end func(), ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.barriers[key].blocks(version) {
@@ -42,7 +44,9 @@ func (t *Tracker) Begin(ctx context.Context, key Key, partition int, version str
 // BeginDrain keeps new work off an object whose drain was requested at that resourceVersion. It does
 // not wait: if work still runs on the object, it starts that work's grace period and returns false.
 // Otherwise it starts the work of answering, which holds the partition until end is called.
-func (t *Tracker) BeginDrain(ctx context.Context, key Key, partition int, version string) (_ context.Context, end func(), ok bool) {
+func (t *Tracker) BeginDrain(
+	ctx context.Context, key Key, partition int, version string,
+) (_ context.Context, end func(), ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.lease == nil || !t.lease.Granted().Has(partition) {
@@ -76,7 +80,9 @@ func BeginBackground(ctx context.Context) (_ context.Context, end func(), ok boo
 		cancel(errLost)
 		return ended, func() {}, true
 	}
-	w := &work{lease: parent.lease, key: parent.key, partition: parent.partition, version: parent.version, background: true}
+	w := &work{
+		lease: parent.lease, key: parent.key, partition: parent.partition, version: parent.version, background: true,
+	}
 	w.lease.Extend(w.partition)
 	ctx, end = t.track(detached, w)
 	switch {
@@ -102,7 +108,9 @@ func (t *Tracker) Lose(key Key, version string) {
 	}
 }
 
-func (t *Tracker) beginLocked(ctx context.Context, key Key, partition int, version string) (context.Context, func(), bool) {
+func (t *Tracker) beginLocked(
+	ctx context.Context, key Key, partition int, version string,
+) (context.Context, func(), bool) {
 	if t.lease != nil && t.lease.forElection {
 		partition = 0 // The object need not have one, and all of them are granted together.
 	}
@@ -126,10 +134,12 @@ func (t *Tracker) end(w *work) {
 	w.cancel(nil)
 	w.lease.End(w.partition)
 	delete(t.running, w)
-	if t.busy[w.lease]--; t.busy[w.lease] == 0 {
+	t.busy[w.lease]--
+	if t.busy[w.lease] == 0 {
 		delete(t.busy, w.lease)
 	}
-	if t.byKey[w.key] = slices.DeleteFunc(t.byKey[w.key], func(other *work) bool { return other == w }); len(t.byKey[w.key]) == 0 {
+	t.byKey[w.key] = slices.DeleteFunc(t.byKey[w.key], func(other *work) bool { return other == w })
+	if len(t.byKey[w.key]) == 0 {
 		delete(t.byKey, w.key)
 	}
 	if w.grace != nil {
@@ -153,9 +163,9 @@ func (b *barrier) blocks(version string) bool {
 // usualCacheLag is how long a barrier may block work before a read is made to check it.
 const usualCacheLag = 2 * time.Second
 
-// CheckBarrier lets a resourceVersion past an object's barrier if isLatest confirms it. It asks if the two versions cannot
-// be compared, or if the barrier has stood for long, as after a restore of etcd. isLatest must read the object uncached:
-// that read begins after the drain was seen, so what it finds comes after the drain.
+// CheckBarrier lets a resourceVersion past an object's barrier if isLatest confirms it. It asks if the two versions
+// cannot be compared, or if the barrier has stood for long, as after a restore of etcd. isLatest must read the object
+// uncached: that read begins after the drain was seen, so what it finds comes after the drain.
 func (t *Tracker) CheckBarrier(key Key, version string, isLatest func() (bool, error)) error {
 	t.mu.Lock()
 	b := t.barriers[key]
@@ -182,5 +192,7 @@ func (t *Tracker) PruneBarriers() {
 	const maxCacheLag = 15 * time.Minute
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	maps.DeleteFunc(t.barriers, func(_ Key, b *barrier) bool { return t.problem.Sentence == "" && time.Since(b.since) > maxCacheLag })
+	maps.DeleteFunc(t.barriers, func(_ Key, b *barrier) bool {
+		return t.problem.Sentence == "" && time.Since(b.since) > maxCacheLag
+	})
 }

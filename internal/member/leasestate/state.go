@@ -120,7 +120,8 @@ func (s *State) Extend(partition int) { s.running[partition]++ }
 
 // End records that work on a partition has returned.
 func (s *State) End(partition int) {
-	if s.running[partition]--; s.running[partition] == 0 {
+	s.running[partition]--
+	if s.running[partition] == 0 {
 		delete(s.running, partition)
 	}
 }

@@ -50,7 +50,8 @@ func TestRunningWorkIsHeldUntilItEnds(t *testing.T) {
 	if answer := state.Answer(); answer.Epoch != 2 || answer.Held.String() != "0,3" || state.Begin(3, start) {
 		t.Errorf("answers %d with %q, want 2 with 0,3 and no new work on 3", answer.Epoch, answer.Held)
 	}
-	if state.End(3); state.Answer().Held.String() != "0" {
+	state.End(3)
+	if state.Answer().Held.String() != "0" {
 		t.Errorf("holds %q, want 0", state.Answer().Held)
 	}
 }

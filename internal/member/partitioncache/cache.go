@@ -99,7 +99,9 @@ func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	c.attempt.Store(&attempt{failed: make(chan struct{})})
 	inner := opts.Cache
 	inner.NewInformer = c.newInformer
-	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return selectorTransport{c.observeConversions(next)} })
+	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
+		return selectorTransport{c.observeConversions(next)}
+	})
 	if opts.NewCache == nil {
 		opts.NewCache = cache.New
 	}
@@ -119,7 +121,9 @@ func Unsharded(log logr.Logger, rewound func(error)) cache.NewCacheFunc {
 }
 
 // newInformer puts a partitionWatch under the informer of every kind, because any kind can be added to the Ring later.
-func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+func (c *Cache) newInformer(
+	upstream toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers,
+) toolscache.SharedIndexInformer {
 	// Neither look-up fails here, because controller-runtime has just made both itself.
 	kind, _ := apiutil.GVKForObject(example, c.opts.Cache.Scheme)
 	var resource schema.GroupResource
@@ -129,7 +133,8 @@ func (c *Cache) newInformer(upstream toolscache.ListerWatcher, example runtime.O
 	goType := reflect.TypeOf(example).Elem()
 	w := &partitionWatch{
 		source: source{upstream: toolscache.ToListerWatcherWithContext(upstream), resource: resource, labels: c.Labels},
-		kind:   kind.GroupKind(), tracker: c.opts.Tracker, rewound: c.opts.Rewound, guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
+		kind:   kind.GroupKind(), tracker: c.opts.Tracker, rewound: c.opts.Rewound,
+		guards: func() []Observer { return c.guardsOf(kind.GroupKind()) },
 		newObject: func() client.Object {
 			obj := reflect.New(goType).Interface().(client.Object)
 			obj.GetObjectKind().SetGroupVersionKind(kind)

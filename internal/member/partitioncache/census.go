@@ -32,7 +32,9 @@ type Census struct {
 }
 
 // NewCensus returns a Census that knows nothing until it runs.
-func (c *Cache) NewCensus(objects metadata.ResourceInterface, subject string, seen func(types.NamespacedName, int)) *Census {
+func (c *Cache) NewCensus(
+	objects metadata.ResourceInterface, subject string, seen func(types.NamespacedName, int),
+) *Census {
 	census := &Census{client: objects, labels: c.Labels, seed: maphash.MakeSeed(), seen: seen}
 	census.Watcher = request.NewWatcher(request.Feed{
 		Subject: subject, List: census.list, Watch: objects.Watch, Handle: census.handle, Lifetime: request.LongWatch,

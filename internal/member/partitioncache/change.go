@@ -41,7 +41,8 @@ func (c *Cache) Run(ctx context.Context, ring *v1alpha1.Ring) error {
 		if gained := state.Pending.Partitions; !gained.IsEmpty() {
 			c.opts.Tracker.Activate(state)
 			if !state.Elected {
-				c.opts.Log.Info("Took up partitions", "member", state.LeaseName, "gained", gained.Len(), "holding", state.Granted.Len())
+				c.opts.Log.Info("Took up partitions", "member", state.LeaseName, "gained", gained.Len(), "holding",
+					state.Granted.Len())
 			}
 		}
 		select {
@@ -83,7 +84,9 @@ var errStillFailing = errors.New("a list keeps failing, so see the member's log"
 func (c *Cache) awaitGrants(ctx context.Context) inflight.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
-	state, _ := c.opts.Tracker.Await(ctx, func(s inflight.Snapshot) bool { return s.Pending.Partitions.IsEmpty() || !s.AnyReleasing })
+	state, _ := c.opts.Tracker.Await(ctx, func(s inflight.Snapshot) bool {
+		return s.Pending.Partitions.IsEmpty() || !s.AnyReleasing
+	})
 	return state
 }
 
@@ -92,7 +95,8 @@ func (c *Cache) setWanted(state inflight.Snapshot) (changes []*filterChange) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.wanted.partitions, c.wanted.all = state.InUse, state.AllInUse
-	if c.wanted.noRing = c.opts.CallsForElection != nil && c.opts.CallsForElection(state.Ring); state.Ring != nil && !c.wanted.noRing {
+	c.wanted.noRing = c.opts.CallsForElection != nil && c.opts.CallsForElection(state.Ring)
+	if state.Ring != nil && !c.wanted.noRing {
 		c.wanted.spec, c.wanted.total = state.Ring.Spec, int(state.Ring.Spec.Partitions)
 		c.endWidenings(state.Ring)
 		for _, pin := range state.Ring.Status.PinnedKeys {
@@ -102,7 +106,8 @@ func (c *Cache) setWanted(state inflight.Snapshot) (changes []*filterChange) {
 	for w := range c.watches {
 		guards := c.guards[w.kind]
 		changes = append(changes, &filterChange{
-			watch: w, state: &state, next: c.filterOf(w), guarded: len(guards) > 0, backlog: slices.ContainsFunc(guards, Observer.HasBacklog),
+			watch: w, state: &state, next: c.filterOf(w), guarded: len(guards) > 0,
+			backlog: slices.ContainsFunc(guards, Observer.HasBacklog),
 		})
 	}
 	return changes
@@ -141,8 +146,8 @@ func (c *Cache) changeFilters(ctx context.Context, state inflight.Snapshot) erro
 	return err
 }
 
-// reconcileAgain announces each guarded object that the member already had. Its last reconcile may have read objects that
-// have now left the cache, and only another read shows that they are needed.
+// reconcileAgain announces each guarded object that the member already had. Its last reconcile may have read objects
+// that have now left the cache, and only another read shows that they are needed.
 func (c *Cache) reconcileAgain(ctx context.Context, state inflight.Snapshot) {
 	for _, w := range c.shardedWatches() {
 		if len(w.guards()) == 0 {
@@ -186,7 +191,8 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 		needed.whole = false
 		mustList = needed.unowned || !needed.partitions.IsEmpty()
 	}
-	// A new holder must see its predecessor's writes of objects in no partition of its own too, or it would make them again.
+	// A new holder must see its predecessor's writes of objects in no partition of its own too, or it would make them
+	// again.
 	hasOthers := !c.next.partial() || c.next.unowned
 	listsOthers := mustList && needed.unowned == c.next.unowned && needed.whole == c.next.whole
 	if !pending.IsEmpty() && hasOthers && !listsOthers && c.watch.hasListed() && (c.next.all || !c.watch.catchUp(ctx)) {
@@ -197,11 +203,13 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 		return nil
 	}
 	// A list of some partitions can be merged only by comparing resourceVersions.
-	if c.read, err = c.watch.listForChange(ctx, needed); err == nil && needed != c.next && !request.Ordered(c.read.version) {
+	c.read, err = c.watch.listForChange(ctx, needed)
+	if err == nil && needed != c.next && !request.Ordered(c.read.version) {
 		c.read, err = c.watch.listForChange(ctx, c.next)
 	}
 	// The other kinds must not wait for a resource that is no longer served.
-	if c.unserved = apierrors.IsNotFound(err); c.unserved {
+	c.unserved = apierrors.IsNotFound(err)
+	if c.unserved {
 		if !c.next.sharded {
 			c.watch.changeLists.Clear() // An unsharded program goes on without such a kind too.
 		}
@@ -211,7 +219,8 @@ func (c *filterChange) prepare(ctx context.Context) (err error) {
 }
 
 func (w *partitionWatch) listForChange(ctx context.Context, of filter) (*listing, error) {
-	return request.Read(ctx, &w.changeLists, "list "+w.resource.String(), func(ctx context.Context) (*listing, error) { return w.list(ctx, of) })
+	return request.Read(ctx, &w.changeLists, "list "+w.resource.String(),
+		func(ctx context.Context) (*listing, error) { return w.list(ctx, of) })
 }
 
 // regained returns the objects that were taken away and have come back before they left the cache. They
@@ -222,7 +231,8 @@ func (c *filterChange) regained() (names []types.NamespacedName) {
 	}
 	for _, obj := range c.read.items {
 		name := client.ObjectKeyFromObject(obj)
-		if known, ok := c.watch.merger.objects[name]; ok && c.state.IsPending(known.Partition) && !c.watch.merger.filter.isInput(known.Partition) {
+		if known, ok := c.watch.merger.objects[name]; ok && c.state.IsPending(known.Partition) &&
+			!c.watch.merger.filter.isInput(known.Partition) {
 			names = append(names, name)
 		}
 	}

@@ -82,7 +82,11 @@ func (*cacheFixture) HasBacklog() bool { return false }
 
 func configMap(partition int, version, drain string) *corev1.ConfigMap {
 	p := strconv.Itoa(partition)
-	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "p" + p, ResourceVersion: version, Labels: map[string]string{"partition": p, "drain": drain}}}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "p" + p, ResourceVersion: version, Labels: map[string]string{"partition": p, "drain": drain},
+		},
+	}
 }
 
 func (f *cacheFixture) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
@@ -97,7 +101,9 @@ func (f *cacheFixture) list(ctx context.Context, _ metav1.ListOptions) (runtime.
 		return nil, f.listErr
 	}
 	f.seen = append(f.seen, "list "+text)
-	items := slices.DeleteFunc(slices.Clone(f.stored), func(obj corev1.ConfigMap) bool { return !selector.Matches(labels.Set(obj.Labels)) })
+	items := slices.DeleteFunc(slices.Clone(f.stored), func(obj corev1.ConfigMap) bool {
+		return !selector.Matches(labels.Set(obj.Labels))
+	})
 	return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: items}, nil
 }
 
@@ -117,7 +123,9 @@ func (f *cacheFixture) grant(partitions string) {
 	f.tracker.SetRing(&v1alpha1.Ring{
 		ObjectMeta: metav1.ObjectMeta{UID: "ring"},
 		Spec:       v1alpha1.RingSpec{Resources: []v1alpha1.Resource{{Resource: "configmaps"}}},
-		Status:     v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "lease", Partitions: partitions}}},
+		Status: v1alpha1.RingStatus{
+			Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "lease", Partitions: partitions}},
+		},
 	})
 }
 
@@ -159,12 +167,14 @@ func TestAPartitionStaysPendingUntilItIsListed(t *testing.T) {
 		pending := func() string { return f.tracker.Snapshot().Pending.Partitions.String() }
 		f.locked(func() { f.listErr = apierrors.NewServiceUnavailable("down") })
 		f.grant("0-1")
-		if f.expect(); pending() != "1" {
+		f.expect()
+		if pending() != "1" {
 			t.Errorf("while the list fails, %q is pending, want 1", pending())
 		}
 		f.locked(func() { f.listErr = nil })
 		// The first list finds that the failure is over, and the second is part of the whole change.
-		if f.expect("list partition in (1)", "list partition in (1)", "add p1"); pending() != "" {
+		f.expect("list partition in (1)", "list partition in (1)", "add p1")
+		if pending() != "" {
 			t.Errorf("after the list, %q is pending", pending())
 		}
 	})

@@ -23,7 +23,9 @@ func (i *informer) Run(stop <-chan struct{}) { i.RunWithContext(wait.ContextForC
 
 func (i *informer) RunWithContext(ctx context.Context) {
 	// Adding a handler fails only on an informer that has stopped.
-	_, _ = i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(item any) {
+	_, _ = i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerFuncs{DeleteFunc: func(
+		item any,
+	) {
 		if obj, ok := item.(client.Object); ok && obj.GetName() == flushName {
 			select {
 			case i.watch.flushed <- struct{}{}:
@@ -49,7 +51,8 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 		before := obj.GetLabels()
 		kept := [...][2]string{{names.Partition, before[names.Partition]}, {names.Drain, before[names.Drain]}}
 		item, err := transform(item)
-		if obj, ok = item.(client.Object); ok && err == nil {
+		obj, ok = item.(client.Object)
+		if ok && err == nil {
 			for _, label := range kept {
 				if after := obj.GetLabels(); after[label[0]] != label[1] {
 					obj.SetLabels(labels.Merge(after, labels.Set{label[0]: label[1]}))
@@ -60,15 +63,21 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 	})
 }
 
-func (i *informer) AddEventHandler(handler toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandler(
+	handler toolscache.ResourceEventHandler,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	return i.SharedIndexInformer.AddEventHandler(moveFilter{handler, i.watch})
 }
 
-func (i *informer) AddEventHandlerWithResyncPeriod(handler toolscache.ResourceEventHandler, period time.Duration) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithResyncPeriod(
+	handler toolscache.ResourceEventHandler, period time.Duration,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	return i.SharedIndexInformer.AddEventHandlerWithResyncPeriod(moveFilter{handler, i.watch}, period)
 }
 
-func (i *informer) AddEventHandlerWithOptions(handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions) (toolscache.ResourceEventHandlerRegistration, error) {
+func (i *informer) AddEventHandlerWithOptions(
+	handler toolscache.ResourceEventHandler, opts toolscache.HandlerOptions,
+) (toolscache.ResourceEventHandlerRegistration, error) {
 	return i.SharedIndexInformer.AddEventHandlerWithOptions(moveFilter{handler, i.watch}, opts)
 }
 
@@ -82,8 +91,8 @@ func (h moveFilter) OnAdd(obj any, isInInitialList bool) {
 	h.ResourceEventHandler.OnAdd(obj, isInInitialList || h.watch.isGained(client.ObjectKeyFromObject(obj.(client.Object))))
 }
 
-// OnUpdate announces an object as new if it comes out of a drain, or was only an input to a guarded controller. Requests
-// for it were dropped until now, and a predicate would ignore an update of its labels alone.
+// OnUpdate announces an object as new if it comes out of a drain, or was only an input to a guarded controller.
+// Requests for it were dropped until now, and a predicate would ignore an update of its labels alone.
 func (h moveFilter) OnUpdate(oldObj, newObj any) {
 	before, after := h.watch.labels.EntryOf(oldObj.(client.Object)), h.watch.labels.EntryOf(newObj.(client.Object))
 	f := h.watch.filter()

@@ -72,7 +72,8 @@ func (s *source) list(ctx context.Context, of filter) (*listing, error) {
 	}
 	s.listed.Store(true)
 	read := &listing{filter: of}
-	if read.version, err = meta.NewAccessor().ResourceVersion(list); err != nil {
+	read.version, err = meta.NewAccessor().ResourceVersion(list)
+	if err != nil {
 		return nil, err
 	}
 	return read, meta.EachListItemWithAlloc(list, func(item runtime.Object) error {

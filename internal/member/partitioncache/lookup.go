@@ -30,12 +30,14 @@ func (c *Cache) Locate(key inflight.Key) (newest Entry, cached bool, err error) 
 			continue
 		}
 		e, has, f := w.locate(key.NamespacedName)
-		if sharded = sharded || f.sharded; has && f.sharded && (!cached || request.Newer(e.Version, newest.Version)) {
+		sharded = sharded || f.sharded
+		if has && f.sharded && (!cached || request.Newer(e.Version, newest.Version)) {
 			newest, cached, input = e, true, f.isInput(e.Partition)
 		}
 	}
 	if !sharded {
-		return Entry{}, false, fmt.Errorf("%s is not sharded: list it in Ring %s, and build its controller on the member", key.Kind, c.opts.Ring)
+		return Entry{}, false, fmt.Errorf("%s is not sharded: list it in Ring %s, and build its controller on the member",
+			key.Kind, c.opts.Ring)
 	}
 	return newest, cached && !input, nil
 }

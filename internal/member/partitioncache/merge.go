@@ -96,7 +96,8 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		switch {
 		case !next.matches(known.Partition):
 			d.lost = append(d.lost, key)
-		case merges && read.filter.matches(known.Partition) && !listed[key] && (read.latest || !request.Newer(known.Version, read.version)):
+		case merges && read.filter.matches(known.Partition) && !listed[key] &&
+			(read.latest || !request.Newer(known.Version, read.version)):
 			d.gone = append(d.gone, key)
 		default:
 			continue
@@ -115,7 +116,8 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 			d.gained = append(d.gained, key)
 		}
 	}
-	if d.shrunk = len(m.objects) < m.peak*2/3; d.shrunk {
+	d.shrunk = len(m.objects) < m.peak*2/3
+	if d.shrunk {
 		kept := make(map[types.NamespacedName]Entry, len(m.objects))
 		maps.Copy(kept, m.objects)
 		m.objects, m.peak = kept, len(kept)

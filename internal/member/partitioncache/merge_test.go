@@ -109,7 +109,8 @@ func (m *model) commit(t *rapid.T) {
 	}
 	for name, want := range m.states[readAt] {
 		// The old watch may have seen it move on since, to a partition that is now lost.
-		if s.read.filter.matches(want.partition) && m.cache[name] < want.version && (m.cache[name] > 0 || before[name] <= readAt) {
+		if s.read.filter.matches(want.partition) && m.cache[name] < want.version &&
+			(m.cache[name] > 0 || before[name] <= readAt) {
 			t.Fatalf("%s is cached at version %d, behind the read's %d", name, m.cache[name], want.version)
 		}
 	}
@@ -148,8 +149,10 @@ func TestMergerKeepsACacheRightThroughChangesOfFilter(t *testing.T) {
 			default:
 				next := m.merger.filter
 				next.partitions = partitions(t, "held")
-				gain := next.partitions.Difference(m.merger.filter.partitions).Union(partitions(t, "regranted").Intersection(next.partitions))
-				if m.prepared = (&filterChange{next: next}); !gain.IsEmpty() {
+				gain := next.partitions.Difference(m.merger.filter.partitions).
+					Union(partitions(t, "regranted").Intersection(next.partitions))
+				m.prepared = (&filterChange{next: next})
+				if !gain.IsEmpty() {
 					for next.whole && m.watchAt < m.latest() {
 						m.deliver(t) // A whole store catches up through its watch first.
 					}
@@ -188,12 +191,20 @@ func TestEventsAfterAGain(t *testing.T) {
 		listed, replayed client.Object
 		event, want      watch.EventType // want is empty if the event is dropped
 	}{
-		"a change in the kept partition":      {nil, stored{partition: 0}.object("a", 15), watch.Modified, watch.Modified},
-		"a deletion in the kept partition":    {nil, stored{partition: 0}.object("a", 15), watch.Deleted, watch.Deleted},
-		"an older version than the listed":    {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Modified, ""},
-		"the listed version":                  {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 18), watch.Modified, ""},
-		"a deletion before the listed one":    {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Deleted, ""},
-		"a version after the list":            {stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 21), watch.Modified, watch.Modified},
+		"a change in the kept partition":   {nil, stored{partition: 0}.object("a", 15), watch.Modified, watch.Modified},
+		"a deletion in the kept partition": {nil, stored{partition: 0}.object("a", 15), watch.Deleted, watch.Deleted},
+		"an older version than the listed": {
+			stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Modified, "",
+		},
+		"the listed version": {
+			stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 18), watch.Modified, "",
+		},
+		"a deletion before the listed one": {
+			stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 15), watch.Deleted, "",
+		},
+		"a version after the list": {
+			stored{partition: 1}.object("b", 18), stored{partition: 1}.object("b", 21), watch.Modified, watch.Modified,
+		},
 		"an object that was gone by the list": {nil, stored{partition: 1}.object("b", 15), watch.Added, ""},
 		"a kept object that moved and left":   {nil, stored{partition: 1}.object("a", 15), watch.Modified, watch.Deleted},
 	} {
@@ -201,11 +212,14 @@ func TestEventsAfterAGain(t *testing.T) {
 		m.version = "10"
 		m.put(types.NamespacedName{Name: "a"}, Entry{Version: "5"})
 		both := filter{sharded: true, partitions: v1alpha1.FirstPartitions(2)}
-		read := &listing{filter: filter{sharded: true, partitions: both.partitions.Difference(v1alpha1.FirstPartitions(1))}, version: "20"}
+		read := &listing{
+			filter: filter{sharded: true, partitions: both.partitions.Difference(v1alpha1.FirstPartitions(1))}, version: "20",
+		}
 		if c.listed != nil {
 			read.items = []client.Object{c.listed}
 		}
-		if d := m.setFilter(both, read); m.version != "10" || len(d.lost)+len(d.gone) > 0 || len(d.changed) != len(read.items) {
+		if d := m.setFilter(both, read); m.version != "10" || len(d.lost)+len(d.gone) > 0 ||
+			len(d.changed) != len(read.items) {
 			t.Errorf("%s: the watch resumes at %s after %+v, want 10 and only the listed object", name, m.version, d)
 		}
 		got, pass := m.mergeEvent(c.event, c.replayed)

@@ -15,8 +15,12 @@ import (
 // revokedAt returns the state of a member that has seen partition 0 taken from another at a resourceVersion.
 func revokedAt(version string) inflight.Snapshot {
 	tracker := inflight.NewTracker(time.Second)
-	tracker.SetRing(&v1alpha1.Ring{Status: v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "other", Partitions: "0"}}}})
-	tracker.SetRing(&v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}, Status: v1alpha1.RingStatus{Epoch: 2}})
+	tracker.SetRing(&v1alpha1.Ring{
+		Status: v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{LeaseUID: "other", Partitions: "0"}}},
+	})
+	tracker.SetRing(&v1alpha1.Ring{
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}, Status: v1alpha1.RingStatus{Epoch: 2},
+	})
 	return tracker.Snapshot()
 }
 
@@ -26,9 +30,13 @@ func TestWhichGainedObjectsCountAsEdits(t *testing.T) {
 		state  inflight.Snapshot
 		want   []string
 	}{
-		"none at the head of the queue":       {filterChange{guarded: true}, revokedAt("20"), nil},
-		"all that changed with no holder":     {filterChange{guarded: true}, revokedAt("5"), []string{"12", "11", "10", "9", "8", "7", "6"}},
-		"the newest behind an earlier gain":   {filterChange{guarded: true, backlog: true}, revokedAt("20"), []string{"12", "11", "10", "9", "8"}},
+		"none at the head of the queue": {filterChange{guarded: true}, revokedAt("20"), nil},
+		"all that changed with no holder": {
+			filterChange{guarded: true}, revokedAt("5"), []string{"12", "11", "10", "9", "8", "7", "6"},
+		},
+		"the newest behind an earlier gain": {
+			filterChange{guarded: true, backlog: true}, revokedAt("20"), []string{"12", "11", "10", "9", "8"},
+		},
 		"the newest dependents":               {filterChange{}, revokedAt("20"), []string{"12", "11", "10", "9", "8"}},
 		"none of a partition that nobody had": {filterChange{}, inflight.Snapshot{}, nil},
 	} {

@@ -64,7 +64,8 @@ func (w *partitionWatch) filter() filter {
 func (w *partitionWatch) locate(name types.NamespacedName) (e Entry, cached bool, _ filter) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	if e, cached = w.merger.objects[name]; cached {
+	e, cached = w.merger.objects[name]
+	if cached {
 		_, cached, _ = w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
 	}
 	return e, cached, w.merger.filter

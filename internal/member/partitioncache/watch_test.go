@@ -107,7 +107,9 @@ func TestAPartitionWatchOutlivesARequestThatHangs(t *testing.T) {
 						return serveWatch(ctx, 1), nil
 					},
 				}, nil)
-				time.Sleep(map[string]time.Duration{"list": 2 * time.Minute, "opening of the watch": time.Minute, "open watch": 11 * time.Minute}[hung])
+				time.Sleep(map[string]time.Duration{
+					"list": 2 * time.Minute, "opening of the watch": time.Minute, "open watch": 11 * time.Minute,
+				}[hung])
 				if len(i.GetStore().List()) != 1 {
 					t.Error("the object has not arrived")
 				}
@@ -120,8 +122,11 @@ func TestPagesAreSmallForAWhileAfterAListTimesOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var limit int64
 		var outcome string
-		f := &source{upstream: &toolscache.ListWatch{ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			switch limit = opts.Limit; outcome {
+		f := &source{upstream: &toolscache.ListWatch{ListWithContextFunc: func(
+			ctx context.Context, opts metav1.ListOptions,
+		) (runtime.Object, error) {
+			limit = opts.Limit
+			switch outcome {
 			case "refused":
 				return nil, errors.New("connection refused")
 			case "hangs":
@@ -135,10 +140,14 @@ func TestPagesAreSmallForAWhileAfterAListTimesOut(t *testing.T) {
 			after   time.Duration
 			outcome string
 			limit   int64
-		}{{0, "refused", largePage}, {0, "hangs", largePage}, {0, "works", smallPage}, {time.Minute, "works", smallPage}, {time.Hour, "works", largePage}} {
+		}{
+			{0, "refused", largePage}, {0, "hangs", largePage}, {0, "works", smallPage}, {time.Minute, "works", smallPage},
+			{time.Hour, "works", largePage},
+		} {
 			time.Sleep(step.after)
 			outcome = step.outcome
-			if _, err := f.list(t.Context(), filter{sharded: true}); (err == nil) != (outcome == "works") || limit != step.limit {
+			if _, err := f.list(t.Context(), filter{sharded: true}); (err == nil) != (outcome == "works") ||
+				limit != step.limit {
 				t.Errorf("step %d: limit %d, want %d; error %v", i, limit, step.limit, err)
 			}
 		}
@@ -152,7 +161,9 @@ func TestAFlushEvictsNoObject(t *testing.T) {
 		similar := corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: parts[0], Name: parts[1], ResourceVersion: "1"}}
 		i := runInformer(t, newTestCache(nil), &toolscache.ListWatch{
 			ListWithContextFunc: func(context.Context, metav1.ListOptions) (runtime.Object, error) {
-				return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.ConfigMap{similar}}, nil
+				return &corev1.ConfigMapList{
+					ListMeta: metav1.ListMeta{ResourceVersion: "1"}, Items: []corev1.ConfigMap{similar},
+				}, nil
 			},
 			WatchFuncWithContext: func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
 				return serveWatch(ctx, 0), nil
@@ -186,7 +197,8 @@ func TestAnObjectIsNotLocatedBeforeItCanBeRead(t *testing.T) {
 		if located() {
 			t.Error("it is located while the store lacks it")
 		}
-		if close(proceed); !located() {
+		close(proceed)
+		if !located() {
 			t.Error("it is not located once it is stored")
 		}
 	})

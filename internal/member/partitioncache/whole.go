@@ -121,7 +121,8 @@ func (c *Cache) pendingWidenings() (finish []func()) {
 	return finish
 }
 
-// Share returns a test for the objects of a resource that the cache would have without Widen. It is nil if there are no others.
+// Share returns a test for the objects of a resource that the cache would have without Widen. It is nil if there are no
+// others.
 func (c *Cache) Share(resource schema.GroupResource) func(labels.Labels) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -142,7 +143,8 @@ func (c *Cache) Share(resource schema.GroupResource) func(labels.Labels) bool {
 	return nil
 }
 
-// IsPartial reports whether a store of a resource may lack objects, because they are other members' or are still on their way.
+// IsPartial reports whether a store of a resource may lack objects, because they are other members' or are still on
+// their way.
 func (c *Cache) IsPartial(resource schema.GroupResource) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -32,8 +32,9 @@ type fields = map[string]any
 type Stored func(needed bool) fields
 
 // LeaveOut returns a write without the stamps that it has anywhere but in the object's own metadata. A controller has
-// copied those from a parent, as into a Pod template, where each change of partition would roll the Pods. Those that the
-// stored object already has stay as they are. mayHaveSelector is whether the object can have a selector that is immutable.
+// copied those from a parent, as into a Pod template, where each change of partition would roll the Pods. Those that
+// the stored object already has stay as they are. mayHaveSelector is whether the object can have a selector that is
+// immutable.
 func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Request, error) {
 	if req.Body == nil {
 		return req, nil
@@ -75,8 +76,8 @@ func (w write) leaveOut(obj fields, read Stored) (changed bool) {
 	return changed
 }
 
-// forgetPlaces takes the partition out of a stored child's selector of other objects' Pods, because a later Pod has none.
-// An object with no owner may be a user's, whose selector stays as it is.
+// forgetPlaces takes the partition out of a stored child's selector of other objects' Pods, because a later Pod has
+// none. An object with no owner may be a user's, whose selector stays as it is.
 func forgetPlaces(stored fields) {
 	owners, _, _ := unstructured.NestedFieldNoCopy(stored, "metadata", "ownerReferences")
 	spec, _ := stored["spec"].(fields)

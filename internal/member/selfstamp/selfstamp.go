@@ -85,7 +85,8 @@ func (s Stamp) label(contentType string, body []byte, partitionOf func(metav1.Ob
 	return body
 }
 
-// keepInPatch takes the removal of the label out of a merge patch. A controller sends one when it sets its child's labels as a whole.
+// keepInPatch takes the removal of the label out of a merge patch. A controller sends one when it sets its child's
+// labels as a whole.
 func (s Stamp) keepInPatch(body []byte) []byte {
 	var patch map[string]any
 	if !bytes.Contains(body, []byte("null")) || utiljson.Unmarshal(body, &patch) != nil {
@@ -128,7 +129,8 @@ func (s Stamp) apply(next http.RoundTripper, req *http.Request) (*http.Response,
 	if partition == "" {
 		return created, nil
 	}
-	patch := withBody(req, fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":{%q:%q}}}`, metadata.GetUID(), s.Label, partition))
+	patch := withBody(req, fmt.Appendf(nil, `{"metadata":{"uid":%q,"labels":{%q:%q}}}`, metadata.GetUID(),
+		s.Label, partition))
 	patch.Header.Set("Content-Type", string(types.MergePatchType))
 	patch.URL.RawQuery = "fieldManager=" + fieldManager
 	// If the patch fails, the apply has still succeeded, and the server labels the object when it is back.

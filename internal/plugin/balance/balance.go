@@ -32,7 +32,10 @@ type Pool struct {
 func Pools(ring *v1alpha1.Ring, members []cluster.Member) (pools []Pool) {
 	for _, laidOut := range placement.Of(ring).Pools {
 		specs := ring.Spec.Placement.Pools
-		pool := Pool{Name: laidOut.Name, Partitions: laidOut.Partitions.String(), PartitionCount: laidOut.Partitions.Len(), Waits: laidOut.Waits}
+		pool := Pool{
+			Name: laidOut.Name, Partitions: laidOut.Partitions.String(), PartitionCount: laidOut.Partitions.Len(),
+			Waits: laidOut.Waits,
+		}
 		pool.Keys = specs[slices.IndexFunc(specs, func(spec v1alpha1.Pool) bool { return spec.Name == pool.Name })].Keys
 		for _, m := range members {
 			if m.Pool == pool.Name && !m.State.Dead() {
@@ -58,7 +61,8 @@ func PrintPools(page *display.Page, pools []Pool) {
 		} else if len(pool.Members) == 0 {
 			tone, members = display.Caution, "none: others serve it"
 		}
-		rows = append(rows, display.Cells(tone, pool.Name, members, fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Enumerate(strings.Split(pool.Partitions, ","), 3))))
+		rows = append(rows, display.Cells(tone, pool.Name, members,
+			fmt.Sprintf("%d (%s)", pool.PartitionCount, text.Enumerate(strings.Split(pool.Partitions, ","), 3))))
 	}
 	display.AddColumn(rows, "KEYS", pools, func(pool Pool) string { return text.Clip(text.Enumerate(pool.Keys, 2), 30) })
 	page.Gap()

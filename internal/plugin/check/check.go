@@ -50,7 +50,8 @@ func (c *Checker) Run(ctx context.Context) (Report, error) {
 	}
 	report, wait, patience := s.report(), c.Wait, max(c.Wait, gracePeriod)
 	if problems := report.withResult(Problem); len(problems) > 0 {
-		// The wait has been used up, so the user is spared a second one. Moves keep theirs, unless the check has failed already.
+		// The wait has been used up, so the user is spared a second one. Moves keep theirs, unless the check has failed
+		// already.
 		wait = min(wait, rescanInterval)
 		if slices.ContainsFunc(problems, func(f Finding) bool { return !s.isUnfinishedBackfill(f) }) {
 			patience = gracePeriod
@@ -80,7 +81,8 @@ func (c *Checker) waitUntilHealthy(ctx context.Context) (*snapshot, error) {
 			return nil, ctx.Err()
 		}
 		watched = time.Since(began)
-		if s, err = takeSnapshot(ctx, c.Cluster, c.Ring); err != nil {
+		s, err = takeSnapshot(ctx, c.Cluster, c.Ring)
+		if err != nil {
 			return nil, err
 		}
 		s.correctLeaderState(first, watched)

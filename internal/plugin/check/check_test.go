@@ -33,7 +33,8 @@ func TestAnObservedRenewalOverridesTheLeasesTimestamp(t *testing.T) {
 		first := cluster.Leader{State: c.byClock, Holder: "a", Renewed: now, Duration: 15 * time.Second}
 		s := snapshot{leader: first}
 		s.leader.Renewed = now.Add(c.renewed)
-		if s.correctLeaderState(first, c.watched); s.leader.State != c.want {
+		s.correctLeaderState(first, c.watched)
+		if s.leader.State != c.want {
 			t.Errorf("%s: got %s, want %s", name, s.leader.State, c.want)
 		}
 	}
@@ -41,8 +42,13 @@ func TestAnObservedRenewalOverridesTheLeasesTimestamp(t *testing.T) {
 
 func TestALeaderThatWasNotSeenToRenewIsDated(t *testing.T) {
 	now := time.Now()
-	for renewed, want := range map[bool]string{false: "The server a leads, in namespace n, as of 6s ago", true: "The server a leads, in namespace n"} {
-		s := snapshot{now: now, leaderRenewed: renewed, leader: cluster.Leader{State: cluster.Live, Holder: "a", Namespace: "n", Renewed: now.Add(-6 * time.Second)}}
+	for renewed, want := range map[bool]string{
+		false: "The server a leads, in namespace n, as of 6s ago", true: "The server a leads, in namespace n",
+	} {
+		s := snapshot{
+			now: now, leaderRenewed: renewed,
+			leader: cluster.Leader{State: cluster.Live, Holder: "a", Namespace: "n", Renewed: now.Add(-6 * time.Second)},
+		}
 		if got := s.checkServer().Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -62,19 +68,29 @@ func TestOnlyANewRingWaitsForItsFirstProbe(t *testing.T) {
 
 func TestAnImbalanceIsANoteAndIsNotWaitedFor(t *testing.T) {
 	for reason, status := range map[string]metav1.ConditionStatus{
-		v1alpha1.ReasonUneven: metav1.ConditionFalse, v1alpha1.ReasonKeyTooBig: metav1.ConditionFalse, v1alpha1.ReasonNotMeasured: metav1.ConditionUnknown,
+		v1alpha1.ReasonUneven: metav1.ConditionFalse, v1alpha1.ReasonKeyTooBig: metav1.ConditionFalse,
+		v1alpha1.ReasonNotMeasured: metav1.ConditionUnknown,
 	} {
 		ring := ringState{Ring: &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}}}
-		for _, condition := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReachable, v1alpha1.ConditionAssigned, v1alpha1.ConditionBackfilled} {
-			ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue})
+		for _, condition := range []string{
+			v1alpha1.ConditionReady, v1alpha1.ConditionReachable, v1alpha1.ConditionAssigned, v1alpha1.ConditionBackfilled,
+		} {
+			ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{
+				Type: condition, Status: metav1.ConditionTrue,
+			})
 		}
-		ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionBalanced, Status: status, Reason: reason})
+		ring.Status.Conditions = append(ring.Status.Conditions, metav1.Condition{
+			Type: v1alpha1.ConditionBalanced, Status: status, Reason: reason,
+		})
 		s := &snapshot{
 			leader: cluster.Leader{State: cluster.Live, HeldFor: time.Hour}, leaderRenewed: true, rings: []ringState{ring},
-			configs: []admissionregistrationv1.MutatingWebhookConfiguration{{ObjectMeta: metav1.ObjectMeta{Name: "r.signet.dev"}}},
+			configs: []admissionregistrationv1.MutatingWebhookConfiguration{
+				{ObjectMeta: metav1.ObjectMeta{Name: "r.signet.dev"}},
+			},
 		}
 		notes := s.report().withResult(Note)
-		if len(notes) != 1 || !strings.Contains(notes[0].Message, reason) || notes[0].NextStep == nextStep(ring, "another reason") || s.reasonToWait() != "" {
+		if len(notes) != 1 || !strings.Contains(notes[0].Message, reason) ||
+			notes[0].NextStep == nextStep(ring, "another reason") || s.reasonToWait() != "" {
 			t.Errorf("%s gives the notes %+v, and waits because %q", reason, notes, s.reasonToWait())
 		}
 	}
@@ -87,15 +103,18 @@ var (
 
 func unstamped(uid types.UID, age time.Duration) scan.Result {
 	return scan.Result{
-		Object:  &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(now.Add(-age))}},
+		Object: &stamp.Object{
+			Resource: testResource, ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: metav1.NewTime(now.Add(-age))},
+		},
 		Desired: stamp.Metadata{Labels: map[string]string{"partition": "1"}},
 	}
 }
 
 func deleted(ago time.Duration, graceSeconds int64, finalizer string, labels map[string]string) scan.Result {
 	obj := &stamp.Object{Resource: testResource, ObjectMeta: metav1.ObjectMeta{
-		DeletionTimestamp: new(metav1.NewTime(now.Add(time.Duration(graceSeconds)*time.Second - ago))), DeletionGracePeriodSeconds: &graceSeconds,
-		Finalizers: []string{finalizer}, Labels: labels,
+		DeletionTimestamp:          new(metav1.NewTime(now.Add(time.Duration(graceSeconds)*time.Second - ago))),
+		DeletionGracePeriodSeconds: &graceSeconds,
+		Finalizers:                 []string{finalizer}, Labels: labels,
 	}}
 	return scan.Result{Object: obj, Desired: obj.Metadata()}
 }
@@ -111,7 +130,9 @@ func TestDelayOf(t *testing.T) {
 		"past its timeout":            {deleted(2*time.Minute, 0, "ours", nil), waitsForFinalizer},
 		"a Pod with a long grace":     {deleted(2*time.Minute, 600, "ours", nil), waitsForFinalizer},
 		"held by another's finalizer": {deleted(time.Hour, 0, "theirs", nil), notDelayed},
-		"paused under its controller": {deleted(time.Hour, 0, "ours", map[string]string{v1alpha1.LabelPaused: "true"}), notDelayed},
+		"paused under its controller": {
+			deleted(time.Hour, 0, "ours", map[string]string{v1alpha1.LabelPaused: "true"}), notDelayed,
+		},
 	} {
 		if got := delayOf(testRules, c.finding, now); got != c.want {
 			t.Errorf("%s: got delay %d, want %d", name, got, c.want)

@@ -12,7 +12,9 @@ import (
 
 // report returns every finding but those of the search for stuck objects.
 func (s *snapshot) report() Report {
-	report := Report{Findings: append([]Finding{s.checkCRD(), s.checkServer()}, s.checkOrphanedWebhooks()...), Rings: []Ring{}}
+	report := Report{
+		Findings: append([]Finding{s.checkCRD(), s.checkServer()}, s.checkOrphanedWebhooks()...), Rings: []Ring{},
+	}
 	if s.ringsErr == nil && len(s.rings) == 0 {
 		report.Findings = append(report.Findings, couldNotTell(reachability, Skipped, reachQuestion, "there is no Ring yet",
 			"Apply a Ring, and run this again. kubectl signet plan -f ring.yaml previews one."))
@@ -26,7 +28,8 @@ func (s *snapshot) report() Report {
 func (s *snapshot) checkCRD() Finding {
 	switch {
 	case errors.Is(s.ringsErr, cluster.ErrNoCRD):
-		return problemf(installation, "Check --context, or install Signet. If it was removed, kubectl signet cleanup --all takes off what it left.",
+		return problemf(installation,
+			"Check --context, or install Signet. If it was removed, kubectl signet cleanup --all takes off what it left.",
 			"Signet is not installed in this cluster: it has no rings.signet.dev")
 	case s.ringsErr != nil:
 		return unreadable(installation, "how the Rings are", s.ringsErr)
@@ -46,7 +49,8 @@ func (s *snapshot) checkServer() Finding {
 	if !s.leader.State.Dead() {
 		return okf(installation, "%s", s.leader)
 	}
-	nextStep := fmt.Sprintf("Start the server, or see why it does not lead: kubectl -n %s describe pods, and its log.", s.serverNamespace())
+	nextStep := fmt.Sprintf("Start the server, or see why it does not lead: kubectl -n %s describe pods, and its log.",
+		s.serverNamespace())
 	if len(s.rings) == 0 {
 		return problemf(installation, nextStep, "%s", s.leader)
 	}

@@ -94,7 +94,8 @@ func (s *objectScan) add(result scan.Result, previous *objectScan, now time.Time
 		s.inScope++
 	}
 	d := delayOf(s.rules, result, now)
-	if d == notDelayed || (len(s.problems) > 0 && d != waitsForFinalizer) || (previous != nil && !previous.delayed.Has(result.Object.UID)) {
+	if d == notDelayed || (len(s.problems) > 0 && d != waitsForFinalizer) ||
+		(previous != nil && !previous.delayed.Has(result.Object.UID)) {
 		return
 	}
 	s.delayed.Insert(result.Object.UID)
@@ -142,7 +143,9 @@ func (s *objectScan) findings(patience time.Duration) []Finding {
 // leftOutWarnings reports the objects that have no stamp although an owner has one.
 func leftOutWarnings(groups []lineage.Group, errs []error) (findings []Finding) {
 	for _, group := range groups {
-		findings = append(findings, Finding{objects, Warning, group.String(), "If a controller is to reconcile them, " + group.Advice + "."})
+		findings = append(findings, Finding{
+			objects, Warning, group.String(), "If a controller is to reconcile them, " + group.Advice + ".",
+		})
 	}
 	for _, err := range errs {
 		finding := unreadable(objects, "whether every object with a stamped owner has a stamp", err)
@@ -156,10 +159,12 @@ func (s *objectScan) stuckFindings(stuck map[delay][]string) (findings []Finding
 	const question = "whether objects are stuck"
 	report := func(d delay, what, nextStep string) {
 		if names := stuck[d]; len(names) > 0 {
-			findings = append(findings, problemf(objects, nextStep, "%s %s: %s", text.Count(len(names), "object"), what, text.Enumerate(names, namesInMessage)))
+			findings = append(findings, problemf(objects, nextStep, "%s %s: %s", text.Count(len(names), "object"), what,
+				text.Enumerate(names, namesInMessage)))
 		}
 	}
-	report(waitsForStamp, "with stamps missing or out of date", "Fix any problem above first. kubectl signet explain TYPE/NAME says what each waits for.")
+	report(waitsForStamp, "with stamps missing or out of date",
+		"Fix any problem above first. kubectl signet explain TYPE/NAME says what each waits for.")
 	report(waitsForDrain, "with a drain that the holder has not answered", drainStep)
 	report(waitsForFinalizer, "deleted, and held past the finalizer's timeout", finalizerStep(s.rules))
 
@@ -171,11 +176,14 @@ func (s *objectScan) stuckFindings(stuck map[delay][]string) (findings []Finding
 		}
 		return append(findings, f)
 	case len(s.problems) > 0:
-		return append(findings, couldNotTell(objects, Unknown, question, s.problems[0].Error(), "Fix that, and run this again."))
+		return append(findings, couldNotTell(objects, Unknown, question, s.problems[0].Error(),
+			"Fix that, and run this again."))
 	case len(findings) > 0:
 		return findings
 	case s.namespace != "":
-		return []Finding{okf(objects, "%s in scope in namespace %s, and none is stuck", text.Count(s.inScope, "object"), s.namespace)}
+		return []Finding{
+			okf(objects, "%s in scope in namespace %s, and none is stuck", text.Count(s.inScope, "object"), s.namespace),
+		}
 	default:
 		return []Finding{okf(objects, "%s in scope, and none is stuck", text.Count(s.inScope, "object"))}
 	}

@@ -94,7 +94,10 @@ func (r Report) withResult(result Result) []Finding {
 	return slices.DeleteFunc(all, func(f Finding) bool { return f.Result != result })
 }
 
-var tones = map[Result]display.Tone{OK: display.Good, Problem: display.Bad, Unknown: display.Caution, Skipped: display.Plain, Warning: display.Caution, Note: display.Caution}
+var tones = map[Result]display.Tone{
+	OK: display.Good, Problem: display.Bad, Unknown: display.Caution, Skipped: display.Plain, Warning: display.Caution,
+	Note: display.Caution,
+}
 
 // Print writes the report as text.
 func (r Report) Print(page *display.Page) {
@@ -103,15 +106,18 @@ func (r Report) Print(page *display.Page) {
 		printFindings(page, "Ring "+ring.Name, ring.Findings)
 	}
 	page.Gap()
-	switch problems, unknown, skipped := len(r.withResult(Problem)), len(r.withResult(Unknown)), len(r.withResult(Skipped)); {
+	switch problems, unknown, skipped := len(r.withResult(Problem)), len(r.withResult(Unknown)),
+		len(r.withResult(Skipped)); {
 	case problems > 0 && unknown > 0:
-		page.Linef(display.Bad, "Found %s, and could not tell %s.", text.Count(problems, "problem"), text.Count(unknown, "thing"))
+		page.Linef(display.Bad, "Found %s, and could not tell %s.", text.Count(problems, "problem"),
+			text.Count(unknown, "thing"))
 	case problems > 0:
 		page.Linef(display.Bad, "Found %s.", text.Count(problems, "problem"))
 	case unknown > 0:
 		page.Linef(display.Caution, "Could not tell %s, so all may not be well.", text.Count(unknown, "thing"))
 	case len(r.withResult(Warning)) > 0:
-		page.Linef(display.Caution, "Found no problem, but read the %s above.", text.Count(len(r.withResult(Warning)), "warning"))
+		page.Linef(display.Caution, "Found no problem, but read the %s above.",
+			text.Count(len(r.withResult(Warning)), "warning"))
 	case skipped > 0:
 		page.Linef(display.Good, "All is well, with %s skipped.", text.Count(skipped, "check"))
 	default:

@@ -33,7 +33,8 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 	var findings []Finding
 	switch {
 	case ready == nil:
-		findings = append(findings, problemf(installation, s.serverLogStep(), "No server has acted on this version of the Ring"))
+		findings = append(findings, problemf(installation, s.serverLogStep(),
+			"No server has acted on this version of the Ring"))
 	case ready.Status == metav1.ConditionTrue:
 		findings = append(findings, s.checkWebhookConfiguration(ring), s.checkReachability(ring),
 			s.unlessStale(okf(rights, "The server reports no missing right"), rightsQuestion))
@@ -49,20 +50,24 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBalanced); isTrue(c) {
 		findings = append(findings, s.unlessStale(okf(balance, "%s", c.Message), "whether the load is even"))
 	} else if c != nil {
-		findings = append(findings, Finding{balance, Note, fmt.Sprintf("%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message), nextStep(ring, c.Reason)})
+		findings = append(findings, Finding{
+			balance, Note, fmt.Sprintf("%s is %s (%s): %s", c.Type, c.Status, c.Reason, c.Message), nextStep(ring, c.Reason),
+		})
 	}
 	if backfilled := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled); isTrue(ready) && !isTrue(backfilled) {
-		findings = append(findings, s.checkCondition(objects, ring, v1alpha1.ConditionBackfilled, "whether the backfill is done"))
+		findings = append(findings, s.checkCondition(objects, ring, v1alpha1.ConditionBackfilled,
+			"whether the backfill is done"))
 	}
 	return findings
 }
 
-// isUnfinishedBackfill reports whether a finding says only that a Ring's backfill has work left. The server says that of
-// a healthy move as of a stuck one, so the objects have to decide.
+// isUnfinishedBackfill reports whether a finding says only that a Ring's backfill has work left. The server says that
+// of a healthy move as of a stuck one, so the objects have to decide.
 func (s *snapshot) isUnfinishedBackfill(f Finding) bool {
 	return slices.ContainsFunc(s.rings, func(ring ringState) bool {
 		c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBackfilled)
-		return c != nil && (c.Reason == v1alpha1.ReasonInProgress || c.Reason == v1alpha1.ReasonWaitingForDrain) && f == s.failedCondition(objects, ring, c)
+		return c != nil && (c.Reason == v1alpha1.ReasonInProgress || c.Reason == v1alpha1.ReasonWaitingForDrain) &&
+			f == s.failedCondition(objects, ring, c)
 	})
 }
 
@@ -72,15 +77,19 @@ func (s *snapshot) checkWebhookConfiguration(ring ringState) Finding {
 	}
 	name := ring.Name + "." + v1alpha1.Domain
 	nextStep := "A running server restores it. If one is running, exempt " + name + " from whatever edits or prunes it."
-	at := slices.IndexFunc(s.configs, func(c admissionregistrationv1.MutatingWebhookConfiguration) bool { return c.Name == name })
+	at := slices.IndexFunc(s.configs,
+		func(c admissionregistrationv1.MutatingWebhookConfiguration) bool { return c.Name == name })
 	if at < 0 {
-		return problemf(installation, nextStep, "The webhook configuration %s is missing, so nothing is stamped at admission", name)
+		return problemf(installation, nextStep, "The webhook configuration %s is missing, so nothing is stamped at admission",
+			name)
 	}
 	if missing := resourcesWithoutWebhook(ring.Ring, s.configs[at].Webhooks); len(missing) > 0 {
-		return problemf(installation, nextStep, "The webhook configuration %s leaves out %s", name, text.Enumerate(missing, namesInMessage))
+		return problemf(installation, nextStep, "The webhook configuration %s leaves out %s", name,
+			text.Enumerate(missing, namesInMessage))
 	}
 	if s.leader.State.Dead() && ring.Spec.FailurePolicy == v1alpha1.FailurePolicyFail {
-		return problemf(installation, "To let them through until a server is back: kubectl delete mutatingwebhookconfiguration "+name,
+		return problemf(installation,
+			"To let them through until a server is back: kubectl delete mutatingwebhookconfiguration "+name,
 			"The Ring has failurePolicy Fail, so creates in its scope are refused unless some replica still answers")
 	}
 	return okf(installation, "The webhook configuration %s is in place", name)
@@ -156,8 +165,10 @@ func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	}
 
 	// MemberNotServing is left out if the Leases give the same problems, because they give them in full.
-	if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonMemberNotServing || len(namesByProblem) == 0 {
-		findings = append(findings, s.checkCondition(members, ring, v1alpha1.ConditionAssigned, "whether every partition has a holder"))
+	if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonMemberNotServing ||
+		len(namesByProblem) == 0 {
+		findings = append(findings, s.checkCondition(members, ring, v1alpha1.ConditionAssigned,
+			"whether every partition has a holder"))
 	}
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionLeasesValid); c != nil && !isTrue(c) {
 		findings = append(findings, s.failedCondition(members, ring, c))
@@ -171,13 +182,16 @@ func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	case ring.membersErr != nil:
 		findings = append(findings, unreadable(members, aliveQuestion, ring.membersErr))
 	case len(membership.Of(ring.Ring).Names) > 0 && ring.Spec.Members.Liveness == nil:
-		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion, "the Ring lists its shards by name, and has no members.liveness", ""))
+		findings = append(findings, couldNotTell(members, Skipped, aliveQuestion,
+			"the Ring lists its shards by name, and has no members.liveness", ""))
 	case len(dead) > 0 && ring.Spec.Members.Liveness != nil:
 		if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonShardDown {
-			findings = append(findings, problemf(members, nextStep(ring, v1alpha1.ReasonShardDown), "These shards are down: %s", text.Enumerate(dead, namesInMessage)))
+			findings = append(findings, problemf(members, nextStep(ring, v1alpha1.ReasonShardDown), "These shards are down: %s",
+				text.Enumerate(dead, namesInMessage)))
 		}
 	case len(dead) > 0:
-		findings = append(findings, problemf(members, "Look at those members' Pods. A running server hands their partitions on within the Lease's duration.",
+		findings = append(findings, problemf(members,
+			"Look at those members' Pods. A running server hands their partitions on within the Lease's duration.",
 			"The table names %s with no live Lease: %s", text.Count(len(dead), "member"), text.Enumerate(dead, namesInMessage)))
 	case len(ring.members) > 0 && len(namesByProblem) == 0:
 		findings = append(findings, okf(members, "%s with a live Lease", text.Count(len(ring.members), "member")))

@@ -51,7 +51,8 @@ func (i Inventory) Incomplete() error {
 	if len(i.Unsearched) == 0 {
 		return nil
 	}
-	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again", display.Escape(text.Enumerate(i.Unsearched, 1)))
+	return fmt.Errorf("stamps may remain, because not everything could be searched: %s\nFix that and run this again",
+		display.Escape(text.Enumerate(i.Unsearched, 1)))
 }
 
 // Job is a cleanup that Prepare has planned, and that Run carries out.
@@ -80,7 +81,9 @@ type Progress interface {
 
 // Prepare finds what belongs to one Ring, or to any if the name is empty. It writes nothing.
 func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Progress) (*Job, error) {
-	j := &Job{cluster: c, progress: progress, onlyRing: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string]()}
+	j := &Job{
+		cluster: c, progress: progress, onlyRing: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string](),
+	}
 	j.Inventory = Inventory{WebhookConfigurations: []string{}, Resources: []Resource{}}
 	rings, err := c.Rings(ctx)
 	if err != nil && !errors.Is(err, cluster.ErrNoCRD) {
@@ -123,7 +126,8 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 			j.Unsearched = append(j.Unsearched, "API group "+group+" is not answering")
 		} else if everywhere {
 			// This is only a warning, because a metrics API is often down and should not block an uninstall.
-			j.Warnings = append(j.Warnings, "API group "+group+" is not answering, and was not searched. If a Ring stamped it, run this again later.")
+			j.Warnings = append(j.Warnings,
+				"API group "+group+" is not answering, and was not searched. If a Ring stamped it, run this again later.")
 		}
 	}
 	for _, mapping := range j.cluster.Catalog.Stampable() {
@@ -145,7 +149,8 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 		if found.Objects > 0 {
 			j.Resources = append(j.Resources, found)
 		}
-		if err = client.IgnoreNotFound(err); err != nil {
+		err = client.IgnoreNotFound(err)
+		if err != nil {
 			j.Unsearched = append(j.Unsearched, err.Error())
 		} else if found.Objects > 0 || listed.Has(name) {
 			j.resources = append(j.resources, res)
@@ -161,12 +166,16 @@ func (j *Job) count(obj *stamp.Object, found *Resource) {
 	}
 	j.names.Insert(rings...)
 	found.Objects++
-	if obj.Deleting() && slices.ContainsFunc(rings, func(ring string) bool { return slices.Contains(obj.Finalizers, v1alpha1.ObjectFinalizer(ring)) }) {
+	if obj.Deleting() && slices.ContainsFunc(rings, func(ring string) bool {
+		return slices.Contains(obj.Finalizers, v1alpha1.ObjectFinalizer(ring))
+	}) {
 		found.Deleting++
 	}
 }
 
-func (j *Job) listWebhooks(ctx context.Context, of func(ring string) bool) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
+func (j *Job) listWebhooks(
+	ctx context.Context, of func(ring string) bool,
+) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	if err := j.cluster.Client.List(ctx, &configs); err != nil {
 		return nil, fmt.Errorf("listing webhook configurations: %w", err)
@@ -183,7 +192,8 @@ func ringOf(config *admissionregistrationv1.MutatingWebhookConfiguration) string
 	if ring := config.Labels[v1alpha1.LabelRing]; ring != "" {
 		return ring
 	}
-	if owner := metav1.GetControllerOf(config); owner != nil && owner.Kind == "Ring" && strings.HasPrefix(owner.APIVersion, v1alpha1.Domain+"/") {
+	if owner := metav1.GetControllerOf(config); owner != nil && owner.Kind == "Ring" &&
+		strings.HasPrefix(owner.APIVersion, v1alpha1.Domain+"/") {
 		return owner.Name
 	}
 	return ""
@@ -202,7 +212,8 @@ func (i Inventory) Print(page *display.Page) {
 		items = append(items, "MutatingWebhookConfiguration "+config)
 	}
 	for _, res := range i.Resources {
-		item := fmt.Sprintf("Signet's labels, owner references, finalizer and condition from %s of %s", text.Count(res.Objects, "object"), res.Resource)
+		item := fmt.Sprintf("Signet's labels, owner references, finalizer and condition from %s of %s",
+			text.Count(res.Objects, "object"), res.Resource)
 		if res.Deleting > 0 {
 			item += fmt.Sprintf("; it will no longer hold up the deletion of %d of them", res.Deleting)
 		}

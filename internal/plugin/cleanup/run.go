@@ -29,7 +29,8 @@ const (
 func (j *Job) Run(ctx context.Context) error {
 	for _, name := range j.Rings {
 		ring := j.rings[name]
-		if err := j.cluster.Client.Delete(ctx, ring, client.Preconditions{UID: &ring.UID}); client.IgnoreNotFound(err) != nil {
+		if err := j.cluster.Client.Delete(ctx, ring,
+			client.Preconditions{UID: &ring.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Ring %s: %w", name, err)
 		}
 	}
@@ -72,7 +73,10 @@ func (j *Job) removeStamps(ctx context.Context) error {
 		case passes > maxPasses && err != nil:
 			return fmt.Errorf("%w\nFix that and run this again", err)
 		case passes > maxPasses:
-			return errors.New("the stamps keep coming back. If a GitOps tool re-creates the Ring or applies its labels, remove them there, and run this again")
+			return errors.New(
+				"the stamps keep coming back. If a GitOps tool re-creates the Ring or applies its labels, remove them there, and " +
+					"run this again",
+			)
 		}
 		if wait := time.Until(webhooksGoneAt); wait > 0 {
 			j.progress.Working("Waiting for the API servers to drop the webhook")
@@ -89,7 +93,8 @@ func (j *Job) deleteWebhooks(ctx context.Context) (deleted bool, err error) {
 		return false, err
 	}
 	for _, config := range configs {
-		if err := j.cluster.Client.Delete(ctx, &config, client.Preconditions{UID: &config.UID}); client.IgnoreNotFound(err) != nil {
+		if err := j.cluster.Client.Delete(ctx, &config,
+			client.Preconditions{UID: &config.UID}); client.IgnoreNotFound(err) != nil {
 			return false, fmt.Errorf("deleting webhook configuration %s: %w", config.Name, err)
 		}
 		j.progress.Done("Deleted MutatingWebhookConfiguration %s", config.Name)
@@ -118,7 +123,8 @@ func (j *Job) removeRingFinalizer(ctx context.Context, deleted *v1alpha1.Ring) e
 	}
 	others := slices.DeleteFunc(ring.Finalizers, func(name string) bool { return name == v1alpha1.RingFinalizer })
 	if err == nil && len(others) > 0 {
-		j.progress.Done("Ring %s now waits only for finalizers that are not Signet's: %s", ring.Name, text.Enumerate(others, 5))
+		j.progress.Done("Ring %s now waits only for finalizers that are not Signet's: %s", ring.Name,
+			text.Enumerate(others, 5))
 	} else {
 		j.progress.Done("Deleted Ring %s", deleted.Name)
 	}

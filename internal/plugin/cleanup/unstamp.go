@@ -31,7 +31,8 @@ func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
 		var done, failed atomic.Int64
 		workers.SetLimit(concurrency)
 		listErr := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
-			if j.held.Get(obj.ID()) != "" || !slices.ContainsFunc(deleted, func(rules stamp.Stamper) bool { return rules.HasStamps(obj) }) {
+			if j.held.Get(obj.ID()) != "" ||
+				!slices.ContainsFunc(deleted, func(rules stamp.Stamper) bool { return rules.HasStamps(obj) }) {
 				return nil
 			}
 			found++
@@ -52,7 +53,8 @@ func (j *Job) unstampAll(ctx context.Context) (found int, firstErr error) {
 			return nil
 		})
 		if err := workers.Wait(); err != nil {
-			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w", text.Count(int(failed.Load()), "object"), res.GroupResource(), err))
+			firstErr = cmp.Or(firstErr, fmt.Errorf("could not unstamp %s of %s, such as %w",
+				text.Count(int(failed.Load()), "object"), res.GroupResource(), err))
 		}
 		firstErr = cmp.Or(firstErr, client.IgnoreNotFound(listErr))
 		if n := int(done.Load()); n > 0 {
@@ -80,7 +82,8 @@ func (j *Job) unstamp(ctx context.Context, obj *stamp.Object, deleted []stamp.St
 	id := obj.ID()
 	return notfound.Ignore(retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if obj == nil {
-			if obj, err = j.cluster.Objects.Get(ctx, id); obj == nil {
+			obj, err = j.cluster.Objects.Get(ctx, id)
+			if obj == nil {
 				return err
 			}
 		}

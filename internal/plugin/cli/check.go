@@ -45,7 +45,9 @@ or if something could not be told, as when you may not read it.`,
 				return err
 			}
 			progress := newProgress(p.ErrOut)
-			checker := &check.Checker{Cluster: c, Ring: ring, Namespace: *p.config.Namespace, Wait: wait, Working: progress.Working}
+			checker := &check.Checker{
+				Cluster: c, Ring: ring, Namespace: *p.config.Namespace, Wait: wait, Working: progress.Working,
+			}
 			report, err := checker.Run(cmd.Context())
 			progress.erase()
 			if err != nil {

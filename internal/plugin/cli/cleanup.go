@@ -26,7 +26,8 @@ func (d *dryRun) String() string { return fmt.Sprint(bool(*d)) }
 func (d *dryRun) Type() string   { return "bool" }
 
 func (d *dryRun) Set(value string) error {
-	if *d = value == "true" || value == "client"; !*d && value != "false" && value != "none" {
+	*d = value == "true" || value == "client"
+	if !*d && value != "false" && value != "none" {
 		return errors.New("must be given alone, or be client or none")
 	}
 	return nil
@@ -96,7 +97,8 @@ func (p *plugin) cleanup(ctx context.Context, ring string, o cleanupOptions) err
 			return err
 		}
 	}
-	if err = job.Run(ctx); err == nil {
+	err = job.Run(ctx)
+	if err == nil {
 		progress.Done("Done.")
 	} else if ctx.Err() != nil {
 		progress.Done("The cleanup is not finished. Run the same command again to go on.")
@@ -119,7 +121,8 @@ func (p *plugin) confirm(ctx context.Context, question string) error {
 	if !strings.HasSuffix(answer, "\n") {
 		fmt.Fprintln(p.ErrOut)
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("not confirmed, so nothing was changed. Answer y, or give --yes")
 	}
 	return nil

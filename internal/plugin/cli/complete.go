@@ -91,11 +91,12 @@ func (p *plugin) completeObjects(cmd *cobra.Command, args []string, typed string
 	case hasType:
 		return withPrefix(typed, p.objectNames(cmd, typeName, typeName+"/"))
 	}
-	candidates, directive := withPrefix(typed, p.queryCluster(cmd, func(_ context.Context, c *cluster.Cluster) (types []string) {
-		for _, mapping := range c.Catalog.Stampable() {
-			types = append(types, mapping.GroupResource().String()+"/")
-		}
-		return types
-	}))
+	candidates, directive := withPrefix(typed,
+		p.queryCluster(cmd, func(_ context.Context, c *cluster.Cluster) (types []string) {
+			for _, mapping := range c.Catalog.Stampable() {
+				types = append(types, mapping.GroupResource().String()+"/")
+			}
+			return types
+		}))
 	return candidates, directive | cobra.ShellCompDirectiveNoSpace
 }

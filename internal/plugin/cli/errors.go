@@ -31,13 +31,17 @@ func withNextStep(err error) string {
 		if parsed, err := url.Parse(host); err == nil {
 			host = parsed.Host
 		}
-		return fmt.Sprintf("cannot reach the cluster at %s: %v\nCheck that it is running, and that --context and --kubeconfig name the right one.", host, request.Err)
+		return fmt.Sprintf(
+			"cannot reach the cluster at %s: %v\nCheck that it is running, and that --context and --kubeconfig name the "+
+				"right one.", host, request.Err,
+		)
 	}
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("%v\nThe cluster refused your credentials. Log in again, or check --context.", err)
 	case apierrors.IsForbidden(err):
-		return fmt.Sprintf("%v\nAsk for that right, or use a --context that has it. kubectl auth can-i --list shows yours.", err)
+		return fmt.Sprintf("%v\nAsk for that right, or use a --context that has it. kubectl auth can-i --list shows yours.",
+			err)
 	default:
 		return err.Error()
 	}

@@ -16,7 +16,8 @@ import (
 
 func (p *plugin) addServerNamespaceFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&p.serverNamespace, "server-namespace", "",
-		"The Signet server's namespace, which is never in scope. The default is read from its webhooks or its Lease, or else is "+cluster.DefaultServerNamespace+".")
+		"The Signet server's namespace, which is never in scope. The default is read from its webhooks or its Lease, or "+
+			"else is "+cluster.DefaultServerNamespace+".")
 	completeFlag(cmd, "server-namespace", p.completeNamespaces)
 }
 
@@ -35,11 +36,14 @@ func ringArgument(args []string) (string, error) {
 		return "", nil
 	}
 	name := args[0]
-	if kind, rest, ok := strings.Cut(name, "/"); ok && slices.Contains([]string{"ring", "rings"}, strings.TrimSuffix(kind, "."+v1alpha1.Domain)) {
+	if kind, rest, ok := strings.Cut(name, "/"); ok &&
+		slices.Contains([]string{"ring", "rings"}, strings.TrimSuffix(kind, "."+v1alpha1.Domain)) {
 		name = rest
 	}
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return "", fmt.Errorf("%q cannot be a Ring's name, which has lower-case letters, digits and hyphens. See kubectl get rings", name)
+		return "", fmt.Errorf(
+			"%q cannot be a Ring's name, which has lower-case letters, digits and hyphens. See kubectl get rings", name,
+		)
 	}
 	return name, nil
 }
@@ -51,7 +55,8 @@ type manifestFlags struct {
 }
 
 func (f *manifestFlags) addFlags(cmd *cobra.Command, kustomizeUsage string) {
-	cmd.Flags().StringSliceVarP(&f.paths, "filename", "f", nil, "A file, folder or URL that holds the Ring, or - for standard input. May be repeated.")
+	cmd.Flags().StringSliceVarP(&f.paths, "filename", "f", nil,
+		"A file, folder or URL that holds the Ring, or - for standard input. May be repeated.")
 	cmd.Flags().BoolVarP(&f.Recursive, "recursive", "R", false, "Read the folders within a folder too.")
 	cmd.Flags().StringVarP(&f.Kustomize, "kustomize", "k", "", kustomizeUsage)
 	completeFlag(cmd, "filename", completeManifests)

@@ -26,7 +26,8 @@ func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "string" }
 
 func (f *format) Set(value string) error {
-	if *f = format(value); *f != formatJSON && *f != formatYAML {
+	*f = format(value)
+	if *f != formatJSON && *f != formatYAML {
 		return errors.New("must be json or yaml")
 	}
 	return nil
@@ -34,7 +35,8 @@ func (f *format) Set(value string) error {
 
 func (f *format) addFlag(cmd *cobra.Command) {
 	cmd.Flags().VarP(f, "output", "o", "Output format: json or yaml.")
-	completeFlag(cmd, "output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "output", cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)},
+		cobra.ShellCompDirectiveNoFileComp))
 }
 
 // report is a command's result. Its JSON form is part of the plugin's interface.

@@ -47,10 +47,15 @@ unless -n is given. With --objects it needs no cluster, and -n is for objects th
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
 	}
-	o.files.addFlags(cmd, "A folder to build with kustomize. Alone it holds the Ring; beside -f it holds objects, as --objects does.")
-	cmd.Flags().StringSliceVar(&o.objects, "objects", nil, "A file, folder or URL of manifests to use in place of a cluster, or - for standard input. May be repeated.")
+	o.files.addFlags(
+		cmd, "A folder to build with kustomize. Alone it holds the Ring; beside -f it holds objects, as --objects does.",
+	)
+	cmd.Flags().StringSliceVar(&o.objects, "objects", nil,
+		"A file, folder or URL of manifests to use in place of a cluster, or - for standard input. May be repeated.")
 	completeFlag(cmd, "objects", completeManifests)
-	cmd.Flags().IntVar(&o.members, "members", 0, fmt.Sprintf("Show the balance among this many members. The default is the Ring's own, or else %d.", plan.DefaultMembers))
+	cmd.Flags().IntVar(&o.members, "members", 0,
+		fmt.Sprintf("Show the balance among this many members. The default is the Ring's own, or else %d.",
+			plan.DefaultMembers))
 	o.output.addFlag(cmd)
 	p.addServerNamespaceFlag(cmd)
 	return cmd
@@ -86,7 +91,9 @@ func (p *plugin) makePlan(cmd *cobra.Command, o *planOptions) (plan.Report, erro
 	return planner.Plan(cmd.Context(), rings, o.members)
 }
 
-func (p *plugin) newPlanner(cmd *cobra.Command, o *planOptions, ringDocuments []manifest.Document) (*plan.Planner, error) {
+func (p *plugin) newPlanner(
+	cmd *cobra.Command, o *planOptions, ringDocuments []manifest.Document,
+) (*plan.Planner, error) {
 	if len(o.objects) == 0 {
 		c, err := p.connect(cmd.Context())
 		if err != nil {

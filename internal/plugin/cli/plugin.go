@@ -29,7 +29,9 @@ func (p *plugin) connect(ctx context.Context) (*cluster.Cluster, error) {
 		return nil, errNoCluster
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubeconfig: %w\nCheck --kubeconfig and --context; kubectl config get-contexts lists the contexts", err)
+		return nil, fmt.Errorf(
+			"reading the kubeconfig: %w\nCheck --kubeconfig and --context; kubectl config get-contexts lists the contexts", err,
+		)
 	}
 	return cluster.Connect(ctx, config, p.serverNamespace)
 }

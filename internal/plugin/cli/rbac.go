@@ -58,9 +58,12 @@ It needs no cluster. It asks one only about a custom resource whose CRD is not a
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.rbac(cmd, &o) },
 	}
 	o.files.addFlags(cmd, "A folder to build with kustomize, and to read as -f is read.")
-	cmd.Flags().StringVar(&o.account, "service-account", "", "Bind the members' roles to this [NAMESPACE:]NAME. The default namespace is the Ring's members.namespace.")
-	cmd.Flags().BoolVar(&o.watchPods, "watch-pods", true, "Print the server's optional right on the members' Pods. Without it, a dead member's Lease is waited out.")
-	cmd.Flags().StringVar(&o.serverNamespace, "server-namespace", cluster.DefaultServerNamespace, "The namespace of the server's ServiceAccount, to which the right on Pods is bound.")
+	cmd.Flags().StringVar(&o.account, "service-account", "",
+		"Bind the members' roles to this [NAMESPACE:]NAME. The default namespace is the Ring's members.namespace.")
+	cmd.Flags().BoolVar(&o.watchPods, "watch-pods", true,
+		"Print the server's optional right on the members' Pods. Without it, a dead member's Lease is waited out.")
+	cmd.Flags().StringVar(&o.serverNamespace, "server-namespace", cluster.DefaultServerNamespace,
+		"The namespace of the server's ServiceAccount, to which the right on Pods is bound.")
 	completeFlag(cmd, "server-namespace", p.completeNamespaces)
 	o.output.addFlag(cmd)
 	return cmd
@@ -72,7 +75,9 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 	}
 	var accounts roles.Accounts
 	if o.watchPods {
-		accounts.PodWatcher = &rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: o.serverNamespace, Name: serverAccount}
+		accounts.PodWatcher = &rbacv1.Subject{
+			Kind: rbacv1.ServiceAccountKind, Namespace: o.serverNamespace, Name: serverAccount,
+		}
 	}
 	if len(o.files.paths) > 0 && o.files.Kustomize != "" {
 		o.files.paths = append(o.files.paths, o.files.Kustomize)
@@ -92,7 +97,8 @@ func (p *plugin) rbac(cmd *cobra.Command, o *rbacOptions) error {
 		if len(problems) > 0 {
 			return ring.Refuse(problems)
 		}
-		if accounts.Members, err = p.memberAccount(o.account, ring.Ring); err != nil {
+		accounts.Members, err = p.memberAccount(o.account, ring.Ring)
+		if err != nil {
 			return usageError(cmd, err)
 		}
 		objects = append(objects, roles.For(rules, accounts)...)
@@ -121,9 +127,12 @@ func (p *plugin) resolveForRoles(ctx context.Context, files *discover.Catalog) s
 			if _, ok := files.Suggest(name); ok {
 				return files.Resolve(name, version)
 			}
-			return stamp.Mapping{}, &stamp.NotServedError{Reason: "give the group in full, and the resource as a lower-case plural"}
+			return stamp.Mapping{}, &stamp.NotServedError{
+				Reason: "give the group in full, and the resource as a lower-case plural",
+			}
 		}
-		p.warnf("no cluster or file defines %s, so its spelling is unchecked and it is taken to have a status subresource", name)
+		p.warnf("no cluster or file defines %s, so its spelling is unchecked and it is taken to have a status subresource",
+			name)
 		return stamp.Mapping{GroupVersionResource: name.WithVersion(version), Namespaced: true, HasStatus: true}, nil
 	}
 }
@@ -133,7 +142,8 @@ func (p *plugin) memberAccount(flag string, ring *v1alpha1.Ring) (*rbacv1.Subjec
 		return nil, nil
 	}
 	if !membership.Of(ring).NeedsRole() {
-		p.warnf("--service-account is not used for Ring %s, because %s members need no role of their own", ring.Name, ring.Spec.Members.Type)
+		p.warnf("--service-account is not used for Ring %s, because %s members need no role of their own", ring.Name,
+			ring.Spec.Members.Type)
 		return nil, nil
 	}
 	account := &rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: ring.Spec.Members.Namespace, Name: flag}

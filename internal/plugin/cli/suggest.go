@@ -44,7 +44,8 @@ all namespaces, unless -n is given. A resource that it cannot list is named on s
 	}
 	cmd.Flags().StringVar(&o.Name, "name", "", "The Ring's name. The default is the resource's plural.")
 	completeFlag(cmd, "name", cobra.NoFileCompletions)
-	cmd.Flags().StringVar(&o.MembersNamespace, "members-namespace", "", "The namespace of the controller's Leases. The default is that of -n, or of the context.")
+	cmd.Flags().StringVar(&o.MembersNamespace, "members-namespace", "",
+		"The namespace of the controller's Leases. The default is that of -n, or of the context.")
 	completeFlag(cmd, "members-namespace", p.completeNamespaces)
 	output.addFlag(cmd)
 	p.addServerNamespaceFlag(cmd)

@@ -28,7 +28,9 @@ import (
 const DefaultServerNamespace = "signet-system"
 
 // ErrNoCRD means that the cluster does not serve Rings.
-var ErrNoCRD = errors.New("Signet is not installed in this cluster: it has no rings.signet.dev. " + //nolint:staticcheck // Signet is a proper noun.
+//
+//nolint:staticcheck // Signet is a proper noun.
+var ErrNoCRD = errors.New("Signet is not installed in this cluster: it has no rings.signet.dev. " +
 	"Check --context, or preview a Ring with kubectl signet plan")
 
 // ErrNoRing means that the Ring that was asked for by name does not exist.
@@ -88,7 +90,8 @@ func (c *Cluster) FindType(typeName string) (stamp.Mapping, error) {
 // Rings returns every Ring, sorted by name. It fails with ErrNoCRD if the cluster has no such resource.
 func (c *Cluster) Rings(ctx context.Context) ([]v1alpha1.Ring, error) {
 	// Discovery is checked first, because a user with few rights gets Forbidden even if the CRD is missing.
-	if _, served := c.Catalog.Find("rings." + v1alpha1.Domain); !served && !slices.Contains(c.Catalog.FailedGroups(), v1alpha1.Domain) {
+	if _, served := c.Catalog.Find("rings." + v1alpha1.Domain); !served &&
+		!slices.Contains(c.Catalog.FailedGroups(), v1alpha1.Domain) {
 		return nil, ErrNoCRD
 	}
 	var rings v1alpha1.RingList
@@ -134,13 +137,17 @@ func (c *Cluster) Stamper(ring *v1alpha1.Ring) (stamp.Stamper, field.ErrorList) 
 }
 
 // WebhookConfigurations returns the configurations that the server has written for Rings.
-func (c *Cluster) WebhookConfigurations(ctx context.Context) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
+func (c *Cluster) WebhookConfigurations(
+	ctx context.Context,
+) ([]admissionregistrationv1.MutatingWebhookConfiguration, error) {
 	var configs admissionregistrationv1.MutatingWebhookConfigurationList
 	err := c.Client.List(ctx, &configs, client.HasLabels{v1alpha1.LabelRing})
 	return configs.Items, err
 }
 
-var namespaces = &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"}}
+var namespaces = &stamp.Resource{
+	Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace"},
+}
 
 // Source lists a cluster's objects. It implements scan.Source.
 type Source struct {
@@ -160,7 +167,9 @@ func (s Source) Each(ctx context.Context, res *stamp.Resource, visit func(*stamp
 }
 
 // NamespaceLabels returns a look-up of namespaces' labels.
-func (s Source) NamespaceLabels(ctx context.Context, _ *metav1.LabelSelector) (func(name string) map[string]string, error) {
+func (s Source) NamespaceLabels(
+	ctx context.Context, _ *metav1.LabelSelector,
+) (func(name string) map[string]string, error) {
 	labels := map[string]map[string]string{}
 	lookUp := func(name string) map[string]string { return labels[name] }
 	if s.namespace == "" {

@@ -36,13 +36,16 @@ func Connect(ctx context.Context, config *rest.Config, serverNamespace string) (
 	if err != nil {
 		return nil, err
 	}
-	if c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient); err != nil {
+	c.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	if err != nil {
 		return nil, err
 	}
-	if c.Objects, err = objects.NewClient(config, httpClient); err != nil {
+	c.Objects, err = objects.NewClient(config, httpClient)
+	if err != nil {
 		return nil, err
 	}
-	if c.Client, err = newClient(config, httpClient); err != nil {
+	c.Client, err = newClient(config, httpClient)
+	if err != nil {
 		return nil, err
 	}
 	c.configuredNamespace = sync.OnceValue(func() string {
@@ -63,7 +66,8 @@ func Connect(ctx context.Context, config *rest.Config, serverNamespace string) (
 
 func newClient(config *rest.Config, httpClient *http.Client) (client.WithWatch, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme), admissionregistrationv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme),
+		admissionregistrationv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	mapper := meta.NewDefaultRESTMapper(nil)

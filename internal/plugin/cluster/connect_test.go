@@ -9,10 +9,14 @@ import (
 )
 
 func TestAPlatformsTermDoesNotHideTheServersNamespace(t *testing.T) {
-	hook := admissionregistrationv1.MutatingWebhook{NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-		{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: []string{"kube-system", "kube-node-lease", "platform"}},
+	var hook admissionregistrationv1.MutatingWebhook
+	hook.NamespaceSelector = &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
+		{
+			Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn,
+			Values: []string{"kube-system", "kube-node-lease", "platform"},
+		},
 		{Key: "control-plane", Operator: metav1.LabelSelectorOpNotIn, Values: []string{"true"}},
-	}}}
+	}}
 	if got := serverNamespaceOf(hook); got != "platform" {
 		t.Errorf("got %q, want platform", got)
 	}

@@ -87,7 +87,9 @@ type Member struct {
 func Unread(ring *v1alpha1.Ring, rows []table.Row) (members []Member) {
 	layout := placement.Of(ring)
 	for _, row := range rows {
-		members = append(members, Member{Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name])})
+		members = append(members, Member{
+			Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name]),
+		})
 	}
 	return members
 }
@@ -124,7 +126,8 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 // readLiveness gives each listed shard the best state among the Leases that carry its name.
 func (c *Cluster) readLiveness(ctx context.Context, spec v1alpha1.Members, shards []Member) error {
 	var leases coordinationv1.LeaseList
-	if err := c.Client.List(ctx, &leases, client.InNamespace(spec.Liveness.Namespace), client.HasLabels{spec.Label}); err != nil {
+	if err := c.Client.List(ctx, &leases, client.InNamespace(spec.Liveness.Namespace),
+		client.HasLabels{spec.Label}); err != nil {
 		return fmt.Errorf("listing the shards' Leases: %w", err)
 	}
 	for i := range shards {
@@ -248,12 +251,16 @@ func (c *Cluster) Leader(ctx context.Context) (Leader, error) {
 			return Leader{State: Gone}, nil
 		} else if searchErr == nil {
 			// An earlier installation may have left a Lease in another namespace, so the newest one counts.
-			newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int { return lease.Renewed(&a).Compare(lease.Renewed(&b)) })
+			newest := slices.MaxFunc(leases.Items, func(a, b coordinationv1.Lease) int {
+				return lease.Renewed(&a).Compare(lease.Renewed(&b))
+			})
 			return readLeader(&newest, c.Now()), nil
 		}
 	}
 	lease := &coordinationv1.Lease{}
-	switch err := c.Client.Get(ctx, client.ObjectKey{Namespace: cmp.Or(namespace, DefaultServerNamespace), Name: leaderLease}, lease); {
+	switch err := c.Client.Get(ctx, client.ObjectKey{
+		Namespace: cmp.Or(namespace, DefaultServerNamespace), Name: leaderLease,
+	}, lease); {
 	case err == nil:
 		return readLeader(lease, c.Now()), nil
 	case apierrors.IsNotFound(err) && namespace != "":
@@ -265,7 +272,10 @@ func (c *Cluster) Leader(ctx context.Context) (Leader, error) {
 }
 
 func readLeader(stored *coordinationv1.Lease, now time.Time) Leader {
-	leader := Leader{Namespace: stored.Namespace, Holder: lease.Holder(stored), Renewed: lease.Renewed(stored), Duration: lease.Duration(stored)}
+	leader := Leader{
+		Namespace: stored.Namespace, Holder: lease.Holder(stored), Renewed: lease.Renewed(stored),
+		Duration: lease.Duration(stored),
+	}
 	if acquired := stored.Spec.AcquireTime; acquired != nil {
 		leader.HeldFor = leader.Renewed.Sub(acquired.Time)
 	}

@@ -20,7 +20,8 @@ func TestOnlyANamedShardOutlivesItsLease(t *testing.T) {
 	}}
 	for members, want := range map[v1alpha1.MembersType]State{v1alpha1.MembersNamed: Live, v1alpha1.MembersLeases: Gone} {
 		ring := &v1alpha1.Ring{Spec: v1alpha1.RingSpec{Members: v1alpha1.Members{Type: members}}}
-		if got := readMember(membership.Of(ring), table.Row{Name: "a", LeaseUID: "old"}, namesake, now.Add(time.Second)).State; got != want {
+		if got := readMember(membership.Of(ring), table.Row{Name: "a", LeaseUID: "old"}, namesake,
+			now.Add(time.Second)).State; got != want {
 			t.Errorf("%s: got %s, want %s", members, got, want)
 		}
 	}

@@ -61,7 +61,8 @@ func (e *explainer) adviseByLineage(ctx context.Context, obj *stamp.Object) stri
 	})
 	if line == nil {
 		if unread != nil {
-			e.problemf("Ask for the right to get its owners, or run this again.", "Cannot tell whether a stamped object owns it: %v", unread)
+			e.problemf("Ask for the right to get its owners, or run this again.",
+				"Cannot tell whether a stamped object owns it: %v", unread)
 		}
 		return ""
 	}
@@ -69,7 +70,8 @@ func (e *explainer) adviseByLineage(ctx context.Context, obj *stamp.Object) stri
 	for _, link := range line {
 		resources = append(resources, link.Resource.GroupResource())
 	}
-	return fmt.Sprintf("%s (it is below %s, which is stamped)", lineage.Advise(&e.rules.Ring.Spec, resources), scan.Name(line[0]))
+	return fmt.Sprintf("%s (it is below %s, which is stamped)", lineage.Advise(&e.rules.Ring.Spec, resources),
+		scan.Name(line[0]))
 }
 
 // advise says how to bring in an object of one of the Ring's resources. The cause lies with the topmost of the owners

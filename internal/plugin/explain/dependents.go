@@ -27,13 +27,18 @@ func (e *explainer) findDependents(ctx context.Context) error {
 }
 
 // dependentsOf shows an object of a cycle of resources only once, so that the tree ends.
-func (e *explainer) dependentsOf(owner *stamp.Object, tree *family.Tree, shown sets.Set[types.UID]) (dependents []Dependent) {
+func (e *explainer) dependentsOf(
+	owner *stamp.Object, tree *family.Tree, shown sets.Set[types.UID],
+) (dependents []Dependent) {
 	for _, obj := range tree.Dependents(owner) {
 		if len(obj.Resource.Cycle) > 0 && shown.Has(obj.UID) {
 			continue
 		}
 		shown.Insert(obj.UID)
-		d := Dependent{Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj), Dependents: e.dependentsOf(obj, tree, shown)}
+		d := Dependent{
+			Kind: obj.Resource.Kind, Name: obj.Name, Deleting: obj.Deleting(), Paused: lifecycle.IsPaused(obj),
+			Dependents: e.dependentsOf(obj, tree, shown),
+		}
 		if obj.Namespace != e.obj.Namespace {
 			d.Namespace = obj.Namespace
 		}

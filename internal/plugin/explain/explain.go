@@ -69,7 +69,9 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 }
 
 // getObject reads the whole object, because the report shows one of its conditions.
-func getObject(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (*stamp.Object, error) {
+func getObject(
+	ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName,
+) (*stamp.Object, error) {
 	mapping, err := c.FindType(typeName)
 	if err != nil {
 		return nil, err
@@ -79,7 +81,8 @@ func getObject(ctx context.Context, c *cluster.Cluster, typeName string, key typ
 	case err != nil || obj != nil:
 		return obj, err
 	case mapping.Namespaced:
-		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(), key.Name, key.Namespace)
+		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(),
+			key.Name, key.Namespace)
 	default:
 		return nil, fmt.Errorf("%s %q not found. Check the name and --context", mapping.GroupResource(), key.Name)
 	}
@@ -113,14 +116,16 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 	if err := e.tolerateForbidden(err, "whether it belongs in the Ring"); err != nil {
 		return err
 	}
-	if e.InScope = goal.InScope; !known {
+	e.InScope = goal.InScope
+	if !known {
 		if _, stamped := rules.PlaceOf(e.obj.Labels); stamped || err != nil {
 			e.InScope, e.Reason = stamped, "going by its labels alone"
 		}
 	}
 	ready := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionReady)
 	if e.InScope && ready != nil && ready.Status != metav1.ConditionTrue {
-		e.problemf("Fix what that names; kubectl signet status "+ring.Name+" shows the rest.", "The Ring is not ready, so it stamps nothing: %s", ready.Message)
+		e.problemf("Fix what that names; kubectl signet status "+ring.Name+" shows the rest.",
+			"The Ring is not ready, so it stamps nothing: %s", ready.Message)
 	}
 	if known {
 		e.checkStamps(goal)

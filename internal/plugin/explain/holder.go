@@ -13,7 +13,8 @@ import (
 )
 
 func (e *explainer) checkServerStep() string {
-	return "If this lasts, check that the Signet server is running, and read the conditions in kubectl signet status " + e.Name
+	return "If this lasts, check that the Signet server is running, and read the conditions in kubectl signet status " +
+		e.Name
 }
 
 // checkStamps reports the goal's warnings, and any difference between the object's stamps and the goal.
@@ -29,7 +30,8 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 		e.problemf(next, "Its owner, %s, does not exist.", goal.Claim)
 	}
 	if goal.InScope && lifecycle.IsPaused(e.obj) {
-		e.problemf("Remove the label to go on.", "It has the label %s, so controllers that honour it do no work on it.", v1alpha1.LabelPaused)
+		e.problemf("Remove the label to go on.", "It has the label %s, so controllers that honour it do no work on it.",
+			v1alpha1.LabelPaused)
 	}
 
 	current, placed := e.rules.PlaceOf(e.obj.Labels)
@@ -42,11 +44,16 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 	waitStep := fmt.Sprintf("Wait, for at most %s. kubectl signet status %s says what for.", e.rules.MoveTimeout(), e.Name)
 	switch {
 	case e.waitsToMove && busy:
-		e.problemf(waitStep, "It belongs on shard %s, and stays where it is while its busyExpression holds.", goal.Place.Shard)
+		e.problemf(waitStep, "It belongs on shard %s, and stays where it is while its busyExpression holds.",
+			goal.Place.Shard)
 	case e.waitsToMove:
-		e.problemf(waitStep, "It belongs on shard %s, and moves once the resources in its moveAfter have moved and are ready.", goal.Place.Shard)
+		e.problemf(
+			waitStep, "It belongs on shard %s, and moves once the resources in its moveAfter have moved and are ready.",
+			goal.Place.Shard,
+		)
 	case e.obj.Carries(step.Meta) && step.Draining:
-		e.problemf("If this lasts, look at the holder's log: it may be stuck in a reconcile, or not answer drains.", "It is moving, and waits for its holder to let go.")
+		e.problemf("If this lasts, look at the holder's log: it may be stuck in a reconcile, or not answer drains.",
+			"It is moving, and waits for its holder to let go.")
 	case e.obj.Carries(step.Meta):
 	case !goal.InScope:
 		e.problemf(e.checkServerStep(), "It still carries stamps that it should lose.")
@@ -62,7 +69,9 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	var pool placement.Pool
 	if placed {
 		pools := placement.Of(e.rules.Ring).Pools
-		if at := slices.IndexFunc(pools, func(pool placement.Pool) bool { return pool.Partitions.Has(place.Partition) }); at >= 0 {
+		if at := slices.IndexFunc(pools, func(pool placement.Pool) bool {
+			return pool.Partitions.Has(place.Partition)
+		}); at >= 0 {
 			pool = pools[at]
 		}
 		e.Partition, e.Pool = &place.Partition, pool.Name
@@ -79,10 +88,12 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	switch {
 	case holder >= 0:
 		e.Holder = &Holder{members[holder].Name, members[holder].State}
-		if e.Held = !e.Holder.State.Dead(); !e.Held {
+		e.Held = !e.Holder.State.Dead()
+		if !e.Held {
 			e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", e.Holder.Name)
 		} else if lapsed := members[holder].Lapsed; len(lapsed) > 0 {
-			e.problemf("Start the controller that should hold it.", "A part of its shard may be down: the Lease %s is not being renewed.", lapsed[0])
+			e.problemf("Start the controller that should hold it.",
+				"A part of its shard may be down: the Lease %s is not being renewed.", lapsed[0])
 		}
 	case e.waitsToMove && place.Shard != "": // A shard that has left the table keeps it meanwhile.
 		e.Holder, e.Held = &Holder{place.Shard, cluster.Unknown}, true
@@ -91,7 +102,8 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	case len(members) == 0:
 		e.problemf(e.noMembersStep(), "The Ring has no members.")
 	case pool.Waits && !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.Pool == pool.Name }):
-		e.problemf(cluster.EmptyPoolStep(e.rules.Ring), "Partition %d waits for a member of pool %s.", place.Partition, pool.Name)
+		e.problemf(cluster.EmptyPoolStep(e.rules.Ring), "Partition %d waits for a member of pool %s.",
+			place.Partition, pool.Name)
 	case e.rules.ShardLabel != "":
 		e.problemf(e.checkServerStep(), "Its label %s names no shard of the Ring.", e.rules.ShardLabel)
 	case releasing >= 0:
@@ -105,9 +117,11 @@ func (e *explainer) findHolder(ctx context.Context) error {
 
 func (e *explainer) deadHolderStep() string {
 	if e.rules.Ring.Spec.Members.Liveness != nil {
-		return "Start that shard, or take it out of members.names. If it runs, check its Lease's label and members.liveness.namespace."
+		return "Start that shard, or take it out of members.names. If it runs, check its Lease's label and " +
+			"members.liveness.namespace."
 	}
-	return "Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet server is running."
+	return "Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet " +
+		"server is running."
 }
 
 func (e *explainer) noMembersStep() string {

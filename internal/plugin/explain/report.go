@@ -136,7 +136,8 @@ func (r Ring) print(page *display.Page) {
 	if !r.InScope {
 		page.Linef(display.Plain, "Ring %s: not in scope: %s", r.Name, r.Reason)
 		if r.Shared {
-			field(page, display.Plain, "Shared", "it gets no stamp and no holder, and every member on the Go library caches it as an input")
+			field(page, display.Plain, "Shared",
+				"it gets no stamp and no holder, and every member on the Go library caches it as an input")
 		}
 		field(page, display.Plain, "To include", r.Advice)
 		printProblems(page, r.Problems)
@@ -199,7 +200,8 @@ func printTree(page *display.Page, indent string, dependents []Dependent) {
 		}
 		tone, line := display.Plain, scan.FormatName(d.Kind, d.Namespace, d.Name)
 		if d.Deleting {
-			tone, line = display.Caution, line+" (being deleted; waits for "+cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period")+")"
+			tone = display.Caution
+			line = line + " (being deleted; waits for " + cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period") + ")"
 		}
 		if d.Paused {
 			tone, line = display.Caution, line+" (paused)"

@@ -47,14 +47,17 @@ func (e *explainer) tolerateForbidden(err error, unknown string) error {
 
 // computeGoal returns the stamps that the object should have. It also sets Reason, Key, Owner and top.
 func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error) {
-	if e.Reason, err = e.whyNeverInScope(ctx); e.Reason != "" || err != nil {
+	e.Reason, err = e.whyNeverInScope(ctx)
+	if e.Reason != "" || err != nil {
 		return stamp.Goal{}, err
 	}
 	get := func(id stamp.ID) (*stamp.Object, error) { return e.cluster.Objects.Get(ctx, id) }
 	owners := e.rules.ReadOwners(get)
 	goal, err = e.rules.Goal(e.obj, owners)
 	if claim := goal.Claim; claim != nil {
-		e.Owner = &Owner{Kind: claim.Resource.Kind, Name: claim.Name, ByExpression: claim.ByName, Missing: err == nil && goal.Owner == nil}
+		e.Owner = &Owner{
+			Kind: claim.Resource.Kind, Name: claim.Name, ByExpression: claim.ByName, Missing: err == nil && goal.Owner == nil,
+		}
 		if goal.Owner != nil {
 			e.Owner.NoReference = e.rules.WhyNoReference(e.obj, *claim, goal.Owner.UID)
 		}
@@ -67,7 +70,8 @@ func (e *explainer) computeGoal(ctx context.Context) (goal stamp.Goal, err error
 	for seen := sets.New(e.obj.UID); err == nil && root.Owner != nil && !seen.Has(root.Owner.UID); {
 		seen.Insert(root.Owner.UID)
 		var owner *stamp.Object
-		if owner, err = get(root.Claim.ID); owner == nil {
+		owner, err = get(root.Claim.ID)
+		if owner == nil {
 			break
 		}
 		e.top = owner
@@ -102,7 +106,8 @@ func (e *explainer) whyNeverInScope(ctx context.Context) (string, error) {
 		return "", err
 	}
 	e.Advice = lineage.AdviseNamespace(e.rules.Rules, namespace)
-	return fmt.Sprintf("namespace %s does not match namespaceSelector %s", namespace, metav1.FormatLabelSelector(ring.Spec.NamespaceSelector)), nil
+	return fmt.Sprintf("namespace %s does not match namespaceSelector %s", namespace,
+		metav1.FormatLabelSelector(ring.Spec.NamespaceSelector)), nil
 }
 
 func (e *explainer) scopeReason(goal stamp.Goal) string {
@@ -123,7 +128,8 @@ func (e *explainer) scopeReason(goal stamp.Goal) string {
 		return "its labels do not match objectSelector " + metav1.FormatLabelSelector(e.rules.Ring.Spec.ObjectSelector)
 	default:
 		policy := cmp.Or(e.rules.Ring.Spec.Resource(res.GroupResource()).WhenUnowned, v1alpha1.UnownedIgnore)
-		return fmt.Sprintf("it names no owner (%s), and whenUnowned is %s", strings.Join(e.waysToNameAnOwner(), ", or "), policy)
+		return fmt.Sprintf("it names no owner (%s), and whenUnowned is %s",
+			strings.Join(e.waysToNameAnOwner(), ", or "), policy)
 	}
 }
 

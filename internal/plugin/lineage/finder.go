@@ -144,7 +144,8 @@ func (f *Finder) Finish(ctx context.Context, source scan.Source) (groups []Group
 	labelsOf := func(string) map[string]string { return nil }
 	if selector := f.rules.Ring.Spec.NamespaceSelector; selector != nil {
 		var err error
-		if labelsOf, err = source.NamespaceLabels(ctx, selector); err != nil {
+		labelsOf, err = source.NamespaceLabels(ctx, selector)
+		if err != nil {
 			return nil, append(errs, err)
 		}
 	}

@@ -30,7 +30,8 @@ func (g Group) String() string {
 		effect = "members on the Go library all cache but none reconciles"
 	}
 	examples := text.Join(g.examples, g.count)
-	return fmt.Sprintf("%s with no stamp but a stamped owner, which %s: %s", text.Count(g.count, "object"), effect, examples)
+	return fmt.Sprintf("%s with no stamp but a stamped owner, which %s: %s", text.Count(g.count, "object"),
+		effect, examples)
 }
 
 func (f *Finder) groups(labelsOf func(namespace string) map[string]string) (groups []Group) {

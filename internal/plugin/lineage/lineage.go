@@ -45,7 +45,8 @@ func References(obj *stamp.Object) []metav1.OwnerReference {
 	if controller == nil {
 		return obj.OwnerReferences
 	}
-	others := slices.DeleteFunc(slices.Clone(obj.OwnerReferences), func(ref metav1.OwnerReference) bool { return ref == *controller })
+	others := slices.DeleteFunc(slices.Clone(obj.OwnerReferences),
+		func(ref metav1.OwnerReference) bool { return ref == *controller })
 	return slices.Insert(others, 0, *controller)
 }
 
@@ -70,7 +71,9 @@ func Refused(name schema.GroupResource) bool {
 		Partitions: 1, Members: v1alpha1.Members{Type: v1alpha1.MembersBuiltin},
 		Resources: []v1alpha1.Resource{{Group: name.Group, Resource: name.Resource}},
 	}}
-	_, problems := stamp.Compile(ring, "", func(schema.GroupResource, string) (stamp.Mapping, error) { return stamp.Mapping{}, nil })
+	_, problems := stamp.Compile(ring, "", func(schema.GroupResource, string) (stamp.Mapping, error) {
+		return stamp.Mapping{}, nil
+	})
 	return len(problems) > 0
 }
 
@@ -81,7 +84,9 @@ func Advise(spec *v1alpha1.RingSpec, line []schema.GroupResource) string {
 		return "nothing can be added, because no Ring may list " + own.String()
 	}
 	if at := slices.IndexFunc(line, Refused); at >= 0 {
-		return fmt.Sprintf("give %s an owner with a nameExpression, because no Ring may list %s, through which they are owned", own, line[at])
+		return fmt.Sprintf(
+			"give %s an owner with a nameExpression, because no Ring may list %s, through which they are owned", own, line[at],
+		)
 	}
 	steps := advice.ForLineage(spec, line)
 	if steps == "" {
@@ -89,7 +94,8 @@ func Advise(spec *v1alpha1.RingSpec, line []schema.GroupResource) string {
 	}
 	// A resource that gains its first owner stops being a root, unless it is told otherwise.
 	for i, name := range line[1:] {
-		if listed := spec.Resource(name); listed != nil && len(listed.Owners) == 0 && listed.WhenUnowned != v1alpha1.UnownedRoot && !slices.Contains(line[1:i+1], name) {
+		if listed := spec.Resource(name); listed != nil && len(listed.Owners) == 0 &&
+			listed.WhenUnowned != v1alpha1.UnownedRoot && !slices.Contains(line[1:i+1], name) {
 			steps += "; " + advice.ForUnowned(name)
 		}
 	}
@@ -101,5 +107,6 @@ func AdviseNamespace(rules *stamp.Rules, namespace string) string {
 	if slices.Contains(rules.ExcludedNamespaces, namespace) {
 		return "use another namespace, because " + namespace + " is never in a Ring's scope"
 	}
-	return fmt.Sprintf("label the namespace to match %s, or widen namespaceSelector", metav1.FormatLabelSelector(rules.Ring.Spec.NamespaceSelector))
+	return fmt.Sprintf("label the namespace to match %s, or widen namespaceSelector",
+		metav1.FormatLabelSelector(rules.Ring.Spec.NamespaceSelector))
 }

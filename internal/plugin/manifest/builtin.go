@@ -52,7 +52,9 @@ var builtins = sync.OnceValue(func() (resources []discover.Resource) {
 			name := kind.GroupVersion().WithResource(strings.ToLower(getter.Name))
 			_, hasStatus := client.MethodByName("UpdateStatus")
 			resources = append(resources, discover.Resource{
-				Mapping: stamp.Mapping{GroupVersionResource: name, Kind: kind.Kind, Namespaced: getter.Type.NumIn() == 1, HasStatus: hasStatus},
+				Mapping: stamp.Mapping{
+					GroupVersionResource: name, Kind: kind.Kind, Namespaced: getter.Type.NumIn() == 1, HasStatus: hasStatus,
+				},
 				Aliases: strings.Fields(shortNames[name.Resource]),
 			})
 		}
@@ -69,5 +71,7 @@ func isRemoved(example runtime.Object, version schema.GroupVersion) bool {
 }
 
 func isBuiltin(kind schema.GroupKind) bool {
-	return slices.ContainsFunc(builtins(), func(res discover.Resource) bool { return res.GroupVersionKind().GroupKind() == kind })
+	return slices.ContainsFunc(builtins(), func(res discover.Resource) bool {
+		return res.GroupVersionKind().GroupKind() == kind
+	})
 }

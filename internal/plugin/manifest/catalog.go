@@ -49,10 +49,12 @@ func NewCatalog(documents []Document) (*Catalog, error) {
 		c.defined.Insert(name)
 		for _, v := range spec.Versions {
 			if v.Served {
-				resources = append(resources, discover.Resource{Aliases: append(spec.Names.ShortNames, spec.Names.Singular), Mapping: stamp.Mapping{
-					GroupVersionResource: name.WithVersion(v.Name), Kind: spec.Names.Kind,
-					Namespaced: spec.Scope != apiextensionsv1.ClusterScoped, HasStatus: v.Subresources != nil && v.Subresources.Status != nil,
-				}})
+				resources = append(resources, discover.Resource{Aliases: append(spec.Names.ShortNames, spec.Names.Singular),
+					Mapping: stamp.Mapping{
+						GroupVersionResource: name.WithVersion(v.Name), Kind: spec.Names.Kind,
+						Namespaced: spec.Scope != apiextensionsv1.ClusterScoped, HasStatus: v.Subresources != nil &&
+							v.Subresources.Status != nil,
+					}})
 			}
 		}
 	}
@@ -74,7 +76,9 @@ func NewCatalog(documents []Document) (*Catalog, error) {
 			c.guessed[name.GroupResource()] = kind.GroupKind()
 		}
 	}
-	slices.SortStableFunc(resources, func(a, b discover.Resource) int { return version.CompareKubeAwareVersionStrings(b.Version, a.Version) })
+	slices.SortStableFunc(resources, func(a, b discover.Resource) int {
+		return version.CompareKubeAwareVersionStrings(b.Version, a.Version)
+	})
 	c.Catalog = &discover.Catalog{Resources: resources}
 	return c, nil
 }
@@ -106,14 +110,17 @@ func (c *Catalog) Assume(name schema.GroupResource, version string) (stamp.Mappi
 	case c.defined.Has(name):
 		return stamp.Mapping{}, &stamp.NotServedError{Reason: "its CRD serves no version"}
 	default:
-		return stamp.Mapping{}, &stamp.NotServedError{Reason: "it is not built in; for a custom resource, give the group in full, and the resource as a lower-case plural"}
+		return stamp.Mapping{}, &stamp.NotServedError{
+			Reason: "it is not built in; for a custom resource, give the group in full, and the resource as a lower-case plural",
+		}
 	}
 }
 
 // unknown reports whether a name could be a custom resource's, and the documents say nothing of it.
 func (c *Catalog) unknown(name schema.GroupResource) bool {
 	meant, similar := c.Suggest(name)
-	return isCustom(name.Group) && name.Resource == strings.ToLower(name.Resource) && !c.defined.Has(name) && (!similar || meant.Group != name.Group)
+	return isCustom(name.Group) && name.Resource == strings.ToLower(name.Resource) && !c.defined.Has(name) &&
+		(!similar || meant.Group != name.Group)
 }
 
 // Assumptions returns a warning for each of the resources that Assume had to guess.
@@ -121,7 +128,10 @@ func (c *Catalog) Assumptions(resources []*stamp.Resource) (lines []string) {
 	for _, res := range resources {
 		name := res.GroupResource()
 		if kind, guessed := c.guessed[name]; guessed {
-			lines = append(lines, fmt.Sprintf("%s is taken to be the namespaced kind %s. If it is cluster-scoped, add its CRD to the files.", name.Resource, kind))
+			lines = append(
+				lines, fmt.Sprintf("%s is taken to be the namespaced kind %s. If it is cluster-scoped, add its CRD to the files.",
+					name.Resource, kind),
+			)
 		} else if c.unknown(name) {
 			line := fmt.Sprintf("%s: the files have neither its CRD nor an object of it, so its spelling is unchecked.", name)
 			if meant, ok := c.Suggest(name); ok {

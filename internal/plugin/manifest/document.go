@@ -32,10 +32,14 @@ func (d *Document) checkType() error {
 
 // meta decodes the metadata strictly. Unstructured's getters would silently drop all labels if one were a number.
 func (d *Document) meta() (metav1.ObjectMeta, error) {
-	meta, found, unknown, err := objectmeta.GetObjectMetaWithOptions(d.Object, objectmeta.ObjectMetaOptions{ReturnUnknownFieldPaths: true})
+	meta, found, unknown, err := objectmeta.GetObjectMetaWithOptions(d.Object, objectmeta.ObjectMetaOptions{
+		ReturnUnknownFieldPaths: true,
+	})
 	switch {
 	case err != nil:
-		return metav1.ObjectMeta{}, fmt.Errorf("%s: metadata: %w; put quotes around a label or annotation that looks like a number or a boolean", d.Source, err)
+		return metav1.ObjectMeta{}, fmt.Errorf(
+			"%s: metadata: %w; put quotes around a label or annotation that looks like a number or a boolean", d.Source, err,
+		)
 	case len(unknown) > 0:
 		return metav1.ObjectMeta{}, d.unknownFields(unknown)
 	case !found || meta.Name+meta.GenerateName == "":

@@ -35,7 +35,10 @@ type identity struct {
 
 // NewObjects puts documents that name no namespace into the given one.
 func NewObjects(documents []Document, catalog *Catalog, namespace string) *Objects {
-	return &Objects{documents: documents, catalog: catalog, namespace: namespace, standIns: map[identity]types.UID{}, warnings: sets.New[string]()}
+	return &Objects{
+		documents: documents, catalog: catalog, namespace: namespace, standIns: map[identity]types.UID{},
+		warnings: sets.New[string](),
+	}
 }
 
 // Each visits the objects of a resource. Owners must be visited before their dependents.
@@ -47,7 +50,8 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 		kind := o.documents[i].GroupVersionKind()
 		if kind.GroupKind() != res.GroupVersionKind().GroupKind() {
 			if misspells(kind.GroupKind(), res) {
-				return fmt.Errorf("%s: there is no kind %q in %s; use %s in %s", o.documents[i].Source, kind.Kind, kind.GroupVersion(), res.Kind, res.GroupVersion())
+				return fmt.Errorf("%s: there is no kind %q in %s; use %s in %s", o.documents[i].Source, kind.Kind,
+					kind.GroupVersion(), res.Kind, res.GroupVersion())
 			}
 			continue
 		}
@@ -56,7 +60,12 @@ func (o *Objects) Each(_ context.Context, res *stamp.Resource, visit func(*stamp
 			continue
 		}
 		if res.ReadsBody && kind.Version != res.Version {
-			o.warnings.Insert(fmt.Sprintf("Some %s are written in %s. A cluster would convert them to %s for the expressions; this preview cannot.", res.Resource, kind.Version, res.Version))
+			o.warnings.Insert(
+				fmt.Sprintf(
+					"Some %s are written in %s. A cluster would convert them to %s for the expressions; this preview cannot.",
+					res.Resource, kind.Version, res.Version,
+				),
+			)
 		}
 		obj, err := o.store(res, i)
 		if err != nil {
@@ -105,7 +114,8 @@ func (o *Objects) store(res *stamp.Resource, at int) (*stamp.Object, error) {
 		obj.Namespace = o.namespace
 	}
 	if res.Namespaced && len(validation.IsDNS1123Label(obj.Namespace)) > 0 {
-		return nil, fmt.Errorf("%s: %q cannot be a namespace's name, which has lower-case letters, digits and hyphens", o.documents[at].Source, obj.Namespace)
+		return nil, fmt.Errorf("%s: %q cannot be a namespace's name, which has lower-case letters, digits and hyphens",
+			o.documents[at].Source, obj.Namespace)
 	}
 	if obj.Name == "" {
 		obj.Name = fmt.Sprint(obj.GenerateName, at)
@@ -132,7 +142,9 @@ func (o *Objects) store(res *stamp.Resource, at int) (*stamp.Object, error) {
 
 // NamespaceLabels returns a look-up of namespaces' labels. One that is not among the documents has
 // only the label of its name.
-func (o *Objects) NamespaceLabels(_ context.Context, selector *metav1.LabelSelector) (func(name string) map[string]string, error) {
+func (o *Objects) NamespaceLabels(
+	_ context.Context, selector *metav1.LabelSelector,
+) (func(name string) map[string]string, error) {
 	known := map[string]map[string]string{}
 	for _, doc := range o.documents {
 		if doc.GroupVersionKind() != corev1.SchemeGroupVersion.WithKind("Namespace") {
@@ -154,7 +166,9 @@ func (o *Objects) NamespaceLabels(_ context.Context, selector *metav1.LabelSelec
 		if known[name] == nil {
 			known[name] = map[string]string{corev1.LabelMetadataName: name}
 			if !byNameOnly {
-				o.warnings.Insert(fmt.Sprintf("Namespace %s is not among the files, so namespaceSelector sees no label on it but its name.", name))
+				o.warnings.Insert(
+					fmt.Sprintf("Namespace %s is not among the files, so namespaceSelector sees no label on it but its name.", name),
+				)
 			}
 		}
 		return known[name]

@@ -24,16 +24,24 @@ var safeCauses = []struct {
 	message string
 }{
 	{regexp.MustCompile(`^yaml: line (\d+): (.*)$`), "line $1 of the document: $2"},
-	{regexp.MustCompile(`^yaml: ((?:found|did not find|mapping|control|invalid \S+ UTF|exceeded|document contains) .*)$`), "$1"},
+	{
+		regexp.MustCompile(`^yaml: ((?:found|did not find|mapping|control|invalid \S+ UTF|exceeded|document contains) .*)$`),
+		"$1",
+	},
 	{regexp.MustCompile(`^yaml: unknown anchor`), "an alias has no anchor: put quotes around a value that starts with *"},
 	{regexp.MustCompile(`^yaml: invalid map key`), "a key is not text: if this is a template, render it first"},
 	{regexp.MustCompile(`^invalid Yaml document separator`), "only a comment may follow --- on its line"},
 	{regexp.MustCompile(`^json: offset (\d+)`), "invalid JSON at byte $1 of the file"},
 	{regexp.MustCompile(`^(?:invalid character|unexpected EOF)`), "invalid or incomplete JSON"},
 	{regexp.MustCompile(`^Object 'Kind' is missing`), "kind is not set"},
-	{regexp.MustCompile(`^json: cannot unmarshal (?:number|bool) into Go struct field \w*\.(metadata\.\w+)\S* of type string`),
+	{regexp.MustCompile(
+		`^json: cannot unmarshal (?:number|bool) into Go struct field \w*\.(metadata\.\w+)\S* of type string`,
+	),
 		"$1: put quotes around a value that looks like a number or a boolean"},
-	{regexp.MustCompile(`^json: cannot unmarshal .*? into Go struct field \w*\.(metadata(?:\.\w+)?)`), "$1 has the wrong type"},
+	{
+		regexp.MustCompile(`^json: cannot unmarshal .*? into Go struct field \w*\.(metadata(?:\.\w+)?)`),
+		"$1 has the wrong type",
+	},
 	{regexp.MustCompile(`^json: cannot unmarshal array into Go value`), "this is a bare list: put its items in a List"},
 	{regexp.MustCompile(`^read .*: is a directory$`), "this is a link to a folder: end its name with a slash"},
 }

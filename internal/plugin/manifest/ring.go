@@ -50,7 +50,8 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 			continue
 		}
 		if kind != v1alpha1.GroupVersion.WithKind(ringKind) {
-			return nil, fmt.Errorf("%s: there is no %s in %s; use kind %s and apiVersion %s", doc.Source, kind.Kind, doc.GetAPIVersion(), ringKind, v1alpha1.GroupVersion)
+			return nil, fmt.Errorf("%s: there is no %s in %s; use kind %s and apiVersion %s", doc.Source, kind.Kind,
+				doc.GetAPIVersion(), ringKind, v1alpha1.GroupVersion)
 		}
 		ring, err := admit(ctx, doc)
 		if err != nil {
@@ -63,10 +64,12 @@ func Rings(ctx context.Context, documents []Document) ([]Ring, error) {
 		return rings, nil
 	}
 	found := "nothing"
-	if slices.Sort(others); len(others) > 0 {
+	slices.Sort(others)
+	if len(others) > 0 {
 		found = "only " + text.Enumerate(slices.Compact(others), 5)
 	}
-	return nil, fmt.Errorf("the input holds no %s of %s: it has %s\nGive the Ring's file with -f", ringKind, v1alpha1.GroupVersion, found)
+	return nil, fmt.Errorf("the input holds no %s of %s: it has %s\nGive the Ring's file with -f", ringKind,
+		v1alpha1.GroupVersion, found)
 }
 
 // admit prunes, defaults and validates a Ring, in the same order as the API server.
@@ -74,7 +77,8 @@ func admit(ctx context.Context, doc Document) (Ring, error) {
 	rules := ringSchema()
 	ring := Ring{Ring: &v1alpha1.Ring{}, source: doc.Source, fields: runtime.DeepCopyJSON(doc.Object)}
 	delete(ring.fields, "status")
-	if unknown := pruning.PruneWithOptions(ring.fields, rules.structure, true, structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}); len(unknown) > 0 {
+	if unknown := pruning.PruneWithOptions(ring.fields, rules.structure, true,
+		structuralschema.UnknownFieldPathOptions{TrackUnknownFieldPaths: true}); len(unknown) > 0 {
 		return Ring{}, doc.unknownFields(unknown)
 	}
 	meta, err := doc.meta()
@@ -85,7 +89,8 @@ func admit(ctx context.Context, doc Document) (Ring, error) {
 	defaulting.PruneNonNullableNullsWithoutDefaults(ring.fields, rules.structure)
 	defaulting.Default(ring.fields, rules.structure)
 
-	problems := metavalidation.ValidateObjectMeta(&meta, false, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	problems := metavalidation.ValidateObjectMeta(&meta, false, metavalidation.NameIsDNSSubdomain,
+		field.NewPath("metadata"))
 	problems = append(problems, validation.ValidateCustomResource(nil, ring.fields, rules.values)...)
 	problems = append(problems, listtype.ValidateListSetsAndMaps(nil, rules.structure, ring.fields)...)
 	if len(problems) == 0 { // The CEL rules assume that every field has the right type.
@@ -113,8 +118,10 @@ func (r Ring) Over(ctx context.Context, current *v1alpha1.Ring) (*v1alpha1.Ring,
 	if err != nil {
 		return nil, err
 	}
-	if problems, _ := rules.cel.Validate(ctx, nil, rules.structure, r.fields, old, celconfig.RuntimeCELCostBudget); len(problems) > 0 {
-		return nil, fmt.Errorf("%w\nTo change that, delete the Ring and create it anew, or give the new one another name", r.Refuse(problems))
+	if problems, _ := rules.cel.Validate(ctx, nil, rules.structure, r.fields, old,
+		celconfig.RuntimeCELCostBudget); len(problems) > 0 {
+		return nil, fmt.Errorf("%w\nTo change that, delete the Ring and create it anew, or give the new one another name",
+			r.Refuse(problems))
 	}
 	applied := current.DeepCopy()
 	applied.Spec = r.Spec
@@ -144,7 +151,8 @@ var ringSchema = sync.OnceValue(func() schemaRules {
 	version, err := apihelpers.GetSchemaForVersion(&definition, v1alpha1.GroupVersion.Version)
 	utilruntime.Must(err)
 	var props apiextensions.JSONSchemaProps
-	utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.OpenAPIV3Schema, &props, nil))
+	utilruntime.Must(apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(version.OpenAPIV3Schema,
+		&props, nil))
 	structure, err := structuralschema.NewStructural(&props)
 	utilruntime.Must(err)
 	values, _, err := validation.NewSchemaValidator(&props)

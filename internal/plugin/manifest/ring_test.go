@@ -39,11 +39,12 @@ func readRings(t *testing.T, content string) ([]Ring, error) {
 
 func TestEveryFormGivesTheSameDefaultedRing(t *testing.T) {
 	for name, content := range map[string]string{
-		"YAML":                 ringYAML,
-		"empty documents":      "# first\n---\n---\n# Source: chart\n" + ringYAML + "...\n---\n",
-		"JSON stream":          otherJSON + ringJSON,
-		"List":                 `{"apiVersion": "v1", "kind": "List", "items": [` + otherJSON + "," + ringJSON + "]}",
-		"typed list":           `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [` + strings.Replace(ringJSON, `"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", `, "", 1) + "]}",
+		"YAML":            ringYAML,
+		"empty documents": "# first\n---\n---\n# Source: chart\n" + ringYAML + "...\n---\n",
+		"JSON stream":     otherJSON + ringJSON,
+		"List":            `{"apiVersion": "v1", "kind": "List", "items": [` + otherJSON + "," + ringJSON + "]}",
+		"typed list": `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [` +
+			strings.Replace(ringJSON, `"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", `, "", 1) + "]}",
 		"overridden merge":     strings.Replace(ringYAML, "- resource:", "- <<: {resource: pods}\n    resource:", 1),
 		"null and status":      ringYAML + "  partitions:\nstatus: {epoch: 4}\n",
 		"the later of a name":  strings.Replace(ringYAML, "configmaps", "pods", 1) + "---\n" + ringYAML,
@@ -55,8 +56,10 @@ func TestEveryFormGivesTheSameDefaultedRing(t *testing.T) {
 			continue
 		}
 		spec := rings[0].Spec
-		if res := spec.Resources[0]; rings[0].Name != "shop" || rings[0].Status.Epoch != 0 || spec.Partitions != v1alpha1.DefaultPartitions ||
-			spec.Members.Type != v1alpha1.MembersBuiltin || res.Resource != "configmaps" || res.Finalizer.Timeout.Duration != v1alpha1.DefaultFinalizerTimeout {
+		if res := spec.Resources[0]; rings[0].Name != "shop" || rings[0].Status.Epoch != 0 ||
+			spec.Partitions != v1alpha1.DefaultPartitions ||
+			spec.Members.Type != v1alpha1.MembersBuiltin || res.Resource != "configmaps" ||
+			res.Finalizer.Timeout.Duration != v1alpha1.DefaultFinalizerTimeout {
 			t.Errorf("%s: read as %+v", name, rings[0].Ring)
 		}
 	}

@@ -30,7 +30,10 @@ func (ch change) count(ctx context.Context, table table.Table, source scan.Sourc
 	if !ch.assumed { // Made-up members stay out of the table, so that shard labels stay as they are.
 		table.Write(&status)
 	}
-	c := &counter{rules: rules, byKey: map[string]int{}, byPlaceBefore: map[membership.Place]int{}, moves: map[move]int{}, waits: waits{}}
+	c := &counter{
+		rules: rules, byKey: map[string]int{}, byPlaceBefore: map[membership.Place]int{}, moves: map[move]int{},
+		waits: waits{},
+	}
 	c.plan = Ring{Name: rules.Ring.Name, Partitions: int(rules.Ring.Spec.Partitions), MembersAssumed: ch.assumed}
 	for _, res := range rules.Resources {
 		c.plan.Resources = append(c.plan.Resources, Resource{Resource: res.GroupResource().String()})
@@ -75,7 +78,8 @@ func (c *counter) add(result scan.Result) {
 		countIf(&counts.InScope, inScope)
 		countIf(&counts.GainStamp, inScope && !wasInScope)
 		countIf(&counts.LoseStamp, wasInScope && !inScope)
-		countIf(&counts.Move, inScope && ((wasInScope && from.Partition != to.Partition) || (from.Shard != "" && from.Shard != to.Shard)))
+		countIf(&counts.Move, inScope &&
+			((wasInScope && from.Partition != to.Partition) || (from.Shard != "" && from.Shard != to.Shard)))
 		countIf(&counts.GainOwner, gainsOwner)
 		countIf(&counts.LoseOwner, !gainsOwner && hasOwnerNotIn(obj.OwnerReferences, result.Desired.OwnerReferences))
 		countIf(&counts.GainFinalizer, hasNameNotIn(result.Desired.Finalizers, obj.Finalizers))
@@ -100,13 +104,19 @@ func (c *counter) add(result scan.Result) {
 		}
 	}
 	if gainsOwner && c.plan.Total.GainOwner <= namedObjects {
-		c.plan.FirstNewOwners = append(c.plan.FirstNewOwners, Dependent{Object: scan.Name(obj), Owner: result.Goal.Claim.String()})
+		c.plan.FirstNewOwners = append(c.plan.FirstNewOwners, Dependent{
+			Object: scan.Name(obj), Owner: result.Goal.Claim.String(),
+		})
 	}
 	if claim := result.Goal.Claim; ownerMissing && c.plan.Total.OwnerMissing <= namedObjects {
-		c.plan.FirstMissingOwners = append(c.plan.FirstMissingOwners, Dependent{scan.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld)})
+		c.plan.FirstMissingOwners = append(c.plan.FirstMissingOwners, Dependent{
+			scan.Name(obj), claim.String(), cmp.Or(claim.Illegal, claim.Withheld),
+		})
 	}
 	if noReference != "" && c.plan.Total.NoReference <= namedObjects {
-		c.plan.FirstNoReferences = append(c.plan.FirstNoReferences, Dependent{scan.Name(obj), result.Goal.Claim.String(), noReference})
+		c.plan.FirstNoReferences = append(c.plan.FirstNoReferences, Dependent{
+			scan.Name(obj), result.Goal.Claim.String(), noReference,
+		})
 	}
 	if fails && c.plan.Total.Failed <= namedObjects {
 		c.plan.FirstFailures = append(c.plan.FirstFailures, Failure{scan.Name(obj), result.Goal.Warnings})
@@ -116,7 +126,10 @@ func (c *counter) add(result scan.Result) {
 // whyNoReference says why an object in scope ends up with no reference to its owner, which exists.
 func (c *counter) whyNoReference(result scan.Result) string {
 	owner := result.Goal.Owner
-	if !result.Goal.InScope || owner == nil || slices.ContainsFunc(result.Desired.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+	if !result.Goal.InScope || owner == nil ||
+		slices.ContainsFunc(result.Desired.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			return ref.UID == owner.UID
+		}) {
 		return ""
 	}
 	switch reason := c.rules.WhyNoReference(result.Object, *result.Goal.Claim, owner.UID); {
@@ -138,13 +151,16 @@ func (c *counter) leftOutWarnings(ctx context.Context, source scan.Source) (warn
 		warnings = append(warnings, fmt.Sprintf("The Ring would leave %s. To include them, %s.", group, group.Advice))
 	}
 	for _, err := range errs {
-		warnings = append(warnings, fmt.Sprintf("Could not tell whether every object with a stamped owner gets a stamp: %v", err))
+		warnings = append(warnings, fmt.Sprintf("Could not tell whether every object with a stamped owner gets a stamp: %v",
+			err))
 	}
 	return warnings
 }
 
 func (c *counter) heaviestKeys() []Key {
-	names := slices.SortedFunc(maps.Keys(c.byKey), func(a, b string) int { return cmp.Or(c.byKey[b]-c.byKey[a], cmp.Compare(a, b)) })
+	names := slices.SortedFunc(maps.Keys(c.byKey), func(a, b string) int {
+		return cmp.Or(c.byKey[b]-c.byKey[a], cmp.Compare(a, b))
+	})
 	keys := []Key{}
 	for _, name := range names[:min(len(names), namedKeys)] {
 		keys = append(keys, Key{name, c.rules.Keys.PartitionOf(name), c.byKey[name]})

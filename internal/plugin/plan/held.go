@@ -78,7 +78,8 @@ func (f *heldFinder) finish(plan *Ring, resources []*stamp.Resource) {
 	plan.Held, plan.FirstHeld = f.count, f.first
 	for _, res := range resources {
 		if err := f.failed[res]; err != nil {
-			plan.Warnings = append(plan.Warnings, "Some "+res.GroupResource().String()+" may be held back. The dry run that would show it failed: "+objects.Describe(err))
+			plan.Warnings = append(plan.Warnings, "Some "+res.GroupResource().String()+
+				" may be held back. The dry run that would show it failed: "+objects.Describe(err))
 		}
 	}
 }

@@ -53,7 +53,8 @@ func (ch change) preview(ctx context.Context, source scan.Source) (Ring, error) 
 		table = finalTable(ring, ch.members, ch.loads(c, work))
 		// Which objects get another shard label depends on the table, which in turn depended on the first count.
 		if ch.rules.ShardLabel != "" && !ch.assumed {
-			if c, err = ch.count(ctx, table, source); err != nil {
+			c, err = ch.count(ctx, table, source)
+			if err != nil {
 				return Ring{}, err
 			}
 		}
@@ -63,7 +64,8 @@ func (ch change) preview(ctx context.Context, source scan.Source) (Ring, error) 
 	plan.Exists, plan.BalanceBy = ch.before != nil, layout.BalanceBy
 	plan.Unchanged = plan.Exists && equality.Semantic.DeepEqual(ch.before.Spec, ring.Spec)
 	plan.HeaviestKeys, plan.Pins, plan.Pools = c.heaviestKeys(), ch.pins(c), balance.Pools(ring, ch.members)
-	plan.Unassigned = v1alpha1.FirstPartitions(plan.Partitions).Union(finalLayout(ring).Pinned).Difference(table.Granted()).String()
+	plan.Unassigned = v1alpha1.FirstPartitions(plan.Partitions).Union(finalLayout(ring).Pinned).
+		Difference(table.Granted()).String()
 	for _, row := range table.Rows {
 		plan.Members = append(plan.Members, ch.describeMember(row, c, work))
 	}
@@ -150,7 +152,9 @@ func (ch change) pins(c *counter) (pins []Pin) {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		if before[key] != after[key] {
-			pins = append(pins, Pin{Key: Key{key, ch.rules.Keys.PartitionOf(key), c.byKey[key]}, Pool: after[key], PoolBefore: before[key]})
+			pins = append(pins, Pin{
+				Key: Key{key, ch.rules.Keys.PartitionOf(key), c.byKey[key]}, Pool: after[key], PoolBefore: before[key],
+			})
 		}
 	}
 	return pins
@@ -182,11 +186,14 @@ func (ch change) loadWarnings(layout placement.Layout, work map[int]float64) (wa
 		return append(warnings, "No member reports its work, so the balance is by partitions.")
 	}
 	if unmeasured := ch.unmeasured(); work != nil && unmeasured > 0 {
-		warnings = append(warnings, fmt.Sprintf("The work of %s is left out, since it is not measured just after a move. Run this again in a few seconds.",
-			text.Count(unmeasured, "partition")))
+		warnings = append(warnings,
+			fmt.Sprintf("The work of %s is left out, since it is not measured just after a move. Run this again in a few "+
+				"seconds.",
+				text.Count(unmeasured, "partition")))
 	}
 	if len(silent) > 0 {
-		warnings = append(warnings, "These members report no load, so they count as average: "+text.Enumerate(silent, namedKeys))
+		warnings = append(warnings, "These members report no load, so they count as average: "+
+			text.Enumerate(silent, namedKeys))
 	}
 	return warnings
 }
@@ -205,10 +212,14 @@ func (ch change) unmeasured() (count int) {
 func assumeMembers(ring *v1alpha1.Ring, count int) (members []cluster.Member) {
 	count = cmp.Or(count, DefaultMembers)
 	for i := range count {
-		members = append(members, cluster.Member{Row: table.Row{Name: fmt.Sprintf("member-%0*d", len(fmt.Sprint(count)), i+1)}, State: cluster.Unknown})
+		members = append(members, cluster.Member{
+			Row: table.Row{Name: fmt.Sprintf("member-%0*d", len(fmt.Sprint(count)), i+1)}, State: cluster.Unknown,
+		})
 	}
 	for _, pool := range placement.Of(ring).Pools {
-		members = append(members, cluster.Member{Row: table.Row{Name: "member-of-" + pool.Name}, State: cluster.Unknown, Pool: pool.Name})
+		members = append(members, cluster.Member{
+			Row: table.Row{Name: "member-of-" + pool.Name}, State: cluster.Unknown, Pool: pool.Name,
+		})
 	}
 	return members
 }

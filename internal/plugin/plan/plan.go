@@ -87,8 +87,11 @@ func (p *Planner) Plan(ctx context.Context, rings []manifest.Ring, members int) 
 func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int) (Ring, error) {
 	var current *v1alpha1.Ring
 	if at := slices.IndexFunc(p.rings, func(ring v1alpha1.Ring) bool { return ring.Name == file.Name }); at >= 0 {
-		if current = &p.rings[at]; current.DeletionTimestamp != nil {
-			return Ring{}, fmt.Errorf("the Ring %s is being deleted. Wait for that, or finish it with kubectl signet cleanup %[1]s", file.Name)
+		current = &p.rings[at]
+		if current.DeletionTimestamp != nil {
+			return Ring{}, fmt.Errorf(
+				"the Ring %s is being deleted. Wait for that, or finish it with kubectl signet cleanup %[1]s", file.Name,
+			)
 		}
 	}
 	ring, err := file.Over(ctx, current)
@@ -110,13 +113,16 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 		*current = *ring
 	}
 	var leasesErr error
-	if ch.membersBefore = cluster.Unread(ring, table.Read(&ring.Status).Rows); p.readMembers != nil {
+	ch.membersBefore = cluster.Unread(ring, table.Read(&ring.Status).Rows)
+	if p.readMembers != nil {
 		ch.membersBefore, leasesErr = p.readMembers(ctx, ring)
 	}
-	if ch.members, err = p.membersAfter(ctx, ring, ch.membersBefore, memberCount); err != nil {
+	ch.members, err = p.membersAfter(ctx, ring, ch.membersBefore, memberCount)
+	if err != nil {
 		return Ring{}, err
 	}
-	if ch.assumed = len(ch.members) == 0; ch.assumed {
+	ch.assumed = len(ch.members) == 0
+	if ch.assumed {
 		ch.members = assumeMembers(ring, memberCount)
 	}
 	plan, err := ch.preview(ctx, p.source)
@@ -128,7 +134,9 @@ func (p *Planner) plan(ctx context.Context, file manifest.Ring, memberCount int)
 }
 
 // membersAfter returns the members that a Ring has or lists. It returns none if the user gave a count instead.
-func (p *Planner) membersAfter(ctx context.Context, ring *v1alpha1.Ring, before []cluster.Member, count int) (_ []cluster.Member, err error) {
+func (p *Planner) membersAfter(
+	ctx context.Context, ring *v1alpha1.Ring, before []cluster.Member, count int,
+) (_ []cluster.Member, err error) {
 	names := membership.Of(ring).Names
 	switch {
 	case count > 0 && len(names) > 0:

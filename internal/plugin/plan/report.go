@@ -45,7 +45,8 @@ type Ring struct {
 	// FirstMissingOwners and FirstNoReferences name some of what Total.OwnerMissing and Total.NoReference count.
 	FirstMissingOwners []Dependent `json:"firstMissingOwners,omitempty"`
 	FirstNoReferences  []Dependent `json:"firstNoReferences,omitempty"`
-	// Held counts the objects that the backfill would not patch, because more than their stamps would change. FirstHeld names some.
+	// Held counts the objects that the backfill would not patch, because more than their stamps would change. FirstHeld
+	// names some.
 	Held      int      `json:"held,omitempty"`
 	FirstHeld []Held   `json:"firstHeld,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
@@ -134,7 +135,8 @@ func (r Report) Print(page *display.Page) {
 			verb = "would be updated"
 		}
 		page.Gap()
-		page.Linef(display.Strong, "Ring %s %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope, text.Count(ring.Total.Objects, "object"))
+		page.Linef(display.Strong, "Ring %s %s, with %d of %s in scope.", ring.Name, verb, ring.Total.InScope,
+			text.Count(ring.Total.Objects, "object"))
 		ring.printChanges(page)
 		ring.printPins(page)
 		balance.PrintPools(page, ring.Pools)
@@ -144,10 +146,14 @@ func (r Report) Print(page *display.Page) {
 		for _, f := range ring.FirstFailures {
 			failures = append(failures, f.Object+": "+strings.Join(f.Messages, "; "))
 		}
-		page.List(display.Caution, "These gain an owner, and will be deleted when it is:", describe(ring.FirstNewOwners, ""), ring.Total.GainOwner)
-		page.List(display.Caution, "These follow an owner, but get no reference to it:", describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
-		page.List(display.Caution, "These wait for an owner that was not found:", describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
-		page.List(display.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures, ring.Total.Failed)
+		page.List(display.Caution, "These gain an owner, and will be deleted when it is:", describe(ring.FirstNewOwners, ""),
+			ring.Total.GainOwner)
+		page.List(display.Caution, "These follow an owner, but get no reference to it:",
+			describe(ring.FirstNoReferences, ", because "), ring.Total.NoReference)
+		page.List(display.Caution, "These wait for an owner that was not found:",
+			describe(ring.FirstMissingOwners, "; it will get no reference, because "), ring.Total.OwnerMissing)
+		page.List(display.Bad, fmt.Sprintf("An expression fails on %s:", text.Count(ring.Total.Failed, "object")), failures,
+			ring.Total.Failed)
 		ring.printHeld(page)
 		page.List(display.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
@@ -162,7 +168,8 @@ func (r Ring) printHeld(page *display.Page) {
 		waysOn.Insert(held.WayOn)
 		lines = append(lines, held.Object+": "+held.Reason)
 	}
-	page.List(display.Caution, "These would be held back, because a patch would change more than their stamps:", lines, r.Held)
+	page.List(display.Caution, "These would be held back, because a patch would change more than their stamps:",
+		lines, r.Held)
 	for _, wayOn := range sets.List(waysOn) {
 		page.Linef(display.Plain, "%s.", wayOn)
 	}
@@ -181,9 +188,13 @@ func describe(dependents []Dependent, beforeReason string) (lines []string) {
 
 func (r Ring) printChanges(page *display.Page) {
 	row := func(name string, c Counts) display.Row {
-		return display.Cells(display.Plain, name, c.Objects, c.InScope, c.GainStamp, c.GainOwner, c.GainFinalizer, c.Move, c.LoseStamp)
+		return display.Cells(display.Plain, name, c.Objects, c.InScope, c.GainStamp, c.GainOwner, c.GainFinalizer, c.Move,
+			c.LoseStamp)
 	}
-	rows := []display.Row{display.Cells(display.Strong, "RESOURCE", "OBJECTS", "IN SCOPE", "GAIN STAMP", "GAIN OWNER", "GAIN FINALIZER", "MOVE", "LOSE STAMP")}
+	rows := []display.Row{
+		display.Cells(display.Strong, "RESOURCE", "OBJECTS", "IN SCOPE", "GAIN STAMP", "GAIN OWNER", "GAIN FINALIZER", "MOVE",
+			"LOSE STAMP"),
+	}
 	for _, res := range r.Resources {
 		rows = append(rows, row(res.Resource, res.Counts))
 	}
@@ -202,7 +213,10 @@ func (r Ring) printChanges(page *display.Page) {
 	}
 	note(r.Total.LoseOwner, "lose the ownerReference that Signet stamped")
 	note(r.Total.LoseFinalizer, "lose Signet's finalizer")
-	note(r.Total.Shared, "get no stamp, and be in every member's cache, if it uses the Go library (whenUnowned: Hide keeps them out)")
+	note(
+		r.Total.Shared,
+		"get no stamp, and be in every member's cache, if it uses the Go library (whenUnowned: Hide keeps them out)",
+	)
 	page.List(display.Plain, "Also:", also, len(also))
 }
 
@@ -215,7 +229,8 @@ func (r Ring) printPins(page *display.Page) {
 		} else if pin.PoolBefore != "" {
 			what = "goes from pool " + pin.PoolBefore + " to " + pin.Pool
 		}
-		lines = append(lines, fmt.Sprintf("%s %s: %s, in partition %d", text.Clip(pin.Key.Key, 120), what, text.Count(pin.Objects, "object"), pin.Partition))
+		lines = append(lines, fmt.Sprintf("%s %s: %s, in partition %d", text.Clip(pin.Key.Key, 120), what,
+			text.Count(pin.Objects, "object"), pin.Partition))
 	}
 	page.List(display.Plain, "Keys:", lines, len(lines))
 }
@@ -259,14 +274,19 @@ func (r Ring) printBalance(page *display.Page) {
 			bar = display.Bar(ptr.Deref(m.Work, 0), allWork)
 		}
 		rows = append(rows, display.Cells(display.Plain, m.Name, bar,
-			m.beforeAndAfter(func(s Share) *int { return &s.PartitionCount }), m.beforeAndAfter(func(s Share) *int { return &s.Objects })))
+			m.beforeAndAfter(func(s Share) *int {
+				return &s.PartitionCount
+			}), m.beforeAndAfter(func(s Share) *int { return &s.Objects })))
 	}
-	display.AddColumn(rows, "WORK, MS/S", r.Members, func(m Member) string { return m.beforeAndAfter(func(s Share) *int { return s.Work }) })
+	display.AddColumn(rows, "WORK, MS/S", r.Members, func(m Member) string {
+		return m.beforeAndAfter(func(s Share) *int { return s.Work })
+	})
 	display.AddColumn(rows, "POOL", r.Members, func(m Member) string { return m.Pool })
 	display.AddColumnWithDefault(rows, "WEIGHT", "1", r.Members, func(m Member) string { return balance.Weight(m.Weight) })
 	page.Table(rows...)
 	if r.Unassigned != "" {
-		page.Linef(display.Bad, "  No member would hold these partitions: %s", text.Enumerate(strings.Split(r.Unassigned, ","), 8))
+		page.Linef(display.Bad, "  No member would hold these partitions: %s",
+			text.Enumerate(strings.Split(r.Unassigned, ","), 8))
 	}
 
 	if len(r.HeaviestKeys) == 0 {

@@ -32,14 +32,17 @@ func finalTable(ring *v1alpha1.Ring, members []cluster.Member, loads map[int]loa
 	for round, quiet := 0, 0; round < maxRounds && quiet < quietRounds; round++ {
 		state.Now, state.Leases = state.Now.Add(state.Layout.Interval), nil
 		for _, m := range members {
-			lease := balance.Lease{Name: m.Name, KnownByName: true, Duration: time.Minute, UnchangedSince: state.Now, Pool: m.Pool, Weight: m.Weight}
+			lease := balance.Lease{
+				Name: m.Name, KnownByName: true, Duration: time.Minute, UnchangedSince: state.Now, Pool: m.Pool, Weight: m.Weight,
+			}
 			if loads != nil && !reportsNothing(ring, m) {
 				lease.Load = &load.Report{Partitions: loads}
 			}
 			state.Leases = append(state.Leases, lease)
 		}
 		next := balance.Next(state)
-		if quiet++; next.Table.Epoch != state.Table.Epoch {
+		quiet++
+		if next.Table.Epoch != state.Table.Epoch {
 			quiet = 0
 		}
 		state.Table, state.History = next.Table, next.History

@@ -48,7 +48,8 @@ func (w waits) count(obj *stamp.Object, cause string) {
 func (w waits) warnings() (lines []string) {
 	causes := slices.Sorted(maps.Keys(w))
 	for _, cause := range causes[:min(len(causes), namedObjects)] {
-		lines = append(lines, fmt.Sprintf("For %s, such as %s, %s.", text.Count(w[cause].count, "object"), w[cause].first, cause))
+		lines = append(lines, fmt.Sprintf("For %s, such as %s, %s.", text.Count(w[cause].count, "object"),
+			w[cause].first, cause))
 	}
 	return lines
 }

@@ -26,7 +26,8 @@ type Object struct {
 type Accounts struct {
 	// Members gets the members' roles. If it is nil, they are not bound.
 	Members *rbacv1.Subject
-	// PodWatcher is the server's account, for its optional right on the members' Pods. If it is nil, that right is left out.
+	// PodWatcher is the server's account, for its optional right on the members' Pods. If it is nil, that right is left
+	// out.
 	PodWatcher *rbacv1.Subject
 }
 
@@ -78,16 +79,25 @@ func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 	clusterScoped := metav1.ObjectMeta{Name: "signet-member-" + rules.Ring.Name}
 	namespaced := metav1.ObjectMeta{Name: clusterScoped.Name, Namespace: rules.Ring.Spec.Members.Namespace}
 
-	clusterRole := &rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: clusterScoped, Rules: []rbacv1.PolicyRule{{
-		APIGroups: []string{v1alpha1.Domain}, Resources: []string{"rings"}, ResourceNames: []string{rules.Ring.Name}, Verbs: []string{"list", "watch"},
-	}}}
+	clusterRole := &rbacv1.ClusterRole{TypeMeta: typeMeta("ClusterRole"), ObjectMeta: clusterScoped,
+		Rules: []rbacv1.PolicyRule{{
+			APIGroups: []string{v1alpha1.Domain}, Resources: []string{"rings"}, ResourceNames: []string{rules.Ring.Name},
+			Verbs: []string{"list", "watch"},
+		}}}
 	for _, res := range rules.Resources {
 		clusterRole.Rules = grant(clusterRole.Rules, res.Group, res.Resource, "get", "list", "watch", "patch")
 	}
-	leaseRole := &rbacv1.Role{TypeMeta: typeMeta("Role"), ObjectMeta: namespaced, Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "delete", "get", "list", "update")}
+	leaseRole := &rbacv1.Role{
+		TypeMeta: typeMeta("Role"), ObjectMeta: namespaced,
+		Rules: grant(nil, coordinationv1.GroupName, "leases", "create", "delete", "get", "list", "update"),
+	}
 	objects := []Object{
 		{clusterRole, "What members need to follow the Ring and answer drains. Their reconcilers may need more."},
-		{leaseRole, "What members need to keep their Leases. Only WithoutRing: Elect needs list and delete,\nand it needs this role in its ElectionNamespace too, if that is another."},
+		{
+			leaseRole,
+			"What members need to keep their Leases. Only WithoutRing: Elect needs list and delete,\nand it needs this role " +
+				"in its ElectionNamespace too, if that is another.",
+		},
 	}
 	if account == nil {
 		objects[0].Purpose += "\nThis role and the next are not bound; --service-account adds the bindings."
@@ -98,8 +108,17 @@ func memberRoles(rules *stamp.Rules, account *rbacv1.Subject) []Object {
 		return rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: clusterScoped.Name}
 	}
 	return append(objects,
-		Object{Object: &rbacv1.ClusterRoleBinding{TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: clusterScoped, Subjects: subjects, RoleRef: role("ClusterRole")}},
-		Object{Object: &rbacv1.RoleBinding{TypeMeta: typeMeta("RoleBinding"), ObjectMeta: namespaced, Subjects: subjects, RoleRef: role("Role")}})
+		Object{
+			Object: &rbacv1.ClusterRoleBinding{
+				TypeMeta: typeMeta("ClusterRoleBinding"), ObjectMeta: clusterScoped, Subjects: subjects,
+				RoleRef: role("ClusterRole"),
+			},
+		},
+		Object{
+			Object: &rbacv1.RoleBinding{
+				TypeMeta: typeMeta("RoleBinding"), ObjectMeta: namespaced, Subjects: subjects, RoleRef: role("Role"),
+			},
+		})
 }
 
 // grant adds a resource to the rule that has the same group and verbs, or else to a new rule.

@@ -43,11 +43,13 @@ func FormatName(kind, namespace, name string) string {
 	return kind + "/" + name
 }
 
-// SharesUnstamped reports whether every member on the Go library caches those objects of a resource that have no partition.
+// SharesUnstamped reports whether every member on the Go library caches those objects of a resource that have no
+// partition.
 func SharesUnstamped(ring *v1alpha1.Ring, res *stamp.Resource) bool {
-	return ring.DeletionTimestamp == nil && ring.Spec.Members.Type == v1alpha1.MembersLeases && slices.ContainsFunc(ring.Spec.Resources, func(spec v1alpha1.Resource) bool {
-		return spec.GroupResource() == res.GroupResource() && spec.SharesUnstamped()
-	})
+	return ring.DeletionTimestamp == nil && ring.Spec.Members.Type == v1alpha1.MembersLeases &&
+		slices.ContainsFunc(ring.Spec.Resources, func(spec v1alpha1.Resource) bool {
+			return spec.GroupResource() == res.GroupResource() && spec.SharesUnstamped()
+		})
 }
 
 type owner struct {
@@ -57,10 +59,13 @@ type owner struct {
 
 // Walk visits every object of the rules' resources, each after the owner that it follows.
 func Walk(ctx context.Context, rules stamp.Stamper, source Source, visit func(Result)) error {
-	w := &walk{rules: rules, visit: visit, labelsOf: func(string) map[string]string { return nil }, owners: map[stamp.ID]*owner{}}
+	w := &walk{
+		rules: rules, visit: visit, labelsOf: func(string) map[string]string { return nil }, owners: map[stamp.ID]*owner{},
+	}
 	if selector := rules.Ring.Spec.NamespaceSelector; selector != nil {
 		var err error
-		if w.labelsOf, err = source.NamespaceLabels(ctx, selector); err != nil {
+		w.labelsOf, err = source.NamespaceLabels(ctx, selector)
+		if err != nil {
 			return err
 		}
 	}

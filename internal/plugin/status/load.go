@@ -78,11 +78,15 @@ func (k *keyCounts) heaviest(partition int, measure v1alpha1.BalanceMeasure) str
 	if len(counts) == 0 {
 		return ""
 	}
-	return slices.MinFunc(slices.Collect(maps.Keys(counts)), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
+	return slices.MinFunc(slices.Collect(maps.Keys(counts)), func(a, b string) int {
+		return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b))
+	})
 }
 
 // loadsOf returns the load of a member's partitions, as far as it is known.
-func loadsOf(kind membership.Kind, m cluster.Member, measure v1alpha1.BalanceMeasure, count *objectCounts) map[int]float64 {
+func loadsOf(
+	kind membership.Kind, m cluster.Member, measure v1alpha1.BalanceMeasure, count *objectCounts,
+) map[int]float64 {
 	if !kind.AnswersTables && count.forbidden == nil {
 		return count.byPartition(kind, m)
 	}
@@ -107,7 +111,8 @@ func (r *Ring) addLoad(ring *v1alpha1.Ring, members []cluster.Member, count *obj
 	for i, m := range members {
 		loads, total := loadsOf(kind, m, measure, count), 0.0
 		for p, amount := range loads {
-			if total += amount; balance.Round(amount, measure) > 0 {
+			total += amount
+			if balance.Round(amount, measure) > 0 {
 				hottest = append(hottest, HotPartition{Partition: p, Member: m.Name, Load: balance.Round(amount, measure)})
 			}
 		}
@@ -150,7 +155,8 @@ func (r Ring) printLoad(page *display.Page) {
 	rows := []display.Row{display.Cells(display.Strong, "MEMBER")}
 	most := 0
 	for _, m := range r.Members {
-		if rows = append(rows, display.Cells(display.Plain, m.Name)); m.Load != nil {
+		rows = append(rows, display.Cells(display.Plain, m.Name))
+		if m.Load != nil {
 			most = max(most, *m.Load)
 		}
 	}
@@ -189,7 +195,10 @@ func (r Ring) printLoad(page *display.Page) {
 		page.Linef(display.Plain, "%s, with the members balanced by %s:", heading, strings.ToLower(string(r.BalanceBy)))
 		page.Table(rows...)
 		if slices.ContainsFunc(r.Members, func(m Member) bool { return m.Unmeasured > 0 }) {
-			page.Linef(display.Caution, "  These figures leave out the unmeasured partitions. One is measured a few seconds after it moves.")
+			page.Linef(
+				display.Caution,
+				"  These figures leave out the unmeasured partitions. One is measured a few seconds after it moves.",
+			)
 		}
 	}
 	if r.MembersNeeded > 0 {

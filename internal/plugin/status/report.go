@@ -114,8 +114,10 @@ func (r Report) Print(page *display.Page) {
 				tone = display.Caution
 			}
 			page.Gap()
-			page.Linef(tone, "Objects: %d stamped, %d with no live holder, %d waiting for a stamp", objects.Stamped, objects.Unheld, objects.Waiting)
-			page.List(display.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting, objects.Waiting)
+			page.Linef(tone, "Objects: %d stamped, %d with no live holder, %d waiting for a stamp", objects.Stamped,
+				objects.Unheld, objects.Waiting)
+			page.List(display.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting,
+				objects.Waiting)
 		}
 		page.List(display.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
 	}
@@ -125,7 +127,10 @@ func (s Server) print(page *display.Page) {
 	switch {
 	case s.State.Dead():
 		page.Linef(display.Bad, "%s.", s.Message)
-		page.Linef(display.Bad, "Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.")
+		page.Linef(
+			display.Bad,
+			"Nobody is writing the Rings' status, so every condition is stale. kubectl signet check says what to do.",
+		)
 	case s.State == cluster.Unknown:
 		page.Linef(display.Caution, "%s", s.Message)
 	}
@@ -167,7 +172,8 @@ func (r Ring) printMembers(page *display.Page) {
 			objects = fmt.Sprint(*m.Objects)
 		}
 		unassigned -= m.PartitionCount
-		rows = append(rows, display.Cells(tone, m.Name, m.State, display.Bar(m.PartitionCount, total), m.PartitionCount, objects))
+		rows = append(rows, display.Cells(tone, m.Name, m.State, display.Bar(m.PartitionCount, total),
+			m.PartitionCount, objects))
 	}
 	display.AddColumn(rows, "REVISION", r.Members, func(m Member) string { return m.Revision })
 	display.AddColumn(rows, "POD", r.Members, func(m Member) string { return m.Pod })
@@ -184,12 +190,16 @@ func (r Ring) printProblemsAndHandovers(page *display.Page) {
 			problems = append(problems, m.Name+": "+m.Problem)
 		}
 		if m.State == cluster.Elected {
-			handovers = append(handovers, m.Name+" was elected while there was no Ring, and works on every object until the Ring is Ready and Backfilled")
+			handovers = append(handovers,
+				m.Name+" was elected while there was no Ring, and works on every object until the Ring is Ready and Backfilled")
 		} else if m.ReleasingCount > 0 {
-			handovers = append(handovers, fmt.Sprintf("waiting for %s to let go of %s: %s", m.Name, text.Count(m.ReleasingCount, "partition"), text.Clip(m.Releasing, 60)))
+			handovers = append(handovers,
+				fmt.Sprintf("waiting for %s to let go of %s: %s", m.Name, text.Count(m.ReleasingCount, "partition"),
+					text.Clip(m.Releasing, 60)))
 		}
 		if m.Draining > 0 {
-			handovers = append(handovers, fmt.Sprintf("waiting for %s to answer the drain of %s", m.Name, text.Count(m.Draining, "object")))
+			handovers = append(handovers,
+				fmt.Sprintf("waiting for %s to answer the drain of %s", m.Name, text.Count(m.Draining, "object")))
 		}
 	}
 	page.List(display.Bad, "Members that cannot serve:", problems, len(problems))

@@ -55,7 +55,8 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 					return Report{}, err
 				}
 			}
-			if count, err = r.countObjects(ctx, &ring, members); err != nil {
+			count, err = r.countObjects(ctx, &ring, members)
+			if err != nil {
 				clear(r.counts) // The resource may be gone, so the next report reads discovery anew.
 				return Report{}, err
 			}
@@ -75,7 +76,10 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 func (r *Reporter) server(ctx context.Context) Server {
 	leader, err := r.Cluster.Leader(ctx)
 	if err != nil {
-		return Server{cluster.Unknown, fmt.Sprintf("Cannot tell whether a Signet server is running, so the conditions may be stale: %v", err)}
+		return Server{
+			cluster.Unknown,
+			fmt.Sprintf("Cannot tell whether a Signet server is running, so the conditions may be stale: %v", err),
+		}
 	}
 	return Server{leader.State, leader.String()}
 }
@@ -91,7 +95,9 @@ type objectCounts struct {
 	freshUntil time.Time
 }
 
-func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring, members []cluster.Member) (*objectCounts, error) {
+func (r *Reporter) countObjects(
+	ctx context.Context, ring *v1alpha1.Ring, members []cluster.Member,
+) (*objectCounts, error) {
 	began := time.Now()
 	rules, problems := r.Cluster.Stamper(ring)
 	count := &objectCounts{stamped: map[membership.Place]int{}, draining: map[membership.Place]int{}, problems: problems}
@@ -108,7 +114,8 @@ func (r *Reporter) countObjects(ctx context.Context, ring *v1alpha1.Ring, member
 		}
 		// Rules that compiled with problems may give the wrong stamps, so nothing counts as waiting then.
 		if len(problems) == 0 && !obj.Carries(result.Desired) {
-			if count.Waiting++; count.Waiting <= namedWaiting {
+			count.Waiting++
+			if count.Waiting <= namedWaiting {
 				count.FirstWaiting = append(count.FirstWaiting, scan.Name(obj))
 			}
 		}
@@ -149,7 +156,8 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 	state := Ring{
 		Name: ring.Name, Type: ring.Spec.Members.Type, Partitions: int(ring.Spec.Partitions), Epoch: ring.Status.Epoch,
 		Conditions: append([]metav1.Condition{}, ring.Status.Conditions...), Members: []Member{},
-		BalanceBy: layout.BalanceBy, MembersNeeded: int(ptr.Deref(ring.Status.MembersNeeded, 0)), Pools: balance.Pools(ring, members),
+		BalanceBy: layout.BalanceBy, MembersNeeded: int(ptr.Deref(ring.Status.MembersNeeded, 0)),
+		Pools: balance.Pools(ring, members),
 	}
 	if count.forbidden == nil {
 		state.Objects = new(count.Objects)
@@ -160,7 +168,8 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 	for _, m := range members {
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
-			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem, Revision: m.Revision, Pod: m.Pod,
+			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
+			Revision: m.Revision, Pod: m.Pod,
 			Pool: m.Pool, Weight: m.Weight,
 		}
 		if state.Objects != nil {
@@ -180,13 +189,21 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 
 func warnings(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts) (lines []string) {
 	if ring.DeletionTimestamp != nil {
-		lines = append(lines, "The Ring is being deleted. With no server running, kubectl signet cleanup "+ring.Name+" finishes that.")
+		lines = append(lines, "The Ring is being deleted. With no server running, kubectl signet cleanup "+ring.Name+
+			" finishes that.")
 	} else if ring.Status.ObservedGeneration != ring.Generation {
-		lines = append(lines, "No server has acted on this version of the Ring. If that lasts, check that the Signet server is running.")
+		lines = append(
+			lines, "No server has acted on this version of the Ring. If that lasts, check that the Signet server is running.",
+		)
 	}
 	// A listed shard is not replaced, and the Assigned condition says what becomes of its objects.
-	if len(ring.Spec.Members.Names) == 0 && slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
-		lines = append(lines, "The table names a member that has stopped. If it is not replaced within its Lease's duration, check that the Signet server is running.")
+	if len(ring.Spec.Members.Names) == 0 &&
+		slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
+		lines = append(
+			lines,
+			"The table names a member that has stopped. If it is not replaced within its Lease's duration, check that the "+
+				"Signet server is running.",
+		)
 	}
 	for _, problem := range count.problems {
 		lines = append(lines, "Nothing is stamped until this is fixed: "+problem.Error())

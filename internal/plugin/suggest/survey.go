@@ -66,7 +66,10 @@ func Ring(ctx context.Context, c *cluster.Cluster, o Options) (*Draft, error) {
 		return err == nil
 	}
 	if list(root) && len(s.roots) == 0 {
-		d.warnf("There are no %s %s, so the draft lists nothing else. Create one, let its controller work, and run this again.", root.GroupResource(), d.where())
+		d.warnf(
+			"There are no %s %s, so the draft lists nothing else. Create one, let its controller work, and run this again.",
+			root.GroupResource(), d.where(),
+		)
 	}
 	if len(s.roots) > 0 {
 		for _, res := range possibleDependents(c.Catalog.Stampable(), root) {

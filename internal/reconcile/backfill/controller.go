@@ -33,20 +33,25 @@ type reconciler struct {
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, opts Options) error {
+func Setup(
+	ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, opts Options,
+) error {
 	namespaces, err := mgr.GetCache().GetInformer(ctx, namespaceMetadata())
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		cluster:   cluster{opts: opts, client: mgr.GetClient(), live: mgr.GetAPIReader(), objects: objectClient, namespaces: namespaces},
+		cluster: cluster{
+			opts: opts, client: mgr.GetClient(), live: mgr.GetAPIReader(), objects: objectClient, namespaces: namespaces,
+		},
 		rings:     rings,
 		pipelines: supervise.NewGroup[spec](true),
 	}
 	if err := mgr.Add(r.pipelines); err != nil {
 		return err
 	}
-	return ctrl.NewControllerManagedBy(mgr).Named("backfill").For(&v1alpha1.Ring{}).WatchesRawSource(rings.Source()).Complete(r)
+	return ctrl.NewControllerManagedBy(mgr).Named("backfill").For(&v1alpha1.Ring{}).
+		WatchesRawSource(rings.Source()).Complete(r)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {

@@ -39,7 +39,8 @@ func (c cuts) track(ctx context.Context, obj *stamp.Object, goal stamp.Goal) {
 		return
 	}
 	c.from.Set(id, from)
-	note := fmt.Sprintf("Its owners form a cycle that leads back to it, so Ring %s treats it as a root, and not as a dependent of %s. "+
+	note := fmt.Sprintf("Its owners form a cycle that leads back to it, so Ring %s treats it as a root, and not as a "+
+		"dependent of %s. "+
 		"Remove one of the cycle's ownerReferences, or what names one of its owners", c.ring, from)
 	c.events.Warn(ctx, obj.Resource.GroupVersionKind(), obj, reasonOwnerCycle, note)
 }

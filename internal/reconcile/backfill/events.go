@@ -35,7 +35,9 @@ func (e deletionEvents) add(obj *stamp.Object) {
 	for _, ref := range e.rules.OwnReferences(obj) {
 		// With Signet's finalizer on the owner, the Builtin member deletes the dependent and sends the Event.
 		if res := obj.Resource.OwnerFor(ref); res != nil && res.Finalizer != v1alpha1.ObjectFinalizer(e.rules.Ring.Name) {
-			e.due.Add(deletedDependent{events.Reference(obj.Resource.GroupVersionKind(), &obj.ObjectMeta), res.ID(obj.Namespace, ref.Name), ref.UID})
+			e.due.Add(deletedDependent{
+				events.Reference(obj.Resource.GroupVersionKind(), &obj.ObjectMeta), res.ID(obj.Namespace, ref.Name), ref.UID,
+			})
 		}
 	}
 }
@@ -47,8 +49,11 @@ func (e deletionEvents) send(ctx context.Context, d deletedDependent) {
 		return
 	}
 	e.events.Send(ctx, events.Event{
-		Regarding: events.Reference(d.owner.Resource.GroupVersionKind(), &metav1.ObjectMeta{Namespace: d.owner.Namespace, Name: d.owner.Name, UID: d.ownerUID}),
-		Related:   &d.dependent, Reason: events.ReasonDependentDeleted,
-		Note: fmt.Sprintf("Its dependent %s/%s has been deleted too. Ring %s had set the ownerReference", d.dependent.Kind, d.dependent.Name, e.rules.Ring.Name),
+		Regarding: events.Reference(d.owner.Resource.GroupVersionKind(), &metav1.ObjectMeta{
+			Namespace: d.owner.Namespace, Name: d.owner.Name, UID: d.ownerUID,
+		}),
+		Related: &d.dependent, Reason: events.ReasonDependentDeleted,
+		Note: fmt.Sprintf("Its dependent %s/%s has been deleted too. Ring %s had set the ownerReference", d.dependent.Kind,
+			d.dependent.Name, e.rules.Ring.Name),
 	})
 }

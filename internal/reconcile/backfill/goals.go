@@ -27,7 +27,9 @@ type goals struct {
 
 // mayNeedWrite reports, without an API call, whether an object may need a write, and whether that is
 // known to start a drain. If the object can be an owner, it calls remember with its place.
-func (g *goals) mayNeedWrite(ctx context.Context, obj *stamp.Object, remember func(*stamp.Object, *stamp.Owner)) (needed, drains bool) {
+func (g *goals) mayNeedWrite(
+	ctx context.Context, obj *stamp.Object, remember func(*stamp.Object, *stamp.Owner),
+) (needed, drains bool) {
 	if g.suspended {
 		return obj.Deleting() && g.rules.HasStamps(obj), false
 	}
@@ -99,7 +101,8 @@ func (g *goals) namespaceInScope(ctx context.Context, obj *stamp.Object, reader 
 	}
 	namespace := namespaceMetadata()
 	if g.rules.Ring.Spec.NamespaceSelector != nil && !obj.Resource.Leaving {
-		if err := reader.Get(ctx, client.ObjectKey{Name: obj.Namespace}, namespace, client.UnsafeDisableDeepCopy); err != nil {
+		if err := reader.Get(ctx, client.ObjectKey{Name: obj.Namespace}, namespace,
+			client.UnsafeDisableDeepCopy); err != nil {
 			return false, fmt.Errorf("reading its namespace: %w", err)
 		}
 	}

@@ -27,7 +27,8 @@ type ownerCache struct {
 	known map[uint64]unique.Handle[cachedOwner]
 	// complete has the resources of which known has every owner.
 	complete map[*stamp.Resource]bool
-	// links show the cycles that known would hide: objects of one partition can come to own one another with no change of place.
+	// links show the cycles that known would hide: objects of one partition can come to own one another with no change of
+	// place.
 	links links
 }
 
@@ -37,7 +38,10 @@ type cachedOwner struct {
 }
 
 func newOwnerCache(rules stamp.Stamper) *ownerCache {
-	return &ownerCache{rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{}, complete: map[*stamp.Resource]bool{}, links: links{}}
+	return &ownerCache{
+		rules: rules, seed: maphash.MakeSeed(), known: map[uint64]unique.Handle[cachedOwner]{},
+		complete: map[*stamp.Resource]bool{}, links: links{},
+	}
 }
 
 // keeps reports whether the cache is for a resource's objects. One that names owners of several kinds usually has only

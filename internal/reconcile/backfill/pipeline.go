@@ -98,7 +98,9 @@ func newPipeline(c cluster, s spec) *pipeline {
 		worker: worker, queue: queue, unlisted: unlisted, progress: record,
 		due: newRetryQueue[string](250*time.Millisecond, 10*time.Second),
 	}
-	deletions := deletionEvents{rules: rules, objects: c.objects, events: sender, due: workqueue.NewTyped[deletedDependent]()}
+	deletions := deletionEvents{
+		rules: rules, objects: c.objects, events: sender, due: workqueue.NewTyped[deletedDependent](),
+	}
 	watcher := &watcher{
 		rules: rules, objects: c.objects, namespaces: c.namespaces, goals: goals, cuts: cuts, queue: queue,
 		progress: record, contests: contests, deletions: deletions, sweep: sweeper.due.Add, reserved: members.Reserved,

@@ -29,20 +29,26 @@ func TestPlan(t *testing.T) {
 		changes []change
 		want    action
 	}{
-		"an owner that moves":             {nil, listDependents},
-		"its dependents are listed":       {[]change{listed}, moveDependents},
-		"they have arrived":               {[]change{listed, arrived}, write},
-		"one is still draining":           {[]change{listed, lagging}, awaitDependents},
-		"but the owner is deleted":        {[]change{listed, lagging, deleted}, write},
-		"its place has changed meanwhile": {[]change{listed, arrived, func(s *situation) { s.asOwner = here }}, moveDependents},
-		"it no longer moves":              {[]change{listed, lagging, stays}, write},
-		"it stays":                        {[]change{stays}, write},
-		"it can have no dependents":       {[]change{func(s *situation) { s.obj.Resource.Dependents = nil }}, write},
-		"it has only just been named":     {[]change{func(s *situation) { s.justNamed = true }}, write},
-		"its own owner moves":             {[]change{ownerGoes}, awaitOwner},
-		"and it is already there":         {[]change{ownerGoes, func(s *situation) { s.step.Meta = s.obj.Metadata() }}, write},
-		"and it is that family's turn":    {[]change{ownerGoes, listed, arrived}, write},
-		"it is out of turn":               {[]change{func(s *situation) { s.obstacle.State = progress.Ordered }}, awaitMembers},
+		"an owner that moves":       {nil, listDependents},
+		"its dependents are listed": {[]change{listed}, moveDependents},
+		"they have arrived":         {[]change{listed, arrived}, write},
+		"one is still draining":     {[]change{listed, lagging}, awaitDependents},
+		"but the owner is deleted":  {[]change{listed, lagging, deleted}, write},
+		"its place has changed meanwhile": {
+			[]change{listed, arrived, func(s *situation) { s.asOwner = here }}, moveDependents,
+		},
+		"it no longer moves":          {[]change{listed, lagging, stays}, write},
+		"it stays":                    {[]change{stays}, write},
+		"it can have no dependents":   {[]change{func(s *situation) { s.obj.Resource.Dependents = nil }}, write},
+		"it has only just been named": {[]change{func(s *situation) { s.justNamed = true }}, write},
+		"its own owner moves":         {[]change{ownerGoes}, awaitOwner},
+		"and it is already there": {
+			[]change{ownerGoes, func(s *situation) { s.step.Meta = s.obj.Metadata() }}, write,
+		},
+		"and it is that family's turn": {[]change{ownerGoes, listed, arrived}, write},
+		"it is out of turn": {
+			[]change{func(s *situation) { s.obstacle.State = progress.Ordered }}, awaitMembers,
+		},
 		"it is busy":                      {[]change{working}, awaitMembers},
 		"it becomes busy during the move": {[]change{listed, arrived, working}, awaitMembers},
 		"the Ring is not ready":           {[]change{suspended}, skip},
@@ -53,7 +59,9 @@ func TestPlan(t *testing.T) {
 		s := situation{
 			obj:  &stamp.Object{Resource: &stamp.Resource{Dependents: []*stamp.Resource{{}}}},
 			goal: stamp.Goal{InScope: true}, asOwner: there,
-			step: stamp.Step{Meta: stamp.Metadata{Labels: map[string]string{"partition": "2"}}, Outcome: membership.Outcome{Moves: true}},
+			step: stamp.Step{
+				Meta: stamp.Metadata{Labels: map[string]string{"partition": "2"}}, Outcome: membership.Outcome{Moves: true},
+			},
 		}
 		for _, apply := range c.changes {
 			apply(&s)

@@ -120,7 +120,8 @@ func (q *queue) fail(ctx context.Context, id stamp.ID, err error) {
 	if !apierrors.IsConflict(err) {
 		changed := q.progress.Set(id, progress.Failing, objects.Describe(err))
 		if changed {
-			ctrl.LoggerFrom(ctx).Error(nil, "Could not stamp an object; retrying", "object", id.String(), "reason", objects.Describe(err))
+			ctrl.LoggerFrom(ctx).Error(nil, "Could not stamp an object; retrying", "object", id.String(), "reason",
+				objects.Describe(err))
 		}
 	}
 	q.retry(id)

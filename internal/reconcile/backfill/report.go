@@ -82,7 +82,8 @@ func (r *reporter) report(ctx context.Context) {
 // addOthers adds the fights over the Ring's stamps and its webhook configuration to a summary, and what
 // its members report.
 func (r *reporter) addOthers(ctx context.Context, ring *v1alpha1.Ring, s *progress.Summary) {
-	configurations := slices.DeleteFunc(r.configurations.Contests(), func(c contest.Contest) bool { return c.Ring != ring.Name })
+	configurations := slices.DeleteFunc(r.configurations.Contests(),
+		func(c contest.Contest) bool { return c.Ring != ring.Name })
 	s.Contested = ringstatus.Summarize(slices.Concat(r.stamps.Contests(), configurations))
 	for _, key := range r.memberLeases(ring) {
 		var lease coordinationv1.Lease

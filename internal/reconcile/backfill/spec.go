@@ -20,7 +20,8 @@ type spec struct {
 // isCurrent reports whether an entry has the Ring's spec and, if it needs a table, the one made for that
 // spec. By an older table, a move that has yet to begin would be reported as finished.
 func isCurrent(entry *ringcache.Entry, ring *v1alpha1.Ring) bool {
-	return entry.Describes(ring) && entry.HasTable(ring) && (entry.Shards == nil || ringstatus.Current(ring, v1alpha1.ConditionAssigned) != nil)
+	return entry.Describes(ring) && entry.HasTable(ring) &&
+		(entry.Shards == nil || ringstatus.Current(ring, v1alpha1.ConditionAssigned) != nil)
 }
 
 // admissionGrace is the time that API servers get to drop a webhook, and to store the objects that it has already

@@ -123,9 +123,12 @@ func (w *watcher) queueDependents(owner stamp.ID) {
 
 // watchNamespaces sweeps a namespace whose labels take it into or out of scope.
 func (w *watcher) watchNamespaces(ctx context.Context) (stop func()) {
-	registration, err := w.namespaces.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
+	registration, err := w.namespaces.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(
+		oldObj, newObj any,
+	) {
 		before, after := oldObj.(metav1.Object), newObj.(metav1.Object)
-		if w.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != w.rules.NamespaceInScope(after.GetName(), after.GetLabels()) {
+		if w.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != w.rules.NamespaceInScope(after.GetName(),
+			after.GetLabels()) {
 			w.sweep(after.GetName())
 		}
 	}})

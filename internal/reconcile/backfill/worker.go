@@ -56,7 +56,9 @@ func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
 
 // advance takes an object, and its dependents if tree has them, one step towards their goals. It reports
 // whether the object's owner may now move. above has the owners whose move led here.
-func (w *worker) advance(ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree, above ...stamp.ID) bool {
+func (w *worker) advance(
+	ctx context.Context, obj *stamp.Object, owners stamp.Owners, tree *family.Tree, above ...stamp.ID,
+) bool {
 	id := obj.ID()
 	s := situation{obj: obj, suspended: w.suspended, listed: tree != nil}
 	for conflicts := 0; ; conflicts++ {
@@ -135,7 +137,9 @@ func (w *worker) setAside(next action, s situation) {
 }
 
 // moveDependents reports whether all of an object's dependents have reached the place that it is moving to.
-func (w *worker) moveDependents(ctx context.Context, obj *stamp.Object, self stamp.Owner, tree *family.Tree, above []stamp.ID) bool {
+func (w *worker) moveDependents(
+	ctx context.Context, obj *stamp.Object, self stamp.Owner, tree *family.Tree, above []stamp.ID,
+) bool {
 	others := w.goals.ReadOwners(ctx)
 	owners := func(claim stamp.Claim) (*stamp.Owner, error) {
 		if claim.ID == obj.ID() {

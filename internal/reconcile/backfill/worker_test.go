@@ -39,9 +39,12 @@ func newDrainFixture(t *testing.T) *drainFixture {
 	rules, _ := stamp.Compile(ring, "signet-system", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
 		return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), Kind: "ConfigMap", Namespaced: true}, nil
 	})
-	s := &drainFixture{t: t, deleted: make(chan struct{}), obj: &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{
-		Namespace: "ns", Name: "a", Labels: map[string]string{rules.PartitionLabel: "0", rules.DrainLabel: v1alpha1.DrainRequested},
-	}}}
+	s := &drainFixture{t: t, deleted: make(chan struct{}),
+		obj: &stamp.Object{Resource: rules.Resources[0], ObjectMeta: metav1.ObjectMeta{
+			Namespace: "ns", Name: "a", Labels: map[string]string{
+				rules.PartitionLabel: "0", rules.DrainLabel: v1alpha1.DrainRequested,
+			},
+		}}}
 	server := httptest.NewServer(s)
 	t.Cleanup(server.Close)
 	objectClient, err := objects.NewClient(&rest.Config{Host: server.URL}, server.Client())
@@ -49,7 +52,9 @@ func newDrainFixture(t *testing.T) *drainFixture {
 		t.Fatal(err)
 	}
 	noRing := fake.NewFakeClient()
-	s.pipeline = newPipeline(cluster{opts: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient},
+	s.pipeline = newPipeline(cluster{
+		opts: Options{RelistInterval: time.Hour}, client: noRing, live: noRing, objects: objectClient,
+	},
 		spec{entry: &ringcache.Entry{Rules: rules}})
 	t.Cleanup(s.queue.ids.ShutDown)
 	t.Cleanup(s.sweeper.due.ShutDown)
@@ -59,7 +64,9 @@ func newDrainFixture(t *testing.T) *drainFixture {
 // ServeHTTP gets the ConfigMap until it is deleted. Lists come only after that.
 func (s *drainFixture) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	answer := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"}}
+	answer := metav1.PartialObjectMetadata{
+		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadata"},
+	}
 	if strings.HasSuffix(request.URL.Path, "/configmaps") {
 		answer.Kind += "List"
 	} else {
@@ -88,7 +95,8 @@ func (s *drainFixture) wantDrains(n int) {
 		s.worker.reconcile(s.t.Context(), k)
 		s.queue.ids.Done(k)
 	}
-	if drains, all := len(s.queue.progress.In(progress.Draining)), s.queue.progress.Summarize().Waiting; drains != n || all != n {
+	if drains, all := len(s.queue.progress.In(progress.Draining)), s.queue.progress.Summarize().Waiting; drains != n ||
+		all != n {
 		s.t.Fatalf("%d objects wait, %d of them for a drain; want %d", all, drains, n)
 	}
 }

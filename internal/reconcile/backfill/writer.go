@@ -90,21 +90,27 @@ func (w *writer) explain(ctx context.Context, obj *stamp.Object, step stamp.Step
 	switch {
 	case objects.IsRefusal(err) && step.Optional && w.outsideWebhook(ctx, obj):
 		return errOutOfReach
-	case apierrors.IsForbidden(err) && !onStatus && slices.Contains(obj.Differences(step.Meta), "metadata.ownerReferences"):
-		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err, obj.Resource.GroupResource())
+	case apierrors.IsForbidden(err) && !onStatus &&
+		slices.Contains(obj.Differences(step.Meta), "metadata.ownerReferences"):
+		return fmt.Errorf("%w; on some clusters, changing an owner also takes the right to delete %s", err,
+			obj.Resource.GroupResource())
 	default:
 		return err
 	}
 }
 
-// outsideWebhook reports whether a term that was added to the webhook's namespaceSelector leaves out an object of the Ring.
+// outsideWebhook reports whether a term that was added to the webhook's namespaceSelector leaves out an object of the
+// Ring.
 func (w *writer) outsideWebhook(ctx context.Context, obj *stamp.Object) bool {
 	config, namespace, name := &admissionregistrationv1.MutatingWebhookConfiguration{}, namespaceMetadata(), obj.Namespace
 	if obj.Resource.IsNamespace() {
 		name = obj.Name
 	}
-	if name == "" || w.cached.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(w.rules.Ring.Name)}, config) != nil ||
-		w.cached.Get(ctx, client.ObjectKey{Name: name}, namespace) != nil || !w.rules.NamespaceInScope(name, namespace.Labels) {
+	if name == "" || w.cached.Get(ctx, client.ObjectKey{
+		Name: webhook.ConfigurationName(w.rules.Ring.Name),
+	}, config) != nil ||
+		w.cached.Get(ctx, client.ObjectKey{Name: name}, namespace) != nil ||
+		!w.rules.NamespaceInScope(name, namespace.Labels) {
 		return false
 	}
 	return slices.ContainsFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
@@ -142,7 +148,9 @@ func (w *writer) checkBackoff(ctx context.Context, obj *stamp.Object, goal stamp
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		fields := obj.Differences(step.Meta)
-		w.contests.Report(write, contest.Contest{Field: strings.Join(fields, " and "), Writer: w.objects.OtherWriter(ctx, obj, fields[0])})
+		w.contests.Report(write, contest.Contest{
+			Field: strings.Join(fields, " and "), Writer: w.objects.OtherWriter(ctx, obj, fields[0]),
+		})
 	}
 	if wait > 0 {
 		return postponed{wait, state}

@@ -26,7 +26,10 @@ func TestOnlyARefusedPatchOfMetadataAsksForTheRightToDelete(t *testing.T) {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			if request.Method == http.MethodGet {
-				_, _ = w.Write([]byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"status":{"conditions":[{"type":"` + conditionType + `"}]}}`))
+				_, _ = w.Write(
+					[]byte(`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"status":{"conditions":[{"type":"` +
+						conditionType + `"}]}}`),
+				)
 				return
 			}
 			refusal := apierrors.NewForbidden(s.obj.Resource.GroupResource(), s.obj.Name, errors.New("no")).Status()
@@ -36,7 +39,8 @@ func TestOnlyARefusedPatchOfMetadataAsksForTheRightToDelete(t *testing.T) {
 		}))
 		t.Cleanup(server.Close)
 		var err error
-		if s.worker.writer.objects, err = objects.NewClient(&rest.Config{Host: server.URL}, server.Client()); err != nil {
+		s.worker.writer.objects, err = objects.NewClient(&rest.Config{Host: server.URL}, server.Client())
+		if err != nil {
 			t.Fatal(err)
 		}
 		err = s.worker.writer.write(t.Context(), s.obj, stamp.Goal{}, s.rules.Next(s.obj, stamp.Goal{}))

@@ -66,7 +66,8 @@ type history struct {
 // NewQueue returns an empty Queue. It must be run, or it leaks a goroutine.
 func NewQueue[G, K comparable, V any]() *Queue[G, K, V] {
 	return &Queue[G, K, V]{
-		groups: workqueue.NewTypedDelayingQueue[G](), waiting: map[G]*batch[K, V]{}, open: map[*batch[K, V]]bool{}, histories: map[G]history{},
+		groups: workqueue.NewTypedDelayingQueue[G](), waiting: map[G]*batch[K, V]{}, open: map[*batch[K, V]]bool{},
+		histories: map[G]history{},
 	}
 }
 
@@ -81,11 +82,13 @@ func (q *Queue[G, K, V]) Add(group G, key K, item V) {
 		q.groups.Add(group)
 	}
 	if _, known := b.items[key]; !known {
-		if b.last = time.Now(); !b.held {
+		b.last = time.Now()
+		if !b.held {
 			q.backlog++
 		}
 	}
-	if b.items[key] = item; len(b.items)*objectsPerItem >= q.histories[group].objects {
+	b.items[key] = item
+	if len(b.items)*objectsPerItem >= q.histories[group].objects {
 		q.groups.Add(group)
 	}
 }

@@ -25,7 +25,8 @@ func run(t *testing.T, n int, gap time.Duration, objects int) (batches int, long
 		queue.Add("namespace", i, time.Now())
 		time.Sleep(gap)
 	}
-	if queue.Flush(ctx); handled != n || queue.Backlog() != 0 {
+	queue.Flush(ctx)
+	if handled != n || queue.Backlog() != 0 {
 		t.Errorf("%d of %d items were handled, and %d are left", handled, n, queue.Backlog())
 	}
 	return batches, longest
@@ -37,13 +38,17 @@ func TestBatches(t *testing.T) {
 		n, objects, most int
 		gap, longest     time.Duration
 	}{
-		"one family's passes do not wait":    {n: burst, gap: 5 * ms, objects: 1000, most: burst},
-		"nor do rare items":                  {n: 20, gap: 2 * idle, objects: 1000, most: 20},
-		"nor those of a short list":          {n: 20, gap: 5 * ms, objects: objectsPerItem, most: 20},
-		"a trickle waits a moment":           {n: 20, gap: 100 * ms, objects: 1000, most: 20, longest: quiet + quietPerItem},
-		"a stream shares its lists":          {n: 400, gap: 5 * ms, objects: 400, most: burst + 5, longest: 400 * ms},
-		"ten times the stream, no more":      {n: 4000, gap: 5 * ms, objects: 4000, most: burst + 5, longest: 4 * time.Second},
-		"a slow stream is not held for long": {n: 1000, gap: 40 * ms, objects: 100_000, most: burst + 4, longest: LongestWait},
+		"one family's passes do not wait": {n: burst, gap: 5 * ms, objects: 1000, most: burst},
+		"nor do rare items":               {n: 20, gap: 2 * idle, objects: 1000, most: 20},
+		"nor those of a short list":       {n: 20, gap: 5 * ms, objects: objectsPerItem, most: 20},
+		"a trickle waits a moment":        {n: 20, gap: 100 * ms, objects: 1000, most: 20, longest: quiet + quietPerItem},
+		"a stream shares its lists":       {n: 400, gap: 5 * ms, objects: 400, most: burst + 5, longest: 400 * ms},
+		"ten times the stream, no more": {
+			n: 4000, gap: 5 * ms, objects: 4000, most: burst + 5, longest: 4 * time.Second,
+		},
+		"a slow stream is not held for long": {
+			n: 1000, gap: 40 * ms, objects: 100_000, most: burst + 4, longest: LongestWait,
+		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			if batches, longest := run(t, c.n, c.gap, c.objects); batches > c.most || longest > c.longest {

@@ -17,7 +17,8 @@ func TestTheCacheKeepsNoCopyOfASecretsData(t *testing.T) {
 		Name:        "credentials",
 		Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: `{"stringData":{"password":"swordfish"}}`},
 	}})
-	if text := fmt.Sprint(trimmed); err != nil || strings.Contains(text, "swordfish") || !strings.Contains(text, "credentials") {
+	if text := fmt.Sprint(trimmed); err != nil || strings.Contains(text, "swordfish") ||
+		!strings.Contains(text, "credentials") {
 		t.Errorf("got %s, %v", text, err)
 	}
 }

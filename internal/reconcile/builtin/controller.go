@@ -80,7 +80,8 @@ func (r *ring) addController(ctx context.Context, res *stamp.Resource) error {
 		MaxConcurrentReconciles: workers,
 		SkipNameValidation:      new(true),
 		UsePriorityQueue:        new(true), // Edits overtake the objects of a gained partition.
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond, 15*time.Second),
+		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](50*time.Millisecond,
+			15*time.Second),
 	})
 	b = b.WatchesRawSource(source.Func(listed.start))
 	for _, dependent := range r.cached.among(res.Dependents) {

@@ -54,12 +54,14 @@ func newMemory() *memory {
 	}
 }
 
-// leaseAnnotations pass this member's contested and failing objects to the leader, which alone writes the Ring's status.
+// leaseAnnotations pass this member's contested and failing objects to the leader, which alone writes the Ring's
+// status.
 func (m *memory) leaseAnnotations() map[string]string {
 	lasting := m.failures.Select(failure.lasting)
 	return map[string]string{
-		ringstatus.AnnotationContested: ringstatus.Summarize(slices.Concat(m.reports.Contests(), m.deleteContests.Contests())).Encode(),
-		ringstatus.AnnotationFailing:   ringstatus.Summarize(slices.Collect(maps.Values(lasting))).Encode(),
+		ringstatus.AnnotationContested: ringstatus.Summarize(slices.Concat(m.reports.Contests(),
+			m.deleteContests.Contests())).Encode(),
+		ringstatus.AnnotationFailing: ringstatus.Summarize(slices.Collect(maps.Values(lasting))).Encode(),
 	}
 }
 

@@ -49,7 +49,8 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 	}
 	claims := r.rules.Claims(whole)
 	if len(claims) > 0 && claims[0].Withheld != "" && claims[0].UID == "" {
-		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil // It does not matter whether that owner exists.
+		// It does not matter whether that owner exists.
+		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil
 	}
 	ownerLives := false
 	for _, claim := range claims {
@@ -75,7 +76,8 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 	}
 	if len(claims) > 0 && len(r.resource.Cycle) > 0 {
 		rules := stamp.Stamper{Rules: r.rules}
-		goal, err := rules.Goal(whole, rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return r.objects.Get(ctx, id) }))
+		goal, err := rules.Goal(whole,
+			rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return r.objects.Get(ctx, id) }))
 		if err != nil {
 			return "", "", err
 		}

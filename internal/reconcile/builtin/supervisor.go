@@ -68,7 +68,9 @@ type memberSpec struct {
 
 // Setup adds the controller, which runs on every replica.
 func Setup(mgr ctrl.Manager, rings *ringcache.Cache, discoveryClient *discovery.DiscoveryClient, opts Options) error {
-	s := &supervisor{mgr: mgr, rings: rings, discovery: discoveryClient, opts: opts, members: supervise.NewGroup[memberSpec](false)}
+	s := &supervisor{
+		mgr: mgr, rings: rings, discovery: discoveryClient, opts: opts, members: supervise.NewGroup[memberSpec](false),
+	}
 	if err := mgr.Add(s.members); err != nil {
 		return err
 	}
@@ -168,7 +170,9 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 // usableResources leaves out what the server cannot watch, which would keep the member from joining.
 func (s *supervisor) usableResources(ctx context.Context, job memberSpec) []*stamp.Resource {
 	denied := func(verb string, res *stamp.Resource) bool {
-		ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{Verb: verb, Group: res.Group, Resource: res.Resource})
+		ok, err := access.Allowed(ctx, s.mgr.GetClient(), authorizationv1.ResourceAttributes{
+			Verb: verb, Group: res.Group, Resource: res.Resource,
+		})
 		return !ok && err == nil // A review that fails must not stop the deletions.
 	}
 	return slices.DeleteFunc(slices.Clone(job.entry.Rules.Resources), func(res *stamp.Resource) bool {

@@ -70,7 +70,9 @@ func enqueueOwners(
 // enqueueUnreferenced queues the dependents that name an owner, when that owner is created or deleted.
 func enqueueUnreferenced(owner, dependent *stamp.Resource, unreferenced *byowner.Index[stamp.ID]) handler.EventHandler {
 	enqueue := func(obj client.Object, q queue) {
-		for _, key := range unreferenced.Dependents(stamp.ID{Resource: owner, NamespacedName: client.ObjectKeyFromObject(obj)}) {
+		for _, key := range unreferenced.Dependents(stamp.ID{
+			Resource: owner, NamespacedName: client.ObjectKeyFromObject(obj),
+		}) {
 			if key.Resource == dependent {
 				q.AddAfter(ctrl.Request{NamespacedName: key.NamespacedName}, debounce)
 			}

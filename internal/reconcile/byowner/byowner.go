@@ -1,5 +1,5 @@
-// Package byowner indexes the dependents that name an owner without having a reference to it. They get no event of their
-// own when that owner is created or deleted.
+// Package byowner indexes the dependents that name an owner without having a reference to it. They get no event of
+// their own when that owner is created or deleted.
 package byowner
 
 import (

@@ -15,7 +15,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// lookUpTimeout keeps the search for a name from holding up a pass. One that has a table to write or a Lease to fence does not search.
+// lookUpTimeout keeps the search for a name from holding up a pass. One that has a table to write or a Lease to fence
+// does not search.
 const lookUpTimeout = time.Second
 
 // bigKeys finds the keys that make partitions too big. Members know no keys, so they name samples of the objects.
@@ -30,8 +31,11 @@ type bigKey struct {
 	lookedUp time.Time
 }
 
-// describe names the key of each partition that is too big, or else the partition. It looks again once in each interval.
-func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan) (lines []string) {
+// describe names the key of each partition that is too big, or else the partition. It looks again once in each
+// interval.
+func (b *bigKeys) describe(
+	ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan,
+) (lines []string) {
 	ctx, cancel := context.WithTimeout(ctx, lookUpTimeout)
 	defer cancel()
 	urgent := len(plan.Fence) > 0 || plan.Table.Epoch != state.Table.Epoch
@@ -41,7 +45,8 @@ func (b *bigKeys) describe(ctx context.Context, ring *v1alpha1.Ring, state balan
 		if !urgent && time.Since(found.lookedUp) >= state.Layout.Interval {
 			found = bigKey{b.commonest(ctx, ring.Name, p, samplesOf(state, p), found.key), time.Now()}
 		}
-		if known[p] = found; found.key == "" {
+		known[p] = found
+		if found.key == "" {
 			lines = append(lines, fmt.Sprint("partition ", p))
 		} else {
 			lines = append(lines, fmt.Sprintf("key %.200q in partition %d", found.key, p))
@@ -65,14 +70,17 @@ func samplesOf(state balance.State, partition int) []string {
 
 // commonest returns the key that most of the samples have. The last answer stays for as long as any has it, so
 // that one unlucky draw does not change the Ring's status.
-func (b *bigKeys) commonest(ctx context.Context, ring string, partition int, samples []string, last string) (key string) {
+func (b *bigKeys) commonest(
+	ctx context.Context, ring string, partition int, samples []string, last string,
+) (key string) {
 	entry, votes := b.rings(ring), map[string]int{}
 	if entry == nil {
 		return last
 	}
 	for _, sample := range samples[:min(len(samples), load.Samples)] {
 		if found := b.keyOf(ctx, entry.Stamper(), sample); found != "" && entry.Rules.Keys.PartitionOf(found) == partition {
-			if votes[found]++; votes[found] > votes[key] {
+			votes[found]++
+			if votes[found] > votes[key] {
 				key = found
 			}
 		}

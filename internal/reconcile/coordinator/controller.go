@@ -58,24 +58,31 @@ type reconciler struct {
 
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
 // knows when each was last renewed.
-func Setup(ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, clock *lease.Clock, serverNamespace string) error {
+func Setup(
+	ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, clock *lease.Clock,
+	serverNamespace string,
+) error {
 	leases := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, clock: clock}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	r := &reconciler{client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient)}
+	r := &reconciler{
+		client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient),
+	}
 	r.bigKeys.rings, r.bigKeys.objects = rings.Get, objectClient
 	if err := mgr.Add(r.counter.jobs); err != nil {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("coordinator").For(&v1alpha1.Ring{}).
-		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
+		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ringsOf),
+			builder.WithPredicates(predicate.Funcs{UpdateFunc: moreThanRenewed})).
 		WatchesRawSource(r.pods).WatchesRawSource(r.counter).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
 			ReconciliationTimeout:   passTimeout,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond, time.Second),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](10*time.Millisecond,
+				time.Second),
 		}).
 		Complete(r)
 }
@@ -105,7 +112,8 @@ func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Re
 	}
 	var requests []ctrl.Request
 	for _, ring := range rings.Items {
-		isMember := r.leases.namespaceOf(&ring) == lease.GetNamespace() && (selectorOf(&ring).Matches(labels.Set(lease.GetLabels())) || listed(&ring, lease.GetName()))
+		isMember := r.leases.namespaceOf(&ring) == lease.GetNamespace() &&
+			(selectorOf(&ring).Matches(labels.Set(lease.GetLabels())) || listed(&ring, lease.GetName()))
 		if isMember || liveness.Follows(&ring, lease) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKey{Name: ring.Name}})
 		}
@@ -145,7 +153,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	var err error
 	if len(members.Names) > 0 {
 		state.FirstEpoch, state.Now = firstEpoch(ring, 0), time.Now()
-		if plan, shards, err = r.planListed(ctx, ring, state, members.Names); err != nil {
+		plan, shards, err = r.planListed(ctx, ring, state, members.Names)
+		if err != nil {
 			return ctrl.Result{}, err
 		}
 	} else {
@@ -164,7 +173,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	errs := []error{r.publish(ctx, ring, state, plan, shards, count.err)}
 	for _, lease := range plan.Fence {
-		if errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead)); ctx.Err() != nil {
+		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead))
+		if ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
 		}
 	}
@@ -173,7 +183,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if errs[0] == nil {
 		for _, lease := range plan.Delete {
 			ended := leases[lease.Name]
-			errs = append(errs, r.client.Delete(ctx, ended, client.Preconditions{UID: &ended.UID, ResourceVersion: &ended.ResourceVersion}))
+			errs = append(errs, r.client.Delete(ctx, ended, client.Preconditions{
+				UID: &ended.UID, ResourceVersion: &ended.ResourceVersion,
+			}))
 			if ctx.Err() != nil {
 				break
 			}
@@ -197,7 +209,10 @@ func result(plan balance.Plan, errs []error) (ctrl.Result, error) {
 	return result, nil
 }
 
-func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict, countErr error) error {
+func (r *reconciler) publish(
+	ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict,
+	countErr error,
+) error {
 	before := ring.DeepCopy()
 	plan.Table.Write(&ring.Status)
 	setConditions(ring, state, plan, shards)
@@ -209,10 +224,12 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, state bal
 	r.written.Set(ring.Name, written{ring.UID, plan.Table.Epoch})
 	unassigned := state.All().Difference(plan.Table.Granted()).Len()
 	if before.Status.Epoch != ring.Status.Epoch {
-		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows), "unassigned", unassigned)
+		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows),
+			"unassigned", unassigned)
 	}
 	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
-	metrics.MembersNotServing.WithLabelValues(ring.Name).Set(float64(len(plan.NotServing) + len(plan.Unfenced) + len(shards.Down)))
+	metrics.MembersNotServing.WithLabelValues(ring.Name).
+		Set(float64(len(plan.NotServing) + len(plan.Unfenced) + len(shards.Down)))
 	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
 	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
 	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0 && len(plan.EmptyPools) == 0)

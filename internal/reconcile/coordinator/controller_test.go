@@ -45,19 +45,28 @@ func run(t *testing.T, members v1alpha1.Members, test func(*fixture)) {
 		scheme := runtime.NewScheme()
 		f := &fixture{t: t}
 		f.must(errors.Join(v1alpha1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)))
-		ring := &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "ring"}, Spec: v1alpha1.RingSpec{Partitions: 4, Members: members}}
-		f.api = fake.NewClientBuilder().WithScheme(scheme).WithObjects(ring).WithStatusSubresource(ring).WithInterceptorFuncs(interceptor.Funcs{
-			List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
-				return cmp.Or(f.listErr, c.List(ctx, list, opts...))
-			},
-			SubResourcePatch: func(ctx context.Context, c client.Client, _ string, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
-				if f.patchErr != nil {
-					return f.patchErr
-				}
-				return c.Status().Patch(ctx, obj, patch, opts...)
-			},
-		}).Build()
-		f.reconciler = &reconciler{client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), leases: &leaseReader{live: f.api, serverNamespace: "ns", clock: &lease.Clock{}}}
+		ring := &v1alpha1.Ring{
+			ObjectMeta: metav1.ObjectMeta{Name: "r", UID: "ring"}, Spec: v1alpha1.RingSpec{Partitions: 4, Members: members},
+		}
+		f.api = fake.NewClientBuilder().WithScheme(scheme).WithObjects(ring).WithStatusSubresource(ring).
+			WithInterceptorFuncs(interceptor.Funcs{
+				List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+					return cmp.Or(f.listErr, c.List(ctx, list, opts...))
+				},
+				SubResourcePatch: func(
+					ctx context.Context, c client.Client, _ string, obj client.Object, patch client.Patch,
+					opts ...client.SubResourcePatchOption,
+				) error {
+					if f.patchErr != nil {
+						return f.patchErr
+					}
+					return c.Status().Patch(ctx, obj, patch, opts...)
+				},
+			}).Build()
+		f.reconciler = &reconciler{
+			client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil),
+			leases: &leaseReader{live: f.api, serverNamespace: "ns", clock: &lease.Clock{}},
+		}
 		f.sync()
 		test(f)
 	})
@@ -85,8 +94,12 @@ func (f *fixture) sync() {
 // join makes a member's Lease, and gives it its share.
 func (f *fixture) join(name string) {
 	f.must(f.api.Create(f.t.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Labels: map[string]string{v1alpha1.LabelRing: "r"}},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &name, LeaseDurationSeconds: new(int32(leaseDuration / time.Second))},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "ns", Name: name, UID: types.UID(name), Labels: map[string]string{v1alpha1.LabelRing: "r"},
+		},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity: &name, LeaseDurationSeconds: new(int32(leaseDuration / time.Second)),
+		},
 	}))
 	f.sync()
 	f.pass()
@@ -124,7 +137,8 @@ func (f *fixture) want(table, reason string) {
 	for _, m := range ring.Status.Members {
 		rows = append(rows, m.Name+"="+m.Partitions+"/"+m.Releasing)
 	}
-	if got, gotReason := strings.Join(rows, " "), ringstatus.Reason(ring, v1alpha1.ConditionAssigned); got != table || gotReason != reason {
+	if got, gotReason := strings.Join(rows, " "), ringstatus.Reason(ring, v1alpha1.ConditionAssigned); got != table ||
+		gotReason != reason {
 		f.t.Fatalf("got %q, %s; want %q, %s", got, gotReason, table, reason)
 	}
 }
@@ -159,7 +173,8 @@ func TestASilentMemberIsFencedAfterItsDurationAndNotBefore(t *testing.T) {
 			f.t.Fatalf("a second early, the next pass is in %s, and the Lease is %+v", wait, f.lease("a").Spec)
 		}
 		time.Sleep(time.Second)
-		if f.pass(); f.lease("a").Spec.HolderIdentity != nil {
+		f.pass()
+		if f.lease("a").Spec.HolderIdentity != nil {
 			f.t.Fatal("it was not fenced")
 		}
 		f.want("a=0-3/", v1alpha1.ReasonAllAssigned) // Until the fence is seen to have been stored.
@@ -221,11 +236,13 @@ func TestAnEndedLeaseIsDeletedOnlyOnceTheTableIsKnownToBeCurrent(t *testing.T) {
 		time.Sleep(time.Minute)
 		f.patchErr = apierrors.NewConflict(schema.GroupResource{}, "r", errors.New("changed"))
 		f.join("b")
-		if f.want("", v1alpha1.ReasonNoMembers); f.lease("a") == nil {
+		f.want("", v1alpha1.ReasonNoMembers)
+		if f.lease("a") == nil {
 			f.t.Fatal("it was deleted after the table's write had conflicted")
 		}
 		f.patchErr = nil
-		if f.pass(); f.lease("a") != nil {
+		f.pass()
+		if f.lease("a") != nil {
 			f.t.Fatal("it was not deleted")
 		}
 	})
@@ -234,7 +251,8 @@ func TestAnEndedLeaseIsDeletedOnlyOnceTheTableIsKnownToBeCurrent(t *testing.T) {
 func TestLeasesThatCannotBeReadShowOnTheRing(t *testing.T) {
 	run(t, leaseMembers, func(f *fixture) {
 		f.listErr = errors.New("forbidden")
-		if _, err := f.Reconcile(f.t.Context(), ctrl.Request{NamespacedName: client.ObjectKey{Name: "r"}}); !errors.Is(err, f.listErr) {
+		if _, err := f.Reconcile(f.t.Context(), ctrl.Request{NamespacedName: client.ObjectKey{Name: "r"}}); !errors.Is(err,
+			f.listErr) {
 			f.t.Fatalf("got %v", err)
 		}
 		f.want("", v1alpha1.ReasonNoMembers)
@@ -254,7 +272,10 @@ func TestALostTableDoesNotReuseAnEpoch(t *testing.T) {
 		"it was answered":              {fresh, "ring", 71},
 		"it was registered":            {registered, "", 71},
 	} {
-		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring}, newestEpoch("ring", written{}, []balance.Lease{{Answer: v1alpha1.Answer{RingUID: c.answered, Epoch: 3}}})); got != c.want {
+		if got := firstEpoch(&v1alpha1.Ring{ObjectMeta: c.ring},
+			newestEpoch("ring", written{}, []balance.Lease{
+				{Answer: v1alpha1.Answer{RingUID: c.answered, Epoch: 3}},
+			})); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
 		}
 	}

@@ -71,7 +71,8 @@ func (c *counter) follow(ring *v1alpha1.Ring, wanted bool) count {
 	c.jobs.Ensure(name, countJob{ring.UID, interval}, func(ctx context.Context) {
 		for wait := time.Duration(0); sleep.For(ctx, wait); {
 			entry, began := c.rings(name), time.Now()
-			if wait = time.Second; entry == nil || len(entry.Problems) > 0 {
+			wait = time.Second
+			if entry == nil || len(entry.Problems) > 0 {
 				continue
 			}
 			if report, err := c.count(ctx, entry.Rules); ctx.Err() == nil {
@@ -102,12 +103,14 @@ func (c *counter) count(ctx context.Context, rules *stamp.Rules) (*load.Report, 
 				return nil
 			}
 			p := place.Partition
-			if report.Partitions[p] = report.Partitions[p].Add(load.Amount{Objects: 1}); !res.CanBeRoot {
+			report.Partitions[p] = report.Partitions[p].Add(load.Amount{Objects: 1})
+			if !res.CanBeRoot {
 				return nil
 			}
 			// Each root of the partition has the same chance to be among its samples.
 			sample := load.Sample(res.GroupKind(), obj.ID().NamespacedName)
-			if roots[p]++; roots[p] <= load.Samples {
+			roots[p]++
+			if roots[p] <= load.Samples {
 				report.Samples[p] = append(report.Samples[p], sample)
 			} else if i := rand.N(roots[p]); i < load.Samples {
 				report.Samples[p][i] = sample

@@ -28,8 +28,9 @@ type written struct {
 	epoch int64
 }
 
-// readMembers fills in the state's Leases and FirstEpoch. A table that is older than one which somebody has seen has been
-// put back, by a restore or by hand. It counts as lost, so every member must let go of everything before any is granted more.
+// readMembers fills in the state's Leases and FirstEpoch. A table that is older than one which somebody has seen has
+// been put back, by a restore or by hand. It counts as lost, so every member must let go of everything before any is
+// granted more.
 func (r *reconciler) readMembers(
 	ctx context.Context, ring *v1alpha1.Ring, state *balance.State,
 ) (map[string]*coordinationv1.Lease, error) {

@@ -36,7 +36,9 @@ func (r *leaseReader) namespaceOf(ring *v1alpha1.Ring) string {
 
 // read fills in the state's Leases and times. It returns the Leases as read, by name; they may be
 // the cache's own.
-func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *balance.State) (map[string]*coordinationv1.Lease, error) {
+func (r *leaseReader) read(
+	ctx context.Context, ring *v1alpha1.Ring, state *balance.State,
+) (map[string]*coordinationv1.Lease, error) {
 	reader := r.cache
 	if state.Table.Epoch == 0 {
 		reader = r.live
@@ -61,7 +63,8 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *bala
 		}
 	}
 	var err error
-	if state.MissingSince, err = r.findMissing(ctx, ring, state.Table, leases, counts); err != nil {
+	state.MissingSince, err = r.findMissing(ctx, ring, state.Table, leases, counts)
+	if err != nil {
 		return nil, err
 	}
 	for _, lease := range leases {
@@ -75,7 +78,8 @@ func (r *leaseReader) read(ctx context.Context, ring *v1alpha1.Ring, state *bala
 }
 
 // findMissing asks the API server about each row whose Lease the cache lacks, because the cache may be behind.
-func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table table.Table, leases map[string]*coordinationv1.Lease,
+func (r *leaseReader) findMissing(ctx context.Context, ring *v1alpha1.Ring, table table.Table,
+	leases map[string]*coordinationv1.Lease,
 	counts func(*coordinationv1.Lease) bool) (map[types.UID]time.Time, error) {
 	known, missing := r.missing.Get(ring.Name), map[types.UID]time.Time{}
 	r.missing.Set(ring.Name, missing)

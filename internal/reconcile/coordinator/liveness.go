@@ -15,7 +15,9 @@ import (
 )
 
 // planListed plans for a Ring that lists its shards, leaving out those that have failed over.
-func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state balance.State, names []string) (balance.Plan, liveness.Verdict, error) {
+func (r *reconciler) planListed(
+	ctx context.Context, ring *v1alpha1.Ring, state balance.State, names []string,
+) (balance.Plan, liveness.Verdict, error) {
 	spec := ring.Spec.Members.Liveness
 	if spec == nil {
 		r.failovers.Delete(ring.Name)
@@ -25,7 +27,9 @@ func (r *reconciler) planListed(ctx context.Context, ring *v1alpha1.Ring, state 
 	if err != nil {
 		return balance.Plan{}, liveness.Verdict{}, err
 	}
-	s := liveness.State{Listed: names, Layout: state.Layout, Leases: leases, Failovers: r.failovers.Get(ring.Name), Now: state.Now}
+	s := liveness.State{
+		Listed: names, Layout: state.Layout, Leases: leases, Failovers: r.failovers.Get(ring.Name), Now: state.Now,
+	}
 	for _, row := range state.Table.Rows {
 		s.InTable = append(s.InTable, row.Name)
 	}
@@ -48,7 +52,8 @@ func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 		failover, due := v.Failovers[shard]
 		switch {
 		case !failover.BackAt.IsZero():
-			shard += fmt.Sprintf(" (it is back, and gets its share once it has been up for %s)", members.Liveness.FailoverAfter.Duration)
+			shard += fmt.Sprintf(" (it is back, and gets its share once it has been up for %s)",
+				members.Liveness.FailoverAfter.Duration)
 		case !slices.Contains(v.Serving, shard):
 			shard += " (the other shards have its share)"
 		case due:
@@ -58,7 +63,8 @@ func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 		}
 		shards = append(shards, shard)
 	}
-	return fmt.Sprintf("These shards are or were down: %s. A shard is up while it renews a Lease in namespace %s that has its name in the label %s",
+	return fmt.Sprintf("These shards are or were down: %s. A shard is up while it renews a Lease in namespace %s that "+
+		"has its name in the label %s",
 		text.EnumerateClauses(shards, namesInMessage), members.Liveness.Namespace, members.Label)
 }
 
@@ -69,8 +75,10 @@ func setListedLeases(ring *v1alpha1.Ring, v liveness.Verdict) {
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
 	case len(v.Lapsed) > 0:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonNotRenewed,
-			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+text.EnumerateClauses(v.Lapsed, namesInMessage))
+			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+
+				text.EnumerateClauses(v.Lapsed, namesInMessage))
 	default:
-		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "Each shard that is up renews all its Leases")
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid,
+			"Each shard that is up renews all its Leases")
 	}
 }

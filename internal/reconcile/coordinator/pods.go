@@ -95,7 +95,8 @@ func (w *podWatcher) follow(ring, namespace string) *podWatch {
 		if name == namespace {
 			continue
 		}
-		if delete(watch.rings, ring); len(watch.rings) == 0 {
+		delete(watch.rings, ring)
+		if len(watch.rings) == 0 {
 			watch.stop()
 			delete(w.namespaces, name)
 		}

@@ -38,9 +38,11 @@ func setConditions(ring *v1alpha1.Ring, state balance.State, plan balance.Plan, 
 			parts = append(parts, "These Leases get no partitions: "+text.EnumerateClauses(plan.Refused, namesInMessage))
 		}
 		if len(plan.Ignored) > 0 {
-			parts = append(parts, "These Leases have annotations that cannot be used: "+text.EnumerateClauses(plan.Ignored, namesInMessage))
+			parts = append(parts, "These Leases have annotations that cannot be used: "+
+				text.EnumerateClauses(plan.Ignored, namesInMessage))
 		}
-		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease, strings.Join(parts, ". "))
+		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonMalformedLease,
+			strings.Join(parts, ". "))
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "No Lease was refused")
 	}
@@ -63,7 +65,8 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 	if len(ring.Status.Members) == 0 {
 		reason = v1alpha1.ReasonNoMembers
 	}
-	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, false, reason, "No partition can move until the server can read the members' Leases: "+cause.Error())
+	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, false, reason,
+		"No partition can move until the server can read the members' Leases: "+cause.Error())
 }
 
 // assignment puts members that do not serve first, since they are often why a handover waits.
@@ -74,7 +77,9 @@ func assignment(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message s
 	}
 	lines := slices.Clone(plan.NotServing)
 	for _, name := range plan.Unfenced {
-		lines = append(lines, name+": Its Lease has run out and is not yet fenced, so check that the server can watch and update Leases")
+		lines = append(
+			lines, name+": Its Lease has run out and is not yet fenced, so check that the server can watch and update Leases",
+		)
 	}
 	if len(lines) == 0 {
 		return reason, message
@@ -93,7 +98,8 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 	}
 	message = fmt.Sprintf("%d of %d partitions have no holder: ", unassigned, total)
 	if len(plan.Vanished) > 0 {
-		return v1alpha1.ReasonLeaseVanished, message + "waiting out the vanished Lease of " + text.EnumerateClauses(plan.Vanished, namesInMessage)
+		return v1alpha1.ReasonLeaseVanished, message + "waiting out the vanished Lease of " +
+			text.EnumerateClauses(plan.Vanished, namesInMessage)
 	}
 	var releasing []string
 	for _, row := range plan.Table.Rows {
@@ -111,7 +117,8 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 		return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"
 	}
 	if len(plan.EmptyPools) > 0 {
-		return v1alpha1.ReasonPoolEmpty, message + "these pools wait for a member: " + text.EnumerateClauses(plan.EmptyPools, namesInMessage)
+		return v1alpha1.ReasonPoolEmpty, message + "these pools wait for a member: " +
+			text.EnumerateClauses(plan.EmptyPools, namesInMessage)
 	}
 	return v1alpha1.ReasonNoMembers, message + "every member is in a pool, so start one that is not"
 }
@@ -125,7 +132,10 @@ func (h *handoverTimer) observe(ring string, unassigned, hasMembers bool) {
 	histogram, began := metrics.HandoverSeconds.WithLabelValues(ring), h.began.Get(ring)
 	if unassigned && hasMembers {
 		h.began.Set(ring, cmp.Or(began, time.Now()))
-	} else if h.began.Delete(ring); hasMembers && !began.IsZero() {
+		return
+	}
+	h.began.Delete(ring)
+	if hasMembers && !began.IsZero() {
 		histogram.Observe(time.Since(began).Seconds())
 	}
 }

@@ -48,13 +48,18 @@ type reconciler struct {
 }
 
 // Setup adds the controller, which runs on the leader.
-func Setup(mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, certWatcher *certs.Watcher, endpoint webhook.Endpoint, contests *contest.Tracker) error {
+func Setup(
+	mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, certWatcher *certs.Watcher,
+	endpoint webhook.Endpoint, contests *contest.Tracker,
+) error {
 	r := &reconciler{
-		client:      mgr.GetClient(),
-		rings:       rings,
-		objects:     objectClient,
-		provisioner: &provisioner{client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: certWatcher, endpoint: endpoint, contests: contests},
-		rights:      &rightsChecker{client: mgr.GetClient()},
+		client:  mgr.GetClient(),
+		rings:   rings,
+		objects: objectClient,
+		provisioner: &provisioner{
+			client: mgr.GetClient(), live: mgr.GetAPIReader(), certs: certWatcher, endpoint: endpoint, contests: contests,
+		},
+		rights: &rightsChecker{client: mgr.GetClient()},
 	}
 	if err := setUpProber(mgr); err != nil {
 		return err
@@ -65,7 +70,8 @@ func Setup(mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Clien
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			ReconciliationTimeout:   passTimeout,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond, retryInterval),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](20*time.Millisecond,
+				retryInterval),
 		}).
 		Complete(r)
 }
@@ -136,7 +142,8 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	if err := r.recordResources(ctx, ring); err != nil {
 		return state, err
 	}
-	registered, err := r.provisioner.apply(ctx, entry.Rules, ringstatus.Reason(ring, v1alpha1.ConditionBackfilled) == v1alpha1.ReasonUpToDate)
+	registered, err := r.provisioner.apply(ctx, entry.Rules,
+		ringstatus.Reason(ring, v1alpha1.ConditionBackfilled) == v1alpha1.ReasonUpToDate)
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return readiness{retry: true}, nil // The cache is behind.
@@ -146,7 +153,8 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	}
 	state.retry = registered.again
 	if registered.lacksCopyGuard {
-		state.message += ". The cluster refuses a webhook for all resources, so references are guarded only on those that name owners"
+		state.message += ". The cluster refuses a webhook for all resources, so references are guarded only on those that " +
+			"name owners"
 	}
 	for _, res := range entry.Rules.Resources {
 		if target, _ := r.objects.Target(ctx, res); target.Lossy { // The backfill reports an error.
@@ -160,7 +168,9 @@ func (r *reconciler) register(ctx context.Context, ring *v1alpha1.Ring, entry *r
 func (r *reconciler) recordResources(ctx context.Context, ring *v1alpha1.Ring) error {
 	before := ring.DeepCopy()
 	for _, res := range ring.Spec.Resources {
-		if stamped := (v1alpha1.ResourceStatus{Group: res.Group, Resource: res.Resource}); !slices.Contains(ring.Status.Resources, stamped) {
+		if stamped := (v1alpha1.ResourceStatus{
+			Group: res.Group, Resource: res.Resource,
+		}); !slices.Contains(ring.Status.Resources, stamped) {
 			ring.Status.Resources = append(ring.Status.Resources, stamped)
 		}
 	}
@@ -197,13 +207,16 @@ func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *r
 // membersMayBeWorking holds a deleted Ring for one lease duration at most. Its table is the only record of a member
 // whose Lease has vanished, and a new Ring of the same name would not wait for that member.
 func membersMayBeWorking(ring *v1alpha1.Ring) bool {
-	return membership.Of(ring).AnswersTables && slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
-		patience := time.Duration(m.LeaseDurationSeconds+1) * time.Second
-		return m.Partitions+m.Releasing != "" && time.Since(ring.DeletionTimestamp.Time) < patience
-	})
+	return membership.Of(ring).AnswersTables &&
+		slices.ContainsFunc(ring.Status.Members, func(m v1alpha1.MemberStatus) bool {
+			patience := time.Duration(m.LeaseDurationSeconds+1) * time.Second
+			return m.Partitions+m.Releasing != "" && time.Since(ring.DeletionTimestamp.Time) < patience
+		})
 }
 
-func (r *reconciler) setFinalizer(ctx context.Context, ring *v1alpha1.Ring, change func(client.Object, string) bool) error {
+func (r *reconciler) setFinalizer(
+	ctx context.Context, ring *v1alpha1.Ring, change func(client.Object, string) bool,
+) error {
 	before := ring.DeepCopy()
 	if !change(ring, v1alpha1.RingFinalizer) {
 		return nil

@@ -40,7 +40,8 @@ type registration struct {
 	lacksCopyGuard bool
 }
 
-// apply makes the Ring's configuration what the rules call for. backfilled is whether the objects' stamps follow them too.
+// apply makes the Ring's configuration what the rules call for. backfilled is whether the objects' stamps follow them
+// too.
 func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules, backfilled bool) (result registration, err error) {
 	ring, outcome := rules.Ring.Name, "unchanged"
 	applied, postponed, err := p.write(ctx, rules, backfilled, "")
@@ -61,14 +62,18 @@ func (p *provisioner) apply(ctx context.Context, rules *stamp.Rules, backfilled 
 	return result, err
 }
 
-// retire stops the stamping. It leaves the guards that are registered, because objects may still have the Ring's stamps.
+// retire stops the stamping. It leaves the guards that are registered, because objects may still have the Ring's
+// stamps.
 func (p *provisioner) retire(ctx context.Context, ring *v1alpha1.Ring) (postponed bool, err error) {
 	config := &configuration{}
-	if err := p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring.Name)}, config); client.IgnoreNotFound(err) != nil {
+	if err := p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring.Name)},
+		config); client.IgnoreNotFound(err) != nil {
 		return false, err
 	}
 	registered := len(config.Webhooks)
-	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool { return !webhook.IsGuard(hook) })
+	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
+		return !webhook.IsGuard(hook)
+	})
 	if len(config.Webhooks) == 0 || len(ring.Status.Resources) == 0 || !metav1.IsControlledBy(config, ring) {
 		return p.remove(ctx, ring.Name, "")
 	}
@@ -84,7 +89,9 @@ func (p *provisioner) retire(ctx context.Context, ring *v1alpha1.Ring) (postpone
 
 // write replaces the list of webhooks whole, leaving out any that is named without. That undoes every edit but the
 // terms that were added to a namespaceSelector.
-func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, backfilled bool, without string) (applied, postponed bool, err error) {
+func (p *provisioner) write(
+	ctx context.Context, rules *stamp.Rules, backfilled bool, without string,
+) (applied, postponed bool, err error) {
 	ring := rules.Ring
 	config := &configuration{ObjectMeta: metav1.ObjectMeta{Name: webhook.ConfigurationName(ring.Name)}}
 	if err := p.client.Get(ctx, client.ObjectKeyFromObject(config), config); client.IgnoreNotFound(err) != nil {
@@ -99,7 +106,9 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, backfilled 
 	if !backfilled && metav1.IsControlledBy(before, ring) {
 		config.Webhooks = append(earlierGuards(before, config), config.Webhooks...)
 	}
-	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool { return hook.Name == without })
+	config.Webhooks = slices.DeleteFunc(config.Webhooks, func(hook admissionregistrationv1.MutatingWebhook) bool {
+		return hook.Name == without
+	})
 	keepAddedTerms(before, config)
 
 	write := contest.Write{Object: describe(config), Goal: fmt.Sprint(ring.UID, ring.Generation)}
@@ -121,10 +130,12 @@ func (p *provisioner) write(ctx context.Context, rules *stamp.Rules, backfilled 
 	return true, false, err
 }
 
-// earlierGuards returns the stored guards that the Ring no longer calls for. The references that they guard are still there.
+// earlierGuards returns the stored guards that the Ring no longer calls for. The references that they guard are still
+// there.
 func earlierGuards(stored, want *configuration) (guards []admissionregistrationv1.MutatingWebhook) {
 	for _, hook := range stored.DeepCopy().Webhooks {
-		if webhook.IsGuard(hook) && !slices.ContainsFunc(want.Webhooks, func(other admissionregistrationv1.MutatingWebhook) bool { return other.Name == hook.Name }) {
+		if webhook.IsGuard(hook) && !slices.ContainsFunc(want.Webhooks,
+			func(other admissionregistrationv1.MutatingWebhook) bool { return other.Name == hook.Name }) {
 			hook.ClientConfig.CABundle = want.Webhooks[0].ClientConfig.CABundle
 			guards = append(guards, hook)
 		}
@@ -157,13 +168,17 @@ func (p *provisioner) remove(ctx context.Context, ring, keep string) (postponed 
 }
 
 // mayWrite reports whether the write's back-off is over, and reports the configuration if it is contested.
-func (p *provisioner) mayWrite(ctx context.Context, ring string, config *configuration, write contest.Write, field string) bool {
+func (p *provisioner) mayWrite(
+	ctx context.Context, ring string, config *configuration, write contest.Write, field string,
+) bool {
 	wait, contested := p.contests.Wait(write)
 	if contested {
 		// The cache has no managedFields. The report can do without a writer.
 		var stored configuration
 		_ = p.live.Get(ctx, client.ObjectKeyFromObject(config), &stored)
-		p.contests.Report(write, contest.Contest{Ring: ring, Field: field, Writer: contest.OtherWriter(stored.ManagedFields, objects.FieldManager, field)})
+		p.contests.Report(write, contest.Contest{
+			Ring: ring, Field: field, Writer: contest.OtherWriter(stored.ManagedFields, objects.FieldManager, field),
+		})
 	}
 	return wait == 0
 }

@@ -47,7 +47,8 @@ func setUpProber(mgr ctrl.Manager) error {
 		return before.Status.ObservedGeneration != after.Status.ObservedGeneration ||
 			ringstatus.Reason(before, v1alpha1.ConditionReady) != ringstatus.Reason(after, v1alpha1.ConditionReady)
 	}}
-	return ctrl.NewControllerManagedBy(mgr).Named("reachability").For(&v1alpha1.Ring{}, builder.WithPredicates(readinessChanged)).
+	return ctrl.NewControllerManagedBy(mgr).Named("reachability").
+		For(&v1alpha1.Ring{}, builder.WithPredicates(readinessChanged)).
 		Watches(&configuration{}, handler.Funcs{UpdateFunc: probeSoon}).
 		WithOptions(controller.Options{MaxConcurrentReconciles: 32}). // A probe that is not answered takes two seconds.
 		Complete(&prober{client: mgr.GetClient()})
@@ -68,7 +69,10 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	next := ctrl.Result{RequeueAfter: wait.Jitter(probeInterval, 0.1)}
-	want := metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered, Message: "The Ring is not ready, so its webhook stamps nothing"}
+	want := metav1.Condition{
+		Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotRegistered,
+		Message: "The Ring is not ready, so its webhook stamps nothing",
+	}
 	switch state := ringstatus.StateOf(ring); {
 	case state == ringstatus.Pending:
 		return next, nil
@@ -109,21 +113,29 @@ func (p *prober) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 }
 
 func (p *prober) isRegistered(ctx context.Context, ring string) bool {
-	return p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring)}, &configuration{}, client.UnsafeDisableDeepCopy) == nil
+	return p.client.Get(ctx, client.ObjectKey{Name: webhook.ConfigurationName(ring)}, &configuration{},
+		client.UnsafeDisableDeepCopy) == nil
 }
 
 func reachability(err error) metav1.Condition {
 	switch {
 	case err == nil:
-		return metav1.Condition{Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonAnswered, Message: "The API server reaches the webhook"}
+		return metav1.Condition{
+			Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonAnswered, Message: "The API server reaches the webhook",
+		}
 	case errors.Is(err, webhook.ErrCallFailed):
 		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonCallFailed,
-			Message: "Check the webhook's Service, its certificate, and any firewall before the server's port, because " + err.Error()}
+			Message: "Check the webhook's Service, its certificate, and any firewall before the server's port, because " +
+				err.Error()}
 	case errors.Is(err, webhook.ErrNotCalled):
 		return metav1.Condition{Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonNotCalled,
-			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's MutatingWebhookConfiguration"}
+			Message: "The API server does not call the webhook. Look for whatever deletes or edits the Ring's " +
+				"MutatingWebhookConfiguration"}
 	default:
-		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonCannotTell, Message: "A dry run of a patch to this Ring failed: " + err.Error()}
+		return metav1.Condition{
+			Status: metav1.ConditionUnknown, Reason: v1alpha1.ReasonCannotTell,
+			Message: "A dry run of a patch to this Ring failed: " + err.Error(),
+		}
 	}
 }
 
@@ -133,7 +145,8 @@ var numbers = regexp.MustCompile(`[0-9]+`)
 func (p *prober) report(ctx context.Context, ring *v1alpha1.Ring, want metav1.Condition) error {
 	// Others have probably written the status during a probe that was slow.
 	before := &v1alpha1.Ring{}
-	if err := p.client.Get(ctx, client.ObjectKeyFromObject(ring), before); err != nil || before.UID != ring.UID || before.Generation != ring.Generation {
+	if err := p.client.Get(ctx, client.ObjectKeyFromObject(ring), before); err != nil || before.UID != ring.UID ||
+		before.Generation != ring.Generation {
 		return err
 	}
 	have := ringstatus.Current(before, v1alpha1.ConditionReachable)

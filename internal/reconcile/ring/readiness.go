@@ -39,19 +39,26 @@ func failedPass(ring *v1alpha1.Ring, err error) readiness {
 	case ringstatus.StateOf(ring) == ringstatus.Ready:
 		return readiness{retry: true}
 	default:
-		return readiness{reason: v1alpha1.ReasonCannotTell, message: "A request of the server's failed, and is being retried: " + err.Error(), retry: true}
+		return readiness{
+			reason: v1alpha1.ReasonCannotTell, message: "A request of the server's failed, and is being retried: " + err.Error(),
+			retry: true,
+		}
 	}
 }
 
 // checkReadiness says whether the Ring can be registered.
-func checkReadiness(ctx context.Context, reader client.Reader, rights *rightsChecker, ring *v1alpha1.Ring, entry *ringcache.Entry) (readiness, error) {
+func checkReadiness(
+	ctx context.Context, reader client.Reader, rights *rightsChecker, ring *v1alpha1.Ring, entry *ringcache.Entry,
+) (readiness, error) {
 	var messages []string
 	for _, problem := range entry.Problems {
 		messages = append(messages, problem.Error())
 	}
 	switch problems := text.EnumerateClauses(messages, 8); entry.StateFromProblems() {
 	case ringstatus.CannotTell:
-		return readiness{reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + problems}, nil
+		return readiness{
+			reason: v1alpha1.ReasonCannotTell, message: "Discovery failed, and is being retried: " + problems,
+		}, nil
 	case ringstatus.Blocked:
 		return readiness{reason: v1alpha1.ReasonResourceNotFound, message: problems}, nil
 	case ringstatus.Invalid:

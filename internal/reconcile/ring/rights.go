@@ -45,13 +45,16 @@ func (c *rightsChecker) missing(ctx context.Context, ring *v1alpha1.Ring, rules 
 		}
 		var verbs []string
 		for _, verb := range right.Verbs {
-			request := authorizationv1.ResourceAttributes{Verb: verb, Group: right.Group, Resource: right.Resource, Subresource: right.Subresource}
+			request := authorizationv1.ResourceAttributes{
+				Verb: verb, Group: right.Group, Resource: right.Resource, Subresource: right.Subresource,
+			}
 			if !known.allowed[request] {
 				allowed, err := access.Allowed(ctx, c.client, request)
 				if err != nil {
 					return nil, err
 				}
-				if known.allowed[request] = allowed; !allowed {
+				known.allowed[request] = allowed
+				if !allowed {
 					verbs = append(verbs, verb)
 				}
 			}

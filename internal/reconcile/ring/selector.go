@@ -35,7 +35,8 @@ func keepAddedTerms(stored, want *configuration) {
 		return
 	}
 	for i, hook := range want.Webhooks {
-		at := slices.IndexFunc(stored.Webhooks, func(h admissionregistrationv1.MutatingWebhook) bool { return h.Name == hook.Name })
+		at := slices.IndexFunc(stored.Webhooks,
+			func(h admissionregistrationv1.MutatingWebhook) bool { return h.Name == hook.Name })
 		if at < 0 || stored.Webhooks[at].NamespaceSelector == nil {
 			continue
 		}
@@ -43,7 +44,8 @@ func keepAddedTerms(stored, want *configuration) {
 		if !equality.Semantic.DeepEqual(hook.NamespaceSelector, own) {
 			asked = metav1.LabelSelector{MatchExpressions: previous.MatchExpressions[max(0, len(previous.MatchExpressions)-1):]}
 		}
-		want.Webhooks[i].NamespaceSelector = mergeSelector(stored.Webhooks[at].NamespaceSelector, &asked, hook.NamespaceSelector)
+		want.Webhooks[i].NamespaceSelector = mergeSelector(stored.Webhooks[at].NamespaceSelector, &asked,
+			hook.NamespaceSelector)
 	}
 }
 
@@ -51,7 +53,9 @@ func keepAddedTerms(stored, want *configuration) {
 // their order, so that a selector that needs no change compares equal.
 func mergeSelector(stored, previous, own *metav1.LabelSelector) *metav1.LabelSelector {
 	has := func(s *metav1.LabelSelector, term metav1.LabelSelectorRequirement) bool {
-		return slices.ContainsFunc(s.MatchExpressions, func(t metav1.LabelSelectorRequirement) bool { return equality.Semantic.DeepEqual(t, term) })
+		return slices.ContainsFunc(s.MatchExpressions, func(t metav1.LabelSelectorRequirement) bool {
+			return equality.Semantic.DeepEqual(t, term)
+		})
 	}
 	merged := &metav1.LabelSelector{MatchLabels: map[string]string{}}
 	for key, value := range stored.MatchLabels {

@@ -1,4 +1,5 @@
-// Package advice says what to add to a Ring so that an object gets a partition. Members and the plugin give the same advice.
+// Package advice says what to add to a Ring so that an object gets a partition. Members and the plugin give the same
+// advice.
 package advice
 
 import (

@@ -71,9 +71,14 @@ func (c *Catalog) add(list *metav1.APIResourceList) {
 		if strings.Contains(res.Name, "/") {
 			continue
 		}
-		hasStatus := slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == res.Name+"/status" })
+		hasStatus := slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool {
+			return sub.Name == res.Name+"/status"
+		})
 		c.Resources = append(c.Resources, Resource{
-			Mapping:     stamp.Mapping{GroupVersionResource: version.WithResource(res.Name), Kind: res.Kind, Namespaced: res.Namespaced, HasStatus: hasStatus},
+			Mapping: stamp.Mapping{
+				GroupVersionResource: version.WithResource(res.Name), Kind: res.Kind, Namespaced: res.Namespaced,
+				HasStatus: hasStatus,
+			},
 			Aliases:     append([]string{res.SingularName}, res.ShortNames...),
 			missingVerb: missingVerb(res.Verbs),
 		})

@@ -19,17 +19,28 @@ type shuffled struct {
 }
 
 func (shuffled) ServerGroupsAndResources() ([]*metav1.APIGroup, []*metav1.APIResourceList, error) {
-	service := metav1.APIResource{Name: "services", Kind: "Service", ShortNames: []string{"svc"}, Verbs: []string{"get", "list", "watch", "patch"}}
+	service := metav1.APIResource{
+		Name: "services", Kind: "Service", ShortNames: []string{"svc"}, Verbs: []string{"get", "list", "watch", "patch"},
+	}
 	groups := []*metav1.APIGroup{
 		{PreferredVersion: metav1.GroupVersionForDiscovery{GroupVersion: "v1"}},
-		{PreferredVersion: metav1.GroupVersionForDiscovery{GroupVersion: "example.com/v2"}, Versions: []metav1.GroupVersionForDiscovery{{GroupVersion: "example.com/v1"}}},
+		{
+			PreferredVersion: metav1.GroupVersionForDiscovery{GroupVersion: "example.com/v2"},
+			Versions:         []metav1.GroupVersionForDiscovery{{GroupVersion: "example.com/v1"}},
+		},
 	}
 	lists := []*metav1.APIResourceList{
 		{GroupVersion: "example.com/v1", APIResources: []metav1.APIResource{service}},
 		{GroupVersion: "example.com/v2", APIResources: []metav1.APIResource{service}},
-		{GroupVersion: "v1", APIResources: []metav1.APIResource{service, {Name: "bindings", Kind: "Binding", Verbs: []string{"create"}}}},
+		{
+			GroupVersion: "v1", APIResources: []metav1.APIResource{
+				service, {Name: "bindings", Kind: "Binding", Verbs: []string{"create"}},
+			},
+		},
 	}
-	return groups, lists, &discovery.ErrGroupDiscoveryFailed{Groups: map[schema.GroupVersion]error{{Group: "down.example.com"}: errors.New("no answer")}}
+	return groups, lists, &discovery.ErrGroupDiscoveryFailed{
+		Groups: map[schema.GroupVersion]error{{Group: "down.example.com"}: errors.New("no answer")},
+	}
 }
 
 func TestCatalog(t *testing.T) {
@@ -38,7 +49,8 @@ func TestCatalog(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, want := range map[string]string{
-		"svc": "v1", "Service": "v1", "services.example.com": "example.com/v2", "service.v1.example.com": "example.com/v1", "services.other": "", "": "",
+		"svc": "v1", "Service": "v1", "services.example.com": "example.com/v2", "service.v1.example.com": "example.com/v1",
+		"services.other": "", "": "",
 	} {
 		if got, _ := catalog.Find(name); got.GroupVersion().String() != want {
 			t.Errorf("Find(%q) = %v, want one in %q", name, got, want)

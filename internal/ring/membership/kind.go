@@ -48,7 +48,10 @@ type Kind struct {
 // Of returns the Kind of a Ring's members. A Ring with no type is Builtin, and so is any type without a case here.
 func Of(ring *v1alpha1.Ring) Kind {
 	spec := ring.Spec.Members
-	keys := Labels{PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name), Keys: placement.KeysOf(ring)}
+	keys := Labels{
+		PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name),
+		Keys: placement.KeysOf(ring),
+	}
 	switch spec.Type {
 	case v1alpha1.MembersNamed:
 		keys.ShardLabel, keys.ShardDrainLabel = spec.Label, spec.DrainLabel

@@ -16,7 +16,9 @@ import (
 )
 
 func kindOf(members v1alpha1.Members) membership.Kind {
-	return membership.Of(&v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{Partitions: 4, Members: members}})
+	return membership.Of(&v1alpha1.Ring{
+		ObjectMeta: metav1.ObjectMeta{Name: "r"}, Spec: v1alpha1.RingSpec{Partitions: 4, Members: members},
+	})
 }
 
 var (
@@ -24,9 +26,13 @@ var (
 	leases   = kindOf(v1alpha1.Members{Type: v1alpha1.MembersLeases})
 	named    = kindOf(v1alpha1.Members{Type: v1alpha1.MembersNamed, Label: "shard", Names: []string{"a", "b"}})
 	draining = kindOf(v1alpha1.Members{Type: v1alpha1.MembersNamed, Label: "shard", DrainLabel: "drain"})
-	kinds    = map[string]membership.Kind{"Builtin": builtin, "Leases": leases, "Named": named, "Named with drains": draining}
+	kinds    = map[string]membership.Kind{
+		"Builtin": builtin, "Leases": leases, "Named": named, "Named with drains": draining,
+	}
 
-	status = v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{{Name: "a", Partitions: "0-1"}, {Name: "b", Partitions: "2-3"}}}
+	status = v1alpha1.RingStatus{
+		Epoch: 1, Members: []v1alpha1.MemberStatus{{Name: "a", Partitions: "0-1"}, {Name: "b", Partitions: "2-3"}},
+	}
 )
 
 // TestEveryKindMovesAnObjectFromOneHolderToTheOther is the contract of a Protocol.
@@ -50,12 +56,14 @@ func TestEveryKindMovesAnObjectFromOneHolderToTheOther(t *testing.T) {
 				if !kind.Drains() {
 					break
 				}
-				if got := kind.Move(on, move); got != (membership.Outcome{Draining: true}) || !kind.DrainRequested(on) || kind.Released(on) {
+				if got := kind.Move(on, move); got != (membership.Outcome{Draining: true}) || !kind.DrainRequested(on) ||
+					kind.Released(on) {
 					t.Fatalf("before the holder has answered, the step is %+v, to %v", got, on)
 				}
 			}
 			if kind.Drains() {
-				if kind.Release(on); !kind.Released(on) {
+				kind.Release(on)
+				if !kind.Released(on) {
 					t.Fatalf("%v does not read as released", on)
 				}
 			}
@@ -91,7 +99,9 @@ func TestAFencedLeaseHasEndedAndIsKeptForAWhile(t *testing.T) {
 		kind.Fence(lease)
 		read := kind.ReadLease(lease)
 		read.UnchangedSince = now.Add(-c.age)
-		state := balance.State{Now: now, NoAnswers: !kind.AnswersTables, Table: table.Table{Epoch: 1}, Leases: []balance.Lease{read}}
+		state := balance.State{
+			Now: now, NoAnswers: !kind.AnswersTables, Table: table.Table{Epoch: 1}, Leases: []balance.Lease{read},
+		}
 		if got := len(balance.Next(state).Delete); !read.Ended || got != c.deleted {
 			t.Errorf("%+v: ended is %t, and %d are deleted", c, read.Ended, got)
 		}
@@ -105,8 +115,12 @@ func TestAProblemIsReadAsOneShortLine(t *testing.T) {
 		"one\r\n\ttwo \x1b[2J\u202ethree": "one two ?[2J?three",
 		"x" + strings.Repeat("é", 9000):   "x" + strings.Repeat("é", 149) + "...",
 	} {
-		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationProblem: text}}}
-		if got := membership.Of(&v1alpha1.Ring{Spec: v1alpha1.RingSpec{Members: v1alpha1.Members{Type: v1alpha1.MembersLeases}}}).ReadLease(lease).NotServing; got != want {
+		lease := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{v1alpha1.AnnotationProblem: text}},
+		}
+		if got := membership.Of(&v1alpha1.Ring{
+			Spec: v1alpha1.RingSpec{Members: v1alpha1.Members{Type: v1alpha1.MembersLeases}},
+		}).ReadLease(lease).NotServing; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

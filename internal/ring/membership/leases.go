@@ -37,16 +37,19 @@ func (p leases) ReadLease(stored *coordinationv1.Lease) balance.Lease {
 	read.Duration = lease.MemberDuration(stored)
 	read.Retention = 10 * time.Second // Long enough for a person to see how it ended.
 	// An elected replica is only ever waited for. It gets no share, and so has no part in a rollout.
-	read.Leaving = stored.Annotations[v1alpha1.AnnotationLeaving] == "true" || stored.Annotations[v1alpha1.AnnotationElected] == "true"
+	read.Leaving = stored.Annotations[v1alpha1.AnnotationLeaving] == "true" ||
+		stored.Annotations[v1alpha1.AnnotationElected] == "true"
 	read.Created, read.Revision = stored.CreationTimestamp.Time, printable(stored.Annotations[v1alpha1.AnnotationRevision])
-	read.Acquired, read.Renewed = ptr.Deref(stored.Spec.AcquireTime, metav1.MicroTime{}).Time, ptr.Deref(stored.Spec.RenewTime, metav1.MicroTime{}).Time
+	read.Acquired = ptr.Deref(stored.Spec.AcquireTime, metav1.MicroTime{}).Time
+	read.Renewed = ptr.Deref(stored.Spec.RenewTime, metav1.MicroTime{}).Time
 	if pod := stored.Annotations[v1alpha1.AnnotationPod]; pod != "" && len(validation.IsDNS1123Subdomain(pod)) == 0 {
 		read.Pod = pod
 	}
 	read.Unheld = text.ClipLine(stored.Annotations[v1alpha1.AnnotationUnheld], 1500)
 	readPlacement(stored.Annotations, &read)
 	var err error
-	switch read.Answer, err = v1alpha1.ParseAnswer(stored.Annotations); {
+	read.Answer, err = v1alpha1.ParseAnswer(stored.Annotations)
+	switch {
 	case stored.Labels[v1alpha1.LabelRing] != p.ring:
 		read.Problem = "it has lost the label " + v1alpha1.LabelRing
 	case holder != stored.Name:
@@ -66,12 +69,14 @@ func readPlacement(annotations map[string]string, read *balance.Lease) {
 		if weight, err := strconv.Atoi(text); err == nil && weight >= 1 && weight <= v1alpha1.MaxWeight {
 			read.Weight = weight
 		} else {
-			read.Ignored = append(read.Ignored, fmt.Sprintf("%s must be a whole number from 1 to %d", v1alpha1.AnnotationWeight, v1alpha1.MaxWeight))
+			read.Ignored = append(read.Ignored,
+				fmt.Sprintf("%s must be a whole number from 1 to %d", v1alpha1.AnnotationWeight, v1alpha1.MaxWeight))
 		}
 	}
 	if text := annotations[v1alpha1.AnnotationLoad]; text != "" {
 		var err error
-		if read.Load, err = load.Parse(text); err != nil {
+		read.Load, err = load.Parse(text)
+		if err != nil {
 			read.Ignored = append(read.Ignored, v1alpha1.AnnotationLoad+" "+err.Error())
 		}
 	}

@@ -31,7 +31,9 @@ func Terminations(pod *corev1.Pod) []Termination {
 	var found []Termination
 	containers := len(pod.Spec.Containers) + len(pod.Spec.InitContainers) + len(pod.Spec.EphemeralContainers)
 	for _, status := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-		for _, ended := range []*corev1.ContainerStateTerminated{status.State.Terminated, status.LastTerminationState.Terminated} {
+		for _, ended := range []*corev1.ContainerStateTerminated{
+			status.State.Terminated, status.LastTerminationState.Terminated,
+		} {
 			// With this reason the kubelet has lost track of the container, and has not seen it end.
 			if ended == nil || ended.Reason == "ContainerStatusUnknown" {
 				continue

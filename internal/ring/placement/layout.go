@@ -46,7 +46,9 @@ func Of(ring *v1alpha1.Ring) Layout {
 	l := Layout{ShardPools: map[string]string{}, ShardWeights: ring.Spec.Members.Weights}
 	l.BalanceBy, l.Interval = BalanceOf(ring)
 	keys, free := KeysOf(ring), v1alpha1.FirstPartitions(int(ring.Spec.Partitions))
-	for _, spec := range slices.SortedFunc(slices.Values(poolsOf(ring)), func(a, b v1alpha1.Pool) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, spec := range slices.SortedFunc(slices.Values(poolsOf(ring)), func(a, b v1alpha1.Pool) int {
+		return cmp.Compare(a.Name, b.Name)
+	}) {
 		pool := Pool{Name: spec.Name, Waits: spec.WhenEmpty == v1alpha1.EmptyPoolWait}
 		if spec.Percent > 0 {
 			pool.Partitions = choose(spec.Name, free, max(1, int(math.Round(float64(ring.Spec.Partitions*spec.Percent)/100))))
@@ -65,7 +67,8 @@ func Of(ring *v1alpha1.Ring) Layout {
 	}
 	// The partition of a key that is no longer pinned needs a holder to answer the drains of its objects.
 	backfilled := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionBackfilled)
-	if backfilled == nil || backfilled.ObservedGeneration != ring.Generation || backfilled.Reason != v1alpha1.ReasonUpToDate {
+	if backfilled == nil || backfilled.ObservedGeneration != ring.Generation ||
+		backfilled.Reason != v1alpha1.ReasonUpToDate {
 		l.Pinned = keys.Valid.Difference(v1alpha1.FirstPartitions(int(ring.Spec.Partitions)))
 	}
 	return l
@@ -75,7 +78,8 @@ func Of(ring *v1alpha1.Ring) Layout {
 func BalanceOf(ring *v1alpha1.Ring) (v1alpha1.BalanceMeasure, time.Duration) {
 	by, interval := v1alpha1.BalanceByPartitions, v1alpha1.DefaultBalanceInterval
 	if spec := ring.Spec.Placement; spec != nil {
-		if by = cmp.Or(spec.BalanceBy, by); spec.Interval != nil {
+		by = cmp.Or(spec.BalanceBy, by)
+		if spec.Interval != nil {
 			interval = max(spec.Interval.Duration, time.Second)
 		}
 	}

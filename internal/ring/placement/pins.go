@@ -46,7 +46,10 @@ type Keys struct {
 
 // KeysOf returns the Keys of a Ring.
 func KeysOf(ring *v1alpha1.Ring) Keys {
-	k := Keys{Valid: v1alpha1.FirstPartitions(int(ring.Spec.Partitions)), hashed: int(ring.Spec.Partitions), pinned: map[string]int{}}
+	k := Keys{
+		Valid: v1alpha1.FirstPartitions(int(ring.Spec.Partitions)), hashed: int(ring.Spec.Partitions),
+		pinned: map[string]int{},
+	}
 	inSpec := map[string]bool{}
 	for _, pool := range poolsOf(ring) {
 		for _, key := range pool.Keys {
@@ -54,7 +57,8 @@ func KeysOf(ring *v1alpha1.Ring) Keys {
 		}
 	}
 	for _, pin := range Pins(ring) {
-		if k.Valid.Insert(int(pin.Partition)); inSpec[pin.Key] {
+		k.Valid.Insert(int(pin.Partition))
+		if inSpec[pin.Key] {
 			k.pinned[pin.Key] = int(pin.Partition)
 		}
 	}

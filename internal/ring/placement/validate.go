@@ -19,21 +19,28 @@ func Validate(ring *v1alpha1.Ring) (problems field.ErrorList) {
 	}
 	poolOfKey, poolOfShard, percent := map[string]string{}, map[string]string{}, int32(0)
 	for i, pool := range poolsOf(ring) {
-		if percent += pool.Percent; percent > 100 && pool.Percent > 0 {
+		percent += pool.Percent
+		if percent > 100 && pool.Percent > 0 {
 			invalid(pools.Index(i).Child("percent"), fmt.Sprint(pool.Percent), "brings the pools to %d%%", percent)
 		}
 		for j, key := range pool.Keys {
 			if other := poolOfKey[key]; other != "" {
 				invalid(pools.Index(i).Child("keys").Index(j), key, "is already in pool %s", other)
-			} else if poolOfKey[key] = pool.Name; int(ring.Spec.Partitions)+len(poolOfKey) == v1alpha1.MaxPartitions+1 {
-				invalid(pools.Index(i).Child("keys").Index(j), key, "spec.partitions and the pinned keys must add up to at most %d", v1alpha1.MaxPartitions)
+				continue
+			}
+			poolOfKey[key] = pool.Name
+			if int(ring.Spec.Partitions)+len(poolOfKey) == v1alpha1.MaxPartitions+1 {
+				invalid(pools.Index(i).Child("keys").Index(j), key, "spec.partitions and the pinned keys must add up to at most %d",
+					v1alpha1.MaxPartitions)
 			}
 		}
 		if named && len(pool.Names) == 0 {
-			problems = append(problems, field.Required(pools.Index(i).Child("names"), "a pool of a Named ring has no other way to get shards"))
+			problems = append(problems, field.Required(pools.Index(i).Child("names"),
+				"a pool of a Named ring has no other way to get shards"))
 		}
 		if !named && members.Type != v1alpha1.MembersLeases && pool.WhenEmpty == v1alpha1.EmptyPoolWait {
-			invalid(pools.Index(i).Child("whenEmpty"), string(pool.WhenEmpty), "is not for a Builtin ring, where objects with no holder could not be deleted")
+			invalid(pools.Index(i).Child("whenEmpty"), string(pool.WhenEmpty),
+				"is not for a Builtin ring, where objects with no holder could not be deleted")
 		}
 		for j, shard := range pool.Names {
 			if path := pools.Index(i).Child("names").Index(j); !named {

@@ -37,7 +37,9 @@ type Cache struct {
 }
 
 // Setup adds a Cache to the manager.
-func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface, serverNamespace string, unserved Unserved) (*Cache, error) {
+func Setup(
+	mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface, serverNamespace string, unserved Unserved,
+) (*Cache, error) {
 	c := &Cache{
 		rings: mgr.GetCache(), entries: map[string]*Entry{}, changed: make(chan struct{}),
 		compiler: &compiler{
@@ -46,7 +48,8 @@ func Setup(mgr ctrl.Manager, discoveryClient discovery.ServerResourcesInterface,
 		},
 	}
 	// The controller's name is a label value in the server's metrics, so it must not change.
-	return c, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).WatchesRawSource(c.recompileAfter(unserved)).
+	return c, ctrl.NewControllerManagedBy(mgr).Named("rulebook").For(&v1alpha1.Ring{}).
+		WatchesRawSource(c.recompileAfter(unserved)).
 		WithOptions(controller.Options{NeedLeaderElection: new(false)}).Complete(c)
 }
 

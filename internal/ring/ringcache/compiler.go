@@ -33,9 +33,13 @@ func (c *compiler) compile(ring *v1alpha1.Ring, old *Entry) *Entry {
 	if old != nil && rules == old.Rules && (old.Shards == nil || old.Shards.Epoch == ring.Status.Epoch) {
 		return old
 	}
-	entry := &Entry{Rules: rules, Shards: rules.Shards(&ring.Status), Problems: problems, leaving: stamp.LeavingResources(ring), pins: placement.Pins(ring)}
+	entry := &Entry{
+		Rules: rules, Shards: rules.Shards(&ring.Status), Problems: problems, leaving: stamp.LeavingResources(ring),
+		pins: placement.Pins(ring),
+	}
 	if old != nil && entry.StateFromProblems() == ringstatus.CannotTell {
-		if entry.lastGood = old.lastGood; len(old.Problems) == 0 {
+		entry.lastGood = old.lastGood
+		if len(old.Problems) == 0 {
 			entry.lastGood = old
 		}
 	}
@@ -57,7 +61,8 @@ func (c *compiler) rules(ring *v1alpha1.Ring, old *Entry) (*stamp.Rules, field.E
 	}
 	rules, problems := stamp.Compile(ring, c.namespace, r.resolve)
 	same := func(a, b *field.Error) bool { return a.Error() == b.Error() }
-	if current && slices.EqualFunc(old.Problems, problems, same) && r.stillResolves(old.Rules) && len(old.Rules.Resources) == len(rules.Resources) {
+	if current && slices.EqualFunc(old.Problems, problems, same) && r.stillResolves(old.Rules) &&
+		len(old.Rules.Resources) == len(rules.Resources) {
 		return old.Rules, old.Problems
 	}
 	return rules, problems

@@ -46,8 +46,8 @@ func (d *discoveryCache) refresh(maxAge time.Duration) error {
 	return nil
 }
 
-// resolver resolves a Ring's resources. Where discovery cannot tell, it falls back on the Ring's old entry, which may be
-// nil, and then on what discovery last found.
+// resolver resolves a Ring's resources. Where discovery cannot tell, it falls back on the Ring's old entry, which may
+// be nil, and then on what discovery last found.
 type resolver struct {
 	*discoveryCache
 	ring *v1alpha1.Ring
@@ -87,7 +87,9 @@ func (r *resolver) discover(name schema.GroupResource, version string) (stamp.Ma
 	_, err := r.catalog.Resolve(name, "")
 	if _, absent := errors.AsType[*stamp.NotServedError](err); !absent {
 		delete(r.absences, name)
-	} else if slices.Contains(r.ring.Status.Resources, v1alpha1.ResourceStatus{Group: name.Group, Resource: name.Resource}) {
+	} else if slices.Contains(r.ring.Status.Resources, v1alpha1.ResourceStatus{
+		Group: name.Group, Resource: name.Resource,
+	}) {
 		r.absences[name] = r.absences[name].Extend(r.readAt)
 		if r.absences[name].Length() < absencePatience {
 			return stamp.Mapping{}, fmt.Errorf("%s has only just gone from discovery", name)
@@ -120,7 +122,8 @@ func NewUnserved() Unserved { return make(Unserved, 1) }
 func (u Unserved) Observe(next http.RoundTripper) http.RoundTripper {
 	return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 		response, err := next.RoundTrip(request)
-		if err == nil && response.StatusCode == http.StatusNotFound && (request.URL.Query().Has("watch") || request.URL.Query().Has("limit")) {
+		if err == nil && response.StatusCode == http.StatusNotFound &&
+			(request.URL.Query().Has("watch") || request.URL.Query().Has("limit")) {
 			select {
 			case u <- struct{}{}:
 			default:

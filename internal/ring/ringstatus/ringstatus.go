@@ -34,7 +34,9 @@ func SetCondition(ring *v1alpha1.Ring, conditionType string, holds bool, reason,
 }
 
 // SetConditionStatus is SetCondition for a condition that may be unknown.
-func SetConditionStatus(ring *v1alpha1.Ring, conditionType string, status metav1.ConditionStatus, reason, message string) {
+func SetConditionStatus(
+	ring *v1alpha1.Ring, conditionType string, status metav1.ConditionStatus, reason, message string,
+) {
 	message = text.Clip(message, maxMessageBytes)
 	meta.SetStatusCondition(&ring.Status.Conditions, metav1.Condition{
 		Type: conditionType, Status: status, Reason: reason, Message: message, ObservedGeneration: ring.Generation,

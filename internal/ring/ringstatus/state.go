@@ -48,7 +48,8 @@ func StateOf(ring *v1alpha1.Ring) State {
 
 // Current returns a condition, or nil if it is missing or about an older generation.
 func Current(ring *v1alpha1.Ring, conditionType string) *metav1.Condition {
-	if c := meta.FindStatusCondition(ring.Status.Conditions, conditionType); c != nil && c.ObservedGeneration == ring.Generation {
+	if c := meta.FindStatusCondition(ring.Status.Conditions, conditionType); c != nil &&
+		c.ObservedGeneration == ring.Generation {
 		return c
 	}
 	return nil

@@ -67,7 +67,8 @@ func NewWatcher(dir string, log logr.Logger) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.cas, err = readCAs(dir); err != nil {
+	w.cas, err = readCAs(dir)
+	if err != nil {
 		return nil, err
 	}
 	if !signs(w.cas, pair) {
@@ -123,7 +124,8 @@ func (w *Watcher) Run(ctx context.Context, c client.Client) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		w.reload()
 		if err := w.publish(ctx, c); err != nil {
-			if w.caChanged = time.Now(); ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastErr {
+			w.caChanged = time.Now()
+			if ctx.Err() == nil && !apierrors.IsConflict(err) && err.Error() != lastErr {
 				lastErr = err.Error()
 				w.log.Error(err, "Could not add the CA to a webhook configuration; retrying")
 			}

@@ -35,7 +35,9 @@ func newIdentity(t *testing.T) identity {
 	testbed.Must(t, err)
 	parsed, err := cert.ParseCertsPEM(chain)
 	testbed.Must(t, err)
-	return identity{parsed[0], parsed[1], map[string][]byte{"tls.crt": encode(parsed[0]), "tls.key": key, "ca.crt": encode(parsed[1])}}
+	return identity{
+		parsed[0], parsed[1], map[string][]byte{"tls.crt": encode(parsed[0]), "tls.key": key, "ca.crt": encode(parsed[1])},
+	}
 }
 
 // write puts the named files in dir, or all of them.
@@ -80,13 +82,18 @@ func TestBundle(t *testing.T) {
 		want     []byte
 		extended bool
 	}{
-		"a new configuration gets the replica's CA": {&admissionregistrationv1.MutatingWebhookConfiguration{}, encode(own.ca), false},
-		"a missing CA joins the others":             {configuration(longAgo, other.ca), encode(other.ca, own.ca), true},
-		"a lagging replica's CA stays":              {configuration(recently, other.ca, own.ca), encode(other.ca, own.ca), false},
-		"an old CA goes after the retention":        {configuration(longAgo, other.ca, own.ca), encode(own.ca), false},
+		"a new configuration gets the replica's CA": {
+			&admissionregistrationv1.MutatingWebhookConfiguration{}, encode(own.ca), false,
+		},
+		"a missing CA joins the others": {configuration(longAgo, other.ca), encode(other.ca, own.ca), true},
+		"a lagging replica's CA stays": {
+			configuration(recently, other.ca, own.ca), encode(other.ca, own.ca), false,
+		},
+		"an old CA goes after the retention": {configuration(longAgo, other.ca, own.ca), encode(own.ca), false},
 	} {
 		got := own.watcher(t).Bundle(test.config)
-		if extended := time.Since(extendedAt(test.config)) < retention/4; string(got) != string(test.want) || extended != test.extended {
+		if extended := time.Since(extendedAt(test.config)) < retention/4; string(got) != string(test.want) ||
+			extended != test.extended {
 			t.Errorf("%s: extended is %t, and the bundle is\n%s", name, extended, got)
 		}
 	}
@@ -96,7 +103,8 @@ func TestNewWatcherNamesTheMissingFile(t *testing.T) {
 	t.Parallel()
 	id := newIdentity(t)
 	for missing, present := range map[string][]string{"ca.crt": {"tls.crt", "tls.key"}, "tls.key": {"tls.crt", "ca.crt"}} {
-		if _, err := NewWatcher(id.write(t, t.TempDir(), present...), logr.Discard()); err == nil || !strings.Contains(err.Error(), missing+": no such file") {
+		if _, err := NewWatcher(id.write(t, t.TempDir(), present...), logr.Discard()); err == nil ||
+			!strings.Contains(err.Error(), missing+": no such file") {
 			t.Errorf("without %s, got %v", missing, err)
 		}
 	}
@@ -108,14 +116,18 @@ func TestFilesThatDoNotFitTogetherAreNotTakenUp(t *testing.T) {
 	w := old.watcher(t)
 	var logged string
 	w.log = funcr.New(func(_, line string) { logged = line }, funcr.Options{})
-	for _, step := range []struct{ file, complaint string }{{"tls.crt", "does not match"}, {"tls.key", "not signed by ca.crt"}} {
+	for _, step := range []struct{ file, complaint string }{
+		{"tls.crt", "does not match"}, {"tls.key", "not signed by ca.crt"},
+	} {
 		next.write(t, w.dir, step.file)
-		if w.reload(); w.next != nil || !strings.Contains(logged, step.complaint) {
+		w.reload()
+		if w.next != nil || !strings.Contains(logged, step.complaint) {
 			t.Errorf("after %s, taken up: %t, logged: %s", step.file, w.next != nil, logged)
 		}
 	}
 	next.write(t, w.dir, "ca.crt")
-	if w.reload(); w.next == nil || !w.next.Leaf.Equal(next.leaf) {
+	w.reload()
+	if w.next == nil || !w.next.Leaf.Equal(next.leaf) {
 		t.Error("the complete set was not taken up")
 	}
 }
@@ -146,7 +158,8 @@ func TestANewCAIsTrustedBeforeItIsUsed(t *testing.T) {
 		return nil
 	})
 	testbed.Must(t, cluster.Client.Get(ctx, client.ObjectKeyFromObject(config), config))
-	if bundle, took := config.Webhooks[0].ClientConfig.CABundle, time.Since(began); string(bundle) != string(encode(old.ca, next.ca)) || took < propagation {
+	if bundle, took := config.Webhooks[0].ClientConfig.CABundle,
+		time.Since(began); string(bundle) != string(encode(old.ca, next.ca)) || took < propagation {
 		t.Errorf("the new certificate was served after %s, with this bundle:\n%s", took, bundle)
 	}
 

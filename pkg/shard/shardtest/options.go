@@ -65,7 +65,8 @@ func (o *Options) complete() error {
 	o.Ring = &v1alpha1.Ring{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(given.Name, "test")}, Spec: given.Spec}
 	o.Ring.Spec.Placement = nil
 	members := &o.Ring.Spec.Members
-	if members.Type = cmp.Or(members.Type, v1alpha1.MembersLeases); members.Type != v1alpha1.MembersLeases {
+	members.Type = cmp.Or(members.Type, v1alpha1.MembersLeases)
+	if members.Type != v1alpha1.MembersLeases {
 		return fmt.Errorf("the Ring's members.type must be Leases, not %s", members.Type)
 	}
 	members.Namespace = cmp.Or(members.Namespace, metav1.NamespaceDefault)

@@ -48,7 +48,8 @@ func (r *Ring) startReplica(i int) error {
 	if err != nil {
 		return err
 	}
-	if next.Member, err = shard.Join(mgr, opts); err != nil {
+	next.Member, err = shard.Join(mgr, opts)
+	if err != nil {
 		return err
 	}
 	if err := r.opts.SetUp(next.Member); err != nil {
@@ -78,7 +79,8 @@ func (r *replica) crash(ctx context.Context, s *server) error {
 	if name := r.LeaseName(); name != "" {
 		r.crashedLease.Store(new("/leases/" + name))
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: s.ring.Spec.Members.Namespace, Name: name}}
-		if err := s.client.Patch(ctx, lease, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":null}}`))); err != nil {
+		if err := s.client.Patch(ctx, lease,
+			client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":null}}`))); err != nil {
 			return fmt.Errorf("fencing %s: %w", r.name, err)
 		}
 	}

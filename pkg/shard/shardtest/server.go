@@ -73,7 +73,9 @@ func installCRD(config *rest.Config) error {
 	definition := &apiextensionsv1.CustomResourceDefinition{}
 	err := yaml.Unmarshal(crd.Rings, definition)
 	if err == nil {
-		_, err = envtest.InstallCRDs(config, envtest.CRDInstallOptions{CRDs: []*apiextensionsv1.CustomResourceDefinition{definition}, MaxTime: waitTimeout})
+		_, err = envtest.InstallCRDs(config, envtest.CRDInstallOptions{
+			CRDs: []*apiextensionsv1.CustomResourceDefinition{definition}, MaxTime: waitTimeout,
+		})
 	}
 	return err
 }
@@ -93,23 +95,34 @@ func newServer(ctx context.Context, admin *rest.Config, ring *v1alpha1.Ring) (_ 
 	// The server must not see another test's Ring, or take that Ring's webhook for one that was left behind.
 	opts.Cache.ByObject = map[client.Object]cache.ByObject{
 		&v1alpha1.Ring{}: {Field: fields.OneTermEqualSelector(metav1.ObjectNameField, ring.Name)},
-		&admissionregistrationv1.MutatingWebhookConfiguration{}: {Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelRing: ring.Name})},
+		&admissionregistrationv1.MutatingWebhookConfiguration{}: {
+			Label: labels.SelectorFromSet(labels.Set{v1alpha1.LabelRing: ring.Name}),
+		},
 	}
 	s := &server{ring: ring}
-	if s.mgr, err = manager.New(config, opts); err != nil {
+	s.mgr, err = manager.New(config, opts)
+	if err != nil {
 		return nil, err
 	}
-	if s.client, err = client.New(config, client.Options{Scheme: opts.Scheme, Mapper: s.mgr.GetRESTMapper(), HTTPClient: s.mgr.GetHTTPClient()}); err != nil {
+	s.client, err = client.New(config, client.Options{
+		Scheme: opts.Scheme, Mapper: s.mgr.GetRESTMapper(), HTTPClient: s.mgr.GetHTTPClient(),
+	})
+	if err != nil {
 		return nil, err
 	}
-	if s.objects, err = objects.NewClient(config, s.mgr.GetHTTPClient()); err != nil {
+	s.objects, err = objects.NewClient(config, s.mgr.GetHTTPClient())
+	if err != nil {
 		return nil, err
 	}
-	if err := s.client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ring.Spec.Members.Namespace}}); client.IgnoreAlreadyExists(err) != nil {
+	if err := s.client.Create(ctx,
+		&corev1.Namespace{
+			ObjectMeta: metav1.ObjectMeta{Name: ring.Spec.Members.Namespace},
+		}); client.IgnoreAlreadyExists(err) != nil {
 		return nil, fmt.Errorf("creating the members' namespace: %w", err)
 	}
 	if err := s.client.Create(ctx, ring); apierrors.IsAlreadyExists(err) {
-		return nil, fmt.Errorf("a Ring named %s exists: close the one of an earlier test, or give this one another name", ring.Name)
+		return nil, fmt.Errorf("a Ring named %s exists: close the one of an earlier test, or give this one another name",
+			ring.Name)
 	} else if err != nil {
 		return nil, fmt.Errorf("creating the Ring: %w", err)
 	}
@@ -122,18 +135,25 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if s.rings, err = ringcache.Setup(s.mgr, discoveryClient, serverNamespace, ringcache.NewUnserved()); err != nil {
+	s.rings, err = ringcache.Setup(s.mgr, discoveryClient, serverNamespace, ringcache.NewUnserved())
+	if err != nil {
 		return err
 	}
-	s.webhook = httptest.NewTLSServer(&webhook.Handler{Rings: s.rings, Get: s.objects.Get, Stamp: s.objects.Stamp, Reviews: s.client, Log: s.mgr.GetLogger()})
+	s.webhook = httptest.NewTLSServer(&webhook.Handler{
+		Rings: s.rings, Get: s.objects.Get, Stamp: s.objects.Stamp, Reviews: s.client, Log: s.mgr.GetLogger(),
+	})
 	certWatcher, err := watcherOf(s.webhook)
 	if err != nil {
 		return fmt.Errorf("reading the webhook's certificate: %w", err)
 	}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 	if err := errors.Join(
-		ringcontroller.Setup(s.mgr, s.rings, s.objects, certWatcher, webhook.Endpoint{URL: s.webhook.URL, User: serverUser}, configurations),
-		backfill.Setup(ctx, s.mgr, s.rings, s.objects, backfill.Options{RelistInterval: 10 * time.Minute, Namespace: serverNamespace, Configurations: configurations}),
+		ringcontroller.Setup(s.mgr, s.rings, s.objects, certWatcher, webhook.Endpoint{
+			URL: s.webhook.URL, User: serverUser,
+		}, configurations),
+		backfill.Setup(ctx, s.mgr, s.rings, s.objects, backfill.Options{
+			RelistInterval: 10 * time.Minute, Namespace: serverNamespace, Configurations: configurations,
+		}),
 	); err != nil {
 		return err
 	}
@@ -153,7 +173,9 @@ func watcherOf(server *httptest.Server) (*certs.Watcher, error) {
 	}
 	defer os.RemoveAll(dir) // A Watcher that is not run reads its files only once.
 	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
-	for name, block := range map[string]*pem.Block{"ca.crt": certificate, "tls.crt": certificate, "tls.key": {Type: "PRIVATE KEY", Bytes: key}} {
+	for name, block := range map[string]*pem.Block{
+		"ca.crt": certificate, "tls.crt": certificate, "tls.key": {Type: "PRIVATE KEY", Bytes: key},
+	} {
 		if err := os.WriteFile(filepath.Join(dir, name), pem.EncodeToMemory(block), 0o600); err != nil {
 			return nil, err
 		}
@@ -169,7 +191,9 @@ func (s *server) checkStamping(ctx context.Context) error {
 	if err := s.client.Get(ctx, client.ObjectKeyFromObject(s.ring), ring); err != nil {
 		return err
 	}
-	for _, conditionType := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionReachable, v1alpha1.ConditionBackfilled} {
+	for _, conditionType := range []string{
+		v1alpha1.ConditionReady, v1alpha1.ConditionReachable, v1alpha1.ConditionBackfilled,
+	} {
 		condition := ringstatus.Current(ring, conditionType)
 		if condition == nil {
 			return fmt.Errorf("the Ring has no condition %s yet", conditionType)
@@ -199,7 +223,8 @@ func (s *server) close(ctx context.Context) error {
 		s.client.DeleteAllOf(ctx, &admissionregistrationv1.MutatingWebhookConfiguration{}, ofRing),
 		await(ctx, s.unstamp),
 		s.client.DeleteAllOf(ctx, &coordinationv1.Lease{}, client.InNamespace(ring.Spec.Members.Namespace), ofRing),
-		client.IgnoreNotFound(s.client.Patch(ctx, ring, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))),
+		client.IgnoreNotFound(s.client.Patch(ctx, ring,
+			client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))),
 		client.IgnoreNotFound(s.client.Delete(ctx, ring)),
 	)...)
 }

@@ -118,7 +118,8 @@ func (r *Ring) MoveAll(ctx context.Context) error {
 func (r *Ring) swap(ctx context.Context, moved v1alpha1.PartitionSet) error {
 	return r.change(ctx, func() error {
 		a, b := r.shares[0], r.shares[1]
-		r.shares[0], r.shares[1] = a.Difference(moved).Union(b.Intersection(moved)), b.Difference(moved).Union(a.Intersection(moved))
+		r.shares[0] = a.Difference(moved).Union(b.Intersection(moved))
+		r.shares[1] = b.Difference(moved).Union(a.Intersection(moved))
 		return nil
 	})
 }

@@ -13,13 +13,17 @@ import (
 )
 
 // partitionOf waits until an object has the partition that it should have, and returns that.
-func (s *server) partitionOf(ctx context.Context, kind schema.GroupKind, key client.ObjectKey) (partition int, _ error) {
+func (s *server) partitionOf(
+	ctx context.Context, kind schema.GroupKind, key client.ObjectKey,
+) (partition int, _ error) {
 	entry := s.rings.Get(s.ring.Name)
 	if entry == nil || s.process.checkRunning() != nil {
 		return 0, errClosed
 	}
 	rules := entry.Stamper()
-	i := slices.IndexFunc(rules.Resources, func(res *stamp.Resource) bool { return res.GroupVersionKind().GroupKind() == kind })
+	i := slices.IndexFunc(rules.Resources, func(res *stamp.Resource) bool {
+		return res.GroupVersionKind().GroupKind() == kind
+	})
 	if i < 0 {
 		return 0, fmt.Errorf("%s is not one of the Ring's resources", kind)
 	}
@@ -40,11 +44,14 @@ func (s *server) partitionOf(ctx context.Context, kind schema.GroupKind, key cli
 		} else if obj == nil {
 			return permanent{fmt.Errorf("%s does not exist", id)}
 		}
-		goal, err := rules.Goal(obj, rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return s.objects.Get(ctx, id) }))
+		goal, err := rules.Goal(obj,
+			rules.ReadOwners(func(id stamp.ID) (*stamp.Object, error) { return s.objects.Get(ctx, id) }))
 		if err != nil {
 			return err
 		} else if !goal.InScope {
-			return permanent{fmt.Errorf("%s has no holder: it has no owner in the Ring, or the Ring's objectSelector leaves it out", id)}
+			return permanent{
+				fmt.Errorf("%s has no holder: it has no owner in the Ring, or the Ring's objectSelector leaves it out", id),
+			}
 		}
 		if step := rules.Next(obj, goal); step.Draining || !obj.Carries(step.Meta) {
 			return fmt.Errorf("%s is still waiting for its stamps, or for its holder to let go", id)

@@ -25,7 +25,8 @@ func (r *Ring) handOver(ctx context.Context) error {
 		old := r.table.RowOf(lease.UID)
 		rows[i] = table.Row{
 			Name: lease.Name, LeaseUID: lease.UID, LeaseDuration: v1alpha1.MaxLeaseDurationSeconds * time.Second,
-			Partitions: old.Partitions.Intersection(r.shares[i]), Releasing: old.Partitions.Union(old.Releasing).Difference(r.shares[i]),
+			Partitions: old.Partitions.Intersection(r.shares[i]),
+			Releasing:  old.Partitions.Union(old.Releasing).Difference(r.shares[i]),
 		}
 		if rows[i].IsReleasing() {
 			rows[i].ReleasingEpoch = r.table.Epoch + 1
@@ -95,9 +96,12 @@ func (r *Ring) awaitEach(ctx context.Context, check func(context.Context, int, *
 func (r *Ring) leaseOf(ctx context.Context, replica *replica) (*coordinationv1.Lease, error) {
 	lease, name := &coordinationv1.Lease{}, replica.LeaseName()
 	if name == "" {
-		return nil, fmt.Errorf("%s has not joined: SetUp must add a controller to it, and that controller's caches must sync", replica.name)
+		return nil, fmt.Errorf("%s has not joined: SetUp must add a controller to it, and that controller's caches must sync",
+			replica.name)
 	}
-	return lease, r.server.client.Get(ctx, client.ObjectKey{Namespace: r.opts.Ring.Spec.Members.Namespace, Name: name}, lease)
+	return lease, r.server.client.Get(ctx, client.ObjectKey{
+		Namespace: r.opts.Ring.Spec.Members.Namespace, Name: name,
+	}, lease)
 }
 
 // writeTable needs no lock on the Ring's version, because the table has no other writer.

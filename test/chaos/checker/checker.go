@@ -19,8 +19,8 @@ type Rule string
 const (
 	// OneWorker means that no two actuator calls on one object overlap, unless the harness had paused the first.
 	OneWorker Rule = "one worker"
-	// OneChild means that no partition is in the selectors of two launchers' children that run at once. The exception, here and
-	// for OneWorker, is a child whose whole container was paused, until a moment after it woke.
+	// OneChild means that no partition is in the selectors of two launchers' children that run at once. The exception,
+	// here and for OneWorker, is a child whose whole container was paused, until a moment after it woke.
 	OneChild Rule = "one child for each partition"
 	// OneShare means that no table grants partitions to two processes of one Pod.
 	OneShare Rule = "one Pod, one share"
@@ -73,7 +73,8 @@ func (v Verdict) String() string {
 	fmt.Fprintf(&text, "%d violations", len(v))
 	counts := map[Rule]int{}
 	for _, violation := range v {
-		if counts[violation.Rule]++; counts[violation.Rule] <= perRule {
+		counts[violation.Rule]++
+		if counts[violation.Rule] <= perRule {
 			fmt.Fprintf(&text, "\n  %s: %s", violation.Rule, violation.Detail)
 		}
 	}

@@ -45,9 +45,11 @@ func TestHistory(t *testing.T) {
 		parts []records
 		want  Rule
 	}{
-		"one after the other":               {[]records{worked("a", 1, 2), worked("b", 2, 3)}, ""},
-		"overlap":                           {[]records{overlap}, OneWorker},
-		"after a kill":                      {[]records{worked("a", 1, 0), span(history.Exited, "a", 0, 2, ""), worked("b", 3, 4)}, ""},
+		"one after the other": {[]records{worked("a", 1, 2), worked("b", 2, 3)}, ""},
+		"overlap":             {[]records{overlap}, OneWorker},
+		"after a kill": {
+			[]records{worked("a", 1, 0), span(history.Exited, "a", 0, 2, ""), worked("b", 3, 4)}, "",
+		},
 		"work that never ends":              {[]records{worked("a", 1, 0), worked("b", 3, 4)}, OneWorker},
 		"paused":                            {[]records{paused}, ""},
 		"paused, with a refused write":      {[]records{paused, span(history.Wrote, "a", 8.1, 8.2, "fenced")}, ""},
@@ -56,11 +58,15 @@ func TestHistory(t *testing.T) {
 		"paused only after the overlap":     {[]records{overlap, span(history.Paused, "a", 7, 8, "")}, OneWorker},
 		"paused long before the work":       {[]records{overlap, span(history.Paused, "a", -5, 0, "")}, OneWorker},
 		"the newcomer paused":               {[]records{overlap, span(history.Paused, "b", 5.1, 5.9, "")}, OneWorker},
-		"paused before it could record":     {[]records{worked("b", 5, 9), span(history.Paused, "a", 2, 8, ""), worked("a", 8.1, 8.2)}, ""},
-		"a crash":                           {[]records{span(history.Exited, "a", 0, 2, "panic: no")}, NoCrash},
-		"a failure in an outage":            {[]records{outage, span(history.Request, "", 3, 5, "connection refused")}, ""},
-		"a failure after an outage":         {[]records{outage, span(history.Request, "", 5, 6, "timeout")}, NeverRefused},
-		"a denial in an outage":             {[]records{outage, span(history.Request, "", 3, 5, "failed calling webhook")}, NeverRefused},
+		"paused before it could record": {
+			[]records{worked("b", 5, 9), span(history.Paused, "a", 2, 8, ""), worked("a", 8.1, 8.2)}, "",
+		},
+		"a crash":                   {[]records{span(history.Exited, "a", 0, 2, "panic: no")}, NoCrash},
+		"a failure in an outage":    {[]records{outage, span(history.Request, "", 3, 5, "connection refused")}, ""},
+		"a failure after an outage": {[]records{outage, span(history.Request, "", 5, 6, "timeout")}, NeverRefused},
+		"a denial in an outage": {
+			[]records{outage, span(history.Request, "", 3, 5, "failed calling webhook")}, NeverRefused,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			all := slices.Concat(c.parts...)
@@ -98,7 +104,9 @@ func newWorld(builtin bool) *world {
 	w.root, w.dependent = &w.ring.Roots[0], &w.ring.Dependents[0]
 	w.root.UID, w.dependent.UID = "root", "dependent"
 	w.root.ResourceVersion, w.ring.Unedited = "7", map[string]string{"root": "7"}
-	w.root.Status.Conditions = []metav1.Condition{{Type: "r.signet.dev/Reconciled", Status: "True", Message: "In partition 234, with 1 dependent: Secret/dependent"}}
+	w.root.Status.Conditions = []metav1.Condition{
+		{Type: "r.signet.dev/Reconciled", Status: "True", Message: "In partition 234, with 1 dependent: Secret/dependent"},
+	}
 	w.dependent.OwnerReferences = []metav1.OwnerReference{{UID: "root"}}
 	w.records = records{
 		{Type: history.Intended, Object: "root", Fate: history.Stays, Edit: "2"},
@@ -115,18 +123,22 @@ func TestAtRest(t *testing.T) {
 		change  func(*world)
 		want    Rule
 	}{
-		"all well":              {false, func(*world) {}, ""},
-		"all well, built in":    {true, func(*world) {}, ""},
-		"a new key":             {false, func(w *world) { w.root.Labels["key"] = "other" }, Stamped},
-		"apart from its owner":  {false, func(w *world) { w.dependent.Labels["r.signet.dev/partition"] = "1" }, Stamped},
-		"still draining":        {false, func(w *world) { w.root.Labels["r.signet.dev/drain"] = "released" }, Stamped},
-		"no finalizer":          {true, func(w *world) { w.root.Finalizers = nil }, Stamped},
-		"no reference":          {false, func(w *world) { w.dependent.OwnerReferences = nil }, Stamped},
-		"a former owner":        {false, func(w *world) { w.dependent.Labels["r.signet.dev/owner"] = "former" }, Stamped},
-		"a stamped bystander":   {false, func(w *world) { delete(w.dependent.Labels, history.LabelOwner) }, Stamped},
-		"rewritten":             {false, func(w *world) { w.root.ResourceVersion = "8" }, NotRewritten},
-		"an edit behind":        {false, func(w *world) { w.root.Annotations[history.AnnotationReconciled] = "1" }, Reconciled},
-		"a stale condition":     {true, func(w *world) { w.root.Status.Conditions[0].Message = "In partition 234, with 0 dependents" }, Reconciled},
+		"all well":             {false, func(*world) {}, ""},
+		"all well, built in":   {true, func(*world) {}, ""},
+		"a new key":            {false, func(w *world) { w.root.Labels["key"] = "other" }, Stamped},
+		"apart from its owner": {false, func(w *world) { w.dependent.Labels["r.signet.dev/partition"] = "1" }, Stamped},
+		"still draining":       {false, func(w *world) { w.root.Labels["r.signet.dev/drain"] = "released" }, Stamped},
+		"no finalizer":         {true, func(w *world) { w.root.Finalizers = nil }, Stamped},
+		"no reference":         {false, func(w *world) { w.dependent.OwnerReferences = nil }, Stamped},
+		"a former owner":       {false, func(w *world) { w.dependent.Labels["r.signet.dev/owner"] = "former" }, Stamped},
+		"a stamped bystander":  {false, func(w *world) { delete(w.dependent.Labels, history.LabelOwner) }, Stamped},
+		"rewritten":            {false, func(w *world) { w.root.ResourceVersion = "8" }, NotRewritten},
+		"an edit behind": {
+			false, func(w *world) { w.root.Annotations[history.AnnotationReconciled] = "1" }, Reconciled,
+		},
+		"a stale condition": {
+			true, func(w *world) { w.root.Status.Conditions[0].Message = "In partition 234, with 0 dependents" }, Reconciled,
+		},
 		"a lost edit":           {false, func(w *world) { w.records[0].Edit = "3" }, Kept},
 		"wrongly gone":          {false, func(w *world) { w.ring.Dependents = nil }, Kept},
 		"wrongly being deleted": {false, func(w *world) { w.dependent.DeletionTimestamp = &metav1.Time{} }, Kept},

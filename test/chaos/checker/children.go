@@ -18,7 +18,8 @@ const runsAfterPause = time.Second
 // child is one run of a launcher's child.
 type child struct {
 	history.Record // its start
-	// end is the time of its last record. Only the launcher sees it exit, and the checker does not take the launcher's word.
+	// end is the time of its last record. Only the launcher sees it exit, and the checker does not take the launcher's
+	// word.
 	end time.Time
 	// pauses are those of its whole container.
 	pauses []history.Record

@@ -82,7 +82,8 @@ func (r Ring) check(verdict *Verdict) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Unedited)) {
 		if root := owners[name]; root.ResourceVersion != r.Unedited[name] {
-			verdict.add(NotRewritten, "%s went from version %s to %q, and has labels %v", name, r.Unedited[name], root.ResourceVersion, root.Labels)
+			verdict.add(NotRewritten, "%s went from version %s to %q, and has labels %v", name, r.Unedited[name],
+				root.ResourceVersion, root.Labels)
 		}
 	}
 	for _, obj := range r.Dependents {
@@ -91,7 +92,8 @@ func (r Ring) check(verdict *Verdict) {
 		case obj.DeletionTimestamp != nil:
 		case name == "":
 			if len(obj.Finalizers)+len(obj.OwnerReferences) > 0 || r.stamp(obj, "partition") != "" {
-				verdict.add(Stamped, "%s names no owner, but has labels %v, finalizers %v and owners %v", obj.Name, obj.Labels, obj.Finalizers, obj.OwnerReferences)
+				verdict.add(Stamped, "%s names no owner, but has labels %v, finalizers %v and owners %v", obj.Name, obj.Labels,
+					obj.Finalizers, obj.OwnerReferences)
 			}
 		case !found:
 			r.checkMember(obj, r.partition(r.RootKind+"/"+obj.Namespace+"/"+name), verdict)
@@ -99,7 +101,8 @@ func (r Ring) check(verdict *Verdict) {
 			r.checkMember(obj, r.partition(owner.Labels[r.KeyLabel]), verdict)
 			// A reference that outlived an earlier Ring is no longer marked as Signet's.
 			if marked := r.stamp(obj, "owner"); !refersTo(obj, owner) || (marked != "" && marked != string(owner.UID)) {
-				verdict.add(Stamped, "%s should be owned by %s, but has labels %v and owners %v", obj.Name, name, obj.Labels, obj.OwnerReferences)
+				verdict.add(Stamped, "%s should be owned by %s, but has labels %v and owners %v", obj.Name, name, obj.Labels,
+					obj.OwnerReferences)
 			}
 		}
 	}
@@ -117,7 +120,8 @@ func (r Ring) checkMember(obj Object, partition string, verdict *Verdict) {
 	if !slices.Contains(obj.Finalizers, finalizer) {
 		verdict.add(Stamped, "%s lacks the finalizer %s", obj.Name, finalizer)
 	}
-	if edit, seen := obj.Annotations[history.AnnotationEdit], obj.Annotations[history.AnnotationReconciled]; !r.Builtin && seen != edit {
+	if edit, seen := obj.Annotations[history.AnnotationEdit], obj.Annotations[history.AnnotationReconciled]; !r.Builtin &&
+		seen != edit {
 		verdict.add(Reconciled, "%s is at edit %s, but reconciled to %q", obj.Name, edit, seen)
 	}
 }
@@ -135,7 +139,8 @@ func (r Ring) checkCondition(root Object, verdict *Verdict) {
 	}
 	want := fmt.Sprintf("In partition %s, with %d dependent", partition, dependents)
 	if !slices.ContainsFunc(root.Status.Conditions, func(c metav1.Condition) bool {
-		return c.Type == r.Name+".signet.dev/Reconciled" && c.Status == metav1.ConditionTrue && strings.HasPrefix(c.Message, want)
+		return c.Type == r.Name+".signet.dev/Reconciled" && c.Status == metav1.ConditionTrue &&
+			strings.HasPrefix(c.Message, want)
 	}) {
 		verdict.add(Reconciled, "%s should say %q, but has conditions %v", root.Name, want, root.Status.Conditions)
 	}

@@ -12,7 +12,8 @@ func checkShares(records []history.Record, verdict *Verdict) {
 		holders := map[string]string{}
 		for _, process := range table.Holders {
 			if other, taken := holders[pods[process]]; taken && other != process {
-				verdict.add(OneShare, "at %s, %s and %s both had partitions for Pod %s", clock(table.At), other, process, pods[process])
+				verdict.add(OneShare, "at %s, %s and %s both had partitions for Pod %s", clock(table.At), other, process,
+					pods[process])
 			}
 			holders[pods[process]] = process
 		}

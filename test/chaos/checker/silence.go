@@ -29,7 +29,8 @@ func (r Ring) Unserved() []string {
 			unserved = append(unserved, fmt.Sprintf("%s, reconciled to edit %q", obj.Name, reconciled))
 		case root:
 			var stale Verdict
-			if r.checkCondition(obj, &stale); len(stale) > 0 {
+			r.checkCondition(obj, &stale)
+			if len(stale) > 0 {
 				unserved = append(unserved, fmt.Sprintf("%s, with conditions %v", obj.Name, obj.Status.Conditions))
 			}
 		}
@@ -49,11 +50,13 @@ func checkSilence(records []history.Record, verdict *Verdict) {
 		next := make(map[string]time.Duration, len(r.Unserved))
 		for _, obj := range r.Unserved {
 			before, waiting := waits[r.Name][obj]
-			if next[obj] = before; waiting {
+			next[obj] = before
+			if waiting {
 				next[obj] += green
 			}
 			if before < longestSilence && next[obj] >= longestSilence {
-				verdict.add(NeverSilent, "by %s, Ring %s was green for %s with no member serving %s", clock(r.At), r.Name, longestSilence, obj)
+				verdict.add(NeverSilent, "by %s, Ring %s was green for %s with no member serving %s", clock(r.At), r.Name,
+					longestSilence, obj)
 			}
 		}
 		previous[r.Name], waits[r.Name] = r, next

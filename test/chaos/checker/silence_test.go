@@ -22,11 +22,16 @@ func TestSilence(t *testing.T) {
 		parts []records
 		want  Rule
 	}{
-		"stuck and green":       {[]records{observed("r", 0, 30, true, "x")}, NeverSilent},
-		"served in time":        {[]records{observed("r", 0, 29, true, "x"), observed("r", 30, 60, true)}, ""},
-		"stuck and reported":    {[]records{observed("r", 0, 10, true, "x"), observed("r", 11, 90, false, "x")}, ""},
-		"briefly not green":     {[]records{observed("r", 0, 20, true, "x"), observed("r", 21, 22, false, "x"), observed("r", 23, 40, true, "x")}, NeverSilent},
-		"two waits":             {[]records{observed("r", 0, 20, true, "x"), observed("r", 21, 21, true), observed("r", 22, 42, true, "x")}, ""},
+		"stuck and green":    {[]records{observed("r", 0, 30, true, "x")}, NeverSilent},
+		"served in time":     {[]records{observed("r", 0, 29, true, "x"), observed("r", 30, 60, true)}, ""},
+		"stuck and reported": {[]records{observed("r", 0, 10, true, "x"), observed("r", 11, 90, false, "x")}, ""},
+		"briefly not green": {
+			[]records{observed("r", 0, 20, true, "x"), observed("r", 21, 22, false, "x"), observed("r", 23, 40, true, "x")},
+			NeverSilent,
+		},
+		"two waits": {
+			[]records{observed("r", 0, 20, true, "x"), observed("r", 21, 21, true), observed("r", 22, 42, true, "x")}, "",
+		},
 		"not observed":          {[]records{observed("r", 0, 5, true, "x"), observed("r", 60, 65, true, "x")}, ""},
 		"another Ring reported": {[]records{observed("r", 0, 30, true, "x"), observed("other", 0.5, 30, false)}, NeverSilent},
 	} {
@@ -48,12 +53,15 @@ func TestUnserved(t *testing.T) {
 		"all well":           {false, func(*world) {}, 0},
 		"all well, built in": {true, func(*world) {}, 0},
 		"an edit behind":     {false, func(w *world) { w.dependent.Annotations[history.AnnotationEdit] = "3" }, 1},
-		"a bystander":        {false, func(w *world) { w.dependent.Labels, w.dependent.Annotations[history.AnnotationEdit] = nil, "3" }, 0},
-		"being deleted":      {true, func(w *world) { w.dependent.DeletionTimestamp = &metav1.Time{} }, 1},
-		"no condition":       {true, func(w *world) { w.root.Status.Conditions = nil }, 1},
+		"a bystander": {
+			false, func(w *world) { w.dependent.Labels, w.dependent.Annotations[history.AnnotationEdit] = nil, "3" }, 0,
+		},
+		"being deleted": {true, func(w *world) { w.dependent.DeletionTimestamp = &metav1.Time{} }, 1},
+		"no condition":  {true, func(w *world) { w.root.Status.Conditions = nil }, 1},
 	} {
 		w := newWorld(c.builtin)
-		if c.change(w); len(w.ring.Unserved()) != c.want {
+		c.change(w)
+		if len(w.ring.Unserved()) != c.want {
 			t.Errorf("%s: got %q, want %d", name, w.ring.Unserved(), c.want)
 		}
 	}

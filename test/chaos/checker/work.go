@@ -80,7 +80,8 @@ func (c *Coverage) count(before []*work, w *work, children map[string]*child) {
 	if children[w.Process] != nil {
 		works, handovers = &c.ChildWorks, &c.ChildHandovers
 	}
-	if *works++; len(before) > 0 && member(before[len(before)-1]) != member(w) {
+	*works++
+	if len(before) > 0 && member(before[len(before)-1]) != member(w) {
 		*handovers++
 	}
 }
@@ -99,8 +100,10 @@ func checkLateWrites(stale *work, overtaken time.Time, verdict *Verdict) (late i
 		if write.Since.Before(overtaken) {
 			continue
 		}
-		if late++; write.Error == "" {
-			verdict.add(Fenced, "%s wrote %s at %s, which another member had since %s", stale.Process, stale.Name, clock(write.Since), clock(overtaken))
+		late++
+		if write.Error == "" {
+			verdict.add(Fenced, "%s wrote %s at %s, which another member had since %s", stale.Process, stale.Name,
+				clock(write.Since), clock(overtaken))
 		}
 	}
 	return late

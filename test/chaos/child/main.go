@@ -78,7 +78,8 @@ func run() error {
 	var works atomic.Int64
 	for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} {
 		r := &reconciler{client: mgr.GetClient(), kind: kind, process: name, out: out, busy: *busy, works: &works}
-		if err := ctrl.NewControllerManagedBy(mgr).For(kind).WithOptions(controller.Options{MaxConcurrentReconciles: 32}).Complete(r); err != nil {
+		if err := ctrl.NewControllerManagedBy(mgr).For(kind).WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
+			Complete(r); err != nil {
 			return err
 		}
 	}
@@ -124,7 +125,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		record(history.Finalized)
 	case notes[history.AnnotationReconciled] != notes[history.AnnotationEdit]:
 		patch = client.RawPatch(types.MergePatchType,
-			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, history.AnnotationReconciled, notes[history.AnnotationEdit]))
+			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, history.AnnotationReconciled,
+				notes[history.AnnotationEdit]))
 	default:
 		return result, nil
 	}

@@ -43,7 +43,8 @@ func run() error {
 	flag.StringVar(&opts.Name, "name", "", "This process's name in the history.")
 	flag.DurationVar(&opts.LeaseDuration, "lease-duration", 0, "The duration of the member's Lease.")
 	dir := flag.String("history", "", "The folder of the history.")
-	busy := flag.Duration("busy", 2*time.Second, "The longest that a reconcile of a busy object takes. The grace period is half of it.")
+	busy := flag.Duration("busy", 2*time.Second,
+		"The longest that a reconcile of a busy object takes. The grace period is half of it.")
 	flag.Parse()
 	opts.GracePeriod = *busy / 2
 
@@ -66,7 +67,9 @@ func run() error {
 	a := &actuator{client: member.GetClient(), process: opts.Name, out: out, busy: *busy}
 	for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} {
 		// Only the Ring adds the finalizer, so that its absence shows.
-		r, err := lifecycle.New(member, kind, a, lifecycle.Options[client.Object]{Finalizer: history.Finalizer, NeverAddFinalizer: true, Workers: 32})
+		r, err := lifecycle.New(member, kind, a, lifecycle.Options[client.Object]{
+			Finalizer: history.Finalizer, NeverAddFinalizer: true, Workers: 32,
+		})
 		if err != nil {
 			return err
 		}
@@ -146,12 +149,16 @@ func (a *actuator) write(ctx context.Context, obj client.Object, record func(his
 	if err != nil {
 		return err
 	}
-	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+	target := &metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()},
+	}
 	target.SetGroupVersionKind(kind)
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, history.AnnotationReconciled, obj.GetAnnotations()[history.AnnotationEdit])
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, history.AnnotationReconciled,
+		obj.GetAnnotations()[history.AnnotationEdit])
 
 	outcome := history.Record{Type: history.Wrote, Since: time.Now()}
-	if err = a.client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	err = a.client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch))
+	if err != nil {
 		outcome.Error = err.Error()
 	}
 	record(outcome)

@@ -71,8 +71,10 @@ func run() error {
 		return err
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
-		Cache:                  cache.Options{DefaultLabelSelector: selector},
-		Metrics:                metricsserver.Options{BindAddress: ":8080", ExtraHandlers: map[string]http.Handler{"/leak": http.HandlerFunc(leak)}},
+		Cache: cache.Options{DefaultLabelSelector: selector},
+		Metrics: metricsserver.Options{
+			BindAddress: ":8080", ExtraHandlers: map[string]http.Handler{"/leak": http.HandlerFunc(leak)},
+		},
 		HealthProbeBindAddress: ":8081",
 	})
 	if err != nil {
@@ -104,7 +106,10 @@ func control(mgr ctrl.Manager, kind client.Object, workers int) error {
 			return ctrl.Result{}, client.IgnoreNotFound(err)
 		}
 		number := works.Add(1)
-		record(history.Record{Type: history.Began, Work: number, Object: obj.GetUID(), Name: req.Name, Edit: obj.GetAnnotations()[history.AnnotationEdit]})
+		record(history.Record{
+			Type: history.Began, Work: number, Object: obj.GetUID(), Name: req.Name,
+			Edit: obj.GetAnnotations()[history.AnnotationEdit],
+		})
 		time.Sleep(reconcileTime)
 		record(history.Record{Type: history.Ended, Work: number})
 		if obj.GetLabels()[history.LabelBusy] != "" {

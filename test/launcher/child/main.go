@@ -53,7 +53,8 @@ func main() {
 	note("pid", os.Getpid())
 	note("start", selector)
 	for sig := range signals {
-		if note("signal", sig); sig != syscall.SIGHUP {
+		note("signal", sig)
+		if sig != syscall.SIGHUP {
 			break
 		}
 	}
@@ -73,7 +74,8 @@ func lock(selector string) {
 		if err != nil {
 			log.Fatal(err)
 		}
-		if locks = append(locks, file); syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		locks = append(locks, file)
+		if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
 			note("overlap", partition)
 		}
 	}

@@ -39,14 +39,19 @@ const ring = `{"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", "metadata": 
 const verbs = `"verbs": ["get", "list", "watch", "patch"]`
 
 var answers = map[string]string{
-	"/api":  `{"versions": ["v1"]}`,
-	"/apis": `{"groups": [{"name": "signet.dev", "versions": [{"groupVersion": "signet.dev/v1alpha1", "version": "v1alpha1"}]}]}`,
-	"/api/v1": `{"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, ` + verbs + `},
+	"/api": `{"versions": ["v1"]}`,
+	"/apis": `{"groups": [{"name": "signet.dev", "versions": [{"groupVersion": "signet.dev/v1alpha1", "version": ` +
+		`"v1alpha1"}]}]}`,
+	"/api/v1": `{"groupVersion": "v1", "resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, ` +
+		verbs + `},
 		{"name": "serviceaccounts", "kind": "ServiceAccount", "namespaced": true, ` + verbs + `},
 		{"name": "secrets", "kind": "Secret", "namespaced": true, ` + verbs + `}]}`,
-	"/apis/signet.dev/v1alpha1":                                           `{"groupVersion": "signet.dev/v1alpha1", "resources": [{"name": "rings", "kind": "Ring", ` + verbs + `}]}`,
-	"/apis/signet.dev/v1alpha1/rings":                                     `{"apiVersion": "signet.dev/v1alpha1", "kind": "RingList", "items": [` + ring + `]}`,
-	"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations": `{"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfigurationList"}`,
+	"/apis/signet.dev/v1alpha1": `{"groupVersion": "signet.dev/v1alpha1", ` +
+		`"resources": [{"name": "rings", "kind": "Ring", ` + verbs + `}]}`,
+	"/apis/signet.dev/v1alpha1/rings": `{"apiVersion": "signet.dev/v1alpha1", ` +
+		`"kind": "RingList", "items": [` + ring + `]}`,
+	"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations": `{"apiVersion": ` +
+		`"admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfigurationList"}`,
 }
 
 func serve(w http.ResponseWriter, r *http.Request) {
@@ -61,7 +66,9 @@ func serve(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "only paged lists of metadata are served", http.StatusBadRequest)
 		return
 	}
-	page := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
+	page := metav1.PartialObjectMetadataList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
+	}
 	resource := path.Base(r.URL.Path)
 	total := map[string]int{"configmaps": objects, "serviceaccounts": objects, "secrets": 1}[resource]
 	for i := from; i < min(from+limit, total); i++ {
@@ -77,17 +84,22 @@ func serve(w http.ResponseWriter, r *http.Request) {
 func metadata(resource string, i int) metav1.ObjectMeta {
 	uid := func(resource string) types.UID { return types.UID(fmt.Sprintf("%.3s%033d", resource, i)) }
 	m := metav1.ObjectMeta{
-		Namespace: fmt.Sprint("tenant-namespace-", i/100), Name: fmt.Sprint("application-settings-", i), UID: uid(resource), ResourceVersion: "1",
-		Labels:      map[string]string{"app.kubernetes.io/name": "settings"},
-		Annotations: map[string]string{"kubectl.kubernetes.io/last-applied-configuration": strings.Repeat("x", 2000)},
+		Namespace: fmt.Sprint("tenant-namespace-", i/100), Name: fmt.Sprint("application-settings-", i), UID: uid(resource),
+		ResourceVersion: "1",
+		Labels:          map[string]string{"app.kubernetes.io/name": "settings"},
+		Annotations:     map[string]string{"kubectl.kubernetes.io/last-applied-configuration": strings.Repeat("x", 2000)},
 	}
 	switch resource {
 	case "configmaps":
 		m.Labels["big.signet.dev/partition"] = "0"
 	case "serviceaccounts":
-		m.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: m.Name, UID: uid("configmaps")}}
+		m.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ConfigMap", Name: m.Name, UID: uid("configmaps")},
+		}
 	case "secrets":
-		m.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ServiceAccount", Name: m.Name, UID: uid("serviceaccounts")}}
+		m.OwnerReferences = []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: "ServiceAccount", Name: m.Name, UID: uid("serviceaccounts")},
+		}
 	}
 	return m
 }

@@ -59,7 +59,8 @@ func (r *WebsiteReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	if i := slices.IndexFunc(builds, isRunning); i >= 0 {
 		status.ActiveBuild = builds[i].Name
 	} else if !site.Spec.Suspend && !slices.ContainsFunc(builds, isCurrent) {
-		if status.ActiveBuild, err = r.startBuild(ctx, site); err != nil {
+		status.ActiveBuild, err = r.startBuild(ctx, site)
+		if err != nil {
 			return ctrl.Result{}, err
 		}
 	}

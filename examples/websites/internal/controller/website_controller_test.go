@@ -59,7 +59,8 @@ func requireBuilds(t *testing.T, c client.Client, want ...string) {
 	for _, job := range jobs.Items {
 		got = append(got, job.Annotations[revisionAnnotation])
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Fatalf("there are builds of %q, want %q", got, want)
 	}
 }

@@ -75,7 +75,9 @@ func (w work) on(ctx context.Context, obj *stamp.Object) string {
 	}
 	switch {
 	case after.Overdue && !before.Overdue:
-		warnOfTimeout(ctx, w.events, obj, fmt.Sprintf("It changes shard although it is busy, because Ring %s's moveTimeout of %s has passed", w.rules.Ring.Name, w.rules.MoveTimeout()))
+		warnOfTimeout(ctx, w.events, obj,
+			fmt.Sprintf("It changes shard although it is busy, because Ring %s's moveTimeout of %s has passed",
+				w.rules.Ring.Name, w.rules.MoveTimeout()))
 		return ""
 	case after.Overdue:
 		return ""

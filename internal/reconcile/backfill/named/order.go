@@ -134,8 +134,9 @@ func (o *order) poll(ctx context.Context, res *stamp.Resource, id stamp.ID, dead
 		} else if time.Now().After(deadline) {
 			o.overdue.Set(id, true)
 			if obj != nil {
-				warnOfTimeout(ctx, o.events, obj, fmt.Sprintf("It %s, but %s now change shard, because Ring %s's moveTimeout of %s has passed",
-					why, res.GroupResource(), o.rules.Ring.Name, o.rules.MoveTimeout()))
+				warnOfTimeout(ctx, o.events, obj,
+					fmt.Sprintf("It %s, but %s now change shard, because Ring %s's moveTimeout of %s has passed",
+						why, res.GroupResource(), o.rules.Ring.Name, o.rules.MoveTimeout()))
 			}
 			break
 		}

@@ -34,14 +34,19 @@ func (s Summary) mostUrgent(p Pipeline) (reason, message string) {
 	case len(s.faults) > 0:
 		return v1alpha1.ReasonFailing, text.EnumerateClauses(s.faults, namesInMessage)
 	case s.failing.count > 0:
-		return v1alpha1.ReasonFailing, fmt.Sprintf("%s be patched: %s", counted(s.failing.count, "cannot", "cannot"), s.failing.enumerate(": "))
+		return v1alpha1.ReasonFailing,
+			fmt.Sprintf("%s be patched: %s", counted(s.failing.count, "cannot", "cannot"), s.failing.enumerate(": "))
 	case s.MembersFailing.Count > 0:
-		return v1alpha1.ReasonFailing, "Some objects cannot be reported on or let go, often because of an admission policy or a missing right: " + s.MembersFailing.String()
+		return v1alpha1.ReasonFailing,
+			"Some objects cannot be reported on or let go, often because of an admission policy or a missing right: " +
+				s.MembersFailing.String()
 	case s.Contested.Count > 0:
-		return v1alpha1.ReasonContested, fmt.Sprintf("Another writer keeps undoing Signet's writes, so they are made ever less often: %s. "+
-			"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.Contested)
+		return v1alpha1.ReasonContested,
+			fmt.Sprintf("Another writer keeps undoing Signet's writes, so they are made ever less often: %s. "+
+				"Stop that writer, take the objects out of the Ring, or for status.conditions set reportWith: Events", s.Contested)
 	case s.Swept.From.IsZero() || (s.Sweeping && p.Patched > 0) || p.Leaving:
-		return v1alpha1.ReasonInProgress, fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, p.Patched, s.Waiting)
+		return v1alpha1.ReasonInProgress,
+			fmt.Sprintf("Looked at %d objects and patched %d so far; %d are waiting", s.checked, p.Patched, s.Waiting)
 	case waits != "":
 		return v1alpha1.ReasonWaitingForDrain, waits
 	case s.late+s.ordered > 0 || (s.Waiting > s.held.count && p.WasBusy):
@@ -50,8 +55,10 @@ func (s Summary) mostUrgent(p Pipeline) (reason, message string) {
 		return v1alpha1.ReasonHeldBack, fmt.Sprintf("%s not patched, because more than the stamps would change: %s. %s",
 			counted(s.held.count, "is", "are"), s.held.enumerate(": "), strings.Join(sets.List(s.waysOn), ". "))
 	case s.outOfReach.count > 0:
-		return v1alpha1.ReasonUpToDate, fmt.Sprintf("%s left out, in namespaces that the platform has taken out of the webhook and where it refuses patches: %s",
-			counted(s.outOfReach.count, "is", "are"), s.outOfReach.enumerate(""))
+		return v1alpha1.ReasonUpToDate,
+			fmt.Sprintf("%s left out, in namespaces that the platform has taken out of the webhook and where it refuses "+
+				"patches: %s",
+				counted(s.outOfReach.count, "is", "are"), s.outOfReach.enumerate(""))
 	default:
 		return v1alpha1.ReasonUpToDate, "No object is waiting for a stamp"
 	}
@@ -61,13 +68,16 @@ func (s Summary) mostUrgent(p Pipeline) (reason, message string) {
 func (s Summary) describeWaits() string {
 	var parts []string
 	if s.draining.count > 0 {
-		parts = append(parts, fmt.Sprintf("%s to let go: %s", counted(s.draining.count, "waits for its holder", "wait for their holder"), s.draining.enumerate(" ")))
+		parts = append(parts, fmt.Sprintf("%s to let go: %s",
+			counted(s.draining.count, "waits for its holder", "wait for their holder"), s.draining.enumerate(" ")))
 	}
 	if s.busy.count > 0 {
-		parts = append(parts, fmt.Sprintf("%s to finish: %s", counted(s.busy.count, "waits for its shard", "wait for their shard"), s.busy.enumerate(" ")))
+		parts = append(parts, fmt.Sprintf("%s to finish: %s",
+			counted(s.busy.count, "waits for its shard", "wait for their shard"), s.busy.enumerate(" ")))
 	}
 	if s.ordered > 0 && len(s.awaited) > 0 {
-		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"), text.EnumerateClauses(s.awaited, namesInMessage)))
+		parts = append(parts, fmt.Sprintf("%s for others to move first: %s", counted(s.ordered, "waits", "wait"),
+			text.EnumerateClauses(s.awaited, namesInMessage)))
 	}
 	return strings.Join(parts, ". ")
 }

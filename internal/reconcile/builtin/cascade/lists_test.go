@@ -44,9 +44,13 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 		a.mu.Lock()
 		a.labels = a.then
 	}
-	list := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"}}
+	list := metav1.PartialObjectMetadataList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
+	}
 	if selector.Matches(a.labels) {
-		list.Items = []metav1.PartialObjectMetadata{{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: a.owners}}}
+		list.Items = []metav1.PartialObjectMetadata{
+			{ObjectMeta: metav1.ObjectMeta{UID: "dependent", Labels: a.labels, OwnerReferences: a.owners}},
+		}
 	}
 	if leaves && a.orphaned {
 		a.labels, a.owners = a.then, nil
@@ -60,9 +64,14 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 	home := labels.Set{"partition": "1"}
 	owner := &stamp.Object{Resource: &stamp.Resource{}, ObjectMeta: metav1.ObjectMeta{UID: "owner", Labels: home}}
-	secrets := &stamp.Resource{Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")}}
+	secrets := &stamp.Resource{
+		Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")},
+	}
 	secrets.Owners, owner.Resource.Dependents = []*stamp.Resource{owner.Resource}, []*stamp.Resource{secrets}
-	rules := &stamp.Rules{Resources: []*stamp.Resource{owner.Resource, secrets}, Labels: membership.Labels{PartitionLabel: "partition", DrainLabel: "drain"}}
+	rules := &stamp.Rules{
+		Resources: []*stamp.Resource{owner.Resource, secrets},
+		Labels:    membership.Labels{PartitionLabel: "partition", DrainLabel: "drain"},
+	}
 	synctest.Test(t, func(t *testing.T) {
 		for name, c := range map[string]struct {
 			before   labels.Set
@@ -73,8 +82,12 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			"draining":  {labels.Set{"partition": "2", "drain": "released"}, false, 1},
 			"orphaned":  {labels.Set{}, true, 0},
 		} {
-			server := &arrival{labels: c.before, then: home, owners: []metav1.OwnerReference{{UID: "owner"}}, orphaned: c.orphaned}
-			objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{Transport: promhttp.RoundTripperFunc(server.list)})
+			server := &arrival{
+				labels: c.before, then: home, owners: []metav1.OwnerReference{{UID: "owner"}}, orphaned: c.orphaned,
+			}
+			objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{
+				Transport: promhttp.RoundTripperFunc(server.list),
+			})
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -111,7 +111,9 @@ func (c *ownerChecker) mapping(ctx context.Context, ref metav1.OwnerReference) (
 	if list := c.served[ref.APIVersion]; list != nil {
 		for _, res := range list.APIResources {
 			if res.Kind == ref.Kind && !strings.Contains(res.Name, "/") {
-				return stamp.Mapping{GroupVersionResource: version.WithResource(res.Name), Kind: res.Kind, Namespaced: res.Namespaced}, true
+				return stamp.Mapping{
+					GroupVersionResource: version.WithResource(res.Name), Kind: res.Kind, Namespaced: res.Namespaced,
+				}, true
 			}
 		}
 	}
@@ -140,7 +142,9 @@ func (c *ownerChecker) correction(ctx context.Context, obj *stamp.Object) (*stam
 		}
 		obj = whole
 	}
-	step, needed, err := stamp.Stamper{Rules: c.rules}.Rescue(obj, func(id stamp.ID) (*stamp.Object, error) { return c.namedOwner(ctx, id) })
+	step, needed, err := stamp.Stamper{Rules: c.rules}.Rescue(obj, func(id stamp.ID) (*stamp.Object, error) {
+		return c.namedOwner(ctx, id)
+	})
 	if !needed {
 		return nil, err
 	}

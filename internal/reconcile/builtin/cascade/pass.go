@@ -123,7 +123,8 @@ func (p *pass) run(ctx context.Context, list *List) (result Outcome) {
 	}
 	// If every awaited dependent has just been deleted for good, the owner is released without another list. While it
 	// lingers, a tool such as Helm can mistake it for a live object.
-	if len(written) < len(awaited) || slices.ContainsFunc(awaited, func(n *node) bool { return !n.doneOnceDeleted(time.Now()) }) {
+	if len(written) < len(awaited) ||
+		slices.ContainsFunc(awaited, func(n *node) bool { return !n.doneOnceDeleted(time.Now()) }) {
 		for _, dependent := range awaited {
 			result.Remaining = append(result.Remaining, dependent.name())
 		}
@@ -131,13 +132,16 @@ func (p *pass) run(ctx context.Context, list *List) (result Outcome) {
 	// After a timeout, an owner that could not be read has been counted as live, so the pass proves nothing.
 	result.Err = cmp.Or(err, ctx.Err())
 	// Conflicts are retried at once for a second only. After that, the next poll retries them.
-	result.Progressed = result.Err == nil && (len(written) > 0 || (conflicts && time.Since(p.deletion.FirstSeen) < time.Second))
+	result.Progressed = result.Err == nil &&
+		(len(written) > 0 || (conflicts && time.Since(p.deletion.FirstSeen) < time.Second))
 	return result
 }
 
 // selectDependents returns the dependents that go with the root. Once Signet has given up on new ones, it leaves those
 // out, and recreated is one of them that replaces an object which Signet has deleted.
-func (p *pass) selectDependents(ctx context.Context, dependents []*stamp.Object) (_ *deletionTree, recreated *stamp.Object) {
+func (p *pass) selectDependents(
+	ctx context.Context, dependents []*stamp.Object,
+) (_ *deletionTree, recreated *stamp.Object) {
 	nodes := newDeletionTree(p.root, v1alpha1.ObjectFinalizer(p.deleter.Rules.Ring.Name))
 	owners := p.deleter.newOwnerChecker(nodes)
 	nodes.above = ownersAmong(nodes.root.Object, dependents)
@@ -168,7 +172,8 @@ func (p *pass) selectDependents(ctx context.Context, dependents []*stamp.Object)
 
 // reportRecreated reports a controller that keeps making dependents for the deleted owner.
 func (p *pass) reportRecreated(ctx context.Context, round contest.Write, example *stamp.Object) {
-	name, writer := example.Resource.Kind+"/"+example.Name, p.deleter.Objects.OtherWriter(ctx, example, "metadata.ownerReferences")
+	name := example.Resource.Kind + "/" + example.Name
+	writer := p.deleter.Objects.OtherWriter(ctx, example, "metadata.ownerReferences")
 	p.deleter.Contests.Report(round, contest.Contest{Field: "the deletion of its dependent " + name, Writer: writer})
 	if !p.deletion.reported {
 		p.deletion.reported = true
@@ -178,12 +183,14 @@ func (p *pass) reportRecreated(ctx context.Context, round contest.Write, example
 	}
 }
 
-// writeAll deletes or corrects each dependent, unless it has changed since it was listed. After such a conflict, the next
-// pass decides on the newer version.
+// writeAll deletes or corrects each dependent, unless it has changed since it was listed. After such a conflict, the
+// next pass decides on the newer version.
 func (p *pass) writeAll(ctx context.Context, due []*node) (written []*stamp.Object, conflicts bool, err error) {
 	errs := make([]error, len(due))
 	// Each write is tried even after ctx has ended, so that none is left looking as if it had succeeded.
-	workqueue.ParallelizeUntil(context.Background(), writesAtOnce, len(due), func(i int) { errs[i] = p.write(ctx, due[i]) })
+	workqueue.ParallelizeUntil(context.Background(), writesAtOnce, len(due), func(i int) {
+		errs[i] = p.write(ctx, due[i])
+	})
 	for i, dependent := range due {
 		switch {
 		case notfound.Ignore(errs[i], dependent.Name) == nil:
@@ -210,8 +217,9 @@ func (p *pass) write(ctx context.Context, dependent *node) error {
 		client.Preconditions{UID: &dependent.UID, ResourceVersion: &dependent.ResourceVersion})
 	if err == nil {
 		p.deleter.Events().Send(ctx, events.Event{
-			Regarding: events.Reference(p.root.Resource.GroupVersionKind(), &p.root.ObjectMeta), Related: new(events.Reference(dependent.Resource.GroupVersionKind(), &dependent.ObjectMeta)),
-			Reason: events.ReasonDependentDeleted, Note: "Deleted " + dependent.name() + ", which depends on it",
+			Regarding: events.Reference(p.root.Resource.GroupVersionKind(), &p.root.ObjectMeta),
+			Related:   new(events.Reference(dependent.Resource.GroupVersionKind(), &dependent.ObjectMeta)),
+			Reason:    events.ReasonDependentDeleted, Note: "Deleted " + dependent.name() + ", which depends on it",
 		})
 	}
 	return err

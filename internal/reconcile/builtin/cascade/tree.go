@@ -48,7 +48,9 @@ func (t *deletionTree) owner(obj *stamp.Object, ref metav1.OwnerReference) *node
 }
 
 func (t *deletionTree) owns(obj *stamp.Object) bool {
-	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool { return t.owner(obj, ref) != nil })
+	return slices.ContainsFunc(obj.OwnerReferences, func(ref metav1.OwnerReference) bool {
+		return t.owner(obj, ref) != nil
+	})
 }
 
 // cascadesFrom reports whether an owner's dependents are deleted in this pass.
@@ -68,7 +70,8 @@ func (t *deletionTree) add(obj *stamp.Object, protected bool) *node {
 	}
 	// A node with one of these finalizers deals with its own dependents once it is deleted. The dependents of a
 	// foreground deletion under way are still followed, because they may in turn be waiting for the root.
-	decidesItself := n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerOrphanDependents) || (n.hasFinalizer(metav1.FinalizerDeleteDependents) && !n.Deleting())
+	decidesItself := n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerOrphanDependents) ||
+		(n.hasFinalizer(metav1.FinalizerDeleteDependents) && !n.Deleting())
 	if !protected && !decidesItself {
 		t.owners[obj.UID] = n
 	}
@@ -83,7 +86,8 @@ func (t *deletionTree) awaited(now time.Time) []*node {
 // mayAwaitRoot reports whether a deleted node waits for its dependents, and the root is one of them. If the root waited
 // for it too, both would stay until the timeout.
 func (t *deletionTree) mayAwaitRoot(n *node) bool {
-	return t.above.Has(n.UID) && n.Deleting() && (n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerDeleteDependents))
+	return t.above.Has(n.UID) && n.Deleting() &&
+		(n.hasFinalizer(t.finalizer) || n.hasFinalizer(metav1.FinalizerDeleteDependents))
 }
 
 // ownersAmong returns those of an object's dependents that own it, at any depth.
@@ -162,7 +166,8 @@ func (n *node) due(now time.Time) (metav1.DeletionPropagation, bool) {
 	switch {
 	case n.Deleting() || n.controller != nil || waits || n.takesProtected():
 		return "", false
-	case n.hasFinalizer(metav1.FinalizerOrphanDependents): // The garbage collector also takes the policy from the finalizer.
+		// The garbage collector also takes the policy from the finalizer.
+	case n.hasFinalizer(metav1.FinalizerOrphanDependents):
 		return metav1.DeletePropagationOrphan, true
 	case n.hasFinalizer(metav1.FinalizerDeleteDependents) || controls:
 		return metav1.DeletePropagationForeground, true

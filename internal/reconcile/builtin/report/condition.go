@@ -23,8 +23,8 @@ import (
 // the list. It is counted from a timestamp that is cut to whole seconds.
 const controllerGrace = 4 * time.Second
 
-// conditionBackoff is for a controller that keeps removing the condition. Without it, the two would trigger each other's
-// writes for ever.
+// conditionBackoff is for a controller that keeps removing the condition. Without it, the two would trigger each
+// other's writes for ever.
 var conditionBackoff = contest.Backoff{Free: 2, First: time.Second, Longest: 30 * time.Minute}
 
 // errUseEvents means that an object, as it now is, cannot have the condition without harm.
@@ -41,7 +41,9 @@ type conditionWriter struct {
 
 // ensure gives an object its condition, after any other. It returns the resourceVersion at which the object has
 // it, or else how long the write is postponed. refused is whether the API server refused the last write.
-func (w *conditionWriter) ensure(ctx context.Context, obj *stamp.Object, s State, refused bool) (version string, wait time.Duration, err error) {
+func (w *conditionWriter) ensure(
+	ctx context.Context, obj *stamp.Object, s State, refused bool,
+) (version string, wait time.Duration, err error) {
 	if target, err := w.objects.Target(ctx, obj.Resource); err != nil || target.Lossy || target.LacksStatus {
 		return "", 0, cmp.Or(err, errUseEvents)
 	}
@@ -51,7 +53,8 @@ func (w *conditionWriter) ensure(ctx context.Context, obj *stamp.Object, s State
 	}
 	condition := s.condition(w.ring, obj.Generation)
 	at, count := objects.FindCondition(whole, condition.Type)
-	if young := controllerGrace - time.Since(obj.CreationTimestamp.Time); count == 0 && controllerReports(obj.Resource) && young > 0 && young <= 2*controllerGrace {
+	if young := controllerGrace - time.Since(obj.CreationTimestamp.Time); count == 0 && controllerReports(obj.Resource) &&
+		young > 0 && young <= 2*controllerGrace {
 		return "", min(young, controllerGrace), nil
 	}
 
@@ -61,7 +64,9 @@ func (w *conditionWriter) ensure(ctx context.Context, obj *stamp.Object, s State
 		w.contests.NoWriteNeeded(write.Object)
 	} else if contested && !refused {
 		const field = "status.conditions"
-		w.contests.Report(write, contest.Contest{Field: field, Writer: contest.OtherWriter(whole.GetManagedFields(), objects.FieldManager, field)})
+		w.contests.Report(write, contest.Contest{
+			Field: field, Writer: contest.OtherWriter(whole.GetManagedFields(), objects.FieldManager, field),
+		})
 	}
 	if wait > 0 {
 		return "", wait, nil
@@ -74,7 +79,9 @@ func (w *conditionWriter) ensure(ctx context.Context, obj *stamp.Object, s State
 }
 
 // write stores nothing if the condition is as it should be.
-func (w *conditionWriter) write(ctx context.Context, obj *stamp.Object, whole *unstructured.Unstructured, condition metav1.Condition) (version string, err error) {
+func (w *conditionWriter) write(
+	ctx context.Context, obj *stamp.Object, whole *unstructured.Unstructured, condition metav1.Condition,
+) (version string, err error) {
 	switch found, err := w.trial.judge(ctx, whole, condition); {
 	case err != nil:
 		return "", err
@@ -98,7 +105,10 @@ func (w *conditionWriter) write(ctx context.Context, obj *stamp.Object, whole *u
 func (w *conditionWriter) remove(ctx context.Context, obj *stamp.Object) error {
 	_, err := w.objects.RemoveCondition(ctx, obj, v1alpha1.ReconciledCondition(w.ring), true)
 	if held, isHeld := errors.AsType[objects.HeldError](err); isHeld {
-		return fmt.Errorf("its operator's apply of status.conditions may conflict with Signet, which cannot give the list up because %w. %s", held, held.WayOn)
+		return fmt.Errorf(
+			"its operator's apply of status.conditions may conflict with Signet, which cannot give the list up because %w. %s",
+			held, held.WayOn,
+		)
 	}
 	if apierrors.IsForbidden(err) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not take an outdated condition off", "reason", objects.Describe(err))

@@ -49,8 +49,11 @@ func (t *trial) current() verdict {
 	return unknown
 }
 
-// judge returns unknown for an object that shows nothing about its kind, and cannot be shown to take a condition either.
-func (t *trial) judge(ctx context.Context, whole *unstructured.Unstructured, condition metav1.Condition) (verdict, error) {
+// judge returns unknown for an object that shows nothing about its kind, and cannot be shown to take a condition
+// either.
+func (t *trial) judge(
+	ctx context.Context, whole *unstructured.Unstructured, condition metav1.Condition,
+) (verdict, error) {
 	if slices.Contains(objects.ConditionTypes(whole), "") {
 		return unknown, nil
 	}
