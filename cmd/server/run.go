@@ -117,7 +117,7 @@ func setUp(
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
-		coordinator.Setup(ctx, mgr, rings, objectClient, leaseClock, opts.namespace),
+		coordinator.Setup(mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace,

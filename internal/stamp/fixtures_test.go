@@ -24,7 +24,8 @@ const (
 // Apps own parts, and parts own bits. Zones are cluster-scoped.
 const familyRing = `
 resources:
-- {group: test.example, resource: apps, finalizer: {}, recordCreator: true, keyExpression: "object.metadata.labels['tenant']"}
+- {group: test.example, resource: apps, finalizer: {}, recordCreator: true,
+  keyExpression: "object.metadata.labels['tenant']"}
 - group: test.example
   resource: parts
   owners: [{group: test.example, resource: apps, nameExpression: "object.metadata.labels['app']"}]

@@ -79,7 +79,8 @@ func TestReadsAtAdmission(t *testing.T) {
 	const ring = `
 resources:
 - {group: test.example, resource: apps}
-- {group: test.example, resource: parts, owners: [{group: test.example, resource: apps, nameExpression: "object.metadata.labels['app']"}]}
+- {group: test.example, resource: parts,
+  owners: [{group: test.example, resource: apps, nameExpression: "object.metadata.labels['app']"}]}
 - {group: test.example, resource: bits, owners: [{group: test.example, resource: parts}]}`
 	c := newCluster(t, ring)
 	root := c.create("apps", "{name: a}")

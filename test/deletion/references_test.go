@@ -246,7 +246,8 @@ func TestAWriteOfTheStatusEndsNoReference(t *testing.T) {
 	s := begin(t, `
 resources:
 - {resource: configmaps}
-- {group: apps, resource: deployments, whenUnowned: Root, owners: [{resource: configmaps, nameExpression: "object.metadata.labels['config']"}]}`)
+- {group: apps, resource: deployments, whenUnowned: Root,
+  owners: [{resource: configmaps, nameExpression: "object.metadata.labels['config']"}]}`)
 	owner := s.configMap("owner")
 	dependent := s.deployment("dependent", label("config", "owner"))
 	s.awaitOwners(dependent, owner)

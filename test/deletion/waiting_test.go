@@ -105,8 +105,10 @@ func TestAnOwnerWithNothingToWaitForReportsNoWait(t *testing.T) {
 // remake stands for an operator that ignores deletionTimestamp: it replaces each child that is deleted.
 func (s scope) remake(child *corev1.ConfigMap) (made *atomic.Int32, stop func()) {
 	ctx, cancel := context.WithCancel(s.t.Context())
+	// A watch from the latest version is refused if the API server's cache is slow to catch up.
+	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 	children, err := s.Client.Watch(ctx, &corev1.ConfigMapList{}, client.InNamespace(s.Name),
-		client.MatchingLabels(child.Labels))
+		client.MatchingLabels(child.Labels), fromCache)
 	testbed.Must(s.t, err)
 	made = &atomic.Int32{}
 	makeOne := func() {

@@ -100,7 +100,8 @@ func freeze(t *testing.T, resource, name string, try func(noChange client.Patch)
 	t.Helper()
 	const api = "admissionregistration.k8s.io/v1"
 	create(t, newObject(t, api, "ValidatingAdmissionPolicy", "", name, fmt.Sprintf(`spec: {
-		matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: [%s], resourceNames: [%s]}]},
+		matchConstraints: {resourceRules: [{apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE],
+			resources: [%s], resourceNames: [%s]}]},
 		validations: [{expression: "false", message: frozen}]}`, resource, name)))
 	binding := create(t, newObject(t, api, "ValidatingAdmissionPolicyBinding", "", name,
 		fmt.Sprintf("spec: {policyName: %s, validationActions: [Deny]}", name)))

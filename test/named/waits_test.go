@@ -28,7 +28,8 @@ resources:
 	orderedResources = `
 resources:
 - {group: test.example, resource: releases, moveAfter: [{group: test.example, resource: sources}]}
-- {group: test.example, resource: sources, busyExpression: object.status.busy, readyExpression: object.status.servedBy == shard}
+- {group: test.example, resource: sources, busyExpression: object.status.busy,
+  readyExpression: object.status.servedBy == shard}
 `
 	onShardA = `members: {type: Named, label: shard.example/$SCOPE, names: [a]}`
 )

@@ -107,7 +107,8 @@ resources:
 func TestPlanFollowsOwnersAmongFiles(t *testing.T) {
 	t.Parallel()
 	ring := writeFile(t,
-		`{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r}, spec: {members: {type: Leases, namespace: default}, resources: [
+		`{apiVersion: signet.dev/v1alpha1, kind: Ring, metadata: {name: r},
+  spec: {members: {type: Leases, namespace: default}, resources: [
   {resource: configmaps},
   {group: apps, resource: statefulsets, owners: [{resource: configmaps}], whenUnowned: Hide},
   {resource: pods, owners: [{group: apps, resource: statefulsets}], whenUnowned: Hide}]}}`)

@@ -200,7 +200,8 @@ func TestAClusterScopedCustomResource(t *testing.T) {
 	s.StartRing(`
 objectSelector: {matchLabels: {scope: $SCOPE}}
 resources:
-- {group: test.example, resource: regions, version: v1, keyExpression: "object.apiVersion + object.spec.continent", finalizer: {}}
+- {group: test.example, resource: regions, version: v1,
+  keyExpression: "object.apiVersion + object.spec.continent", finalizer: {}}
 - resource: configmaps
   owners: [{group: test.example, resource: regions, nameExpression: "object.metadata.annotations['region']"}]`)
 	// The request is in another version than the expression's.

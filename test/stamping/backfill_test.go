@@ -34,7 +34,8 @@ func TestAnOwnerThatComesLater(t *testing.T) {
 			partition := s.deploymentPartition("a")
 			if key != "" {
 				s.Patch(ring, fmt.Sprintf(`{"spec":{"resources":[{"group":"apps","resource":"deployments","keyExpression":%q},
-					{"resource":"configmaps","owners":[{"group":"apps","resource":"deployments","nameExpression":"object.metadata.labels['app']"}]}]}}`, key))
+					{"resource":"configmaps",
+						"owners":[{"group":"apps","resource":"deployments","nameExpression":"object.metadata.labels['app']"}]}]}}`, key))
 				s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonRegistered)
 				partition = partitionOf("tenant")
 			}
@@ -68,7 +69,8 @@ func TestOldFamiliesAreStampedRootLast(t *testing.T) {
 members: {type: Leases, namespace: $SCOPE}
 resources:
 - {group: apps, resource: deployments, finalizer: {name: example.com/operator}, recordCreator: true}
-- {resource: configmaps, owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]}
+- {resource: configmaps,
+  owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]}
 - {resource: secrets, owners: [{resource: configmaps}]}`)
 	s.AwaitCondition(v1alpha1.ConditionBackfilled, v1alpha1.ReasonUpToDate)
 

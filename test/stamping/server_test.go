@@ -3,6 +3,7 @@ package stamping
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -42,7 +43,11 @@ func TestTheConfigurationComesBack(t *testing.T) {
 	testbed.Must(t, s.Client.Delete(t.Context(), config))
 	restored()
 
-	config.Labels, config.Webhooks[0].ClientConfig.CABundle, config.Webhooks[0].MatchConditions = nil, []byte("junk"), nil
+	// A guard reaches every namespace, so breaking one would fail the tests that run beside this one.
+	stamping := &config.Webhooks[slices.IndexFunc(config.Webhooks, func(h admissionregistrationv1.MutatingWebhook) bool {
+		return !strings.HasPrefix(h.Name, "guard.")
+	})]
+	config.Labels, stamping.ClientConfig.CABundle, stamping.MatchConditions = nil, []byte("junk"), nil
 	config.Webhooks = append(config.Webhooks, *config.Webhooks[1].DeepCopy())
 	config.Webhooks[len(config.Webhooks)-1].Name = "added.example.com"
 	testbed.Must(t, s.Client.Update(t.Context(), config))

@@ -407,8 +407,8 @@ spec:
                         serve, and they serve nothing else.
                       properties:
                         keys:
-                          description: keys are pinned to the pool. Each gets a partition
-                            of its own, so adding or removing one rewrites that key's
+                          description: |-
+                            keys are pinned to the pool. Each gets a partition of its own, so adding or removing one rewrites that key's
                             objects.
                           items:
                             maxLength: 512

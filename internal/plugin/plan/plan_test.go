@@ -253,7 +253,8 @@ func TestARemovedResourceIsNotGuessedFromItsObjects(t *testing.T) {
 }
 
 const ownedByApp = `resources: [{group: apps, resource: deployments},
-  {resource: configmaps, owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]}]`
+  {resource: configmaps,
+    owners: [{group: apps, resource: deployments, nameExpression: "object.metadata.labels['app']"}]}]`
 
 func dependent(metadata string) string {
 	return "{apiVersion: v1, kind: ConfigMap, metadata: {" + metadata + "}}"

@@ -59,8 +59,7 @@ type reconciler struct {
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
 // knows when each was last renewed.
 func Setup(
-	ctx context.Context, mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, clock *lease.Clock,
-	serverNamespace string,
+	mgr ctrl.Manager, rings *ringcache.Cache, objectClient *objects.Client, clock *lease.Clock, serverNamespace string,
 ) error {
 	leases := &leaseReader{cache: mgr.GetCache(), live: mgr.GetAPIReader(), serverNamespace: serverNamespace, clock: clock}
 	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())

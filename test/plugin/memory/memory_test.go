@@ -34,7 +34,8 @@ const (
 // Each ConfigMap owns a ServiceAccount, and one of those owns a Secret, so that the search for owners lists them all.
 const ring = `{"apiVersion": "signet.dev/v1alpha1", "kind": "Ring", "metadata": {"name": "big"}, "spec": {
 	"partitions": 360, "members": {"type": "Builtin"},
-	"resources": [{"group": "", "resource": "configmaps"}, {"group": "", "resource": "secrets", "owners": [{"group": "", "resource": "configmaps"}]}]}}`
+	"resources": [{"group": "", "resource": "configmaps"}, {"group": "", "resource": "secrets",
+		"owners": [{"group": "", "resource": "configmaps"}]}]}}`
 
 const verbs = `"verbs": ["get", "list", "watch", "patch"]`
 

@@ -52,7 +52,7 @@ func (l *Lister) Request(d *Deletion, owner *stamp.Object, listed func()) time.T
 	if d.requested.IsZero() {
 		d.requested = time.Now()
 		d.changed.Store(false)
-		kept := &stamp.Object{Resource: owner.Resource, ObjectMeta: *owner.ObjectMeta.DeepCopy()}
+		kept := &stamp.Object{Resource: owner.Resource, ObjectMeta: *owner.DeepCopy()}
 		l.requests.Add(listGroup{owner.Resource, owner.Namespace}, owner.UID, listRequest{d, kept, listed})
 	}
 	return d.requested
