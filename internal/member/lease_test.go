@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"errors"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -59,12 +60,17 @@ func withLease(t *testing.T, test func(*testing.T, *leaseFixture)) {
 				return write()
 			}
 		}
+		revision := 0
 		f.Member = &Member{
 			Tracker: inflight.NewTracker(time.Minute), opts: Options{Ring: "ring", Name: "pod", LeaseDuration: leaseDuration},
 			client: interceptor.NewClient(f.server, interceptor.Funcs{
-				Create: func(ctx context.Context, c client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
+				Create: func(ctx context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
 					obj.SetUID(types.UID(obj.GetName()))
-					return send(ctx, func() error { return c.Create(ctx, obj) })
+					// The fake would start each Lease at version 1, which looks like a restore of etcd.
+					revision += 1000
+					obj.SetResourceVersion(strconv.Itoa(revision))
+					leases := coordinationv1.SchemeGroupVersion.WithResource("leases")
+					return send(ctx, func() error { return store.Create(leases, obj, obj.GetNamespace()) })
 				},
 				Update: func(ctx context.Context, c client.WithWatch, obj client.Object, _ ...client.UpdateOption) error {
 					return send(ctx, func() error { return c.Update(ctx, obj) })

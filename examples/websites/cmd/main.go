@@ -23,7 +23,8 @@ func main() {
 	utilruntime.Must(webv1.AddToScheme(options.Scheme))
 
 	flag.StringVar(&options.Metrics.BindAddress, "metrics-bind-address", "0", "Where to serve metrics, or 0 for nowhere.")
-	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "Where to serve /healthz and /readyz.")
+	flag.StringVar(&options.HealthProbeBindAddress, "health-probe-bind-address", ":8081",
+		"Where to serve /healthz and /readyz.")
 	flag.BoolVar(&options.LeaderElection, "leader-elect", false, "Run the manager's controllers on one replica only.")
 	logging := zap.Options{Development: true}
 	logging.BindFlags(flag.CommandLine)

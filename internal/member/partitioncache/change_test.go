@@ -172,6 +172,7 @@ func TestAPartitionStaysPendingUntilItIsListed(t *testing.T) {
 			t.Errorf("while the list fails, %q is pending, want 1", pending())
 		}
 		f.locked(func() { f.listErr = nil })
+		time.Sleep(10 * time.Second) // The back-off has grown.
 		// The first list finds that the failure is over, and the second is part of the whole change.
 		f.expect("list partition in (1)", "list partition in (1)", "add p1")
 		if pending() != "" {

@@ -28,7 +28,8 @@ func startManager(t *testing.T) client.Client {
 		CRDDirectoryPaths: []string{"../../config/crd/bases"}, ErrorIfCRDPathMissing: true,
 		ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
 	}
-	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none")
 	config, err := env.Start()
 	must(t, err)
 	t.Cleanup(func() { must(t, env.Stop()) })
@@ -55,10 +56,11 @@ func must(t *testing.T, err error) {
 // await re-reads a Website until its status is current and done returns true.
 func await(t *testing.T, c client.Client, site *webv1.Website, done func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
-		err := c.Get(ctx, client.ObjectKeyFromObject(site), site)
-		return site.Status.ObservedGeneration == site.Generation && done(), err
-	})
+	err := wait.PollUntilContextTimeout(t.Context(), 20*time.Millisecond, time.Minute, true,
+		func(ctx context.Context) (bool, error) {
+			err := c.Get(ctx, client.ObjectKeyFromObject(site), site)
+			return site.Status.ObservedGeneration == site.Generation && done(), err
+		})
 	if err != nil {
 		t.Fatalf("the status is %+v at generation %d: %v", site.Status, site.Generation, err)
 	}

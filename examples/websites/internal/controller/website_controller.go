@@ -94,7 +94,9 @@ func (r *WebsiteReconciler) startBuild(ctx context.Context, site *webv1.Website)
 		},
 		Spec: batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever,
-			Containers:    []corev1.Container{{Name: "build", Image: "example.com/site-builder", Args: []string{site.Spec.Revision}}},
+			Containers: []corev1.Container{
+				{Name: "build", Image: "example.com/site-builder", Args: []string{site.Spec.Revision}},
+			},
 		}}},
 	}
 	if err := ctrl.SetControllerReference(site, job, r.Scheme); err != nil {
@@ -104,10 +106,11 @@ func (r *WebsiteReconciler) startBuild(ctx context.Context, site *webv1.Website)
 		return "", fmt.Errorf("starting a build: %w", err)
 	}
 	// If the next pass came before the cache had the Job, it would start another.
-	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, cacheTimeout, true, func(ctx context.Context) (bool, error) {
-		builds, err := r.builds(ctx, site)
-		return slices.ContainsFunc(builds, func(listed batchv1.Job) bool { return listed.UID == job.UID }), err
-	})
+	err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, cacheTimeout, true,
+		func(ctx context.Context) (bool, error) {
+			builds, err := r.builds(ctx, site)
+			return slices.ContainsFunc(builds, func(listed batchv1.Job) bool { return listed.UID == job.UID }), err
+		})
 	if err != nil {
 		return "", fmt.Errorf("waiting for the cache to have Job %s: %w", job.Name, err)
 	}
@@ -116,12 +119,13 @@ func (r *WebsiteReconciler) startBuild(ctx context.Context, site *webv1.Website)
 
 // SetupWithManager adds the controller and its index to a manager.
 func (r *WebsiteReconciler) SetupWithManager(mgr ctrl.Manager) error {
-	err := mgr.GetFieldIndexer().IndexField(context.Background(), &batchv1.Job{}, ownerIndex, func(job client.Object) []string {
-		if owner := metav1.GetControllerOf(job); owner != nil {
-			return []string{string(owner.UID)}
-		}
-		return nil
-	})
+	err := mgr.GetFieldIndexer().
+		IndexField(context.Background(), &batchv1.Job{}, ownerIndex, func(job client.Object) []string {
+			if owner := metav1.GetControllerOf(job); owner != nil {
+				return []string{string(owner.UID)}
+			}
+			return nil
+		})
 	if err != nil {
 		return err
 	}
