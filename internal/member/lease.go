@@ -306,10 +306,13 @@ func (m *Member) updateLease(
 		if err := m.client.Get(ctx, client.ObjectKeyFromObject(lease), current); client.IgnoreNotFound(err) != nil {
 			return err
 		}
+		if current.UID != lease.UID {
+			return errLeaseLost
+		}
 		if err := m.checkTime("its Lease", lease, current); err != nil {
 			return err
 		}
-		if current.UID != lease.UID || ptr.Deref(current.Spec.HolderIdentity, "") != lease.Name {
+		if ptr.Deref(current.Spec.HolderIdentity, "") != lease.Name {
 			return errLeaseLost
 		}
 		*lease = *current
