@@ -36,7 +36,7 @@ func TestTargetIsEvenAndMovesTheLeast(t *testing.T) {
 			}
 			all = all.Union(target[name])
 			sizes = append(sizes, target[name].Len())
-			kept = kept + held.Intersection(target[name]).Len()
+			kept += held.Intersection(target[name]).Len()
 		}
 		if all != v1alpha1.FirstPartitions(partitions) || slices.Max(sizes)-slices.Min(sizes) > 1 {
 			t.Fatalf("not an even sharing of everything: %v", target)

@@ -89,7 +89,7 @@ func configMap(partition int, version, drain string) *corev1.ConfigMap {
 	}
 }
 
-func (f *cacheFixture) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+func (f *cacheFixture) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	text, _ := ctx.Value(selectorKey{}).(string)
 	selector, err := labels.Parse(text)
 	if err != nil {
@@ -100,7 +100,9 @@ func (f *cacheFixture) list(ctx context.Context, _ metav1.ListOptions) (runtime.
 	if f.listErr != nil {
 		return nil, f.listErr
 	}
-	f.seen = append(f.seen, "list "+text)
+	if opts.Limit != 1 { // A watch's probe is no list.
+		f.seen = append(f.seen, "list "+text)
+	}
 	items := slices.DeleteFunc(slices.Clone(f.stored), func(obj corev1.ConfigMap) bool {
 		return !selector.Matches(labels.Set(obj.Labels))
 	})

@@ -201,7 +201,7 @@ func printTree(page *display.Page, indent string, dependents []Dependent) {
 		tone, line := display.Plain, scan.FormatName(d.Kind, d.Namespace, d.Name)
 		if d.Deleting {
 			tone = display.Caution
-			line = line + " (being deleted; waits for " + cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period") + ")"
+			line += " (being deleted; waits for " + cmp.Or(strings.Join(d.Finalizers, ", "), "its grace period") + ")"
 		}
 		if d.Paused {
 			tone, line = display.Caution, line+" (paused)"
