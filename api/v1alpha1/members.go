@@ -72,12 +72,21 @@ type Members struct {
 	Liveness *Liveness `json:"liveness,omitempty"`
 
 	// moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
-	// for moveAfter. It then moves anyway. The default is 15m. Only for type Named.
+	// for moveAfter. It then moves anyway. The default is 15m. On a Leases ring it limits how long signet-run waits for
+	// its child's reconciles, and how long the stamps of a deleted Ring wait for its members. Not for type Builtin.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 90s or 10m"
 	// +optional
 	MoveTimeout *metav1.Duration `json:"moveTimeout,omitempty"`
+}
+
+// MoveTimeoutOrDefault returns the longest that a move waits.
+func (m Members) MoveTimeoutOrDefault() time.Duration {
+	if m.MoveTimeout == nil {
+		return DefaultMoveTimeout
+	}
+	return m.MoveTimeout.Duration
 }
 
 // Liveness finds the Leases that Named shards keep for their own leader election. Signet only reads them.

@@ -17,7 +17,8 @@ import (
 
 const usage = `Usage:
   signet-run --ring RING [flags] -- CONTROLLER [ARGUMENT...]
-        Join a Ring, and run the controller with {selector} in its arguments replaced by this replica's share.
+        Join a Ring, and run the controller on this replica's share. It reaches the API server through a proxy, by
+        $KUBECONFIG or {kubeconfig}. If its arguments or environment have {selector}, it selects the share itself.
   signet-run install DIR
         Copy this program to DIR/signet-run, as an init container does.
 
@@ -48,17 +49,21 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags.StringVar(&o.Member.Name, "name", "",
 		"The recognisable part of the member's name. The default is the host name.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
-		"Path to the kubeconfig, which the child gets as $KUBECONFIG. The default is $KUBECONFIG, ~/.kube/config or the "+
-			"Pod's ServiceAccount.")
-	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0", "Where /healthz and /readyz are served; 0 is off.")
+		"Path to the kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.ServiceAccountDir, "child-service-account-dir", "",
+		"Where to write the proxy's token and certificate, for a child that knows only the in-cluster configuration.")
+	flags.StringVar(&o.ElectionLease, "child-election-lease", "",
+		"The name of the child's leader-election Lease, or none. The default is the first Lease that it reads.")
+	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0",
+		"Where /healthz, /readyz and /metrics are served; 0 is off.")
 	flags.StringVar(&o.MetricsURL, "child-metrics", "",
 		"The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
 
 	flags.DurationVar(&o.Settle, "settle", 2*time.Second,
 		"How long the share must stay the same before the child is started or restarted.")
-	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 15*time.Second,
-		"The longest wait for a moment at which no reconcile is running.")
-	flags.DurationVar(&o.StopTimeout, "stop-timeout", 10*time.Second,
+	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 0,
+		"The longest wait for a moment at which no reconcile is running. The default is the Ring's members.moveTimeout.")
+	flags.DurationVar(&o.StopTimeout, "stop-timeout", 30*time.Second,
 		"How long the child has to exit before it is killed.")
 	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second,
 		"Whole seconds. The child is killed if the Lease cannot be renewed for four fifths of it.")
@@ -82,6 +87,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	if err != nil || o.showVersion {
 		return o, err
 	}
+	flags.Visit(func(given *flag.Flag) { o.OwnIdleTimeout = o.OwnIdleTimeout || given.Name == "idle-timeout" })
 	o.Command = flags.Args()
 	return o, o.complete()
 }

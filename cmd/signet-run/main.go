@@ -1,4 +1,4 @@
-// Command signet-run shards a controller that takes a label selector, with no change to its code.
+// Command signet-run shards a controller, with no change to its code.
 package main
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -29,7 +30,7 @@ func main() {
 	debug.SetMemoryLimit(64 << 20)
 	runtime.GOMAXPROCS(2)
 
-	code := 0
+	code, output := 0, newLossyWriter(os.Stderr)
 	opts, err := parseFlags(os.Args[1:], os.Stderr)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -41,32 +42,31 @@ func main() {
 	case opts.installDir != "":
 		err = install(opts.installDir)
 	default:
-		code, err = run(context.Background(), opts)
+		code, err = run(context.Background(), opts, output)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "Error:", err)
+		fmt.Fprintln(output, "Error:", err)
 		code = max(code, 1)
 	}
+	output.flush()
 	os.Exit(code)
 }
 
-func run(ctx context.Context, opts *options) (exitCode int, err error) {
+func run(ctx context.Context, opts *options, output io.Writer) (exitCode int, err error) {
 	// Standard output is the child's alone.
-	log := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil)).WithName("signet-run").
+	log := logr.FromSlogHandler(slog.NewJSONHandler(output, nil)).WithName("signet-run").
 		WithValues("ring", opts.Member.Ring)
 	ctrllog.SetLogger(log)
 	klog.SetLogger(log)
 	opts.Member.Log = log
 
-	// Otherwise the child would work on another cluster than the one whose Ring it is in.
-	if opts.kubeconfig != "" {
-		if err := os.Setenv(clientcmd.RecommendedConfigPathEnvVar, opts.kubeconfig); err != nil {
-			return 0, err
-		}
-	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = opts.kubeconfig
-	opts.Member.Config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	opts.Member.Config, err = loader.ClientConfig()
+	if err == nil {
+		opts.Namespace, _, err = loader.Namespace()
+	}
 	if err != nil {
 		return 0, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
@@ -80,18 +80,19 @@ func run(ctx context.Context, opts *options) (exitCode int, err error) {
 		if err != nil {
 			return 0, fmt.Errorf("--health-probe-bind-address: %w", err)
 		}
-		server := &http.Server{Handler: probes(l.Ready), ReadHeaderTimeout: 10 * time.Second}
+		server := &http.Server{Handler: probes(l), ReadHeaderTimeout: 10 * time.Second}
 		defer server.Close()
 		go func() { _ = server.Serve(listener) }() // If it ends early, the probes fail.
 	}
 	return l.Run(ctx)
 }
 
-func probes(ready func() error) http.Handler {
+func probes(l *launcher.Launcher) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", l.Metrics())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := ready(); err != nil {
+		if err := l.Ready(); err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}

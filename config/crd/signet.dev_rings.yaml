@@ -192,7 +192,8 @@ spec:
                   moveTimeout:
                     description: |-
                       moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
-                      for moveAfter. It then moves anyway. The default is 15m. Only for type Named.
+                      for moveAfter. It then moves anyway. The default is 15m. On a Leases ring it limits how long signet-run waits for
+                      its child's reconciles, and how long the stamps of a deleted Ring wait for its members. Not for type Builtin.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,9 @@ const (
 	// to work. A stream of them is answered after longestDrainWait.
 	shortestRun, longestDrainWait = 3, 15
 )
+
+// patience is how long a child may take to reach the proxy, and how long its metrics may be silent.
+const patience = 30 * time.Second
 
 // Timing says how long the launcher waits.
 type Timing struct {
@@ -33,6 +37,7 @@ type action string
 const (
 	wait      action = "wait"
 	start     action = "start"
+	grow      action = "grow"
 	awaitIdle action = "await idle"
 	stop      action = "stop"
 	kill      action = "kill"
@@ -54,6 +59,8 @@ type situation struct {
 	actBy time.Time
 	// backOffEnds is the earliest start after a failure.
 	backOffEnds time.Time
+	// filtered is whether the proxy selects the share, which can then grow under a running child.
+	filtered bool
 	// child is nil if none is running.
 	child *run
 }
@@ -69,8 +76,21 @@ type run struct {
 	// awaitingIdle is when the wait for idleness began. idle is whether the child has been seen idle since.
 	awaitingIdle time.Time
 	idle         bool
+	// outdated is set if the child must be restarted whatever its share.
+	outdated bool
+	// arrived is whether it has used the proxy. heard is when its metrics last answered, or zero if it has none.
+	arrived bool
+	heard   time.Time
 	// signalled is when the child was told to stop.
 	signalled time.Time
+}
+
+// provenAge returns for how long the child is known to have been working.
+func (r *run) provenAge(filtered bool, now time.Time) time.Duration {
+	if filtered && !r.arrived {
+		return 0
+	}
+	return cmp.Or(r.heard, now).Sub(r.started)
 }
 
 // observe takes the member's present state.
@@ -99,7 +119,7 @@ func (s situation) next(t Timing) action {
 	c := s.child
 	switch {
 	case c == nil:
-		if s.share.IsEmpty() || s.now.Before(s.backOffEnds) || !s.settled(t, s.anyReleasing) {
+		if s.share.IsEmpty() || s.now.Before(s.backOffEnds) || (!s.filtered && !s.settled(t, s.anyReleasing)) {
 			return wait
 		}
 		return start
@@ -110,12 +130,28 @@ func (s situation) next(t Timing) action {
 			return kill
 		}
 		return wait
+	case s.fault() != "":
+		return kill
+	case s.filtered && !c.outdated && !s.share.Difference(c.share).IsEmpty():
+		return grow
 	case !s.mustStop(t):
 		return wait
 	case t.IdleTimeout == 0 || (!c.awaitingIdle.IsZero() && (c.idle || s.passed(c.awaitingIdle, t.IdleTimeout))):
 		return stop
 	default:
 		return awaitIdle
+	}
+}
+
+// fault says why a running child cannot be left to run, if it cannot.
+func (s situation) fault() string {
+	switch c := s.child; {
+	case s.filtered && !c.arrived && s.passed(c.started, patience):
+		return "it does not use $KUBECONFIG or {kubeconfig}, and so could work on every object"
+	case !c.heard.IsZero() && s.passed(c.heard, patience):
+		return "its metrics have been silent for " + patience.String() + ", so it hangs or --child-metrics is wrong"
+	default:
+		return ""
 	}
 }
 
@@ -126,7 +162,7 @@ func (s situation) mustStop(t Timing) bool {
 	// If the table waits for this member, it must not wait for the others in turn.
 	releasing := !c.share.Difference(s.share).IsEmpty()
 	switch {
-	case s.share.IsEmpty(), (outdated || draining) && !c.awaitingIdle.IsZero():
+	case s.share.IsEmpty(), c.outdated, (outdated || draining) && !c.awaitingIdle.IsZero():
 		return true
 	case outdated:
 		return s.settled(t, s.anyReleasing && !releasing)

@@ -1,5 +1,5 @@
-// Package launcher is a member of a Ring on behalf of a controller that takes a label selector. It runs that
-// controller as its child, on the partitions that it holds, and restarts it when they change.
+// Package launcher is a member of a Ring on behalf of a controller that knows nothing of Signet. It runs that
+// controller as its child, shows it only the partitions that it holds, and restarts it when it loses some.
 package launcher
 
 import (
@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,6 +24,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/launcher/process"
+	"github.com/signet-k8s/signet/internal/launcher/proxy"
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
@@ -39,27 +42,48 @@ type Options struct {
 	// MetricsURL is where the child serves its metrics. Without it the launcher reports no load, and does not wait for
 	// idleness.
 	MetricsURL string
+	// Namespace is the default one in the child's kubeconfig.
+	Namespace string
+	// ServiceAccountDir, if set, gets the files by which an in-cluster configuration reaches the proxy.
+	ServiceAccountDir string
+	// ElectionLease is as in proxy.Options.
+	ElectionLease string
+	// Timing's IdleTimeout counts only with OwnIdleTimeout. The default is the Ring's members.moveTimeout.
 	Timing
+	OwnIdleTimeout bool
+}
+
+// timing returns the waits under a Ring, which may be nil.
+func (o Options) timing(ring *v1alpha1.Ring) Timing {
+	t := o.Timing
+	switch {
+	case o.MetricsURL == "":
+		t.IdleTimeout = 0
+	case !o.OwnIdleTimeout && ring != nil:
+		t.IdleTimeout = ring.Spec.Members.MoveTimeoutOrDefault()
+	}
+	return t
 }
 
 // Launcher is a member and its child.
 type Launcher struct {
 	opts   Options
 	member *member.Member
+	proxy  *proxy.Proxy
+	// starts and failures count the children.
+	starts, failures atomic.Int64
 
 	// mu guards what the member's goroutines and the probes read. It is not held while the child starts.
 	mu        sync.Mutex
 	situation situation
 	crashes   crashes
+	obstacle  obstacle
 	// load is the report for the Lease, or empty.
 	load string
 }
 
 // New returns a Launcher that has not started.
 func New(opts Options) (_ *Launcher, err error) {
-	if opts.MetricsURL == "" {
-		opts.IdleTimeout = 0
-	}
 	l, m := &Launcher{opts: opts}, opts.Member
 	m.HTTPClient, err = rest.HTTPClientFor(m.Config)
 	if err != nil {
@@ -74,6 +98,14 @@ func New(opts Options) (_ *Launcher, err error) {
 	m.Namespaces = func(*meta.RESTMapping) []string { return []string{metav1.NamespaceAll} }
 	m.Load, m.MayRelease, m.MaxDrains = l.reportLoad, l.mayRelease, maxDrains
 	l.member, err = member.New(m)
+	if err != nil {
+		return nil, err
+	}
+	l.situation.filtered = !opts.Command.takesSelector()
+	l.proxy, err = proxy.New(proxy.Options{
+		Config: m.Config, Mapper: m.Mapper, Fence: l.member.Tracker.Fence,
+		Filters: l.situation.filtered, ElectionLease: opts.ElectionLease,
+	})
 	return l, err
 }
 
@@ -100,7 +132,7 @@ func (l *Launcher) Run(ctx context.Context) (exitCode int, _ error) {
 		return 0, err
 	}
 	defer stopMember()
-	if slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
+	if !l.situation.filtered && slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
 		return r.WhenUnowned == v1alpha1.UnownedShare
 	}) {
 		l.opts.Member.Log.Info(
@@ -136,6 +168,10 @@ func (l *Launcher) Ready() error {
 	if crashes.failing {
 		return fmt.Errorf("the child has failed: %s", crashes.cause)
 	}
+	// The version that a child waits for leaves only once this Pod is ready.
+	if strings.HasPrefix(l.member.Tracker.Snapshot().Problem.Sentence, standsByPrefix) {
+		return nil
+	}
 	return l.member.Fault()
 }
 
@@ -143,7 +179,7 @@ func (l *Launcher) Ready() error {
 func (l *Launcher) Failures() []request.Failure {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.crashes.failures(time.Now())
+	return append(l.crashes.failures(time.Now()), l.obstacle.failures(time.Now())...)
 }
 
 // Recheck does nothing, because only a start of the child could show that it works.

@@ -10,19 +10,16 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
 	"github.com/signet-k8s/signet/internal/launcher/process"
+	"github.com/signet-k8s/signet/internal/launcher/proxy"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
-const (
-	// tick is how often the supervisor decides while nothing happens. A renewal is no event, and
-	// the shortest Lease leaves half a second to pass it on to the watchdog.
-	tick = 100 * time.Millisecond
-	// loadInterval spaces the reads of the child's metrics, except while the launcher waits for idleness.
-	loadInterval = 3 * time.Second
-)
+// tick is how often the supervisor decides while nothing happens. A renewal is no event, and the shortest Lease leaves
+// half a second to pass it on to the watchdog.
+const tick = 100 * time.Millisecond
 
 // supervisor carries out the decisions about the child. All of it runs in one goroutine.
 type supervisor struct {
@@ -37,7 +34,9 @@ type supervisor struct {
 	// stopSignal is the signal that told the launcher to stop, if one has.
 	stopSignal os.Signal
 	leaving    bool
-	exitCode   int
+	// timing is that of the latest Ring.
+	timing   Timing
+	exitCode int
 }
 
 // child is what the supervisor holds for one run.
@@ -49,18 +48,24 @@ type child struct {
 	endWork  []func()
 	deadline time.Time
 	killed   bool
+	// fault is why it was killed, if that was its own.
+	fault string
+
+	session *proxy.Session
+	scope   proxy.Scope
+	// release frees what the run has used.
+	release []func()
+	// ctx ends with the run. growthErrs has the failures of gains.
+	ctx        context.Context
+	growthErrs chan error
 
 	meter childmetrics.Meter
 	// scrapes is nil unless a read of the metrics is under way. scraped is when the last one ended.
 	scrapes   chan scrape
 	scraped   time.Time
 	scrapeErr error
-}
-
-type scrape struct {
-	began  time.Time
-	sample childmetrics.Sample
-	err    error
+	// inLongReconcile is what the last read showed.
+	inLongReconcile bool
 }
 
 // run returns the child's exit code once the member is leaving and no child is left.
@@ -81,6 +86,9 @@ func (s *supervisor) run(ctx context.Context, signals <-chan os.Signal) int {
 			s.handleSignal(sig)
 		case result := <-s.child.scrapes:
 			s.handleScrape(result, state)
+		case err := <-s.child.growthErrs:
+			s.log.Error(err, "Cannot add partitions to the running child, so it is restarted")
+			s.locked(func() { s.child.outdated = true })
 		case exit := <-s.child.exited:
 			s.handleExit(exit)
 		}
@@ -88,29 +96,20 @@ func (s *supervisor) run(ctx context.Context, signals <-chan os.Signal) int {
 }
 
 func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
-	if !state.Pending.Partitions.IsEmpty() {
-		s.member.Tracker.Activate(state) // The launcher has no cache to fill.
-	}
 	now, c := time.Now(), &s.child
-	var next action
-	s.locked(func() {
-		s.situation.ring = ""
-		if state.Ring != nil {
-			s.situation.ring = state.Ring.UID
-		}
-		s.situation.observe(s.opts.Timing, now, state.LeaseName, state.Granted, state.AnyReleasing)
-		next = s.situation.next(s.opts.Timing)
-		if c.run != nil {
-			s.crashes.running(now.Sub(c.started))
-		}
-	})
-	switch next {
+	scope := c.scope
+	if state.Ring != nil {
+		s.timing, scope = s.opts.timing(state.Ring), proxy.ScopeOf(state.Ring)
+	}
+	switch s.decide(now, state, scope) {
 	case start:
-		s.start(ctx, state)
+		s.start(ctx, state, scope)
+	case grow:
+		s.grow(state)
 	case awaitIdle:
 		if c.awaitingIdle.IsZero() {
-			s.log.Info("Waiting until the child is idle", "limit", s.opts.IdleTimeout.String())
-			c.awaitingIdle = now
+			s.log.Info("Waiting until the child is idle", "limit", s.timing.IdleTimeout.String())
+			s.locked(func() { c.awaitingIdle = now })
 		}
 	case stop:
 		if !c.awaitingIdle.IsZero() && !c.idle {
@@ -118,72 +117,161 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 		}
 		s.stop()
 	case kill:
-		if !c.killed {
-			s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName, "ringGone",
-				c.ring != s.situation.ring)
-			c.process.Signal(os.Kill)
-			c.killed = true
-		}
+		s.kill(state)
 	case wait:
-		if c.run != nil {
-			c.awaitingIdle, c.idle = time.Time{}, false
+		if c.run != nil && c.signalled.IsZero() {
+			s.locked(func() { c.awaitingIdle, c.idle = time.Time{}, false })
 		}
 	}
-	if c.run != nil && c.lease == state.LeaseName && state.Deadline.After(c.deadline) {
+	if c.run == nil {
+		return
+	}
+	// Without new events even a busy child becomes idle. But they must not wait for as long as a slow reconcile takes.
+	c.session.Hold(!c.awaitingIdle.IsZero() && !c.inLongReconcile, scope)
+	if c.lease == state.LeaseName && state.Deadline.After(c.deadline) {
 		c.deadline = state.Deadline
 		c.process.SetDeadline(c.deadline)
 	}
 	s.scrapeIfDue(ctx, now)
 }
 
-// start begins work on each partition for as long as the child lives, which keeps the member from answering for it.
-func (s *supervisor) start(ctx context.Context, state inflight.Snapshot) {
-	s.child = child{
-		run:      &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()},
-		deadline: state.Deadline,
+func (s *supervisor) decide(now time.Time, state inflight.Snapshot, scope proxy.Scope) action {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.situation.ring = ""
+	if state.Ring != nil {
+		s.situation.ring = state.Ring.UID
 	}
-	c := &s.child
-	for p := range c.share.All() {
-		if _, end, ok := s.member.Tracker.Begin(ctx, inflight.Key{}, p, ""); ok {
-			c.endWork = append(c.endWork, end)
+	inTheWay := ""
+	if c := &s.child; c.run != nil {
+		c.arrived = c.session.Arrived()
+		s.crashes.running(c.provenAge(s.situation.filtered, now))
+		c.outdated = c.outdated || (s.situation.filtered && !c.scope.Equal(scope))
+		if rival := c.session.Rival(); rival != "" {
+			inTheWay = standsByPrefix + rival
 		}
 	}
-	// The table or the Lease may have changed since the decision.
-	if len(c.endWork) < c.share.Len() || s.member.Tracker.Snapshot().LeaseName != c.lease {
+	if process.OutputIsFull() {
+		inTheWay = outputBlocked
+	}
+	s.obstacle = s.obstacle.next(inTheWay, now)
+	s.situation.observe(s.timing, now, state.LeaseName, state.Granted, state.AnyReleasing)
+	return s.situation.next(s.timing)
+}
+
+// begin begins work on some partitions for as long as the child lives, which keeps the member from answering for them.
+// It returns those for which it could, since the table or the Lease may have changed since the decision.
+func (s *supervisor) begin(state inflight.Snapshot, partitions v1alpha1.PartitionSet) (begun v1alpha1.PartitionSet) {
+	tracker, c := s.member.Tracker, &s.child
+	tracker.Activate(state) // The launcher has no cache to fill.
+	for p := range partitions.All() {
+		if _, end, ok := tracker.Begin(c.ctx, inflight.Key{}, p, ""); ok {
+			c.endWork = append(c.endWork, end)
+			begun.Insert(p)
+		}
+	}
+	if tracker.Snapshot().LeaseName != c.lease {
+		return v1alpha1.PartitionSet{}
+	}
+	return begun
+}
+
+func (s *supervisor) start(ctx context.Context, state inflight.Snapshot, scope proxy.Scope) {
+	ctx, cancel := context.WithCancel(ctx)
+	s.child = child{
+		run:      &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()},
+		deadline: state.Deadline, scope: scope, ctx: ctx, growthErrs: make(chan error, 1), release: []func(){cancel},
+	}
+	c := &s.child
+	if s.opts.MetricsURL != "" {
+		c.heard = c.started
+	}
+	if s.begin(state, c.share) != c.share {
 		s.forgetChild()
 		return
 	}
 	s.locked(func() { s.situation.child = c.run })
 	s.log.Info("Starting the child", "partitions", c.share.String())
-	var err error
-	c.process, err = s.runner.Start(s.opts.Command.on(s.opts.Member.Ring, c.share), c.deadline)
-	if err != nil {
+	s.starts.Add(1)
+	if err := s.launch(); err != nil {
 		s.forgetChild()
-		s.recordCrash("it cannot be started: " + err.Error())
+		s.recordCrash(process.Exit{StartError: err.Error()}.String())
 		return
 	}
 	c.exited, c.meter.Started, c.scraped = c.process.Exited, c.started, c.started
 }
 
+func (s *supervisor) launch() (err error) {
+	c := &s.child
+	c.session, err = s.proxy.Open(c.scope, c.share)
+	if err != nil {
+		return err
+	}
+	c.release = append(c.release, c.session.Close)
+	command, release, err := s.opts.commandFor(c.session, c.share)
+	if err != nil {
+		return err
+	}
+	c.release = append(c.release, release)
+	c.process, err = s.runner.Start(command, c.deadline)
+	return err
+}
+
+func (s *supervisor) grow(state inflight.Snapshot) {
+	c := &s.child
+	gained := s.begin(state, state.Granted.Difference(c.share))
+	if gained.IsEmpty() {
+		return
+	}
+	s.locked(func() { c.share = c.share.Union(gained) })
+	c.meter = childmetrics.Meter{Started: time.Now()} // The passes that a gain causes are no load.
+	ctx, session, failures := c.ctx, c.session, c.growthErrs
+	go func() {
+		err := session.Grow(ctx, gained)
+		if err == nil {
+			s.log.Info("Added partitions to the running child", "partitions", gained.String())
+			return
+		}
+		select {
+		case failures <- err:
+		default:
+		}
+	}()
+}
+
+func (s *supervisor) kill(state inflight.Snapshot) {
+	c := &s.child
+	if c.killed {
+		return
+	}
+	if c.signalled.IsZero() && c.lease == state.LeaseName {
+		c.fault = s.situation.fault()
+	}
+	s.log.Error(nil, "Killing the child", "leaseLost", c.lease != state.LeaseName, "ringGone", c.ring != s.situation.ring)
+	c.process.Kill()
+	c.killed = true
+}
+
 func (s *supervisor) stop() {
 	s.log.Info("Stopping the child")
 	s.child.signalled = cmp.Or(s.child.signalled, time.Now())
-	s.child.process.Signal(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
+	s.child.process.Stop(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
 }
 
 // forgetChild must be called only when nothing of the child is running.
 func (s *supervisor) forgetChild() {
 	s.locked(func() {
-		s.situation.childEnded(s.opts.Timing, time.Now())
+		s.situation.childEnded(s.timing, time.Now())
 		s.load = ""
 	})
-	for _, end := range s.child.endWork {
+	for _, end := range slices.Concat(s.child.release, s.child.endWork) {
 		end()
 	}
 	s.child = child{}
 }
 
 func (s *supervisor) recordCrash(cause string) {
+	s.failures.Add(1)
 	var backOff time.Duration
 	s.locked(func() {
 		now := time.Now()
@@ -200,10 +288,14 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.leaving, s.exitCode = true, exit.Code
 		s.leave()
 	}
+	fault := s.child.fault
 	s.forgetChild()
-	if expected || s.leaving {
+	switch {
+	case fault != "" && !s.leaving:
+		s.recordCrash(fault)
+	case expected || s.leaving:
 		s.log.Info("The child has ended", "code", exit.Code)
-	} else {
+	default:
 		s.recordCrash(exit.String())
 	}
 }
@@ -221,40 +313,4 @@ func (s *supervisor) handleSignal(sig os.Signal) {
 		s.stopSignal = sig
 		s.stop()
 	}
-}
-
-func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
-	c, interval := &s.child, loadInterval
-	if c.run == nil || c.scrapes != nil || s.opts.MetricsURL == "" {
-		return
-	}
-	if !c.awaitingIdle.IsZero() {
-		interval = tick / 2
-	}
-	if now.Sub(c.scraped) < interval {
-		return
-	}
-	results := make(chan scrape, 1)
-	c.scrapes = results
-	go func() {
-		sample, err := childmetrics.Scrape(ctx, s.opts.MetricsURL)
-		results <- scrape{now, sample, err}
-	}()
-}
-
-func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
-	c, now := &s.child, time.Now()
-	if result.err != nil && c.scrapeErr == nil && c.signalled.IsZero() {
-		s.log.Error(result.err, "Cannot read the child's metrics; retrying")
-	}
-	c.scrapes, c.scraped, c.scrapeErr = nil, now, result.err
-	c.idle = result.sample.Idle() && !c.awaitingIdle.IsZero() && !result.began.Before(c.awaitingIdle)
-	var text string
-	if result.err == nil && state.Ring != nil {
-		measure, interval := placement.BalanceOf(state.Ring)
-		if report := c.meter.Add(now, result.sample, c.share.Len(), measure, interval); report != nil {
-			text = report.Encode(measure)
-		}
-	}
-	s.locked(func() { s.load = text })
 }

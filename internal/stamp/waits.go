@@ -69,15 +69,14 @@ func (r *Rules) MovesInOrder(obj *Object, goal Goal) bool {
 
 // MoveTimeout returns the longest that an object waits to change shard, for each reason.
 func (r *Rules) MoveTimeout() time.Duration {
-	if timeout := r.Ring.Spec.Members.MoveTimeout; timeout != nil {
-		return timeout.Duration
-	}
-	return v1alpha1.DefaultMoveTimeout
+	return r.Ring.Spec.Members.MoveTimeoutOrDefault()
 }
 
 // waits compiles what makes a Named ring's moves wait. The resources and their owners must have been compiled.
 func (c *compiler) waits(spec *v1alpha1.RingSpec, path *field.Path) {
-	c.namedOnly(spec.Members.MoveTimeout != nil, path.Child("members", "moveTimeout"))
+	if spec.Members.MoveTimeout != nil && spec.Members.Type == v1alpha1.MembersBuiltin {
+		c.forbidden(path.Child("members", "moveTimeout"), "is only for the types Named and Leases")
+	}
 	if spec.Members.Liveness != nil && len(spec.Members.Names) == 0 {
 		c.forbidden(path.Child("members", "liveness"),
 			"is only for type Named with names: other members are found by their Leases")

@@ -18,7 +18,7 @@ func TestWaitsThatCannotWorkAreRefused(t *testing.T) {
 		{
 			`resources: [{resource: as, moveAfter: [{resource: bs}]}, {resource: bs}]`, "spec.resources[0].moveAfter: Forbidden",
 		},
-		{`{resources: [{resource: as}], members: {type: Leases, moveTimeout: 1m}}`, "spec.members.moveTimeout: Forbidden"},
+		{`{resources: [{resource: as}], members: {type: Builtin, moveTimeout: 1m}}`, "spec.members.moveTimeout: Forbidden"},
 		{
 			`{resources: [{resource: as}], members: {type: Leases, liveness: {namespace: x}}}`,
 			"spec.members.liveness: Forbidden",

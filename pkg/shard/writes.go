@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,13 +16,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/kube/apipath"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/selfstamp"
-)
-
-// resourcePath finds the group, namespace, resource, name and subresource in the path of a request.
-var resourcePath = regexp.MustCompile(
-	`/(?:api|apis/([^/]+))/v[^/]+(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?$`,
 )
 
 var namespaces = schema.GroupResource{Resource: "namespaces"}
@@ -36,13 +31,12 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		if req.Method == http.MethodGet && !selectsByStamp {
 			return next.RoundTrip(req)
 		}
-		path := resourcePath.FindStringSubmatch(req.URL.Path)
-		if path == nil || m.isServer {
+		target, ok := apipath.Parse(req.URL.Path)
+		if !ok || m.isServer {
 			return next.RoundTrip(req)
 		}
 		ctx := req.Context()
-		resource := schema.GroupResource{Group: path[1], Resource: path[3]}
-		name := types.NamespacedName{Namespace: path[2], Name: path[4]}
+		resource, name := target.Resource, target.NamespacedName
 		if selectsByStamp {
 			req = m.withoutStampsInQuery(req, resource)
 		}
@@ -52,7 +46,7 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		if isUnguarded(ctx) {
 			m.reportUnguarded(ctx, resource)
 		}
-		if path[5] == "" && req.Method != http.MethodDelete && !slices.Contains(withoutTemplates, resource) {
+		if !target.IsSubresource && req.Method != http.MethodDelete && !slices.Contains(withoutTemplates, resource) {
 			var err error
 			req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name),
 				resource.Group == appsv1.GroupName && name.Name != "")
@@ -62,7 +56,7 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		}
 		state := m.membership.Tracker.Snapshot()
 		if !m.membership.Joinable(state.Ring) || state.Ring.Spec.Members.Type != v1alpha1.MembersLeases || state.AllInUse ||
-			path[5] != "" {
+			target.IsSubresource {
 			return next.RoundTrip(req)
 		}
 		spec := state.Ring.Spec.Resource(resource)

@@ -100,11 +100,11 @@ var plantedBugs = []bug{
 				return wait
 			}
 			return original()`,
-		also: &bug{dir: "internal/launcher/process", function: "watchdog.arm", body: lateWatchdog},
+		also: &bug{dir: "internal/launcher/process", function: "Process.byMonotonicClock", body: lateWatchdog},
 	},
 	{
 		name: "launcher-has-late-watchdog", fault: "pause a launcher alone", breaks: checker.OneChild,
-		dir: "internal/launcher/process", function: "watchdog.arm",
+		dir: "internal/launcher/process", function: "Process.byMonotonicClock",
 		body: lateWatchdog,
 	},
 	{
@@ -115,8 +115,7 @@ var plantedBugs = []bug{
 }
 
 const lateWatchdog = `
-	deadline = deadline.Add(time.Hour)
-	original()`
+	return original() + time.Hour`
 
 // anyReportOfThePod is a body for markDead that takes a Pod's reports, if they meet a condition, for proof against all
 // its Leases.

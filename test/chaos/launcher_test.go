@@ -55,7 +55,10 @@ func onLauncher(harm func(ctx context.Context, s *stage, l launched, span time.D
 		l := launched{process: p}
 		p.Signal(syscall.SIGSTOP)
 		err := awaitState(ctx, p.PID(), stopped+ended)
-		l.child, l.watchdog = childOf(p.PID(), s.child), childOf(p.PID(), "signet-watchdog")
+		l.watchdog = childOf(p.PID(), "signet-watchdog")
+		if l.watchdog != nil {
+			l.child = childOf(l.watchdog.Pid, s.child)
+		}
 		if err != nil || l.child == nil || l.watchdog == nil {
 			p.Signal(syscall.SIGCONT)
 			p.doomed.Unlock()

@@ -35,7 +35,6 @@ func TestMistakesGetAClearError(t *testing.T) {
 		{"-- true {selector}", "--ring is required", 2},
 		{"--ring Flux -- true {selector}", "is not a Ring's name", 2},
 		{"--ring r", "there is no command", 2},
-		{"--ring r -- true --all", "no argument of true has {selector}", 2},
 		{"--ring r -- no-such-program {selector}", `"no-such-program": executable file not found`, 2},
 		{"--ring r --child-metrics 8080 -- true {selector}", "--child-metrics must be host:port", 2},
 		{"--ring r --settle=-1s -- true {selector}", "must not be negative", 2},

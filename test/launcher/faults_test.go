@@ -33,11 +33,12 @@ func signalProcess(t *testing.T, pid string, sig syscall.Signal) {
 func TestTheChildDiesWithTheLauncher(t *testing.T) {
 	s := startRing(t)
 	s.tell("a", "fork")
+	s.tell("a", "daemonize")
 	log := filepath.Join(s.dir, "termination-log")
 	testbed.Must(t, os.WriteFile(log, nil, 0o644))
 	a := s.startWith([]string{"env", "POD_NAME=a", "SIGNET_TERMINATION_LOG=" + log, launcherPath}, "a")
 	s.settle(a)
-	processes := []string{a.await("pid", 1), a.await("member", 1), a.watchdog()}
+	processes := []string{a.await("pid", 1), a.await("member", 1), a.await("daemon", 1), a.watchdog()}
 	testbed.Equal(t, "whether the grandchild runs", alive(processes[1]), true)
 	a.Kill()
 	awaitDead(t, processes...)
@@ -64,6 +65,7 @@ func TestTheChildDoesNotOutliveItsWatchdog(t *testing.T) {
 func TestTheChildOfAFrozenLauncherIsKilledBeforeTheFence(t *testing.T) {
 	s := startRing(t)
 	s.tell("a", "fork")
+	s.tell("a", "daemonize")
 	a := s.start("a", "--lease-duration=4s")
 	s.settle(a)
 	b := s.start("b")
@@ -192,4 +194,31 @@ func TestALauncherTriesAgainAfterLosingItsShareToAFailingChild(t *testing.T) {
 	repair()
 	s.settle(a, b)
 	testbed.Eventually(t, func() error { return a.probe("/readyz") })
+}
+
+func TestAChildThatHangsIsReplaced(t *testing.T) {
+	testbed.Long(t)
+	s := startRing(t)
+	a := s.start("a")
+	s.settle(a)
+	wake := s.tell("a", "hang")
+	a.awaitLog("its metrics have been silent")
+	wake()
+	a.await("start", 2)
+	s.settle(a)
+}
+
+func TestTheShareMovesWhenNobodyReadsTheLog(t *testing.T) {
+	s := startRing(t)
+	s.tell("a", "flood")
+	// sleep keeps the pipe open, and never reads it.
+	a := s.startWith([]string{
+		"bash", "-c", `exec "$0" "$@" 2> >(exec setpriv --pdeathsig KILL sleep 600)`, launcherPath,
+	}, "a")
+	a.await("start", 1)
+	b := s.start("b")
+	testbed.Eventually(t, func() error {
+		return errors.Join(b.serves(), testbed.Contains(b.row().Partitions, "0-11"))
+	})
+	testbed.Must(t, testbed.Contains(a.lease().Annotations[v1alpha1.AnnotationProblem], "Nobody reads"))
 }

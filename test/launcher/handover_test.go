@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance/load"
@@ -59,12 +60,34 @@ func TestAChildThatStaysBusyAndIgnoresSIGTERMIsKilled(t *testing.T) {
 	}
 }
 
-func TestNoChildOutlastsItsRing(t *testing.T) {
+func TestADeletedRingKeepsItsLabelsUntilTheChildHasEnded(t *testing.T) {
 	s := startRing(t)
+	obj := &corev1.ConfigMap{ObjectMeta: s.Meta("a", "key", "a")}
+	s.Create(obj)
+	finish := s.tell("a", "busy")
+	a := s.start("a", "--lease-duration=4s")
+	s.settle(a)
+	ring := s.Ring()
+	testbed.Must(t, s.Client.Delete(t.Context(), ring))
+	s.AwaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonDeleting)
+	for range 3 {
+		a.awaitRenewal()
+	}
+	testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(obj), obj))
+	testbed.Equal(t, "whether the object has its partition", obj.Labels[v1alpha1.PartitionLabel(s.Name)] != "", true)
+	testbed.Equal(t, "signals to a busy child", len(a.events("signal")), 0)
+	finish()
+	s.AwaitGone(ring)
+	testbed.Equal(t, "whether the child runs", alive(a.await("pid", 1)), false)
+}
+
+func TestNoChildOutlastsItsRing(t *testing.T) {
+	t.Parallel()
+	s := newScope(t)
+	s.StartRing(strings.Replace(ringSpec, "type: Leases", "type: Leases, moveTimeout: 1s", 1))
 	s.tell("a", "busy")
 	a := s.start("a", "--lease-duration=8s")
 	s.settle(a)
-	testbed.Equal(t, "the child's kubeconfig", a.await("kubeconfig", 1), s.Kubeconfig)
 	ring := s.Ring()
 	testbed.Must(t, s.Client.Delete(t.Context(), ring))
 	a.await("seen-busy", len(a.events("seen-busy"))+3)

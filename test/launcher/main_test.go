@@ -26,6 +26,7 @@ import (
 
 var (
 	cluster                   *testbed.Cluster
+	server                    *testbed.Server
 	launcherPath, childBinary string
 )
 
@@ -40,7 +41,7 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			return err
 		}
-		_, err = c.StartServer(ctx)
+		server, err = c.StartServer(ctx)
 		return err
 	})
 }

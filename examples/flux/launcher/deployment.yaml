@@ -29,8 +29,6 @@ spec:
         - --ring=kustomize
         - --child-metrics=:8080
         - --health-probe-bind-address=:9441
-        # With --stop-timeout's 10s, this fits the stock terminationGracePeriodSeconds of 60.
-        - --idle-timeout=15s
         - --
         - kustomize-controller
         volumeMounts: [{name: signet, mountPath: /signet, readOnly: true}]

@@ -28,6 +28,7 @@ var fields = map[string]func(*Controller) *float64{
 	"controller_runtime_max_concurrent_reconciles":    func(c *Controller) *float64 { return &c.Workers },
 	"controller_runtime_reconcile_time_seconds_sum":   func(c *Controller) *float64 { return &c.Seconds },
 	"controller_runtime_reconcile_time_seconds_count": func(c *Controller) *float64 { return &c.Reconciles },
+	"workqueue_longest_running_processor_seconds":     func(c *Controller) *float64 { return &c.Longest },
 	"workqueue_depth": func(c *Controller) *float64 { return &c.Queued },
 }
 
@@ -37,7 +38,7 @@ var client = &http.Client{
 }
 
 // Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
-type Controller struct{ Active, Workers, Queued, Seconds, Reconciles float64 }
+type Controller struct{ Active, Workers, Queued, Seconds, Reconciles, Longest float64 }
 
 // Sample has the child's controllers by name.
 type Sample map[string]Controller
@@ -52,6 +53,21 @@ func (s Sample) Idle() bool {
 	return len(s) > 0
 }
 
+// Longest returns for how long the oldest reconcile has been running.
+func (s Sample) Longest() (longest time.Duration) {
+	for _, c := range s {
+		longest = max(longest, time.Duration(c.Longest*float64(time.Second)))
+	}
+	return longest
+}
+
+var (
+	// ErrSilent means that the child gave no answer at all.
+	ErrSilent = errors.New("the child does not answer")
+	// ErrNoControllers means that none has started, or that the child is not built on controller-runtime.
+	ErrNoControllers = errors.New("there is no metric " + activeWorkers)
+)
+
 // Scrape reads the metrics at a URL.
 func Scrape(ctx context.Context, url string) (Sample, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
@@ -60,7 +76,7 @@ func Scrape(ctx context.Context, url string) (Sample, error) {
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrSilent, err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
@@ -80,7 +96,7 @@ func parse(page io.Reader) (Sample, error) {
 		return nil, err
 	}
 	if families[activeWorkers] == nil {
-		return nil, errors.New("there is no metric " + activeWorkers)
+		return nil, ErrNoControllers
 	}
 	sample := Sample{}
 	for name, field := range fields {

@@ -2,11 +2,12 @@ package process
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -85,7 +86,7 @@ func (r *Runner) start(cmd *exec.Cmd) error {
 }
 
 func (r *Runner) wait(cmd *exec.Cmd) {
-	_ = cmd.Wait() // ProcessState has the outcome.
+	_ = cmd.Wait() // A watchdog reports by a pipe.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.awaited, cmd.Process.Pid)
@@ -96,62 +97,78 @@ type Process struct {
 	// Exited gets one value, once the program and everything that descends from it have ended.
 	Exited <-chan Exit
 
-	cmd      *exec.Cmd
-	watchdog *watchdog
+	watchdog *exec.Cmd
+	orders   *os.File
 }
 
-// Start starts a program with this process's environment, input and output. It is killed at the deadline.
-func (r *Runner) Start(command []string, deadline time.Time) (*Process, error) {
-	dog, err := r.startWatchdog()
+// Start starts a program with this process's input and output. It is killed at the deadline.
+func (r *Runner) Start(command Command, deadline time.Time) (*Process, error) {
+	input, orders, err := os.Pipe()
 	if err != nil {
-		return nil, fmt.Errorf("starting the watchdog: %w", err)
-	}
-	dog.armForLauncher(deadline)
-	exited, started := make(chan Exit, 1), make(chan error)
-	p := &Process{Exited: exited, cmd: exec.Command(command[0], command[1:]...), watchdog: dog}
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	// In a mere process group of its own, the program would be stopped when it reads from a terminal.
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL}
-	go func() {
-		// Pdeathsig comes when the thread that started the program ends, so no other goroutine may have that thread.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		if err := r.start(p.cmd); err != nil {
-			dog.stop()
-			started <- err
-			return
-		}
-		p.SetDeadline(deadline)
-		started <- nil
-		exited <- r.await(p)
-	}()
-	if err := <-started; err != nil {
 		return nil, err
 	}
+	defer input.Close()
+	report, output, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, orders.Close())
+	}
+	defer output.Close()
+	exited := make(chan Exit, 1)
+	// Its own session keeps the watchdog out of reach of a signal that stops or kills this process's group.
+	p := &Process{Exited: exited, orders: orders, watchdog: &exec.Cmd{
+		Path: self, Args: []string{watchdogName}, Env: []string{"GOMAXPROCS=1", "PATH=" + os.Getenv("PATH")},
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{input, output},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}}
+	if err := r.start(p.watchdog); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the watchdog: %w", err), orders.Close(), report.Close())
+	}
+	p.order(order{Command: command, Deadline: p.byMonotonicClock(deadline)})
+	go func() { exited <- r.await(p, report) }()
 	return p, nil
 }
 
-// await waits for the program and then kills what it has left, as the end of a container would.
-func (r *Runner) await(p *Process) Exit {
-	go func() {
-		<-p.watchdog.ended
-		p.Signal(unix.SIGKILL) // The program must not run without a watchdog.
-	}()
-	r.wait(p.cmd)
-	_ = unix.Kill(-p.cmd.Process.Pid, unix.SIGKILL)
-	p.watchdog.stop()
+// await waits for the watchdog, and kills what it has left if it was killed itself.
+func (r *Runner) await(p *Process, report *os.File) Exit {
+	defer report.Close()
+	defer p.orders.Close()
+	r.wait(p.watchdog)
 	for r.reapOrphans(unix.SIGKILL) {
-		time.Sleep(5 * time.Millisecond)
+		time.Sleep(killInterval)
 	}
-	status := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
-	if status.Signaled() {
-		return Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
+	var exit Exit
+	if json.NewDecoder(report).Decode(&exit) != nil {
+		return killed
 	}
-	return Exit{Code: status.ExitStatus()}
+	return exit
 }
 
-// Signal sends a signal to the program, unless it has ended.
-func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) }
+// order kills a watchdog that takes none, and with it the program.
+func (p *Process) order(next order) {
+	if p.orders.SetWriteDeadline(time.Now().Add(5*time.Second)) != nil || json.NewEncoder(p.orders).Encode(next) != nil {
+		_ = p.watchdog.Process.Kill() // It has ended.
+	}
+}
+
+func (*Process) byMonotonicClock(deadline time.Time) time.Duration {
+	// In this order, a pause between the two readings of the clock makes the deadline earlier, not later.
+	now := monotonic()
+	return now + time.Until(deadline)
+}
+
+// Signal sends a signal to the program's first process.
+func (p *Process) Signal(sig os.Signal) { p.order(order{Signal: sig.(unix.Signal)}) }
+
+// Stop sends a signal to all of the program's processes, however they were started.
+func (p *Process) Stop(sig os.Signal) { p.order(order{Signal: sig.(unix.Signal), All: true}) }
+
+// Kill ends all of the program's processes, even if the watchdog is frozen.
+func (p *Process) Kill() {
+	p.Stop(unix.SIGKILL)
+	time.AfterFunc(200*time.Millisecond, func() { _ = p.watchdog.Process.Kill() }) // It has ended.
+}
 
 // SetDeadline changes when the program is killed.
-func (p *Process) SetDeadline(deadline time.Time) { p.watchdog.arm(p.cmd.Process.Pid, deadline) }
+func (p *Process) SetDeadline(deadline time.Time) {
+	p.order(order{Deadline: p.byMonotonicClock(deadline)})
+}

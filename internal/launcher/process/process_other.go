@@ -23,7 +23,7 @@ type Runner struct{}
 func NewRunner(context.Context) (*Runner, error) { return nil, errNotLinux }
 
 // Start fails on this system.
-func (*Runner) Start([]string, time.Time) (*Process, error) { return nil, errNotLinux }
+func (*Runner) Start(Command, time.Time) (*Process, error) { return nil, errNotLinux }
 
 // Process cannot be started on this system.
 type Process struct{ Exited <-chan Exit }
@@ -33,3 +33,15 @@ func (*Process) Signal(os.Signal) {}
 
 // SetDeadline does nothing on this system.
 func (*Process) SetDeadline(time.Time) {}
+
+// Stop does nothing on this system.
+func (*Process) Stop(os.Signal) {}
+
+// Kill does nothing on this system.
+func (*Process) Kill() {}
+
+// MemoryFile fails on this system.
+func MemoryFile([]byte) (path string, release func(), _ error) { return "", nil, errNotLinux }
+
+// OutputIsFull is false on this system.
+func OutputIsFull() bool { return false }

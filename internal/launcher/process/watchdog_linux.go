@@ -1,11 +1,14 @@
 package process
 
 import (
-	"encoding/binary"
+	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -17,26 +20,37 @@ const (
 	self = "/proc/self/exe"
 	// watchdogName is the first argument by which this program knows that it is a watchdog.
 	watchdogName = "signet-watchdog"
+	// A watchdog reads its orders from one file, and writes the program's Exit to the next.
+	ordersFile, exitFile = 3, 4
+	// killInterval spaces the rounds of killing, since a process may fork during one.
+	killInterval = 5 * time.Millisecond
 )
 
 // A watchdog never reaches main. This package imports little, so it is initialised before Kubernetes' packages,
-// which would take several times the memory that a watchdog needs.
+// which would take several times the memory that a watchdog needs. It also stays on the first thread, which Pdeathsig
+// needs.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == watchdogName {
-		// A service manager sends these to every process, and the program should still get to stop in good order.
-		signal.Ignore(unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
-		if group := awaitDeadline(); group > 1 {
-			_ = unix.Kill(-group, unix.SIGKILL)
-		} else if launcher := -group; launcher == unix.Getppid() {
-			_ = unix.Kill(launcher, unix.SIGKILL)
-		}
-		os.Exit(0)
+	if len(os.Args) != 1 || os.Args[0] != watchdogName {
+		return
 	}
+	// A service manager sends these to every process. Ignoring them would make the program ignore them too.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	unix.CloseOnExec(ordersFile)
+	unix.CloseOnExec(exitFile)
+	exit := runWatchdog(json.NewDecoder(os.NewFile(ordersFile, "orders")))
+	_ = json.NewEncoder(os.NewFile(exitFile, "exit")).Encode(exit) // The launcher has died.
+	os.Exit(0)
 }
 
-// order tells a watchdog when to kill which process group. The time is CLOCK_MONOTONIC's, which both processes share.
-// Until the program's group is known, Group is the launcher's id, negated: the program dies with the launcher.
-type order struct{ Group, Deadline int64 }
+// order has a Command only if it is the first.
+type order struct {
+	Command Command
+	// Deadline, if set, is when to kill. It is by CLOCK_MONOTONIC, which both processes share.
+	Deadline time.Duration
+	// Signal, if set, is for the program, or with All for each of its processes.
+	Signal unix.Signal
+	All    bool
+}
 
 func monotonic() time.Duration {
 	var now unix.Timespec
@@ -44,67 +58,120 @@ func monotonic() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// awaitDeadline reads orders from standard input, until the last one is due or its writer has died.
-func awaitDeadline() (group int) {
-	var last order
-	for timeout := -1; ; {
-		if last.Group != 0 {
-			timeout = int(max(time.Duration(last.Deadline)-monotonic(), 0).Milliseconds()) + 1
-		}
-		ready, err := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, timeout)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if ready < 1 || binary.Read(os.Stdin, binary.NativeEndian, &last) != nil {
-			return int(last.Group)
-		}
+// runWatchdog returns once nothing of the program is left.
+func runWatchdog(input *json.Decoder) Exit {
+	var first order
+	if err := errors.Join(input.Decode(&first), unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)); err != nil {
+		return Exit{Code: 1, StartError: err.Error()}
 	}
+	if first.Deadline <= monotonic() {
+		return killed
+	}
+	cmd := exec.Command(first.Command.Args[0], first.Command.Args[1:]...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = first.Command.Env, os.Stdin, os.Stdout, os.Stderr
+	// In a mere process group of its own, the program would be stopped when it reads from a terminal.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: unix.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return Exit{Code: 1, StartError: err.Error()}
+	}
+	return supervise(cmd.Process, first.Deadline, readOrders(input))
 }
 
-// watchdog is the launcher's end of a watchdog process.
-type watchdog struct {
-	cmd    *exec.Cmd
-	orders *os.File
-	ended  chan struct{}
-}
-
-func (r *Runner) startWatchdog() (*watchdog, error) {
-	input, orders, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer input.Close()
-	// Its own session keeps it out of reach of a signal that stops or kills the launcher's process group.
-	w := &watchdog{orders: orders, ended: make(chan struct{}), cmd: &exec.Cmd{
-		Path: self, Args: []string{watchdogName}, Env: []string{"GOMAXPROCS=1"}, Stdin: input, Stderr: os.Stderr,
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}}
-	if err := r.start(w.cmd); err != nil {
-		return nil, errors.Join(err, orders.Close())
-	}
+func readOrders(input *json.Decoder) <-chan order {
+	orders := make(chan order)
 	go func() {
-		r.wait(w.cmd)
-		close(w.ended)
+		for {
+			var next order
+			if input.Decode(&next) != nil {
+				orders <- order{Signal: unix.SIGKILL, All: true} // The launcher has died.
+				return
+			}
+			orders <- next
+		}
 	}()
-	return w, nil
+	return orders
 }
 
-func (w *watchdog) arm(group int, deadline time.Time) {
-	// In this order, a pause between the two readings of the clock makes the deadline earlier, not later.
-	now := monotonic()
-	next := order{Group: int64(group), Deadline: int64(now + time.Until(deadline))}
-	// A watchdog that takes no orders is of no use, and its end kills the program.
-	if w.orders.SetWriteDeadline(time.Now().Add(time.Second)) != nil ||
-		binary.Write(w.orders, binary.NativeEndian, next) != nil {
-		_ = w.cmd.Process.Kill()
+func supervise(program *os.Process, deadline time.Duration, orders <-chan order) (exit Exit) {
+	exits, gone := reap(program.Pid)
+	kill := time.NewTimer(deadline - monotonic())
+	stopping, killing := false, false
+	for {
+		select {
+		case o := <-orders:
+			switch {
+			case killing:
+			case o.Signal == unix.SIGKILL:
+				killing = true
+				kill.Reset(0)
+			case o.Signal == 0:
+				kill.Reset(o.Deadline - monotonic())
+			case o.All:
+				stopping = true
+				signalDescendants(o.Signal)
+			default:
+				_ = program.Signal(o.Signal) // It has ended.
+			}
+		case exit = <-exits:
+			// What a program leaves behind goes at once, as at the end of a container, unless it was asked to stop too.
+			if !stopping {
+				killing = true
+				kill.Reset(0)
+			}
+		case <-kill.C:
+			killing = true
+			signalDescendants(unix.SIGKILL)
+			kill.Reset(killInterval)
+		case <-gone:
+			return exit
+		}
 	}
 }
 
-// armForLauncher has this process killed at the deadline, in case it is frozen before it can name the program's group.
-func (w *watchdog) armForLauncher(deadline time.Time) { w.arm(-os.Getpid(), deadline) }
+var killed = Exit{Code: 128 + int(unix.SIGKILL), Signal: "SIGKILL"}
 
-func (w *watchdog) stop() {
-	_ = w.cmd.Process.Kill()
-	<-w.ended
-	_ = w.orders.Close()
+// reap gives the program's Exit, and then closes gone once this process has no descendant.
+func reap(program int) (_ <-chan Exit, gone <-chan struct{}) {
+	exits, done := make(chan Exit), make(chan struct{})
+	go func() {
+		defer close(done)
+		for {
+			var status unix.WaitStatus
+			pid, err := unix.Wait4(-1, &status, 0, nil)
+			switch {
+			case errors.Is(err, unix.ECHILD):
+				return
+			case pid != program:
+			case status.Signaled():
+				exits <- Exit{Code: 128 + int(status.Signal()), Signal: unix.SignalName(status.Signal())}
+			default:
+				exits <- Exit{Code: status.ExitStatus()}
+			}
+		}
+	}()
+	return exits, done
+}
+
+func signalDescendants(sig unix.Signal) {
+	children := map[int][]int{}
+	entries, _ := os.ReadDir("/proc") // The launcher has checked that it can be read.
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			parent := parentOf(pid)
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
+		_ = unix.Kill(queue[0], sig) // It has ended.
+		queue = append(queue, children[queue[0]]...)
+		delete(children, queue[0])
+	}
+}
+
+// parentOf returns 0 for a process that has gone.
+func parentOf(pid int) (parent int) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	var state string
+	_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+	return parent
 }

@@ -14,6 +14,7 @@ package backfill
 
 import (
 	"context"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -66,9 +67,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	// Until the webhook stamps by this generation, it and the backfill could undo each other's writes.
 	entry := r.rings.Get(ring.Name)
 	state := entry.State(ring)
-	if state == ringstatus.Pending || !isCurrent(entry, ring) {
+	delay := ringstatus.UnstampingDelay(ring, time.Now())
+	if state == ringstatus.Pending || !isCurrent(entry, ring) || delay > 0 {
 		r.pipelines.Stop(ring.Name, func() {})
-		return ctrl.Result{}, nil
+		return ctrl.Result{RequeueAfter: delay}, nil
 	}
 	want := spec{entry: entry, suspended: state != ringstatus.Ready && state != ringstatus.Deleting}
 	log := ctrl.Log.WithName("backfill").WithValues("ring", ring.Name)

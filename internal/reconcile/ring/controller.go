@@ -184,6 +184,9 @@ func (r *reconciler) finalize(ctx context.Context, ring *v1alpha1.Ring, entry *r
 	}
 	state := readiness{reason: v1alpha1.ReasonDeleting, retry: true}
 	switch {
+	case len(ring.Status.Resources) > 0 && ringstatus.UnstampingDelay(ring, time.Now()) > 0:
+		state.message = "Waiting for the members to let go before the stamps come off"
+		return state, nil
 	case len(ring.Status.Resources) > 0:
 		state.message = "Taking the stamps off; the Backfilled condition shows the progress"
 		missing, err := r.rights.missing(ctx, ring, entry.Rules)

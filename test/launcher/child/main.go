@@ -7,6 +7,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"io"
 	"log"
@@ -49,9 +50,11 @@ func main() {
 		return
 	}
 	go func() { log.Fatal(http.ListenAndServe(address, http.HandlerFunc(metrics))) }()
-	note("kubeconfig", os.Getenv("KUBECONFIG"))
 	note("pid", os.Getpid())
 	note("start", selector)
+	if told("flood") {
+		go func() { _, _ = io.Copy(os.Stderr, rand.Reader) }()
+	}
 	for sig := range signals {
 		note("signal", sig)
 		if sig != syscall.SIGHUP {
@@ -107,6 +110,9 @@ var started = time.Now()
 
 // metrics shows one of two workers as busy half of the time.
 func metrics(w http.ResponseWriter, _ *http.Request) {
+	for told("hang") {
+		time.Sleep(10 * time.Millisecond)
+	}
 	active, age := 0, time.Since(started).Seconds()
 	if told("busy") {
 		active = 1

@@ -1,0 +1,133 @@
+package proxy
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	protobufMagic = "k8s\x00"
+	lengthBytes   = 4
+)
+
+// event is what the proxy needs to know of a watch's event.
+type event struct {
+	Type   watch.EventType `json:"type"`
+	Object eventObject     `json:"object"`
+	// frame is the event as it came. It is valid until the next is read.
+	frame []byte
+}
+
+type eventObject struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        eventMetadata `json:"metadata"`
+}
+
+type eventMetadata struct {
+	UID             string            `json:"uid,omitempty"`
+	ResourceVersion string            `json:"resourceVersion"`
+	Labels          map[string]string `json:"labels,omitempty"`
+}
+
+// frames reads a watch's response in JSON or protobuf, one event at a time.
+type frames struct {
+	reader   *bufio.Reader
+	protobuf bool
+	buffer   []byte
+}
+
+func framesOf(response *http.Response) *frames {
+	protobuf := strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeProtobuf)
+	return &frames{reader: bufio.NewReaderSize(response.Body, 32<<10), protobuf: protobuf}
+}
+
+// withoutCBOR leaves an Accept header with the encodings that frames can read.
+func withoutCBOR(accept string) string {
+	isCBOR := func(offer string) bool { return strings.Contains(offer, "cbor") }
+	return strings.Join(slices.DeleteFunc(strings.Split(accept, ","), isCBOR), ",")
+}
+
+func (f *frames) next() (e event, err error) {
+	const mostKept = 64 << 10
+	if cap(f.buffer) > mostKept {
+		f.buffer = nil
+	}
+	if f.protobuf {
+		return f.nextProtobuf()
+	}
+	f.buffer = f.buffer[:0]
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		var piece []byte
+		piece, err = f.reader.ReadSlice('\n')
+		f.buffer = append(f.buffer, piece...)
+	}
+	if err != nil {
+		return e, err
+	}
+	e.frame = f.buffer
+	return e, utiljson.Unmarshal(f.buffer, &e)
+}
+
+// nextProtobuf relies on every kind having its metadata as its first field.
+func (f *frames) nextProtobuf() (e event, _ error) {
+	prefix, err := f.reader.Peek(lengthBytes)
+	if err != nil {
+		return e, err
+	}
+	size := lengthBytes + int(binary.BigEndian.Uint32(prefix))
+	f.buffer = slices.Grow(f.buffer[:0], size)[:size]
+	if _, err := io.ReadFull(f.reader, f.buffer); err != nil {
+		return e, err
+	}
+	var outer metav1.WatchEvent
+	if err := outer.Unmarshal(f.buffer[lengthBytes:]); err != nil {
+		return e, err
+	}
+	e.Type, e.frame = watch.EventType(outer.Type), f.buffer
+	if e.Type == watch.Error {
+		return e, nil
+	}
+	var envelope runtime.Unknown
+	if err := envelope.Unmarshal(outer.Object.Raw[min(len(protobufMagic), len(outer.Object.Raw)):]); err != nil {
+		return e, err
+	}
+	var obj metav1.PartialObjectMetadata
+	err = obj.Unmarshal(envelope.Raw)
+	e.Object.APIVersion, e.Object.Kind = envelope.APIVersion, envelope.Kind
+	e.Object.Metadata = eventMetadata{UID: string(obj.UID), ResourceVersion: obj.ResourceVersion, Labels: obj.Labels}
+	return e, err
+}
+
+// endsInitialEvents reports whether an event is the bookmark that follows the existing objects.
+func (e event) endsInitialEvents() bool {
+	return e.Type == watch.Bookmark && strings.Contains(string(e.frame), metav1.InitialEventsAnnotationKey)
+}
+
+// bookmark returns the frame of one, in the encoding that is being read. Its parts cannot fail to encode.
+func (f *frames) bookmark(kind metav1.TypeMeta, version string) []byte {
+	if !f.protobuf {
+		frame, _ := utiljson.Marshal(event{
+			Type: watch.Bookmark, Object: eventObject{TypeMeta: kind, Metadata: eventMetadata{ResourceVersion: version}},
+		})
+		return append(frame, '\n')
+	}
+	obj, _ := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}}).Marshal()
+	envelope, _ := (&runtime.Unknown{
+		TypeMeta: runtime.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind}, Raw: obj,
+	}).Marshal()
+	outer, _ := (&metav1.WatchEvent{
+		Type: string(watch.Bookmark), Object: runtime.RawExtension{Raw: fmt.Append(nil, protobufMagic, string(envelope))},
+	}).Marshal()
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(outer))), outer...)
+}

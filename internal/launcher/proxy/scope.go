@@ -1,0 +1,108 @@
+package proxy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+)
+
+type set = v1alpha1.PartitionSet
+
+// Scope is what a Session needs of a Ring. A child must be restarted when it changes.
+type Scope struct {
+	ring string
+	// resources has dependents before their owners.
+	resources []resource
+	// all has every partition, the pinned ones included. It is empty unless a resource is shared.
+	all set
+}
+
+type resource struct {
+	name   schema.GroupResource
+	owners []schema.GroupResource
+	// shared is whether every child sees the objects that have no partition. Nobody knows which kinds a child
+	// reconciles, so that takes whenUnowned: Share.
+	shared bool
+}
+
+// ScopeOf reads a Ring.
+func ScopeOf(ring *v1alpha1.Ring) Scope {
+	s := Scope{ring: ring.Name}
+	total := int(ring.Spec.Partitions)
+	for _, pin := range ring.Status.PinnedKeys {
+		total = max(total, int(pin.Partition)+1)
+	}
+	depths := map[schema.GroupResource]int{}
+	for _, listed := range ring.Spec.Resources {
+		res := resource{name: listed.GroupResource(), shared: listed.WhenUnowned == v1alpha1.UnownedShare}
+		for _, owner := range listed.Owners {
+			res.owners = append(res.owners, owner.GroupResource())
+		}
+		if res.shared {
+			s.all = v1alpha1.FirstPartitions(total)
+		}
+		s.resources = append(s.resources, res)
+	}
+	// The number of rounds limits a cycle of resources.
+	for range s.resources {
+		for _, res := range s.resources {
+			for _, owner := range res.owners {
+				depths[res.name] = max(depths[res.name], depths[owner]+1)
+			}
+		}
+	}
+	slices.SortStableFunc(s.resources, func(a, b resource) int { return cmp.Compare(depths[b.name], depths[a.name]) })
+	return s
+}
+
+// Equal reports whether a child of one Scope can go on under the other.
+func (s Scope) Equal(other Scope) bool {
+	return s.all == other.all && slices.EqualFunc(s.resources, other.resources, func(a, b resource) bool {
+		return a.name == b.name && a.shared == b.shared && slices.Equal(a.owners, b.owners)
+	})
+}
+
+func (s Scope) find(name schema.GroupResource) (resource, bool) {
+	at := slices.IndexFunc(s.resources, func(res resource) bool { return res.name == name })
+	if at < 0 {
+		return resource{}, false
+	}
+	return s.resources[at], true
+}
+
+// Selector matches the objects of some partitions, which must not be none.
+func Selector(ring string, partitions v1alpha1.PartitionSet) string {
+	return term(ring, "in", partitions)
+}
+
+// selectorOf matches the objects of a resource that a child with a share may see. It is empty if that is all of them.
+func (s Scope) selectorOf(res resource, share set) string {
+	others := s.all.Difference(share)
+	switch {
+	case !res.shared:
+		return Selector(s.ring, share)
+	case others.IsEmpty():
+		return ""
+	default:
+		return term(s.ring, "notin", others) // This also matches an object without the label.
+	}
+}
+
+func term(ring, operator string, partitions set) string {
+	var values []string
+	for p := range partitions.All() {
+		values = append(values, strconv.Itoa(p))
+	}
+	return fmt.Sprintf("%s %s (%s)", v1alpha1.PartitionLabel(ring), operator, strings.Join(values, ","))
+}
+
+// and joins label selectors, some of which may be empty.
+func and(selectors ...string) string {
+	return strings.Join(slices.DeleteFunc(selectors, func(s string) bool { return strings.TrimSpace(s) == "" }), ",")
+}

@@ -1,0 +1,68 @@
+package launcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/ring/placement"
+)
+
+const (
+	// loadInterval spaces the reads of the child's metrics, except while the launcher waits for idleness.
+	loadInterval = 3 * time.Second
+	// longReconcile is one that holding events back would not hurry.
+	longReconcile = 2 * time.Second
+)
+
+type scrape struct {
+	began  time.Time
+	sample childmetrics.Sample
+	err    error
+}
+
+func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
+	c, interval := &s.child, loadInterval
+	if c.run == nil || c.scrapes != nil || s.opts.MetricsURL == "" {
+		return
+	}
+	if !c.awaitingIdle.IsZero() {
+		interval = tick / 2
+	}
+	if now.Sub(c.scraped) < interval {
+		return
+	}
+	results := make(chan scrape, 1)
+	c.scrapes = results
+	go func() {
+		sample, err := childmetrics.Scrape(ctx, s.opts.MetricsURL)
+		results <- scrape{now, sample, err}
+	}()
+}
+
+func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
+	c, now := &s.child, time.Now()
+	if result.err != nil && c.scrapeErr == nil && c.signalled.IsZero() {
+		s.log.Error(result.err, "Cannot read the child's metrics; retrying")
+	}
+	c.scrapes, c.scraped, c.scrapeErr = nil, now, result.err
+	c.inLongReconcile = result.sample.Longest() > longReconcile
+	// A child that stands by for an election has no controllers to show.
+	idle := result.sample.Idle() || (errors.Is(result.err, childmetrics.ErrNoControllers) && c.session.Rival() != "")
+	var text string
+	if result.err == nil && state.Ring != nil {
+		measure, interval := placement.BalanceOf(state.Ring)
+		if report := c.meter.Add(now, result.sample, c.share.Len(), measure, interval); report != nil {
+			text = report.Encode(measure)
+		}
+	}
+	s.locked(func() {
+		s.load = text
+		if !errors.Is(result.err, childmetrics.ErrSilent) {
+			c.heard = now
+		}
+		c.idle = idle && !c.awaitingIdle.IsZero() && !result.began.Before(c.awaitingIdle)
+	})
+}

@@ -1,0 +1,177 @@
+//go:build linux
+
+package launcher
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/launcher/proxy"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/test/testbed"
+)
+
+// proxied is a Session with partition 0, over one ConfigMap in each of the partitions 0 to 2. The Ring is not applied,
+// so the test sets the labels.
+type proxied struct {
+	scope
+	*proxy.Session
+	config  *rest.Config
+	objects []*corev1.ConfigMap
+}
+
+func openSession(t *testing.T, fence func(http.RoundTripper) http.RoundTripper) proxied {
+	t.Parallel()
+	p := proxied{scope: newScope(t)}
+	for i := range 3 {
+		obj := &corev1.ConfigMap{ObjectMeta: p.Meta(strconv.Itoa(i), v1alpha1.PartitionLabel(p.Name), strconv.Itoa(i))}
+		p.Create(obj)
+		p.objects = append(p.objects, obj)
+	}
+	shared, err := proxy.New(proxy.Options{
+		Config: cluster.Config, Mapper: p.Client.RESTMapper(), Fence: fence, Filters: true,
+	})
+	testbed.Must(t, err)
+	ring := &v1alpha1.Ring{
+		ObjectMeta: metav1.ObjectMeta{Name: p.Name},
+		Spec:       v1alpha1.RingSpec{Partitions: 3, Resources: []v1alpha1.Resource{{Resource: "configmaps"}}},
+	}
+	p.Session, err = shared.Open(proxy.ScopeOf(ring), v1alpha1.FirstPartitions(1))
+	testbed.Must(t, err)
+	t.Cleanup(p.Close)
+	kubeconfig, err := p.Session.Kubeconfig(p.Name)
+	testbed.Must(t, err)
+	p.config, err = clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	testbed.Must(t, err)
+	return p
+}
+
+func unfenced(next http.RoundTripper) http.RoundTripper { return next }
+
+func (p proxied) gain(partition int) {
+	var gained v1alpha1.PartitionSet
+	gained.Insert(partition)
+	testbed.Must(p.t, p.Grow(p.t.Context(), gained))
+}
+
+func (p proxied) edit(object int) {
+	obj := p.objects[object]
+	p.Patch(obj, `{"data":{"after":"`+obj.ResourceVersion+`"}}`)
+}
+
+// expect reads the next events but for bookmarks, and returns the version from which an informer would resume.
+func (p proxied) expect(events watch.Interface, want ...string) (version string) {
+	p.t.Helper()
+	var got []string
+	for len(got) < len(want) {
+		event, ok := <-events.ResultChan()
+		obj, err := meta.Accessor(event.Object)
+		if !ok || err != nil {
+			p.t.Fatalf("after %q, the watch ended with %v", got, event.Object)
+		}
+		version = obj.GetResourceVersion()
+		if event.Type != watch.Bookmark || slices.Contains(want, "BOOKMARK ") {
+			got = append(got, fmt.Sprint(event.Type, " ", obj.GetName()))
+		}
+	}
+	testbed.Equal(p.t, "the events", strings.Join(got, ", "), strings.Join(want, ", "))
+	return version
+}
+
+type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error)
+
+func TestAGainEntersARunningWatch(t *testing.T) {
+	typed := func(contentType string) func(proxied) watchFunc {
+		return func(p proxied) watchFunc {
+			p.config.ContentType = contentType
+			return kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Watch
+		}
+	}
+	for name, client := range map[string]func(proxied) watchFunc{
+		"json": typed(runtime.ContentTypeJSON), "protobuf": typed(runtime.ContentTypeProtobuf),
+		"metadata": func(p proxied) watchFunc {
+			configMaps := corev1.SchemeGroupVersion.WithResource("configmaps")
+			return metadata.NewForConfigOrDie(p.config).Resource(configMaps).Namespace(p.Name).Watch
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := openSession(t, unfenced)
+			events, err := client(p)(t.Context(), metav1.ListOptions{
+				SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+				AllowWatchBookmarks: true, TimeoutSeconds: new(int64(50)),
+			})
+			testbed.Must(t, err)
+			defer events.Stop()
+			position := p.expect(events, "ADDED 0", "BOOKMARK ")
+			p.edit(1) // The last holder's write is in the read, and is not sent again.
+			p.gain(1)
+			testbed.Equal(t, "where an informer would resume", p.expect(events, "ADDED 1", "BOOKMARK "), position)
+			p.edit(2)
+			p.edit(0)
+			p.edit(1)
+			p.expect(events, "MODIFIED 0", "MODIFIED 1")
+
+			// An object that is drained and moved away must not look deleted.
+			for _, labels := range []string{`"%[1]s":"requested"`, `"%[1]s":"released"`, `"%[1]s":null,"%[2]s":"2"`} {
+				labels = strings.NewReplacer("%[1]s", v1alpha1.DrainLabel(p.Name), "%[2]s", v1alpha1.PartitionLabel(p.Name)).
+					Replace(labels)
+				p.Patch(p.objects[1], `{"metadata":{"labels":{`+labels+`}}}`)
+			}
+			testbed.Must(t, p.Client.Delete(t.Context(), p.objects[0]))
+			p.expect(events, "DELETED 0")
+		})
+	}
+}
+
+func TestAGainBetweenAListAndItsWatchIsNotLost(t *testing.T) {
+	p := openSession(t, unfenced)
+	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
+	list, err := configMaps.List(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	testbed.Must(t, err)
+	testbed.Equal(t, "the objects listed", len(list.Items), 1)
+	p.gain(1)
+	resume := func(version string) watch.Interface {
+		events, err := configMaps.Watch(t.Context(), metav1.ListOptions{
+			ResourceVersion: version, TimeoutSeconds: new(int64(50)),
+		})
+		testbed.Must(t, err)
+		t.Cleanup(events.Stop)
+		return events
+	}
+	events := resume(list.ResourceVersion)
+	p.expect(events, "ADDED 1")
+	p.edit(0)
+	later := resume(p.expect(events, "MODIFIED 0"))
+	p.edit(1)
+	p.expect(later, "MODIFIED 1")
+}
+
+func TestWhatTheProxyLetsThrough(t *testing.T) {
+	p := openSession(t, inflight.NewTracker(0).Fence)
+	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
+	others, err := configMaps.Get(t.Context(), "2", metav1.GetOptions{})
+	testbed.Must(t, err)
+	_, err = configMaps.Update(t.Context(), others, metav1.UpdateOptions{})
+	testbed.Must(t, testbed.Contains(fmt.Sprint(err), inflight.ErrFenced.Error()))
+
+	p.config.BearerToken = "another container's guess"
+	_, err = kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Get(t.Context(), "0", metav1.GetOptions{})
+	testbed.Equal(t, "whether a wrong token is refused", apierrors.IsUnauthorized(err), true)
+}
