@@ -32,10 +32,15 @@ func (c Command) Check() error {
 	return nil
 }
 
-// takesSelector reports whether the child selects its share itself. Otherwise the proxy does.
+func hasSelector(text string) bool { return strings.Contains(text, selectorPlaceholder) }
+
+// hasSelectorArgument reports whether the child is sure to select its share itself. A variable may have the placeholder
+// by chance, so the proxy goes on filtering for that.
+func (c Command) hasSelectorArgument() bool { return slices.ContainsFunc(c[1:], hasSelector) }
+
+// takesSelector reports whether the child is given its share when it starts.
 func (c Command) takesSelector() bool {
-	has := func(text string) bool { return strings.Contains(text, selectorPlaceholder) }
-	return slices.ContainsFunc(c[1:], has) || slices.ContainsFunc(os.Environ(), has)
+	return c.hasSelectorArgument() || slices.ContainsFunc(os.Environ(), hasSelector)
 }
 
 // on returns the command for a share, which must not be empty.

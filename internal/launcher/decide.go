@@ -78,6 +78,8 @@ type run struct {
 	idle         bool
 	// outdated is set if the child must be restarted whatever its share.
 	outdated bool
+	// deposed is set if it leads although another process holds its real election Lease.
+	deposed bool
 	// arrived is whether it has used the proxy. heard is when its metrics last answered, or zero if it has none.
 	arrived bool
 	heard   time.Time
@@ -146,6 +148,8 @@ func (s situation) next(t Timing) action {
 // fault says why a running child cannot be left to run, if it cannot.
 func (s situation) fault() string {
 	switch c := s.child; {
+	case c.deposed:
+		return "another process has taken its leader-election Lease, and may work on every object"
 	case s.filtered && !c.arrived && s.passed(c.started, patience):
 		return "it does not use $KUBECONFIG or {kubeconfig}, and so could work on every object"
 	case !c.heard.IsZero() && s.passed(c.heard, patience):

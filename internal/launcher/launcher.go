@@ -62,6 +62,11 @@ func (o Options) timing(ring *v1alpha1.Ring) Timing {
 	case !o.OwnIdleTimeout && ring != nil:
 		t.IdleTimeout = ring.Spec.Members.MoveTimeoutOrDefault()
 	}
+	// The labels of a deleted Ring come off after its moveTimeout, and the child must have ended by then.
+	if ring != nil && ring.DeletionTimestamp != nil {
+		limit := ring.Spec.Members.MoveTimeoutOrDefault()
+		t.IdleTimeout, t.StopTimeout = min(t.IdleTimeout, limit*3/4), min(t.StopTimeout, limit/8)
+	}
 	return t
 }
 
@@ -104,7 +109,7 @@ func New(opts Options) (_ *Launcher, err error) {
 	l.situation.filtered = !opts.Command.takesSelector()
 	l.proxy, err = proxy.New(proxy.Options{
 		Config: m.Config, Mapper: m.Mapper, Fence: l.member.Tracker.Fence,
-		Filters: l.situation.filtered, ElectionLease: opts.ElectionLease,
+		Filters: !opts.Command.hasSelectorArgument(), ElectionLease: opts.ElectionLease,
 	})
 	return l, err
 }

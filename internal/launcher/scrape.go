@@ -23,6 +23,14 @@ type scrape struct {
 	err    error
 }
 
+// holdsEvents reports whether the child should get no events for the moment, so that even a busy one becomes idle. It
+// must go on serving, so that is for only a part of the time, and not during a reconcile that would outlast it.
+func (c *child) holdsEvents(now time.Time) bool {
+	const cycle = 4 * longReconcile
+	return !c.awaitingIdle.IsZero() && c.scrapeErr == nil && !c.inLongReconcile &&
+		now.Sub(c.awaitingIdle)%cycle < longReconcile
+}
+
 func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
 	c, interval := &s.child, loadInterval
 	if c.run == nil || c.scrapes != nil || s.opts.MetricsURL == "" {
@@ -49,8 +57,9 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	}
 	c.scrapes, c.scraped, c.scrapeErr = nil, now, result.err
 	c.inLongReconcile = result.sample.Longest() > longReconcile
-	// A child that stands by for an election has no controllers to show.
-	idle := result.sample.Idle() || (errors.Is(result.err, childmetrics.ErrNoControllers) && c.session.Rival() != "")
+	c.hadControllers = c.hadControllers || result.err == nil
+	// Metrics that answer but have never shown a controller are those of a child that stands by, or can show nothing.
+	idle := result.sample.Idle() || (!c.hadControllers && !errors.Is(result.err, childmetrics.ErrSilent))
 	var text string
 	if result.err == nil && state.Ring != nil {
 		measure, interval := placement.BalanceOf(state.Ring)

@@ -64,8 +64,8 @@ type child struct {
 	scrapes   chan scrape
 	scraped   time.Time
 	scrapeErr error
-	// inLongReconcile is what the last read showed.
-	inLongReconcile bool
+	// inLongReconcile is what the last read showed. hadControllers is whether any read has shown one.
+	inLongReconcile, hadControllers bool
 }
 
 // run returns the child's exit code once the member is leaving and no child is left.
@@ -126,8 +126,7 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 	if c.run == nil {
 		return
 	}
-	// Without new events even a busy child becomes idle. But they must not wait for as long as a slow reconcile takes.
-	c.session.Hold(!c.awaitingIdle.IsZero() && !c.inLongReconcile, scope)
+	c.session.Hold(c.holdsEvents(now), scope)
 	if c.lease == state.LeaseName && state.Deadline.After(c.deadline) {
 		c.deadline = state.Deadline
 		c.process.SetDeadline(c.deadline)
@@ -147,7 +146,9 @@ func (s *supervisor) decide(now time.Time, state inflight.Snapshot, scope proxy.
 		c.arrived = c.session.Arrived()
 		s.crashes.running(c.provenAge(s.situation.filtered, now))
 		c.outdated = c.outdated || (s.situation.filtered && !c.scope.Equal(scope))
-		if rival := c.session.Rival(); rival != "" {
+		rival, hasLed := c.session.Rival()
+		c.deposed = hasLed
+		if rival != "" {
 			inTheWay = standsByPrefix + rival
 		}
 	}
@@ -191,7 +192,7 @@ func (s *supervisor) start(ctx context.Context, state inflight.Snapshot, scope p
 		return
 	}
 	s.locked(func() { s.situation.child = c.run })
-	s.log.Info("Starting the child", "partitions", c.share.String())
+	s.log.Info("Starting the child", "partitions", c.share.String(), "withSelector", !s.situation.filtered)
 	s.starts.Add(1)
 	if err := s.launch(); err != nil {
 		s.forgetChild()

@@ -83,6 +83,7 @@ func (w *missing) isCertain(missed miss) bool {
 
 // isAwaited reports whether an object is still missing for a reader that is still the member's. It forgets the others.
 func (w *missing) isAwaited(missed miss) bool {
+	resource := w.member.resourceOfKind(missed.kind)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	readers, cache := w.readers[missed], w.member.cache
@@ -93,7 +94,7 @@ func (w *missing) isAwaited(missed miss) bool {
 		_, cached, _ := cache.Locate(reader)
 		return !cached
 	})
-	if len(readers) == 0 || cache.Stored(w.member.resourceOfKind(missed.kind), missed.name) != nil {
+	if len(readers) == 0 || cache.Stored(resource, missed.name) != nil {
 		delete(w.readers, missed)
 	}
 	return w.readers[missed] != nil

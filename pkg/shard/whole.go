@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
@@ -67,6 +69,9 @@ func (m *Member) list(
 		partial, err := m.readCache(q.resource, func() error { return read(nil) })
 		if err != nil || !partial {
 			return err
+		}
+		if !sleep.For(ctx, 10*time.Millisecond) { // The store is changing its filter.
+			return context.Cause(ctx)
 		}
 	}
 }

@@ -82,15 +82,14 @@ func TestADeletedRingKeepsItsLabelsUntilTheChildHasEnded(t *testing.T) {
 }
 
 func TestNoChildOutlastsItsRing(t *testing.T) {
-	t.Parallel()
-	s := newScope(t)
-	s.StartRing(strings.Replace(ringSpec, "type: Leases", "type: Leases, moveTimeout: 1s", 1))
+	s := startRing(t)
 	s.tell("a", "busy")
 	a := s.start("a", "--lease-duration=8s")
 	s.settle(a)
 	ring := s.Ring()
 	testbed.Must(t, s.Client.Delete(t.Context(), ring))
 	a.await("seen-busy", len(a.events("seen-busy"))+3)
+	s.Patch(ring, `{"metadata":{"finalizers":null}}`)
 	s.AwaitGone(ring)
 	awaitDead(t, a.await("pid", 1))
 	testbed.Must(t, testbed.Contains(a.Log(), `"ringGone":true`))

@@ -175,3 +175,27 @@ func TestWhatTheProxyLetsThrough(t *testing.T) {
 	_, err = kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Get(t.Context(), "0", metav1.GetOptions{})
 	testbed.Equal(t, "whether a wrong token is refused", apierrors.IsUnauthorized(err), true)
 }
+
+// A client that takes no bookmarks resumes from the version of the last gained object, which is an old one.
+func TestAWatchResumesAfterAGain(t *testing.T) {
+	p := openSession(t, unfenced)
+	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
+	open := func(version string, seconds int64) watch.Interface {
+		events, err := configMaps.Watch(t.Context(), metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: &seconds})
+		testbed.Must(t, err)
+		t.Cleanup(events.Stop)
+		return events
+	}
+	list, err := configMaps.List(t.Context(), metav1.ListOptions{})
+	testbed.Must(t, err)
+	p.gain(1)
+	first := open(list.ResourceVersion, 5)
+	version := p.expect(first, "ADDED 1")
+	for range first.ResultChan() {
+		t.Error("the first watch had another event")
+	}
+	testbed.Must(t, p.Client.Delete(t.Context(), p.objects[1]))
+	p.expect(open(version, 50), "DELETED 1")
+	// The proxy does not know this client, which may have had the object too.
+	p.expect(open(version, 50), "DELETED 1")
+}

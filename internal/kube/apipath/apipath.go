@@ -8,8 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// root finds the end of the prefix that a cluster's address may have.
+var root = regexp.MustCompile(`/apis?/`)
+
 var pattern = regexp.MustCompile(
-	`/(?:api|apis/([^/]+))/(v[^/]+)(?:/watch)?(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?/?$`,
+	`^/(?:api|apis/([^/]+))/([^/]+)(?:/watch)?(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(/[^/]+)?/?$`,
 )
 
 // Target is a collection, or with a name one object.
@@ -22,7 +25,11 @@ type Target struct {
 
 // Parse reports false for a path that is not a resource's, such as one of discovery.
 func Parse(path string) (Target, bool) {
-	parts := pattern.FindStringSubmatch(path)
+	start := root.FindStringIndex(path)
+	if start == nil {
+		return Target{}, false
+	}
+	parts := pattern.FindStringSubmatch(path[start[0]:])
 	if parts == nil {
 		return Target{}, false
 	}

@@ -64,8 +64,8 @@ func (s Sample) Longest() (longest time.Duration) {
 var (
 	// ErrSilent means that the child gave no answer at all.
 	ErrSilent = errors.New("the child does not answer")
-	// ErrNoControllers means that none has started, or that the child is not built on controller-runtime.
-	ErrNoControllers = errors.New("there is no metric " + activeWorkers)
+	// errNoControllers means that none has started, or that the child is not built on controller-runtime.
+	errNoControllers = errors.New("there is no metric " + activeWorkers)
 )
 
 // Scrape reads the metrics at a URL.
@@ -96,7 +96,7 @@ func parse(page io.Reader) (Sample, error) {
 		return nil, err
 	}
 	if families[activeWorkers] == nil {
-		return nil, ErrNoControllers
+		return nil, errNoControllers
 	}
 	sample := Sample{}
 	for name, field := range fields {

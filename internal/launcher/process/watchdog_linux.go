@@ -22,6 +22,8 @@ const (
 	watchdogName = "signet-watchdog"
 	// A watchdog reads its orders from one file, and writes the program's Exit to the next.
 	ordersFile, exitFile = 3, 4
+	// wrapperPatience is how long a program that is asked to stop has to stop the rest of its session.
+	wrapperPatience = 10 * time.Second
 	// killInterval spaces the rounds of killing, since a process may fork during one.
 	killInterval = 5 * time.Millisecond
 )
@@ -95,7 +97,9 @@ func readOrders(input *json.Decoder) <-chan order {
 func supervise(program *os.Process, deadline time.Duration, orders <-chan order) (exit Exit) {
 	exits, gone := reap(program.Pid)
 	kill := time.NewTimer(deadline - monotonic())
-	stopping, killing := false, false
+	var stop unix.Signal
+	var stopOthers <-chan time.Time
+	killing := false
 	for {
 		select {
 		case o := <-orders:
@@ -107,20 +111,26 @@ func supervise(program *os.Process, deadline time.Duration, orders <-chan order)
 			case o.Signal == 0:
 				kill.Reset(o.Deadline - monotonic())
 			case o.All:
-				stopping = true
-				signalDescendants(o.Signal)
+				// A wrapper passes the signal on within its session, and a second one would cut the controller short.
+				stop, stopOthers = o.Signal, time.After(wrapperPatience)
+				signalDescendants(stop, func(pid int) bool { return pid == program.Pid || !inSession(pid, program.Pid) })
 			default:
 				_ = program.Signal(o.Signal) // It has ended.
 			}
 		case exit = <-exits:
 			// What a program leaves behind goes at once, as at the end of a container, unless it was asked to stop too.
-			if !stopping {
+			if stop == 0 {
 				killing = true
 				kill.Reset(0)
+			} else if stopOthers != nil {
+				stopOthers = time.After(0)
 			}
+		case <-stopOthers:
+			stopOthers = nil
+			signalDescendants(stop, func(pid int) bool { return pid != program.Pid && inSession(pid, program.Pid) })
 		case <-kill.C:
 			killing = true
-			signalDescendants(unix.SIGKILL)
+			signalDescendants(unix.SIGKILL, func(int) bool { return true })
 			kill.Reset(killInterval)
 		case <-gone:
 			return exit
@@ -152,7 +162,12 @@ func reap(program int) (_ <-chan Exit, gone <-chan struct{}) {
 	return exits, done
 }
 
-func signalDescendants(sig unix.Signal) {
+func inSession(pid, session int) bool {
+	found, _ := unix.Getsid(pid) // One that has ended is in none.
+	return found == session
+}
+
+func signalDescendants(sig unix.Signal, chosen func(pid int) bool) {
 	children := map[int][]int{}
 	entries, _ := os.ReadDir("/proc") // The launcher has checked that it can be read.
 	for _, entry := range entries {
@@ -162,7 +177,9 @@ func signalDescendants(sig unix.Signal) {
 		}
 	}
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
-		_ = unix.Kill(queue[0], sig) // It has ended.
+		if chosen(queue[0]) {
+			_ = unix.Kill(queue[0], sig) // It has ended.
+		}
 		queue = append(queue, children[queue[0]]...)
 		delete(children, queue[0])
 	}

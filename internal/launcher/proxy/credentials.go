@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"net"
 	"strconv"
 	"time"
@@ -16,21 +17,30 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// newCertificate returns one that is its own authority. Its key never leaves the process, so it need not expire.
+// newCertificate returns one for loopback, and its authority: some clients refuse a certificate that is both. Their
+// keys never leave the process, so they need not expire.
 func newCertificate() (_ tls.Certificate, authority []byte, _ error) {
+	authorityKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return tls.Certificate{}, nil, err
+	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, nil, err
 	}
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "signet-run"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().AddDate(100, 0, 0),
-		KeyUsage:    x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, IsCA: true, BasicConstraintsValid: true,
+	from, until := time.Now().Add(-time.Hour), time.Now().AddDate(100, 0, 0)
+	root := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "signet-run authority"}, NotBefore: from, NotAfter: until,
+		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true, SubjectKeyId: []byte(rand.Text()[:20]),
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, authority, err
+	rootDER, rootErr := x509.CreateCertificate(rand.Reader, root, root, authorityKey.Public(), authorityKey)
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject: pkix.Name{CommonName: "signet-run"}, NotBefore: from, NotAfter: until,
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		KeyUsage:    x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}, root, key.Public(), authorityKey)
+	authority = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: rootDER})
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, authority, errors.Join(rootErr, err)
 }
 
 // Kubeconfig leads to the Session.

@@ -1,19 +1,20 @@
 package proxy
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
 	"path"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -31,6 +32,8 @@ var leases = coordinationv1.Resource("leases")
 // leads. While the real Lease has a live holder, which works on everything, the child sees that one and stands by.
 type election struct {
 	clock lease.Clock
+	// guesses is whether the first Lease that the child reads is taken for that of its election.
+	guesses bool
 
 	mu   sync.Mutex
 	name string
@@ -38,14 +41,21 @@ type election struct {
 	namespace string
 	own       coordinationv1.Lease
 	writes    int
-	rival     string
+	// rival holds the real Lease until rivalExpires.
+	rival        string
+	rivalExpires time.Time
 }
 
-// Rival names the live holder of the child's real leader-election Lease, if it has one.
-func (s *Session) Rival() string {
-	s.election.mu.Lock()
-	defer s.election.mu.Unlock()
-	return s.election.rival
+// Rival names the live holder of the child's real leader-election Lease, if it has one. hasLed is whether the child
+// has begun to lead nevertheless, before that holder came.
+func (s *Session) Rival() (holder string, hasLed bool) {
+	e := &s.election
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if time.Now().After(e.rivalExpires) {
+		return "", false
+	}
+	return e.rival, e.writes > 0
 }
 
 // covers reports whether a request is for that Lease. Its creation is not, because the Lease always seems to exist.
@@ -56,8 +66,15 @@ func (e *election) covers(req *http.Request, target apipath.Target) bool {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.namespace == "" && req.Method == http.MethodGet && e.name != NoLease &&
-		cmp.Or(e.name, target.Name) == target.Name {
+	// Kubernetes' own components and controller-runtime say so in their user agent.
+	seemsSo := e.name == "" && (e.guesses || strings.HasSuffix(req.UserAgent(), "leader-election"))
+	if e.namespace == "" && req.Method == http.MethodGet && e.name != NoLease && (seemsSo || e.name == target.Name) {
+		// Some clients cannot read a Lease that lacks one of these.
+		never := new(metav1.NewMicroTime(time.Unix(0, 0)))
+		e.own.Spec = coordinationv1.LeaseSpec{
+			HolderIdentity: new(""), LeaseDurationSeconds: new(int32(1)), LeaseTransitions: new(int32(0)),
+			AcquireTime: never, RenewTime: never,
+		}
 		e.name, e.namespace = target.Name, target.Namespace
 	}
 	return target.NamespacedName == types.NamespacedName{Namespace: e.namespace, Name: e.name}
@@ -76,8 +93,11 @@ func (e *election) serve(w http.ResponseWriter, req *http.Request, target apipat
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.rival = ""
-	if actual != nil && e.clock.See(actual, time.Now()).Expires.After(time.Now()) {
+	e.rival, e.rivalExpires = "", time.Time{}
+	if actual != nil {
+		e.rivalExpires = e.clock.See(actual, time.Now()).Expires
+	}
+	if e.rivalExpires.After(time.Now()) {
 		e.rival = lease.Holder(actual)
 	}
 	switch {

@@ -4,19 +4,11 @@ import (
 	"context"
 	"net/http"
 	"net/http/httputil"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/kube/request"
-)
-
-const (
-	// longestReconnect is longer than the back-off after which an informer opens its next watch.
-	longestReconnect = 65 * time.Second
-	// listToWatch is how soon an informer's watch follows its list.
-	listToWatch = time.Second
 )
 
 // feed is one of the Ring's resources, as the child sees it.
@@ -26,25 +18,18 @@ type feed struct {
 
 	mu    sync.Mutex
 	share set
-	gains []gain
+	history
 	// streams has the partitions that each open watch has given the child.
 	streams map[*stream]set
 	// grown ends when the share grows.
 	grown   context.Context
 	endView context.CancelFunc
-	// expected has a time for each watch that may be about to open, after which it no longer is.
-	expected []time.Time
+	// hasDrain is set once a drain has been kept from the child, which still has that object.
+	hasDrain bool
 	// listing counts the lists that are under way, by the share that they were given.
 	listing map[set]int
 	// resumed is nil unless events are held back, and is then closed when they no longer are.
 	resumed chan struct{}
-}
-
-// gain is some partitions that the child's earlier reads lack. Those are the reads up to a resourceVersion, or all of
-// them while that is not known.
-type gain struct {
-	partitions set
-	version    string
 }
 
 func newFeed(scope Scope, res resource, share set) *feed {
@@ -62,20 +47,23 @@ func (f *feed) locked(do func()) {
 // list only adds to the selector, so the response passes unread.
 func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.ReverseProxy) {
 	var share set
+	notLeaving := "!" + v1alpha1.DrainLabel(f.scope.ring)
 	f.locked(func() {
 		share = f.share
+		if f.hasDrain {
+			notLeaving = v1alpha1.DrainLabel(f.scope.ring) + "!=" + v1alpha1.DrainReleased
+		}
 		f.listing[share]++
 	})
 	defer f.locked(func() {
 		f.listing[share]--
+		f.expire(time.Now())
 		if len(f.streams) == 0 && len(f.expected) == 0 {
 			f.expected = append(f.expected, time.Now().Add(listToWatch))
 		}
 	})
 	query := req.URL.Query()
-	query.Set("labelSelector", and(
-		query.Get("labelSelector"), f.scope.selectorOf(f.resource, share), "!"+v1alpha1.DrainLabel(f.scope.ring),
-	))
+	query.Set("labelSelector", and(query.Get("labelSelector"), f.scope.selectorOf(f.resource, share), notLeaving))
 	// A new holder must see the last one's writes, which any version need not have.
 	if query.Get("resourceVersion") == "0" {
 		query.Del("resourceVersion")
@@ -85,39 +73,33 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 	pass.ServeHTTP(w, req)
 }
 
-// open registers a watch that resumes from a version, or begins anew if that is empty. It returns the partitions that
-// the child already has.
-func (f *feed) open(s *stream, version string) (has set) {
+// open registers a watch that resumes from a version, or begins anew if that is empty.
+func (f *feed) open(s *stream, version string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if version != "" {
-		has = f.share
-		for _, g := range f.gains {
-			if !request.Newer(version, g.version) {
-				has = has.Difference(g.partitions)
-			}
-		}
-	}
-	f.dropExpired()
-	f.expected = f.expected[min(1, len(f.expected)):]
-	f.streams[s] = has
-	return has
+	s.progress, s.exact = f.resume(s.request(), version, f.share, time.Now())
+	s.lastSent, s.keepsDraining = version, f.hasDrain
+	f.streams[s] = s.given
 }
 
+// close expects the watch to be opened again, unless the child has ended it itself.
 func (f *feed) close(s *stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.streams, s)
-	f.expected = append(f.expected, time.Now().Add(longestReconnect))
+	if s.position != "" {
+		f.end(ended{s.progress, s.request(), s.lastSent})
+	}
+	if s.req.Context().Err() == nil && !strings.Contains(s.query.Get("fieldSelector"), "metadata.name=") {
+		f.expected = append(f.expected, time.Now().Add(longestReconnect))
+	}
 }
 
-func (f *feed) dropExpired() { f.expected = slices.DeleteFunc(f.expected, time.Now().After) }
-
 // view notes what a watch has given the child. It returns the share, and a context that ends when that grows.
-func (f *feed) view(s *stream, given set) (set, context.Context) {
+func (f *feed) view(s *stream) (set, context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.streams[s] = given
+	f.streams[s] = s.given
 	return f.share, f.grown
 }
 
@@ -130,7 +112,7 @@ func (f *feed) grow(partitions set) {
 	f.grown, f.endView = context.WithCancel(context.Background())
 }
 
-// hasGiven reports whether each of the child's informers has had some partitions.
+// hasGiven reports whether each open watch has had some partitions, and no list that lacks them is under way.
 func (f *feed) hasGiven(partitions set) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -144,8 +126,16 @@ func (f *feed) hasGiven(partitions set) bool {
 			return false
 		}
 	}
-	f.dropExpired()
-	return len(f.expected) == 0
+	return true
+}
+
+// isComplete also requires that no watch is about to open.
+func (f *feed) isComplete(partitions set) (complete bool) {
+	f.locked(func() {
+		f.expire(time.Now())
+		complete = len(f.expected) == 0
+	})
+	return complete && f.hasGiven(partitions)
 }
 
 // settle takes a version that was read after the latest gain had been given.

@@ -12,8 +12,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 const (
@@ -35,6 +38,8 @@ type eventObject struct {
 }
 
 type eventMetadata struct {
+	Namespace       string            `json:"namespace,omitempty"`
+	Name            string            `json:"name,omitempty"`
 	UID             string            `json:"uid,omitempty"`
 	ResourceVersion string            `json:"resourceVersion"`
 	Labels          map[string]string `json:"labels,omitempty"`
@@ -105,8 +110,19 @@ func (f *frames) nextProtobuf() (e event, _ error) {
 	var obj metav1.PartialObjectMetadata
 	err = obj.Unmarshal(envelope.Raw)
 	e.Object.APIVersion, e.Object.Kind = envelope.APIVersion, envelope.Kind
-	e.Object.Metadata = eventMetadata{UID: string(obj.UID), ResourceVersion: obj.ResourceVersion, Labels: obj.Labels}
+	e.Object.Metadata = eventMetadata{
+		Namespace: obj.Namespace, Name: obj.Name, UID: string(obj.UID),
+		ResourceVersion: obj.ResourceVersion, Labels: obj.Labels,
+	}
 	return e, err
+}
+
+func (e event) name() types.NamespacedName {
+	return types.NamespacedName{Namespace: e.Object.Metadata.Namespace, Name: e.Object.Metadata.Name}
+}
+
+func (e event) isDrainRequest(ring string) bool {
+	return e.Object.Metadata.Labels[v1alpha1.DrainLabel(ring)] == v1alpha1.DrainRequested
 }
 
 // endsInitialEvents reports whether an event is the bookmark that follows the existing objects.
@@ -114,13 +130,15 @@ func (e event) endsInitialEvents() bool {
 	return e.Type == watch.Bookmark && strings.Contains(string(e.frame), metav1.InitialEventsAnnotationKey)
 }
 
-// bookmark returns the frame of one, in the encoding that is being read. Its parts cannot fail to encode.
-func (f *frames) bookmark(kind metav1.TypeMeta, version string) []byte {
+// bookmark returns one in the encoding that is being read. Its parts cannot fail to encode.
+func (f *frames) bookmark(kind metav1.TypeMeta, version string) event {
+	e := event{
+		Type: watch.Bookmark, Object: eventObject{TypeMeta: kind, Metadata: eventMetadata{ResourceVersion: version}},
+	}
 	if !f.protobuf {
-		frame, _ := utiljson.Marshal(event{
-			Type: watch.Bookmark, Object: eventObject{TypeMeta: kind, Metadata: eventMetadata{ResourceVersion: version}},
-		})
-		return append(frame, '\n')
+		text, _ := utiljson.Marshal(e)
+		e.frame = fmt.Appendln(nil, string(text))
+		return e
 	}
 	obj, _ := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}}).Marshal()
 	envelope, _ := (&runtime.Unknown{
@@ -129,5 +147,6 @@ func (f *frames) bookmark(kind metav1.TypeMeta, version string) []byte {
 	outer, _ := (&metav1.WatchEvent{
 		Type: string(watch.Bookmark), Object: runtime.RawExtension{Raw: fmt.Append(nil, protobufMagic, string(envelope))},
 	}).Marshal()
-	return append(binary.BigEndian.AppendUint32(nil, uint32(len(outer))), outer...)
+	e.frame = append(binary.BigEndian.AppendUint32(nil, uint32(len(outer))), outer...)
+	return e
 }

@@ -19,6 +19,8 @@ import (
 const (
 	// gainTimeout limits the wait for one resource's watches.
 	gainTimeout = 30 * time.Second
+	// briefWait is how long owners wait for a watch of their dependents that is about to open.
+	briefWait = time.Second
 	// digestion is the least time that the child gets to store one resource's objects, before their owners come.
 	digestion = 20 * time.Millisecond
 	// doubtPeriod is how long after a gain the child may still lack part of a family.
@@ -46,22 +48,38 @@ func (s *Session) Grow(ctx context.Context, partitions v1alpha1.PartitionSet) er
 	for _, res := range s.scope.resources {
 		f, began := s.feeds[res.name], time.Now()
 		f.grow(partitions)
-		given := func(context.Context) (bool, error) { return f.hasGiven(partitions), nil }
-		if err := wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, gainTimeout, true, given); err != nil {
-			return fmt.Errorf("the child's watches of %s have not taken the gained objects: %w", res.name, err)
+		if !await(ctx, gainTimeout, func() bool { return f.hasGiven(partitions) }) {
+			return fmt.Errorf("the child's watches of %s have not taken the gained objects", res.name)
 		}
 		if len(res.owners) > 0 {
+			await(ctx, briefWait, func() bool { return f.isComplete(partitions) })
 			sleep.For(ctx, digestion+time.Since(began)/2)
 		}
 	}
-	time.AfterFunc(doubtPeriod, func() { s.gains.doubt(partitions, -1) })
+	go s.endDoubt(ctx, partitions)
 	for name, f := range s.feeds {
 		f.settle(s.currentVersion(ctx, name))
 	}
 	return nil
 }
 
-// currentVersion is empty if it cannot be read. Each later watch then gets the gained objects again, which is harmless.
+// endDoubt waits for the informers that were between two watches during a gain, and so got their dependents late.
+func (s *Session) endDoubt(ctx context.Context, partitions set) {
+	for _, f := range s.feeds {
+		if len(f.resource.owners) > 0 {
+			await(ctx, longestReconnect, func() bool { return f.isComplete(partitions) })
+		}
+	}
+	sleep.For(ctx, doubtPeriod)
+	s.gains.doubt(partitions, -1)
+}
+
+func await(ctx context.Context, limit time.Duration, done func() bool) bool {
+	poll := func(context.Context) (bool, error) { return done(), nil }
+	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, limit, true, poll) == nil
+}
+
+// currentVersion is empty if it cannot be read. A later watch may then get the gained objects again.
 func (s *Session) currentVersion(ctx context.Context, resource schema.GroupResource) string {
 	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 	defer cancel()

@@ -41,7 +41,7 @@ type Options struct {
 	Fence func(http.RoundTripper) http.RoundTripper
 	// Filters is false for a child that selects its share itself.
 	Filters bool
-	// ElectionLease names the child's leader-election Lease. The default is the first that it reads, and NoLease is none.
+	// ElectionLease names the child's leader-election Lease. The default is a guess, and NoLease is none.
 	ElectionLease string
 }
 
@@ -122,7 +122,7 @@ func (p *Proxy) Open(scope Scope, share v1alpha1.PartitionSet) (*Session, error)
 		}
 	}
 	s.children = newChildren(p, scope, &s.gains)
-	s.election.name = p.opts.ElectionLease
+	s.election.name, s.election.guesses = p.opts.ElectionLease, p.opts.Filters
 	quiet := log.New(io.Discard, "", 0)
 	s.pass = &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(p.upstream) },

@@ -19,8 +19,6 @@ type Scope struct {
 	ring string
 	// resources has dependents before their owners.
 	resources []resource
-	// all has every partition, the pinned ones included. It is empty unless a resource is shared.
-	all set
 }
 
 type resource struct {
@@ -34,18 +32,11 @@ type resource struct {
 // ScopeOf reads a Ring.
 func ScopeOf(ring *v1alpha1.Ring) Scope {
 	s := Scope{ring: ring.Name}
-	total := int(ring.Spec.Partitions)
-	for _, pin := range ring.Status.PinnedKeys {
-		total = max(total, int(pin.Partition)+1)
-	}
 	depths := map[schema.GroupResource]int{}
 	for _, listed := range ring.Spec.Resources {
 		res := resource{name: listed.GroupResource(), shared: listed.WhenUnowned == v1alpha1.UnownedShare}
 		for _, owner := range listed.Owners {
 			res.owners = append(res.owners, owner.GroupResource())
-		}
-		if res.shared {
-			s.all = v1alpha1.FirstPartitions(total)
 		}
 		s.resources = append(s.resources, res)
 	}
@@ -63,7 +54,7 @@ func ScopeOf(ring *v1alpha1.Ring) Scope {
 
 // Equal reports whether a child of one Scope can go on under the other.
 func (s Scope) Equal(other Scope) bool {
-	return s.all == other.all && slices.EqualFunc(s.resources, other.resources, func(a, b resource) bool {
+	return slices.EqualFunc(s.resources, other.resources, func(a, b resource) bool {
 		return a.name == b.name && a.shared == b.shared && slices.Equal(a.owners, b.owners)
 	})
 }
@@ -81,17 +72,17 @@ func Selector(ring string, partitions v1alpha1.PartitionSet) string {
 	return term(ring, "in", partitions)
 }
 
-// selectorOf matches the objects of a resource that a child with a share may see. It is empty if that is all of them.
+// selectorOf matches the objects of a resource that a child with a share may see.
 func (s Scope) selectorOf(res resource, share set) string {
-	others := s.all.Difference(share)
-	switch {
-	case !res.shared:
+	if !res.shared {
 		return Selector(s.ring, share)
-	case others.IsEmpty():
-		return ""
-	default:
-		return term(s.ring, "notin", others) // This also matches an object without the label.
 	}
+	// This also matches an object without the label. It has every number, because a key can be pinned at any time.
+	others := v1alpha1.FirstPartitions(v1alpha1.MaxPartitions).Difference(share)
+	if others.IsEmpty() {
+		return ""
+	}
+	return term(s.ring, "notin", others)
 }
 
 func term(ring, operator string, partitions set) string {

@@ -1,8 +1,10 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -12,6 +14,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -32,20 +35,27 @@ type stream struct {
 	w      http.ResponseWriter
 	begun  bool
 
-	// position is the version up to which the child has had the events of the partitions that it has had longest.
-	position string
-	// knownAsOf has the version at which each gained partition was read. Its earlier events are dropped.
-	knownAsOf map[int]string
-	// replayed are the objects with no partition that were passed on from before latestRead. They may have been read in
-	// a gained partition, so the events that took them there must follow.
-	replayed   map[string]bool
-	latestRead string
+	progress
+	// lastSent is the version from which the child would resume.
+	lastSent string
+	// exact is false if the child may already have partitions that it is given. listed then has the names in that read.
+	exact  bool
+	listed map[types.NamespacedName]bool
+	// keepsDraining is set if the child still has objects whose drain is requested.
+	keepsDraining bool
+}
+
+// request is the same for all watches of one informer.
+func (s *stream) request() string {
+	return fmt.Sprint([]string{
+		s.req.URL.Path, s.query.Get("labelSelector"), s.query.Get("fieldSelector"), s.header.Get("Accept"),
+	})
 }
 
 func (f *feed) watch(w http.ResponseWriter, req *http.Request, get getter) {
 	s := &stream{
 		feed: f, get: get, req: req, query: req.URL.Query(), header: req.Header.Clone(), w: w,
-		knownAsOf: map[int]string{}, replayed: map[string]bool{},
+		listed: map[types.NamespacedName]bool{},
 	}
 	s.header.Set("Accept", withoutCBOR(s.header.Get("Accept")))
 	ctx := req.Context()
@@ -61,26 +71,26 @@ func (f *feed) watch(w http.ResponseWriter, req *http.Request, get getter) {
 
 func (s *stream) run(ctx context.Context) error {
 	version, wantsInitial := s.query.Get("resourceVersion"), isTrue(s.query.Get("sendInitialEvents"))
-	if version != "0" && !wantsInitial {
-		s.position = version
+	if version == "0" || wantsInitial {
+		version = ""
 	}
-	given := s.feed.open(s, s.position)
+	s.feed.open(s, version)
 	defer s.feed.close(s)
 	for {
-		share, grown := s.feed.view(s, given)
+		share, grown := s.feed.view(s)
 		var err error
 		switch {
 		case s.position == "":
 			err = s.begin(ctx, share, wantsInitial)
-		case given != share:
-			err = s.add(ctx, share.Difference(given))
+		case s.given != share:
+			err = s.add(ctx, share.Difference(s.given))
 		default:
 			err = s.follow(ctx, grown, share)
 		}
 		if err != nil {
 			return err
 		}
-		given = share
+		s.given = share
 	}
 }
 
@@ -92,7 +102,7 @@ func (s *stream) begin(ctx context.Context, share set, wantsEnd bool) error {
 		if !wantsEnd {
 			return nil
 		}
-		return s.send(end.frame)
+		return s.send(end)
 	})
 }
 
@@ -117,11 +127,17 @@ func (s *stream) read(ctx context.Context, selector string, sends bool, ended fu
 		switch {
 		case e.endsInitialEvents():
 			return true, ended(in, e)
-		case e.Type == watch.Bookmark || !sends || s.isLeaving(e):
+		case e.Type == watch.Bookmark || !sends:
 			return false, nil
-		default:
-			return false, s.send(e.frame)
 		}
+		if !s.exact {
+			s.listed[e.name()] = true
+		}
+		drain := e.Object.Metadata.Labels[v1alpha1.DrainLabel(s.feed.scope.ring)]
+		if drain == "" || (drain == v1alpha1.DrainRequested && s.keepsDraining && s.position == "") {
+			return false, s.send(e)
+		}
+		return false, nil
 	})
 }
 
@@ -138,11 +154,14 @@ func (s *stream) follow(ctx, grown context.Context, share set) error {
 		s.position = e.Object.Metadata.ResourceVersion
 		switch {
 		case e.Type == watch.Bookmark:
-			return false, s.sendBookmark(e.frame)
-		case s.isLeaving(e) || s.isKnown(e):
+			return false, s.sendBookmark(e)
+		case s.isKnown(e):
+			return false, nil
+		case s.isLeaving(e):
+			s.feed.locked(func() { s.feed.hasDrain = s.feed.hasDrain || e.isDrainRequest(s.feed.scope.ring) })
 			return false, nil
 		default:
-			return false, s.send(e.frame)
+			return false, s.send(e)
 		}
 	})
 	if grown.Err() != nil && ctx.Err() == nil && !errors.Is(err, errAnswered) {
@@ -163,7 +182,11 @@ func (s *stream) isKnown(e event) bool {
 	obj := e.Object.Metadata
 	if s.latestRead == "" || request.Newer(obj.ResourceVersion, s.latestRead) {
 		clear(s.replayed)
+		clear(s.listed)
 		return false
+	}
+	if e.Type == watch.Deleted && !s.exact && !s.listed[e.name()] {
+		return false // The child may have had the object before the read.
 	}
 	partition, placed := v1alpha1.ParsePartition(obj.Labels[v1alpha1.PartitionLabel(s.feed.scope.ring)])
 	if !placed {
@@ -211,7 +234,7 @@ func (s *stream) each(
 			return err
 		}
 		if e.Type == watch.Error {
-			return errors.Join(errAnswered, s.send(e.frame))
+			return errors.Join(errAnswered, s.send(e))
 		}
 		done, err := handle(in, e)
 		if done || err != nil {
@@ -233,16 +256,17 @@ func (s *stream) refuse(response *http.Response, orList bool) error {
 	return errAnswered
 }
 
-func (s *stream) send(frame []byte) error {
-	_, err := s.w.Write(frame)
+func (s *stream) send(e event) error {
+	s.lastSent = cmp.Or(e.Object.Metadata.ResourceVersion, s.lastSent)
+	_, err := s.w.Write(e.frame)
 	return err
 }
 
-func (s *stream) sendBookmark(frame []byte) error {
+func (s *stream) sendBookmark(e event) error {
 	if !isTrue(s.query.Get("allowWatchBookmarks")) {
 		return nil
 	}
-	return s.send(frame)
+	return s.send(e)
 }
 
 // flush leaves a failure to the next write.

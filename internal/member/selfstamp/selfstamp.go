@@ -157,6 +157,10 @@ func codecFor(contentType string) runtime.Codec {
 
 func decode(codec runtime.Codec, body []byte) (runtime.Object, metav1.Object, error) {
 	obj, err := runtime.Decode(codec, body)
+	if runtime.IsMissingKind(err) && codec == unstructured.UnstructuredJSONScheme {
+		kindless := &unstructured.Unstructured{} // The API server takes the kind from the path.
+		return kindless, kindless, utiljson.Unmarshal(body, &kindless.Object)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
