@@ -89,10 +89,14 @@ func (m Members) MoveTimeoutOrDefault() time.Duration {
 	return m.MoveTimeout.Duration
 }
 
+// LabelComponent says which of a Named shard's controllers a Lease belongs to.
+const LabelComponent = "app.kubernetes.io/component"
+
 // Liveness finds the Leases that Named shards keep for their own leader election. Signet only reads them.
 type Liveness struct {
-	// namespace holds the Leases. A shard is up while any Lease there that carries members.label with its name is
-	// being renewed. If only some of them are, the LeasesValid condition names the others.
+	// namespace holds the Leases, which carry members.label with their shard's name. A shard is down if it renews
+	// none, if it does not run a controller that a resource names, or if it has let one lapse and another shard renews
+	// more. The LeasesValid condition names any other Lease that has lapsed.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`

@@ -187,6 +187,16 @@ type Resource struct {
 	// +optional
 	ReportWith ReportMethod `json:"reportWith,omitempty"`
 
+	// controller says which of a shard's controllers works on this resource: the one whose Lease has this in the label
+	// app.kubernetes.io/component. A shard that does not run it is down, and no move waits for it once its Lease has
+	// lapsed. Without it, a move waits while any of the shard's Leases is renewed. Only for type Named, and it has no
+	// effect without members.liveness.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	// +optional
+	Controller string `json:"controller,omitempty"`
+
 	// busyExpression is CEL over `object`, status included, that is true while a shard is in the middle of
 	// work on it. Such an object, and its family, stay on a shard that may be running, for at most
 	// members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.

@@ -17,6 +17,7 @@ spec:
   - group: source.toolkit.fluxcd.io
     resource: gitrepositories
     version: v1
+    controller: source-controller
     keyExpression: &namespace object.metadata.namespace
     # The new shard serves the artifact, or has failed to make one, or is not going to try.
     readyExpression: &served >-
@@ -28,16 +29,19 @@ spec:
   - group: source.toolkit.fluxcd.io
     resource: helmrepositories
     version: v1
+    controller: source-controller
     keyExpression: *namespace
     readyExpression: *served
   - group: source.toolkit.fluxcd.io
     resource: buckets
     version: v1
+    controller: source-controller
     keyExpression: *namespace
     readyExpression: *served
   - group: source.toolkit.fluxcd.io
     resource: helmcharts
     version: v1
+    controller: source-controller
     keyExpression: *namespace
     readyExpression: *served
     moveAfter:
@@ -49,11 +53,13 @@ spec:
   - group: source.toolkit.fluxcd.io
     resource: ocirepositories
     version: v1
+    controller: source-controller
     keyExpression: &name object.metadata.namespace + '/' + object.metadata.name
     readyExpression: *served
   - group: kustomize.toolkit.fluxcd.io
     resource: kustomizations
     version: v1
+    controller: kustomize-controller
     keyExpression: *name
     # Both controllers write this before they change anything. Between retries the reason is ProgressingWithRetry.
     busyExpression: &progressing >-
@@ -66,6 +72,7 @@ spec:
   - group: helm.toolkit.fluxcd.io
     resource: helmreleases
     version: v2
+    controller: helm-controller
     keyExpression: *name
     busyExpression: *progressing
     moveAfter:

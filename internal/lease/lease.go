@@ -34,5 +34,10 @@ func Renewed(l *coordinationv1.Lease) time.Time {
 // SeemsLive judges a Lease that is read only once, and so must trust the holder's clock. That is good enough for a
 // report. Whatever acts on a Lease uses a [Clock].
 func SeemsLive(l *coordinationv1.Lease, now time.Time) bool {
-	return Sighting{}.next(l, now).Expires.After(now)
+	return SeemsToExpire(l, now).After(now)
+}
+
+// SeemsToExpire returns when a Lease that is read only once runs out, or zero if it has no holder.
+func SeemsToExpire(l *coordinationv1.Lease, now time.Time) time.Time {
+	return Sighting{}.next(l, now).Expires
 }

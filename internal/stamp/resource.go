@@ -59,6 +59,8 @@ type Resource struct {
 	Cycle []*Resource
 	// MoveAfter are the resources that change shard before this one's roots do.
 	MoveAfter []*Resource
+	// Controller is the one of a Named shard's controllers that works on the resource, if the Ring says.
+	Controller string
 
 	key         *expression
 	names       []ownerName

@@ -91,6 +91,8 @@ func (c *compiler) waits(spec *v1alpha1.RingSpec, path *field.Path) {
 		if res == nil {
 			res = &Resource{CanBeRoot: true} // Its entry has a problem, but may have others too.
 		}
+		c.namedOnly(each.Controller != "", path.Child("controller"))
+		res.Controller = each.Controller
 		res.busy = c.predicate(each.BusyExpression, path.Child("busyExpression"))
 		res.ready = c.predicate(each.ReadyExpression, path.Child("readyExpression"),
 			cel.Variable(shardVariable, cel.StringType))

@@ -14,6 +14,7 @@ func TestWaitsThatCannotWorkAreRefused(t *testing.T) {
 			`resources: [{resource: as, busyExpression: "true"}]`,
 			"spec.resources[0].busyExpression: Forbidden: is only for members.type Named",
 		},
+		{`resources: [{resource: as, controller: a}]`, "spec.resources[0].controller: Forbidden"},
 		{`resources: [{resource: as, readyExpression: "true"}]`, "spec.resources[0].readyExpression: Forbidden"},
 		{
 			`resources: [{resource: as, moveAfter: [{resource: bs}]}, {resource: bs}]`, "spec.resources[0].moveAfter: Forbidden",

@@ -51,7 +51,7 @@ func setArtifact(t *testing.T, source object, shard string) {
 	)
 }
 
-// TestFluxExample covers the kinds that test/flux runs no controller for.
+// TestFluxExample covers more kinds and states than test/flux brings about.
 func TestFluxExample(t *testing.T) {
 	t.Parallel()
 	namespace := createNamespace(t, "flux-system")

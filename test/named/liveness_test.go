@@ -47,20 +47,19 @@ func lead(t *testing.T, s *testbed.Scope, shard, controller string, releases boo
 }
 
 func livenessSpec(fields string) string {
-	return busyResources +
-		`members: {type: Named, label: shard.example/$SCOPE, names: [a, b], liveness: {namespace: $SCOPE` + fields + `}}`
+	return busyResources + onTwoShards(fields)
 }
 
-// releaseOn creates Releases until one lands on a shard.
-func releaseOn(t *testing.T, s *testbed.Scope, shard string) object {
+// createOn creates objects of a kind until one lands on a shard.
+func createOn(t *testing.T, s *testbed.Scope, kind, shard string) object {
 	t.Helper()
 	for i := range 100 {
-		if release := create(t, newTestKind(t, s, "Release",
-			fmt.Sprint(shard, i))); release.GetLabels()[shardLabel(s)] == shard {
-			return release
+		obj := create(t, newTestKind(t, s, kind, fmt.Sprint(shard, i)))
+		if obj.GetLabels()[shardLabel(s)] == shard {
+			return obj
 		}
 	}
-	t.Fatalf("no Release landed on shard %s", shard)
+	t.Fatalf("no %s landed on shard %s", kind, shard)
 	return nil
 }
 
@@ -75,7 +74,7 @@ func TestAShardThatIsDownIsReported(t *testing.T) {
 
 	stopFirst, stopSecond := lead(t, s, "b", "b-first", true), lead(t, s, "b", "b-second", true)
 	r.await(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
-	release := setStatus(t, releaseOn(t, s, "b"), `{"busy":true}`)
+	release := setStatus(t, createOn(t, s, "Release", "b"), `{"busy":true}`)
 	stopFirst()
 	r.awaitMessage(t, v1alpha1.ConditionLeasesValid, v1alpha1.ReasonNotRenewed, "b-first of shard b")
 	r.await(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
@@ -92,7 +91,7 @@ func TestTheObjectsOfADeadShardFailOverAndReturn(t *testing.T) {
 	lead(t, s, "a", "a", false)
 	crash := lead(t, s, "b", "b", false)
 	r := startTestKindRing(t, s, livenessSpec(", failoverAfter: 1s"))
-	release := setStatus(t, releaseOn(t, s, "b"), `{"busy":true}`)
+	release := setStatus(t, createOn(t, s, "Release", "b"), `{"busy":true}`)
 
 	crash()
 	left := &coordinationv1.Lease{}

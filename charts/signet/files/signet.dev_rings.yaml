@@ -177,8 +177,9 @@ spec:
                             && duration(self) > duration('0s')
                       namespace:
                         description: |-
-                          namespace holds the Leases. A shard is up while any Lease there that carries members.label with its name is
-                          being renewed. If only some of them are, the LeasesValid condition names the others.
+                          namespace holds the Leases, which carry members.label with their shard's name. A shard is down if it renews
+                          none, if it does not run a controller that a resource names, or if it has let one lapse and another shard renews
+                          more. The LeasesValid condition names any other Lease that has lapsed.
                         maxLength: 63
                         minLength: 1
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -483,6 +484,16 @@ spec:
                         members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.
                       maxLength: 4096
                       minLength: 1
+                      type: string
+                    controller:
+                      description: |-
+                        controller says which of a shard's controllers works on this resource: the one whose Lease has this in the label
+                        app.kubernetes.io/component. A shard that does not run it is down, and no move waits for it once its Lease has
+                        lapsed. Without it, a move waits while any of the shard's Leases is renewed. Only for type Named, and it has no
+                        effect without members.liveness.
+                      maxLength: 63
+                      minLength: 1
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     finalizer:
                       description: finalizer, if present, is put on each object as

@@ -1,5 +1,5 @@
-// Package liveness tells which of a Ring's listed shards are running, from the Leases of their own leader
-// election, and which of them belong in the table. Only read.go does I/O.
+// Package liveness tells which of a Ring's listed shards are running, from the Leases of their controllers'
+// leader election, and which of them belong in the table. Only read.go does I/O.
 package liveness
 
 import (
@@ -12,52 +12,24 @@ import (
 // recheckInterval is how often a Lease that has lapsed is looked at. A plain renewal starts no pass.
 const recheckInterval = time.Second
 
-// Lease is one of a shard's Leases.
-type Lease struct {
-	Name string
-	// Expires is by this server's clock. It is zero if the Lease has no holder.
-	Expires time.Time
-}
-
-// Leases are the Leases that carry a Ring's shard label, by its value.
-type Leases map[string][]Lease
-
-// Up reports whether any Lease of a shard is being renewed.
-func (l Leases) Up(shard string, now time.Time) bool {
-	return slices.ContainsFunc(l[shard], func(lease Lease) bool { return lease.Expires.After(now) })
-}
-
-// expires returns when the last of a shard's Leases runs out.
-func (l Leases) expires(shard string) time.Time {
-	return slices.MaxFunc(l[shard], func(a, b Lease) int { return a.Expires.Compare(b.Expires) }).Expires
-}
-
-// Down reports whether a shard is known not to run. One that the Ring does not list need not have a Lease, so
-// it is down only if it has let one lapse. While no shard is up, the Leases may be what is wrong.
-func (l Leases) Down(shard string, listed []string, now time.Time) bool {
-	anyUp := slices.ContainsFunc(listed, func(other string) bool { return l.Up(other, now) })
-	return anyUp && !l.Up(shard, now) && (len(l[shard]) > 0 || slices.Contains(listed, shard))
-}
-
 // Failover is how far a shard has come in leaving the table and returning to it.
 type Failover struct {
 	// Deadline is when it leaves, if it stays down.
 	Deadline time.Time
-	// BackAt is set once it has left and is up again: it returns when it has renewed a Lease beyond this.
+	// BackAt is set once it has left and is up again: it returns when it has renewed its Leases beyond this.
 	BackAt time.Time
 }
 
 // State is all that a Verdict depends on.
 type State struct {
-	// Listed are the shards in the Ring's spec, and InTable those in its table.
-	Listed, InTable []string
-	Layout          placement.Layout
-	Leases          Leases
+	Shards
+	// InTable are the shards in the Ring's table.
+	InTable []string
+	Layout  placement.Layout
 	// FailoverAfter is zero if shards never leave the table.
 	FailoverAfter time.Duration
 	// Failovers are those of the last Verdict.
 	Failovers map[string]Failover
-	Now       time.Time
 }
 
 // Verdict says what to make of a Ring's shards.
@@ -65,6 +37,8 @@ type Verdict struct {
 	// Serving are the shards that belong in the table. Down are those that are down, in the table or not, and
 	// those that have yet to return to it.
 	Serving, Down []string
+	// Faults says what is wrong with those that are down but run in part.
+	Faults map[string]string
 	// Lapsed names the Leases that are not being renewed although their shard is up.
 	Lapsed []string
 	// Failovers has the shards that are leaving the table, or have left it.
@@ -73,22 +47,37 @@ type Verdict struct {
 	Wake time.Time
 }
 
-// Judge decides which shards belong in the table. A shard's time to fail over runs only while one that could
-// take its objects is up, so an outage that stops every renewal moves nothing, even as it ends.
+// Judge decides which shards belong in the table. A shard's time to fail over runs only while a better one could
+// take its objects. So a fault that stops one controller in every shard, or every renewal, moves nothing, even as it
+// ends.
 func Judge(s State) Verdict {
-	v := Verdict{Failovers: map[string]Failover{}}
-	up := slices.DeleteFunc(slices.Clone(s.Listed), func(shard string) bool { return !s.Leases.Up(shard, s.Now) })
-	var out []string
+	v := Verdict{Faults: map[string]string{}, Failovers: map[string]Failover{}}
+	var up, running, out []string
+	health := map[string]Health{}
 	for _, shard := range s.Listed {
-		isUp := slices.Contains(up, shard)
+		health[shard] = s.Health(shard)
+		if health[shard].Up {
+			up = append(up, shard)
+		}
+		if len(health[shard].Runs) > 0 {
+			running = append(running, shard)
+		}
+	}
+	for _, shard := range s.Listed {
+		isUp := health[shard].Up
 		if isUp && !s.mustWait(shard, v.Failovers) {
 			v.Serving = append(v.Serving, shard)
 			v.followLeases(shard, s.Leases[shard], s.Now)
 			continue
 		}
+		// A shard that runs in part gives way only to one that is up. For one that runs nothing, any other is better.
+		better := running
+		if !isUp && len(health[shard].Runs) > 0 {
+			better, v.Faults[shard] = up, health[shard].Fault()
+		}
 		v.Down = append(v.Down, shard)
 		v.wakeBy(s.Now.Add(recheckInterval))
-		if !isUp && s.staysInTable(shard, up, v.Failovers) {
+		if !isUp && s.staysInTable(shard, better, v.Failovers) {
 			v.Serving = append(v.Serving, shard)
 		} else {
 			out = append(out, shard)
@@ -105,7 +94,7 @@ func Judge(s State) Verdict {
 }
 
 // staysInTable decides for a shard that is down, and records its Failover if it has one.
-func (s State) staysInTable(shard string, up []string, failovers map[string]Failover) bool {
+func (s State) staysInTable(shard string, better []string, failovers map[string]Failover) bool {
 	failover, begun := s.Failovers[shard]
 	switch {
 	case s.FailoverAfter == 0:
@@ -115,7 +104,7 @@ func (s State) staysInTable(shard string, up []string, failovers map[string]Fail
 			failovers[shard] = Failover{Deadline: failover.Deadline}
 		}
 		return false
-	case !s.hasSuccessor(shard, up):
+	case !s.hasSuccessor(shard, better):
 		return true
 	case !begun:
 		failover.Deadline = s.Now.Add(s.FailoverAfter)
@@ -132,9 +121,9 @@ func (s State) mustWait(shard string, failovers map[string]Failover) bool {
 		return false
 	}
 	if failover.BackAt.IsZero() {
-		failover.BackAt = s.Leases.expires(shard).Add(s.FailoverAfter)
+		failover.BackAt = s.firstExpiry(shard).Add(s.FailoverAfter)
 	}
-	if s.Leases.expires(shard).After(failover.BackAt) {
+	if s.firstExpiry(shard).After(failover.BackAt) {
 		return false
 	}
 	failovers[shard] = failover

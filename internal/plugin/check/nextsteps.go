@@ -59,14 +59,13 @@ func nextStep(ring ringState, reason string) string {
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles +
 			memberAccount
 	case v1alpha1.ReasonShardDown:
-		return "Start the shard. If it runs, check the label on its leader-election Lease, and members.liveness.namespace. " +
-			"To empty it, take it out of members.names."
+		return cluster.ShardDownStep
 	case v1alpha1.ReasonObjectsUnheld:
 		return "Add what the message says: kubectl edit ring " + ring.Name +
 			". kubectl signet explain TYPE/NAME says why an object is left out. " +
 			"If nobody should reconcile those objects, set whenUnowned: Share on their resource."
 	case v1alpha1.ReasonNotRenewed:
-		return "Start the controller that should hold each. If none should, delete the Lease."
+		return cluster.LapsedLeaseStep
 	case v1alpha1.ReasonMalformedLease:
 		return "Fix or delete those Leases. For a pool that the Ring lacks, add it to spec.placement.pools, correct the " +
 			"member's SIGNET_POOL, or stop the member."

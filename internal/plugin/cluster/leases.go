@@ -17,6 +17,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/lease"
+	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 	"github.com/signet-k8s/signet/internal/table"
@@ -41,14 +42,16 @@ const (
 	Elected State = "Elected"
 	// Silent means that the Lease was not renewed in time.
 	Silent State = "Silent"
+	// Down means that a listed shard runs only some of its controllers.
+	Down State = "Down"
 	// Gone means that the Lease was released or deleted.
 	Gone State = "Gone"
 	// Unknown means that the member keeps no Lease, or that the Lease could not be read.
 	Unknown State = "Unknown"
 )
 
-// Dead reports whether the member is known not to be working.
-func (s State) Dead() bool { return s == Silent || s == Gone }
+// Dead reports whether the member is known not to be working, or not on all of its objects.
+func (s State) Dead() bool { return s == Silent || s == Gone || s == Down }
 
 // leaseState returns the state of a Lease's holder. read is the Lease as the holder's protocol reads it.
 func leaseState(stored *coordinationv1.Lease, read balance.Lease, now time.Time) State {
@@ -72,8 +75,9 @@ type Member struct {
 	State State
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
-	// Lapsed are the Leases that a listed shard is not renewing.
-	Lapsed []string
+	// Fault says what is wrong with a listed shard that runs in part, and Runs are the controllers that it does run.
+	Fault string
+	Runs  []string
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
@@ -107,7 +111,7 @@ func (m Member) Serving() table.Row {
 func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, error) {
 	kind, members := membership.Of(ring), Unread(ring, table.Read(&ring.Status).Rows)
 	if len(kind.Names) > 0 && ring.Spec.Members.Liveness != nil {
-		return members, c.readLiveness(ctx, ring.Spec.Members, members)
+		return members, c.readLiveness(ctx, ring, members)
 	}
 	if len(members) == 0 || len(kind.Names) > 0 {
 		return members, nil
@@ -123,27 +127,25 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 	return members, nil
 }
 
-// readLiveness gives each listed shard the best state among the Leases that carry its name.
-func (c *Cluster) readLiveness(ctx context.Context, spec v1alpha1.Members, shards []Member) error {
-	var leases coordinationv1.LeaseList
-	if err := c.Client.List(ctx, &leases, client.InNamespace(spec.Liveness.Namespace),
-		client.HasLabels{spec.Label}); err != nil {
+// readLiveness gives each listed shard its state, as the server judges it.
+func (c *Cluster) readLiveness(ctx context.Context, ring *v1alpha1.Ring, members []Member) error {
+	shards, err := liveness.ReadOnce(ctx, c.Client, ring, c.Now())
+	if err != nil {
 		return fmt.Errorf("listing the shards' Leases: %w", err)
 	}
-	for i := range shards {
-		shard := &shards[i]
-		shard.State = Gone
-		for _, lease := range leases.Items {
-			if lease.Labels[spec.Label] != shard.Name {
-				continue
-			}
-			state := readLeader(&lease, c.Now()).State
-			if shard.State != Live && state != Gone {
-				shard.State = state
-			}
-			if state != Live {
-				shard.Lapsed = append(shard.Lapsed, lease.Name)
-			}
+	hasHolder := func(l liveness.Lease) bool { return !l.Expires.IsZero() }
+	for i := range members {
+		member, health := &members[i], shards.Health(members[i].Name)
+		member.Fault, member.Runs = health.Fault(), health.Runs
+		switch {
+		case health.Up:
+			member.State = Live
+		case len(health.Runs) > 0:
+			member.State = Down
+		case slices.ContainsFunc(shards.Leases[member.Name], hasHolder):
+			member.State = Silent
+		default:
+			member.State = Gone
 		}
 	}
 	return nil
@@ -167,6 +169,14 @@ func readMember(kind membership.Kind, row table.Row, leases []coordinationv1.Lea
 	}
 	return member
 }
+
+// What to do about a shard that is down, and about a lapsed Lease of one that is up.
+const (
+	ShardDownStep = "Start the shard, or the controller of it that has stopped. If that runs, check the labels on its " +
+		"Lease, and members.liveness.namespace. If it was uninstalled, delete its Lease and take its name out of " +
+		"resources[].controller. To empty the shard, take it out of members.names."
+	LapsedLeaseStep = "Start the controller that should hold each Lease. If none should, delete the Lease."
+)
 
 // EmptyPoolStep says what to do about a pool that waits for a member.
 func EmptyPoolStep(ring *v1alpha1.Ring) string {

@@ -88,13 +88,7 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	switch {
 	case holder >= 0:
 		e.Holder = &Holder{members[holder].Name, members[holder].State}
-		e.Held = !e.Holder.State.Dead()
-		if !e.Held {
-			e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", e.Holder.Name)
-		} else if lapsed := members[holder].Lapsed; len(lapsed) > 0 {
-			e.problemf("Start the controller that should hold it.",
-				"A part of its shard may be down: the Lease %s is not being renewed.", lapsed[0])
-		}
+		e.judgeHolder(members[holder])
 	case e.waitsToMove && place.Shard != "": // A shard that has left the table keeps it meanwhile.
 		e.Holder, e.Held = &Holder{place.Shard, cluster.Unknown}, true
 	case e.rules.Ring.Status.Epoch == 0:
@@ -115,10 +109,23 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	return nil
 }
 
+// judgeHolder counts an object as held by a shard that is down only if its own controller is known to run there.
+func (e *explainer) judgeHolder(holder cluster.Member) {
+	controller := e.obj.Resource.Controller
+	e.Held = !holder.State.Dead() || (controller != "" && slices.Contains(holder.Runs, controller))
+	switch {
+	case holder.State == cluster.Down:
+		e.problemf(cluster.ShardDownStep, "Its shard, %s, is down: %s.", holder.Name, holder.Fault)
+	case holder.State.Dead():
+		e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", holder.Name)
+	case holder.Fault != "":
+		e.problemf(cluster.LapsedLeaseStep, "A part of its shard may be down: %s.", holder.Fault)
+	}
+}
+
 func (e *explainer) deadHolderStep() string {
 	if e.rules.Ring.Spec.Members.Liveness != nil {
-		return "Start that shard, or take it out of members.names. If it runs, check its Lease's label and " +
-			"members.liveness.namespace."
+		return cluster.ShardDownStep
 	}
 	return "Check that member's Pod. If no other member takes over within the Lease's duration, check that the Signet " +
 		"server is running."

@@ -23,13 +23,11 @@ func (r *reconciler) planListed(
 		r.failovers.Delete(ring.Name)
 		return balance.NextFixed(state, names), liveness.Verdict{}, nil
 	}
-	leases, err := liveness.Read(ctx, r.client, r.leases.clock, ring)
+	shards, err := liveness.Read(ctx, r.client, r.leases.clock, ring)
 	if err != nil {
 		return balance.Plan{}, liveness.Verdict{}, err
 	}
-	s := liveness.State{
-		Listed: names, Layout: state.Layout, Leases: leases, Failovers: r.failovers.Get(ring.Name), Now: state.Now,
-	}
+	s := liveness.State{Shards: shards, Layout: state.Layout, Failovers: r.failovers.Get(ring.Name)}
 	for _, row := range state.Table.Rows {
 		s.InTable = append(s.InTable, row.Name)
 	}
@@ -49,23 +47,28 @@ func (r *reconciler) planListed(
 func describeDown(members v1alpha1.Members, v liveness.Verdict) string {
 	var shards []string
 	for _, shard := range v.Down {
-		failover, due := v.Failovers[shard]
-		switch {
-		case !failover.BackAt.IsZero():
-			shard += fmt.Sprintf(" (it is back, and gets its share once it has been up for %s)",
-				members.Liveness.FailoverAfter.Duration)
-		case !slices.Contains(v.Serving, shard):
-			shard += " (the other shards have its share)"
-		case due:
-			shard += fmt.Sprintf(" (its objects move once it has been down for %s)", members.Liveness.FailoverAfter.Duration)
-		default:
-			shard += " (its objects wait for it)"
+		fate := describeFate(shard, members.Liveness, v)
+		if fault := v.Faults[shard]; fault != "" {
+			fate = fault + "; " + fate
 		}
-		shards = append(shards, shard)
+		shards = append(shards, fmt.Sprintf("%s (%s)", shard, fate))
 	}
-	return fmt.Sprintf("These shards are or were down: %s. A shard is up while it renews a Lease in namespace %s that "+
-		"has its name in the label %s",
+	return fmt.Sprintf("These shards are or were down: %s. A shard is up while each of its controllers renews a Lease "+
+		"in namespace %s that has the shard's name in the label %s",
 		text.EnumerateClauses(shards, namesInMessage), members.Liveness.Namespace, members.Label)
+}
+
+func describeFate(shard string, spec *v1alpha1.Liveness, v liveness.Verdict) string {
+	switch failover, due := v.Failovers[shard]; {
+	case !failover.BackAt.IsZero():
+		return fmt.Sprintf("it is back, and gets its share once it has been up for %s", spec.FailoverAfter.Duration)
+	case !slices.Contains(v.Serving, shard):
+		return "the other shards have its share"
+	case due:
+		return fmt.Sprintf("its objects move once it has been down for %s", spec.FailoverAfter.Duration)
+	default:
+		return "its objects wait for it"
+	}
 }
 
 // setListedLeases sets LeasesValid for a Ring that lists its shards.
@@ -75,7 +78,7 @@ func setListedLeases(ring *v1alpha1.Ring, v liveness.Verdict) {
 		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionLeasesValid)
 	case len(v.Lapsed) > 0:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, false, v1alpha1.ReasonNotRenewed,
-			"These Leases are not being renewed, so a part of their shard may be down, but it keeps its objects: "+
+			"These Leases are not being renewed, but their shards keep their objects, because no shard runs more controllers: "+
 				text.EnumerateClauses(v.Lapsed, namesInMessage))
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid,

@@ -1,4 +1,5 @@
 # The controllers' own leader-election Leases, made ahead of them so that they carry the shard's label.
+# The Ring's resources name their controllers by the component label.
 # They have no spec: that is the controllers' to write. Without the annotation, kustomize-controller takes
 # over the fields that were written under its own name, and empties its Lease when it applies this file.
 apiVersion: coordination.k8s.io/v1

@@ -12,7 +12,7 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// busyRecheck finds a timeout, or a shard that has gone down. The end of the work itself comes as an event.
+// busyRecheck finds a timeout, or a controller that has died. The end of the work itself comes as an event.
 const busyRecheck = 2 * time.Second
 
 // work finds the work that a change of shard would interrupt, by the resources' busyExpression.
@@ -60,7 +60,7 @@ func (w work) onDependents(ctx context.Context, owner *stamp.Object, shard strin
 func (w work) on(ctx context.Context, obj *stamp.Object) string {
 	shard := obj.Labels[w.rules.ShardLabel]
 	isBusy, err := obj.Busy()
-	if !isBusy || !w.shards.mayBeRunning(ctx, shard) {
+	if !isBusy || !w.shards.mayBeRunning(ctx, obj) {
 		return ""
 	}
 	var before, after progress.ShardMove

@@ -4,7 +4,7 @@
 //	busy.go    waits for work on an object or its family to end
 //	order.go   waits for the resources that move first
 //	bykey.go   keeps the roots of one key together
-//	shards.go  says which shards may be running
+//	shards.go  says which shards and controllers may be running
 package named
 
 import (

@@ -159,7 +159,7 @@ func (o *order) unsettled(ctx context.Context, obj *stamp.Object, owners stamp.O
 		return "has yet to move to shard " + goal.Place.Shard
 	}
 	switch ready, err := obj.ReadyOn(shard); {
-	case ready || !o.shards.mayBeRunning(ctx, shard): // Nothing becomes ready on a shard that is down.
+	case ready || !o.shards.mayBeRunning(ctx, obj): // A dead controller makes nothing ready.
 		return ""
 	case err != nil:
 		return "may not be ready: " + err.Error()

@@ -27,22 +27,22 @@ type shards struct {
 	clock        *lease.Clock
 }
 
-// mayBeRunning reports whether a shard may be at work. A shard that is dropped from names usually is,
-// and so is the controller that takes objects with no shard.
-func (s shards) mayBeRunning(ctx context.Context, shard string) bool {
-	names := s.rules.Members.Names
+// mayBeRunning reports whether an object's controller may be at work in the object's shard. A shard that is dropped
+// from names usually is, and so is the controller that takes objects with no shard.
+func (s shards) mayBeRunning(ctx context.Context, obj *stamp.Object) bool {
+	shard := obj.Labels[s.rules.ShardLabel]
 	switch {
-	case len(names) == 0:
+	case len(s.rules.Members.Names) == 0:
 		return s.rules.Shards.Live(shard)
 	case s.rules.Ring.Spec.Members.Liveness == nil:
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	// The cache can only be behind, which would make a live shard look down.
+	// The cache can only be behind, which would make a live controller look dead.
 	return slices.ContainsFunc([]client.Reader{s.cached, s.live}, func(reader client.Reader) bool {
-		leases, err := liveness.Read(ctx, reader, s.clock, s.rules.Ring)
-		return err != nil || !leases.Down(shard, names, time.Now())
+		read, err := liveness.Read(ctx, reader, s.clock, s.rules.Ring)
+		return err != nil || !read.Stopped(shard, obj.Resource.Controller)
 	})
 }
 
