@@ -3,19 +3,11 @@
 package flux_test
 
 import (
-	"context"
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"github.com/signet-k8s/signet/test/testbed"
 )
@@ -23,7 +15,10 @@ import (
 // defaultShard stands for the default controllers, which take the objects that have no shard.
 const defaultShard = ""
 
-// workers is how many Kustomizations a shard reconciles at once. With few apps, the default of four would
+// controllers are those of a shard, in the order in which they are stopped.
+var controllers = []string{"helm-controller", "kustomize-controller", "source-controller"}
+
+// workers is how many objects a controller reconciles at once. With few apps, the default of four would
 // hide blocked workers.
 const workers = 2
 
@@ -87,50 +82,24 @@ func (s *site) startSource(shard string) {
 		"--storage-path="+s.scratchDir())...)
 }
 
-// startShard starts a shard's controllers.
-func (s *site) startShard(shard string, kustomizeFlags ...string) {
+// startShard starts a shard's controllers. The flags are for those that fetch artifacts.
+func (s *site) startShard(shard string, flags ...string) {
 	s.t.Helper()
 	s.startSource(shard)
-	s.run(nameOf("kustomize-controller", shard), append(s.command("kustomize-controller", shard), kustomizeFlags...)...)
-	s.endHelmLease[shard] = s.holdHelmLease(shard)
+	for _, controller := range []string{"kustomize-controller", "helm-controller"} {
+		s.run(nameOf(controller, shard), append(s.command(controller, shard), flags...)...)
+	}
 }
 
 func (s *site) stopShard(shard string) {
 	s.t.Helper()
-	s.endHelmLease[shard]()
-	testbed.Must(s.t, s.processes[nameOf("kustomize-controller", shard)].Stop())
-	testbed.Must(s.t, s.processes[nameOf("source-controller", shard)].Stop())
+	for _, controller := range controllers {
+		testbed.Must(s.t, s.processes[nameOf(controller, shard)].Stop())
+	}
 }
 
 func (s *site) killShard(shard string) {
-	s.endHelmLease[shard]()
-	s.processes[nameOf("kustomize-controller", shard)].Kill()
-	s.processes[nameOf("source-controller", shard)].Kill()
-}
-
-// holdHelmLease stands in for a shard's helm-controller as far as its Lease goes, with Flux's name and timing.
-func (s *site) holdHelmLease(shard string) (end func()) {
-	s.t.Helper()
-	name, selector := nameOf("helm-controller", shard), ""
-	for _, flag := range s.overlay.flags(name) {
-		if value, ok := strings.CutPrefix(flag, "--watch-label-selector="); ok {
-			selector = value
-		}
+	for _, controller := range controllers {
+		s.processes[nameOf(controller, shard)].Kill()
 	}
-	sum := sha256.Sum256([]byte(selector))
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta: metav1.ObjectMeta{
-				Namespace: fluxNamespace, Name: fmt.Sprintf("helm-controller-leader-election-%x", sum[:4]),
-			},
-			Client:     coordinationv1.NewForConfigOrDie(s.Config),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: name},
-		},
-		LeaseDuration: 35 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 5 * time.Second,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) {}, OnStoppedLeading: func() {}},
-	})
-	testbed.Must(s.t, err)
-	ctx, cancel := context.WithCancel(s.t.Context())
-	go elector.Run(ctx)
-	return cancel
 }

@@ -65,12 +65,23 @@ func (g *gate) Handle(ctx context.Context, request admission.Request) admission.
 // write after 30 seconds.
 func (s *site) holdNextWrite(a app) (release func()) {
 	s.t.Helper()
+	h := s.holdWrite(a)
+	s.awaitHeld(h, a)
+	return func() { close(h.released) }
+}
+
+// holdWrite sets the hold for an app's next write.
+func (s *site) holdWrite(a app) hold {
 	h := hold{reached: make(chan struct{}), released: make(chan struct{})}
 	s.gate.holds.Store(a.name, h)
+	return h
+}
+
+func (s *site) awaitHeld(h hold, a app) {
+	s.t.Helper()
 	select {
 	case <-h.reached:
 	case <-time.After(time.Minute):
 		s.t.Fatalf("nothing wrote %s for a minute", a.name)
 	}
-	return func() { close(h.released) }
 }

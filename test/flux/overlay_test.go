@@ -62,23 +62,22 @@ func (s *site) applyLeases() {
 	s.kubectl(strings.Join(s.overlay.leases, "\n---\n"), "apply", "--server-side", "-f", "-")
 }
 
-// stockInstall puts the controllers' own manifests together as `flux install` does. helm-controller's
-// Deployment is a renamed copy of kustomize-controller's.
+// stockInstall puts the controllers' own manifests together as `flux install` does.
 func (s *site) stockInstall() string {
 	s.t.Helper()
 	rest, err := os.ReadFile("testdata/install.yaml")
 	testbed.Must(s.t, err)
 	manifests := []string{string(rest)}
-	for _, part := range []struct{ component, from, file string }{
-		{"source-controller", "source-controller", "service.yaml"},
-		{"source-controller", "source-controller", "deployment.yaml"},
-		{"kustomize-controller", "kustomize-controller", "deployment.yaml"},
-		{"helm-controller", "kustomize-controller", "deployment.yaml"},
+	for _, part := range []struct{ component, file string }{
+		{"source-controller", "service.yaml"},
+		{"source-controller", "deployment.yaml"},
+		{"kustomize-controller", "deployment.yaml"},
+		{"helm-controller", "deployment.yaml"},
 	} {
-		text, err := os.ReadFile(filepath.Join(fluxDir, "config", part.from, "manager", part.file))
+		text, err := os.ReadFile(filepath.Join(fluxDir, "config", part.component, "manager", part.file))
 		testbed.Must(s.t, err)
 		obj := &unstructured.Unstructured{}
-		testbed.Must(s.t, yaml.Unmarshal([]byte(strings.ReplaceAll(string(text), part.from, part.component)), obj))
+		testbed.Must(s.t, yaml.Unmarshal(text, obj))
 		obj.SetNamespace(fluxNamespace)
 		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"app.kubernetes.io/component": part.component}))
 		text, err = yaml.Marshal(obj)

@@ -1,6 +1,6 @@
 //go:build flux
 
-// Package flux_test runs examples/flux with Flux's own source- and kustomize-controllers, as processes.
+// Package flux_test runs examples/flux with Flux's own source-, kustomize- and helm-controllers, as processes.
 // It needs git, unprivileged user namespaces and, for its limit on stalls, two idle cores.
 package flux_test
 
@@ -54,8 +54,6 @@ type site struct {
 	auditLog string
 	// processes has what run has started, by user.
 	processes map[string]*testbed.Process
-	// endHelmLease ends the stand-in for a shard's helm-controller.
-	endHelmLease map[string]func()
 	// bootstrap sets the rest.
 	apps                []app
 	appsRepo, fleetRepo *repository
@@ -66,14 +64,14 @@ func newSite(t *testing.T) *site {
 	t.Helper()
 	s := &site{
 		t: t, auditLog: filepath.Join(t.TempDir(), "audit.log"),
-		processes: map[string]*testbed.Process{}, endHelmLease: map[string]func(){},
+		processes: map[string]*testbed.Process{},
 	}
 	var err error
 	s.Cluster, err = testbed.Start(t.Context(), testbed.Options{
 		CRDs: []string{
 			filepath.Join(fluxDir, "config/source-controller/crd/bases"),
 			filepath.Join(fluxDir, "config/kustomize-controller/crd/bases"),
-			"testdata/helmreleases.yaml",
+			filepath.Join(fluxDir, "config/helm-controller/crd/bases"),
 		},
 		APIServerFlags: map[string]string{
 			"audit-policy-file": testbed.Path("test/flux/testdata/audit-policy.yaml"), "audit-log-path": s.auditLog,
@@ -118,7 +116,7 @@ func (s *site) await(check func() error) {
 // logState logs what a failure is likely to be explained by.
 func (s *site) logState() {
 	for _, args := range [][]string{
-		{"get", "gitrepositories,kustomizations", "-A", "-L", shardLabel},
+		{"get", "gitrepositories,kustomizations,helmcharts,helmreleases", "-A", "-L", shardLabel},
 		{"get", "rings", "-o", "jsonpath={.items[*].status}"},
 	} {
 		out, _ := s.Kubectl(context.Background(), "", args...)

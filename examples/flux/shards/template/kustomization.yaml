@@ -29,6 +29,11 @@ patches:
 - target: {kind: Deployment, name: (kustomize|helm)-controller}
   patch: |
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --http-retry=0}
+# helm-controller does not retry a release when its chart comes back at another address with the same revision. It
+# waits out its back-off, which by default doubles to 15 minutes.
+- target: {kind: Deployment, name: helm-controller}
+  patch: |
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --max-retry-delay=30s}
 # A GitRepository that arrives just before one that it includes has no artifact for this long. The default is 30s.
 - target: {kind: Deployment, name: source-controller}
   patch: |
