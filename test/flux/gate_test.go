@@ -23,7 +23,8 @@ type gate struct {
 	holds sync.Map
 }
 
-type hold struct{ reached, released chan struct{} }
+// hold has abandoned closed if the API server gives up on the write before it is released.
+type hold struct{ reached, released, abandoned chan struct{} }
 
 func (s *site) newGate() *gate {
 	s.t.Helper()
@@ -54,6 +55,7 @@ func (g *gate) Handle(ctx context.Context, request admission.Request) admission.
 		select {
 		case <-h.released:
 		case <-ctx.Done():
+			close(h.abandoned)
 		}
 	} else {
 		time.Sleep(applyTime)
@@ -67,12 +69,20 @@ func (s *site) holdNextWrite(a app) (release func()) {
 	s.t.Helper()
 	h := s.holdWrite(a)
 	s.awaitHeld(h, a)
-	return func() { close(h.released) }
+	return func() {
+		s.t.Helper()
+		select {
+		case <-h.abandoned:
+			s.t.Fatalf("the API server gave up on the held write of %s, so its apply ended too early", a.name)
+		default:
+			close(h.released)
+		}
+	}
 }
 
 // holdWrite sets the hold for an app's next write.
 func (s *site) holdWrite(a app) hold {
-	h := hold{reached: make(chan struct{}), released: make(chan struct{})}
+	h := hold{reached: make(chan struct{}), released: make(chan struct{}), abandoned: make(chan struct{})}
 	s.gate.holds.Store(a.name, h)
 	return h
 }
