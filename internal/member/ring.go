@@ -51,7 +51,7 @@ func (m *Member) listRing(ctx context.Context) (version string, _ error) {
 
 func (m *Member) probeRing(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	rings, byName := &v1alpha1.RingList{}, client.MatchingFields{metav1.ObjectNameField: m.opts.Ring}
-	return rings, m.client.List(ctx, rings, &client.ListOptions{Raw: &opts}, byName)
+	return rings, m.client.List(ctx, rings, &client.ListOptions{Raw: &opts, Limit: opts.Limit}, byName)
 }
 
 func (m *Member) watchRing(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {

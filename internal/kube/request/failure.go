@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"regexp"
-	"strings"
 	"sync"
 	"time"
 
@@ -54,9 +53,7 @@ func (r *Recorder) Record(action string, began time.Time, err error) {
 		r.failure.First = began
 	}
 	r.failure.Sentence, r.failure.Last = "Cannot "+action+": "+causeOf(err), time.Now()
-	// A list that is too large to finish in time would be too large for any member.
-	r.failure.WithObjects = undecodable(err) ||
-		(strings.HasPrefix(action, "list ") && errors.Is(err, context.DeadlineExceeded))
+	r.failure.WithObjects = undecodable(err)
 }
 
 // Clear ends the current failure.
@@ -108,9 +105,8 @@ func NeedsList(err error) bool {
 
 // cutOff matches the errors of a response that ended too soon. It goes by their text, which is all that a watch passes
 // on.
-var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|unexpected end of ` +
-	`JSON input|` +
-	`connection reset|closed network connection`)
+var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|` +
+	`unexpected end of JSON input|connection reset|closed network connection`)
 
 // undecodable reports whether a response came, but could not be decoded. A decoder's errors have no
 // common type, so every error that is not known to be something else counts as one.

@@ -1,7 +1,9 @@
 package request
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"syscall"
 	"testing"
@@ -28,6 +30,7 @@ func TestWhoseFailureItIs(t *testing.T) {
 		"one that ends too soon": {
 			errors.New("couldn't get version/kind: unexpected end of JSON input"), "the member's",
 		},
+		"one that stalls":               {fmt.Errorf("listing: %w", context.DeadlineExceeded), "the member's"},
 		"an object with a bad duration": {errors.New(`time: invalid duration "soon"`), "the objects'"},
 	} {
 		var f Recorder

@@ -18,6 +18,8 @@ const (
 	probeTimeout = 10 * time.Second
 	// doubtLifetime is that of a watch after one that proved nothing, and grows with each further one.
 	doubtLifetime = 5 * time.Second
+	// catchUpReads is enough to reach each of a few API servers, behind a balancer that spreads requests.
+	catchUpReads = 12
 	// longestLifetime limits the watches of a resource that has no bookmarks.
 	longestLifetime = 10 * time.Minute
 )
@@ -40,8 +42,8 @@ type proof struct {
 	// owed is that version, and probed is when it was read.
 	owed   string
 	probed time.Time
-	// refused is set if that read failed as it would on an API server that has lost etcd.
-	refused bool
+	// overdue is set while a second watch has its chance to reach that version.
+	overdue bool
 	// hasBookmarks is set once one has come. A resource that the API server does not cache has none.
 	hasBookmarks bool
 	// doubts counts the proofs that have failed in a row, and unprovable those that could not have succeeded.
@@ -51,12 +53,19 @@ type proof struct {
 
 // lifetime returns that of the next watch. Its jitter keeps members from reconnecting together.
 func (p *proof) lifetime(usual time.Duration) time.Duration {
+	if p.overdue {
+		return doubtLifetime
+	}
 	if p.doubts > 0 {
 		return min(time.Duration(p.doubts)*doubtLifetime, usual)
 	}
 	const maxDoublings = 5
 	usual = min(usual<<min(p.unprovable, maxDoublings), longestLifetime)
 	return usual + rand.N(usual/4)
+}
+
+func (p *proof) owe(version string, probed time.Time) {
+	p.owed, p.probed, p.overdue = version, probed, false
 }
 
 // probe reads etcd's version, unless an interrupt has cut the last watch short. It fails only if time has gone back.
@@ -66,9 +75,8 @@ func (w *Watcher) probe(ctx context.Context) error {
 	}
 	began := time.Now()
 	found, err := w.read(ctx, metav1.ListOptions{})
-	w.proof.owed, w.proof.probed = found, began
-	w.proof.refused = ctx.Err() == nil && isSickness(err)
-	if w.proof.refused {
+	w.proof.owe(found, began)
+	if errors.Is(err, errLagging) {
 		w.doubt(began, err)
 	}
 	return w.checkTime(found)
@@ -82,11 +90,17 @@ func (w *Watcher) checkTime(found string) error {
 	return nil
 }
 
+// read makes one request. If its API server seems to have lost etcd, it closes the connection and returns errLagging.
 func (w *Watcher) read(ctx context.Context, opts metav1.ListOptions) (version string, _ error) {
-	ctx, end := WithTimeout(ctx, probeTimeout)
-	defer end()
+	var conn connection
+	limited, cancel := context.WithTimeout(conn.trace(ctx), probeTimeout)
+	defer cancel()
 	opts.Limit = 1
-	page, err := w.feed.Probe(ctx, opts)
+	page, err := w.feed.Probe(limited, opts)
+	if ctx.Err() == nil && isSickness(err) {
+		conn.close()
+		return "", fmt.Errorf("%w: %w", errLagging, err)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -102,15 +116,11 @@ func isSickness(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded)
 }
 
-// judge takes a watch that has run its full course. One that is behind is replaced by a list, on a new connection.
+// judge takes a watch that has run its full course. One that stays behind is replaced by a list, on a new connection.
 func (w *Watcher) judge(ctx context.Context, conn *connection) {
 	p := &w.proof
-	owed, probed := p.owed, p.probed
-	p.owed, p.probed = "", time.Time{}
-	if p.refused {
-		p.refused = false
-		conn.close()
-	}
+	owed, probed, overdue := p.owed, p.probed, p.overdue
+	p.owe("", time.Time{})
 	if owed == "" {
 		return
 	}
@@ -119,19 +129,38 @@ func (w *Watcher) judge(ctx context.Context, conn *connection) {
 		p.lags.Clear()
 		return
 	}
-	w.needsList = true
-	if !p.hasBookmarks {
-		// Only a cache that lags refuses this read.
-		_, err := w.read(ctx, metav1.ListOptions{
-			ResourceVersion: owed, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
-		})
-		if !isSickness(err) {
+	if !overdue {
+		err := w.catchUp(ctx, owed)
+		switch {
+		case errors.Is(err, errLagging):
+		case err != nil:
+			return // The next watch meets the same failure, and reports it.
+		case p.hasBookmarks:
+			p.owed, p.probed, p.overdue = owed, time.Now(), true
+			return
+		default:
+			w.needsList = true
 			p.unprovable++
 			return
 		}
 	}
+	w.needsList = true
 	conn.close()
 	w.doubt(probed, errLagging)
+}
+
+// catchUp has the API servers' caches reach a version, which only one that lags cannot. The cache of a quiet resource
+// moves on only when a read waits for it, and the probe may have gone to another server than the watch.
+func (w *Watcher) catchUp(ctx context.Context, version string) error {
+	for range catchUpReads {
+		_, err := w.read(ctx, metav1.ListOptions{
+			ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // doubt reports a watch once a new connection has not cured it.

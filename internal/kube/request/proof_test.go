@@ -1,6 +1,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -24,8 +25,13 @@ type server struct {
 	// offset moves etcd's revision. stuckAt, if set, is the cache's.
 	offset, stuckAt int
 	uncached        bool
-	lists           int
-	rewound         error
+	// elsewhere has the probes go to another server, so that the cache moves only as far as a read has waited for.
+	elsewhere bool
+	awaited   string
+	// mute has the watches send nothing, although reads work.
+	mute    bool
+	lists   int
+	rewound error
 }
 
 func (s *server) locked(do func()) {
@@ -42,6 +48,7 @@ func (s *server) page(_ context.Context, opts metav1.ListOptions) (runtime.Objec
 	if opts.ResourceVersion != "" && s.stuckAt > 0 {
 		return nil, apierrors.NewTimeoutError("Too large resource version", 1)
 	}
+	s.awaited = cmp.Or(opts.ResourceVersion, s.awaited)
 	return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(s.revision())}}, nil
 }
 
@@ -61,7 +68,10 @@ func (s *server) watch(_ context.Context, opts metav1.ListOptions) (watch.Interf
 		if s.stuckAt > 0 {
 			at = strconv.Itoa(s.stuckAt)
 		}
-		if !s.uncached && Newer(at, opts.ResourceVersion) {
+		if s.elsewhere {
+			at = s.awaited
+		}
+		if !s.uncached && !s.mute && Newer(at, opts.ResourceVersion) {
 			events <- watch.Event{
 				Type: watch.Bookmark, Object: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{ResourceVersion: at}},
 			}
@@ -129,6 +139,34 @@ func TestAHealthyWatchIsLeftAlone(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAWatchOnAnotherServerThanItsProbeIsLeftAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		w := s.follow(t.Context())
+		time.Sleep(time.Minute)
+		s.locked(func() { s.elsewhere = true })
+		time.Sleep(time.Hour)
+		s.locked(func() {
+			if s.lists > 1 || len(w.Failures()) > 0 {
+				t.Errorf("%d lists, and %+v", s.lists, w.Failures())
+			}
+		})
+	})
+}
+
+func TestAMuteWatchIsReportedAlthoughReadsWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		w := s.follow(t.Context())
+		time.Sleep(time.Minute)
+		s.locked(func() { s.mute = true })
+		time.Sleep(80 * time.Second)
+		if failures := w.Failures(); len(failures) != 1 {
+			t.Errorf("the failures are %+v", failures)
+		}
+	})
 }
 
 func TestARestoreIsNoticed(t *testing.T) {

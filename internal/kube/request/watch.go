@@ -163,7 +163,7 @@ func (w *Watcher) listAndWatch(ctx context.Context, established func()) (verb st
 		}
 		w.version, w.needsList = version, false
 		// A probe so soon would find the list's own version, which proves nothing.
-		w.proof.owed, w.proof.probed = "", time.Now()
+		w.proof.owe("", time.Now())
 	}
 	if w.version == "" {
 		works()
