@@ -35,13 +35,16 @@ func Contains(text string, parts ...string) error {
 }
 
 // Wait calls check until it returns nil. If that takes a minute, it returns check's last error.
-func Wait(ctx context.Context, check func() error) error {
+func Wait(ctx context.Context, check func() error) error { return WaitFor(ctx, time.Minute, check) }
+
+// WaitFor is Wait for something that takes most of a minute by design.
+func WaitFor(ctx context.Context, patience time.Duration, check func() error) error {
 	for start := time.Now(); ; {
 		err := check()
 		if err == nil {
 			return nil
-		} else if time.Since(start) > time.Minute {
-			return fmt.Errorf("still after a minute: %w", err)
+		} else if time.Since(start) > patience {
+			return fmt.Errorf("still after %s: %w", patience, err)
 		}
 		// Polling slows down as the wait goes on, so that it leaves the CPU to the processes under test.
 		select {
