@@ -9,8 +9,6 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 // connection is the one that a context's latest request has used.
@@ -56,14 +54,19 @@ type noAnswer struct{ error }
 func (e noAnswer) Unwrap() error { return e.error }
 
 // CloseOnTimeout does the same for a client whose calls set their own timeouts.
-func CloseOnTimeout(next http.RoundTripper) http.RoundTripper {
-	return promhttp.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
-		var conn connection
-		response, err := next.RoundTrip(req.WithContext(conn.trace(req.Context())))
-		deadline, limited := req.Context().Deadline()
-		if err != nil && limited && !time.Now().Before(deadline) {
-			conn.close()
-		}
-		return response, err
-	})
+func CloseOnTimeout(next http.RoundTripper) http.RoundTripper { return closingTransport{next} }
+
+type closingTransport struct{ next http.RoundTripper }
+
+func (t closingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	var conn connection
+	response, err := t.next.RoundTrip(req.WithContext(conn.trace(req.Context())))
+	deadline, limited := req.Context().Deadline()
+	if err != nil && limited && !time.Now().Before(deadline) {
+		conn.close()
+	}
+	return response, err
 }
+
+// WrappedRoundTripper keeps client-go from logging, at each timeout, that it cannot cancel the request.
+func (t closingTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
