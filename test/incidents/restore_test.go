@@ -20,7 +20,7 @@ func TestWorkResumesAfterARestore(t *testing.T) {
 		testbed.Long(t)
 		stageRestore(newSite(t), true)
 	})
-	// No Lease runs out while the control plane is down, so every member still has its partitions and its caches.
+	// A member whose Lease outlasts the outage still has its partitions and its caches.
 	t.Run("bumped within a Lease", func(t *testing.T) {
 		testbed.Long(t)
 		stageRestore(newSite(t, "--lease-duration=60s"), true)

@@ -5,7 +5,7 @@ package incidents
 import (
 	"errors"
 	"flag"
-	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -25,9 +25,7 @@ import (
 const (
 	// patience is far above each target, so that a busy machine fails no test.
 	patience = 3 * time.Minute
-	// restartDelay stands for a kubelet's first restart of a container.
-	restartDelay = time.Second
-	anyPort = "127.0.0.1:0"
+	anyPort  = "127.0.0.1:0"
 )
 
 var logsFlag = flag.Bool("logs", false, "Show the programs' logs even if a test passes.")
@@ -45,9 +43,11 @@ type site struct {
 	flags      []string
 	historyDir string
 	history    *history.Writer
-	// service is the webhook's, which has the first server behind it.
-	service *testbed.Proxy
-	edits   int
+	// service is the webhook's. endpoints has the address of each server behind it.
+	service     *testbed.Proxy
+	endpoints   map[string]string
+	endpointsMu sync.Mutex
+	edits       int
 }
 
 func newSite(t *testing.T, flags ...string) *site {
@@ -59,6 +59,7 @@ func newSite(t *testing.T, flags ...string) *site {
 	plane.GetAPIServer().StopTimeout = 3 * time.Second
 	s := &site{Cluster: cluster, t: t, flags: flags, historyDir: t.TempDir()}
 	t.Cleanup(func() { testbed.Must(t, errors.Join(testbed.Halt(plane.GetAPIServer()), cluster.Stop())) })
+	s.service, s.endpoints = s.newProxy(), map[string]string{}
 	s.history, err = history.NewWriter(s.historyDir, "harness")
 	testbed.Must(t, err)
 	_, err = s.Kubectl(t.Context(), "", "apply", "-f", "testdata/setup.yaml")
@@ -109,10 +110,6 @@ func (s *site) build(pkg string) string {
 func (s *site) startServer(name string, via route) *container {
 	certs, err := s.CertDir()
 	testbed.Must(s.t, err)
-	first := s.service == nil
-	if first {
-		s.service = s.newProxy(anyPort)
-	}
 	kubeconfig := s.kubeconfigFlag(testbed.Namespace, "signet-server", via)
 	return s.keepRunning(name, s.build("./cmd/server"), func(string) []string {
 		// The port is chosen at each start, because an outgoing connection can take one that is free.
@@ -121,9 +118,10 @@ func (s *site) startServer(name string, via route) *container {
 			s.t.Error(err)
 			return nil
 		}
-		if first {
-			s.service.SetBackends(webhook...)
-		}
+		s.endpointsMu.Lock()
+		defer s.endpointsMu.Unlock()
+		s.endpoints[name] = webhook[0]
+		s.service.SetBackends(slices.Collect(maps.Values(s.endpoints))...)
 		return []string{
 			kubeconfig, "--namespace=" + testbed.Namespace, "--log-format=text", "--webhook-cert-path=" + certs,
 			"--webhook-bind-address=" + webhook[0], "--health-probe-bind-address=" + anyPort,
@@ -155,77 +153,6 @@ func (s *site) startLauncher(name string) *container {
 			child, kubeconfig, "--selector={selector}", "--container=" + process, "--history=" + s.historyDir,
 		}
 	})
-}
-
-// container is a program that is started again whenever it exits.
-type container struct {
-	name string
-
-	mu        sync.Mutex
-	processes []*testbed.Process
-}
-
-func (s *site) keepRunning(name, program string, args func(process string) []string) *container {
-	c, ctx := &container{name: name}, s.t.Context()
-	var kubelet sync.WaitGroup
-	kubelet.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(restartDelay) {
-			process := fmt.Sprint(name, "-", c.starts())
-			p, err := s.Run(program, slices.Concat(s.flags, args(process))...)
-			if err != nil {
-				s.t.Error(err)
-				return
-			}
-			c.mu.Lock()
-			c.processes = append(c.processes, p)
-			c.mu.Unlock()
-			select {
-			case <-p.Done():
-				s.history.Add(history.Record{Type: history.Exited, Process: process})
-			case <-ctx.Done():
-				p.Kill()
-				return
-			}
-		}
-	})
-	s.t.Cleanup(func() {
-		kubelet.Wait()
-		if s.t.Failed() || *logsFlag {
-			s.t.Logf("The log of %s:\n%s", name, c.log())
-		}
-	})
-	return c
-}
-
-func (c *container) starts() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.processes)
-}
-
-func (c *container) kill() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.processes[len(c.processes)-1].Kill()
-}
-
-// log returns the output of all its processes.
-func (c *container) log() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var all strings.Builder
-	for _, p := range c.processes {
-		all.WriteString(p.Log())
-	}
-	return all.String()
-}
-
-// checkNoRestart fails the test if any of the programs has exited.
-func (s *site) checkNoRestart(containers ...*container) {
-	s.t.Helper()
-	for _, c := range containers {
-		testbed.Equal(s.t, "starts of "+c.name, c.starts(), 1)
-	}
 }
 
 // checkHistory has the chaos run's checker look for two workers on one object.

@@ -23,7 +23,7 @@ type tunnel struct {
 	silent atomic.Bool
 }
 
-// NewProxy gives each new connection to the next of the backends, which are host:port.
+// NewProxy gives each new connection to the next of the backends that takes it. They are host:port.
 func NewProxy(backends ...string) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -108,7 +108,7 @@ func (p *Proxy) Close() {
 
 func (p *Proxy) serve(t *tunnel) {
 	p.mu.Lock()
-	address := p.backends[p.accepted%len(p.backends)]
+	backends, turn := p.backends, p.accepted
 	p.accepted++
 	p.open[t] = true
 	t.silent.Store(p.frozen)
@@ -120,8 +120,8 @@ func (p *Proxy) serve(t *tunnel) {
 		delete(p.open, t)
 	}()
 
-	backend, err := net.Dial("tcp", address)
-	if err != nil {
+	backend := dialInTurn(backends, turn)
+	if backend == nil {
 		return
 	}
 	defer backend.Close()
@@ -132,6 +132,16 @@ func (p *Proxy) serve(t *tunnel) {
 		}
 	}()
 	t.pass(backend, t.client)
+}
+
+func dialInTurn(backends []string, turn int) net.Conn {
+	for i := range backends {
+		conn, err := net.Dial("tcp", backends[(turn+i)%len(backends)])
+		if err == nil {
+			return conn
+		}
+	}
+	return nil
 }
 
 // pass copies until either side fails. A silent tunnel goes on reading, so that it sees its client leave.
