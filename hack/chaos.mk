@@ -10,11 +10,11 @@ ROLLOUT_TESTS := Rollouts|BrokenRollouts
 
 .PHONY: chaos
 chaos: controlplane ## Run servers and members under load and FAULTS random faults, drawn from SEED.
-	$(CHAOS_TEST) -skip '^Test($(BROKEN_TESTS)|$(ROLLOUT_TESTS))$$' -seed=$(SEED) -faults=$(FAULTS) -only="$(ONLY)"
+	$(CHAOS_TEST) -skip '^Test($(BROKEN_TESTS)|$(ROLLOUT_TESTS))$$' -seed=$(SEED) -faults=$(FAULTS) -only="$(ONLY)" $(CHAOS_FLAGS)
 
 .PHONY: chaos-short
-chaos-short: ## The same with a dozen faults, for CI.
-	@$(MAKE) --no-print-directory chaos FAULTS=12
+chaos-short: ## The same with a dozen quick faults, for CI.
+	@$(MAKE) --no-print-directory chaos FAULTS=12 CHAOS_FLAGS=-quick
 
 .PHONY: chaos-broken
 chaos-broken: controlplane ## Check that the chaos run catches each planted bug. BUG=none only compiles them.

@@ -112,6 +112,24 @@ var plantedBugs = []bug{
 		dir: "internal/launcher", function: "situation.mayRelease", memberFlags: []string{"--busy=16s"},
 		body: `return true`,
 	},
+	{
+		name: "ignores-restores", fault: "restore etcd", breaks: checker.Reconciled,
+		dir: "internal/kube/request", function: "Watcher.Run",
+		body: `
+			w.feed.Probe, w.feed.ListAfterFailure = nil, false
+			original()`,
+		also: &bug{dir: "internal/member", function: "Member.Rewound", body: `return`},
+	},
+	{
+		name: "keeps-dead-connections", fault: "silence a member's connection", breaks: checker.Reconnects,
+		dir: "internal/kube/request", function: "connection.close",
+		body: `return`,
+	},
+	{
+		name: "trusts-silent-watches", fault: "let a member's API server lag", breaks: checker.Reconciled,
+		dir: "internal/kube/request", function: "Watcher.probe",
+		body: `return nil`,
+	},
 }
 
 const lateWatchdog = `

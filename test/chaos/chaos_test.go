@@ -32,6 +32,7 @@ var (
 	seedFlag   = flag.Uint64("seed", 1, "Decides the faults that are drawn, and the load.")
 	faultsFlag = flag.Int("faults", 500, "How many faults to inject.")
 	onlyFlag   = flag.String("only", "", "A regular expression that selects the kinds of fault by name.")
+	quickFlag  = flag.Bool("quick", false, "Leave out the faults that hold a run up for long.")
 )
 
 func TestMain(m *testing.M) {
@@ -46,7 +47,11 @@ func TestChaos(t *testing.T) {
 	}
 	only, err := regexp.Compile(*onlyFlag)
 	testbed.Must(t, err)
-	faults := slices.DeleteFunc(slices.Clone(allFaults), func(f fault) bool { return !only.MatchString(f.name) })
+	faults := slices.Clone(allFaults)
+	if *quickFlag {
+		faults = slices.Clone(quickFaults)
+	}
+	faults = slices.DeleteFunc(faults, func(f fault) bool { return !only.MatchString(f.name) })
 	if len(faults) == 0 {
 		t.Fatalf("-only=%s matches no fault", only)
 	}

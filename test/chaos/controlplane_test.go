@@ -14,30 +14,20 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// restartable is etcd or the API server, as envtest runs it.
-type restartable interface {
-	Start() error
-	Stop() error
+func (s *stage) restart(ctx context.Context, part testbed.Restartable) error {
+	return s.outage(ctx, func() error {
+		if err := testbed.Halt(part); err != nil {
+			return fmt.Errorf("stopping: %w", err)
+		}
+		return part.Start()
+	})
 }
 
-// stop sends SIGTERM. At its timeout envtest kills the process and reports an error, so the second
-// call is the one that tells whether it has gone.
-func stop(part restartable) error {
-	if part.Stop() == nil {
-		return nil
-	}
-	time.Sleep(time.Second / 2)
-	return part.Stop()
-}
-
-// restart returns once the control plane serves again. Faults that have begun go on meanwhile.
-func (s *stage) restart(ctx context.Context, part restartable) error {
+// outage returns once the control plane serves again after some work on it. Faults that have begun go on meanwhile.
+func (s *stage) outage(ctx context.Context, work func() error) error {
 	since := time.Now()
-	if err := stop(part); err != nil {
-		return fmt.Errorf("stopping: %w", err)
-	}
-	if err := part.Start(); err != nil {
-		return fmt.Errorf("starting: %w", err)
+	if err := work(); err != nil {
+		return err
 	}
 	err := testbed.Wait(ctx, func() error {
 		probe := &corev1.ServiceAccount{}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -30,7 +31,9 @@ type fault struct {
 
 type strike func(ctx context.Context, s *stage, dice *rand.Rand) (target string, err error)
 
-var allFaults = []fault{
+var allFaults = slices.Concat(quickFaults, slowFaults)
+
+var quickFaults = []fault{
 	{"kill a member", 6, signal(aMember, kill)},
 	{"kill a member, reported late", 4, signal(aMember, killUnreported)},
 	{"terminate a member", 9, signal(aMember, terminate)},

@@ -105,6 +105,8 @@ func (u *user) populate(ctx context.Context) {
 
 // act takes one step. It is never cut short, so that the history knows the outcome of every request.
 func (u *user) act(ctx context.Context) {
+	u.acting.RLock()
+	defer u.acting.RUnlock()
 	switch n := u.dice.IntN(10); {
 	case len(u.roots) < 2 || (n < 2 && len(u.roots) < rootsPerUser):
 		u.createFamily(ctx)

@@ -32,7 +32,7 @@ type replica struct {
 	current    atomic.Pointer[process]
 	// pod is nil while the replica is the spare, which a rollout starts its next Pod on.
 	pod atomic.Pointer[pod]
-	// mayExit is set for a server, which ends when it loses leadership. A member outlives every fault.
+	// mayExit is set for a server, which ends when it loses leadership. A member outlives every fault but a restore.
 	mayExit bool
 }
 
@@ -84,6 +84,7 @@ func (s *stage) supervise(ctx context.Context, r *replica, launch launchFunc) {
 func (s *stage) live(ctx context.Context, r *replica, p *process, launch launchFunc, env []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	began := time.Now()
 	started, err := launch(ctx, r, p.name, env)
 	if err != nil {
 		return err
@@ -98,7 +99,7 @@ func (s *stage) live(ctx context.Context, r *replica, p *process, launch launchF
 	r.current.Store(nil)
 	exit, log := history.Record{At: time.Now(), Type: history.Exited, Process: p.name}, started.Log()
 	exit.Error = crash.FindString(log)
-	if exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil {
+	if exit.Error == "" && !r.mayExit && !p.signalled.Load() && ctx.Err() == nil && !s.endedForRestore(began, log) {
 		exit.Error = fmt.Sprintf("it ended unasked: %v", started.Wait())
 	}
 	s.history.Add(exit)

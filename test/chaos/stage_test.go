@@ -70,6 +70,9 @@ type stage struct {
 	faults   sync.WaitGroup
 	rotating sync.Mutex
 	pods     atomic.Int64
+	// acting is shared by the users' steps, and held by a restore of etcd. restored is when the latest ended.
+	acting   sync.RWMutex
+	restored atomic.Pointer[time.Time]
 }
 
 func newStage(t *testing.T, programs binaries, rings []string) *stage {
@@ -92,7 +95,7 @@ func newStage(t *testing.T, programs binaries, rings []string) *stage {
 	testbed.Must(t, err)
 	// On SIGTERM the API server would wait a minute for a response that a cut link is not reading.
 	s.Env.ControlPlane.GetAPIServer().StopTimeout = 3 * time.Second
-	t.Cleanup(func() { testbed.Must(t, errors.Join(stop(s.Env.ControlPlane.GetAPIServer()), s.Stop())) })
+	t.Cleanup(func() { testbed.Must(t, errors.Join(testbed.Halt(s.Env.ControlPlane.GetAPIServer()), s.Stop())) })
 	_, err = s.Kubectl(ctx, "", "apply", "-f", "testdata/setup.yaml")
 	testbed.Must(t, err)
 
@@ -157,6 +160,7 @@ func (s *stage) startReplica(r *replica, namespace, account string, launch launc
 	r.link, err = newLink(s.Config)
 	testbed.Must(t, err)
 	t.Cleanup(r.link.server.Close)
+	t.Cleanup(r.link.front.Close)
 	config, err = r.link.through(config)
 	testbed.Must(t, err)
 	r.kubeconfig, err = s.WriteKubeconfig(config)

@@ -33,6 +33,8 @@ const (
 	NoCrash Rule = "no crash"
 	// NeverSilent means that no object waits long for a member while every condition of its Ring is true.
 	NeverSilent Rule = "never stuck while green"
+	// Reconnects means that a process soon closes a connection on which nothing answers.
+	Reconnects Rule = "dead connections are closed"
 	// Stamped means that each live object has its partition, finalizer and owner reference, and is not draining.
 	Stamped Rule = "stamped"
 	// NotRewritten means that an object which nobody edits is never written, whatever happens to its holders.
@@ -89,6 +91,7 @@ func History(records []history.Record) (Verdict, Coverage) {
 	checkSelectors(records, children, &verdict, &coverage)
 	checkSilence(records, &verdict)
 	checkShares(records, &verdict)
+	checkConnections(records, &verdict)
 	outages := ofType(records, history.Outage)
 	for _, r := range records {
 		switch {

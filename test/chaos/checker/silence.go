@@ -11,6 +11,8 @@ import (
 const (
 	// longestSilence is how long an object may go unserved under a green Ring.
 	longestSilence = 30 * time.Second
+	// lagAllowance comes on top when an API server lags, which only the end of a watch can show.
+	lagAllowance = time.Minute
 	// longestGap is the most time between two observations that still says what held between them.
 	longestGap = 5 * time.Second
 )
@@ -42,9 +44,13 @@ func (r Ring) Unserved() []string {
 // some other reason does not excuse it.
 func checkSilence(records []history.Record, verdict *Verdict) {
 	previous, waits := map[string]history.Record{}, map[string]map[string]time.Duration{}
+	lags := ofType(records, history.Lagged)
 	for _, r := range ofType(records, history.Observed) {
+		lagging := slices.ContainsFunc(lags, func(lag history.Record) bool {
+			return lag.Name == r.Name && lag.At.Before(r.At) && r.At.Sub(lag.At) <= lagAllowance
+		})
 		var green time.Duration
-		if last := previous[r.Name]; last.Green && r.Green && r.At.Sub(last.At) <= longestGap {
+		if last := previous[r.Name]; last.Green && r.Green && !lagging && r.At.Sub(last.At) <= longestGap {
 			green = r.At.Sub(last.At)
 		}
 		next := make(map[string]time.Duration, len(r.Unserved))

@@ -52,6 +52,8 @@ const (
 	Paused   Type = "paused"   // Process stood still from Since, and so did all that it had started
 	Exited   Type = "exited"   // Process is gone; Error is set if it crashed
 	Outage   Type = "outage"   // the API server or etcd was down from Since
+	Silenced Type = "silenced" // Process had a connection that was dead from Since, and has now closed it
+	Lagged   Type = "lagged"   // a member of Ring Name began to miss events of one kind
 	Request  Type = "request"  // the load sent the verb in Detail at Since; Error is set if it failed
 	Intended Type = "intended" // what the load now expects of Object
 	Observed Type = "observed" // Ring Name was Green or not, and had those objects Unserved
