@@ -68,7 +68,8 @@ type Options struct {
 	DisableTerminationLog bool
 
 	// Cache and NewCache are the member's, as manager.Options has them for the manager. A manager does not reveal
-	// its own, so a member is refused if the manager has any and neither of these is set.
+	// its own, so a member is refused if the manager has any and neither of these is set. A transform must be
+	// idempotent, as client-go asks: it runs as a listed object arrives, and again as that is stored.
 	Cache    cache.Options
 	NewCache cache.NewCacheFunc
 

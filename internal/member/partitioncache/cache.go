@@ -27,6 +27,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/pages"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
@@ -100,7 +101,7 @@ func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	inner := opts.Cache
 	inner.NewInformer = c.newInformer
 	inner.HTTPClient = request.WrapClient(inner.HTTPClient, func(next http.RoundTripper) http.RoundTripper {
-		return selectorTransport{c.observeConversions(next)}
+		return selectorTransport{pages.Transport(c.observeConversions(next))}
 	})
 	if opts.NewCache == nil {
 		opts.NewCache = cache.New

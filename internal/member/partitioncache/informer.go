@@ -43,7 +43,7 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 		return nil
 	}
 	names := i.watch.labels
-	return i.SharedIndexInformer.SetTransform(func(item any) (any, error) {
+	keepingLabels := func(item any) (any, error) {
 		obj, ok := item.(client.Object)
 		if !ok || obj.GetUID() == markerUID {
 			return item, nil
@@ -60,7 +60,12 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 			}
 		}
 		return item, err
-	})
+	}
+	if err := i.SharedIndexInformer.SetTransform(keepingLabels); err != nil {
+		return err
+	}
+	i.watch.trimWith(keepingLabels)
+	return nil
 }
 
 func (i *informer) AddEventHandler(

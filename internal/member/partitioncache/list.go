@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/signet-k8s/signet/internal/kube/pages"
 	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
@@ -47,22 +48,28 @@ type source struct {
 	lastSlowFailure atomic.Pointer[time.Time]
 	// listed is set after the first list. A handover may be waiting for any later one.
 	listed atomic.Bool
+	// trim is set if the informer has a transform.
+	trim atomic.Pointer[pages.Trim]
 }
 
 func (s *source) list(ctx context.Context, of filter) (*listing, error) {
-	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, request.PageTimeout)
 		defer cancel()
 		return s.upstream.ListWithContext(ctx, opts)
-	})
+	}
+	if trim := s.trim.Load(); trim != nil {
+		page = pages.Trimmed(page, *trim, pages.NoBudget)
+	}
+	all := pager.New(page)
 	if of.sharded || s.listed.Load() {
-		pages.PageSize = largePage
+		all.PageSize = largePage
 		if time.Since(ptr.Deref(s.lastSlowFailure.Load(), time.Time{})) < time.Hour {
-			pages.PageSize = smallPage
+			all.PageSize = smallPage
 		}
 	}
 	began := time.Now()
-	list, _, err := pages.ListWithAlloc(of.withSelector(ctx, s.labels.Partition), metav1.ListOptions{})
+	list, _, err := all.ListWithAlloc(of.withSelector(ctx, s.labels.Partition), metav1.ListOptions{})
 	if err != nil {
 		// A quick failure is an outage, and says nothing about the page size.
 		if time.Since(began) > 5*time.Second {
