@@ -97,16 +97,17 @@ func setUp(
 	}
 
 	server := mgr.GetWebhookServer()
-	handler := webhook.WithDeadlines(&webhook.Handler{
+	stamper := &webhook.Handler{
 		Rings: rings, Get: objectClient.Get, Stamp: objectClient.Stamp, Reviews: mgr.GetClient(),
 		Log: ctrl.Log.WithName("webhook"),
-	})
+	}
+	handler := webhook.WithDeadlines(stamper)
 	server.Register(webhook.StampPrefix, handler)
 	server.Register(webhook.GuardPrefix, handler)
 	server.Register(webhook.ValidatePath,
-		webhook.WithDeadlines(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
+		webhook.WithDeadlines(stamper.WithinBudget(admission.WithValidator(mgr.GetScheme(), &webhook.RingValidator{
 			Rings: mgr.GetCache(), Discovery: discoveryClient, ServerNamespace: opts.namespace,
-		})))
+		}))))
 	// Unknown paths need the deadlines too, because net/http reads the body of a request that it refuses.
 	server.Register("/", webhook.WithDeadlines(http.NotFoundHandler()))
 	endpoint := webhook.Endpoint{

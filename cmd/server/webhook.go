@@ -40,6 +40,10 @@ func newWebhookServer(opts *options, certWatcher *certs.Watcher) (webhook.Server
 		ReadHeaderTimeout: 32 * time.Second,
 		// The API server closes idle connections after 90 seconds. Closing one earlier could race with a request.
 		IdleTimeout: 2 * time.Minute,
+		// By default each connection can buffer two megabytes before the handler has counted them against its budget.
+		HTTP2: &http.HTTP2Config{
+			MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: 64 << 10, MaxReceiveBufferPerConnection: 1 << 20,
+		},
 	}}, nil
 }
 

@@ -85,3 +85,7 @@ func histogram(name, help string, buckets []float64) *prometheus.HistogramVec {
 	perRing = append(perRing, vec.MetricVec)
 	return vec
 }
+
+// AdmissionOverloads is reported by every replica.
+var AdmissionOverloads = counter("admission_overloads_total",
+	"Admission requests answered with HTTP 503, because they were over the webhook's memory budget.")

@@ -108,7 +108,14 @@ type Diagnostics struct {
 }
 
 func (r *Rules) evaluate(e *expression, obj *Object, d *Diagnostics, consequence string) string {
-	value, err := e.eval(r.view(obj))
+	eval := func(body map[string]any) (string, error) { return e.eval(r.view(obj, body)) }
+	var value string
+	var err error
+	if e.readsBody() {
+		value, err = withBody(obj, eval)
+	} else {
+		value, err = eval(nil)
+	}
 	if err != nil {
 		d.FailedExpressions = append(d.FailedExpressions, e.path)
 		d.Warnings = append(d.Warnings, fmt.Sprintf("%s failed, %s: %v", e.path, consequence, err))

@@ -11,10 +11,12 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
+const helmHook = "helm.sh/hook"
+
 // finalizerOf returns the finalizer that an object should have; empty for none. A Helm hook does not get
 // Signet's: Helm deletes a hook's last run and applies the next without waiting, which fails if that is held.
 func (r *Rules) finalizerOf(obj *Object) string {
-	if _, isHook := obj.Annotations["helm.sh/hook"]; isHook && obj.Resource.Finalizer == r.ownFinalizer {
+	if _, isHook := obj.Annotations[helmHook]; isHook && obj.Resource.Finalizer == r.ownFinalizer {
 		return ""
 	}
 	return obj.Resource.Finalizer

@@ -13,8 +13,10 @@ import (
 type Object struct {
 	Resource *Resource
 	metav1.ObjectMeta
-	// Body is the whole object, unstructured. It is needed only if Resource.NeedsBody.
+	// Body has at least the fields that expressions read, unstructured. It is needed only if Resource.NeedsBody.
 	Body map[string]any
+	// EncodedBody, if set, is Body as JSON, for an object that is kept for a while. It is decoded for each expression.
+	EncodedBody []byte
 	// UnmanagedOwners are the UIDs of the stored references that, by managedFields, nobody but Signet has written.
 	UnmanagedOwners []types.UID
 }

@@ -64,7 +64,7 @@ func (r *Rules) withoutStamps(values map[string]string) map[string]string {
 
 // view is the object as expressions see it. It leaves out stamps and whatever the API server sets after admission, or
 // stamping an object could change its key.
-func (r *Rules) view(obj *Object) map[string]any {
+func (r *Rules) view(obj *Object, body map[string]any) map[string]any {
 	metadata := map[string]any{
 		"labels":      r.withoutStamps(obj.Labels),
 		"annotations": r.withoutStamps(obj.Annotations),
@@ -87,8 +87,8 @@ func (r *Rules) view(obj *Object) map[string]any {
 	}
 	metadata["ownerReferences"] = references
 
-	view := make(map[string]any, len(obj.Body)+2)
-	maps.Copy(view, obj.Body)
+	view := make(map[string]any, len(body)+2)
+	maps.Copy(view, body)
 	delete(view, "status")
 	view["kind"], view["metadata"] = obj.Resource.Kind, metadata
 	return view

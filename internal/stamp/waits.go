@@ -18,11 +18,12 @@ import (
 type predicate struct {
 	path    string
 	program cel.Program
+	fields  []Field
 }
 
 func (p *predicate) eval(obj *Object, shard string) (bool, error) {
-	value, err := run[types.Bool](p.program, map[string]any{
-		objectVariable: sorted{}.NativeToValue(obj.Body), shardVariable: shard,
+	value, err := withBody(obj, func(body map[string]any) (types.Bool, error) {
+		return run[types.Bool](p.program, map[string]any{objectVariable: sorted{}.NativeToValue(body), shardVariable: shard})
 	})
 	if err != nil {
 		err = fmt.Errorf("%s failed: %w", p.path, err)
@@ -133,12 +134,12 @@ func (c *compiler) predicate(source string, path *field.Path, variables ...cel.E
 	if !c.namedOnly(source != "", path) {
 		return nil
 	}
-	program, _, err := compileProgram(source, cel.BoolType, variables...)
+	program, tree, err := compileProgram(source, cel.BoolType, variables...)
 	if err != nil {
 		c.invalid(path, text.ClipLine(source, 80), err.Error())
 		return nil
 	}
-	return &predicate{path.String(), program}
+	return &predicate{path.String(), program, fieldsRead(tree)}
 }
 
 // namedOnly reports whether a field is set on a Named ring, and refuses it on any other.

@@ -48,6 +48,8 @@ type Handler struct {
 	// Reviews creates SubjectAccessReviews.
 	Reviews client.Writer
 	Log     logr.Logger
+
+	budget budget
 }
 
 var reviewType = metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}
@@ -75,6 +77,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			http.StatusForbidden)
 		return
 	}
+	memory := &reservation{budget: &h.budget}
+	defer memory.release()
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer func() {
 		buffer.Reset()
@@ -82,7 +86,15 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 			buffers.Put(buffer)
 		}
 	}()
-	review, status, err := readReview(w, request, buffer)
+	review, status, err := readReview(w, request, buffer, memory)
+	if err == nil {
+		err = review.pickBodies(entry.Rules.Resource(review.resource), memory)
+	}
+	if errors.Is(err, errOverBudget) {
+		metrics.AdmissionOverloads.WithLabelValues(to.ring).Inc()
+		refuse(w, request, err)
+		return
+	}
 	if err != nil {
 		http.Error(w, err.Error(), status)
 		return
@@ -128,7 +140,9 @@ func deny(answer *admissionv1.AdmissionResponse, message string) {
 	answer.Allowed, answer.Result = false, &metav1.Status{Code: http.StatusInternalServerError, Message: message}
 }
 
-func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buffer) (*review, int, error) {
+func readReview(
+	w http.ResponseWriter, request *http.Request, buffer *bytes.Buffer, memory *reservation,
+) (*review, int, error) {
 	errTooLarge := func() error { return fmt.Errorf("a request may have at most %d bytes", maxRequestBytes) }
 	if request.Method != http.MethodPost {
 		return nil, http.StatusMethodNotAllowed, errors.New("an AdmissionReview must be sent with POST")
@@ -136,7 +150,13 @@ func readReview(w http.ResponseWriter, request *http.Request, buffer *bytes.Buff
 	if request.ContentLength > maxRequestBytes {
 		return nil, http.StatusRequestEntityTooLarge, errTooLarge()
 	}
-	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, request.Body, maxRequestBytes)); err != nil {
+	body, err := memory.bodyOf(request)
+	if err != nil {
+		return nil, http.StatusServiceUnavailable, err
+	}
+	// A buffer that grew as it was filled would leave as much again in garbage.
+	buffer.Grow(int(max(request.ContentLength, 0)) + bytes.MinRead)
+	if _, err := buffer.ReadFrom(http.MaxBytesReader(w, body, maxRequestBytes)); err != nil {
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return nil, http.StatusRequestEntityTooLarge, errTooLarge()
 		}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/signet-k8s/signet/internal/kube/pick"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -24,6 +25,8 @@ type review struct {
 	resource    schema.GroupResource
 	user        string
 	subresource string
+	// bodies has the fields of "object" and "oldObject" that expressions read, as JSON.
+	bodies map[string][]byte
 }
 
 func parseReview(raw []byte) (*review, error) {
@@ -47,6 +50,22 @@ func parseReview(raw []byte) (*review, error) {
 }
 
 func (r *review) userInfo() []byte { return []byte(gjson.GetBytes(r.raw, "request.userInfo").Raw) }
+
+// pickBodies takes from the request what the resource's expressions read, and reserves the memory to decode that.
+func (r *review) pickBodies(res *stamp.Resource, memory *reservation) error {
+	if res == nil || !res.ReadsBody {
+		return nil
+	}
+	r.bodies = map[string][]byte{}
+	fields, request := res.StampFields(), gjson.GetBytes(r.raw, "request")
+	for _, which := range []string{"object", "oldObject"} {
+		r.bodies[which] = fields.From(request.Get(which).Raw)
+		if err := memory.add(pick.DecodedBytes(r.bodies[which])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // objects returns the stored object, which is nil for a create, and the requested one, which is nil for a delete.
 func (r *review) objects(res *stamp.Resource) (old, obj *stamp.Object, err error) {
@@ -108,7 +127,7 @@ func (r *review) object(which string, res *stamp.Resource) (*stamp.Object, error
 		obj.Namespace = gjson.GetBytes(r.raw, "request.namespace").Str
 	}
 	if res.ReadsBody {
-		if err := utiljson.Unmarshal([]byte(gjson.GetBytes(r.raw, "request."+which).Raw), &obj.Body); err != nil {
+		if err := utiljson.Unmarshal(r.bodies[which], &obj.Body); err != nil {
 			return nil, fmt.Errorf("request.%s: %w", which, err)
 		}
 	}
