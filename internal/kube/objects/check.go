@@ -3,11 +3,11 @@ package objects
 import (
 	"context"
 	"maps"
-	"reflect"
 	"slices"
+	"strings"
 
+	"github.com/tidwall/gjson"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/internal/kube/storage"
@@ -44,11 +44,15 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 	if !target.Lossy && !mayBeMutated {
 		return nil
 	}
-	before, err := c.Whole(ctx, obj)
+	before, err := c.whole(ctx, obj)
 	if err != nil {
 		return err
 	}
-	if mayLoseFields(target, before) {
+	stored, err := metadataOf([]byte(before))
+	if err != nil {
+		return err
+	}
+	if mayLoseFields(target, stored.ManagedFields) {
 		return HeldError{
 			"its storage version is not served, so a patch would erase any field that " + target.Version + " lacks",
 			wayPastStorage,
@@ -61,43 +65,54 @@ func (c *Client) Check(ctx context.Context, obj *stamp.Object, step stamp.Step) 
 	if err != nil {
 		return err
 	}
-	after, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).
-		Patch(ctx, obj.Name, types.MergePatchType, patch, metav1.PatchOptions{
-			FieldManager: FieldManager, DryRun: []string{metav1.DryRunAll},
-		})
+	after, err := send(ctx, inJSON(c.json.Patch(types.MergePatchType), target.GroupVersionResource, obj.Namespace).
+		Name(obj.Name).Param("fieldManager", FieldManager).Param("dryRun", metav1.DryRunAll).Body(patch))
 	if err != nil {
 		return err
 	}
-	delete(before.Object, "metadata")
-	delete(after.Object, "metadata")
-	if field := firstDifference(before.Object, after.Object); field != "" {
+	fieldsBefore, fieldsAfter := gjson.Parse(before).Map(), gjson.ParseBytes(after).Map()
+	delete(fieldsBefore, "metadata")
+	delete(fieldsAfter, "metadata")
+	if field := firstDifference(fieldsBefore, fieldsAfter); field != "" {
 		return HeldError{"a mutating webhook or policy would change its " + field, wayPastMutator}
 	}
 	return nil
 }
 
 // mayLoseFields is false of an object that was all written in the target's version, which then has all of its fields.
-func mayLoseFields(target storage.Target, whole *unstructured.Unstructured) bool {
-	inOtherVersion := func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != whole.GetAPIVersion() }
-	entries := whole.GetManagedFields()
+func mayLoseFields(target storage.Target, entries []metav1.ManagedFieldsEntry) bool {
+	version := target.GroupVersion().String()
+	inOtherVersion := func(entry metav1.ManagedFieldsEntry) bool { return entry.APIVersion != version }
 	return target.Lossy && (len(entries) == 0 || slices.ContainsFunc(entries, inOtherVersion))
 }
 
 // firstDifference names a field in which two objects differ. It looks only into spec, because the keys of other
 // maps can be a Secret's.
-func firstDifference(a, b map[string]any) string {
+func firstDifference(a, b map[string]gjson.Result) string {
 	keys := slices.Concat(slices.Collect(maps.Keys(a)), slices.Collect(maps.Keys(b)))
 	slices.Sort(keys)
 	for _, key := range keys {
-		if reflect.DeepEqual(a[key], b[key]) {
+		if sameValue(a[key], b[key]) {
 			continue
 		}
-		innerA, _ := a[key].(map[string]any)
-		innerB, _ := b[key].(map[string]any)
-		if key == "spec" && len(innerA)+len(innerB) > 0 {
-			return key + "." + firstDifference(innerA, innerB)
+		if key == "spec" && (a[key].IsObject() || b[key].IsObject()) {
+			return strings.TrimSuffix(key+"."+firstDifference(a[key].Map(), b[key].Map()), ".")
 		}
 		return key
 	}
 	return ""
+}
+
+// sameValue compares JSON a level at a time, so that neither side is decoded whole.
+func sameValue(a, b gjson.Result) bool {
+	switch {
+	case a.Raw == b.Raw:
+		return true
+	case a.IsObject() && b.IsObject():
+		return maps.EqualFunc(a.Map(), b.Map(), sameValue)
+	case a.IsArray() && b.IsArray():
+		return slices.EqualFunc(a.Array(), b.Array(), sameValue)
+	default:
+		return a.Type == b.Type && a.String() == b.String()
+	}
 }

@@ -1,35 +1,61 @@
 package objects
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/internal/kube/managed"
+	"github.com/signet-k8s/signet/internal/kube/pick"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// Whole reads all of an object, in the version in which it is written. It fails with a conflict if the object changed
-// since it was read.
-func (c *Client) Whole(ctx context.Context, obj *stamp.Object) (*unstructured.Unstructured, error) {
-	target, err := c.Target(ctx, obj.Resource)
+// conditionFields are all that it takes to write a condition. The rest of a status can be as large as any spec.
+var conditionFields = pick.Fields{"apiVersion": nil, "kind": nil, "metadata": nil, "status": {"conditions": nil}}
+
+// Conditions reads an object's metadata and status.conditions, in the version in which it is written. It fails with a
+// conflict if the object changed since it was read.
+func (c *Client) Conditions(ctx context.Context, obj *stamp.Object) (*unstructured.Unstructured, error) {
+	whole, err := c.whole(ctx, obj)
 	if err != nil {
 		return nil, err
 	}
-	whole, err := c.dynamic.Resource(target.GroupVersionResource).Namespace(obj.Namespace).
-		Get(ctx, obj.Name, metav1.GetOptions{})
-	if err == nil && whole.GetResourceVersion() != obj.ResourceVersion {
-		return nil, changedSinceRead(obj)
-	}
-	return whole, err
+	picked := &unstructured.Unstructured{}
+	return picked, picked.UnmarshalJSON(conditionFields.From(whole))
+}
+
+// OnlyConditions is middleware for a client that writes conditions. It trims each object in a response to what
+// Conditions returns, before the client decodes it.
+func OnlyConditions(next http.RoundTripper) http.RoundTripper {
+	return promhttp.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
+		response, err := next.RoundTrip(req)
+		if err != nil || response.StatusCode != http.StatusOK ||
+			response.Header.Get("Content-Type") != runtime.ContentTypeJSON {
+			return response, err
+		}
+		defer response.Body.Close()
+		var whole strings.Builder
+		if _, err := io.Copy(&whole, response.Body); err != nil {
+			return nil, err
+		}
+		picked := *response
+		picked.Body, picked.ContentLength = io.NopCloser(bytes.NewReader(conditionFields.From(whole.String()))), -1
+		return &picked, nil
+	})
 }
 
 // FindCondition returns the index of a condition, or -1, and the number of the object's conditions.
@@ -64,8 +90,8 @@ func (c *Client) RemoveCondition(
 	if err != nil || !obj.Resource.HasStatus || target.LacksStatus {
 		return obj, err
 	}
-	whole, err := c.Whole(ctx, obj)
-	if err != nil || mayLoseFields(target, whole) {
+	whole, err := c.Conditions(ctx, obj)
+	if err != nil || mayLoseFields(target, whole.GetManagedFields()) {
 		return obj, err
 	}
 	stored := meta.AsPartialObjectMetadata(whole)

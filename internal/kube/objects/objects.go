@@ -1,32 +1,31 @@
 // Package objects reads and patches the objects of a Ring's resources, uncached. It fetches
-// metadata only, unless an expression reads the rest, and writes in the storage version.
+// metadata only, unless an expression reads the rest, keeps only what stamping reads, and writes in the storage
+// version.
 package objects
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
-	"time"
 
+	"golang.org/x/sync/semaphore"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/pager"
-	"k8s.io/utils/ptr"
 
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/contest"
-	"github.com/signet-k8s/signet/internal/kube/managed"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
+	"github.com/signet-k8s/signet/internal/kube/pages"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/kube/storage"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -34,25 +33,24 @@ import (
 // FieldManager is the name under which Signet writes.
 const FieldManager = "signet"
 
-// Pages of whole objects are smaller, because each object can be over a megabyte.
-const (
-	metadataPageSize = 500
-	bodyPageSize     = 100
-)
-
-// pageTimeout turns a page that never comes into an error. The API server gives up on one after a minute.
-const pageTimeout = 70 * time.Second
-
 // Client reads and patches objects of any resource.
 type Client struct {
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
-	versions *storage.Versions
-	mutators mutatorCache
+	// json reads whole objects without decoding them, and bodyReads limits the reads of each resource.
+	json      rest.Interface
+	bodyReads syncmap.Map[schema.GroupResource, *semaphore.Weighted]
+	versions  *storage.Versions
+	mutators  mutatorCache
 }
 
 // NewClient returns a Client that sends its requests through httpClient.
 func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	httpClient = request.WrapClient(httpClient, pages.Transport)
+	jsonClient, err := newJSONClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
 	metadataClient, err := metadata.NewForConfigAndClient(config, httpClient)
 	if err != nil {
 		return nil, err
@@ -65,7 +63,7 @@ func NewClient(config *rest.Config, httpClient *http.Client) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{metadata: metadataClient, dynamic: dynamicClient, versions: versions}, nil
+	return &Client{metadata: metadataClient, dynamic: dynamicClient, json: jsonClient, versions: versions}, nil
 }
 
 // Target says where the writes of a resource go.
@@ -75,88 +73,42 @@ func (c *Client) Target(ctx context.Context, res *stamp.Resource) (storage.Targe
 
 // Get reads an object. It returns nil if there is none.
 func (c *Client) Get(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
-	res, key := id.Resource, id.NamespacedName
 	var raw runtime.Object
 	var err error
-	if res.NeedsBody() {
-		raw, err = c.dynamic.Resource(res.GroupVersionResource).Namespace(key.Namespace).
-			Get(ctx, key.Name, metav1.GetOptions{})
+	if id.Resource.NeedsBody() {
+		raw, err = c.getBody(ctx, id)
 	} else {
-		raw, err = c.metadata.Resource(res.GroupVersionResource).Namespace(key.Namespace).
-			Get(ctx, key.Name, metav1.GetOptions{})
+		raw, err = c.metadata.Resource(id.Resource.GroupVersionResource).Namespace(id.Namespace).
+			Get(ctx, id.Name, metav1.GetOptions{})
 	}
-	if notfound.Object(err, key.Name) {
+	if notfound.Object(err, id.Name) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	return Convert(res, raw)
+	return Convert(id.Resource, raw)
 }
 
-// List returns one page of a consistent list. An empty namespace means all.
-func (c *Client) List(
-	ctx context.Context, res *stamp.Resource, namespace string, opts metav1.ListOptions,
-) (runtime.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	if !res.Namespaced {
-		namespace = ""
+// GetUntrimmed is Get with every annotation and the whole body, decoded.
+func (c *Client) GetUntrimmed(ctx context.Context, id stamp.ID) (*stamp.Object, error) {
+	json, err := send(ctx, inJSON(c.json.Get(), id.Resource.GroupVersionResource, id.Namespace).Name(id.Name))
+	if err != nil {
+		return nil, notfound.Ignore(err, id.Name)
 	}
-	if res.NeedsBody() {
-		return c.dynamic.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
+	m, err := metadataOf(json)
+	if err != nil {
+		return nil, err
 	}
-	return c.metadata.Resource(res.GroupVersionResource).Namespace(namespace).List(ctx, opts)
-}
-
-// Each calls visit on every object that matches a label selector, a page at a time.
-func (c *Client) Each(
-	ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error,
-) error {
-	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		page, err := c.List(ctx, res, namespace, opts)
-		// A slow visitor can outlast the list's snapshot. The API server then offers a token that continues from the
-		// same key at the current version. That is safe, because callers write under an optimistic lock.
-		if token := newerContinueToken(err); token != "" {
-			opts.Continue = token
-			return c.List(ctx, res, namespace, opts)
-		}
-		return page, err
-	})
-	pages.PageSize, pages.PageBufferSize = metadataPageSize, 0
-	if res.NeedsBody() {
-		pages.PageSize = bodyPageSize
-	}
-	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: selector}, func(raw runtime.Object) error {
-		obj, err := Convert(res, raw)
-		if err != nil {
-			return err
-		}
-		return visit(obj)
-	})
-}
-
-// EachMetadata is Each without bodies, even where an expression would read them.
-func (c *Client) EachMetadata(
-	ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error,
-) error {
-	return c.Each(ctx, &stamp.Resource{Mapping: res.Mapping}, namespace, selector, func(obj *stamp.Object) error {
-		obj.Resource = res
-		return visit(obj)
-	})
-}
-
-func newerContinueToken(err error) string {
-	if status, ok := err.(apierrors.APIStatus); ok && apierrors.IsResourceExpired(err) {
-		return status.Status().Continue
-	}
-	return ""
+	obj := &stamp.Object{Resource: id.Resource, ObjectMeta: m}
+	obj.ManagedFields = nil
+	return obj, utiljson.Unmarshal(json, &obj.Body)
 }
 
 // Watch watches a resource in all namespaces. Convert reads the events' objects.
 func (c *Client) Watch(ctx context.Context, res *stamp.Resource, opts metav1.ListOptions) (watch.Interface, error) {
 	if res.NeedsBody() {
-		return c.dynamic.Resource(res.GroupVersionResource).Watch(ctx, opts)
+		return c.watchBodies(ctx, res, opts)
 	}
 	return c.metadata.Resource(res.GroupVersionResource).Watch(ctx, opts)
 }
@@ -170,50 +122,6 @@ func (c *Client) OtherWriter(ctx context.Context, obj *stamp.Object, field strin
 	}
 	return contest.OtherWriter(stored.ManagedFields, FieldManager, field)
 }
-
-// Convert makes a stamp.Object of a metadata-only or an unstructured object, sharing its memory.
-func Convert(res *stamp.Resource, raw runtime.Object) (*stamp.Object, error) {
-	obj := &stamp.Object{Resource: res}
-	switch raw := raw.(type) {
-	case *metav1.PartialObjectMetadata:
-		obj.ObjectMeta = raw.ObjectMeta
-	case *unstructured.Unstructured:
-		obj.Body = raw.Object
-		obj.ObjectMeta = metav1.ObjectMeta{
-			Name: raw.GetName(), GenerateName: raw.GetGenerateName(), Namespace: raw.GetNamespace(),
-			UID: raw.GetUID(), ResourceVersion: raw.GetResourceVersion(), Generation: raw.GetGeneration(),
-			CreationTimestamp: raw.GetCreationTimestamp(), DeletionTimestamp: raw.GetDeletionTimestamp(),
-			DeletionGracePeriodSeconds: raw.GetDeletionGracePeriodSeconds(),
-			Labels:                     raw.GetLabels(), Annotations: raw.GetAnnotations(),
-			Finalizers: raw.GetFinalizers(), OwnerReferences: raw.GetOwnerReferences(),
-		}
-	default:
-		return nil, fmt.Errorf("%s: unexpected %T", res.GroupResource(), raw)
-	}
-	if res.NamesOwners() && len(obj.OwnerReferences) > 0 {
-		obj.UnmanagedOwners = unmanagedOwners(raw.(metav1.Object))
-	}
-	obj.ManagedFields = nil
-	return obj, nil
-}
-
-// unmanagedOwners finds none if managedFields have been cleared, because those then show nothing.
-func unmanagedOwners(obj metav1.Object) (owners []types.UID) {
-	for _, ref := range obj.GetOwnerReferences() {
-		// Reading managedFields is slow, so it is left out for a controller and for a reference that has a label.
-		if ptr.Deref(ref.Controller, false) ||
-			slices.Contains(slices.Collect(maps.Values(obj.GetLabels())), string(ref.UID)) {
-			continue
-		}
-		entries := obj.GetManagedFields()
-		if len(entries) > 0 && !slices.ContainsFunc(managed.Owners(entries, managed.Reference(ref)), isOther) {
-			owners = append(owners, ref.UID)
-		}
-	}
-	return owners
-}
-
-func isOther(manager string) bool { return manager != FieldManager }
 
 // Describe formats an error for a log, an Event or a status. It leaves out the API server's own message, which can
 // quote an object's data.

@@ -76,7 +76,7 @@ func getObject(
 	if err != nil {
 		return nil, err
 	}
-	obj, err := c.Objects.Get(ctx, (&stamp.Resource{Mapping: mapping, ReadsBody: true}).ID(key.Namespace, key.Name))
+	obj, err := c.Objects.GetUntrimmed(ctx, (&stamp.Resource{Mapping: mapping}).ID(key.Namespace, key.Name))
 	switch {
 	case err != nil || obj != nil:
 		return obj, err
@@ -155,7 +155,7 @@ func (e *explainer) listsResource(ring *v1alpha1.Ring) bool {
 func (e *explainer) useRingResource(ctx context.Context, res *stamp.Resource) error {
 	obj := *e.obj
 	if res.NeedsBody() && res.Version != obj.Resource.Version {
-		converted, err := e.cluster.Objects.Get(ctx, res.ID(obj.Namespace, obj.Name))
+		converted, err := e.cluster.Objects.GetUntrimmed(ctx, res.ID(obj.Namespace, obj.Name))
 		if err != nil {
 			return err
 		}

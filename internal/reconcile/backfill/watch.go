@@ -45,7 +45,7 @@ type watcher struct {
 // tried once the first attempt has begun or failed.
 func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) {
 	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		return w.objects.List(ctx, res, allNamespaces, opts)
+		return w.objects.Head(ctx, res, opts)
 	}
 	isFirst := true
 	request.NewWatcher(request.Feed{

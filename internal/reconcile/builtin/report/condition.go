@@ -47,7 +47,7 @@ func (w *conditionWriter) ensure(
 	if target, err := w.objects.Target(ctx, obj.Resource); err != nil || target.Lossy || target.LacksStatus {
 		return "", 0, cmp.Or(err, errUseEvents)
 	}
-	whole, err := w.objects.Whole(ctx, obj)
+	whole, err := w.objects.Conditions(ctx, obj)
 	if err != nil {
 		return "", 0, err
 	}
