@@ -43,6 +43,7 @@ func newManager(
 	// Client-side rate limiting is off: API Priority and Fairness applies, and the backfill limits its own rate.
 	config.QPS, config.UserAgent = -1, objects.FieldManager+"/"+version.String()
 	config.Wrap(unserved.Observe)
+	config.Wrap(failWhileLoading)
 
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1alpha1.AddToScheme)

@@ -93,17 +93,19 @@ func newPipeline(c cluster, s spec) *pipeline {
 		rules: rules.Rules, objects: c.objects, goals: goals,
 		worker: worker, queue: queue, unlisted: unlisted, atOnce: familiesAtOnce,
 	}
+	sweeps := workqueue.NewTypedDelayingQueue[string]()
+	skipped := newSkipped(c.objects, record, sweeps.Add, c.opts.RelistInterval)
 	sweeper := &sweeper{
 		rules: rules, interval: c.opts.RelistInterval, leaving: leaving, objects: c.objects, goals: goals, cuts: cuts,
-		worker: worker, queue: queue, unlisted: unlisted, progress: record,
-		due: newRetryQueue[string](250*time.Millisecond, 10*time.Second),
+		worker: worker, queue: queue, unlisted: unlisted, progress: record, skipped: skipped, due: sweeps,
 	}
 	deletions := deletionEvents{
 		rules: rules, objects: c.objects, events: sender, due: workqueue.NewTyped[deletedDependent](),
 	}
 	watcher := &watcher{
 		rules: rules, objects: c.objects, namespaces: c.namespaces, goals: goals, cuts: cuts, queue: queue,
-		progress: record, contests: contests, deletions: deletions, sweep: sweeper.due.Add, reserved: members.Reserved,
+		progress: record, contests: contests, deletions: deletions, reserved: members.Reserved,
+		sweeps: sweeps, interval: c.opts.RelistInterval, skipped: skipped,
 	}
 	reporter := &reporter{
 		spec: s, leaving: leaving, client: c.client, progress: record, writes: writer.writes.Load,
@@ -156,6 +158,8 @@ func (p *pipeline) run(ctx context.Context) {
 	for _, res := range p.rules.Resources {
 		watching.Add(1)
 		running.Go(func() { p.watcher.watch(ctx, res, sync.OnceFunc(watching.Done)) })
+		// One goroutine for each resource, so that a list that hangs delays no other.
+		running.Go(func() { consume.All(ctx, p.sweeper.skipped.due, p.sweeper.skipped.retry) })
 	}
 	stopNamespaces := p.watcher.watchNamespaces(ctx)
 	defer stopNamespaces()
@@ -179,5 +183,6 @@ func (p *pipeline) run(ctx context.Context) {
 	<-ctx.Done()
 	p.queue.ids.ShutDown()
 	p.sweeper.due.ShutDown()
+	p.sweeper.skipped.due.ShutDown()
 	p.deletions.due.ShutDown()
 }

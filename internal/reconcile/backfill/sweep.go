@@ -2,8 +2,6 @@ package backfill
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -34,28 +32,20 @@ type sweeper struct {
 	worker   *worker
 	queue    *queue
 	unlisted *unlisted
+	skipped  *skipped
 	progress *progress.Record
 	// due has the namespaces to sweep, or allNamespaces.
-	due workqueue.TypedRateLimitingInterface[string]
+	due workqueue.TypedDelayingInterface[string]
 }
 
 // sweep looks at every object in a namespace, or in all, and schedules its own repeat.
 func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
 	s.progress.BeginSweep()
-	err := s.sweepResources(ctx, namespace)
+	complete := s.sweepResources(ctx, namespace)
 	s.cuts.recheck(namespace) // A cycle may have been broken in a gap of the watch, or while the links were incomplete.
-	s.progress.EndSweep(began, err == nil && namespace == allNamespaces)
-	if ctx.Err() != nil {
-		return
-	}
-	s.progress.SetFault("sweeping "+namespace, err)
-	if err != nil {
-		s.due.AddRateLimited(namespace)
-		return
-	}
-	s.due.Forget(namespace)
-	if namespace != allNamespaces {
+	s.progress.EndSweep(began, complete && namespace == allNamespaces)
+	if ctx.Err() != nil || namespace != allNamespaces {
 		return
 	}
 	next := wait.Jitter(s.interval, 0.2)
@@ -66,49 +56,63 @@ func (s *sweeper) sweep(ctx context.Context, namespace string) {
 }
 
 // sweepResources goes from owners to dependents. By the time it reaches a dependent, its owner is
-// in the owner cache, and has moved it if it had to.
-func (s *sweeper) sweepResources(ctx context.Context, namespace string) error {
+// in the owner cache, and has moved it if it had to. It reports whether it has seen every object.
+func (s *sweeper) sweepResources(ctx context.Context, namespace string) (complete bool) {
 	if namespace == allNamespaces {
 		s.goals.owners.reset()
 		s.queue.addDraining() // No list shows a drain that has ended in a gap of the watch.
 		s.notePlaces(ctx)
 	}
-	var errs []error
+	complete = true
 	for _, res := range s.rules.Resources {
 		if namespace != allNamespaces && !res.Namespaced {
 			continue
 		}
-		var workers errgroup.Group
-		workers.SetLimit(concurrency)
-		err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
-			s.progress.Checked()
-			s.goals.owners.link(obj, false)
-			needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
-			if needed {
-				s.waitForRoom(ctx, drains)
-				workers.Go(func() error {
-					s.worker.advance(ctx, obj, s.goals.ReadOwners(ctx), nil)
-					return nil
-				})
-			}
-			return ctx.Err()
-		})
-		_ = workers.Wait() // The queue has their errors.
-		if err != nil {
-			errs = append(errs, fmt.Errorf("listing %s: %w", res.GroupResource(), err))
-		} else if namespace == allNamespaces {
+		if s.skipped.has(res) {
+			complete = false
+			continue
+		}
+		err := s.sweepResource(ctx, res, namespace)
+		switch {
+		case ctx.Err() != nil:
+			return false
+		case err != nil:
+			complete = false
+			s.skipped.add(res, err)
+		case namespace == allNamespaces:
 			s.goals.owners.listed(res)
+			s.skipped.swept(res)
 		}
 		s.unlisted.Flush(ctx)
 	}
-	return errors.Join(append(errs, ctx.Err())...)
+	return complete && ctx.Err() == nil
+}
+
+func (s *sweeper) sweepResource(ctx context.Context, res *stamp.Resource, namespace string) error {
+	var workers errgroup.Group
+	workers.SetLimit(concurrency)
+	err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
+		s.progress.Checked()
+		s.goals.owners.link(obj, false)
+		needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
+		if needed {
+			s.waitForRoom(ctx, drains)
+			workers.Go(func() error {
+				s.worker.advance(ctx, obj, s.goals.ReadOwners(ctx), nil)
+				return nil
+			})
+		}
+		return ctx.Err()
+	})
+	_ = workers.Wait() // The queue has their errors.
+	return err
 }
 
 // notePlaces caches where the objects in cycles of resources are now. No order of lists has all of those owners before
 // their dependents, and each dependent that came first would cost a read of its owners.
 func (s *sweeper) notePlaces(ctx context.Context) {
 	for _, res := range s.rules.Resources {
-		if len(res.Cycle) == 0 {
+		if len(res.Cycle) == 0 || s.skipped.has(res) {
 			continue
 		}
 		// The sweep lists them again, and reports a list that fails.

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,8 +23,14 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// longestPause limits the back-off of a resource that cannot be watched.
-const longestPause = 10 * time.Second
+const (
+	// longestPause limits the back-off of a resource that cannot be watched or listed.
+	longestPause = 10 * time.Second
+	// startPatience is how long the first sweep waits for a resource's watch.
+	startPatience = 5 * time.Second
+)
+
+var errNoAnswer = errors.New("there is no answer in time")
 
 // watcher queues the objects whose events show that they may need a write.
 type watcher struct {
@@ -35,33 +43,45 @@ type watcher struct {
 	progress   *progress.Record
 	contests   *contest.Tracker
 	deletions  deletionEvents
-	// sweep asks for a sweep of a namespace, or of allNamespaces.
-	sweep func(namespace string)
+	skipped    *skipped
+	// sweeps takes a namespace to sweep, or allNamespaces. interval is the usual time between two sweeps.
+	sweeps   workqueue.TypedDelayingInterface[string]
+	interval time.Duration
 	// reserved reports whether an object is about to be moved anyway, in an order that an event must not upset.
 	reserved func(stamp.ID) bool
 }
 
 // watch follows a resource's changes from now on, and asks for a sweep after each gap. It calls
-// tried once the first attempt has begun or failed.
+// tried once the first attempt has begun, or the resource has been left out of the first sweep.
 func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) {
-	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	head := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return w.objects.Head(ctx, res, opts)
 	}
-	isFirst := true
+	slow := time.AfterFunc(startPatience, func() {
+		w.skipped.add(res, errNoAnswer)
+		tried()
+	})
+	defer tried()
+	defer slow.Stop()
+	// gaps counts those since the watch last worked.
+	gaps := 0
 	request.NewWatcher(request.Feed{
-		Subject: res.GroupResource().String(), Lifetime: request.BriefWatch, LongestPause: longestPause, Probe: page,
+		Subject: res.GroupResource().String(), Lifetime: request.BriefWatch, LongestPause: longestPause, Probe: head,
 		List: func(ctx context.Context) (string, error) {
-			defer tried()
-			afterGap := !isFirst
-			isFirst = false
-			head, err := page(ctx, metav1.ListOptions{Limit: 1})
+			page, err := head(ctx, metav1.ListOptions{})
+			isFirst := slow.Stop()
+			if isFirst && err != nil {
+				w.skipped.add(res, err)
+			}
+			tried()
 			if err != nil {
 				return "", err
 			}
-			if afterGap {
-				w.sweep(allNamespaces)
+			if !isFirst {
+				w.sweepAfterGap(gaps)
+				gaps++
 			}
-			return meta.NewAccessor().ResourceVersion(head)
+			return meta.NewAccessor().ResourceVersion(page)
 		},
 		Watch: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			return w.objects.Watch(ctx, res, opts)
@@ -74,8 +94,27 @@ func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) 
 				w.observe(ctx, change, obj)
 			}
 		},
-		Report: func(err error, _ int) { w.recordFault(res, err) },
+		Report: func(err error, _ int) {
+			w.recordFault(res, err)
+			if err != nil {
+				return
+			}
+			if gaps > 1 {
+				w.sweeps.Add(allNamespaces) // The last gap's sweep may still be waiting.
+			}
+			gaps = 0
+		},
 	}).Run(ctx)
+}
+
+// sweepAfterGap waits ever longer while a watch has only gaps, or it would have every resource listed in a loop.
+func (w *watcher) sweepAfterGap(earlier int) {
+	const maxDoublings = 16
+	pause := time.Duration(0)
+	if earlier > 0 {
+		pause = min(longestPause<<min(earlier-1, maxDoublings), w.interval)
+	}
+	w.sweeps.AddAfter(allNamespaces, pause)
 }
 
 func (w *watcher) recordFault(res *stamp.Resource, err error) {
@@ -129,7 +168,7 @@ func (w *watcher) watchNamespaces(ctx context.Context) (stop func()) {
 		before, after := oldObj.(metav1.Object), newObj.(metav1.Object)
 		if w.rules.NamespaceInScope(before.GetName(), before.GetLabels()) != w.rules.NamespaceInScope(after.GetName(),
 			after.GetLabels()) {
-			w.sweep(after.GetName())
+			w.sweeps.Add(after.GetName())
 		}
 	}})
 	if err != nil {

@@ -28,16 +28,18 @@ type ring struct {
 	rules   *stamp.Rules
 	cached  cachedResources
 	objects *objects.Client
-	memory  *memory
-	lister  *cascade.Lister
-	deleter *cascade.Deleter
-	events  func() events.Sender
+	// conditions is uncached, and decodes only metadata and conditions.
+	conditions client.Client
+	memory     *memory
+	lister     *cascade.Lister
+	deleter    *cascade.Deleter
+	events     func() events.Sender
 }
 
 func (r *ring) newActuator(res *stamp.Resource, enqueue func(client.ObjectKey)) *actuator {
 	c, live := r.member.GetClient(), r.member.GetAPIReader()
 	reporter := report.New(report.Config{
-		Ring: r.rules.Ring.Name, Client: c, Live: live, Objects: r.objects, Records: r.memory.reports, Events: r.events,
+		Ring: r.rules.Ring.Name, Client: r.conditions, Objects: r.objects, Records: r.memory.reports, Events: r.events,
 	})
 	return &actuator{
 		rules: r.rules, resource: res, reporter: reporter,

@@ -44,10 +44,12 @@ type memory struct {
 	// unreferenced has the dependents that name an owner but have no reference to it.
 	unreferenced   *byowner.Index[stamp.ID]
 	deleteContests *contest.Tracker
+	leftOut        *unlistable
 }
 
-func newMemory() *memory {
+func newMemory(leftOut *unlistable) *memory {
 	return &memory{
+		leftOut:        leftOut,
 		reports:        report.NewRecords(),
 		unreferenced:   byowner.NewIndex[stamp.ID](),
 		deleteContests: contest.NewTracker(cascade.Backoff),
@@ -57,11 +59,12 @@ func newMemory() *memory {
 // leaseAnnotations pass this member's contested and failing objects to the leader, which alone writes the Ring's
 // status.
 func (m *memory) leaseAnnotations() map[string]string {
-	lasting := m.failures.Select(failure.lasting)
+	failing := ringstatus.Summarize(slices.Collect(maps.Values(m.failures.Select(failure.lasting))))
+	failing.Add(ringstatus.Summarize(m.leftOut.absences()))
 	return map[string]string{
 		ringstatus.AnnotationContested: ringstatus.Summarize(slices.Concat(m.reports.Contests(),
 			m.deleteContests.Contests())).Encode(),
-		ringstatus.AnnotationFailing: ringstatus.Summarize(slices.Collect(maps.Values(lasting))).Encode(),
+		ringstatus.AnnotationFailing: failing.Encode(),
 	}
 }
 

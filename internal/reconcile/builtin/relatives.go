@@ -52,9 +52,12 @@ func (r relatives) checkOwner(ctx context.Context, obj *object) (missing, unowne
 		// It does not matter whether that owner exists.
 		return "", "It will not be deleted with the owner that it names, because " + claims[0].Withheld, nil
 	}
+	if slices.ContainsFunc(claims, func(claim stamp.Claim) bool { return !slices.Contains(r.cached, claim.Resource) }) {
+		return "", "", nil // An owner that cannot be read is not known to be missing.
+	}
 	ownerLives := false
 	for _, claim := range claims {
-		if !claim.ByName || claim.Illegal != "" || !slices.Contains(r.cached, claim.Resource) {
+		if !claim.ByName || claim.Illegal != "" {
 			continue
 		}
 		r.reports.Keep(stampObject(r.resource, obj)) // prune finds the index entry only through this record.

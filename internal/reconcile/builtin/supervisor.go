@@ -4,6 +4,7 @@
 // Each file uses only those below it:
 //
 //	supervisor.go              keeps a member for each Ring
+//	unlistable.go              leaves out of it the resources that cannot be listed
 //	controller.go              gives it a controller for each resource
 //	actuator.go, failures.go   reconcile an object, and record what fails
 //	relatives.go, finalize.go  look at its owners and dependents; hold it while it is deleted
@@ -14,7 +15,9 @@
 package builtin
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -28,13 +31,16 @@ import (
 	"k8s.io/client-go/discovery"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/streak"
 	"github.com/signet-k8s/signet/internal/kube/access"
 	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
+	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/reconcile/builtin/cascade"
 	"github.com/signet-k8s/signet/internal/reconcile/supervise"
@@ -105,8 +111,14 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	job := memberSpec{entry: entry, ready: state == ringstatus.Ready}
 	log := ctrl.Log.WithName("builtin").WithValues("ring", ring.Name)
 	s.members.Ensure(ring.Name, job, func(ctx context.Context) {
+		leftOut := &unlistable{}
 		wait.JitterUntilWithContext(logr.NewContext(ctx, log), func(ctx context.Context) {
-			if err := s.runMember(ctx, job); err != nil && ctx.Err() == nil {
+			err := s.runMember(ctx, job, leftOut)
+			for errors.Is(err, errResourcesChanged) && ctx.Err() == nil {
+				log.Info("Starting another member", "without", ringstatus.Summarize(leftOut.absences()).String())
+				err = s.runMember(ctx, job, leftOut)
+			}
+			if err != nil && ctx.Err() == nil {
 				log.Error(err, "The member stopped; starting another")
 			}
 		}, 2*time.Second, 0.5, true)
@@ -114,22 +126,32 @@ func (s *supervisor) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{}, nil
 }
 
-func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
+func (s *supervisor) runMember(ctx context.Context, job memberSpec, leftOut *unlistable) error {
 	rules := job.entry.Rules
 	resources := s.usableResources(ctx, job)
 	if len(resources) == 0 {
 		return nil
 	}
+	if slices.ContainsFunc(resources, func(res *stamp.Resource) bool { return !leftOut.has(res) }) {
+		resources = slices.DeleteFunc(resources, leftOut.has)
+	}
 	var listing sync.WaitGroup
 	defer listing.Wait()
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	restart := func() { stop(errResourcesChanged) }
+	lists := &listObserver{
+		cached: resources, unlistable: leftOut, restart: restart, failing: map[*stamp.Resource]streak.Streak{},
+	}
 
-	known := newMemory()
+	known := newMemory(leftOut)
 	host := serverManager{Manager: s.mgr, namespace: s.opts.Namespace, leaseAnnotations: known.leaseAnnotations}
 	member, err := shard.New(host, shard.Options{
 		Ring: rules.Ring.Name, LeaseDuration: s.opts.LeaseDuration,
-		Cache: cache.Options{DefaultTransform: trim, ReaderFailOnMissingInformer: true},
+		Cache: cache.Options{
+			DefaultTransform: trim, ReaderFailOnMissingInformer: true,
+			HTTPClient: request.WrapClient(s.mgr.GetHTTPClient(), lists.observe),
+		},
 	})
 	if err != nil {
 		return err
@@ -141,12 +163,27 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	}
 	lister := cascade.NewLister(rules, objectClient)
 	listing.Go(func() { lister.Run(ctx) })
+	for _, absent := range leftOut.absences() {
+		listing.Go(func() {
+			if leftOut.awaitReturn(ctx, absent, objectClient, rules.PartitionLabel) {
+				restart()
+			}
+		})
+	}
+	conditions, err := client.New(s.mgr.GetConfig(), client.Options{
+		Scheme: s.mgr.GetScheme(), Mapper: s.mgr.GetRESTMapper(),
+		HTTPClient: request.WrapClient(member.GetHTTPClient(), objects.OnlyConditions),
+	})
+	if err != nil {
+		return err
+	}
 
 	sender := func() events.Sender {
 		return events.ForRing(member.GetClient(), rules.Ring.Name, "builtin", member.LeaseName())
 	}
 	controllers := &ring{
 		member: member, rules: rules, cached: resources, objects: objectClient, memory: known, lister: lister, events: sender,
+		conditions: conditions,
 		deleter: &cascade.Deleter{
 			Rules: rules, Ready: job.ready, Client: member.GetClient(), Live: member.GetAPIReader(),
 			Objects: objectClient, Discovery: s.discovery, Events: sender, Contests: known.deleteContests,
@@ -164,7 +201,8 @@ func (s *supervisor) runMember(ctx context.Context, job memberSpec) error {
 	if err := member.Add(manager.RunnableFunc(prune)); err != nil {
 		return err
 	}
-	return member.Start(ctx)
+	err = member.Start(ctx)
+	return cmp.Or(err, context.Cause(ctx))
 }
 
 // usableResources leaves out what the server cannot watch, which would keep the member from joining.

@@ -30,9 +30,9 @@ const eventAge = time.Minute
 
 // Config is what a Reporter uses.
 type Config struct {
-	Ring    string
+	Ring string
+	// Client must be uncached.
 	Client  client.Client
-	Live    client.Reader
 	Objects *objects.Client
 	Records *Records
 	// Events returns the Sender, which is named after the member's current Lease.
@@ -51,8 +51,8 @@ func New(c Config) *Reporter {
 	conditions := &conditionWriter{
 		ring: c.Ring, objects: c.Objects, contests: c.Records.contests,
 		// Without the lock, a condition could land on an object that has just left the Ring.
-		status: lifecycle.NewStatusPatcher(c.Client, c.Live).WithOptimisticLock(),
-		trial:  &trial{dryRun: lifecycle.NewStatusPatcher(client.NewDryRunClient(c.Client), c.Live).WithOptimisticLock()},
+		status: lifecycle.NewStatusPatcher(c.Client, c.Client).WithOptimisticLock(),
+		trial:  &trial{dryRun: lifecycle.NewStatusPatcher(client.NewDryRunClient(c.Client), c.Client).WithOptimisticLock()},
 	}
 	return &Reporter{conditions: conditions, records: c.Records, events: c.Events}
 }
