@@ -14,6 +14,9 @@ const (
 	AnnotationApplied = Domain + "/applied"
 	// AnnotationHeld is the set of partitions that the member may still be working on, as of that table.
 	AnnotationHeld = Domain + "/held"
+	// AnnotationPending is the set of granted partitions on which the member has yet to begin work, once that has
+	// lasted for some seconds. The Ring reports it, and no partition moves. Without it, a member serves all that it holds.
+	AnnotationPending = Domain + "/pending"
 	// AnnotationLeaving, set to "true", asks the coordinator to take every partition away. A member
 	// that is stopping sets it so that one slow reconcile does not hold up the rest of its share.
 	AnnotationLeaving = Domain + "/leaving"

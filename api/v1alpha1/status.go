@@ -114,8 +114,8 @@ const (
 	ConditionReady = "Ready"
 	// ConditionStalled is present, and true, while only an edit can make the Ring ready.
 	ConditionStalled = "Stalled"
-	// ConditionAssigned is true while every partition has a holder, no member says that it cannot serve,
-	// no shard is known to be down, and no object that a controller is asked to reconcile lacks a partition.
+	// ConditionAssigned is true while every partition has a holder that works on it, no member says that it cannot
+	// serve, no shard is known to be down, and no object that a controller is asked to reconcile lacks a partition.
 	ConditionAssigned = "Assigned"
 	// ConditionBackfilled is true while no object is known to wait for a change of its stamps, and no
 	// other writer keeps undoing what Signet writes.
@@ -159,6 +159,7 @@ const (
 	ReasonHandingOver      = "HandingOver"
 	ReasonLeaseVanished    = "LeaseVanished"
 	ReasonMemberNotServing = "MemberNotServing"
+	ReasonNotServed        = "NotServed"
 	ReasonPoolEmpty        = "PoolEmpty"
 	ReasonShardDown        = "ShardDown"
 	ReasonObjectsUnheld    = "ObjectsUnheld"

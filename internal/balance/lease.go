@@ -35,6 +35,8 @@ type Lease struct {
 	Ignored []string
 	// Unheld is what the member says about objects that have no partition. It has no effect on the table.
 	Unheld string
+	// Pending has the partitions on which the member says that it has yet to begin work. It has no effect either.
+	Pending v1alpha1.PartitionSet
 	// Leaving is whether the member has asked to give up all its partitions.
 	Leaving bool
 	// NotServing is the problem that the member reports, made safe to print. It is empty if there is none.

@@ -20,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/table"
 )
 
 // answerDelay holds back an answer that nobody waits for. If every member sent one at once, they would
@@ -160,6 +161,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 	due := time.Now().Add(interval)
 	written := maps.Clone(lease.Annotations)
 	var lastErr error
+	var pending table.Wait
 	for {
 		state := m.Tracker.Snapshot()
 		switch {
@@ -171,6 +173,10 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 			return nil
 		}
 		annotations, sent := m.leaseAnnotations(state), time.Now()
+		pending = pending.Next(state.Pending.Partitions, sent)
+		if pending.Overdue(sent) && !state.ForElection {
+			annotations[v1alpha1.AnnotationPending] = state.Pending.Partitions.String()
+		}
 		if lastErr == nil && !maps.Equal(annotations, written) {
 			if state.Releasing || state.Leaving {
 				due = sent
@@ -202,7 +208,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 		case <-state.Changed:
 		case <-stopped:
 			stopped = nil
-		case <-time.After(min(time.Until(due), time.Until(state.Deadline))):
+		case <-time.After(min(time.Until(pending.Sooner(due, sent)), time.Until(state.Deadline))):
 		}
 	}
 }
@@ -243,10 +249,9 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	}
 	for _, key := range []string{
 		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
-		v1alpha1.AnnotationProblemWithObjects,
+		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
 		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
 		v1alpha1.AnnotationWeight,
-		v1alpha1.AnnotationUnheld,
 	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

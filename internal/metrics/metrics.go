@@ -35,13 +35,16 @@ var (
 var (
 	RingReachable     = gauge("ring_reachable", "Whether the API server reached the Ring's webhook at the last probe.")
 	MembersNotServing = gauge("ring_members_not_serving",
-		"Members that report a problem, cannot be fenced, or whose Leases cannot be read.")
+		"Members that report a problem, leave partitions unserved, cannot be fenced, or whose Leases cannot be read.")
 	RingReady          = gauge("ring_ready", "Whether the Ring's Ready condition is true.")
 	ProvisioningPasses = counter("provisioning_passes_total",
 		"Passes over a webhook configuration, by outcome: unchanged, applied or error.", "outcome")
 	Members              = gauge("ring_members", "Members in the Ring's table.")
 	UnassignedPartitions = gauge("ring_unassigned_partitions", "Partitions that no member may act on.")
-	MembersNeeded        = gauge("ring_members_needed",
+	UnservedPartitions   = gauge("ring_unserved_partitions",
+		"Partitions that have no holder, or whose holder is not working on them.")
+	Partitions    = gauge("ring_partitions", "The Ring's partitions, with those of pinned keys.")
+	MembersNeeded = gauge("ring_members_needed",
 		"Members outside the pools that would be 70% busy, backlog included.")
 	Imbalance = gauge("ring_imbalance_ratio",
 		"The fullest member's load over the mean: objects on a Ring that balances by them, and otherwise work.")
@@ -60,6 +63,7 @@ var (
 
 // Forget deletes every series that has a Ring's name as a label.
 func Forget(ring string) {
+	tables.byRing.Delete(ring)
 	for _, vec := range perRing {
 		vec.DeletePartialMatch(prometheus.Labels{"ring": ring})
 	}

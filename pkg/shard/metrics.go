@@ -25,6 +25,10 @@ var memberMetrics = []memberMetric{
 		func(_ *Member, s inflight.Snapshot) int64 { return oneIf(s.Elected) }},
 	{"partitions", "Partitions that the Ring's table grants the member.", prometheus.GaugeValue,
 		func(_ *Member, s inflight.Snapshot) int64 { return int64(inTable(s).Len()) }},
+	{"pending_partitions", "Granted partitions on which the member has yet to begin work.", prometheus.GaugeValue,
+		func(_ *Member, s inflight.Snapshot) int64 {
+			return int64(inTable(s).Intersection(s.Pending.Partitions).Len())
+		}},
 	{"running_work", "Guarded reconciles, goroutines of shard.Go and answers to drains that are running.",
 		prometheus.GaugeValue,
 		func(_ *Member, s inflight.Snapshot) int64 { return int64(s.Running) }},

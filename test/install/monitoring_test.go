@@ -181,7 +181,7 @@ func (s *site) checkMetrics(t *testing.T) {
 	for line := range strings.Lines(metrics) {
 		for _, label := range matches(labelName, line) {
 			if strings.HasPrefix(line, "signet_") &&
-				!slices.Contains([]string{"ring", "operation", "outcome", "certificate", "version", "le"}, label) {
+				!slices.Contains([]string{"ring", "member", "operation", "outcome", "certificate", "version", "le"}, label) {
 				t.Errorf("the label %s may have a value per object: %s", label, line)
 			}
 		}

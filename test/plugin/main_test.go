@@ -195,12 +195,18 @@ func configMap(s *testbed.Scope, name string, labels ...string) *corev1.ConfigMa
 	return &corev1.ConfigMap{ObjectMeta: s.Meta(name, labels...)}
 }
 
-// join makes a member that does nothing until the test answers for it.
+// join makes a member that serves whatever it is granted, and lets go of nothing until the test answers for it.
 func join(s *testbed.Scope, name string) *coordinationv1.Lease {
 	lease := &coordinationv1.Lease{ObjectMeta: s.Meta(name, v1alpha1.LabelRing, s.Name), Spec: coordinationv1.LeaseSpec{
 		HolderIdentity: &name, LeaseDurationSeconds: new(int32(v1alpha1.MaxLeaseDurationSeconds)),
 		RenewTime: new(metav1.NowMicro()),
 	}}
+	ring := &v1alpha1.Ring{}
+	if s.Client.Get(context.Background(), client.ObjectKey{Name: s.Name}, ring) == nil {
+		lease.Annotations = v1alpha1.Answer{
+			RingUID: ring.UID, Held: v1alpha1.FirstPartitions(v1alpha1.MaxPartitions),
+		}.Annotations()
+	}
 	s.Create(lease)
 	return lease
 }

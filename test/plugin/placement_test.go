@@ -123,8 +123,10 @@ func TestAPoolWaitsForItsMember(t *testing.T) {
 		want(2, "Partition: 360\n", "Pool: big", "waits for a member of pool big", step)
 	u.run("check", s.Name, "--wait=0").want(1, "(PoolEmpty)", step)
 
-	own := &coordinationv1.Lease{ObjectMeta: s.Meta("own", v1alpha1.LabelRing, s.Name), Spec: join(s, "stray").Spec}
-	own.Annotations = map[string]string{v1alpha1.AnnotationPool: "big", v1alpha1.AnnotationWeight: "3"}
+	stray := join(s, "stray")
+	own := &coordinationv1.Lease{ObjectMeta: s.Meta("own", v1alpha1.LabelRing, s.Name), Spec: stray.Spec}
+	own.Annotations = stray.Annotations
+	own.Annotations[v1alpha1.AnnotationPool], own.Annotations[v1alpha1.AnnotationWeight] = "big", "3"
 	own.Spec.HolderIdentity = &own.Name
 	s.Create(own)
 	u.await("status "+s.Name, 0, "MEMBER POOL WEIGHT\n", "own big 3\n", "common - 1\n", "big 1 1 (360) acme",

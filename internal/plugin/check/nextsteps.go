@@ -58,6 +58,8 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonMemberNotServing:
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles +
 			memberAccount
+	case v1alpha1.ReasonNotServed:
+		return cluster.UnservedStep
 	case v1alpha1.ReasonShardDown:
 		return cluster.ShardDownStep
 	case v1alpha1.ReasonObjectsUnheld:

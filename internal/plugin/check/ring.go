@@ -154,21 +154,31 @@ func (s *snapshot) failedCondition(area Area, ring ringState, c *metav1.Conditio
 // checkMembers reads the Leases as well as the conditions, because members renew them even with no server.
 func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	const aliveQuestion = "whether the members are alive"
-	var dead []string
+	var dead, unserved []string
 	namesByProblem := map[string][]string{}
 	for _, member := range ring.members {
 		if member.State.Dead() {
 			dead = append(dead, member.Name)
 		} else if member.Problem != "" {
 			namesByProblem[member.Problem] = append(namesByProblem[member.Problem], member.Name)
+		} else if !member.Unserved.IsEmpty() {
+			unserved = append(unserved,
+				fmt.Sprintf("%s is not working on %s", member.Name, text.Count(member.Unserved.Len(), "partition")))
 		}
 	}
 
-	// MemberNotServing is left out if the Leases give the same problems, because they give them in full.
-	if ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned) != v1alpha1.ReasonMemberNotServing ||
-		len(namesByProblem) == 0 {
+	// The condition is left out if the Leases give the same problems, because they give them in full. It is also left out
+	// if it is true and they contradict it.
+	switch reason := ringstatus.Reason(ring.Ring, v1alpha1.ConditionAssigned); {
+	case reason == v1alpha1.ReasonMemberNotServing && len(namesByProblem) > 0:
+	case (reason == v1alpha1.ReasonNotServed || reason == v1alpha1.ReasonAllAssigned) && len(unserved) > 0:
+	default:
 		findings = append(findings, s.checkCondition(members, ring, v1alpha1.ConditionAssigned,
 			"whether every partition has a holder"))
+	}
+	if len(unserved) > 0 {
+		findings = append(findings, problemf(members, cluster.UnservedStep, "Granted but not served: %s",
+			text.EnumerateClauses(unserved, namesInMessage)))
 	}
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionLeasesValid); c != nil && !isTrue(c) {
 		findings = append(findings, s.failedCondition(members, ring, c))

@@ -78,6 +78,8 @@ type Member struct {
 	// Fault says what is wrong with a listed shard that runs in part, and Runs are the controllers that it does run.
 	Fault string
 	Runs  []string
+	// Unserved are the granted partitions that it is not working on. It is empty for a dead member.
+	Unserved v1alpha1.PartitionSet
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
@@ -98,7 +100,7 @@ func Unread(ring *v1alpha1.Ring, rows []table.Row) (members []Member) {
 	return members
 }
 
-// Serving returns the member's row with the partitions that it works on. An elected replica is granted
+// Serving returns the member's row with the partitions that are its to work on. An elected replica is granted
 // none, but works on all that the table waits for it to release.
 func (m Member) Serving() table.Row {
 	if m.State == Elected {
@@ -121,7 +123,7 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 		return members, err
 	}
 	for i, member := range members {
-		members[i] = readMember(kind, member.Row, leases, c.Now())
+		members[i] = readMember(ring, member.Row, leases, c.Now())
 		members[i].Pool, members[i].Weight = cmp.Or(member.Pool, members[i].Pool), cmp.Or(member.Weight, members[i].Weight)
 	}
 	return members, nil
@@ -151,8 +153,8 @@ func (c *Cluster) readLiveness(ctx context.Context, ring *v1alpha1.Ring, members
 	return nil
 }
 
-func readMember(kind membership.Kind, row table.Row, leases []coordinationv1.Lease, now time.Time) Member {
-	member := Member{Row: row, State: Gone}
+func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Lease, now time.Time) Member {
+	kind, member := membership.Of(ring), Member{Row: row, State: Gone}
 	at := slices.IndexFunc(leases, func(lease coordinationv1.Lease) bool {
 		return lease.Name == row.Name && kind.ReadLease(&lease).BelongsTo(row)
 	})
@@ -166,6 +168,9 @@ func readMember(kind membership.Kind, row table.Row, leases []coordinationv1.Lea
 	member.Pool, member.Weight = read.Pool, read.Weight
 	if !member.State.Dead() {
 		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
+	}
+	if !member.State.Dead() && kind.AnswersTables {
+		member.Unserved = row.UnservedBy(ring.UID, read.Answer, read.Pending).Reported(answersOverdue(ring, now))
 	}
 	return member
 }

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/table"
 )
 
@@ -20,7 +19,7 @@ func TestOnlyANamedShardOutlivesItsLease(t *testing.T) {
 	}}
 	for members, want := range map[v1alpha1.MembersType]State{v1alpha1.MembersNamed: Live, v1alpha1.MembersLeases: Gone} {
 		ring := &v1alpha1.Ring{Spec: v1alpha1.RingSpec{Members: v1alpha1.Members{Type: members}}}
-		if got := readMember(membership.Of(ring), table.Row{Name: "a", LeaseUID: "old"}, namesake,
+		if got := readMember(ring, table.Row{Name: "a", LeaseUID: "old"}, namesake,
 			now.Add(time.Second)).State; got != want {
 			t.Errorf("%s: got %s, want %s", members, got, want)
 		}

@@ -88,7 +88,7 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	switch {
 	case holder >= 0:
 		e.Holder = &Holder{members[holder].Name, members[holder].State}
-		e.judgeHolder(members[holder])
+		e.judgeHolder(members[holder], place.Partition)
 	case e.waitsToMove && place.Shard != "": // A shard that has left the table keeps it meanwhile.
 		e.Holder, e.Held = &Holder{place.Shard, cluster.Unknown}, true
 	case e.rules.Ring.Status.Epoch == 0:
@@ -110,7 +110,7 @@ func (e *explainer) findHolder(ctx context.Context) error {
 }
 
 // judgeHolder counts an object as held by a shard that is down only if its own controller is known to run there.
-func (e *explainer) judgeHolder(holder cluster.Member) {
+func (e *explainer) judgeHolder(holder cluster.Member, partition int) {
 	controller := e.obj.Resource.Controller
 	e.Held = !holder.State.Dead() || (controller != "" && slices.Contains(holder.Runs, controller))
 	switch {
@@ -118,6 +118,10 @@ func (e *explainer) judgeHolder(holder cluster.Member) {
 		e.problemf(cluster.ShardDownStep, "Its shard, %s, is down: %s.", holder.Name, holder.Fault)
 	case holder.State.Dead():
 		e.problemf(e.deadHolderStep(), "Its holder, %s, no longer renews its Lease.", holder.Name)
+	case holder.Unserved.Has(partition):
+		e.Held = false
+		e.problemf(cluster.UnservedStep, "Its holder, %s, is granted partition %d but is not working on it.",
+			holder.Name, partition)
 	case holder.Fault != "":
 		e.problemf(cluster.LapsedLeaseStep, "A part of its shard may be down: %s.", holder.Fault)
 	}

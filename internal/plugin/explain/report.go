@@ -52,7 +52,7 @@ type Ring struct {
 	// Pool is the one that Partition belongs to, if any.
 	Pool   string  `json:"pool,omitempty"`
 	Holder *Holder `json:"holder,omitempty"`
-	// Held is whether the object has a holder that is not known to have stopped.
+	// Held is whether the object has a holder that is not known to have stopped, or to leave its partition unserved.
 	Held       bool        `json:"held"`
 	Owner      *Owner      `json:"owner,omitempty"`
 	Dependents []Dependent `json:"dependents,omitempty"`

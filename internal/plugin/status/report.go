@@ -59,7 +59,10 @@ type Member struct {
 	// Releasing are the partitions whose handover waits for this member.
 	Releasing      string `json:"releasing,omitempty"`
 	ReleasingCount int    `json:"releasingCount,omitempty"`
-	Objects        *int   `json:"objects,omitempty"`
+	// Unserved are the partitions that it is granted and is not working on.
+	Unserved      string `json:"unserved,omitempty"`
+	UnservedCount int    `json:"unservedCount,omitempty"`
+	Objects       *int   `json:"objects,omitempty"`
 	// Draining counts the objects whose move waits for this member.
 	Draining int `json:"draining,omitempty"`
 	// Problem is the reason that the member gives for not serving.
@@ -82,6 +85,8 @@ type Objects struct {
 	// Stamped counts the objects that have a partition, and Unheld those of them that no live member holds.
 	Stamped int `json:"stamped"`
 	Unheld  int `json:"unheld"`
+	// Unserved counts those whose holder is alive, but is not working on their partition.
+	Unserved int `json:"unserved,omitempty"`
 	// Waiting counts the objects that are yet to get, change or lose a stamp. FirstWaiting names the first few.
 	Waiting      int      `json:"waiting"`
 	FirstWaiting []string `json:"firstWaiting,omitempty"`
@@ -110,12 +115,16 @@ func (r Report) Print(page *display.Page) {
 		ring.printProblemsAndHandovers(page)
 		if objects := ring.Objects; objects != nil {
 			tone := display.Plain
-			if objects.Unheld+objects.Waiting > 0 {
+			if objects.Unheld+objects.Unserved+objects.Waiting > 0 {
 				tone = display.Caution
 			}
 			page.Gap()
 			page.Linef(tone, "Objects: %d stamped, %d with no live holder, %d waiting for a stamp", objects.Stamped,
 				objects.Unheld, objects.Waiting)
+			if objects.Unserved > 0 {
+				page.Linef(display.Bad, "Unserved: %s in partitions that their holder is not working on",
+					text.Count(objects.Unserved, "object"))
+			}
 			page.List(display.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting,
 				objects.Waiting)
 		}
@@ -163,7 +172,7 @@ func (r Ring) printMembers(page *display.Page) {
 	unassigned := total
 	for _, m := range r.Members {
 		tone, objects := display.Plain, "?"
-		if m.State.Dead() || m.Problem != "" {
+		if m.State.Dead() || m.Problem != "" || m.UnservedCount > 0 {
 			tone = display.Bad
 		} else if m.State == cluster.Leaving || m.State == cluster.Elected {
 			tone = display.Caution
@@ -184,10 +193,14 @@ func (r Ring) printMembers(page *display.Page) {
 }
 
 func (r Ring) printProblemsAndHandovers(page *display.Page) {
-	var problems, handovers []string
+	var problems, unserved, handovers []string
 	for _, m := range r.Members {
 		if m.Problem != "" {
 			problems = append(problems, m.Name+": "+m.Problem)
+		}
+		if m.UnservedCount > 0 {
+			unserved = append(unserved, fmt.Sprintf("%s is not working on %s: %s",
+				m.Name, text.Count(m.UnservedCount, "partition"), text.Clip(m.Unserved, 60)))
 		}
 		if m.State == cluster.Elected {
 			handovers = append(handovers,
@@ -203,5 +216,6 @@ func (r Ring) printProblemsAndHandovers(page *display.Page) {
 		}
 	}
 	page.List(display.Bad, "Members that cannot serve:", problems, len(problems))
+	page.List(display.Bad, "Granted but not served:", unserved, len(unserved))
 	page.List(display.Caution, "Handovers under way:", handovers, len(handovers))
 }

@@ -128,14 +128,17 @@ func (r *Reporter) countObjects(
 	return count, err
 }
 
-func (c *objectCounts) heldBy(kind membership.Kind, member cluster.Member) (objects, draining int) {
+func (c *objectCounts) heldBy(kind membership.Kind, member cluster.Member) (objects, draining, unserved int) {
 	for place, n := range c.stamped {
 		if kind.Holds(member.Serving(), place) {
 			objects += n
 			draining += c.draining[place]
 		}
+		if member.Unserved.Has(place.Partition) {
+			unserved += n
+		}
 	}
-	return objects, draining
+	return objects, draining, unserved
 }
 
 func (c *objectCounts) byPartition(kind membership.Kind, member cluster.Member) map[int]float64 {
@@ -169,12 +172,13 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 		member := Member{
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
 			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
-			Revision: m.Revision, Pod: m.Pod,
-			Pool: m.Pool, Weight: m.Weight,
+			Revision: m.Revision, Pod: m.Pod, Pool: m.Pool, Weight: m.Weight,
+			Unserved: m.Unserved.String(), UnservedCount: m.Unserved.Len(),
 		}
 		if state.Objects != nil {
-			objects, draining := count.heldBy(membership.Of(ring), m)
+			objects, draining, unserved := count.heldBy(membership.Of(ring), m)
 			member.Objects, member.Draining = &objects, draining
+			state.Objects.Unserved += unserved
 			if !m.State.Dead() {
 				state.Objects.Unheld -= objects
 			}

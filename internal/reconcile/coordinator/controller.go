@@ -53,6 +53,7 @@ type reconciler struct {
 	counter   *counter
 	bigKeys   bigKeys
 	histories syncmap.Map[string, balance.History] // by Ring
+	services  syncmap.Map[string, service]         // by Ring
 	handovers handoverTimer
 }
 
@@ -126,6 +127,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.leases.missing.Delete(req.Name)
 		r.pods.follow(req.Name, "")
 		r.histories.Delete(req.Name)
+		r.services.Delete(req.Name)
 		r.written.Delete(req.Name)
 		r.failovers.Delete(req.Name)
 		r.counter.stop(req.Name)
@@ -169,8 +171,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
+	served := r.services.Get(ring.Name).next(ring, state, plan)
+	r.services.Set(ring.Name, served)
+	plan.Wake = served.wake
 
-	errs := []error{r.publish(ctx, ring, state, plan, shards, count.err)}
+	errs := []error{r.publish(ctx, ring, pass{state, plan, shards, served, count.err})}
 	for _, lease := range plan.Fence {
 		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead))
 		if ctx.Err() != nil {
@@ -208,31 +213,33 @@ func result(plan balance.Plan, errs []error) (ctrl.Result, error) {
 	return result, nil
 }
 
-func (r *reconciler) publish(
-	ctx context.Context, ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict,
-	countErr error,
-) error {
+// pass is what one pass over a Ring has read and decided.
+type pass struct {
+	state   balance.State
+	plan    balance.Plan
+	shards  liveness.Verdict
+	service service
+	// countErr is why the Ring's objects could not be counted.
+	countErr error
+}
+
+func (p pass) unassigned() int { return p.state.All().Difference(p.plan.Table.Granted()).Len() }
+
+func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, p pass) error {
 	before := ring.DeepCopy()
-	plan.Table.Write(&ring.Status)
-	setConditions(ring, state, plan, shards)
-	setPins(ring, state.All(), plan.Table)
-	setBalance(ring, state.Layout, plan.Balance, r.bigKeys.describe(ctx, ring, state, plan), countErr)
+	p.plan.Table.Write(&ring.Status)
+	setConditions(ring, p)
+	setPins(ring, p.state.All(), p.plan.Table)
+	setBalance(ring, p.state.Layout, p.plan.Balance, r.bigKeys.describe(ctx, ring, p.state, p.plan), p.countErr)
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
 		return err
 	}
-	r.written.Set(ring.Name, written{ring.UID, plan.Table.Epoch})
-	unassigned := state.All().Difference(plan.Table.Granted()).Len()
+	r.written.Set(ring.Name, written{ring.UID, p.plan.Table.Epoch})
 	if before.Status.Epoch != ring.Status.Epoch {
-		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(plan.Table.Rows),
-			"unassigned", unassigned)
+		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(p.plan.Table.Rows),
+			"unassigned", p.unassigned())
 	}
-	metrics.Members.WithLabelValues(ring.Name).Set(float64(len(plan.Table.Rows)))
-	metrics.MembersNotServing.WithLabelValues(ring.Name).
-		Set(float64(len(plan.NotServing) + len(plan.Unfenced) + len(shards.Down)))
-	metrics.UnassignedPartitions.WithLabelValues(ring.Name).Set(float64(unassigned))
-	metrics.Fences.WithLabelValues(ring.Name).Add(0) // So that the first fence shows as an increase.
-	r.handovers.observe(ring.Name, unassigned > 0, len(plan.Table.Rows) > 0 && len(plan.EmptyPools) == 0)
-	exportBalance(ring.Name, plan.Balance)
+	r.export(ring.Name, p)
 	return nil
 }
 

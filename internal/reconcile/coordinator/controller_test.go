@@ -177,7 +177,7 @@ func TestASilentMemberIsFencedAfterItsDurationAndNotBefore(t *testing.T) {
 		if f.lease("a").Spec.HolderIdentity != nil {
 			f.t.Fatal("it was not fenced")
 		}
-		f.want("a=0-3/", v1alpha1.ReasonAllAssigned) // Until the fence is seen to have been stored.
+		f.want("a=0-3/", v1alpha1.ReasonNotServed) // Until the fence is seen to have been stored.
 		f.sync()
 		f.pass()
 		f.want("", v1alpha1.ReasonNoMembers)

@@ -10,7 +10,6 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
-	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/ringstatus"
@@ -19,8 +18,9 @@ import (
 
 const namesInMessage = 5
 
-func setConditions(ring *v1alpha1.Ring, state balance.State, plan balance.Plan, shards liveness.Verdict) {
-	reason, message := assignment(state.All(), plan)
+func setConditions(ring *v1alpha1.Ring, p pass) {
+	state, plan, shards := p.state, p.plan, p.shards
+	reason, message := assignment(state.All(), plan, p.service)
 	if sentence := unheld(state.Leases); sentence != "" && reason == v1alpha1.ReasonAllAssigned {
 		reason, message = v1alpha1.ReasonObjectsUnheld, sentence
 	}
@@ -70,8 +70,13 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 }
 
 // assignment puts members that do not serve first, since they are often why a handover waits.
-func assignment(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message string) {
+func assignment(all v1alpha1.PartitionSet, plan balance.Plan, served service) (reason, message string) {
 	reason, message = holders(all, plan)
+	if unserved := served.describe(plan.Table.Rows); unserved != "" && reason == v1alpha1.ReasonAllAssigned {
+		reason, message = v1alpha1.ReasonNotServed, unserved
+	} else if unserved != "" {
+		message += "; " + unserved
+	}
 	if len(plan.Waiting) > 0 {
 		message += "; " + text.EnumerateClauses(plan.Waiting, namesInMessage)
 	}

@@ -48,6 +48,10 @@ func (p leases) ReadLease(stored *coordinationv1.Lease) balance.Lease {
 	read.Unheld = text.ClipLine(stored.Annotations[v1alpha1.AnnotationUnheld], 1500)
 	readPlacement(stored.Annotations, &read)
 	var err error
+	read.Pending, err = v1alpha1.ParsePartitionSet(stored.Annotations[v1alpha1.AnnotationPending])
+	if err != nil {
+		read.Ignored = append(read.Ignored, v1alpha1.AnnotationPending+" must be a set of partitions")
+	}
 	read.Answer, err = v1alpha1.ParseAnswer(stored.Annotations)
 	switch {
 	case stored.Labels[v1alpha1.LabelRing] != p.ring:
