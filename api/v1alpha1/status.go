@@ -188,6 +188,14 @@ const (
 	ReasonHeldBack        = "HeldBack"
 )
 
+// The reasons of a Ring's Events. They are in the namespace default, because a Ring has none.
+const (
+	EventMemberFenced   = "MemberFenced"
+	EventFailedOver     = "FailedOver"
+	EventRolloutStarted = "RolloutStarted"
+	EventRebalanced     = "Rebalanced"
+)
+
 // The reasons of the condition that the built-in controller keeps on an object. It is true with
 // ReasonStamped and false with the others.
 const (

@@ -50,8 +50,12 @@ type Plan struct {
 	Waiting []string
 	// Ignored explains each annotation of a member that counts for nothing. EmptyPools names those that wait for a member.
 	Ignored, EmptyPools []string
-	Balance             Balance
-	History             History
+	// FailedOver has the members whose partitions this plan takes because they cannot serve.
+	FailedOver []Lease
+	// Rollouts are those that begin with this plan.
+	Rollouts []Rollout
+	Balance  Balance
+	History  History
 	// Wake is when to plan again even if nothing changes. It is zero if there is no need to.
 	Wake time.Time
 }

@@ -20,6 +20,9 @@ type rollout struct {
 	lastStep time.Time
 }
 
+// Rollout is a revision that has appeared beside others, in a pool or outside all of them.
+type Rollout struct{ Pool, Revision string }
+
 // departure is a member that gives up its share in this plan.
 type departure struct {
 	pool, revision string
@@ -57,6 +60,10 @@ func (g *group) followRollout() bool {
 		return !slices.Contains(last.revisions, revision)
 	}) {
 		next.outgoing, next.lastStep = nil, g.Now
+		// To a new leader every revision is new.
+		if len(last.revisions) > 0 {
+			g.plan.Rollouts = append(g.plan.Rollouts, Rollout{Pool: g.pool, Revision: next.incoming()})
+		}
 	}
 	for _, d := range g.departures {
 		if d.pool != g.pool {

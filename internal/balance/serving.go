@@ -33,6 +33,8 @@ func (g *group) target() map[string]set {
 		if !c.Serving() && (len(serving) == 0 || !g.due(servingSince.Add(servingDelay)) ||
 			!g.due(c.ServingChanged.Add(problemDelay))) {
 			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
+		} else if !c.Serving() && !c.holds.IsEmpty() {
+			g.plan.FailedOver = append(g.plan.FailedOver, c.Lease)
 		}
 	}
 	var target map[string]set

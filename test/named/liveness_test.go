@@ -101,6 +101,7 @@ func TestTheObjectsOfADeadShardFailOverAndReturn(t *testing.T) {
 		t.Errorf("the object moved %s after the last renewal, before the Lease and failoverAfter had run out", after)
 	}
 	r.awaitMessage(t, v1alpha1.ConditionAssigned, v1alpha1.ReasonShardDown, "b (the other shards have its share)")
+	s.AwaitRingEvent(v1alpha1.EventFailedOver, "shard b")
 
 	// A new server sees the dead shard's Lease for the first time, and must not take that for a renewal.
 	epoch := r.get(t).Status.Epoch

@@ -67,7 +67,7 @@ func TestAReaderWithFewRightsStillLearnsTheHolder(t *testing.T) {
 	kubectl(t, cluster, "", "create", "rolebinding", "read", "-n", s.Name, "--role=read", "--user="+s.Name)
 
 	u.await("status "+s.Name+" --as "+s.Name, 0, "worker Unknown", "360 ?", "Objects were not counted",
-		"Cannot tell whether the members are alive")
+		"Cannot tell whether the members are alive", "Events are not shown")
 	u.await("explain cm/c -n "+s.Name+" --as "+s.Name, 0, "going by its labels alone", "Holder: worker (Unknown)")
 }
 

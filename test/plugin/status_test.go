@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/status"
 	"github.com/signet-k8s/signet/test/testbed"
@@ -137,5 +139,22 @@ func TestAMisspeltResourceGetsItsSpelling(t *testing.T) {
 		s.Create(testbed.Deployment(s.Meta("web")))
 		u.run("explain", "deploy/web", "-n", s.Name).
 			want(3, "Ring "+s.Name+": not in scope: its entry for deployments.apps is invalid", hint)
+	}
+}
+
+func TestStatusShowsTheLatestEvents(t *testing.T) {
+	t.Parallel()
+	s, u := cluster.NewScope(t), admin(t)
+	s.StartRing(leased)
+	for i := range 6 {
+		lease := &coordinationv1.Lease{ObjectMeta: s.Meta(fmt.Sprint("m", i), v1alpha1.LabelRing, s.Name)}
+		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &lease.Name, LeaseDurationSeconds: new(int32(1))}
+		s.Create(lease)
+		s.AwaitRingEvent(v1alpha1.EventMemberFenced, lease.Name)
+	}
+	u.run("status", s.Name).want(0, "TIME EVENT MESSAGE", "MemberFenced Fenced m5: its Lease was not renewed in time")
+	events := decode[status.Report](u.run("status", s.Name, "-o", "json").want(0)).Rings[0].Events
+	if len(events) != 5 || !strings.Contains(events[0].Message, "m1") {
+		t.Errorf("got %+v, want the fences of m1 to m5", events)
 	}
 }

@@ -170,6 +170,7 @@ func TestAKeyThatIsTooBigIsLeftAloneOnItsMemberAndNamed(t *testing.T) {
 				return testbed.Contains(message(s.Ring(), v1alpha1.ConditionBalanced),
 					fmt.Sprintf("key %q in partition 0", keyIn(0)))
 			})
+			s.AwaitRingEvent(v1alpha1.EventRebalanced, "to even out the "+strings.ToLower(string(by)))
 			testbed.Equal(t, "what balancing wrote", s.writtenSince(before), "")
 			if by == v1alpha1.BalanceByWork {
 				// About 1.4 of the 4 workers that a member has are busy. The other case has 1.2 more.

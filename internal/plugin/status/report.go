@@ -16,6 +16,8 @@ import (
 type Report struct {
 	Server Server `json:"server"`
 	Rings  []Ring `json:"rings"`
+	// EventsError is why the Rings' Events could not be read.
+	EventsError string `json:"eventsError,omitempty"`
 }
 
 // Server says whether a server is writing the Rings' status. It leaves out the time of the last renewal,
@@ -45,6 +47,8 @@ type Ring struct {
 	MembersNeeded int                     `json:"membersNeeded,omitempty"`
 	Pools         []balance.Pool          `json:"pools,omitempty"`
 	Hottest       []HotPartition          `json:"hottest,omitempty"`
+	// Events are the latest few, oldest first.
+	Events []Event `json:"events,omitempty"`
 	// Objects is absent if they could not be listed.
 	Objects  *Objects `json:"objects,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
@@ -128,7 +132,12 @@ func (r Report) Print(page *display.Page) {
 			page.List(display.Caution, "Waiting for a stamp (kubectl signet explain says why):", objects.FirstWaiting,
 				objects.Waiting)
 		}
+		ring.printEvents(page)
 		page.List(display.Caution, "Warnings:", ring.Warnings, len(ring.Warnings))
+	}
+	if r.EventsError != "" {
+		page.Gap()
+		page.Linef(display.Plain, "Events are not shown: %s", r.EventsError)
 	}
 }
 

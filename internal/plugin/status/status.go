@@ -44,6 +44,10 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	report, counts := Report{Server: r.server(ctx), Rings: []Ring{}}, map[string]*objectCounts{}
+	latest, err := r.latestEvents(ctx)
+	if err != nil && len(rings) > 0 {
+		report.EventsError = err.Error()
+	}
 	for _, ring := range rings {
 		members, membersErr := r.Cluster.Members(ctx, &ring)
 		version := fmt.Sprint(ring.UID, "/", ring.Generation)
@@ -63,7 +67,7 @@ func (r *Reporter) Report(ctx context.Context) (Report, error) {
 		}
 		counts[version] = count
 		state := describeRing(&ring, members, count)
-		state.Stale = report.Server.State.Dead()
+		state.Stale, state.Events = report.Server.State.Dead(), latest[ring.UID]
 		if membersErr != nil {
 			state.Warnings = append(state.Warnings, fmt.Sprintf("Cannot tell whether the members are alive: %v", membersErr))
 		}

@@ -55,6 +55,7 @@ type reconciler struct {
 	histories syncmap.Map[string, balance.History] // by Ring
 	services  syncmap.Map[string, service]         // by Ring
 	handovers handoverTimer
+	events    announcer
 }
 
 // Setup adds the controller, which runs on the leader. Every replica watches the Leases, so that a new leader already
@@ -69,9 +70,10 @@ func Setup(
 	}
 	r := &reconciler{
 		client: mgr.GetClient(), leases: leases, pods: newPodWatcher(core), counter: newCounter(rings.Get, objectClient),
+		events: newAnnouncer(mgr.GetClient()),
 	}
 	r.bigKeys.rings, r.bigKeys.objects = rings.Get, objectClient
-	if err := mgr.Add(r.counter.jobs); err != nil {
+	if err := errors.Join(mgr.Add(r.counter.jobs), mgr.Add(r.events)); err != nil {
 		return err
 	}
 	return ctrl.NewControllerManagedBy(mgr).Named("coordinator").For(&v1alpha1.Ring{}).
@@ -171,6 +173,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
+	r.events.announce(ctx, ring, rolloutEvents(plan)...)
 	served := r.services.Get(ring.Name).next(ring, state, plan)
 	r.services.Set(ring.Name, served)
 	plan.Wake = served.wake
@@ -240,6 +243,7 @@ func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, p pass) e
 			"unassigned", p.unassigned())
 	}
 	r.export(ring.Name, p)
+	r.events.announce(ctx, ring, tableEvents(ring, p)...)
 	return nil
 }
 
@@ -271,5 +275,6 @@ func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, read *coord
 		message = "Fenced a member whose container has terminated"
 	}
 	ctrl.LoggerFrom(ctx).Info(message, "member", lease.Name)
+	r.events.announce(ctx, ring, fenceEvent(lease.Name, dead))
 	return nil
 }

@@ -64,7 +64,7 @@ func run(t *testing.T, members v1alpha1.Members, test func(*fixture)) {
 				},
 			}).Build()
 		f.reconciler = &reconciler{
-			client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil),
+			client: f.api, pods: newPodWatcher(nil), counter: newCounter(nil, nil), events: newAnnouncer(nil),
 			leases: &leaseReader{live: f.api, serverNamespace: "ns", clock: &lease.Clock{}},
 		}
 		f.sync()
