@@ -118,6 +118,7 @@ func setUp(
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
+		metrics.ExportConditions(mgr.GetCache()),
 		coordinator.Setup(mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{

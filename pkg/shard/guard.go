@@ -39,11 +39,12 @@ type guard struct {
 
 	tombstones tombstones
 	// unplaced has the time of the first request for each object that is cached but has no partition.
-	unplaced  syncmap.Map[types.NamespacedName, time.Time]
-	backlog   backlog
-	meter     *load.Meter
-	demand    demand
-	liveReads request.Recorder
+	unplaced   syncmap.Map[types.NamespacedName, time.Time]
+	backlog    backlog
+	meter      *load.Meter
+	reconciles *reconcileCounts
+	demand     demand
+	liveReads  request.Recorder
 }
 
 // Guard wraps the reconciler of a controller for obj's kind, which must be one of the Ring's. If mgr is a [Member], the
@@ -142,6 +143,7 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 	defer release()
 	var result reconcile.Result
 	callstack.Mark(func() { result, err = g.next.Reconcile(ctx, req) })
+	g.reconciles.add(err)
 	if err == nil && result.IsZero() {
 		g.tombstones.remove(req.NamespacedName, tombstone)
 	}

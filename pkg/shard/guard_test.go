@@ -42,7 +42,7 @@ func newGuardFixture() *guardFixture {
 		entries: []*partitioncache.Entry{nil}, during: func() (reconcile.Result, error) { return reconcile.Result{}, nil },
 	}
 	f.guard = &guard{
-		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{},
+		tracker: inflight.NewTracker(time.Second), live: f, meter: &load.Meter{}, reconciles: &reconcileCounts{},
 		labels:     partitioncache.Labels{Partition: "partition", Drain: "drain"},
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 		takeInHand: func(ctx context.Context, _ schema.GroupVersionKind) (context.Context, func()) { return ctx, func() {} },

@@ -46,6 +46,7 @@ type Member struct {
 	httpClient *http.Client
 	unguarded  unguardedReporter
 	moves      moveCounts
+	reconciles reconcileCounts
 	meter      load.Meter
 	guards     sync.Map // has each guard as a key
 	hands      sync.Map // has each *inHand as a key
@@ -207,7 +208,7 @@ func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) re
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
 		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter,
-		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		reconciles: &m.reconciles, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
 	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)

@@ -32,6 +32,10 @@ var memberMetrics = []memberMetric{
 	{"running_work", "Guarded reconciles, goroutines of shard.Go and answers to drains that are running.",
 		prometheus.GaugeValue,
 		func(_ *Member, s inflight.Snapshot) int64 { return int64(s.Running) }},
+	{"reconciles_total", "Calls of guarded reconcilers that have returned.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.returned.Load() }},
+	{"reconcile_errors_total", "Calls of guarded reconcilers that have returned an error.", prometheus.CounterValue,
+		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.failed.Load() }},
 	{"partitions_gained_total", "Partitions that the member has been granted.", prometheus.CounterValue,
 		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.gained.Load() }},
 	{"partitions_lost_total", "Partitions that the member has given up or lost.", prometheus.CounterValue,
@@ -95,6 +99,14 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 }
 
 type moveCounts struct{ gained, lost atomic.Int64 }
+
+// reconcileCounts are evidence of work. controller-runtime's own counts include the requests that a guard turns away.
+type reconcileCounts struct{ returned, failed atomic.Int64 }
+
+func (c *reconcileCounts) add(err error) {
+	c.returned.Add(1)
+	c.failed.Add(oneIf(err != nil))
+}
 
 // exportMetrics reports on the member until stop is called.
 func (m *Member) exportMetrics() (stop func()) {

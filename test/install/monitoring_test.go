@@ -26,8 +26,12 @@ var (
 	seriesName = regexp.MustCompile(`(?m)^([a-z_]+)[{ ]`)
 	familyName = regexp.MustCompile(`(?m)^# TYPE (signet_\w+)`)
 	labelName  = regexp.MustCompile(`[{,](\w+)="`)
-	alertName  = regexp.MustCompile(`- alert: (\w+)`)
 )
+
+// boundedLabels have no value for each object.
+var boundedLabels = []string{
+	"ring", "member", "condition", "status", "reason", "operation", "outcome", "certificate", "version", "le",
+}
 
 // matches returns the distinct texts that the last group of a pattern matches.
 func matches(pattern *regexp.Regexp, text string) []string {
@@ -172,6 +176,15 @@ func (s *site) checkMetrics(t *testing.T) {
 	if leader := `leader_election_master_status{name="signet-leader"} 1`; strings.Count(metrics, leader) != 1 {
 		t.Errorf("want one replica to export %s", leader)
 	}
+	assigned := `signet_ring_condition{condition="Assigned",reason="AllAssigned",ring="` + scope.Name +
+		`",status="True"} 1`
+	testbed.Eventually(t, func() error {
+		both, err := scrape(prometheus)
+		if err == nil && strings.Count(both, assigned) != 2 {
+			return fmt.Errorf("want each replica to export %s", assigned)
+		}
+		return err
+	})
 	docs := readFile(t, "docs/operations.md") + readFile(t, "docs/sharding.md")
 	for _, name := range matches(familyName, metrics) {
 		if !strings.Contains(docs, "`"+name+"`") {
@@ -181,21 +194,9 @@ func (s *site) checkMetrics(t *testing.T) {
 	for line := range strings.Lines(metrics) {
 		for _, label := range matches(labelName, line) {
 			if strings.HasPrefix(line, "signet_") &&
-				!slices.Contains([]string{"ring", "member", "operation", "outcome", "certificate", "version", "le"}, label) {
+				!slices.Contains(boundedLabels, label) {
 				t.Errorf("the label %s may have a value per object: %s", label, line)
 			}
-		}
-	}
-}
-
-func TestEveryAlertHasAdviceAndATest(t *testing.T) {
-	docs, cases := readFile(t, "docs/operations.md"), readFile(t, "test/install/testdata/alerts_test.yaml")
-	for _, alert := range matches(alertName, readFile(t, "config/monitoring/alerts.yaml")) {
-		if !strings.Contains(strings.ReplaceAll(docs, "*", ""), "\n| "+alert+" | ") {
-			t.Errorf("docs/operations.md has no row on %s", alert)
-		}
-		if !strings.Contains(cases, `alertname="`+alert+`"`) {
-			t.Errorf("no case in alerts_test.yaml fires %s", alert)
 		}
 	}
 }

@@ -20,24 +20,19 @@ func TestPromtoolPassesTheAlerts(t *testing.T) {
 	testbed.Must(t, err)
 	dir := t.TempDir()
 	writeFile(t, filepath.Join(dir, "alerts.yaml"), string(rules))
-	writeFile(t, filepath.Join(dir, "cases.yaml"), readFile(t, "test/install/testdata/alerts_test.yaml"))
 	_, err = command(dir, nil, "promtool", "check", "rules", "--lint-fatal", "alerts.yaml")
 	testbed.Must(t, err)
-	_, err = command(dir, nil, "promtool", "test", "rules", "cases.yaml")
-	testbed.Must(t, err)
+	for _, path := range alertCases {
+		cases := writeFile(t, filepath.Join(dir, filepath.Base(path)), readFile(t, path))
+		_, err = command(dir, nil, "promtool", "test", "rules", cases)
+		testbed.Must(t, err)
+	}
 }
 
 func TestPromtoolParsesTheDashboardsQueries(t *testing.T) {
 	t.Parallel()
-	var dashboard struct {
-		Panels []struct {
-			Title   string
-			Targets []struct{ Expr string }
-		}
-	}
-	testbed.Must(t, json.Unmarshal([]byte(readFile(t, "config/monitoring/dashboard.json")), &dashboard))
 	var rules []string
-	for _, panel := range dashboard.Panels {
+	for _, panel := range dashboardPanels(t) {
 		for _, target := range panel.Targets {
 			rules = append(rules, fmt.Sprintf("{record: query_%d, expr: %q}", len(rules),
 				strings.ReplaceAll(target.Expr, "$__rate_interval", "5m")))

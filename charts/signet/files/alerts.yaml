@@ -1,4 +1,7 @@
 # docs/operations.md says what to do about each alert.
+#
+# A crash of the leader must resolve no alert. So a rule uses signet_ring_condition, which every replica exports, or
+# looks back some minutes where the new leader must find the fault again.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -21,17 +24,23 @@ spec:
       labels: {severity: critical}
       annotations:
         summary: No Signet server is the leader.
-        description: Tables and the backfill stand still, and the alerts about Rings are blind.
+        description: Tables and the backfill stand still, and the Rings' conditions are stale.
     - alert: SignetWebhookUnreachable
+      # The API server's metrics name no Ring, so this gives way to SignetRingUnreachable, and to SignetDown.
       expr: |
-        sum by (name) (rate(apiserver_admission_webhook_fail_open_count{name=~".+[.]signet[.]dev"}[5m])) > 0
-        or
-        sum by (name) (rate(apiserver_admission_webhook_rejection_count{name=~".+[.]signet[.]dev", error_type="calling_webhook_error"}[5m])) > 0
+        (
+          sum(rate(apiserver_admission_webhook_fail_open_count{name=~".+[.]signet[.]dev"}[5m])) > 0
+          or
+          sum(rate(apiserver_admission_webhook_rejection_count{
+            name=~".+[.]signet[.]dev", error_type="calling_webhook_error"}[5m])) > 0
+        )
+        unless on () signet_ring_condition{condition="Reachable", status="False", reason!="NotRegistered"}
+        unless on () absent(signet_build_info)
       for: 10m
       labels: {severity: critical}
       annotations:
-        summary: The API server cannot call Signet's webhook.
-        description: Calls to {{ $labels.name }} fail, so requests are refused or go unstamped.
+        summary: Some of the API server's calls to Signet fail, although the probes pass.
+        description: Requests are refused or go unstamped. One replica or one API server may be cut off.
     - alert: SignetAdmissionErrors
       expr: sum by (ring) (rate(signet_admission_requests_total{outcome="error"}[5m])) > 0
       for: 10m
@@ -45,7 +54,8 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: Signet's webhook is slow.
-        description: One in a hundred requests for Ring {{ $labels.ring }} takes {{ $value | humanizeDuration }} or more.
+        description: >-
+          One in a hundred requests for Ring {{ $labels.ring }} takes {{ $value | humanizeDuration }} or more.
     - alert: SignetExpressionsFailing
       expr: sum by (ring) (rate(signet_expression_failures_total[15m])) > 0
       for: 30m
@@ -54,49 +64,95 @@ spec:
         summary: A Ring's expression fails on new objects.
         description: Objects of Ring {{ $labels.ring }} get the default key, or no owner.
     - alert: SignetRingNotReady
-      expr: max by (ring) (signet_ring_ready) == 0
+      expr: |
+        max by (ring) (
+          signet_ring_condition{condition="Ready", status!="True"}
+          or signet_ring_condition{condition="Stalled", status="True"}
+        )
       for: 10m
       labels: {severity: warning}
       annotations:
         summary: A Ring is not ready.
         description: Ring {{ $labels.ring }} stamps nothing. Its Ready condition says why.
+    - alert: SignetMemberNotServing
+      expr: max by (ring) (signet_ring_condition{condition="Assigned", reason=~"MemberNotServing|NotServed|ShardDown"})
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: A member cannot serve, is not working on its partitions, or is down.
+        description: The Assigned condition of Ring {{ $labels.ring }} names the member.
     - alert: SignetPartitionsUnassigned
-      expr: max by (ring) (signet_ring_unassigned_partitions) > 0
+      # This takes the reasons of the alert above too, or a Ring that alternates between reasons would fire neither.
+      expr: |
+        max by (ring) (signet_ring_condition{condition="Assigned", status!="True", reason!="ObjectsUnheld"})
+        unless on (ring) ALERTS{alertname="SignetMemberNotServing", alertstate="firing"}
       for: 10m
       labels: {severity: critical}
       annotations:
-        summary: Partitions have no holder.
-        description: Nobody reconciles the objects in {{ $value }} partitions of Ring {{ $labels.ring }}.
+        summary: Partitions have no holder that works on them.
+        description: Nobody reconciles some objects of Ring {{ $labels.ring }}. Its Assigned condition says why.
+    - alert: SignetObjectsUnheld
+      expr: max by (ring) (signet_ring_condition{condition="Assigned", reason="ObjectsUnheld"})
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: A controller is asked to reconcile objects that have no partition.
+        description: The Assigned condition of Ring {{ $labels.ring }} says what to add to it.
+    - alert: SignetLeasesInvalid
+      expr: max by (ring) (signet_ring_condition{condition="LeasesValid", status!="True"})
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: A Lease is malformed, or is not being renewed.
+        description: The LeasesValid condition of Ring {{ $labels.ring }} names it.
+    - alert: SignetRingUnbalanced
+      expr: |
+        max by (ring) (
+          max_over_time(signet_ring_condition{condition="Balanced", status!="True", reason!="Uncertain"}[5m])
+        )
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: A Ring's load stays uneven, or cannot be measured.
+        description: The Balanced condition of Ring {{ $labels.ring }} says why.
+    - alert: SignetBackfillUnfinished
+      expr: |
+        max by (ring) (
+          signet_ring_condition{condition="Backfilled", status!="True", reason!~"Failing|Contested|Suspended"}
+        )
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: A Ring's backfill has had work left for an hour.
+        description: The Backfilled condition of Ring {{ $labels.ring }} says what is left.
     - alert: SignetObjectsWaiting
-      expr: max by (ring) (signet_backfill_oldest_waiting_seconds) > 600
+      # A new leader times each wait from zero, so the last one's figure stands until the backfill is done.
+      expr: |
+        max by (ring) (max_over_time(signet_backfill_oldest_waiting_seconds[15m])) > 600
+        and on (ring) signet_ring_condition{condition="Backfilled", status!="True"}
       for: 5m
       labels: {severity: warning}
       annotations:
         summary: Objects are waiting for a stamp.
-        description: An object of Ring {{ $labels.ring }} has waited {{ $value | humanizeDuration }}, and may be seen by no member.
+        description: >-
+          An object of Ring {{ $labels.ring }} has waited {{ $value | humanizeDuration }}, and may be seen by no member.
     - alert: SignetRingUnreachable
-      expr: max by (ring) (signet_ring_reachable) == 0
+      expr: max by (ring) (signet_ring_condition{condition="Reachable", status="False", reason!="NotRegistered"})
       for: 5m
       labels: {severity: critical}
       annotations:
         summary: The API server does not reach a Ring's webhook.
         description: The probes of Ring {{ $labels.ring }} fail. Its Reachable condition has the API server's error.
-    - alert: SignetMemberNotServing
-      expr: max by (ring) (signet_ring_members_not_serving) > 0
-      for: 5m
-      labels: {severity: critical}
-      annotations:
-        summary: A member cannot serve.
-        description: Ring {{ $labels.ring }} has {{ $value }} members with a problem. Its Assigned condition says what it is.
     - alert: SignetRingFailing
-      expr: max by (ring) (signet_ring_failures) > 0
+      expr: max by (ring) (max_over_time(signet_ring_failures[5m])) > 0
       for: 10m
       labels: {severity: warning}
       annotations:
         summary: The server's requests for a Ring keep failing.
-        description: Ring {{ $labels.ring }} has objects that cannot be read, patched or released. Its Backfilled condition names them.
+        description: >-
+          Ring {{ $labels.ring }} has objects that cannot be read, patched or released. Its Backfilled condition names them.
     - alert: SignetContested
-      expr: max by (ring) (signet_contested_objects) > 0
+      expr: max by (ring) (max_over_time(signet_contested_objects[5m])) > 0
       for: 10m
       labels: {severity: warning}
       annotations:
@@ -110,7 +166,7 @@ spec:
         summary: Members keep losing their Leases.
         description: Three or more members of Ring {{ $labels.ring }} were fenced in half an hour.
     - alert: SignetDeletionsWaiting
-      expr: sum by (ring) (signet_deletions_waiting) > 0
+      expr: sum by (ring) (last_over_time(signet_deletions_waiting[2m])) > 0
       for: 1h
       labels: {severity: warning}
       annotations:

@@ -36,7 +36,7 @@ tests:
     eval_time: 30m
     exp_samples:
     - {labels: '{alertname="SignetNoLeader"}', value: 1}
-- name: calls fail under either policy, and denials do not count
+- name: calls fail under both policies, which is one alert
   interval: 1m
   input_series:
   - series: 'signet_build_info{pod="a"}'
@@ -56,8 +56,7 @@ tests:
   - expr: *firing
     eval_time: 20m
     exp_samples:
-    - {labels: '{alertname="SignetWebhookUnreachable", name="pods.signet.dev"}', value: 1}
-    - {labels: '{alertname="SignetWebhookUnreachable", name="secrets.signet.dev"}', value: 1}
+    - {labels: '{alertname="SignetWebhookUnreachable"}', value: 1}
 - name: errors go on, or come once
   interval: 1m
   input_series:
@@ -119,57 +118,6 @@ tests:
     eval_time: 40m
     exp_samples:
     - {labels: '{alertname="SignetExpressionsFailing", ring="a"}', value: 1}
-- name: a Ring stays unready, or recovers
-  interval: 1m
-  input_series:
-  - series: 'signet_build_info{pod="a"}'
-    values: 1x120
-  - series: 'signet_ring_ready{ring="a"}'
-    values: 0x30
-  - series: 'signet_ring_ready{ring="b"}'
-    values: 0x5 1x30
-  promql_expr_test:
-  - expr: *firing
-    eval_time: 5m
-    exp_samples: []
-  - expr: *firing
-    eval_time: 15m
-    exp_samples:
-    - {labels: '{alertname="SignetRingNotReady", ring="a"}', value: 1}
-- name: partitions stay without a holder, or are handed over
-  interval: 1m
-  input_series:
-  - series: 'signet_build_info{pod="a"}'
-    values: 1x120
-  - series: 'signet_ring_unassigned_partitions{ring="a"}'
-    values: 3x30
-  - series: 'signet_ring_unassigned_partitions{ring="b"}'
-    values: 180 0x30
-  promql_expr_test:
-  - expr: *firing
-    eval_time: 5m
-    exp_samples: []
-  - expr: *firing
-    eval_time: 15m
-    exp_samples:
-    - {labels: '{alertname="SignetPartitionsUnassigned", ring="a"}', value: 1}
-- name: an object waits, or a busy backfill keeps up
-  interval: 1m
-  input_series:
-  - series: 'signet_build_info{pod="a"}'
-    values: 1x120
-  - series: 'signet_backfill_oldest_waiting_seconds{ring="a"}'
-    values: 0+60x30
-  - series: 'signet_backfill_oldest_waiting_seconds{ring="b"}'
-    values: 30x30
-  promql_expr_test:
-  - expr: *firing
-    eval_time: 10m
-    exp_samples: []
-  - expr: *firing
-    eval_time: 20m
-    exp_samples:
-    - {labels: '{alertname="SignetObjectsWaiting", ring="a"}', value: 1}
 - name: three fences, or two
   interval: 1m
   input_series:
@@ -225,40 +173,6 @@ tests:
   - expr: *firing
     eval_time: 80m
     exp_samples: []
-- name: one Ring's probes keep failing, and another's recover
-  interval: 1m
-  input_series:
-  - series: 'signet_build_info{pod="a"}'
-    values: 1x120
-  - series: 'signet_ring_reachable{ring="a"}'
-    values: 0x30
-  - series: 'signet_ring_reachable{ring="b"}'
-    values: 0x2 1x28
-  promql_expr_test:
-  - expr: *firing
-    eval_time: 4m
-    exp_samples: []
-  - expr: *firing
-    eval_time: 8m
-    exp_samples:
-    - {labels: '{alertname="SignetRingUnreachable", ring="a"}', value: 1}
-- name: one Ring's member keeps its problem, and another's recovers
-  interval: 1m
-  input_series:
-  - series: 'signet_build_info{pod="a"}'
-    values: 1x120
-  - series: 'signet_ring_members_not_serving{ring="a"}'
-    values: 1x30
-  - series: 'signet_ring_members_not_serving{ring="b"}'
-    values: 1x2 0x28
-  promql_expr_test:
-  - expr: *firing
-    eval_time: 4m
-    exp_samples: []
-  - expr: *firing
-    eval_time: 8m
-    exp_samples:
-    - {labels: '{alertname="SignetMemberNotServing", ring="a"}', value: 1}
 - name: one Ring's patches keep failing, and another's recover
   interval: 1m
   input_series:
