@@ -150,7 +150,8 @@ spec:
       annotations:
         summary: The server's requests for a Ring keep failing.
         description: >-
-          Ring {{ $labels.ring }} has objects that cannot be read, patched or released. Its Backfilled condition names them.
+          Ring {{ $labels.ring }} has objects that cannot be read, patched or released.
+          Its Backfilled condition names them.
     - alert: SignetContested
       expr: max by (ring) (max_over_time(signet_contested_objects[5m])) > 0
       for: 10m

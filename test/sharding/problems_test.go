@@ -241,6 +241,7 @@ func TestAProblemWrittenByHand(t *testing.T) {
 	testbed.Equal(t, "b's partitions before a has let go", rowOf(s.Ring(), "b").Partitions, "")
 	s.answer(a, s.Ring().Status.Epoch, "")
 	s.awaitRow("b", "0-11", "")
+	s.answer(b, s.Ring().Status.Epoch, "0-11")
 	s.Patch(a, `{"spec":{"holderIdentity":null}}`)
 	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 }
