@@ -43,14 +43,14 @@ func TestOnlyALongWaitIsOverdue(t *testing.T) {
 	var wait Wait
 	start := time.Now()
 	for _, step := range []struct {
-		second  time.Duration
+		second  int
 		waiting string
 		overdue bool
 	}{
 		{0, "0", false}, {3, "0-1", false}, {6, "1-2", false}, {9, "2", false},
 		{11, "2-3", true}, {12, "3", true}, {13, "", false}, {14, "3", false},
 	} {
-		now := start.Add(step.second * time.Second)
+		now := start.Add(time.Duration(step.second) * time.Second)
 		wait = wait.Next(parseSet(t, step.waiting), now)
 		if wait.Overdue(now) != step.overdue {
 			t.Errorf("after %d s, Overdue is %t", step.second, !step.overdue)

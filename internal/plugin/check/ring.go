@@ -157,11 +157,12 @@ func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	var dead, unserved []string
 	namesByProblem := map[string][]string{}
 	for _, member := range ring.members {
-		if member.State.Dead() {
+		switch {
+		case member.State.Dead():
 			dead = append(dead, member.Name)
-		} else if member.Problem != "" {
+		case member.Problem != "":
 			namesByProblem[member.Problem] = append(namesByProblem[member.Problem], member.Name)
-		} else if !member.Unserved.IsEmpty() {
+		case !member.Unserved.IsEmpty():
 			unserved = append(unserved,
 				fmt.Sprintf("%s is not working on %s", member.Name, text.Count(member.Unserved.Len(), "partition")))
 		}

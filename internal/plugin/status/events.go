@@ -39,7 +39,8 @@ func (r *Reporter) latestEvents(ctx context.Context) (map[types.UID][]Event, err
 	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return timeOf(a).Compare(timeOf(b)) })
 	byRing := map[types.UID][]Event{}
 	for _, e := range list.Items {
-		all := append(byRing[e.InvolvedObject.UID], Event{
+		all := byRing[e.InvolvedObject.UID]
+		all = append(all, Event{
 			Time: timeOf(e), Type: e.Type, Reason: e.Reason, Message: text.Clip(e.Message, events.MaxNote),
 		})
 		byRing[e.InvolvedObject.UID] = all[max(0, len(all)-shownEvents):]

@@ -174,7 +174,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
 	r.events.announce(ctx, ring, rolloutEvents(plan)...)
-	served := r.services.Get(ring.Name).next(ring, state, plan)
+	served := judgeService(r.services.Get(ring.Name), ring, state, plan)
 	r.services.Set(ring.Name, served)
 	plan.Wake = served.wake
 

@@ -23,8 +23,8 @@ type service struct {
 	wake time.Time
 }
 
-// next judges the members of a plan's table.
-func (last service) next(ring *v1alpha1.Ring, state balance.State, plan balance.Plan) service {
+// judgeService judges the members of a plan's table. last is the result of the pass before.
+func judgeService(last service, ring *v1alpha1.Ring, state balance.State, plan balance.Plan) service {
 	s := service{unserved: map[string]v1alpha1.PartitionSet{}, waits: map[types.UID]table.Wait{}, wake: plan.Wake}
 	if state.NoAnswers {
 		return s
