@@ -1,5 +1,5 @@
-// Package replica tests one replica of the server from its start, with its default budgets. Each test has a cluster of its
-// own, because it measures the whole process or restarts it.
+// Package replica tests one replica of the server from its start. Each test has a cluster of its own, because it
+// measures the whole process or restarts it.
 package replica
 
 import (
