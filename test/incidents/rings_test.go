@@ -130,7 +130,9 @@ func (s *site) edit(ring string) {
 func (s *site) changeKeys(ring string) {
 	s.t.Helper()
 	s.edits++
-	s.patchAll(ring, func(i int) string { return fmt.Sprintf(`{"metadata":{"labels":{%q:"%d-%d"}}}`, keyLabel, s.edits, i) })
+	s.patchAll(ring, func(i int) string {
+		return fmt.Sprintf(`{"metadata":{"labels":{%q:"%d-%d"}}}`, keyLabel, s.edits, i)
+	})
 }
 
 // served returns an error unless each object of a Ring is at rest in its key's partition, and has been reconciled.
