@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"os"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Restartable is etcd or the API server, as envtest runs it.
@@ -69,11 +71,27 @@ func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot string, bump bool) e
 }
 
 // AdvanceEtcd makes writes that Kubernetes does not see, and returns the revision of the last.
-func (c *Cluster) AdvanceEtcd(ctx context.Context, writes int64) (revision int64, err error) {
-	for ; writes > 0 && err == nil; writes-- {
-		revision, err = c.callEtcd(ctx, "put", map[string]any{"key": []byte("/testbed/filler")})
+func (c *Cluster) AdvanceEtcd(ctx context.Context, writes int64) (revision int64, _ error) {
+	put := func() (int64, error) { return c.callEtcd(ctx, "put", map[string]any{"key": []byte("/testbed/filler")}) }
+	var group errgroup.Group
+	group.SetLimit(etcdWriters)
+	for range writes - 1 {
+		group.Go(func() error {
+			_, err := put()
+			return err
+		})
 	}
-	return revision, err
+	if err := group.Wait(); err != nil {
+		return 0, err
+	}
+	return put()
+}
+
+// etcdWriters lets etcd batch the writes. One at a time, a few thousand take minutes on a busy machine.
+const etcdWriters = 64
+
+var etcdClient = &http.Client{
+	Transport: &http.Transport{MaxIdleConnsPerHost: etcdWriters, IdleConnTimeout: time.Second},
 }
 
 // callEtcd uses etcd's JSON gateway, which spares the module a dependency on its client.
@@ -87,7 +105,7 @@ func (c *Cluster) callEtcd(ctx context.Context, method string, arguments map[str
 	if err != nil {
 		return 0, err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := etcdClient.Do(request)
 	if err != nil {
 		return 0, err
 	}
