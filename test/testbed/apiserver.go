@@ -9,7 +9,7 @@ import (
 
 // APIServerAddress returns the host:port of the cluster's own API server.
 func (c *Cluster) APIServerAddress() string {
-	return c.Env.ControlPlane.GetAPIServer().SecureServing.HostPort()
+	return c.Env.ControlPlane.GetAPIServer().HostPort()
 }
 
 // AddAPIServer starts another API server with the same etcd and keys, and returns its host:port once it is ready.
