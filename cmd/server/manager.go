@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"crypto/tls"
-	"fmt"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,14 +30,8 @@ import (
 const leaderLease = "signet-leader"
 
 func newManager(
-	opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved, stop func(error),
+	config *rest.Config, opts *options, certWatcher *certs.Watcher, unserved ringcache.Unserved, stop func(error),
 ) (ctrl.Manager, error) {
-	loader := clientcmd.NewDefaultClientConfigLoadingRules()
-	loader.ExplicitPath = opts.kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, nil).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
-	}
 	// Client-side rate limiting is off: API Priority and Fairness applies, and the backfill limits its own rate.
 	config.QPS, config.UserAgent = -1, objects.FieldManager+"/"+version.String()
 	config.Wrap(unserved.Observe)

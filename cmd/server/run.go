@@ -37,10 +37,17 @@ func run(ctx context.Context, opts *options) error {
 	if err != nil {
 		return fmt.Errorf("--webhook-cert-path: %w", err)
 	}
+	config, err := loadConfig(opts.kubeconfig)
+	if err != nil {
+		return err
+	}
+	if err := awaitAPIServer(ctx, config, opts.probeAddress); err != nil || ctx.Err() != nil {
+		return err
+	}
 	unserved := ringcache.NewUnserved()
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	mgr, err := newManager(opts, certWatcher, unserved, stop)
+	mgr, err := newManager(config, opts, certWatcher, unserved, stop)
 	if err != nil {
 		return err
 	}
