@@ -25,10 +25,12 @@ const usage = `Usage:
 Flags:
 `
 
+const onLossRestart, onLossForget = "restart", "forget"
+
 type options struct {
 	launcher.Options
 	kubeconfig, probeAddress string
-	installDir               string
+	installDir, onLoss       string
 	showVersion              bool
 }
 
@@ -58,6 +60,8 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 		"Where /healthz, /readyz and /metrics are served; 0 is off.")
 	flags.StringVar(&o.MetricsURL, "child-metrics", "",
 		"The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
+	flags.StringVar(&o.onLoss, "on-loss", onLossRestart,
+		"What a loss of objects does: restart the child, or show them as deleted so that it can forget them.")
 
 	flags.DurationVar(&o.Settle, "settle", 2*time.Second,
 		"How long the share must stay the same before the child is started or restarted.")
@@ -116,5 +120,18 @@ func (o *options) complete() error {
 			o.MetricsURL = address.JoinPath("metrics").String()
 		}
 	}
-	return o.Command.Check()
+	if err := o.Command.Check(); err != nil {
+		return err
+	}
+	o.Forgets = o.onLoss == onLossForget
+	switch {
+	case !o.Forgets && o.onLoss != onLossRestart:
+		return fmt.Errorf("--on-loss must be %s or %s, not %q", onLossRestart, onLossForget, o.onLoss)
+	case o.Forgets && o.MetricsURL == "":
+		return errors.New("--on-loss=forget needs --child-metrics, which show when the child has let go of an object")
+	case o.Forgets && o.Command.TakesSelector():
+		return errors.New("--on-loss=forget cannot change a {selector}: leave that out, and the proxy selects the share")
+	default:
+		return nil
+	}
 }

@@ -38,8 +38,8 @@ func hasSelector(text string) bool { return strings.Contains(text, selectorPlace
 // by chance, so the proxy goes on filtering for that.
 func (c Command) hasSelectorArgument() bool { return slices.ContainsFunc(c[1:], hasSelector) }
 
-// takesSelector reports whether the child is given its share when it starts.
-func (c Command) takesSelector() bool {
+// TakesSelector reports whether the child is given its share when it starts.
+func (c Command) TakesSelector() bool {
 	return c.hasSelectorArgument() || slices.ContainsFunc(os.Environ(), hasSelector)
 }
 
@@ -82,7 +82,7 @@ func (o Options) commandFor(
 	}
 	command := o.Command.on(o.Member.Ring, share, path)
 	// A child with a selector is safe without the proxy, and may know only the in-cluster configuration.
-	if !o.Command.takesSelector() || o.ServiceAccountDir != "" {
+	if !o.Command.TakesSelector() || o.ServiceAccountDir != "" {
 		command.Env = append(command.Env, session.Environment()...)
 	}
 	return command, release, nil

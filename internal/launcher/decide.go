@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
 )
 
 // These are multiples of Timing.Settle.
@@ -38,6 +39,7 @@ const (
 	wait      action = "wait"
 	start     action = "start"
 	grow      action = "grow"
+	forget    action = "forget"
 	awaitIdle action = "await idle"
 	stop      action = "stop"
 	kill      action = "kill"
@@ -61,6 +63,8 @@ type situation struct {
 	backOffEnds time.Time
 	// filtered is whether the proxy selects the share, which can then grow under a running child.
 	filtered bool
+	// forgets is whether it can shrink too.
+	forgets bool
 	// child is nil if none is running.
 	child *run
 }
@@ -71,8 +75,16 @@ type run struct {
 	lease   string
 	share   v1alpha1.PartitionSet
 	started time.Time
-	// firstDrain and lastDrain are when the drains that wait for this run's end were seen.
+	// swept is when it was last made to forget the draining objects.
+	swept time.Time
+	// firstDrain and lastDrain are when the drains that wait for this run were seen.
 	firstDrain, lastDrain time.Time
+	// gaining counts the gains that are under way. forgetting is whether a loss is, and leaving has its partitions.
+	gaining    int
+	forgetting bool
+	leaving    v1alpha1.PartitionSet
+	// inLongReconcile is what the last read of its metrics showed.
+	inLongReconcile bool
 	// awaitingIdle is when the wait for idleness began. idle is whether the child has been seen idle since.
 	awaitingIdle time.Time
 	idle         bool
@@ -85,6 +97,19 @@ type run struct {
 	heard   time.Time
 	// signalled is when the child was told to stop.
 	signalled time.Time
+}
+
+// held returns the partitions on which the child may be working.
+func (r *run) held() v1alpha1.PartitionSet { return r.share.Union(r.leaving) }
+
+// forgot notes the end of a loss that began at some time. Drains that still wait are noted again when they are next
+// looked at.
+func (r *run) forgot(began time.Time, draining bool) {
+	r.forgetting, r.leaving = false, v1alpha1.PartitionSet{}
+	r.awaitingIdle, r.idle = time.Time{}, false
+	if draining {
+		r.swept, r.firstDrain, r.lastDrain = began, time.Time{}, time.Time{}
+	}
 }
 
 // provenAge returns for how long the child is known to have been working.
@@ -134,12 +159,32 @@ func (s situation) next(t Timing) action {
 		return wait
 	case s.fault() != "":
 		return kill
-	case s.filtered && !c.outdated && !s.share.Difference(c.share).IsEmpty():
+	case s.filtered && !c.outdated && !s.share.Difference(c.held()).IsEmpty():
 		return grow
+	case s.forgets && !c.outdated && !s.share.IsEmpty():
+		return s.nextToForget(t)
 	case !s.mustStop(t):
 		return wait
 	case t.IdleTimeout == 0 || (!c.awaitingIdle.IsZero() && (c.idle || s.passed(c.awaitingIdle, t.IdleTimeout))):
 		return stop
+	default:
+		return awaitIdle
+	}
+}
+
+// nextToForget lets the reconciles end that were running when a loss came, because they may read their objects again. A
+// child with a backlog is never idle, so later ones do not count unless they become long.
+func (s situation) nextToForget(t Timing) action {
+	switch c := s.child; {
+	case c.forgetting:
+		return awaitIdle
+	case c.share.Difference(s.share).IsEmpty() && c.firstDrain.IsZero():
+		return wait
+	case c.awaitingIdle.IsZero(), c.gaining > 0:
+		return awaitIdle
+	case c.idle, s.passed(c.awaitingIdle, t.IdleTimeout),
+		s.passed(c.awaitingIdle, longReconcile+childmetrics.Refresh) && !c.inLongReconcile:
+		return forget
 	default:
 		return awaitIdle
 	}
@@ -183,11 +228,11 @@ func (s situation) settled(t Timing, moreToCome bool) bool {
 func (s situation) passed(since time.Time, d time.Duration) bool { return s.now.Sub(since) >= d }
 
 // mayRelease reports whether the child cannot be working on an object whose drain was seen at that time. Otherwise it
-// notes that the drain waits. Only a child that started later is sure never to have had the object: an idle one may
-// have a watch that lags, and start on the object afterwards.
+// notes that the drain waits. Only a child that was started or swept later is sure not to have the object: an idle one
+// may have a watch that lags, and start on the object afterwards.
 func (s *situation) mayRelease(partition int, seen time.Time) bool {
 	c := s.child
-	if c == nil || !c.share.Has(partition) || seen.Before(c.started) {
+	if c == nil || !c.held().Has(partition) || seen.Before(cmp.Or(c.swept, c.started)) {
 		return true
 	}
 	if c.firstDrain.IsZero() || seen.Before(c.firstDrain) {

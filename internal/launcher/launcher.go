@@ -1,5 +1,5 @@
 // Package launcher is a member of a Ring on behalf of a controller that knows nothing of Signet. It runs that
-// controller as its child, shows it only the partitions that it holds, and restarts it when it loses some.
+// controller as its child, and shows it only the partitions that it holds.
 package launcher
 
 import (
@@ -42,6 +42,9 @@ type Options struct {
 	// MetricsURL is where the child serves its metrics. Without it the launcher reports no load, and does not wait for
 	// idleness.
 	MetricsURL string
+	// Forgets takes lost objects from the running child, in place of a restart. It needs MetricsURL, and a Command that
+	// takes no selector.
+	Forgets bool
 	// Namespace is the default one in the child's kubeconfig.
 	Namespace string
 	// ServiceAccountDir, if set, gets the files by which an in-cluster configuration reaches the proxy.
@@ -106,10 +109,10 @@ func New(opts Options) (_ *Launcher, err error) {
 	if err != nil {
 		return nil, err
 	}
-	l.situation.filtered = !opts.Command.takesSelector()
+	l.situation.filtered, l.situation.forgets = !opts.Command.TakesSelector(), opts.Forgets
 	l.proxy, err = proxy.New(proxy.Options{
 		Config: m.Config, Mapper: m.Mapper, Fence: l.member.Tracker.Fence,
-		Filters: !opts.Command.hasSelectorArgument(), ElectionLease: opts.ElectionLease,
+		Filters: !opts.Command.hasSelectorArgument(), Forgets: opts.Forgets, ElectionLease: opts.ElectionLease,
 	})
 	return l, err
 }

@@ -36,8 +36,8 @@ func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
 	if c.run == nil || c.scrapes != nil || s.opts.MetricsURL == "" {
 		return
 	}
-	if !c.awaitingIdle.IsZero() {
-		interval = tick / 2
+	if !c.awaitingIdle.IsZero() && !c.forgetting {
+		interval = childmetrics.PollInterval
 	}
 	if now.Sub(c.scraped) < interval {
 		return
@@ -56,7 +56,6 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 		s.log.Error(result.err, "Cannot read the child's metrics; retrying")
 	}
 	c.scrapes, c.scraped, c.scrapeErr = nil, now, result.err
-	c.inLongReconcile = result.sample.Longest() > longReconcile
 	c.hadControllers = c.hadControllers || result.err == nil
 	// Metrics that answer but have never shown a controller are those of a child that stands by, or can show nothing.
 	idle := result.sample.Idle() || (!c.hadControllers && !errors.Is(result.err, childmetrics.ErrSilent))
@@ -69,6 +68,7 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	}
 	s.locked(func() {
 		s.load = text
+		c.inLongReconcile = result.sample.Longest() > longReconcile
 		if !errors.Is(result.err, childmetrics.ErrSilent) {
 			c.heard = now
 		}

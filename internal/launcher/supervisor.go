@@ -3,6 +3,7 @@ package launcher
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"slices"
 	"syscall"
@@ -44,8 +45,8 @@ type child struct {
 	*run
 	process *process.Process
 	exited  <-chan process.Exit
-	// endWork lets the member answer for the run's partitions.
-	endWork  []func()
+	// endWork lets the member answer for each of the run's partitions.
+	endWork  map[int]func()
 	deadline time.Time
 	killed   bool
 	// fault is why it was killed, if that was its own.
@@ -55,17 +56,17 @@ type child struct {
 	scope   proxy.Scope
 	// release frees what the run has used.
 	release []func()
-	// ctx ends with the run. growthErrs has the failures of gains.
-	ctx        context.Context
-	growthErrs chan error
+	// ctx ends with the run. moved has the outcomes of its gains and losses.
+	ctx   context.Context
+	moved chan outcome
 
 	meter childmetrics.Meter
 	// scrapes is nil unless a read of the metrics is under way. scraped is when the last one ended.
 	scrapes   chan scrape
 	scraped   time.Time
 	scrapeErr error
-	// inLongReconcile is what the last read showed. hadControllers is whether any read has shown one.
-	inLongReconcile, hadControllers bool
+	// hadControllers is whether any read has shown one.
+	hadControllers bool
 }
 
 // run returns the child's exit code once the member is leaving and no child is left.
@@ -86,9 +87,8 @@ func (s *supervisor) run(ctx context.Context, signals <-chan os.Signal) int {
 			s.handleSignal(sig)
 		case result := <-s.child.scrapes:
 			s.handleScrape(result, state)
-		case err := <-s.child.growthErrs:
-			s.log.Error(err, "Cannot add partitions to the running child, so it is restarted")
-			s.locked(func() { s.child.outdated = true })
+		case result := <-s.child.moved:
+			s.handleMove(result)
 		case exit := <-s.child.exited:
 			s.handleExit(exit)
 		}
@@ -106,6 +106,8 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 		s.start(ctx, state, scope)
 	case grow:
 		s.grow(state)
+	case forget:
+		s.forget(state)
 	case awaitIdle:
 		if c.awaitingIdle.IsZero() {
 			s.log.Info("Waiting until the child is idle", "limit", s.timing.IdleTimeout.String())
@@ -167,7 +169,7 @@ func (s *supervisor) begin(state inflight.Snapshot, partitions v1alpha1.Partitio
 	tracker.Activate(state) // The launcher has no cache to fill.
 	for p := range partitions.All() {
 		if _, end, ok := tracker.Begin(c.ctx, inflight.Key{}, p, ""); ok {
-			c.endWork = append(c.endWork, end)
+			c.endWork[p] = end
 			begun.Insert(p)
 		}
 	}
@@ -181,21 +183,22 @@ func (s *supervisor) start(ctx context.Context, state inflight.Snapshot, scope p
 	ctx, cancel := context.WithCancel(ctx)
 	s.child = child{
 		run:      &run{ring: s.situation.ring, lease: state.LeaseName, share: state.Granted, started: time.Now()},
-		deadline: state.Deadline, scope: scope, ctx: ctx, growthErrs: make(chan error, 1), release: []func(){cancel},
+		deadline: state.Deadline, scope: scope, ctx: ctx, moved: make(chan outcome),
+		endWork: map[int]func(){}, release: []func(){cancel},
 	}
 	c := &s.child
 	if s.opts.MetricsURL != "" {
 		c.heard = c.started
 	}
 	if s.begin(state, c.share) != c.share {
-		s.forgetChild()
+		s.releaseChild()
 		return
 	}
 	s.locked(func() { s.situation.child = c.run })
 	s.log.Info("Starting the child", "partitions", c.share.String(), "withSelector", !s.situation.filtered)
 	s.starts.Add(1)
 	if err := s.launch(); err != nil {
-		s.forgetChild()
+		s.releaseChild()
 		s.recordCrash(process.Exit{StartError: err.Error()}.String())
 		return
 	}
@@ -218,28 +221,6 @@ func (s *supervisor) launch() (err error) {
 	return err
 }
 
-func (s *supervisor) grow(state inflight.Snapshot) {
-	c := &s.child
-	gained := s.begin(state, state.Granted.Difference(c.share))
-	if gained.IsEmpty() {
-		return
-	}
-	s.locked(func() { c.share = c.share.Union(gained) })
-	c.meter = childmetrics.Meter{Started: time.Now()} // The passes that a gain causes are no load.
-	ctx, session, failures := c.ctx, c.session, c.growthErrs
-	go func() {
-		err := session.Grow(ctx, gained)
-		if err == nil {
-			s.log.Info("Added partitions to the running child", "partitions", gained.String())
-			return
-		}
-		select {
-		case failures <- err:
-		default:
-		}
-	}()
-}
-
 func (s *supervisor) kill(state inflight.Snapshot) {
 	c := &s.child
 	if c.killed {
@@ -259,13 +240,13 @@ func (s *supervisor) stop() {
 	s.child.process.Stop(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
 }
 
-// forgetChild must be called only when nothing of the child is running.
-func (s *supervisor) forgetChild() {
+// releaseChild must be called only when nothing of the child is running.
+func (s *supervisor) releaseChild() {
 	s.locked(func() {
 		s.situation.childEnded(s.timing, time.Now())
 		s.load = ""
 	})
-	for _, end := range slices.Concat(s.child.release, s.child.endWork) {
+	for _, end := range slices.AppendSeq(s.child.release, maps.Values(s.child.endWork)) {
 		end()
 	}
 	s.child = child{}
@@ -290,7 +271,7 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.leave()
 	}
 	fault := s.child.fault
-	s.forgetChild()
+	s.releaseChild()
 	switch {
 	case fault != "" && !s.leaving:
 		s.recordCrash(fault)

@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	activeWorkers = "controller_runtime_active_workers"
-	scrapeTimeout = 5 * time.Second
+	activeWorkers  = "controller_runtime_active_workers"
+	longestRunning = "workqueue_longest_running_processor_seconds"
+	scrapeTimeout  = 5 * time.Second
 	// maxKeptBytes has room for some hundreds of controllers.
 	maxKeptBytes = 256 << 10
 )
@@ -28,7 +29,7 @@ var fields = map[string]func(*Controller) *float64{
 	"controller_runtime_max_concurrent_reconciles":    func(c *Controller) *float64 { return &c.Workers },
 	"controller_runtime_reconcile_time_seconds_sum":   func(c *Controller) *float64 { return &c.Seconds },
 	"controller_runtime_reconcile_time_seconds_count": func(c *Controller) *float64 { return &c.Reconciles },
-	"workqueue_longest_running_processor_seconds":     func(c *Controller) *float64 { return &c.Longest },
+	longestRunning:    func(c *Controller) *float64 { return &c.Longest },
 	"workqueue_depth": func(c *Controller) *float64 { return &c.Queued },
 }
 
@@ -38,7 +39,13 @@ var client = &http.Client{
 }
 
 // Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
-type Controller struct{ Active, Workers, Queued, Seconds, Reconciles, Longest float64 }
+type Controller struct {
+	Active, Workers, Queued, Seconds, Reconciles, Longest float64
+	// HasLongest is whether the child says for how long its oldest reconcile has been running.
+	HasLongest bool
+}
+
+func (c Controller) longest() time.Duration { return time.Duration(c.Longest * float64(time.Second)) }
 
 // Sample has the child's controllers by name.
 type Sample map[string]Controller
@@ -56,7 +63,7 @@ func (s Sample) Idle() bool {
 // Longest returns for how long the oldest reconcile has been running.
 func (s Sample) Longest() (longest time.Duration) {
 	for _, c := range s {
-		longest = max(longest, time.Duration(c.Longest*float64(time.Second)))
+		longest = max(longest, c.longest())
 	}
 	return longest
 }
@@ -110,6 +117,7 @@ func parse(page io.Reader) (Sample, error) {
 			}
 			c := sample[controller]
 			*field(&c) += metric.GetUntyped().GetValue()
+			c.HasLongest = c.HasLongest || name == longestRunning
 			sample[controller] = c
 		}
 	}

@@ -28,13 +28,13 @@ var errFamilyIncomplete = errors.New("signet-run is still giving the controller 
 type children struct {
 	*Proxy
 	scope Scope
-	gains *gains
+	moves *moves
 	// partitions has those of owners, by their UIDs.
 	partitions *cache.Expiring
 }
 
-func newChildren(p *Proxy, scope Scope, g *gains) children {
-	return children{Proxy: p, scope: scope, gains: g, partitions: cache.NewExpiring()}
+func newChildren(p *Proxy, scope Scope, m *moves) children {
+	return children{Proxy: p, scope: scope, moves: m, partitions: cache.NewExpiring()}
 }
 
 // send sends any write.
@@ -56,7 +56,7 @@ func (c children) send(req *http.Request) (*http.Response, error) {
 		New: func(obj metav1.Object) (label string) {
 			label, refusal = c.partitionOfOwner(req.Context(), res, target.Namespace, obj)
 			// The child may make the object only because it has yet to store the one that exists.
-			if partition, ok := v1alpha1.ParsePartition(label); ok && c.gains.inDoubt.Get(partition) > 0 {
+			if partition, ok := v1alpha1.ParsePartition(label); ok && c.moves.inDoubt.Get(partition) > 0 {
 				refusal = apierrors.NewConflict(res.name, obj.GetName(), errFamilyIncomplete)
 			}
 			return label

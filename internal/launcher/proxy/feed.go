@@ -4,37 +4,49 @@ import (
 	"context"
 	"net/http"
 	"net/http/httputil"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
+// view is what the child is to have of a resource.
+type view struct {
+	// number counts the changes before it, and sweeps those that took draining objects away.
+	number, sweeps int
+	share          set
+	// current ends with the next change.
+	current context.Context
+	end     context.CancelFunc
+}
+
 // feed is one of the Ring's resources, as the child sees it.
 type feed struct {
 	scope    Scope
 	resource resource
+	// forgets is set if the child may see an object vanish.
+	forgets bool
 
-	mu    sync.Mutex
-	share set
+	mu   sync.Mutex
+	view view
 	history
-	// streams has the partitions that each open watch has given the child.
-	streams map[*stream]set
-	// grown ends when the share grows.
-	grown   context.Context
-	endView context.CancelFunc
-	// hasDrain is set once a drain has been kept from the child, which still has that object.
+	// streams has the number of the last view that each open watch has given the child, or -1.
+	streams map[*stream]int
+	// listing counts the lists that are under way, by the number of their view.
+	listing map[int]int
+	// hasDrain is set once a drain has been kept from a child that must keep the object until it is restarted.
 	hasDrain bool
-	// listing counts the lists that are under way, by the share that they were given.
-	listing map[set]int
 	// resumed is nil unless events are held back, and is then closed when they no longer are.
 	resumed chan struct{}
 }
 
-func newFeed(scope Scope, res resource, share set) *feed {
-	f := &feed{scope: scope, resource: res, share: share, streams: map[*stream]set{}, listing: map[set]int{}}
-	f.grown, f.endView = context.WithCancel(context.Background())
+func newFeed(scope Scope, res resource, share set, forgets bool) *feed {
+	f := &feed{
+		scope: scope, resource: res, forgets: forgets, view: view{share: share},
+		history: history{movedAt: map[int]string{}, unread: map[string]int{}},
+		streams: map[*stream]int{}, listing: map[int]int{},
+	}
+	f.view.current, f.view.end = context.WithCancel(context.Background())
 	return f
 }
 
@@ -46,24 +58,27 @@ func (f *feed) locked(do func()) {
 
 // list only adds to the selector, so the response passes unread.
 func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.ReverseProxy) {
-	var share set
+	var seen view
 	notLeaving := "!" + v1alpha1.DrainLabel(f.scope.ring)
 	f.locked(func() {
-		share = f.share
+		seen = f.view
 		if f.hasDrain {
 			notLeaving = v1alpha1.DrainLabel(f.scope.ring) + "!=" + v1alpha1.DrainReleased
 		}
-		f.listing[share]++
+		f.listing[seen.number]++
 	})
 	defer f.locked(func() {
-		f.listing[share]--
+		f.listing[seen.number]--
+		if f.listing[seen.number] == 0 {
+			delete(f.listing, seen.number)
+		}
 		f.expire(time.Now())
 		if len(f.streams) == 0 && len(f.expected) == 0 {
 			f.expected = append(f.expected, time.Now().Add(listToWatch))
 		}
 	})
 	query := req.URL.Query()
-	query.Set("labelSelector", and(query.Get("labelSelector"), f.scope.selectorOf(f.resource, share), notLeaving))
+	query.Set("labelSelector", and(query.Get("labelSelector"), f.scope.selectorOf(f.resource, seen.share), notLeaving))
 	// A new holder must see the last one's writes, which any version need not have.
 	if query.Get("resourceVersion") == "0" {
 		query.Del("resourceVersion")
@@ -77,12 +92,12 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 func (f *feed) open(s *stream, version string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s.progress, s.exact = f.resume(s.request(), version, f.share, time.Now())
+	s.progress = f.resume(s.request(), version, f.view.share, time.Now())
 	s.lastSent, s.keepsDraining = version, f.hasDrain
-	f.streams[s] = s.given
+	f.streams[s] = -1
 }
 
-// close expects the watch to be opened again, unless the child has ended it itself.
+// close expects an informer's watch to be opened again, unless the child has ended it itself.
 func (f *feed) close(s *stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -90,39 +105,53 @@ func (f *feed) close(s *stream) {
 	if s.position != "" {
 		f.end(ended{s.progress, s.request(), s.lastSent})
 	}
-	if s.req.Context().Err() == nil && !strings.Contains(s.query.Get("fieldSelector"), "metadata.name=") {
+	if s.mustReopen {
+		f.unread[s.request()]++
+	}
+	if s.req.Context().Err() == nil && !s.isOfOneObject() {
 		f.expected = append(f.expected, time.Now().Add(longestReconnect))
 	}
 }
 
-// view notes what a watch has given the child. It returns the share, and a context that ends when that grows.
-func (f *feed) view(s *stream) (set, context.Context) {
+func (f *feed) latestView() view {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.streams[s] = s.given
-	return f.share, f.grown
+	return f.view
 }
 
-func (f *feed) grow(partitions set) {
+// change moves partitions into the share or out of it, and returns the number of the new view. With sweep, the draining
+// objects are taken away too.
+func (f *feed) change(gained, lost set, sweep bool) int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.share = f.share.Union(partitions)
-	f.gains = append(f.gains, gain{partitions: partitions})
-	f.endView()
-	f.grown, f.endView = context.WithCancel(context.Background())
+	for partition := range gained.Union(lost).All() {
+		f.movedAt[partition] = ""
+	}
+	f.view.end()
+	f.view.current, f.view.end = context.WithCancel(context.Background())
+	f.view.share = f.view.share.Union(gained).Difference(lost)
+	f.view.number++
+	if sweep {
+		f.view.sweeps++
+	}
+	return f.view.number
 }
 
-// hasGiven reports whether each open watch has had some partitions, and no list that lacks them is under way.
-func (f *feed) hasGiven(partitions set) bool {
+// hasGiven reports whether each open watch has given the child a view, and no list of an earlier one is under way.
+func (f *feed) hasGiven(number int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.hasGivenLocked(number)
+}
+
+func (f *feed) hasGivenLocked(number int) bool {
 	for _, given := range f.streams {
-		if !partitions.Difference(given).IsEmpty() {
+		if given < number {
 			return false
 		}
 	}
-	for share, count := range f.listing {
-		if count > 0 && !partitions.Difference(share).IsEmpty() {
+	for listed := range f.listing {
+		if listed < number {
 			return false
 		}
 	}
@@ -130,16 +159,21 @@ func (f *feed) hasGiven(partitions set) bool {
 }
 
 // isComplete also requires that no watch is about to open.
-func (f *feed) isComplete(partitions set) (complete bool) {
-	f.locked(func() {
-		f.expire(time.Now())
-		complete = len(f.expected) == 0
-	})
-	return complete && f.hasGiven(partitions)
+func (f *feed) isComplete(number int) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.expire(time.Now())
+	return len(f.expected) == 0 && len(f.unread) == 0 && f.hasGivenLocked(number)
 }
 
-// settle takes a version that was read after the latest gain had been given.
-func (f *feed) settle(version string) { f.locked(func() { f.gains[len(f.gains)-1].version = version }) }
+// settle takes a version that was read after the move of some partitions had been given.
+func (f *feed) settle(partitions set, version string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for partition := range partitions.All() {
+		f.movedAt[partition] = version
+	}
+}
 
 func (f *feed) hold(on bool) {
 	f.mu.Lock()

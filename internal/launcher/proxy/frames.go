@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -130,6 +131,20 @@ func (e event) endsInitialEvents() bool {
 	return e.Type == watch.Bookmark && strings.Contains(string(e.frame), metav1.InitialEventsAnnotationKey)
 }
 
+// asDeletion turns an event of a read, which has been decoded once already, into the deletion of its object.
+func (f *frames) asDeletion(e event) event {
+	e.Type = watch.Deleted
+	if !f.protobuf {
+		// The type is an event's first field.
+		e.frame = bytes.Replace(e.frame, []byte(watch.Added), []byte(watch.Deleted), 1)
+		return e
+	}
+	var outer metav1.WatchEvent
+	_ = outer.Unmarshal(e.frame[lengthBytes:])
+	e.frame = protobufFrame(watch.Deleted, outer.Object.Raw)
+	return e
+}
+
 // bookmark returns one in the encoding that is being read. Its parts cannot fail to encode.
 func (f *frames) bookmark(kind metav1.TypeMeta, version string) event {
 	e := event{
@@ -144,9 +159,11 @@ func (f *frames) bookmark(kind metav1.TypeMeta, version string) event {
 	envelope, _ := (&runtime.Unknown{
 		TypeMeta: runtime.TypeMeta{APIVersion: kind.APIVersion, Kind: kind.Kind}, Raw: obj,
 	}).Marshal()
-	outer, _ := (&metav1.WatchEvent{
-		Type: string(watch.Bookmark), Object: runtime.RawExtension{Raw: fmt.Append(nil, protobufMagic, string(envelope))},
-	}).Marshal()
-	e.frame = append(binary.BigEndian.AppendUint32(nil, uint32(len(outer))), outer...)
+	e.frame = protobufFrame(watch.Bookmark, fmt.Append(nil, protobufMagic, string(envelope)))
 	return e
+}
+
+func protobufFrame(kind watch.EventType, object []byte) []byte {
+	outer, _ := (&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: object}}).Marshal()
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(outer))), outer...)
 }

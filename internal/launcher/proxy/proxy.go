@@ -1,5 +1,5 @@
 // Package proxy stands between the launcher's child and the API server. It shows the child only its share of the Ring's
-// resources, adds gained partitions to its running watches, and refuses its writes once the Lease has run out. All else
+// resources, changes that share under its running watches, and refuses its writes once the Lease has run out. All else
 // streams through unread.
 package proxy
 
@@ -33,7 +33,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/apipath"
 )
 
-// Options configure a Proxy. All but ElectionLease are required.
+// Options configure a Proxy. Config, Mapper and Fence are required.
 type Options struct {
 	Config *rest.Config
 	Mapper meta.RESTMapper
@@ -41,6 +41,8 @@ type Options struct {
 	Fence func(http.RoundTripper) http.RoundTripper
 	// Filters is false for a child that selects its share itself.
 	Filters bool
+	// Forgets is set if the child only drops an object that vanishes, so that Session.Forget may be used.
+	Forgets bool
 	// ElectionLease names the child's leader-election Lease. The default is a guess, and NoLease is none.
 	ElectionLease string
 }
@@ -102,7 +104,7 @@ type Session struct {
 	pass    *httputil.ReverseProxy
 	// feeds has the Ring's resources, unless the child filters them itself.
 	feeds    map[schema.GroupResource]*feed
-	gains    gains
+	moves    moves
 	election election
 	children children
 	arrived  atomic.Bool
@@ -118,10 +120,10 @@ func (p *Proxy) Open(scope Scope, share v1alpha1.PartitionSet) (*Session, error)
 	s.feeds = map[schema.GroupResource]*feed{}
 	if p.opts.Filters {
 		for _, res := range scope.resources {
-			s.feeds[res.name] = newFeed(scope, res, share)
+			s.feeds[res.name] = newFeed(scope, res, share, p.opts.Forgets)
 		}
 	}
-	s.children = newChildren(p, scope, &s.gains)
+	s.children = newChildren(p, scope, &s.moves)
 	s.election.name, s.election.guesses = p.opts.ElectionLease, p.opts.Filters
 	quiet := log.New(io.Discard, "", 0)
 	s.pass = &httputil.ReverseProxy{

@@ -4,6 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
@@ -21,12 +25,58 @@ type progress struct {
 	// given are the partitions whose objects it has. position is the version up to which it has had their events.
 	given    set
 	position string
-	// knownAsOf has the version at which each gained partition was read. Its earlier events are dropped.
-	knownAsOf  map[int]string
+	// sweeps is the number of the last sweep of draining objects that it has had.
+	sweeps int
+	// exact is false if it may have objects of partitions that it is given. listed then has the names in that read.
+	exact  bool
+	listed map[types.NamespacedName]bool
+
+	// latestRead is the version of the last read for a gain or a loss. What follows is about the events up to there.
 	latestRead string
+	// knownAsOf has the version at which each gained partition was read. Its earlier events are dropped.
+	knownAsOf map[int]string
 	// replayed are the objects with no partition that were passed on from before latestRead. They may have been read in
 	// a gained partition, so the events that took them there must follow.
 	replayed map[string]bool
+	// forgottenAsOf has the version at which each object was taken away, by UID. Its earlier events are dropped.
+	forgottenAsOf map[string]string
+	// leaving are lost partitions that are still watched, because a read does not show what was deleted before it.
+	leaving set
+}
+
+// admits reports whether the informer needs an event, given what it has had from reads.
+func (p *progress) admits(e event, ring string) bool {
+	obj := e.Object.Metadata
+	if p.isPastReads(e) {
+		return true
+	}
+	if asOf := p.forgottenAsOf[obj.UID]; asOf != "" && !request.Newer(obj.ResourceVersion, asOf) {
+		return false
+	}
+	if e.Type == watch.Deleted && !p.exact && !p.listed[e.name()] {
+		return true // It may have had the object before the read.
+	}
+	partition, placed := v1alpha1.ParsePartition(obj.Labels[v1alpha1.PartitionLabel(ring)])
+	if !placed {
+		p.replayed[obj.UID] = true
+		return true
+	}
+	if p.leaving.Has(partition) {
+		return false
+	}
+	asOf := p.knownAsOf[partition]
+	return p.replayed[obj.UID] || asOf == "" || request.Newer(obj.ResourceVersion, asOf)
+}
+
+func (p *progress) isPastReads(e event) bool {
+	return p.latestRead == "" || request.Newer(e.Object.Metadata.ResourceVersion, p.latestRead)
+}
+
+// dropReads frees what only the events up to the last read needed.
+func (p *progress) dropReads() {
+	p.latestRead, p.leaving = "", set{}
+	p.listed, p.knownAsOf = map[types.NamespacedName]bool{}, map[int]string{}
+	p.replayed, p.forgottenAsOf = map[string]bool{}, map[string]string{}
 }
 
 // ended is a watch that an informer may resume, by asking the same again from the last version that it was sent.
@@ -35,43 +85,45 @@ type ended struct {
 	request, lastSent string
 }
 
-// gain is some partitions that the child's earlier reads lack. Those are the reads up to a resourceVersion, or all of
-// them while that is not known.
-type gain struct {
-	partitions set
-	version    string
-}
-
 // history tells what an informer has when it opens a watch. It does no I/O.
 type history struct {
-	gains []gain
-	ended []ended
+	// movedAt has the partitions that were gained or lost. The child's reads up to that version are from before the
+	// move, and all of them may be while it is empty.
+	movedAt map[int]string
+	ended   []ended
 	// expected has a time for each watch that may be about to open, after which it no longer is.
 	expected []time.Time
+	// unread counts, by request, the watches that ended with deletions and have not been opened again.
+	unread map[string]int
 }
 
-// resume returns the progress of a watch from a version, which is empty if it begins anew. If that is not exact, the
-// informer may have more partitions than it says.
-func (h *history) resume(asked, version string, share set, now time.Time) (_ progress, exact bool) {
+// resume returns the progress of a watch from a version, which is empty if it begins anew.
+func (h *history) resume(asked, version string, share set, now time.Time) progress {
 	h.expire(now)
 	h.expected = h.expected[min(1, len(h.expected)):]
+	h.unread[asked]--
+	if h.unread[asked] <= 0 {
+		delete(h.unread, asked)
+	}
 	at := slices.IndexFunc(h.ended, func(e ended) bool { return e.request == asked && e.lastSent == version })
 	if at >= 0 && version != "" {
 		found := h.ended[at].progress
 		h.ended = slices.Delete(h.ended, at, at+1)
-		return found, true
+		return found
 	}
-	p := progress{position: version, knownAsOf: map[int]string{}, replayed: map[string]bool{}}
+	p := progress{position: version, exact: version == ""}
+	p.dropReads()
 	if version == "" {
-		return p, true
+		return p
 	}
-	p.given = share
-	for _, g := range h.gains {
-		if !request.Newer(version, g.version) {
-			p.given = p.given.Difference(g.partitions)
+	var moved set
+	for partition, at := range h.movedAt {
+		if !request.Newer(version, at) {
+			moved.Insert(partition)
 		}
 	}
-	return p, false
+	p.given = share.Difference(moved).Union(moved.Difference(share))
+	return p
 }
 
 func (h *history) end(e ended) { h.ended = append(h.ended[max(len(h.ended)+1-mostEnded, 0):], e) }

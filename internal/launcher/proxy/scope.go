@@ -27,6 +27,8 @@ type resource struct {
 	// shared is whether every child sees the objects that have no partition. Nobody knows which kinds a child
 	// reconciles, so that takes whenUnowned: Share.
 	shared bool
+	// depth counts the levels of owners above it.
+	depth int
 }
 
 // ScopeOf reads a Ring.
@@ -48,8 +50,22 @@ func ScopeOf(ring *v1alpha1.Ring) Scope {
 			}
 		}
 	}
-	slices.SortStableFunc(s.resources, func(a, b resource) int { return cmp.Compare(depths[b.name], depths[a.name]) })
+	for i, res := range s.resources {
+		s.resources[i].depth = depths[res.name]
+	}
+	slices.SortStableFunc(s.resources, func(a, b resource) int { return cmp.Compare(b.depth, a.depth) })
 	return s
+}
+
+// levels groups the resources by depth, owners first.
+func (s Scope) levels() (levels [][]resource) {
+	for _, res := range slices.Backward(s.resources) {
+		if len(levels) == 0 || levels[len(levels)-1][0].depth != res.depth {
+			levels = append(levels, nil)
+		}
+		levels[len(levels)-1] = append(levels[len(levels)-1], res)
+	}
+	return levels
 }
 
 // Equal reports whether a child of one Scope can go on under the other.

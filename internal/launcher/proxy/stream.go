@@ -10,21 +10,19 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/kube/request"
 )
 
 // errAnswered ends a stream whose child has been given the API server's own error.
 var errAnswered = errors.New("the API server has refused the watch")
 
-// stream is one of the child's watches. It is made of several watches of the API server, so that it outlasts a gain.
+// stream is one of the child's watches. It is made of several watches of the API server, so that it outlasts a move.
 // Ending it would leave the child blind for its back-off, and make it reconcile its whole share again.
 type stream struct {
 	feed   *feed
@@ -38,9 +36,9 @@ type stream struct {
 	progress
 	// lastSent is the version from which the child would resume.
 	lastSent string
-	// exact is false if the child may already have partitions that it is given. listed then has the names in that read.
-	exact  bool
-	listed map[types.NamespacedName]bool
+	// mustReopen is set once objects have been taken away. The watch then ends, because an informer opens the next
+	// only after it has read all of the last, and nothing else shows that.
+	mustReopen bool
 	// keepsDraining is set if the child still has objects whose drain is requested.
 	keepsDraining bool
 }
@@ -52,11 +50,12 @@ func (s *stream) request() string {
 	})
 }
 
+func (s *stream) isOfOneObject() bool {
+	return strings.Contains(s.query.Get("fieldSelector"), "metadata.name=")
+}
+
 func (f *feed) watch(w http.ResponseWriter, req *http.Request, get getter) {
-	s := &stream{
-		feed: f, get: get, req: req, query: req.URL.Query(), header: req.Header.Clone(), w: w,
-		listed: map[types.NamespacedName]bool{},
-	}
+	s := &stream{feed: f, get: get, req: req, query: req.URL.Query(), header: req.Header.Clone(), w: w}
 	s.header.Set("Accept", withoutCBOR(s.header.Get("Accept")))
 	ctx := req.Context()
 	if seconds, err := strconv.Atoi(s.query.Get("timeoutSeconds")); err == nil && seconds > 0 {
@@ -77,123 +76,71 @@ func (s *stream) run(ctx context.Context) error {
 	s.feed.open(s, version)
 	defer s.feed.close(s)
 	for {
-		share, grown := s.feed.view(s)
 		var err error
-		switch {
+		switch want := s.feed.latestView(); {
 		case s.position == "":
-			err = s.begin(ctx, share, wantsInitial)
-		case s.given != share:
-			err = s.add(ctx, share.Difference(s.given))
+			err = s.begin(ctx, want, wantsInitial)
+		case !s.given.Difference(want.share).IsEmpty():
+			err = s.remove(ctx, s.given.Difference(want.share))
+		case s.sweeps != want.sweeps:
+			err = s.sweep(ctx, want)
+		case s.given != want.share:
+			err = s.add(ctx, want.share.Difference(s.given))
+		case s.mustReopen:
+			return nil
 		default:
-			err = s.follow(ctx, grown, share)
+			s.flush()
+			s.feed.locked(func() { s.feed.streams[s] = want.number })
+			err = s.follow(ctx, want)
 		}
 		if err != nil {
 			return err
 		}
-		s.given = share
 	}
 }
 
-// begin sends the objects that exist.
-func (s *stream) begin(ctx context.Context, share set, wantsEnd bool) error {
-	wantsObjects := wantsEnd || !s.query.Has("sendInitialEvents")
-	return s.read(ctx, s.feed.scope.selectorOf(s.feed.resource, share), wantsObjects, func(_ *frames, end event) error {
-		s.position = end.Object.Metadata.ResourceVersion
-		if !wantsEnd {
-			return nil
-		}
-		return s.send(end)
-	})
-}
-
-// add sends the objects of gained partitions as creations. If it cannot, the child must list again.
-func (s *stream) add(ctx context.Context, gained set) error {
-	return s.read(ctx, Selector(s.feed.scope.ring, gained), true, func(in *frames, end event) error {
-		s.latestRead = end.Object.Metadata.ResourceVersion
-		for p := range gained.All() {
-			s.knownAsOf[p] = s.latestRead
-		}
-		// The child would otherwise resume from the version of the last of those objects.
-		return s.sendBookmark(in.bookmark(end.Object.TypeMeta, s.position))
-	})
-}
-
-// read makes a consistent read, which the API server streams as a watch, and calls ended with its last event.
-func (s *stream) read(ctx context.Context, selector string, sends bool, ended func(*frames, event) error) error {
-	query := s.upstreamQuery(selector, "")
-	query.Set("sendInitialEvents", "true")
-	query.Set("resourceVersionMatch", string(metav1.ResourceVersionMatchNotOlderThan))
-	return s.each(ctx, query, s.position != "", func(in *frames, e event) (done bool, _ error) {
-		switch {
-		case e.endsInitialEvents():
-			return true, ended(in, e)
-		case e.Type == watch.Bookmark || !sends:
-			return false, nil
-		}
-		if !s.exact {
-			s.listed[e.name()] = true
-		}
-		drain := e.Object.Metadata.Labels[v1alpha1.DrainLabel(s.feed.scope.ring)]
-		if drain == "" || (drain == v1alpha1.DrainRequested && s.keepsDraining && s.position == "") {
-			return false, s.send(e)
-		}
-		return false, nil
-	})
-}
-
-// follow passes events on until the share grows.
-func (s *stream) follow(ctx, grown context.Context, share set) error {
+// follow passes events on until the view changes.
+func (s *stream) follow(ctx context.Context, of view) error {
 	following, stop := context.WithCancel(ctx)
 	defer stop()
-	defer context.AfterFunc(grown, stop)()
-	query := s.upstreamQuery(s.feed.scope.selectorOf(s.feed.resource, share), s.position)
+	defer context.AfterFunc(of.current, stop)()
+	f, ring := s.feed, s.feed.scope.ring
+	query := s.upstreamQuery(f.scope.selectorOf(f.resource, of.share.Union(s.leaving)), s.position)
 	err := s.each(following, query, false, func(_ *frames, e event) (done bool, _ error) {
-		if err := s.feed.awaitTurn(following); err != nil {
+		if err := f.awaitTurn(following); err != nil {
 			return false, err
+		}
+		if s.latestRead != "" && s.isPastReads(e) {
+			tooWide := !s.leaving.IsEmpty()
+			s.dropReads()
+			if tooWide {
+				return true, nil // The next watch has this event again, if it is of the share.
+			}
 		}
 		s.position = e.Object.Metadata.ResourceVersion
 		switch {
 		case e.Type == watch.Bookmark:
 			return false, s.sendBookmark(e)
-		case s.isKnown(e):
+		case !s.admits(e, ring):
 			return false, nil
 		case s.isLeaving(e):
-			s.feed.locked(func() { s.feed.hasDrain = s.feed.hasDrain || e.isDrainRequest(s.feed.scope.ring) })
+			f.locked(func() { f.hasDrain = f.hasDrain || (e.isDrainRequest(ring) && !f.forgets) })
 			return false, nil
 		default:
 			return false, s.send(e)
 		}
 	})
-	if grown.Err() != nil && ctx.Err() == nil && !errors.Is(err, errAnswered) {
+	if of.current.Err() != nil && ctx.Err() == nil && !errors.Is(err, errAnswered) {
 		return nil
 	}
 	return err
 }
 
-// isLeaving reports whether an event is part of a drain. The child is restarted for that, and until then must not take
-// the object for deleted. No selector can do this, because an object that leaves one looks deleted.
+// isLeaving reports whether an event is part of a drain. Until the child is restarted or swept, it must not take the
+// object for deleted. No selector can do this, because an object that leaves one looks deleted.
 func (s *stream) isLeaving(e event) bool {
 	drain := e.Object.Metadata.Labels[v1alpha1.DrainLabel(s.feed.scope.ring)]
 	return drain == v1alpha1.DrainReleased || (drain != "" && e.Type != watch.Deleted)
-}
-
-// isKnown reports whether the child has had a later state of the event's object.
-func (s *stream) isKnown(e event) bool {
-	obj := e.Object.Metadata
-	if s.latestRead == "" || request.Newer(obj.ResourceVersion, s.latestRead) {
-		clear(s.replayed)
-		clear(s.listed)
-		return false
-	}
-	if e.Type == watch.Deleted && !s.exact && !s.listed[e.name()] {
-		return false // The child may have had the object before the read.
-	}
-	partition, placed := v1alpha1.ParsePartition(obj.Labels[v1alpha1.PartitionLabel(s.feed.scope.ring)])
-	if !placed {
-		s.replayed[obj.UID] = true
-	}
-	asOf := s.knownAsOf[partition]
-	return !s.replayed[obj.UID] && asOf != "" && !request.Newer(obj.ResourceVersion, asOf)
 }
 
 func (s *stream) upstreamQuery(selector, version string) url.Values {
@@ -238,7 +185,6 @@ func (s *stream) each(
 		}
 		done, err := handle(in, e)
 		if done || err != nil {
-			s.flush()
 			return err
 		}
 	}
@@ -249,7 +195,7 @@ func (s *stream) refuse(response *http.Response, orList bool) error {
 	case s.begun:
 		return io.EOF // The child's next watch gets the answer.
 	case orList:
-		return apierrors.NewResourceExpired("signet-run cannot add the gained objects to this watch")
+		return apierrors.NewResourceExpired("signet-run cannot bring this watch up to date with its share")
 	}
 	relay(s.w, response)
 	s.begun = true
@@ -269,5 +215,9 @@ func (s *stream) sendBookmark(e event) error {
 	return s.send(e)
 }
 
-// flush leaves a failure to the next write.
-func (s *stream) flush() { _ = http.NewResponseController(s.w).Flush() }
+// flush leaves a failure to the next write. It does not send a status before the API server has given one.
+func (s *stream) flush() {
+	if s.begun {
+		_ = http.NewResponseController(s.w).Flush()
+	}
+}

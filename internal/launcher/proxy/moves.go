@@ -17,61 +17,100 @@ import (
 )
 
 const (
-	// gainTimeout limits the wait for one resource's watches.
-	gainTimeout = 30 * time.Second
+	// moveTimeout limits the wait for one resource's watches.
+	moveTimeout = 30 * time.Second
 	// briefWait is how long owners wait for a watch of their dependents that is about to open.
 	briefWait = time.Second
-	// digestion is the least time that the child gets to store one resource's objects, before their owners come.
+	// digestion is the least time that the child gets to store what it has read.
 	digestion = 20 * time.Millisecond
 	// doubtPeriod is how long after a gain the child may still lack part of a family.
 	doubtPeriod = 500 * time.Millisecond
 )
 
-// gains are made one at a time.
-type gains struct {
+// moves are made one at a time.
+type moves struct {
 	mu sync.Mutex
 	// inDoubt counts the gains of each partition whose families the child may not have whole.
 	inDoubt syncmap.Map[int, int]
 }
 
-func (g *gains) doubt(partitions set, change int) {
+func (m *moves) doubt(partitions set, change int) {
 	for p := range partitions.All() {
-		g.inDoubt.Update(p, func(count int) int { return count + change })
+		m.inDoubt.Update(p, func(count int) int { return count + change })
 	}
 }
 
 // Grow gives the child the objects of more partitions, dependents first. After an error it must be restarted.
 func (s *Session) Grow(ctx context.Context, partitions v1alpha1.PartitionSet) error {
-	s.gains.mu.Lock()
-	defer s.gains.mu.Unlock()
-	s.gains.doubt(partitions, 1)
+	s.moves.mu.Lock()
+	defer s.moves.mu.Unlock()
+	s.moves.doubt(partitions, 1)
+	dependents := map[*feed]int{}
 	for _, res := range s.scope.resources {
 		f, began := s.feeds[res.name], time.Now()
-		f.grow(partitions)
-		if !await(ctx, gainTimeout, func() bool { return f.hasGiven(partitions) }) {
+		number := f.change(partitions, set{}, false)
+		if !await(ctx, moveTimeout, func() bool { return f.hasGiven(number) }) {
 			return fmt.Errorf("the child's watches of %s have not taken the gained objects", res.name)
 		}
 		if len(res.owners) > 0 {
-			await(ctx, briefWait, func() bool { return f.isComplete(partitions) })
+			dependents[f] = number
+			await(ctx, briefWait, func() bool { return f.isComplete(number) })
 			sleep.For(ctx, digestion+time.Since(began)/2)
 		}
 	}
-	go s.endDoubt(ctx, partitions)
+	go s.endDoubt(ctx, partitions, dependents)
 	for name, f := range s.feeds {
-		f.settle(s.currentVersion(ctx, name))
+		f.settle(partitions, s.currentVersion(ctx, name))
 	}
 	return nil
 }
 
 // endDoubt waits for the informers that were between two watches during a gain, and so got their dependents late.
-func (s *Session) endDoubt(ctx context.Context, partitions set) {
-	for _, f := range s.feeds {
-		if len(f.resource.owners) > 0 {
-			await(ctx, longestReconnect, func() bool { return f.isComplete(partitions) })
-		}
+func (s *Session) endDoubt(ctx context.Context, partitions set, views map[*feed]int) {
+	for f, number := range views {
+		await(ctx, longestReconnect, func() bool { return f.isComplete(number) })
 	}
 	sleep.For(ctx, doubtPeriod)
-	s.gains.doubt(partitions, -1)
+	s.moves.doubt(partitions, -1)
+}
+
+// Loss is what a child is to forget.
+type Loss struct {
+	Partitions v1alpha1.PartitionSet
+	// Draining adds the draining objects of the partitions that it keeps.
+	Draining bool
+	// AwaitReconciles gives the child some time to store what it has read, and returns once the reconciles that began
+	// before the end of that time are over.
+	AwaitReconciles func(ctx context.Context, digestion time.Duration) error
+}
+
+// Forget shows the child some objects as deleted, and returns once it has stopped working on them. Owners go first, or
+// their running reconciles would make their dependents again. After an error the child must be restarted.
+func (s *Session) Forget(ctx context.Context, loss Loss) error {
+	for _, level := range s.scope.levels() {
+		began := time.Now()
+		if err := s.takeAway(ctx, level, loss); err != nil {
+			return err
+		}
+		if err := loss.AwaitReconciles(ctx, digestion+time.Since(began)/2); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Session) takeAway(ctx context.Context, resources []resource, loss Loss) error {
+	s.moves.mu.Lock()
+	defer s.moves.mu.Unlock()
+	for _, res := range resources {
+		f := s.feeds[res.name]
+		number := f.change(set{}, loss.Partitions, loss.Draining)
+		if !await(ctx, moveTimeout, func() bool { return f.isComplete(number) }) {
+			return fmt.Errorf("the child's watches of %s have not taken the deletions", res.name)
+		}
+		f.settle(loss.Partitions, s.currentVersion(ctx, res.name))
+	}
+	return nil
 }
 
 func await(ctx context.Context, limit time.Duration, done func() bool) bool {
@@ -79,7 +118,7 @@ func await(ctx context.Context, limit time.Duration, done func() bool) bool {
 	return wait.PollUntilContextTimeout(ctx, 2*time.Millisecond, limit, true, poll) == nil
 }
 
-// currentVersion is empty if it cannot be read. A later watch may then get the gained objects again.
+// currentVersion is empty if it cannot be read. A later watch may then be told of a move again.
 func (s *Session) currentVersion(ctx context.Context, resource schema.GroupResource) string {
 	ctx, cancel := context.WithTimeout(ctx, request.Timeout)
 	defer cancel()

@@ -1,0 +1,81 @@
+package launcher
+
+import (
+	"context"
+	"time"
+
+	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
+	"github.com/signet-k8s/signet/internal/launcher/proxy"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+)
+
+// outcome is how a change of a running child's share has ended. done is for the supervisor to call if it succeeded.
+type outcome struct {
+	err  error
+	done func()
+}
+
+// move changes the running child's share in the background.
+func (s *supervisor) move(change func(context.Context, *proxy.Session) error, done func()) {
+	c := &s.child
+	c.meter = childmetrics.Meter{Started: time.Now()} // The passes that a move causes are no load.
+	ctx, session, outcomes := c.ctx, c.session, c.moved
+	go func() {
+		select {
+		case outcomes <- outcome{change(ctx, session), done}:
+		case <-ctx.Done():
+		}
+	}()
+}
+
+func (s *supervisor) handleMove(result outcome) {
+	if result.err == nil {
+		result.done()
+		return
+	}
+	s.log.Error(result.err, "Cannot change the share of the running child, so it is restarted")
+	s.locked(func() { s.child.outdated, s.child.forgetting = true, false })
+}
+
+func (s *supervisor) grow(state inflight.Snapshot) {
+	c := &s.child
+	gained := s.begin(state, state.Granted.Difference(c.held()))
+	if gained.IsEmpty() {
+		return
+	}
+	s.locked(func() {
+		c.share = c.share.Union(gained)
+		c.gaining++
+	})
+	s.move(func(ctx context.Context, session *proxy.Session) error { return session.Grow(ctx, gained) }, func() {
+		s.log.Info("Added partitions to the running child", "partitions", gained.String())
+		s.locked(func() { c.gaining-- })
+	})
+}
+
+func (s *supervisor) forget(state inflight.Snapshot) {
+	c, began := &s.child, time.Now()
+	// Even a child whose reconciles are short needs some time to show that the earlier ones have ended.
+	url, limit := s.opts.MetricsURL, s.timing.IdleTimeout+2*longReconcile
+	loss := proxy.Loss{
+		Partitions: c.share.Difference(state.Granted),
+		AwaitReconciles: func(ctx context.Context, digestion time.Duration) error {
+			ctx, cancel := context.WithTimeout(ctx, limit)
+			defer cancel()
+			return childmetrics.AwaitEarlier(ctx, url, digestion)
+		},
+	}
+	s.locked(func() {
+		loss.Draining = !c.firstDrain.IsZero()
+		c.share, c.leaving, c.forgetting = c.share.Difference(loss.Partitions), loss.Partitions, true
+	})
+	s.move(func(ctx context.Context, session *proxy.Session) error { return session.Forget(ctx, loss) }, func() {
+		s.log.Info("The running child has forgotten objects",
+			"partitions", loss.Partitions.String(), "draining", loss.Draining)
+		s.locked(func() { c.forgot(began, loss.Draining) })
+		for p := range loss.Partitions.All() {
+			c.endWork[p]()
+			delete(c.endWork, p)
+		}
+	})
+}
