@@ -29,6 +29,12 @@ const (
 	// AnnotationUnheld names objects that the member's controllers are asked to reconcile but that have no partition,
 	// and says what to add to the Ring. The Ring reports it, and no partition moves.
 	AnnotationUnheld = Domain + "/unheld"
+	// AnnotationLauncher, set to "true", marks a member that hides the dependents that have no owner from its
+	// controller, unless their resource has whenUnowned: Share.
+	AnnotationLauncher = Domain + "/launcher"
+	// AnnotationWritesStatusOf lists, with commas, resources outside the Ring whose status a launcher's controller has
+	// written. Its controllers of those run in every replica.
+	AnnotationWritesStatusOf = Domain + "/writes-status-of"
 	// AnnotationRevision names the version of the member's program. While members of an older revision
 	// remain, one of a new revision takes only the partitions that they leave.
 	AnnotationRevision = Domain + "/revision"

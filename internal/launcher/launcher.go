@@ -88,6 +88,8 @@ type Launcher struct {
 	obstacle  obstacle
 	// load is the report for the Lease, or empty.
 	load string
+	// writtenOutside is the latest child's Session.StatusWrittenOutside.
+	writtenOutside []string
 }
 
 // New returns a Launcher that has not started.
@@ -105,6 +107,7 @@ func New(opts Options) (_ *Launcher, err error) {
 	}
 	m.Namespaces = func(*meta.RESTMapping) []string { return []string{metav1.NamespaceAll} }
 	m.Load, m.MayRelease, m.MaxDrains = l.reportLoad, l.mayRelease, maxDrains
+	m.LeaseAnnotations = l.leaseAnnotations
 	l.member, err = member.New(m)
 	if err != nil {
 		return nil, err
@@ -201,6 +204,14 @@ func (l *Launcher) reportLoad(state inflight.Snapshot) string {
 		return ""
 	}
 	return l.load
+}
+
+func (l *Launcher) leaseAnnotations() map[string]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return map[string]string{
+		v1alpha1.AnnotationLauncher: "true", v1alpha1.AnnotationWritesStatusOf: strings.Join(l.writtenOutside, ","),
+	}
 }
 
 func (l *Launcher) mayRelease(partition int, seen time.Time) bool {

@@ -145,7 +145,7 @@ func (s *supervisor) decide(now time.Time, state inflight.Snapshot, scope proxy.
 	}
 	inTheWay := ""
 	if c := &s.child; c.run != nil {
-		c.arrived = c.session.Arrived()
+		c.arrived, s.writtenOutside = c.session.Arrived(), c.session.StatusWrittenOutside()
 		s.crashes.running(c.provenAge(s.situation.filtered, now))
 		c.outdated = c.outdated || (s.situation.filtered && !c.scope.Equal(scope))
 		rival, hasLed := c.session.Rival()

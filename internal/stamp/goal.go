@@ -56,6 +56,9 @@ type Goal struct {
 	unselected bool
 }
 
+// Unowned reports whether an object is out of scope only because it is a dependent with none of its owners.
+func (g Goal) Unowned(obj *Object) bool { return g.unselected && !obj.Resource.CanBeRoot }
+
 // Referents returns the owners to which a step towards the goal adds a reference, each with its UID.
 func (g Goal) Referents(obj *Object, step Step) (added []Claim) {
 	for _, ref := range step.Meta.OwnerReferences {

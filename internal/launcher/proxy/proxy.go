@@ -107,6 +107,7 @@ type Session struct {
 	moves    moves
 	election election
 	children children
+	outside  outside
 	arrived  atomic.Bool
 }
 
@@ -153,6 +154,7 @@ func (s *Session) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	s.arrived.Store(true)
 	req.Header.Del("Authorization")
 	target, _ := apipath.Parse(req.URL.Path)
+	s.outside.note(req, target, s.scope)
 	f := s.feeds[target.Resource]
 	switch {
 	case f == nil && s.election.covers(req, target):

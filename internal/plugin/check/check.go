@@ -123,7 +123,7 @@ func (s *snapshot) reasonToWait() string {
 func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait, patience time.Duration) []*objectScan {
 	scans := make([]*objectScan, len(rings))
 	for i, ring := range rings {
-		scans[i] = c.scanObjects(ctx, ring.Ring, nil)
+		scans[i] = c.scanObjects(ctx, ring, nil)
 	}
 	deadline := time.Now().Add(wait)
 	unsettled := func(s *objectScan) bool {
@@ -144,16 +144,17 @@ func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait,
 			}
 			// The Ring is read again, because objects that follow a newer spec or table would look stuck.
 			if current, err := c.Cluster.RingOrAll(ctx, rings[i].Name); err != nil {
-				scans[i] = &objectScan{rules: previous.rules, listErr: err, warnings: previous.warnings}
+				scans[i] = &objectScan{rules: previous.rules, listErr: err, leftOut: previous.leftOut}
 			} else {
-				scans[i] = c.scanObjects(ctx, &current[0], previous)
+				scans[i] = c.scanObjects(ctx, ringState{Ring: &current[0]}, previous)
 			}
 		}
 	}
 	return scans
 }
 
-func (c *Checker) scanObjects(ctx context.Context, ring *v1alpha1.Ring, previous *objectScan) *objectScan {
+func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *objectScan) *objectScan {
+	ring, unowned := state.Ring, hidden{}
 	rules, problems := c.Cluster.Stamper(ring)
 	// A CRD may have arrived while the check was waiting.
 	if len(problems) > 0 && c.Cluster.Rediscover(ctx) == nil {
@@ -168,14 +169,18 @@ func (c *Checker) scanObjects(ctx context.Context, ring *v1alpha1.Ring, previous
 		if previous == nil {
 			c.Working("Read %d objects of Ring %s", read, ring.Name)
 			leftOut.Add(result)
+			unowned.add(ring, result)
 		}
 		s.add(result, previous, now)
 	})
 	if previous != nil {
 		s.moves.follow(previous.moves)
-		s.warnings = previous.warnings
+		s.leftOut = previous.leftOut
 	} else if s.listErr == nil && len(problems) == 0 {
-		s.warnings = leftOutWarnings(leftOut.Finish(ctx, source))
+		s.leftOut = leftOutWarnings(leftOut.Finish(ctx, source))
+		if state.hasLaunchers() {
+			s.leftOut = append(s.leftOut, unowned.findings(rules.Rules)...)
+		}
 	}
 	return s
 }

@@ -78,8 +78,8 @@ type objectScan struct {
 	// waiting has the same objects as delayed, in the order of the lists.
 	waiting []waiter
 	moves   *moves
-	// warnings are about objects that are left out. Only the first scan looks for those.
-	warnings []Finding
+	// leftOut is about objects that get no stamp. Only the first scan looks for those.
+	leftOut []Finding
 }
 
 type waiter struct {
@@ -137,7 +137,7 @@ func (s *objectScan) findings(patience time.Duration) []Finding {
 			"Objects are being moved or restamped, and the backfill is advancing: " + text.Count(moving, "object") + " to go",
 			"None. kubectl signet status " + s.rules.Ring.Name + " --watch shows the progress."})
 	}
-	return append(findings, s.warnings...)
+	return append(findings, s.leftOut...)
 }
 
 // leftOutWarnings reports the objects that have no stamp although an owner has one.

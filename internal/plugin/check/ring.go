@@ -47,6 +47,7 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
 	findings = append(findings, s.checkMembers(ring)...)
+	findings = append(findings, checkOutsideWrites(ring)...)
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBalanced); isTrue(c) {
 		findings = append(findings, s.unlessStale(okf(balance, "%s", c.Message), "whether the load is even"))
 	} else if c != nil {

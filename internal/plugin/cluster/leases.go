@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -85,6 +86,9 @@ type Member struct {
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
 	Pool   string
 	Weight int
+	// IsLauncher is whether its Lease says so. WritesStatusOf are then the resources outside the Ring that it names.
+	IsLauncher     bool
+	WritesStatusOf []string
 	// Load is nil unless the member is alive and its report can be true.
 	Load *load.Report
 }
@@ -166,6 +170,10 @@ func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Leas
 	member.Revision = text.Clip(lease.Annotations[v1alpha1.AnnotationRevision], maxNameLength)
 	member.Pod = text.Clip(lease.Annotations[v1alpha1.AnnotationPod], maxNameLength)
 	member.Pool, member.Weight = read.Pool, read.Weight
+	member.IsLauncher = lease.Annotations[v1alpha1.AnnotationLauncher] == "true"
+	if written := lease.Annotations[v1alpha1.AnnotationWritesStatusOf]; written != "" {
+		member.WritesStatusOf = strings.Split(text.Clip(written, maxProblemLength), ",")
+	}
 	if !member.State.Dead() {
 		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
 	}
