@@ -84,17 +84,17 @@ var plantedBugs = []bug{
 	{
 		name: "launcher-answers-before-exit", fault: "scale the launchers", breaks: checker.OneWorker,
 		dir: "internal/launcher", function: "supervisor.stop",
-		memberFlags: []string{"--busy=16s"}, launcherFlags: []string{"--stop-timeout=4s"},
+		memberFlags: []string{"--busy=16s"}, launcherFlags: []string{"--stop-timeout=4s"}, launcherMode: withRestarts,
 		body: `
 			original()
 			for _, end := range s.child.endWork {
 				end()
 			}
-			s.child.endWork = nil`,
+			clear(s.child.endWork)`,
 	},
 	{
 		name: "launcher-ignores-lost-lease", fault: "cut off a launcher", breaks: checker.OneChild,
-		dir: "internal/launcher", function: "situation.next",
+		dir: "internal/launcher", function: "situation.next", launcherMode: withSelector,
 		body: `
 			if s.child != nil && s.child.lease != s.lease {
 				return wait
@@ -104,13 +104,43 @@ var plantedBugs = []bug{
 	},
 	{
 		name: "launcher-has-late-watchdog", fault: "pause a launcher alone", breaks: checker.OneChild,
-		dir: "internal/launcher/process", function: "Process.byMonotonicClock",
+		dir: "internal/launcher/process", function: "Process.byMonotonicClock", launcherMode: withSelector,
 		body: lateWatchdog,
 	},
 	{
 		name: "launcher-answers-drains-at-once", fault: "edit the launchers' Ring", breaks: checker.OneWorker,
 		dir: "internal/launcher", function: "situation.mayRelease", memberFlags: []string{"--busy=16s"},
 		body: `return true`,
+	},
+	{
+		name: "proxy-shows-everything", fault: "scale the launchers", breaks: checker.OneWorker,
+		dir: "internal/launcher/proxy", function: "Scope.selectorOf", launcherMode: withRestarts,
+		body: `return ""`,
+	},
+	{
+		name: "proxy-gives-nothing", fault: "terminate a launcher", breaks: checker.Reconciled,
+		dir: "internal/launcher/proxy", function: "feed.change", launcherMode: withForget,
+		body: `
+			gained = set{}
+			return original()`,
+	},
+	{
+		name: "forget-takes-nothing", fault: "scale the launchers", breaks: checker.OneWorker,
+		dir: "internal/launcher/proxy", function: "stream.takeAway", launcherMode: withForget,
+		body: `return nil`,
+	},
+	{
+		name: "forget-leaves-draining", fault: "edit the launchers' Ring", breaks: checker.OneWorker,
+		dir: "internal/launcher/proxy", function: "stream.sweep", launcherMode: withForget,
+		body: `
+			s.sweeps = of.sweeps
+			return nil`,
+	},
+	{
+		name: "forget-answers-at-once", fault: "scale the launchers", breaks: checker.OneWorker,
+		dir: "internal/launcher/childmetrics", function: "earlier.haveEnded", launcherMode: withForget,
+		memberFlags: []string{"--busy=16s"},
+		body:        `return true`,
 	},
 	{
 		name: "ignores-restores", fault: "restore etcd", breaks: checker.Reconciled,

@@ -214,6 +214,7 @@ func summary(records []history.Record) string {
 	counts["launchers: children overtaken during a pause"] = coverage.PausedChildren
 	counts["launchers: reconciles"] = coverage.ChildWorks
 	counts["launchers: handovers of an object"] = coverage.ChildHandovers
+	counts["launchers: handovers from a running child"] = coverage.Forgotten
 
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(counts)) {

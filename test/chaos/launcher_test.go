@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,17 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
+// launcherMode is how a launcher gives its child a share, and takes part of it away.
+type launcherMode struct{ flags, childFlags []string }
+
+var (
+	withSelector = &launcherMode{childFlags: []string{"--selector={selector}"}}
+	withRestarts = &launcherMode{childFlags: []string{"--kubeconfig={kubeconfig}"}}
+	withForget   = &launcherMode{flags: []string{"--on-loss=forget"}, childFlags: withRestarts.childFlags}
+	// launcherModes go to the replicas in turn, so objects move between all of them.
+	launcherModes = []*launcherMode{withForget, withSelector, withRestarts}
+)
+
 // launchLauncher shortens the launcher's waits in step with its Lease. A child takes up to half a second to stop,
 // so some exit in time and some are killed.
 func (s *stage) launchLauncher(_ context.Context, r *replica, name string, env []string) (*testbed.Process, error) {
@@ -28,14 +40,14 @@ func (s *stage) launchLauncher(_ context.Context, r *replica, name string, env [
 	}
 	// The port is free between two children, so it is on a loopback address that nothing else uses.
 	metrics := strings.Replace(free[0], "127.0.0.1", fmt.Sprint("127.0.1.", 1+rand.N(250)), 1)
+	mode := cmp.Or(s.launcherMode, launcherModes[r.number%len(launcherModes)])
 	return s.launch(env, s.launcher, slices.Concat([]string{
 		"--kubeconfig=" + r.kubeconfig, "--ring=" + launcherRing, "--name=" + name, "--lease-duration=" +
 			leaseDuration.String(),
 		"--child-metrics=" + metrics, "--settle=200ms", "--idle-timeout=200ms", "--stop-timeout=400ms",
-	}, s.launcherFlags, []string{
-		"--", s.child, "--selector={selector}", "--kubeconfig=" + r.kubeconfig, "--container=" + name, "--history=" + s.dir,
-		"--metrics=" + metrics,
-	}, s.memberFlags)...)
+	}, mode.flags, s.launcherFlags, []string{
+		"--", s.child, "--kubeconfig=" + r.kubeconfig, "--container=" + name, "--history=" + s.dir, "--metrics=" + metrics,
+	}, mode.childFlags, s.memberFlags)...)
 }
 
 // launched is a claimed launcher with the two processes that it has started.

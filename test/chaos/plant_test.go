@@ -34,6 +34,7 @@ type bug struct {
 	also *bug
 
 	memberFlags, launcherFlags []string
+	launcherMode               *launcherMode
 	fault                      string
 	breaks                     checker.Rule
 }
@@ -51,6 +52,7 @@ func (b binaries) with(planted bug) binaries {
 	b.env = []string{bugVariable + "=" + planted.name}
 	b.memberFlags = planted.memberFlags
 	b.launcherFlags = planted.launcherFlags
+	b.launcherMode = planted.launcherMode
 	return b
 }
 

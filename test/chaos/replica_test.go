@@ -27,6 +27,7 @@ var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: ).*|.*Observed a pani
 // replica is a server, a member or a launcher. It is one process after another, as a container is.
 type replica struct {
 	name       string
+	number     int
 	link       *link
 	kubeconfig string
 	current    atomic.Pointer[process]

@@ -40,6 +40,8 @@ type binaries struct {
 	env []string
 	// memberFlags are added to each member's and child's, and launcherFlags to each launcher's.
 	memberFlags, launcherFlags []string
+	// launcherMode, if set, is that of all launchers.
+	launcherMode *launcherMode
 }
 
 // build compiles the programs. They must not have the race detector, which would slow them past their leases.
@@ -141,7 +143,7 @@ func newStage(t *testing.T, programs binaries, rings []string) *stage {
 func (s *stage) startMembers(of *ring, prefix string, launch launchFunc) {
 	ctx, namespace := s.t.Context(), of.leaseNamespace
 	for i := range of.replicas + 1 {
-		r := &replica{name: fmt.Sprint(prefix, i)}
+		r := &replica{name: fmt.Sprint(prefix, i), number: i}
 		testbed.Must(s.t, s.Client.Create(ctx, &corev1.ServiceAccount{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: r.name},
 		}))

@@ -60,13 +60,13 @@ func (c *child) partitions() sets.Set[string] {
 	return nil
 }
 
-// checkSelectors relies on all launchers being in one Ring.
+// checkSelectors relies on all launchers being in one Ring. A child that has no selector is judged by its work alone.
 func checkSelectors(records []history.Record, children map[string]*child, verdict *Verdict, coverage *Coverage) {
 	var running []*child
 	overtaken := sets.New[*child]()
 	for _, r := range ofType(records, history.Launched) {
 		second := children[r.Process]
-		if second.partitions().Len() == 0 {
+		if second.Detail != "" && second.partitions().Len() == 0 {
 			verdict.add(OneChild, "%s has the selector %q, which lists no partitions", second.Process, second.Detail)
 		}
 		running = slices.DeleteFunc(running, func(c *child) bool { return !second.At.Before(c.end) })

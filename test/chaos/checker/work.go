@@ -23,6 +23,8 @@ type Coverage struct {
 	Children, PausedChildren int
 	// ChildWorks and ChildHandovers are counted apart from Works and Handovers.
 	ChildWorks, ChildHandovers int
+	// Forgotten counts the handovers from a child that went on running.
+	Forgotten int
 }
 
 // work is one call of an actuator.
@@ -81,8 +83,12 @@ func (c *Coverage) count(before []*work, w *work, children map[string]*child) {
 		works, handovers = &c.ChildWorks, &c.ChildHandovers
 	}
 	*works++
-	if len(before) > 0 && member(before[len(before)-1]) != member(w) {
-		*handovers++
+	if len(before) == 0 || member(before[len(before)-1]) == member(w) {
+		return
+	}
+	*handovers++
+	if last := children[before[len(before)-1].Process]; last != nil && last.end.After(w.At) {
+		c.Forgotten++
 	}
 }
 

@@ -1,5 +1,5 @@
-// Command child is a controller that knows nothing of Signet. It works on the objects that match a label selector,
-// and records when it works on what.
+// Command child is a controller that knows nothing of Signet. It works on the objects that it is shown, or that
+// match a label selector, and records when it works on what.
 package main
 
 import (
