@@ -1,8 +1,10 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -19,6 +21,20 @@ func TestTheChildsMetricsAddress(t *testing.T) {
 		opts, err := parseFlags([]string{"--ring=r", "--child-metrics=" + given, "--", os.Args[0], "{selector}"}, io.Discard)
 		if (err != nil) != (want == "") || (err == nil && opts.MetricsURL != want) {
 			t.Errorf("%s gives %q and the error %v, want %q", given, opts.MetricsURL, err, want)
+		}
+	}
+}
+
+func TestWhatForgetNeeds(t *testing.T) {
+	for want, args := range map[string][]string{
+		"":                      {"--on-loss=forget", "--child-metrics=:1", "--", os.Args[0]},
+		"needs --child-metrics": {"--on-loss=forget", "--", os.Args[0]},
+		"{selector}":            {"--on-loss=forget", "--child-metrics=:1", "--", os.Args[0], "{selector}"},
+		"restart or forget":     {"--on-loss=drop", "--", os.Args[0]},
+	} {
+		opts, err := parseFlags(append([]string{"--ring=r"}, args...), io.Discard)
+		if (want == "" && (err != nil || !opts.Forgets)) || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q gives the error %v, want %q", args, err, want)
 		}
 	}
 }

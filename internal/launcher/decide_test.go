@@ -146,6 +146,45 @@ func TestNext(t *testing.T) {
 	}
 }
 
+func TestNextForAChildThatForgets(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*situation, *run)
+		want   action
+	}{
+		"a loss": {func(*situation, *run) {}, awaitIdle},
+		"idle":   {func(_ *situation, r *run) { r.awaitingIdle, r.idle = at(99), true }, forget},
+		"idle during a gain": {
+			func(_ *situation, r *run) { r.awaitingIdle, r.idle, r.gaining = at(99), true, 1 }, awaitIdle,
+		},
+		"busy for a moment":    {func(_ *situation, r *run) { r.awaitingIdle = at(98) }, awaitIdle},
+		"busy with short ones": {func(_ *situation, r *run) { r.awaitingIdle = at(97) }, forget},
+		"busy with a long one": {
+			func(_ *situation, r *run) { r.awaitingIdle, r.inLongReconcile = at(86), true }, awaitIdle,
+		},
+		"busy for too long": {
+			func(_ *situation, r *run) { r.awaitingIdle, r.inLongReconcile = at(85), true }, forget,
+		},
+		"no loss": {func(s *situation, r *run) { s.share = r.share }, wait},
+		"a drain": {func(s *situation, r *run) { s.share, r.firstDrain = r.share, at(100) }, awaitIdle},
+		"losing everything": {
+			func(s *situation, r *run) { s.share, r.awaitingIdle, r.idle = set(""), at(99), true }, stop,
+		},
+		"after a loss that failed": {
+			func(_ *situation, r *run) { r.awaitingIdle, r.idle, r.outdated = at(99), true, true }, stop,
+		},
+		"granted what is leaving": {
+			func(_ *situation, r *run) { r.share, r.leaving, r.forgetting = set("0"), set("1"), true }, awaitIdle,
+		},
+	} {
+		child := &run{lease: "lease", share: set("0-3"), started: at(0), arrived: true}
+		s := situation{now: at(100), lease: "lease", share: set("0-1"), filtered: true, forgets: true, child: child}
+		c.change(&s, child)
+		if s.next(timing) != c.want {
+			t.Errorf("%s: the action is %q, want %q", name, s.next(timing), c.want)
+		}
+	}
+}
+
 func TestADrainIsReleasedOnlyIfTheChildNeverHadTheObject(t *testing.T) {
 	s := situation{child: &run{share: set("0"), started: at(10)}}
 	if !s.mayRelease(0, at(9)) || !s.mayRelease(1, at(11)) || !s.child.firstDrain.IsZero() {
@@ -154,8 +193,12 @@ func TestADrainIsReleasedOnlyIfTheChildNeverHadTheObject(t *testing.T) {
 	if s.mayRelease(0, at(10)) || s.mayRelease(0, at(11)) {
 		t.Error("a drain was released under a child that may have the object")
 	}
+	s.child.forgot(at(12), true)
+	if !s.mayRelease(0, at(11)) || s.mayRelease(0, at(12)) {
+		t.Error("a sweep should release exactly the drains that were seen before it")
+	}
 	s.child = nil
-	if !s.mayRelease(0, at(11)) {
+	if !s.mayRelease(0, at(13)) {
 		t.Error("a drain waits although no child runs")
 	}
 }

@@ -115,7 +115,13 @@ func (s scope) start(name string, flags ...string) replica {
 
 func (s scope) startWith(program []string, name string, flags ...string) replica {
 	args, probes := s.arguments(name, flags...)
-	process, err := s.Run(program[0], slices.Concat(program[1:], args)...)
+	r := s.run(name, slices.Concat(program, args)...)
+	r.probes = probes
+	return r
+}
+
+func (s scope) run(name string, command ...string) replica {
+	process, err := s.Run(command[0], command[1:]...)
 	testbed.Must(s.t, err)
 	s.t.Cleanup(func() {
 		process.Kill()
@@ -123,7 +129,7 @@ func (s scope) startWith(program []string, name string, flags ...string) replica
 			s.t.Logf("the log of %s:\n%s", name, process.Log())
 		}
 	})
-	return replica{process, s, name, probes}
+	return replica{Process: process, s: s, name: name}
 }
 
 // events returns the details of what the replica's children have noted under that name.

@@ -33,11 +33,12 @@ import (
 type proxied struct {
 	scope
 	*proxy.Session
-	config  *rest.Config
-	objects []*corev1.ConfigMap
+	ringScope proxy.Scope
+	config    *rest.Config
+	objects   []*corev1.ConfigMap
 }
 
-func openSession(t *testing.T, fence func(http.RoundTripper) http.RoundTripper) proxied {
+func openSession(t *testing.T, opts proxy.Options) proxied {
 	t.Parallel()
 	p := proxied{scope: newScope(t)}
 	for i := range 3 {
@@ -45,15 +46,17 @@ func openSession(t *testing.T, fence func(http.RoundTripper) http.RoundTripper) 
 		p.Create(obj)
 		p.objects = append(p.objects, obj)
 	}
-	shared, err := proxy.New(proxy.Options{
-		Config: cluster.Config, Mapper: p.Client.RESTMapper(), Fence: fence, Filters: true,
-	})
+	opts.Config, opts.Mapper, opts.Filters = cluster.Config, p.Client.RESTMapper(), true
+	shared, err := proxy.New(opts)
 	testbed.Must(t, err)
 	ring := &v1alpha1.Ring{
 		ObjectMeta: metav1.ObjectMeta{Name: p.Name},
-		Spec:       v1alpha1.RingSpec{Partitions: 3, Resources: []v1alpha1.Resource{{Resource: "configmaps"}}},
+		Spec: v1alpha1.RingSpec{Partitions: 3, Resources: []v1alpha1.Resource{
+			{Resource: "configmaps"}, {Resource: "secrets", Owners: []v1alpha1.Owner{{Resource: "configmaps"}}},
+		}},
 	}
-	p.Session, err = shared.Open(proxy.ScopeOf(ring), v1alpha1.FirstPartitions(1))
+	p.ringScope = proxy.ScopeOf(ring)
+	p.Session, err = shared.Open(p.ringScope, v1alpha1.FirstPartitions(1))
 	testbed.Must(t, err)
 	t.Cleanup(p.Close)
 	kubeconfig, err := p.Kubeconfig(p.Name)
@@ -66,9 +69,12 @@ func openSession(t *testing.T, fence func(http.RoundTripper) http.RoundTripper) 
 func unfenced(next http.RoundTripper) http.RoundTripper { return next }
 
 func (p proxied) gain(partition int) {
-	var gained v1alpha1.PartitionSet
-	gained.Insert(partition)
-	testbed.Must(p.t, p.Grow(p.t.Context(), gained))
+	testbed.Must(p.t, p.Grow(p.t.Context(), only(partition)))
+}
+
+func only(partition int) (set v1alpha1.PartitionSet) {
+	set.Insert(partition)
+	return set
 }
 
 func (p proxied) edit(object int) {
@@ -97,7 +103,8 @@ func (p proxied) expect(events watch.Interface, want ...string) (version string)
 
 type watchFunc func(context.Context, metav1.ListOptions) (watch.Interface, error)
 
-func TestAGainEntersARunningWatch(t *testing.T) {
+// inEachEncoding runs a test with each way in which a child may watch ConfigMaps.
+func inEachEncoding(t *testing.T, opts proxy.Options, test func(*testing.T, proxied, watchFunc)) {
 	typed := func(contentType string) func(proxied) watchFunc {
 		return func(p proxied) watchFunc {
 			p.config.ContentType = contentType
@@ -112,36 +119,49 @@ func TestAGainEntersARunningWatch(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := openSession(t, unfenced)
-			events, err := client(p)(t.Context(), metav1.ListOptions{
-				SendInitialEvents: new(true), ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
-				AllowWatchBookmarks: true, TimeoutSeconds: new(int64(50)),
-			})
-			testbed.Must(t, err)
-			defer events.Stop()
-			position := p.expect(events, "ADDED 0", "BOOKMARK ")
-			p.edit(1) // The last holder's write is in the read, and is not sent again.
-			p.gain(1)
-			testbed.Equal(t, "where an informer would resume", p.expect(events, "ADDED 1", "BOOKMARK "), position)
-			p.edit(2)
-			p.edit(0)
-			p.edit(1)
-			p.expect(events, "MODIFIED 0", "MODIFIED 1")
-
-			// An object that is drained and moved away must not look deleted.
-			for _, labels := range []string{`"%[1]s":"requested"`, `"%[1]s":"released"`, `"%[1]s":null,"%[2]s":"2"`} {
-				labels = strings.NewReplacer("%[1]s", v1alpha1.DrainLabel(p.Name), "%[2]s", v1alpha1.PartitionLabel(p.Name)).
-					Replace(labels)
-				p.Patch(p.objects[1], `{"metadata":{"labels":{`+labels+`}}}`)
-			}
-			testbed.Must(t, p.Client.Delete(t.Context(), p.objects[0]))
-			p.expect(events, "DELETED 0")
+			p := openSession(t, opts)
+			test(t, p, client(p))
 		})
 	}
 }
 
+// watchFrom begins with the existing objects if version is empty.
+func (p proxied) watchFrom(open watchFunc, version string) watch.Interface {
+	opts := metav1.ListOptions{ResourceVersion: version, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(50))}
+	if version == "" {
+		opts.SendInitialEvents, opts.ResourceVersionMatch = new(true), metav1.ResourceVersionMatchNotOlderThan
+	}
+	events, err := open(p.t.Context(), opts)
+	testbed.Must(p.t, err)
+	p.t.Cleanup(events.Stop)
+	return events
+}
+
+func TestAGainEntersARunningWatch(t *testing.T) {
+	inEachEncoding(t, proxy.Options{Fence: unfenced}, func(t *testing.T, p proxied, open watchFunc) {
+		events := p.watchFrom(open, "")
+		position := p.expect(events, "ADDED 0", "BOOKMARK ")
+		p.edit(1) // The last holder's write is in the read, and is not sent again.
+		p.gain(1)
+		testbed.Equal(t, "where an informer would resume", p.expect(events, "ADDED 1", "BOOKMARK "), position)
+		p.edit(2)
+		p.edit(0)
+		p.edit(1)
+		p.expect(events, "MODIFIED 0", "MODIFIED 1")
+
+		// An object that is drained and moved away must not look deleted.
+		for _, labels := range []string{`"%[1]s":"requested"`, `"%[1]s":"released"`, `"%[1]s":null,"%[2]s":"2"`} {
+			labels = strings.NewReplacer("%[1]s", v1alpha1.DrainLabel(p.Name), "%[2]s", v1alpha1.PartitionLabel(p.Name)).
+				Replace(labels)
+			p.Patch(p.objects[1], `{"metadata":{"labels":{`+labels+`}}}`)
+		}
+		testbed.Must(t, p.Client.Delete(t.Context(), p.objects[0]))
+		p.expect(events, "DELETED 0")
+	})
+}
+
 func TestAGainBetweenAListAndItsWatchIsNotLost(t *testing.T) {
-	p := openSession(t, unfenced)
+	p := openSession(t, proxy.Options{Fence: unfenced})
 	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
 	list, err := configMaps.List(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	testbed.Must(t, err)
@@ -164,7 +184,7 @@ func TestAGainBetweenAListAndItsWatchIsNotLost(t *testing.T) {
 }
 
 func TestWhatTheProxyLetsThrough(t *testing.T) {
-	p := openSession(t, inflight.NewTracker(0).Fence)
+	p := openSession(t, proxy.Options{Fence: inflight.NewTracker(0).Fence})
 	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
 	others, err := configMaps.Get(t.Context(), "2", metav1.GetOptions{})
 	testbed.Must(t, err)
@@ -178,7 +198,7 @@ func TestWhatTheProxyLetsThrough(t *testing.T) {
 
 // A client that takes no bookmarks resumes from the version of the last gained object, which is an old one.
 func TestAWatchResumesAfterAGain(t *testing.T) {
-	p := openSession(t, unfenced)
+	p := openSession(t, proxy.Options{Fence: unfenced})
 	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
 	open := func(version string, seconds int64) watch.Interface {
 		events, err := configMaps.Watch(t.Context(), metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: &seconds})

@@ -5,6 +5,7 @@ package launcher
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -40,9 +41,9 @@ type workloads struct {
 	created, deleted atomic.Int64
 }
 
-func startWorkloads(t *testing.T, deployments int) *workloads {
+func startWorkloads(t *testing.T, spec string, deployments int) *workloads {
 	w := &workloads{scope: newScope(t)}
-	w.StartRing(workloadsSpec)
+	w.StartRing(spec)
 	w.Create(&corev1.ServiceAccount{ObjectMeta: w.Meta("default")})
 	fromCache := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}
 	pods, err := w.Client.Watch(t.Context(), &corev1.PodList{}, client.InNamespace(w.Name), fromCache)
@@ -71,17 +72,9 @@ func startWorkloads(t *testing.T, deployments int) *workloads {
 // launch leaves the child's leader election on.
 func (w *workloads) launch(name string) replica {
 	manager := filepath.Join(filepath.Dir(w.KubectlPath()), "kube-controller-manager")
-	process, err := w.Run(launcherPath, "--ring", w.Name, "--name", name, "--kubeconfig", w.Kubeconfig,
+	return w.run(name, launcherPath, "--ring", w.Name, "--name", name, "--kubeconfig", w.Kubeconfig,
 		"--settle=100ms", "--lease-duration=8s", "--", manager, "--kubeconfig={kubeconfig}", "--secure-port=0",
 		"--controllers=deployment,replicaset", "--kube-api-qps=200", "--leader-elect-resource-namespace="+w.Name)
-	testbed.Must(w.t, err)
-	w.t.Cleanup(func() {
-		process.Kill()
-		if w.t.Failed() {
-			w.t.Logf("the log of %s:\n%s", name, process.Log())
-		}
-	})
-	return replica{Process: process, s: w.scope, name: name}
 }
 
 func (w *workloads) awaitMembers(count int) {
@@ -120,7 +113,7 @@ func (r replica) starts() int { return strings.Count(r.Log(), "Starting the chil
 
 // It stops the server, so it runs alone.
 func TestKubernetesOwnControllersMakeEachPodOnce(t *testing.T) {
-	w := startWorkloads(t, 24)
+	w := startWorkloads(t, workloadsSpec, 24)
 	a := w.launch("a")
 	w.scaleTo(1)
 	w.expect(1)
@@ -160,7 +153,7 @@ func TestKubernetesOwnControllersMakeEachPodOnce(t *testing.T) {
 }
 
 func TestAChildStandsByWhileAnUnshardedVersionLeads(t *testing.T) {
-	w := startWorkloads(t, 3)
+	w := startWorkloads(t, workloadsSpec, 3)
 	unsharded := &coordinationv1.Lease{ObjectMeta: w.Meta("kube-controller-manager"), Spec: coordinationv1.LeaseSpec{
 		HolderIdentity: new("unsharded"), LeaseDurationSeconds: new(int32(600)), RenewTime: new(metav1.NowMicro()),
 	}}
@@ -176,6 +169,32 @@ func TestAChildStandsByWhileAnUnshardedVersionLeads(t *testing.T) {
 	version := unsharded.ResourceVersion
 	testbed.Must(t, w.Client.Get(t.Context(), client.ObjectKeyFromObject(unsharded), unsharded))
 	testbed.Equal(t, "the real Lease's version", unsharded.ResourceVersion, version)
+}
+
+// The child's ReplicaSet controller works on every namespace, so this runs alone.
+func TestCheckNamesWhatTheRingLeavesOpen(t *testing.T) {
+	plugin, err := testbed.Build(t.Context(), "./cmd/kubectl-signet")
+	testbed.Must(t, err)
+	const spec = `
+members: {type: Leases, namespace: $SCOPE}
+resources:
+- {group: apps, resource: deployments}
+- {resource: configmaps, whenUnowned: %s, owners: [{group: apps, resource: deployments}]}
+`
+	w := startWorkloads(t, fmt.Sprintf(spec, v1alpha1.UnownedIgnore), 1)
+	w.Create(&corev1.ConfigMap{ObjectMeta: w.Meta("loose")})
+	check := func() string {
+		out, _ := exec.Command(plugin, "check", w.Name, "--wait=0s", "--kubeconfig", w.Kubeconfig).CombinedOutput()
+		return string(out)
+	}
+	const hides = "the launcher hides"
+	testbed.Equal(t, "whether it is reported with no launcher", strings.Contains(check(), hides), false)
+	w.launch("a")
+	testbed.Eventually(t, func() error {
+		return testbed.Contains(check(), hides, "ConfigMap/loose", "every replica may work on replicasets.apps")
+	})
+	w.EditRing(fmt.Sprintf(spec, v1alpha1.UnownedHide))
+	testbed.Equal(t, "whether it is reported under Hide", strings.Contains(check(), hides), false)
 }
 
 func TestAChildThatAvoidsTheProxyIsStopped(t *testing.T) {

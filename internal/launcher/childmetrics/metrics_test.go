@@ -45,6 +45,33 @@ func TestAPageThatShowsNoWorkersIsNotIdle(t *testing.T) {
 	}
 }
 
+func TestWhenEarlierReconcilesHaveEnded(t *testing.T) {
+	running := func(seconds float64) Controller { return Controller{Active: 1, Longest: seconds, HasLongest: true} }
+	// There is a Sample each second. want is the first that ends the wait, or 0.
+	for name, c := range map[string]struct {
+		samples []Sample
+		want    int
+	}{
+		"idle":             {[]Sample{{"a": {}}}, 1},
+		"idle in turn":     {[]Sample{{"a": {}, "b": running(9)}, {"a": running(0), "b": {}}}, 2},
+		"only later ones":  {[]Sample{{"a": running(0.3)}, {"a": running(1.3)}}, 2},
+		"maybe an earlier": {[]Sample{{"a": running(0.5)}, {"a": running(1.5)}, {"a": running(2.5)}}, 0},
+		"a stale age":      {[]Sample{{"a": running(0)}, {"a": running(9)}, {"a": running(0)}, {"a": running(0)}}, 4},
+		"no age":           {[]Sample{{"a": {Active: 1}}, {"a": {Active: 1}}, {"a": {Active: 1}}}, 0},
+	} {
+		e := earlier{moment: time.Unix(1000, 0), youngSince: map[string]time.Time{}, ended: map[string]bool{}}
+		got := 0
+		for i := 1; i <= len(c.samples) && got == 0; i++ {
+			if e.haveEnded(time.Unix(1000+int64(i), 0), c.samples[i-1]) {
+				got = i
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: the wait ends with sample %d, want %d", name, got, c.want)
+		}
+	}
+}
+
 func TestMeter(t *testing.T) {
 	m := Meter{Started: time.Unix(1000, 0)}
 	add := func(second int64, c Controller, measure v1alpha1.BalanceMeasure) *load.Report {
