@@ -296,6 +296,7 @@ func TestAnElectionWaitsForTheMembersOfADeletedRingInAnotherNamespace(t *testing
 	opts.LeaseDuration, opts.GracePeriod = 4*time.Second, time.Hour
 	a, _, _, letGo := s.startHung("0", opts)
 	ring := s.Ring()
+	s.Patch(ring, `{"spec":{"members":{"moveTimeout":"1s"}}}`) // The Ring must go while a is still at work.
 	testbed.Must(t, s.Client.Delete(t.Context(), ring))
 
 	// b never joins. It is also refused the Leases for a while, as when their Role is deleted with the Ring.
