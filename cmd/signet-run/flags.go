@@ -67,6 +67,8 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 		"How long the share must stay the same before the child is started or restarted.")
 	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 0,
 		"The longest wait for a moment at which no reconcile is running. The default is the Ring's members.moveTimeout.")
+	flags.DurationVar(&o.Pace, "pace", 0,
+		"With --on-loss=forget, the longest time over which a loss is spread, so that the next holder's queue stays short.")
 	flags.DurationVar(&o.StopTimeout, "stop-timeout", 30*time.Second,
 		"How long the child has to exit before it is killed.")
 	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second,
@@ -103,8 +105,8 @@ func (o *options) complete() error {
 	if problems := validation.IsDNS1123Label(o.Member.Ring); len(problems) > 0 {
 		return fmt.Errorf("--ring %q is not a Ring's name: %s", o.Member.Ring, problems[0])
 	}
-	if min(o.Settle, o.IdleTimeout, o.StopTimeout) < 0 {
-		return errors.New("--settle, --idle-timeout and --stop-timeout must not be negative")
+	if min(o.Settle, o.IdleTimeout, o.Pace, o.StopTimeout) < 0 {
+		return errors.New("--settle, --idle-timeout, --pace and --stop-timeout must not be negative")
 	}
 	if given := o.MetricsURL; given != "" {
 		if strings.HasPrefix(given, ":") {
@@ -127,6 +129,8 @@ func (o *options) complete() error {
 	switch {
 	case !o.Forgets && o.onLoss != onLossRestart:
 		return fmt.Errorf("--on-loss must be %s or %s, not %q", onLossRestart, onLossForget, o.onLoss)
+	case !o.Forgets && o.Pace > 0:
+		return errors.New("--pace needs --on-loss=forget, because each slice of a loss would restart the child")
 	case o.Forgets && o.MetricsURL == "":
 		return errors.New("--on-loss=forget needs --child-metrics, which show when the child has let go of an object")
 	case o.Forgets && o.Command.TakesSelector():

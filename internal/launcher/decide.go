@@ -30,6 +30,8 @@ type Timing struct {
 	IdleTimeout time.Duration
 	// StopTimeout is how long a child has to exit before it is killed.
 	StopTimeout time.Duration
+	// Pace is the longest time over which a child that forgets gives a loss up. Zero gives it up at once.
+	Pace time.Duration
 }
 
 // action is what to do with the child next.
@@ -83,8 +85,9 @@ type run struct {
 	gaining    int
 	forgetting bool
 	leaving    v1alpha1.PartitionSet
-	// inLongReconcile is what the last read of its metrics showed.
-	inLongReconcile bool
+	pace       pace
+	// inLongReconcile is what the last read of its metrics showed. hadControllers is whether any read has shown one.
+	inLongReconcile, hadControllers bool
 	// awaitingIdle is when the wait for idleness began. idle is whether the child has been seen idle since.
 	awaitingIdle time.Time
 	idle         bool
@@ -129,6 +132,9 @@ func (s *situation) observe(t Timing, now time.Time, lease string, share v1alpha
 	var served v1alpha1.PartitionSet
 	if s.child != nil {
 		served = s.child.share
+		if s.child.held().Difference(share).IsEmpty() {
+			s.child.pace = pace{}
+		}
 	}
 	if share == served {
 		s.actBy = time.Time{}
@@ -161,7 +167,7 @@ func (s situation) next(t Timing) action {
 		return kill
 	case s.filtered && !c.outdated && !s.share.Difference(c.held()).IsEmpty():
 		return grow
-	case s.forgets && !c.outdated && !s.share.IsEmpty():
+	case s.forgets && c.hadControllers && !c.outdated && (s.nextLoss(t) != c.share || c.forgetting):
 		return s.nextToForget(t)
 	case !s.mustStop(t):
 		return wait
@@ -172,13 +178,18 @@ func (s situation) next(t Timing) action {
 	}
 }
 
+// nextLoss returns the partitions that the child is to forget next. If those are all that it has, it is stopped instead.
+func (s situation) nextLoss(t Timing) v1alpha1.PartitionSet {
+	return s.child.pace.slice(s.child.share.Difference(s.share), s.now, t.Pace)
+}
+
 // nextToForget lets the reconciles end that were running when a loss came, because they may read their objects again. A
 // child with a backlog is never idle, so later ones do not count unless they become long.
 func (s situation) nextToForget(t Timing) action {
 	switch c := s.child; {
 	case c.forgetting:
 		return awaitIdle
-	case c.share.Difference(s.share).IsEmpty() && c.firstDrain.IsZero():
+	case c.firstDrain.IsZero() && (s.nextLoss(t).IsEmpty() || c.pace.waits(s.now, t.Pace)):
 		return wait
 	case c.awaitingIdle.IsZero(), c.gaining > 0:
 		return awaitIdle

@@ -172,15 +172,69 @@ func TestNextForAChildThatForgets(t *testing.T) {
 		"after a loss that failed": {
 			func(_ *situation, r *run) { r.awaitingIdle, r.idle, r.outdated = at(99), true, true }, stop,
 		},
+		"no controllers": {
+			func(_ *situation, r *run) { r.awaitingIdle, r.idle, r.hadControllers = at(99), true, false }, stop,
+		},
 		"granted what is leaving": {
 			func(_ *situation, r *run) { r.share, r.leaving, r.forgetting = set("0"), set("1"), true }, awaitIdle,
 		},
 	} {
-		child := &run{lease: "lease", share: set("0-3"), started: at(0), arrived: true}
+		child := &run{lease: "lease", share: set("0-3"), started: at(0), arrived: true, hadControllers: true}
 		s := situation{now: at(100), lease: "lease", share: set("0-1"), filtered: true, forgets: true, child: child}
 		c.change(&s, child)
 		if s.next(timing) != c.want {
 			t.Errorf("%s: the action is %q, want %q", name, s.next(timing), c.want)
+		}
+	}
+}
+
+func TestAPacedLoss(t *testing.T) {
+	// sizes returns the slices in which a leaving child's partitions go, each of which is that much work.
+	sizes := func(work, limit time.Duration) (sizes []int, took time.Duration) {
+		paced := timing
+		paced.Pace = limit
+		c := &run{share: set("0-19"), arrived: true, hadControllers: true, idle: true, awaitingIdle: at(0)}
+		s := situation{now: at(0), filtered: true, forgets: true, child: c}
+		for ; s.next(paced) != stop; s.now = s.now.Add(100 * time.Millisecond) {
+			if part := s.nextLoss(paced); s.next(paced) == forget {
+				sizes, c.share = append(sizes, part.Len()), c.share.Difference(part)
+				c.pace.gave(s.now, part.Len(), time.Duration(part.Len())*work, 2)
+			}
+		}
+		return append(sizes, c.share.Len()), s.now.Sub(at(0))
+	}
+	for _, c := range []struct {
+		work, limit, took time.Duration
+		want              []int
+	}{
+		{time.Second, 0, 0, []int{20}},
+		{0, time.Minute, 500 * time.Millisecond, []int{1, 1, 2, 4, 8, 4}},
+		{200 * time.Millisecond, time.Minute, 5300 * time.Millisecond, []int{1, 1, 2, 4, 5, 5, 2}},
+		{2 * time.Second, 10 * time.Second, 10 * time.Second, []int{1, 1, 1, 17}},
+	} {
+		if got, took := sizes(c.work, c.limit); !slices.Equal(got, c.want) || took != c.took {
+			t.Errorf("%s each within %s: %v in %s, want %v in %s", c.work, c.limit, got, took, c.want, c.took)
+		}
+	}
+}
+
+func TestForHowLongEventsAreHeld(t *testing.T) {
+	for name, c := range map[string]struct {
+		oldest func(second int) int
+		want   string
+	}{
+		"short reconciles":       {func(int) int { return 0 }, "##......##......##......"},
+		"one that began earlier": {func(second int) int { return second + 5 }, "........................"},
+		"later ones of 4 s":      {func(second int) int { return min(max(second-1, 0), 4) }, "##.#####........########"},
+	} {
+		var h hold
+		got := ""
+		for second := range len(c.want) {
+			on := h.isOn(at(second), time.Duration(second)*time.Second, time.Duration(c.oldest(second))*time.Second)
+			got += map[bool]string{true: "#", false: "."}[on]
+		}
+		if got != c.want {
+			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
 }

@@ -69,6 +69,7 @@ func (o Options) timing(ring *v1alpha1.Ring) Timing {
 	if ring != nil && ring.DeletionTimestamp != nil {
 		limit := ring.Spec.Members.MoveTimeoutOrDefault()
 		t.IdleTimeout, t.StopTimeout = min(t.IdleTimeout, limit*3/4), min(t.StopTimeout, limit/8)
+		t.Pace = 0
 	}
 	return t
 }

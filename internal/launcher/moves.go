@@ -29,12 +29,14 @@ func (s *supervisor) move(change func(context.Context, *proxy.Session) error, do
 }
 
 func (s *supervisor) handleMove(result outcome) {
-	if result.err == nil {
+	switch c := &s.child; {
+	case c.killed || !c.signalled.IsZero(): // Its metrics no longer show its work, so only its end counts.
+	case result.err == nil:
 		result.done()
-		return
+	default:
+		s.log.Error(result.err, "Cannot change the share of the running child, so it is restarted")
+		s.locked(func() { c.outdated, c.forgetting = true, false })
 	}
-	s.log.Error(result.err, "Cannot change the share of the running child, so it is restarted")
-	s.locked(func() { s.child.outdated, s.child.forgetting = true, false })
 }
 
 func (s *supervisor) grow(state inflight.Snapshot) {
@@ -58,7 +60,7 @@ func (s *supervisor) forget(state inflight.Snapshot) {
 	// Even a child whose reconciles are short needs some time to show that the earlier ones have ended.
 	url, limit := s.opts.MetricsURL, s.timing.IdleTimeout+2*longReconcile
 	loss := proxy.Loss{
-		Partitions: c.share.Difference(state.Granted),
+		Partitions: s.situation.nextLoss(s.timing),
 		AwaitReconciles: func(ctx context.Context, digestion time.Duration) error {
 			ctx, cancel := context.WithTimeout(ctx, limit)
 			defer cancel()
@@ -67,15 +69,34 @@ func (s *supervisor) forget(state inflight.Snapshot) {
 	}
 	s.locked(func() {
 		loss.Draining = !c.firstDrain.IsZero()
-		c.share, c.leaving, c.forgetting = c.share.Difference(loss.Partitions), loss.Partitions, true
+		c.share, c.leaving = c.share.Difference(loss.Partitions), loss.Partitions
+		c.forgetting, c.idle = true, false
 	})
-	s.move(func(ctx context.Context, session *proxy.Session) error { return session.Forget(ctx, loss) }, func() {
+	var objects int
+	perObject := c.sample.PerObject()
+	s.move(func(ctx context.Context, session *proxy.Session) (err error) {
+		objects, err = session.Forget(ctx, loss)
+		return err
+	}, func() {
 		s.log.Info("The running child has forgotten objects",
-			"partitions", loss.Partitions.String(), "draining", loss.Draining)
-		s.locked(func() { c.forgot(began, loss.Draining) })
+			"objects", objects, "partitions", loss.Partitions.String(), "draining", loss.Draining)
+		s.locked(func() {
+			c.forgot(began, loss.Draining)
+			c.pace.gave(time.Now(), loss.Partitions.Len(), time.Duration(objects)*perObject, releasingMembers(state))
+		})
 		for p := range loss.Partitions.All() {
 			c.endWork[p]()
 			delete(c.endWork, p)
 		}
 	})
+}
+
+func releasingMembers(state inflight.Snapshot) (count int) {
+	if state.Ring == nil {
+		return 0
+	}
+	for _, row := range state.Ring.Status.Members {
+		count += oneIf(row.Releasing != "")
+	}
+	return count
 }

@@ -10,12 +10,8 @@ import (
 	"github.com/signet-k8s/signet/internal/ring/placement"
 )
 
-const (
-	// loadInterval spaces the reads of the child's metrics, except while the launcher waits for idleness.
-	loadInterval = 3 * time.Second
-	// longReconcile is one that holding events back would not hurry.
-	longReconcile = 2 * time.Second
-)
+// loadInterval spaces the reads of the child's metrics, except while the launcher waits for idleness.
+const loadInterval = 3 * time.Second
 
 type scrape struct {
 	began  time.Time
@@ -23,12 +19,13 @@ type scrape struct {
 	err    error
 }
 
-// holdsEvents reports whether the child should get no events for the moment, so that even a busy one becomes idle. It
-// must go on serving, so that is for only a part of the time, and not during a reconcile that would outlast it.
+// holdsEvents reports whether the child should get no events for the moment.
 func (c *child) holdsEvents(now time.Time) bool {
-	const cycle = 4 * longReconcile
-	return !c.awaitingIdle.IsZero() && c.scrapeErr == nil && !c.inLongReconcile &&
-		now.Sub(c.awaitingIdle)%cycle < longReconcile
+	if c.awaitingIdle.IsZero() {
+		c.hold = hold{}
+		return false
+	}
+	return c.scrapeErr == nil && c.hold.isOn(now, now.Sub(c.awaitingIdle), c.sample.Longest())
 }
 
 func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
@@ -55,8 +52,8 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	if result.err != nil && c.scrapeErr == nil && c.signalled.IsZero() {
 		s.log.Error(result.err, "Cannot read the child's metrics; retrying")
 	}
-	c.scrapes, c.scraped, c.scrapeErr = nil, now, result.err
-	c.hadControllers = c.hadControllers || result.err == nil
+	c.scrapes, c.scraped, c.sample, c.scrapeErr = nil, now, result.sample, result.err
+	s.locked(func() { c.hadControllers = c.hadControllers || result.err == nil })
 	// Metrics that answer but have never shown a controller are those of a child that stands by, or can show nothing.
 	idle := result.sample.Idle() || (!c.hadControllers && !errors.Is(result.err, childmetrics.ErrSilent))
 	var text string
@@ -72,6 +69,6 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 		if !errors.Is(result.err, childmetrics.ErrSilent) {
 			c.heard = now
 		}
-		c.idle = idle && !c.awaitingIdle.IsZero() && !result.began.Before(c.awaitingIdle)
+		c.idle = idle && !c.forgetting && !c.awaitingIdle.IsZero() && !result.began.Before(c.awaitingIdle)
 	})
 }

@@ -64,9 +64,9 @@ type child struct {
 	// scrapes is nil unless a read of the metrics is under way. scraped is when the last one ended.
 	scrapes   chan scrape
 	scraped   time.Time
+	sample    childmetrics.Sample
 	scrapeErr error
-	// hadControllers is whether any read has shown one.
-	hadControllers bool
+	hold      hold
 }
 
 // run returns the child's exit code once the member is leaving and no child is left.

@@ -37,8 +37,8 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		}
 		ctx := req.Context()
 		resource, name := target.Resource, target.NamespacedName
-		if selectsByStamp {
-			req = m.withoutStampsInQuery(req, resource)
+		if selectsByStamp && !m.stamps(resource) {
+			req = selfstamp.WithoutTermsInQuery(m.ring, req)
 		}
 		if req.Method == http.MethodGet {
 			return next.RoundTrip(req)
@@ -46,10 +46,13 @@ func (m *Member) inspectWrites(next http.RoundTripper) http.RoundTripper {
 		if isUnguarded(ctx) {
 			m.reportUnguarded(ctx, resource)
 		}
-		if !target.IsSubresource && req.Method != http.MethodDelete && !slices.Contains(withoutTemplates, resource) {
+		if selfstamp.MayHaveCopies(req, target) {
+			sign := "." + v1alpha1.Domain
+			if resource.Group == appsv1.GroupName && name.Name != "" {
+				sign = ""
+			}
 			var err error
-			req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name),
-				resource.Group == appsv1.GroupName && name.Name != "")
+			req, err = selfstamp.LeaveOut(req, m.storedObject(next, req, resource, name), sign)
 			if err != nil {
 				return nil, err
 			}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -32,10 +33,22 @@ func (p proxied) forget(loss proxy.Loss, open watchFunc, events watch.Interface,
 	p.t.Helper()
 	forgotten := make(chan error, 1)
 	loss.AwaitReconciles = func(context.Context, time.Duration) error { return nil }
-	go func() { forgotten <- p.Forget(p.t.Context(), loss) }()
+	go func() {
+		_, err := p.Forget(p.t.Context(), loss)
+		forgotten <- err
+	}()
 	version := p.expect(events, append(want, "BOOKMARK ")...)
 	for event := range events.ResultChan() {
 		p.t.Errorf("the watch went on with %s", event.Type)
+	}
+	// Another watch proves nothing of this one. The lists give a loss that does not wait the time to end.
+	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
+	other, err := configMaps.Watch(p.t.Context(), metav1.ListOptions{LabelSelector: "none"})
+	testbed.Must(p.t, err)
+	defer other.Stop()
+	for range 10 {
+		_, err := configMaps.List(p.t.Context(), metav1.ListOptions{})
+		testbed.Must(p.t, err)
 	}
 	if len(forgotten) > 0 {
 		p.t.Error("the loss was over before the child had shown that it has read it")
@@ -75,6 +88,23 @@ func TestALossLeavesARunningWatch(t *testing.T) {
 	})
 }
 
+func TestALossAfterAGainKeepsAnObjectThatWasMadeAgain(t *testing.T) {
+	p := openSession(t, forgetful)
+	open := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Watch
+	events := p.watchFrom(open, "")
+	p.expect(events, "ADDED 0", "BOOKMARK ")
+	p.hold(true)
+	testbed.Must(t, p.Client.Delete(t.Context(), p.objects[2]))
+	p.objects[2] = &corev1.ConfigMap{ObjectMeta: p.Meta("2", v1alpha1.PartitionLabel(p.Name), "2")}
+	p.Create(p.objects[2])
+	p.gain(2)
+	p.expect(events, "ADDED 2", "BOOKMARK ")
+	events = p.forget(proxy.Loss{Partitions: only(0)}, open, events, "DELETED 0")
+	p.hold(false)
+	p.edit(2)
+	p.expect(events, "MODIFIED 2")
+}
+
 func TestADrainingObjectIsForgottenAndMayComeBack(t *testing.T) {
 	p := openSession(t, forgetful)
 	open := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Watch
@@ -110,7 +140,7 @@ func TestOwnersAreForgottenBeforeTheirDependents(t *testing.T) {
 	factory.WaitForCacheSync(t.Context().Done())
 
 	left := []string{"1 1", "1 0"}
-	testbed.Must(t, p.Forget(t.Context(), proxy.Loss{
+	roots, err := p.Forget(t.Context(), proxy.Loss{
 		Partitions: only(1),
 		AwaitReconciles: func(ctx context.Context, _ time.Duration) error {
 			want := left[0]
@@ -119,7 +149,9 @@ func TestOwnersAreForgottenBeforeTheirDependents(t *testing.T) {
 				return testbed.Contains(fmt.Sprint(len(stores[0].List()), len(stores[1].List())), want)
 			})
 		},
-	}))
+	})
+	testbed.Must(t, err)
+	testbed.Equal(t, "the owners that were forgotten", roots, 1)
 	testbed.Equal(t, "the waits that were left out", len(left), 0)
 }
 
@@ -142,7 +174,7 @@ func TestABusyChildForgetsWithoutARestart(t *testing.T) {
 		metrics, err := testbed.FreeAddresses(1)
 		testbed.Must(t, err)
 		return s.run(name, launcherPath, "--ring", s.Name, "--name", name, "--kubeconfig", s.Kubeconfig,
-			"--on-loss=forget", "--child-metrics", metrics[0], "--lease-duration=2m", "--",
+			"--on-loss=forget", "--pace=10s", "--child-metrics", metrics[0], "--lease-duration=2m", "--",
 			controller, "--container", name, "--history", s.dir, "--metrics", metrics[0])
 	}
 	judge := func() checker.Coverage {

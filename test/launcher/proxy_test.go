@@ -15,6 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
@@ -194,6 +195,24 @@ func TestWhatTheProxyLetsThrough(t *testing.T) {
 	p.config.BearerToken = "another container's guess"
 	_, err = kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name).Get(t.Context(), "0", metav1.GetOptions{})
 	testbed.Equal(t, "whether a wrong token is refused", apierrors.IsUnauthorized(err), true)
+}
+
+func TestCopiedStampsStayOutOfTemplatesAndSelectors(t *testing.T) {
+	p := openSession(t, proxy.Options{Fence: unfenced})
+	deployments := kubernetes.NewForConfigOrDie(p.config).AppsV1().Deployments(p.Name)
+	copied := labels.Merge(p.objects[0].Labels, labels.Set{"app": "a"})
+	sent := testbed.Deployment(p.Meta("a", "app", "a"))
+	sent.Spec.Selector.MatchLabels, sent.Spec.Template.Labels = copied, copied
+	created, err := deployments.Create(t.Context(), sent, metav1.CreateOptions{})
+	testbed.Must(t, err)
+	testbed.Equal(t, "the selector and the template's labels",
+		fmt.Sprint(created.Spec.Selector.MatchLabels, created.Spec.Template.Labels), "map[app:a] map[app:a]")
+	updated, err := deployments.Update(t.Context(), sent, metav1.UpdateOptions{})
+	testbed.Must(t, err)
+	testbed.Equal(t, "the generation after the same is sent again", updated.Generation, created.Generation)
+	found, err := deployments.List(t.Context(), metav1.ListOptions{LabelSelector: copied.String()})
+	testbed.Must(t, err)
+	testbed.Equal(t, "the objects found by the copied labels", len(found.Items), 1)
 }
 
 // A client that takes no bookmarks resumes from the version of the last gained object, which is an old one.

@@ -22,11 +22,15 @@ controller_runtime_reconcile_time_seconds_bucket{controller="b",le="+Inf"} 30
 controller_runtime_reconcile_time_seconds_sum{controller="b"} 1.5e+01
 controller_runtime_reconcile_time_seconds_count{controller="b"} 30
 workqueue_depth{name="a"} 1
+workqueue_longest_running_processor_seconds{name="c"} 7
 workqueue_depth{controller="b",name="queue",priority="0"} 3
 workqueue_depth{controller="b",name="queue",priority="-100"} 4
 workqueue_depth_of_another{name="a"} 9
 `))
-	want := Sample{"a": {Queued: 1}, "b": {Active: 2, Workers: 4, Queued: 7, Seconds: 15, Reconciles: 30}}
+	want := Sample{
+		"a": {Queued: 1}, "b": {Active: 2, Workers: 4, Queued: 7, Seconds: 15, Reconciles: 30},
+		"c": {Longest: 7, OnlyQueue: true},
+	}
 	if diff := cmp.Diff(want, sample); err != nil || diff != "" || sample.Idle() {
 		t.Errorf("error %v, idle %t, difference: %s", err, sample.Idle(), diff)
 	}
@@ -46,7 +50,7 @@ func TestAPageThatShowsNoWorkersIsNotIdle(t *testing.T) {
 }
 
 func TestWhenEarlierReconcilesHaveEnded(t *testing.T) {
-	running := func(seconds float64) Controller { return Controller{Active: 1, Longest: seconds, HasLongest: true} }
+	running := func(seconds float64) Controller { return Controller{Active: 1, Longest: seconds} }
 	// There is a Sample each second. want is the first that ends the wait, or 0.
 	for name, c := range map[string]struct {
 		samples []Sample
@@ -54,12 +58,13 @@ func TestWhenEarlierReconcilesHaveEnded(t *testing.T) {
 	}{
 		"idle":             {[]Sample{{"a": {}}}, 1},
 		"idle in turn":     {[]Sample{{"a": {}, "b": running(9)}, {"a": running(0), "b": {}}}, 2},
-		"only later ones":  {[]Sample{{"a": running(0.3)}, {"a": running(1.3)}}, 2},
+		"only later ones":  {[]Sample{{"a": running(0.3)}, {"a": running(0.9)}}, 2},
 		"maybe an earlier": {[]Sample{{"a": running(0.5)}, {"a": running(1.5)}, {"a": running(2.5)}}, 0},
-		"a stale age":      {[]Sample{{"a": running(0)}, {"a": running(9)}, {"a": running(0)}, {"a": running(0)}}, 4},
-		"no age":           {[]Sample{{"a": {Active: 1}}, {"a": {Active: 1}}, {"a": {Active: 1}}}, 0},
+		"a stale age":      {[]Sample{{"a": running(0.1)}, {"a": running(9)}, {"a": running(0.1)}}, 3},
+		"a frozen age":     {[]Sample{{"a": running(0.1)}, {"a": running(0.1)}, {"a": running(0.1)}}, 0},
+		"a plain queue":    {[]Sample{{"a": {OnlyQueue: true, Longest: 9}}, {"a": {OnlyQueue: true}}}, 2},
 	} {
-		e := earlier{moment: time.Unix(1000, 0), youngSince: map[string]time.Time{}, ended: map[string]bool{}}
+		e := earlier{moment: time.Unix(1000, 0), ended: map[string]bool{}}
 		got := 0
 		for i := 1; i <= len(c.samples) && got == 0; i++ {
 			if e.haveEnded(time.Unix(1000+int64(i), 0), c.samples[i-1]) {

@@ -16,9 +16,8 @@ import (
 )
 
 const (
-	activeWorkers  = "controller_runtime_active_workers"
-	longestRunning = "workqueue_longest_running_processor_seconds"
-	scrapeTimeout  = 5 * time.Second
+	activeWorkers = "controller_runtime_active_workers"
+	scrapeTimeout = 5 * time.Second
 	// maxKeptBytes has room for some hundreds of controllers.
 	maxKeptBytes = 256 << 10
 )
@@ -29,7 +28,7 @@ var fields = map[string]func(*Controller) *float64{
 	"controller_runtime_max_concurrent_reconciles":    func(c *Controller) *float64 { return &c.Workers },
 	"controller_runtime_reconcile_time_seconds_sum":   func(c *Controller) *float64 { return &c.Seconds },
 	"controller_runtime_reconcile_time_seconds_count": func(c *Controller) *float64 { return &c.Reconciles },
-	longestRunning:    func(c *Controller) *float64 { return &c.Longest },
+	"workqueue_longest_running_processor_seconds":     func(c *Controller) *float64 { return &c.Longest },
 	"workqueue_depth": func(c *Controller) *float64 { return &c.Queued },
 }
 
@@ -41,9 +40,11 @@ var client = &http.Client{
 // Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
 type Controller struct {
 	Active, Workers, Queued, Seconds, Reconciles, Longest float64
-	// HasLongest is whether the child says for how long its oldest reconcile has been running.
-	HasLongest bool
+	// OnlyQueue is set for a work queue that is no controller's, and so has no count of active workers.
+	OnlyQueue bool
 }
+
+func (c Controller) isIdle() bool { return c.Active == 0 && (!c.OnlyQueue || c.Longest == 0) }
 
 func (c Controller) longest() time.Duration { return time.Duration(c.Longest * float64(time.Second)) }
 
@@ -53,7 +54,7 @@ type Sample map[string]Controller
 // Idle reports whether no reconcile is running. It is false for the empty Sample, which shows nothing.
 func (s Sample) Idle() bool {
 	for _, c := range s {
-		if c.Active != 0 {
+		if !c.isIdle() {
 			return false
 		}
 	}
@@ -64,6 +65,16 @@ func (s Sample) Idle() bool {
 func (s Sample) Longest() (longest time.Duration) {
 	for _, c := range s {
 		longest = max(longest, c.longest())
+	}
+	return longest
+}
+
+// PerObject estimates how much of the child's time a reconcile takes. Its slowest controller decides that.
+func (s Sample) PerObject() (longest time.Duration) {
+	for _, c := range s {
+		if c.Reconciles > 0 {
+			longest = max(longest, time.Duration(c.Seconds/c.Reconciles/max(c.Workers, 1)*float64(time.Second)))
+		}
 	}
 	return longest
 }
@@ -115,9 +126,9 @@ func parse(page io.Reader) (Sample, error) {
 					controller = label.GetValue()
 				}
 			}
-			c := sample[controller]
+			c, known := sample[controller]
 			*field(&c) += metric.GetUntyped().GetValue()
-			c.HasLongest = c.HasLongest || name == longestRunning
+			c.OnlyQueue = name != activeWorkers && (c.OnlyQueue || !known)
 			sample[controller] = c
 		}
 	}

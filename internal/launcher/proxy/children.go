@@ -38,8 +38,7 @@ func newChildren(p *Proxy, scope Scope, m *moves) children {
 }
 
 // send sends any write.
-func (c children) send(req *http.Request) (*http.Response, error) {
-	target, _ := apipath.Parse(req.URL.Path)
+func (c children) send(req *http.Request, target apipath.Target) (*http.Response, error) {
 	res, listed := c.scope.find(target.Resource)
 	if !listed || len(res.owners) == 0 || target.IsSubresource {
 		return c.transport.RoundTrip(req)

@@ -1,10 +1,13 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/http/httputil"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -26,12 +29,16 @@ type feed struct {
 	resource resource
 	// forgets is set if the child may see an object vanish.
 	forgets bool
+	// taken counts the objects that losses have taken from the child's watches.
+	taken atomic.Int64
 
 	mu   sync.Mutex
 	view view
 	history
 	// streams has the number of the last view that each open watch has given the child, or -1.
 	streams map[*stream]int
+	// wasWatched is set once the child has watched more than one object.
+	wasWatched bool
 	// listing counts the lists that are under way, by the number of their view.
 	listing map[int]int
 	// hasDrain is set once a drain has been kept from a child that must keep the object until it is restarted.
@@ -43,7 +50,7 @@ type feed struct {
 func newFeed(scope Scope, res resource, share set, forgets bool) *feed {
 	f := &feed{
 		scope: scope, resource: res, forgets: forgets, view: view{share: share},
-		history: history{movedAt: map[int]string{}, unread: map[string]int{}},
+		history: history{movedAt: map[int]string{}},
 		streams: map[*stream]int{}, listing: map[int]int{},
 	}
 	f.view.current, f.view.end = context.WithCancel(context.Background())
@@ -56,9 +63,16 @@ func (f *feed) locked(do func()) {
 	do()
 }
 
+// subjectOf is the same for an informer's lists and watches.
+func subjectOf(req *http.Request) string {
+	query := req.URL.Query()
+	return fmt.Sprint([]string{req.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")})
+}
+
 // list only adds to the selector, so the response passes unread.
 func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.ReverseProxy) {
 	var seen view
+	subject, params := subjectOf(req), req.URL.Query()
 	notLeaving := "!" + v1alpha1.DrainLabel(f.scope.ring)
 	f.locked(func() {
 		seen = f.view
@@ -72,9 +86,10 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 		if f.listing[seen.number] == 0 {
 			delete(f.listing, seen.number)
 		}
-		f.expire(time.Now())
-		if len(f.streams) == 0 && len(f.expected) == 0 {
-			f.expected = append(f.expected, time.Now().Add(listToWatch))
+		// A list for a single reconcile seldom has these parameters, and an informer's has one of them.
+		isInformers := !f.wasWatched || params.Has("resourceVersion") || params.Has("limit")
+		if isInformers && !f.isExpected(subject, time.Now()) {
+			f.expect(subject, seen.number, time.Now(), listToWatch)
 		}
 	})
 	query := req.URL.Query()
@@ -92,7 +107,9 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 func (f *feed) open(s *stream, version string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	s.progress = f.resume(s.request(), version, f.view.share, time.Now())
+	f.arrive(subjectOf(s.req), time.Now())
+	f.wasWatched = f.wasWatched || !s.isOfOneObject()
+	s.progress = f.resume(s.request(), version, f.view)
 	s.lastSent, s.keepsDraining = version, f.hasDrain
 	f.streams[s] = -1
 }
@@ -101,16 +118,13 @@ func (f *feed) open(s *stream, version string) {
 func (f *feed) close(s *stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	delete(f.streams, s)
 	if s.position != "" {
 		f.end(ended{s.progress, s.request(), s.lastSent})
 	}
-	if s.mustReopen {
-		f.unread[s.request()]++
+	if s.mustReopen || (s.req.Context().Err() == nil && !s.isOfOneObject()) {
+		f.expect(subjectOf(s.req), f.streams[s], time.Now(), longestReconnect)
 	}
-	if s.req.Context().Err() == nil && !s.isOfOneObject() {
-		f.expected = append(f.expected, time.Now().Add(longestReconnect))
-	}
+	delete(f.streams, s)
 }
 
 func (f *feed) latestView() view {
@@ -133,6 +147,7 @@ func (f *feed) change(gained, lost set, sweep bool) int {
 	f.view.number++
 	if sweep {
 		f.view.sweeps++
+		f.sweptAt = ""
 	}
 	return f.view.number
 }
@@ -158,12 +173,24 @@ func (f *feed) hasGivenLocked(number int) bool {
 	return true
 }
 
-// isComplete also requires that no watch is about to open.
+// isComplete also requires that no informer is between two watches.
 func (f *feed) isComplete(number int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.expire(time.Now())
-	return len(f.expected) == 0 && len(f.unread) == 0 && f.hasGivenLocked(number)
+	return !f.awaits(number, time.Now()) && f.hasGivenLocked(number)
+}
+
+// isDeserted reports whether the child has watched the resource and no longer does. An informer that keeps failing can
+// stay away for any time, with its objects.
+func (f *feed) isDeserted() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.streams {
+		if !s.isOfOneObject() {
+			return false
+		}
+	}
+	return f.wasWatched
 }
 
 // settle takes a version that was read after the move of some partitions had been given.
@@ -173,6 +200,7 @@ func (f *feed) settle(partitions set, version string) {
 	for partition := range partitions.All() {
 		f.movedAt[partition] = version
 	}
+	f.sweptAt = cmp.Or(f.sweptAt, version)
 }
 
 func (f *feed) hold(on bool) {

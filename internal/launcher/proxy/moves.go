@@ -17,12 +17,14 @@ import (
 )
 
 const (
-	// moveTimeout limits the wait for one resource's watches.
-	moveTimeout = 30 * time.Second
+	// gainTimeout and lossTimeout limit the wait for one resource's watches. A loss also waits for those that are expected.
+	gainTimeout, lossTimeout = 30 * time.Second, longestReconnect + 5*time.Second
 	// briefWait is how long owners wait for a watch of their dependents that is about to open.
 	briefWait = time.Second
-	// digestion is the least time that the child gets to store what it has read.
+	// digestion is the least time that the child gets to store one resource's gained objects, before their owners come.
 	digestion = 20 * time.Millisecond
+	// lossDigestion is the same for deletions. Nothing else guards that wait, so it outlasts two periods of CPU throttling.
+	lossDigestion = 250 * time.Millisecond
 	// doubtPeriod is how long after a gain the child may still lack part of a family.
 	doubtPeriod = 500 * time.Millisecond
 )
@@ -49,7 +51,7 @@ func (s *Session) Grow(ctx context.Context, partitions v1alpha1.PartitionSet) er
 	for _, res := range s.scope.resources {
 		f, began := s.feeds[res.name], time.Now()
 		number := f.change(partitions, set{}, false)
-		if !await(ctx, moveTimeout, func() bool { return f.hasGiven(number) }) {
+		if !await(ctx, gainTimeout, func() bool { return f.hasGiven(number) }) {
 			return fmt.Errorf("the child's watches of %s have not taken the gained objects", res.name)
 		}
 		if len(res.owners) > 0 {
@@ -86,17 +88,25 @@ type Loss struct {
 
 // Forget shows the child some objects as deleted, and returns once it has stopped working on them. Owners go first, or
 // their running reconciles would make their dependents again. After an error the child must be restarted.
-func (s *Session) Forget(ctx context.Context, loss Loss) error {
-	for _, level := range s.scope.levels() {
+//
+// It returns how many objects of the topmost resources the child was told of.
+func (s *Session) Forget(ctx context.Context, loss Loss) (roots int, _ error) {
+	for depth, level := range s.scope.levels() {
 		began := time.Now()
 		if err := s.takeAway(ctx, level, loss); err != nil {
-			return err
+			return 0, err
 		}
-		if err := loss.AwaitReconciles(ctx, digestion+time.Since(began)/2); err != nil {
-			return err
+		for _, res := range level {
+			taken := s.feeds[res.name].taken.Swap(0)
+			if depth == 0 {
+				roots += int(taken)
+			}
+		}
+		if err := loss.AwaitReconciles(ctx, lossDigestion+time.Since(began)/2); err != nil {
+			return 0, err
 		}
 	}
-	return nil
+	return roots, nil
 }
 
 func (s *Session) takeAway(ctx context.Context, resources []resource, loss Loss) error {
@@ -105,7 +115,7 @@ func (s *Session) takeAway(ctx context.Context, resources []resource, loss Loss)
 	for _, res := range resources {
 		f := s.feeds[res.name]
 		number := f.change(set{}, loss.Partitions, loss.Draining)
-		if !await(ctx, moveTimeout, func() bool { return f.isComplete(number) }) {
+		if !await(ctx, lossTimeout, func() bool { return !f.isDeserted() && f.isComplete(number) }) {
 			return fmt.Errorf("the child's watches of %s have not taken the deletions", res.name)
 		}
 		f.settle(loss.Partitions, s.currentVersion(ctx, res.name))

@@ -31,6 +31,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/apipath"
+	"github.com/signet-k8s/signet/internal/member/selfstamp"
 )
 
 // Options configure a Proxy. Config, Mapper and Fence are required.
@@ -180,11 +181,24 @@ func isTrue(text string) bool {
 	return value
 }
 
+// send keeps the labels that the child has copied from a parent out of templates and selectors.
 func (s *Session) send(req *http.Request) (*http.Response, error) {
+	target, isResource := apipath.Parse(req.URL.Path)
+	sign := s.scope.ring + "." + v1alpha1.Domain
+	if _, listed := s.scope.find(target.Resource); !listed && strings.Contains(req.URL.RawQuery, sign) && s.opts.Filters {
+		req = selfstamp.WithoutTermsInQuery(s.scope.ring, req)
+	}
 	if req.Method == http.MethodGet {
 		return s.transport.RoundTrip(req)
 	}
-	return s.children.send(req)
+	if isResource && selfstamp.MayHaveCopies(req, target) {
+		var err error
+		req, err = selfstamp.LeaveOut(req, selfstamp.ReadStored(s.transport, req), sign)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s.children.send(req, target)
 }
 
 // getter reads a path of the API server, with the headers of one of the child's requests.

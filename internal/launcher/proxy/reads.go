@@ -35,9 +35,7 @@ func (s *stream) add(ctx context.Context, gained set) error {
 		if s.isLeaving(e) {
 			return nil
 		}
-		if !s.exact {
-			s.listed[e.name()] = true
-		}
+		s.listed[e.name()] = true
 		return s.send(e)
 	})
 	if err != nil {
@@ -73,6 +71,7 @@ func (s *stream) takeAway(ctx context.Context, selector string) error {
 	return s.amend(ctx, selector, func(in *frames, e event) error {
 		s.forgottenAsOf[e.Object.Metadata.UID] = e.Object.Metadata.ResourceVersion
 		delete(s.listed, e.name())
+		s.feed.taken.Add(1)
 		s.mustReopen = !s.isOfOneObject()
 		return s.send(in.asDeletion(e))
 	})

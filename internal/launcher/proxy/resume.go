@@ -27,7 +27,7 @@ type progress struct {
 	position string
 	// sweeps is the number of the last sweep of draining objects that it has had.
 	sweeps int
-	// exact is false if it may have objects of partitions that it is given. listed then has the names in that read.
+	// exact is false if it may have objects of partitions that it is given. listed has the names in that read.
 	exact  bool
 	listed map[types.NamespacedName]bool
 
@@ -85,26 +85,25 @@ type ended struct {
 	request, lastSent string
 }
 
+// expected is a watch that may be about to open, for an informer that has had some view.
+type expected struct {
+	subject string
+	view    int
+	until   time.Time
+}
+
 // history tells what an informer has when it opens a watch. It does no I/O.
 type history struct {
 	// movedAt has the partitions that were gained or lost. The child's reads up to that version are from before the
-	// move, and all of them may be while it is empty.
-	movedAt map[int]string
-	ended   []ended
-	// expected has a time for each watch that may be about to open, after which it no longer is.
-	expected []time.Time
-	// unread counts, by request, the watches that ended with deletions and have not been opened again.
-	unread map[string]int
+	// move, and all of them may be while it is empty. sweptAt is the same for the last sweep.
+	movedAt  map[int]string
+	sweptAt  string
+	ended    []ended
+	expected []expected
 }
 
 // resume returns the progress of a watch from a version, which is empty if it begins anew.
-func (h *history) resume(asked, version string, share set, now time.Time) progress {
-	h.expire(now)
-	h.expected = h.expected[min(1, len(h.expected)):]
-	h.unread[asked]--
-	if h.unread[asked] <= 0 {
-		delete(h.unread, asked)
-	}
+func (h *history) resume(asked, version string, latest view) progress {
 	at := slices.IndexFunc(h.ended, func(e ended) bool { return e.request == asked && e.lastSent == version })
 	if at >= 0 && version != "" {
 		found := h.ended[at].progress
@@ -122,10 +121,33 @@ func (h *history) resume(asked, version string, share set, now time.Time) progre
 			moved.Insert(partition)
 		}
 	}
-	p.given = share.Difference(moved).Union(moved.Difference(share))
+	p.given = latest.share.Difference(moved).Union(moved.Difference(latest.share))
+	if request.Newer(version, h.sweptAt) {
+		p.sweeps = latest.sweeps
+	}
 	return p
 }
 
 func (h *history) end(e ended) { h.ended = append(h.ended[max(len(h.ended)+1-mostEnded, 0):], e) }
 
-func (h *history) expire(now time.Time) { h.expected = slices.DeleteFunc(h.expected, now.After) }
+func (h *history) expect(subject string, view int, now time.Time, wait time.Duration) {
+	h.expected = slices.DeleteFunc(h.expected, func(e expected) bool { return now.After(e.until) })
+	h.expected = append(h.expected, expected{subject, view, now.Add(wait)})
+}
+
+// arrive takes a watch for the return of an informer that was expected.
+func (h *history) arrive(subject string, now time.Time) {
+	at := slices.IndexFunc(h.expected, func(e expected) bool { return e.subject == subject && now.Before(e.until) })
+	if at >= 0 {
+		h.expected = slices.Delete(h.expected, at, at+1)
+	}
+}
+
+func (h *history) isExpected(subject string, now time.Time) bool {
+	return slices.ContainsFunc(h.expected, func(e expected) bool { return e.subject == subject && now.Before(e.until) })
+}
+
+// awaits reports whether an informer that has not had a view may be about to open a watch.
+func (h *history) awaits(view int, now time.Time) bool {
+	return slices.ContainsFunc(h.expected, func(e expected) bool { return e.view < view && now.Before(e.until) })
+}

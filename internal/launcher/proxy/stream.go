@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -44,11 +43,7 @@ type stream struct {
 }
 
 // request is the same for all watches of one informer.
-func (s *stream) request() string {
-	return fmt.Sprint([]string{
-		s.req.URL.Path, s.query.Get("labelSelector"), s.query.Get("fieldSelector"), s.header.Get("Accept"),
-	})
-}
+func (s *stream) request() string { return subjectOf(s.req) + s.header.Get("Accept") }
 
 func (s *stream) isOfOneObject() bool {
 	return strings.Contains(s.query.Get("fieldSelector"), "metadata.name=")
@@ -140,7 +135,10 @@ func (s *stream) follow(ctx context.Context, of view) error {
 // object for deleted. No selector can do this, because an object that leaves one looks deleted.
 func (s *stream) isLeaving(e event) bool {
 	drain := e.Object.Metadata.Labels[v1alpha1.DrainLabel(s.feed.scope.ring)]
-	return drain == v1alpha1.DrainReleased || (drain != "" && e.Type != watch.Deleted)
+	if e.Type == watch.Deleted {
+		return drain == v1alpha1.DrainReleased && !s.feed.forgets
+	}
+	return drain != ""
 }
 
 func (s *stream) upstreamQuery(selector, version string) url.Values {

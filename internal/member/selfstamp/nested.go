@@ -33,9 +33,9 @@ type Stored func(needed bool) fields
 
 // LeaveOut returns a write without the stamps that it has anywhere but in the object's own metadata. A controller has
 // copied those from a parent, as into a Pod template, where each change of partition would roll the Pods. Those that
-// the stored object already has stay as they are. mayHaveSelector is whether the object can have a selector that is
-// immutable.
-func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Request, error) {
+// the stored object already has stay as they are. A write is left unread unless it has the text sign, which is empty
+// for an object that may have an immutable selector.
+func LeaveOut(req *http.Request, stored Stored, sign string) (*http.Request, error) {
 	if req.Body == nil {
 		return req, nil
 	}
@@ -43,7 +43,7 @@ func LeaveOut(req *http.Request, stored Stored, mayHaveSelector bool) (*http.Req
 	if err != nil {
 		return nil, err
 	}
-	if !mayHaveSelector && !bytes.Contains(body, []byte("."+v1alpha1.Domain)) {
+	if !bytes.Contains(body, []byte(sign)) {
 		return withBody(req, body), nil
 	}
 	contentType := mediaType(req.Header)

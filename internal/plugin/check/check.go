@@ -17,6 +17,7 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
+	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/text"
 )
 
@@ -154,7 +155,7 @@ func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait,
 }
 
 func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *objectScan) *objectScan {
-	ring, unowned := state.Ring, hidden{}
+	ring, unseen := state.Ring, &hidden{unowned: map[*stamp.Resource]examples{}}
 	rules, problems := c.Cluster.Stamper(ring)
 	// A CRD may have arrived while the check was waiting.
 	if len(problems) > 0 && c.Cluster.Rediscover(ctx) == nil {
@@ -169,7 +170,7 @@ func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *ob
 		if previous == nil {
 			c.Working("Read %d objects of Ring %s", read, ring.Name)
 			leftOut.Add(result)
-			unowned.add(ring, result)
+			unseen.add(rules.Rules, result)
 		}
 		s.add(result, previous, now)
 	})
@@ -179,7 +180,7 @@ func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *ob
 	} else if s.listErr == nil && len(problems) == 0 {
 		s.leftOut = leftOutWarnings(leftOut.Finish(ctx, source))
 		if state.hasLaunchers() {
-			s.leftOut = append(s.leftOut, unowned.findings(rules.Rules)...)
+			s.leftOut = append(s.leftOut, unseen.findings(rules.Rules)...)
 		}
 	}
 	return s

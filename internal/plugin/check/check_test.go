@@ -202,3 +202,23 @@ func TestAnObjectIsStuckOnlyIfEveryScanFindsItDelayed(t *testing.T) {
 		t.Errorf("got %v, want only the stuck one", last.delayed)
 	}
 }
+
+func TestRootsThatNoLauncherShowsAreNamed(t *testing.T) {
+	res := &stamp.Resource{CanBeRoot: true}
+	res.Resource, res.Kind = "configmaps", "ConfigMap"
+	for selector, want := range map[*metav1.LabelSelector]int{nil: 1, {}: 0} {
+		rules := &stamp.Rules{ExcludedNamespaces: []string{metav1.NamespaceSystem}, Ring: &v1alpha1.Ring{
+			Spec: v1alpha1.RingSpec{NamespaceSelector: selector, Resources: []v1alpha1.Resource{{Resource: "configmaps"}}},
+		}}
+		var h hidden
+		for _, namespace := range []string{metav1.NamespaceSystem, metav1.NamespaceDefault} {
+			obj := &stamp.Object{Resource: res}
+			obj.Namespace, obj.Name = namespace, "a"
+			h.add(rules, scan.Result{Object: obj})
+		}
+		found := h.findings(rules)
+		if len(found) != want || (want > 0 && !strings.HasSuffix(found[0].Message, ": ConfigMap/a in kube-system")) {
+			t.Errorf("with the selector %v, the findings are %v", selector, found)
+		}
+	}
+}

@@ -34,40 +34,58 @@ func checkOutsideWrites(ring ringState) []Finding {
 	}}
 }
 
-// hidden are the dependents with no owner that launchers keep from their controllers, where the Ring does not say that
-// this is meant. The launcher cannot know whether a controller reconciles them, reads them or has no use for them.
-type hidden map[*stamp.Resource]*examples
+// hidden are the objects that launchers keep from their controllers, where the Ring does not say that this is meant.
+type hidden struct {
+	// unowned are dependents with no owner. A controller may reconcile them, read them or have no use for them.
+	unowned map[*stamp.Resource]examples
+	// excluded are roots in the namespaces that no Ring has.
+	excluded examples
+}
 
 type examples struct {
 	count int
 	names []string
 }
 
-func (h hidden) add(ring *v1alpha1.Ring, result scan.Result) {
-	res := result.Object.Resource
-	listed := ring.Spec.Resource(res.GroupResource())
-	if !result.Goal.Unowned(result.Object) || listed == nil ||
-		listed.WhenUnowned == v1alpha1.UnownedShare || listed.WhenUnowned == v1alpha1.UnownedHide {
-		return
+func (e examples) with(obj *stamp.Object) examples {
+	e.count++
+	if len(e.names) < namesInMessage {
+		e.names = append(e.names, scan.Name(obj))
 	}
-	if h[res] == nil {
-		h[res] = &examples{}
-	}
-	h[res].count++
-	if len(h[res].names) < namesInMessage {
-		h[res].names = append(h[res].names, scan.Name(result.Object))
+	return e
+}
+
+func (e examples) describe(what string) string {
+	return fmt.Sprintf("%s %s, which the launcher hides from its controller: %s",
+		text.Count(e.count, "object"), what, text.Join(e.names, e.count))
+}
+
+func (h *hidden) add(rules *stamp.Rules, result scan.Result) {
+	obj, spec := result.Object, &rules.Ring.Spec
+	switch listed := spec.Resource(obj.Resource.GroupResource()); {
+	case listed == nil, listed.WhenUnowned == v1alpha1.UnownedShare, listed.WhenUnowned == v1alpha1.UnownedHide:
+	case result.Goal.Unowned(obj):
+		h.unowned[obj.Resource] = h.unowned[obj.Resource].with(obj)
+	case obj.Resource.CanBeRoot && spec.NamespaceSelector == nil && spec.ObjectSelector == nil &&
+		slices.Contains(rules.ExcludedNamespaces, obj.Namespace):
+		h.excluded = h.excluded.with(obj)
 	}
 }
 
-func (h hidden) findings(rules *stamp.Rules) (findings []Finding) {
+func (h *hidden) findings(rules *stamp.Rules) (findings []Finding) {
 	for _, res := range rules.Resources {
-		if found := h[res]; found != nil {
+		if found := h.unowned[res]; found.count > 0 {
 			nextStep := fmt.Sprintf("Set whenUnowned on %s: Root if the controller reconciles such objects, "+
 				"Share if it only reads them, or Hide if it needs none.", res.GroupResource())
-			findings = append(findings, problemf(objects, nextStep,
-				"%s with no owner, which the launcher hides from its controller: %s",
-				text.Count(found.count, "object"), text.Join(found.names, found.count)))
+			findings = append(findings, Finding{objects, Problem, found.describe("with no owner"), nextStep})
 		}
+	}
+	if h.excluded.count > 0 {
+		findings = append(findings, Finding{
+			objects, Warning, h.excluded.describe("in namespaces that no Ring may have"),
+			"If they need work, run an unsharded copy of the controller that is limited to their namespace. " +
+				"A Ring with a namespaceSelector gets no such warning.",
+		})
 	}
 	return findings
 }
