@@ -210,7 +210,7 @@ func (u *user) deleteRoot(ctx context.Context, root *item) {
 		})
 		switch {
 		case named && referred && len(obj.OwnerReferences) == 1:
-			it.intent.Fate = history.Goes
+			it.intent.Fate = history.Follows
 			u.forget(it)
 		case named || referred:
 			it.intent.Fate = history.Either

@@ -98,6 +98,7 @@ func recreateRing(ctx context.Context, s *stage, r *ring, _ *rand.Rand) (string,
 			err := s.Client.Get(ctx, client.ObjectKeyFromObject(old), live)
 			switch {
 			case err == nil && live.UID != old.UID:
+				s.history.Add(history.Record{Type: history.Replaced, Name: r.name})
 				return
 			case time.Now().After(deadline):
 				s.t.Errorf("Ring %s was not re-created: error %v, status %+v", r.name, err, live.Status)

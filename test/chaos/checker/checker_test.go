@@ -144,7 +144,12 @@ func TestAtRest(t *testing.T) {
 		"wrongly being deleted": {false, func(w *world) { w.dependent.DeletionTimestamp = &metav1.Time{} }, Kept},
 		"free to go":            {false, func(w *world) { w.records[1].Fate, w.ring.Dependents = history.Either, nil }, ""},
 		"left behind":           {false, func(w *world) { w.records[1].Fate = history.Goes }, Gone},
-		"never finalized":       {false, func(w *world) { w.records = w.records[:3] }, Finalized},
+		"left by its owner":     {false, func(w *world) { w.records[1].Fate = history.Follows }, Gone},
+		"left with its reference by a deleted Ring": {false, func(w *world) {
+			w.records[1].Fate = history.Follows
+			w.records = append(w.records, history.Record{Type: history.Replaced, Name: w.dependent.Namespace, At: time.Now()})
+		}, Gone},
+		"never finalized": {false, func(w *world) { w.records = w.records[:3] }, Finalized},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(c.builtin)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,8 +39,11 @@ type Object struct {
 // AtRest checks what must come to hold once the faults and the load have stopped.
 func AtRest(records []history.Record, rings []Ring) Verdict {
 	intents, finalized := map[types.UID]history.Record{}, map[types.UID]bool{}
+	replaced := map[string]time.Time{}
 	for _, r := range records {
 		switch r.Type {
+		case history.Replaced:
+			replaced[r.Name] = r.At
 		case history.Intended:
 			intents[r.Object] = r
 		case history.Finalized:
@@ -57,10 +61,14 @@ func AtRest(records []history.Record, rings []Ring) Verdict {
 	}
 	for _, uid := range slices.Sorted(maps.Keys(intents)) {
 		intent := intents[uid]
-		switch obj, exists := live[uid]; {
+		obj, exists := live[uid]
+		// A deleted Ring takes its references off, also from a dependent whose turn to go has not come yet.
+		released := len(obj.OwnerReferences) == 0 && replaced[obj.Namespace].After(intent.At)
+		mustGo := intent.Fate == history.Goes || (intent.Fate == history.Follows && !released)
+		switch {
 		case intent.Fate == history.Stays && (!exists || obj.DeletionTimestamp != nil):
 			verdict.add(Kept, "%s was deleted", intent.Name)
-		case exists && (intent.Fate == history.Goes || obj.DeletionTimestamp != nil):
+		case exists && (mustGo || obj.DeletionTimestamp != nil):
 			verdict.add(Gone, "%s is still there, with finalizers %v and labels %v", intent.Name, obj.Finalizers, obj.Labels)
 		case exists && obj.Annotations[history.AnnotationEdit] != intent.Edit:
 			verdict.add(Kept, "%s has lost edit %s", intent.Name, intent.Edit)

@@ -54,6 +54,7 @@ const (
 	Outage   Type = "outage"   // the API server or etcd was down from Since
 	Silenced Type = "silenced" // Process had a connection that was dead from Since, and has now closed it
 	Lagged   Type = "lagged"   // a member of Ring Name began to miss events of one kind
+	Replaced Type = "replaced" // Ring Name has taken its stamps off, and has been created again
 	Request  Type = "request"  // the load sent the verb in Detail at Since; Error is set if it failed
 	Intended Type = "intended" // what the load now expects of Object
 	Observed Type = "observed" // Ring Name was Green or not, and had those objects Unserved
@@ -66,6 +67,8 @@ type Fate string
 const (
 	Stays Fate = "stays"
 	Goes  Fate = "goes"
+	// Follows is for a dependent that goes because its owner does.
+	Follows Fate = "follows"
 	// Either is for a dependent whose owner was deleted while its ownerReference was yet to follow its label.
 	Either Fate = "either"
 )
