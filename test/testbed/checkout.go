@@ -41,6 +41,9 @@ func Build(ctx context.Context, pkg string) (string, error) {
 			slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 			args, dir = append(args, "-race"), "bin/race"
 		}
+		if strings.HasPrefix(pkg, "./test/") {
+			dir = filepath.Join(dir, filepath.Dir(pkg)) // Several tests have a program of the same name.
+		}
 		// A stable path lets Go skip the link when nothing has changed.
 		path := Path(filepath.Join(dir, filepath.Base(pkg)))
 		unlock, err := lock(path + ".lock")
