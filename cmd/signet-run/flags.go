@@ -29,9 +29,10 @@ const onLossRestart, onLossForget = "restart", "forget"
 
 type options struct {
 	launcher.Options
-	kubeconfig, probeAddress string
-	installDir, onLoss       string
-	showVersion              bool
+	kubeconfig, accountDir string
+	probeAddress           string
+	installDir, onLoss     string
+	showVersion            bool
 }
 
 func parseFlags(args []string, output io.Writer) (*options, error) {
@@ -52,6 +53,8 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 		"The recognisable part of the member's name. The default is the host name.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
 		"Path to the kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
+	flags.StringVar(&o.accountDir, "service-account-dir", "",
+		"Where the Pod's token, ca.crt and namespace are, if the usual folder is the child's. It replaces the kubeconfig.")
 	flags.StringVar(&o.ServiceAccountDir, "child-service-account-dir", "",
 		"Where to write the proxy's token and certificate, for a child that knows only the in-cluster configuration.")
 	flags.StringVar(&o.ElectionLease, "child-election-lease", "",

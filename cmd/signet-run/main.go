@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -60,15 +59,9 @@ func run(ctx context.Context, opts *options, output io.Writer) (exitCode int, er
 	klog.SetLogger(log)
 	opts.Member.Log = log
 
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = opts.kubeconfig
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
-	opts.Member.Config, err = loader.ClientConfig()
-	if err == nil {
-		opts.Namespace, _, err = loader.Namespace()
-	}
+	opts.Member.Config, opts.Namespace, err = opts.loadConfig()
 	if err != nil {
-		return 0, fmt.Errorf("loading the kubeconfig: %w", err)
+		return 0, err
 	}
 	opts.Member.Config.QPS = -1 // Drains are answered one at a time, which is limit enough.
 	l, err := launcher.New(opts.Options)

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -155,13 +154,12 @@ func TestOwnersAreForgottenBeforeTheirDependents(t *testing.T) {
 	testbed.Equal(t, "the waits that were left out", len(left), 0)
 }
 
-var controllerBinary = sync.OnceValues(func() (string, error) {
-	return testbed.Build(context.Background(), "./test/chaos/child")
-})
+// plainController is built on controller-runtime, and records its work.
+const plainController = "./test/chaos/child"
 
 // Its objects are reconciled again and again on timers, so the children are never idle.
 func TestABusyChildForgetsWithoutARestart(t *testing.T) {
-	controller, err := controllerBinary()
+	controller, err := testbed.Build(t.Context(), plainController)
 	testbed.Must(t, err)
 	s := startRing(t)
 	var objects []*corev1.ConfigMap
