@@ -17,6 +17,9 @@ const (
 	// AnnotationPending is the set of granted partitions on which the member has yet to begin work, once that has
 	// lasted for some seconds. The Ring reports it, and no partition moves. Without it, a member serves all that it holds.
 	AnnotationPending = Domain + "/pending"
+	// AnnotationServing is a set of partitions whose new work the member still takes. Those of them that the table waits
+	// for count as having a holder, so that a slow planned move raises no alarm. No partition moves or stays for it.
+	AnnotationServing = Domain + "/serving"
 	// AnnotationLeaving, set to "true", asks the coordinator to take every partition away. A member
 	// that is stopping sets it so that one slow reconcile does not hold up the rest of its share.
 	AnnotationLeaving = Domain + "/leaving"

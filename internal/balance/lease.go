@@ -37,6 +37,8 @@ type Lease struct {
 	Unheld string
 	// Pending has the partitions on which the member says that it has yet to begin work. It has no effect either.
 	Pending v1alpha1.PartitionSet
+	// StillServes has those that it goes on serving even if the table has taken them. Nor has that.
+	StillServes v1alpha1.PartitionSet
 	// Leaving is whether the member has asked to give up all its partitions.
 	Leaving bool
 	// NotServing is the problem that the member reports, made safe to print. It is empty if there is none.

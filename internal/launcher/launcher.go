@@ -210,8 +210,13 @@ func (l *Launcher) reportLoad(state inflight.Snapshot) string {
 func (l *Launcher) leaseAnnotations() map[string]string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	var serving v1alpha1.PartitionSet
+	if child := l.situation.child; child != nil && child.signalled.IsZero() {
+		serving = child.share
+	}
 	return map[string]string{
-		v1alpha1.AnnotationLauncher: "true", v1alpha1.AnnotationWritesStatusOf: strings.Join(l.writtenOutside, ","),
+		v1alpha1.AnnotationLauncher: "true", v1alpha1.AnnotationServing: serving.String(),
+		v1alpha1.AnnotationWritesStatusOf: strings.Join(l.writtenOutside, ","),
 	}
 }
 

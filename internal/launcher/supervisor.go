@@ -236,7 +236,7 @@ func (s *supervisor) kill(state inflight.Snapshot) {
 
 func (s *supervisor) stop() {
 	s.log.Info("Stopping the child")
-	s.child.signalled = cmp.Or(s.child.signalled, time.Now())
+	s.locked(func() { s.child.signalled = cmp.Or(s.child.signalled, time.Now()) })
 	s.child.process.Stop(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
 }
 

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/test/testbed"
 )
@@ -32,9 +33,14 @@ func TestAHandoverWaitsUntilTheChildIsIdleAndGone(t *testing.T) {
 	a.await("seen-busy", len(a.events("seen-busy"))+3)
 	testbed.Equal(t, "signals to a busy child", len(a.events("signal")), 0)
 	testbed.Eventually(t, func() error { return b.probe("/readyz") })
+	testbed.Eventually(t, func() error {
+		assigned := ringstatus.Current(s.Ring(), v1alpha1.ConditionAssigned)
+		return testbed.Contains(assigned.Message, "All 12 partitions have a holder", "6 are being handed over")
+	})
 
 	finish()
 	testbed.Equal(t, "the signal", a.await("signal", 1), "terminated")
+	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonHandingOver)
 	testbed.Equal(t, "what a holds while its child lingers", a.awaitRenewal().Annotations[v1alpha1.AnnotationHeld], "0-11")
 	testbed.Equal(t, "b's children while it has no partitions", len(b.events("pid")), 0)
 

@@ -81,6 +81,8 @@ type Member struct {
 	Runs  []string
 	// Unserved are the granted partitions that it is not working on. It is empty for a dead member.
 	Unserved v1alpha1.PartitionSet
+	// stillServes are those that it goes on serving while they are handed over.
+	stillServes v1alpha1.PartitionSet
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
@@ -110,6 +112,7 @@ func (m Member) Serving() table.Row {
 	if m.State == Elected {
 		m.Partitions = m.Releasing
 	}
+	m.Partitions = m.Partitions.Union(m.stillServes)
 	return m.Row
 }
 
@@ -178,6 +181,7 @@ func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Leas
 		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
 	}
 	if !member.State.Dead() && kind.AnswersTables {
+		member.stillServes = row.Releasing.Intersection(read.StillServes)
 		member.Unserved = row.UnservedBy(ring.UID, read.Answer, read.Pending).Reported(answersOverdue(ring, now))
 	}
 	return member

@@ -226,7 +226,9 @@ type pass struct {
 	countErr error
 }
 
-func (p pass) unassigned() int { return p.state.All().Difference(p.plan.Table.Granted()).Len() }
+func (p pass) unassigned() int {
+	return p.state.All().Difference(p.plan.Table.Granted().Union(p.service.inTransit)).Len()
+}
 
 func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, p pass) error {
 	before := ring.DeepCopy()

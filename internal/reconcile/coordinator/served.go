@@ -17,6 +17,8 @@ import (
 type service struct {
 	// unserved has the members that have any, by name.
 	unserved map[string]v1alpha1.PartitionSet
+	// inTransit are the partitions that are being handed over, and that their old holders serve meanwhile.
+	inTransit v1alpha1.PartitionSet
 	// waits time the members' answers, by Lease. It is nil before a leader's first pass.
 	waits map[types.UID]table.Wait
 	// wake is the plan's, or the earlier time at which an answer becomes overdue.
@@ -37,6 +39,9 @@ func judgeService(last service, ring *v1alpha1.Ring, state balance.State, plan b
 		rows[row.LeaseUID] = row
 	}
 	for _, lease := range state.Leases {
+		if !lease.Ended && lease.NotServing == "" {
+			s.inTransit = s.inTransit.Union(rows[lease.UID].Releasing.Intersection(lease.StillServes))
+		}
 		unserved, wait := rows[lease.UID].UnservedBy(ring.UID, lease.Answer, lease.Pending), last.waits[lease.UID]
 		if inherited {
 			wait = table.OverdueWait(state.Table.RowOf(lease.UID).Partitions)

@@ -71,7 +71,10 @@ func setUnread(ring *v1alpha1.Ring, cause error) {
 
 // assignment puts members that do not serve first, since they are often why a handover waits.
 func assignment(all v1alpha1.PartitionSet, plan balance.Plan, served service) (reason, message string) {
-	reason, message = holders(all, plan)
+	reason, message = holders(all, plan, served.inTransit)
+	if !served.inTransit.IsEmpty() {
+		message += fmt.Sprintf("; %d are being handed over, and are served meanwhile", served.inTransit.Len())
+	}
 	if unserved := served.describe(plan.Table.Rows); unserved != "" && reason == v1alpha1.ReasonAllAssigned {
 		reason, message = v1alpha1.ReasonNotServed, unserved
 	} else if unserved != "" {
@@ -96,8 +99,8 @@ func assignment(all v1alpha1.PartitionSet, plan balance.Plan, served service) (r
 	return v1alpha1.ReasonMemberNotServing, notServing
 }
 
-func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message string) {
-	total, unassigned := all.Len(), all.Difference(plan.Table.Granted()).Len()
+func holders(all v1alpha1.PartitionSet, plan balance.Plan, inTransit v1alpha1.PartitionSet) (reason, message string) {
+	total, unassigned := all.Len(), all.Difference(plan.Table.Granted().Union(inTransit)).Len()
 	if unassigned == 0 {
 		return v1alpha1.ReasonAllAssigned, fmt.Sprintf("All %d partitions have a holder", total)
 	}
@@ -108,8 +111,8 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan) (reason, message stri
 	}
 	var releasing []string
 	for _, row := range plan.Table.Rows {
-		if !row.Releasing.IsEmpty() {
-			releasing = append(releasing, fmt.Sprintf("%s to let go of %d", row.Name, row.Releasing.Len()))
+		if waiting := row.Releasing.Difference(inTransit); !waiting.IsEmpty() {
+			releasing = append(releasing, fmt.Sprintf("%s to let go of %d", row.Name, waiting.Len()))
 		}
 	}
 	if len(releasing) > 0 {

@@ -52,6 +52,10 @@ func (p leases) ReadLease(stored *coordinationv1.Lease) balance.Lease {
 	if err != nil {
 		read.Ignored = append(read.Ignored, v1alpha1.AnnotationPending+" must be a set of partitions")
 	}
+	read.StillServes, err = v1alpha1.ParsePartitionSet(stored.Annotations[v1alpha1.AnnotationServing])
+	if err != nil {
+		read.Ignored = append(read.Ignored, v1alpha1.AnnotationServing+" must be a set of partitions")
+	}
 	read.Answer, err = v1alpha1.ParseAnswer(stored.Annotations)
 	switch {
 	case stored.Labels[v1alpha1.LabelRing] != p.ring:
