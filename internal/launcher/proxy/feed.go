@@ -215,13 +215,14 @@ func (f *feed) hold(on bool) {
 	}
 }
 
-// awaitTurn returns once events are not held back.
-func (f *feed) awaitTurn(ctx context.Context) error {
+// awaitTurn returns once events are not held back. It calls flush before it waits.
+func (f *feed) awaitTurn(ctx context.Context, flush func()) error {
 	var resumed chan struct{}
 	f.locked(func() { resumed = f.resumed })
 	if resumed == nil {
 		return nil
 	}
+	flush()
 	select {
 	case <-resumed:
 		return nil

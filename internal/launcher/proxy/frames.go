@@ -23,6 +23,7 @@ import (
 const (
 	protobufMagic = "k8s\x00"
 	lengthBytes   = 4
+	bufferSize    = 32 << 10
 )
 
 // event is what the proxy needs to know of a watch's event.
@@ -51,11 +52,13 @@ type frames struct {
 	reader   *bufio.Reader
 	protobuf bool
 	buffer   []byte
+	// unlessHas, if set, leaves a creation undecoded unless it has that text.
+	unlessHas []byte
 }
 
 func framesOf(response *http.Response) *frames {
 	protobuf := strings.HasPrefix(response.Header.Get("Content-Type"), runtime.ContentTypeProtobuf)
-	return &frames{reader: bufio.NewReaderSize(response.Body, 32<<10), protobuf: protobuf}
+	return &frames{reader: bufio.NewReaderSize(response.Body, bufferSize), protobuf: protobuf}
 }
 
 // withoutCBOR leaves an Accept header with the encodings that frames can read.
@@ -64,38 +67,55 @@ func withoutCBOR(accept string) string {
 	return strings.Join(slices.DeleteFunc(strings.Split(accept, ","), isCBOR), ",")
 }
 
-func (f *frames) next() (e event, err error) {
+func (f *frames) next() (e event, _ error) {
 	const mostKept = 64 << 10
 	if cap(f.buffer) > mostKept {
 		f.buffer = nil
 	}
+	read, decode, creation := f.readLine, f.decodeJSON, []byte(`{"type":"ADDED"`)
+	start := 0
 	if f.protobuf {
-		return f.nextProtobuf()
+		read, decode, creation = f.readFrame, f.decodeProtobuf, []byte("\n\x05ADDED")
+		start = lengthBytes
 	}
+	if err := read(); err != nil {
+		return e, err
+	}
+	if f.unlessHas != nil && bytes.HasPrefix(f.buffer[start:], creation) && !bytes.Contains(f.buffer, f.unlessHas) {
+		return event{Type: watch.Added, frame: f.buffer}, nil
+	}
+	return decode()
+}
+
+func (f *frames) readLine() (err error) {
 	f.buffer = f.buffer[:0]
 	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
 		var piece []byte
 		piece, err = f.reader.ReadSlice('\n')
 		f.buffer = append(f.buffer, piece...)
 	}
-	if err != nil {
-		return e, err
-	}
-	e.frame = f.buffer
-	return e, utiljson.Unmarshal(f.buffer, &e)
+	return err
 }
 
-// nextProtobuf relies on every kind having its metadata as its first field.
-func (f *frames) nextProtobuf() (e event, _ error) {
+func (f *frames) readFrame() error {
 	prefix, err := f.reader.Peek(lengthBytes)
 	if err != nil {
-		return e, err
+		return err
 	}
 	size := lengthBytes + int(binary.BigEndian.Uint32(prefix))
 	f.buffer = slices.Grow(f.buffer[:0], size)[:size]
-	if _, err := io.ReadFull(f.reader, f.buffer); err != nil {
-		return e, err
-	}
+	_, err = io.ReadFull(f.reader, f.buffer)
+	return err
+}
+
+func (f *frames) decodeJSON() (e event, err error) {
+	e.frame = f.buffer
+	err = utiljson.Unmarshal(f.buffer, &e)
+	return e, err
+}
+
+// decodeProtobuf relies on every kind having its metadata as its first field.
+func (f *frames) decodeProtobuf() (e event, _ error) {
 	var outer metav1.WatchEvent
 	if err := outer.Unmarshal(f.buffer[lengthBytes:]); err != nil {
 		return e, err
@@ -109,7 +129,7 @@ func (f *frames) nextProtobuf() (e event, _ error) {
 		return e, err
 	}
 	var obj metav1.PartialObjectMetadata
-	err = obj.Unmarshal(envelope.Raw)
+	err := obj.Unmarshal(envelope.Raw)
 	e.Object.APIVersion, e.Object.Kind = envelope.APIVersion, envelope.Kind
 	e.Object.Metadata = eventMetadata{
 		Namespace: obj.Namespace, Name: obj.Name, UID: string(obj.UID),

@@ -13,7 +13,11 @@ import (
 func (s *stream) begin(ctx context.Context, of view, wantsEnd bool) error {
 	wantsObjects := wantsEnd || !s.query.Has("sendInitialEvents")
 	ring := s.feed.scope.ring
-	_, end, err := s.read(ctx, s.feed.scope.selectorOf(s.feed.resource, of.share), func(_ *frames, e event) error {
+	drainLabel := []byte(v1alpha1.DrainLabel(ring))
+	_, end, err := s.read(ctx, s.feed.scope.selectorOf(s.feed.resource, of.share), func(in *frames, e event) error {
+		if wantsEnd { // The child then resumes from that bookmark, so only a drain matters here.
+			in.unlessHas = drainLabel
+		}
 		if !wantsObjects || (s.isLeaving(e) && (!s.keepsDraining || !e.isDrainRequest(ring))) {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -30,7 +31,9 @@ type stream struct {
 	query  url.Values
 	header http.Header
 	w      http.ResponseWriter
-	begun  bool
+	// out gathers events for w, which would send each few kilobytes on their own.
+	out   *bufio.Writer
+	begun bool
 
 	progress
 	// lastSent is the version from which the child would resume.
@@ -51,6 +54,8 @@ func (s *stream) isOfOneObject() bool {
 
 func (f *feed) watch(w http.ResponseWriter, req *http.Request, get getter) {
 	s := &stream{feed: f, get: get, req: req, query: req.URL.Query(), header: req.Header.Clone(), w: w}
+	s.out = bufio.NewWriterSize(w, bufferSize)
+	defer s.flush()
 	s.header.Set("Accept", withoutCBOR(s.header.Get("Accept")))
 	ctx := req.Context()
 	if seconds, err := strconv.Atoi(s.query.Get("timeoutSeconds")); err == nil && seconds > 0 {
@@ -102,7 +107,7 @@ func (s *stream) follow(ctx context.Context, of view) error {
 	f, ring := s.feed, s.feed.scope.ring
 	query := s.upstreamQuery(f.scope.selectorOf(f.resource, of.share.Union(s.leaving)), s.position)
 	err := s.each(following, query, false, func(_ *frames, e event) (done bool, _ error) {
-		if err := f.awaitTurn(following); err != nil {
+		if err := f.awaitTurn(following, s.flush); err != nil {
 			return false, err
 		}
 		if s.latestRead != "" && s.isPastReads(e) {
@@ -202,7 +207,7 @@ func (s *stream) refuse(response *http.Response, orList bool) error {
 
 func (s *stream) send(e event) error {
 	s.lastSent = cmp.Or(e.Object.Metadata.ResourceVersion, s.lastSent)
-	_, err := s.w.Write(e.frame)
+	_, err := s.out.Write(e.frame)
 	return err
 }
 
@@ -216,6 +221,7 @@ func (s *stream) sendBookmark(e event) error {
 // flush leaves a failure to the next write. It does not send a status before the API server has given one.
 func (s *stream) flush() {
 	if s.begun {
+		_ = s.out.Flush()
 		_ = http.NewResponseController(s.w).Flush()
 	}
 }
