@@ -13,7 +13,7 @@ type RingStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled, LeasesValid and Balanced.
+	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled, LeasesValid, Balanced and Cordoned.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
@@ -129,6 +129,8 @@ const (
 	// ConditionBalanced is present on a Ring that balances by objects or work. It is true while no member is
 	// known to be more than 10% above the mean, and none seems far above it.
 	ConditionBalanced = "Balanced"
+	// ConditionCordoned is present, and true, only while a member is kept from a share by AnnotationCordoned.
+	ConditionCordoned = "Cordoned"
 )
 
 // The reasons of a Ring's Ready and Stalled conditions.
@@ -143,6 +145,13 @@ const (
 	ReasonCannotTell = "CannotTell"
 	ReasonDeleting   = "Deleting"
 )
+
+// ReasonRequested is the reason of a Ring's Cordoned condition.
+const ReasonRequested = "Requested"
+
+// AnnotationCordoned on a Ring lists, with commas, the members that get no share. Each is named by its Pod, or as in the
+// table.
+const AnnotationCordoned = Domain + "/cordoned"
 
 // The reasons of a Ring's Reachable condition.
 const (

@@ -50,6 +50,8 @@ type Plan struct {
 	Waiting []string
 	// Ignored explains each annotation of a member that counts for nothing. EmptyPools names those that wait for a member.
 	Ignored, EmptyPools []string
+	// Cordoned names the members that get no share for that reason.
+	Cordoned []string
 	// FailedOver has the members whose partitions this plan takes because they cannot serve.
 	FailedOver []Lease
 	// Rollouts are those that begin with this plan.
@@ -139,6 +141,7 @@ func (p *planner) finish() Plan {
 	p.noteMoves()
 	p.plan.History.balance = p.plan.Balance
 	slices.Sort(p.plan.Waiting)
+	slices.Sort(p.plan.Cordoned)
 	slices.Sort(p.plan.Ignored)
 	p.plan.Table = p.step.Towards(p.plan.History.target)
 	p.plan.Refused, p.plan.Unfenced, p.plan.Wake = p.step.Refused, p.step.Unfenced, p.step.Wake
@@ -189,7 +192,11 @@ func (p *planner) considerVanished(m table.Member) {
 }
 
 func (p *planner) makeEligible(name string, c *candidate) {
-	if !p.Closing {
+	switch {
+	case p.Closing:
+	case p.Layout.IsCordoned(name, c.Pod):
+		p.plan.Cordoned = append(p.plan.Cordoned, name)
+	default:
 		p.eligible[name] = c
 	}
 }

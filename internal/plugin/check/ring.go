@@ -47,6 +47,9 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
 	findings = append(findings, s.checkMembers(ring)...)
+	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionCordoned); isTrue(c) {
+		findings = append(findings, Finding{members, Warning, c.Message, "kubectl signet uncordon MEMBER gives it back."})
+	}
 	findings = append(findings, checkOutsideWrites(ring)...)
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBalanced); isTrue(c) {
 		findings = append(findings, s.unlessStale(okf(balance, "%s", c.Message), "whether the load is even"))

@@ -74,6 +74,8 @@ func leaseState(stored *coordinationv1.Lease, read balance.Lease, now time.Time)
 type Member struct {
 	table.Row
 	State State
+	// Cordoned is whether the Ring gives it no share.
+	Cordoned bool
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
 	// Fault says what is wrong with a listed shard that runs in part, and Runs are the controllers that it does run.
@@ -101,6 +103,7 @@ func Unread(ring *v1alpha1.Ring, rows []table.Row) (members []Member) {
 	for _, row := range rows {
 		members = append(members, Member{
 			Row: row, State: Unknown, Pool: layout.ShardPools[row.Name], Weight: int(layout.ShardWeights[row.Name]),
+			Cordoned: layout.IsCordoned(row.Name, ""),
 		})
 	}
 	return members
@@ -129,8 +132,10 @@ func (c *Cluster) Members(ctx context.Context, ring *v1alpha1.Ring) ([]Member, e
 	if err != nil {
 		return members, err
 	}
+	layout := placement.Of(ring)
 	for i, member := range members {
 		members[i] = readMember(ring, member.Row, leases, c.Now())
+		members[i].Cordoned = layout.IsCordoned(member.Name, members[i].Pod)
 		members[i].Pool, members[i].Weight = cmp.Or(member.Pool, members[i].Pool), cmp.Or(member.Weight, members[i].Weight)
 	}
 	return members, nil

@@ -60,6 +60,7 @@ type Member struct {
 	State          cluster.State `json:"state"`
 	Partitions     string        `json:"partitions"`
 	PartitionCount int           `json:"partitionCount"`
+	Cordoned       bool          `json:"cordoned,omitempty"`
 	// Releasing are the partitions whose handover waits for this member.
 	Releasing      string `json:"releasing,omitempty"`
 	ReleasingCount int    `json:"releasingCount,omitempty"`
@@ -161,7 +162,7 @@ func (r Ring) printConditions(page *display.Page) {
 		if r.Stale {
 			tone, status = display.Caution, status+" (stale)"
 		}
-		if c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue {
+		if c.Type == v1alpha1.ConditionCordoned || (c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue) {
 			tone = display.Caution // Every object is still served.
 		} else if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
 			tone = display.Bad
@@ -183,8 +184,11 @@ func (r Ring) printMembers(page *display.Page) {
 		tone, objects := display.Plain, "?"
 		if m.State.Dead() || m.Problem != "" || m.UnservedCount > 0 {
 			tone = display.Bad
-		} else if m.State == cluster.Leaving || m.State == cluster.Elected {
+		} else if m.State == cluster.Leaving || m.State == cluster.Elected || m.Cordoned {
 			tone = display.Caution
+		}
+		if m.Cordoned {
+			m.State += ",Cordoned"
 		}
 		if m.Objects != nil {
 			objects = fmt.Sprint(*m.Objects)

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
@@ -28,6 +30,7 @@ func setConditions(ring *v1alpha1.Ring, p pass) {
 		reason, message = v1alpha1.ReasonShardDown, describeDown(ring.Spec.Members, shards)
 	}
 	ringstatus.SetCondition(ring, v1alpha1.ConditionAssigned, reason == v1alpha1.ReasonAllAssigned, reason, message)
+	setCordoned(ring, plan.Cordoned)
 
 	switch {
 	case len(membership.Of(ring).Names) > 0:
@@ -46,6 +49,15 @@ func setConditions(ring *v1alpha1.Ring, p pass) {
 	default:
 		ringstatus.SetCondition(ring, v1alpha1.ConditionLeasesValid, true, v1alpha1.ReasonAllValid, "No Lease was refused")
 	}
+}
+
+func setCordoned(ring *v1alpha1.Ring, members []string) {
+	if len(members) == 0 {
+		meta.RemoveStatusCondition(&ring.Status.Conditions, v1alpha1.ConditionCordoned)
+		return
+	}
+	ringstatus.SetCondition(ring, v1alpha1.ConditionCordoned, true, v1alpha1.ReasonRequested,
+		"These members get no share: "+text.Enumerate(members, namesInMessage))
 }
 
 // unheld returns one member's report of objects that have no partition. All members see the same ones.
@@ -120,6 +132,9 @@ func holders(all v1alpha1.PartitionSet, plan balance.Plan, inTransit v1alpha1.Pa
 	}
 	if len(plan.Waiting) > 0 {
 		return v1alpha1.ReasonHandingOver, message + "no member can take them yet"
+	}
+	if plan.Table.Granted().IsEmpty() && len(plan.Cordoned) > 0 {
+		return v1alpha1.ReasonNoMembers, message + "every member that could take them is cordoned"
 	}
 	if plan.Table.Granted().IsEmpty() {
 		return v1alpha1.ReasonNoMembers, message + "no member is running, so objects are stamped but not reconciled"

@@ -7,7 +7,9 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -23,6 +25,8 @@ type Layout struct {
 	// ShardPools and ShardWeights are by the name of a Named shard.
 	ShardPools   map[string]string
 	ShardWeights map[string]int32
+	// Cordoned names the Pods and members that get no share.
+	Cordoned []string
 
 	BalanceBy v1alpha1.BalanceMeasure
 	Interval  time.Duration
@@ -41,9 +45,17 @@ func (l Layout) ByLoad() bool {
 	return l.BalanceBy == v1alpha1.BalanceByObjects || l.BalanceBy == v1alpha1.BalanceByWork
 }
 
+// IsCordoned reports whether a member gets no share. pod may be empty.
+func (l Layout) IsCordoned(member, pod string) bool {
+	return slices.Contains(l.Cordoned, member) || slices.Contains(l.Cordoned, pod)
+}
+
 // Of returns the Layout of a Ring. Where pools overlap, which Validate refuses, the first by name wins.
 func Of(ring *v1alpha1.Ring) Layout {
 	l := Layout{ShardPools: map[string]string{}, ShardWeights: ring.Spec.Members.Weights}
+	l.Cordoned = strings.FieldsFunc(ring.Annotations[v1alpha1.AnnotationCordoned], func(r rune) bool {
+		return r == ',' || unicode.IsSpace(r)
+	})
 	l.BalanceBy, l.Interval = BalanceOf(ring)
 	keys, free := KeysOf(ring), v1alpha1.FirstPartitions(int(ring.Spec.Partitions))
 	for _, spec := range slices.SortedFunc(slices.Values(poolsOf(ring)), func(a, b v1alpha1.Pool) int {

@@ -102,6 +102,23 @@ tests:
     exp_samples:
     - {labels: '{alertname="SignetObjectsUnheld", ring="a"}', value: 1}
     - {labels: '{alertname="SignetLeasesInvalid", ring="b"}', value: 1}
+- name: a cordon that is forgotten, and one that is not
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_ring_condition{ring="a", condition="Cordoned", status="True", reason="Requested"}'
+    values: 1x90
+  - series: 'signet_ring_condition{ring="b", condition="Cordoned", status="True", reason="Requested"}'
+    values: 1x30 stale
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 30m
+    exp_samples: []
+  - expr: *firing
+    eval_time: 70m
+    exp_samples:
+    - {labels: '{alertname="SignetMemberCordoned", ring="a"}', value: 1}
 - name: uneven or noisy load, and a backfill that does not end
   interval: 1m
   input_series:
