@@ -49,6 +49,8 @@ const (
 	AnnotationWeight = Domain + "/weight"
 	// AnnotationLoad holds the objects and the busy time of the member's partitions, as JSON of under 2 KB.
 	AnnotationLoad = Domain + "/load"
+	// AnnotationActivity says how the member's reconciles are going, as JSON. It has no effect on the table.
+	AnnotationActivity = Domain + "/activity"
 	// AnnotationElected, set to "true", marks the Lease of a replica that works on every object while there is no Ring.
 	AnnotationElected = Domain + "/elected"
 )

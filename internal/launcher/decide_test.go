@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 )
 
 var timing = Timing{Settle: 2 * time.Second, IdleTimeout: 15 * time.Second, StopTimeout: 10 * time.Second}
@@ -254,6 +256,21 @@ func TestADrainIsReleasedOnlyIfTheChildNeverHadTheObject(t *testing.T) {
 	s.child = nil
 	if !s.mayRelease(0, at(13)) {
 		t.Error("a drain waits although no child runs")
+	}
+}
+
+func TestActivityAddsUpAcrossChildren(t *testing.T) {
+	var a childActivity
+	now := time.Now()
+	for _, sample := range []childmetrics.Sample{
+		{"c": {Reconciles: 5, Errors: 1}}, {"c": {Reconciles: 5, Errors: 2}}, {"c": {Reconciles: 6, Errors: 2}}, nil,
+		{"c": {Reconciles: 2, Queued: 3, Longest: 60}},
+	} {
+		a.add(now, sample)
+	}
+	got := activity.Parse(a.encode())
+	if got == nil || got.Finished != 8 || got.Failed != 2 || got.Queued != 3 || now.Sub(got.Oldest.Since) < time.Minute {
+		t.Errorf("the report is %+v", got)
 	}
 }
 

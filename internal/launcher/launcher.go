@@ -81,6 +81,7 @@ type Launcher struct {
 	proxy  *proxy.Proxy
 	// starts and failures count the children.
 	starts, failures atomic.Int64
+	activity         childActivity
 
 	// mu guards what the member's goroutines and the probes read. It is not held while the child starts.
 	mu        sync.Mutex
@@ -109,6 +110,9 @@ func New(opts Options) (_ *Launcher, err error) {
 	m.Namespaces = func(*meta.RESTMapping) []string { return []string{metav1.NamespaceAll} }
 	m.Load, m.MayRelease, m.MaxDrains = l.reportLoad, l.mayRelease, maxDrains
 	m.LeaseAnnotations = l.leaseAnnotations
+	if opts.MetricsURL != "" {
+		m.Activity = l.activity.encode
+	}
 	l.member, err = member.New(m)
 	if err != nil {
 		return nil, err

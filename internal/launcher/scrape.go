@@ -56,6 +56,9 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	s.locked(func() { c.hadControllers = c.hadControllers || result.err == nil })
 	// Metrics that answer but have never shown a controller are those of a child that stands by, or can show nothing.
 	idle := result.sample.Idle() || (!c.hadControllers && !errors.Is(result.err, childmetrics.ErrSilent))
+	if result.err == nil {
+		s.activity.add(now, result.sample)
+	}
 	var text string
 	if result.err == nil && state.Ring != nil {
 		measure, interval := placement.BalanceOf(state.Ring)

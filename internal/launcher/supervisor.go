@@ -249,6 +249,7 @@ func (s *supervisor) releaseChild() {
 	for _, end := range slices.AppendSeq(s.child.release, maps.Values(s.child.endWork)) {
 		end()
 	}
+	s.activity.add(time.Now(), nil)
 	s.child = child{}
 }
 

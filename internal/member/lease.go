@@ -147,7 +147,7 @@ func (m *Member) createLease(
 		},
 	}
 	lease.Annotations = m.leaseAnnotations(state)
-	m.setLoad(lease, state)
+	m.setReports(lease, state)
 	return lease, m.client.Create(ctx, lease, opts...)
 }
 
@@ -188,7 +188,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 			attempt, cancel := request.WithTimeout(ctx, min(time.Until(state.Deadline), timeout))
 			lastErr = m.updateLease(attempt, lease, func(next *coordinationv1.Lease) {
 				m.setRenewal(next, annotations)
-				m.setLoad(next, state)
+				m.setReports(next, state)
 			})
 			cancel()
 			switch {
@@ -261,8 +261,11 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 	}
 }
 
-// setLoad adds the load to a write that is made anyway. A change of load is never a reason for one.
-func (m *Member) setLoad(lease *coordinationv1.Lease, state inflight.Snapshot) {
+// setReports adds the load and the activity to a write that is made anyway. They are never a reason for one.
+func (m *Member) setReports(lease *coordinationv1.Lease, state inflight.Snapshot) {
+	if m.opts.Activity != nil {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationActivity, m.opts.Activity())
+	}
 	if m.opts.Load != nil && state.Ring != nil && !state.ForElection {
 		report := m.opts.Load(state)
 		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationLoad, report)

@@ -41,8 +41,10 @@ type Options struct {
 	Ring, Name, BuiltinNamespace string
 	LeaseDuration, GracePeriod   time.Duration
 	LeaseAnnotations             func() map[string]string
-	Revision, Pool               string
-	Weight                       int
+	// Activity, if set, returns an encoded activity.Report at each renewal. It must not block.
+	Activity       func() string
+	Revision, Pool string
+	Weight         int
 	// Load, if set, returns the report of the member's load, or nothing. It is called at each renewal and must not block.
 	Load                  func(inflight.Snapshot) string
 	DisableTerminationLog bool

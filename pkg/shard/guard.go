@@ -69,6 +69,9 @@ func (g *guard) Gained(names []types.NamespacedName) { g.backlog.add(names) }
 func (g *guard) HasBacklog() bool { return g.backlog.len() > 0 }
 
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	if w, ok := ctx.Value(workersKey{}).(*workers); ok {
+		w.guard.Store(g)
+	}
 	turn := g.backlog.remove(req.NamespacedName)
 	result, err := g.reconcile(ctx, req, turn)
 	// A retry or a timer keeps its request's priority, and only the first pass after a gain may wait behind edits.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/ring/placement"
 )
@@ -46,6 +47,17 @@ func (m *Member) reportLoad(state inflight.Snapshot) string {
 	return report.Encode(measure)
 }
 
+// reportActivity returns how the member's reconciles are going, as its Lease has it.
+func (m *Member) reportActivity() string {
+	queued := 0
+	for g := range m.guards.Range {
+		queued += g.(*guard).demand.queued()
+	}
+	key, began := m.membership.Tracker.Oldest()
+	oldest := activity.Running{Object: load.Sample(key.Kind, key.NamespacedName), Since: began}
+	return m.reconciles.recent.Encode(time.Now(), queued, oldest)
+}
+
 // demand measures how much of one controller's capacity its work calls for.
 type demand struct {
 	mu           sync.Mutex
@@ -68,6 +80,16 @@ func (d *demand) begin(ctx context.Context) (end func()) {
 	}
 }
 
+// queued is 0 for a queue that the member cannot see.
+func (d *demand) queued() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.workers == nil {
+		return 0
+	}
+	return int(d.workers.queued.Load())
+}
+
 // read returns the demand, where 1 is all of the capacity. gained is how much of the queue a move has caused.
 func (d *demand) read(window time.Duration, gained int) float64 {
 	d.mu.Lock()
@@ -86,6 +108,8 @@ func (d *demand) read(window time.Duration, gained int) float64 {
 type workers struct {
 	count  int
 	queued atomic.Int64
+	// guard is the one that the controller has called, if any.
+	guard atomic.Pointer[guard]
 }
 
 type workersKey struct{}
@@ -97,11 +121,12 @@ func withWorkers(ctx context.Context, runnable manager.Runnable) (context.Contex
 		return ctx, nil
 	}
 	w := &workers{}
-	// The field is exported, but its type is internal to controller-runtime.
+	// The fields are exported, but their type is internal to controller-runtime.
 	if fields := reflect.Indirect(reflect.ValueOf(c)); fields.Kind() == reflect.Struct {
 		if count := fields.FieldByName("MaxConcurrentReconciles"); count.CanInt() {
 			w.count = int(count.Int())
 		}
+		w.takeTurns(fields.FieldByName("NewQueue"))
 	}
 	return context.WithValue(ctx, workersKey{}, w), c.Watch(w)
 }

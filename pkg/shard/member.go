@@ -110,7 +110,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: builtin.Namespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: builtin.LeaseAnnotations,
 		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight,
-		Load:              m.reportLoad,
+		Load: m.reportLoad, Activity: m.reportActivity,
 		ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(),
 		WriteClient: opts.Client.HTTPClient,

@@ -4,11 +4,13 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
@@ -101,11 +103,15 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 type moveCounts struct{ gained, lost atomic.Int64 }
 
 // reconcileCounts are evidence of work. controller-runtime's own counts include the requests that a guard turns away.
-type reconcileCounts struct{ returned, failed atomic.Int64 }
+type reconcileCounts struct {
+	returned, failed atomic.Int64
+	recent           activity.Recorder
+}
 
 func (c *reconcileCounts) add(err error) {
 	c.returned.Add(1)
 	c.failed.Add(oneIf(err != nil))
+	c.recent.Add(time.Now(), 1, int(oneIf(err != nil)))
 }
 
 // exportMetrics reports on the member until stop is called.

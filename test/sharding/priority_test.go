@@ -6,7 +6,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/pkg/shard"
 	"github.com/signet-k8s/signet/test/testbed"
 )
@@ -31,7 +34,7 @@ func (s scope) startStepper(name string, priorityQueue bool) *stepper {
 	st := &stepper{
 		replica: s.newReplica(name, cluster.Config, ctrl.Options{}), events: &journal{}, steps: make(chan string),
 	}
-	s.join(st.replica, shard.Options{Cache: s.ownNamespace()})
+	s.join(st.replica, shard.Options{Cache: s.ownNamespace(), LeaseDuration: 20 * time.Second})
 	// A handler runs straight after its predicate, so one event's predicate shows that the earlier ones are queued.
 	note := predicate.Funcs{
 		CreateFunc: func(e event.CreateEvent) bool { st.events.add(fmt.Sprintf("%T", e.Object)); return true },
@@ -167,4 +170,29 @@ func TestAnEditOfADependentJustBeforeAHandoverIsNotQueuedLast(t *testing.T) {
 	if got := st.take(2); !slices.Contains(got, "0") {
 		t.Errorf("the order begins with %v, want the dependent's owner among them", got)
 	}
+}
+
+func TestTenantsTakeTurns(t *testing.T) {
+	s := startRing(t)
+	st := s.startStepper("a", true)
+	s.settle(st.replica)
+	create := func(name string, partition int) *corev1.ConfigMap {
+		obj := &corev1.ConfigMap{ObjectMeta: s.Meta(name, "key", keyIn(partition))}
+		s.Create(obj)
+		return obj
+	}
+	create("running", 0)
+	st.begun.await(t, "", 1)
+	for i := range 8 {
+		create(fmt.Sprint("heavy", i), 1)
+	}
+	st.edit(s, create("light", 2))
+
+	testbed.Eventually(t, func() error {
+		lease := &coordinationv1.Lease{}
+		testbed.Must(t, s.Client.Get(t.Context(), client.ObjectKey{Namespace: s.Name, Name: st.LeaseName()}, lease))
+		return testbed.Contains(lease.Annotations[v1alpha1.AnnotationActivity],
+			`"queued":9`, `"object":"ConfigMap/`+s.Name+`/running"`)
+	})
+	testbed.Equal(t, "the order", fmt.Sprint(st.take(5)), "[running heavy0 light heavy1 heavy2]")
 }

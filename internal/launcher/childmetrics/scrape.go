@@ -29,6 +29,7 @@ var fields = map[string]func(*Controller) *float64{
 	"controller_runtime_reconcile_time_seconds_sum":   func(c *Controller) *float64 { return &c.Seconds },
 	"controller_runtime_reconcile_time_seconds_count": func(c *Controller) *float64 { return &c.Reconciles },
 	"workqueue_longest_running_processor_seconds":     func(c *Controller) *float64 { return &c.Longest },
+	"controller_runtime_reconcile_errors_total":       func(c *Controller) *float64 { return &c.Errors },
 	"workqueue_depth": func(c *Controller) *float64 { return &c.Queued },
 }
 
@@ -37,9 +38,9 @@ var client = &http.Client{
 	Timeout: scrapeTimeout, Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true},
 }
 
-// Controller is the state of one of the child's controllers. Seconds and Reconciles count from the child's start.
+// Controller is the state of one of the child's controllers. Seconds, Reconciles and Errors count from its start.
 type Controller struct {
-	Active, Workers, Queued, Seconds, Reconciles, Longest float64
+	Active, Workers, Queued, Seconds, Reconciles, Errors, Longest float64
 	// OnlyQueue is set for a work queue that is no controller's, and so has no count of active workers.
 	OnlyQueue bool
 }
@@ -67,6 +68,16 @@ func (s Sample) Longest() (longest time.Duration) {
 		longest = max(longest, c.longest())
 	}
 	return longest
+}
+
+// Total adds up the counts of all controllers.
+func (s Sample) Total() (reconciles, failed, queued int) {
+	for _, c := range s {
+		reconciles += int(c.Reconciles)
+		failed += int(c.Errors)
+		queued += int(c.Queued)
+	}
+	return reconciles, failed, queued
 }
 
 // PerObject estimates how much of the child's time a reconcile takes. Its slowest controller decides that.

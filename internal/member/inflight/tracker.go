@@ -70,6 +70,7 @@ type work struct {
 	partition int
 	version   string // empty for work on a deleted object
 	cancel    context.CancelCauseFunc
+	began     time.Time
 	// background work gets no grace period, because it would not end by itself.
 	background bool
 	// lost is set once the object has been deleted or taken away.

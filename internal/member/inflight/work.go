@@ -123,6 +123,7 @@ func (t *Tracker) beginLocked(
 
 func (t *Tracker) track(ctx context.Context, w *work) (_ context.Context, end func()) {
 	ctx, w.cancel = context.WithCancelCause(context.WithValue(ctx, workKey{}, w))
+	w.began = time.Now()
 	w.tracker, t.running[w], t.byKey[w.key] = t, true, append(t.byKey[w.key], w)
 	t.busy[w.lease]++
 	return ctx, func() { t.end(w) }
@@ -148,6 +149,19 @@ func (t *Tracker) end(w *work) {
 	if w.grace != nil || w.lease.Closed() {
 		t.notify()
 	}
+}
+
+// Oldest returns the object of the work that has been running for longest, and when that began. The time is zero if there
+// is none. Background work does not count, because it is meant to last.
+func (t *Tracker) Oldest() (key Key, began time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for w := range t.running {
+		if !w.background && (began.IsZero() || w.began.Before(began)) {
+			key, began = w.key, w.began
+		}
+	}
+	return key, began
 }
 
 // ShutDown lets no more work start, and waits for the work that is running.

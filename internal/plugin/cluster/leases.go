@@ -18,6 +18,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/lease"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/ring/placement"
@@ -93,6 +94,8 @@ type Member struct {
 	// IsLauncher is whether its Lease says so. WritesStatusOf are then the resources outside the Ring that it names.
 	IsLauncher     bool
 	WritesStatusOf []string
+	// Activity is nil unless the member is alive and reports it. The name in it is any text.
+	Activity *activity.Report
 	// Load is nil unless the member is alive and its report can be true.
 	Load *load.Report
 }
@@ -184,6 +187,7 @@ func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Leas
 	}
 	if !member.State.Dead() {
 		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
+		member.Activity = activity.Parse(lease.Annotations[v1alpha1.AnnotationActivity])
 	}
 	if !member.State.Dead() && kind.AnswersTables {
 		member.stillServes = row.Releasing.Intersection(read.StillServes)

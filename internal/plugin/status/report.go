@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/plugin/balance"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/display"
@@ -78,6 +79,8 @@ type Member struct {
 	// Pool and Weight are absent unless the member's Lease or the Ring states them.
 	Pool   string `json:"pool,omitempty"`
 	Weight int    `json:"weight,omitempty"`
+	// Activity is absent unless the member reports it.
+	Activity *activity.Report `json:"activity,omitempty"`
 	// Load is absent if it is not known. LoadRatio is the load over the mean of the member's pool, allowing for weights.
 	Load      *int     `json:"load,omitempty"`
 	LoadRatio *float64 `json:"loadRatio,omitempty"`
@@ -114,6 +117,7 @@ func (r Report) Print(page *display.Page) {
 		ring.printConditions(page)
 		page.Gap()
 		ring.printMembers(page)
+		ring.printActivity(page)
 		ring.printLoad(page)
 		ring.printHottest(page)
 		balance.PrintPools(page, ring.Pools)

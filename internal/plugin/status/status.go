@@ -174,8 +174,8 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 	state.PinnedPartitions = layout.Pinned.Len()
 	for _, m := range members {
 		member := Member{
-			Cordoned: m.Cordoned,
-			Name:     m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
+			Cordoned: m.Cordoned, Activity: m.Activity,
+			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
 			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
 			Revision: m.Revision, Pod: m.Pod, Pool: m.Pool, Weight: m.Weight,
 			Unserved: m.Unserved.String(), UnservedCount: m.Unserved.Len(),

@@ -95,16 +95,19 @@ func moreThanRenewed(e event.UpdateEvent) bool {
 	spec := before.Spec
 	spec.RenewTime = after.Spec.RenewTime
 	return before.UID != after.UID || !equality.Semantic.DeepEqual(spec, after.Spec) ||
-		!equality.Semantic.DeepEqual(before.Labels, after.Labels) || !maps.Equal(withoutLoad(before), withoutLoad(after))
+		!equality.Semantic.DeepEqual(before.Labels, after.Labels) ||
+		!maps.Equal(withoutReports(before), withoutReports(after))
 }
 
-// withoutLoad returns a Lease's annotations with no more of its load than whether it has any. A report changes at
-// each renewal, and is read when a round is due.
-func withoutLoad(lease *coordinationv1.Lease) map[string]string {
-	if lease.Annotations[v1alpha1.AnnotationLoad] == "" {
-		return lease.Annotations
+// withoutReports returns a Lease's annotations without its activity, and with no more of its load than whether it has
+// any. Both change at each renewal, and the load is read when a round is due.
+func withoutReports(lease *coordinationv1.Lease) map[string]string {
+	annotations := maps.Clone(lease.Annotations)
+	delete(annotations, v1alpha1.AnnotationActivity)
+	if annotations[v1alpha1.AnnotationLoad] != "" {
+		annotations[v1alpha1.AnnotationLoad] = "some"
 	}
-	return labels.Merge(lease.Annotations, labels.Set{v1alpha1.AnnotationLoad: "some"})
+	return annotations
 }
 
 func (r *reconciler) ringsOf(ctx context.Context, lease client.Object) []ctrl.Request {
