@@ -713,7 +713,7 @@ spec:
             properties:
               conditions:
                 description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled,
-                  LeasesValid and Balanced.
+                  LeasesValid, Balanced and Cordoned.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -98,6 +98,13 @@ spec:
       annotations:
         summary: A controller is asked to reconcile objects that have no partition.
         description: The Assigned condition of Ring {{ $labels.ring }} says what to add to it.
+    - alert: SignetMemberCordoned
+      expr: max by (ring) (signet_ring_condition{condition="Cordoned"})
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: A member has been cordoned for an hour.
+        description: The Cordoned condition of Ring {{ $labels.ring }} names it. The other members do its work.
     - alert: SignetLeasesInvalid
       expr: max by (ring) (signet_ring_condition{condition="LeasesValid", status!="True"})
       for: 10m
