@@ -149,8 +149,8 @@ const (
 // ReasonRequested is the reason of a Ring's Cordoned condition.
 const ReasonRequested = "Requested"
 
-// AnnotationCordoned on a Ring lists, with commas, the members that get no share. Each is named by its Pod, or as in the
-// table.
+// AnnotationCordoned on a Ring lists, with commas, the members that get no share. Each is named by its Pod, or as in
+// the table.
 const AnnotationCordoned = Domain + "/cordoned"
 
 // The reasons of a Ring's Reachable condition.

@@ -178,7 +178,7 @@ func (s situation) next(t Timing) action {
 	}
 }
 
-// nextLoss returns the partitions that the child is to forget next. If those are all that it has, it is stopped instead.
+// nextLoss returns the partitions that the child is to forget next. If those are all that it has, it is stopped.
 func (s situation) nextLoss(t Timing) v1alpha1.PartitionSet {
 	return s.child.pace.slice(s.child.share.Difference(s.share), s.now, t.Pace)
 }

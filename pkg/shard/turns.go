@@ -11,7 +11,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/member/inflight"
-	"github.com/signet-k8s/signet/internal/member/turns"
+	"github.com/signet-k8s/signet/pkg/shard/internal/turns"
 )
 
 type (

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/test/testbed"
 )
 

@@ -17,13 +17,13 @@ import (
 )
 
 const (
-	// gainTimeout and lossTimeout limit the wait for one resource's watches. A loss also waits for those that are expected.
+	// gainTimeout and lossTimeout limit the wait for one resource's watches. A loss also waits for expected ones.
 	gainTimeout, lossTimeout = 30 * time.Second, longestReconnect + 5*time.Second
 	// briefWait is how long owners wait for a watch of their dependents that is about to open.
 	briefWait = time.Second
 	// digestion is the least time that the child gets to store one resource's gained objects, before their owners come.
 	digestion = 20 * time.Millisecond
-	// lossDigestion is the same for deletions. Nothing else guards that wait, so it outlasts two periods of CPU throttling.
+	// lossDigestion is the same for deletions. Nothing else guards that wait, so it outlasts a spell of CPU throttling.
 	lossDigestion = 250 * time.Millisecond
 	// doubtPeriod is how long after a gain the child may still lack part of a family.
 	doubtPeriod = 500 * time.Millisecond

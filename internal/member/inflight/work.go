@@ -151,8 +151,8 @@ func (t *Tracker) end(w *work) {
 	}
 }
 
-// Oldest returns the object of the work that has been running for longest, and when that began. The time is zero if there
-// is none. Background work does not count, because it is meant to last.
+// Oldest returns the object of the work that has been running for longest, and when that began. The time is zero if
+// there is none. Background work does not count, because it is meant to last.
 func (t *Tracker) Oldest() (key Key, began time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -166,7 +166,8 @@ func (r Ring) printConditions(page *display.Page) {
 		if r.Stale {
 			tone, status = display.Caution, status+" (stale)"
 		}
-		if c.Type == v1alpha1.ConditionCordoned || (c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue) {
+		isUneven := c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue
+		if isUneven || c.Type == v1alpha1.ConditionCordoned {
 			tone = display.Caution // Every object is still served.
 		} else if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
 			tone = display.Bad

@@ -15,8 +15,8 @@ const (
 	crowd = 3
 )
 
-// Queue keeps one request of each tenant at the usual priority, and parks the others below that. The requests stay in the
-// controller's own queue, which goes on merging duplicates. They are sorted as they come out, which covers timers too.
+// Queue keeps one request of each tenant at the usual priority, and parks the others below that. The requests stay
+// in the controller's own queue, which goes on merging duplicates. They are sorted as they come out, timers included.
 type Queue[T comparable] struct {
 	priorityqueue.PriorityQueue[T]
 	tenantOf func(T) string
@@ -91,8 +91,8 @@ func (q *Queue[T]) sort(request T, priority int) (_ int, isDue bool) {
 	}
 }
 
-// join puts a request in its tenant's line. The first goes to the back of the queue, so that the tenant's other requests
-// come out and are parked before it is served.
+// join puts a request in its tenant's line. The first goes to the back of the queue, so that the tenant's other
+// requests come out and are parked before it is served.
 func (q *Queue[T]) join(request T) (priority int) {
 	tenant := q.tenantOf(request)
 	if l := q.byTenant[tenant]; l != nil {
