@@ -134,6 +134,8 @@ func (s *situation) observe(t Timing, now time.Time, lease string, share v1alpha
 		served = s.child.share
 		if s.child.held().Difference(share).IsEmpty() {
 			s.child.pace = pace{}
+		} else if s.child.pace.began.IsZero() {
+			s.child.pace.began = now
 		}
 	}
 	if share == served {

@@ -196,6 +196,7 @@ func TestAPacedLoss(t *testing.T) {
 		paced := timing
 		paced.Pace = limit
 		c := &run{share: set("0-19"), arrived: true, hadControllers: true, idle: true, awaitingIdle: at(0)}
+		c.pace.began = at(0)
 		s := situation{now: at(0), filtered: true, forgets: true, child: c}
 		for ; s.next(paced) != stop; s.now = s.now.Add(100 * time.Millisecond) {
 			if part := s.nextLoss(paced); s.next(paced) == forget {
@@ -227,12 +228,13 @@ func TestForHowLongEventsAreHeld(t *testing.T) {
 	}{
 		"short reconciles":       {func(int) int { return 0 }, "##......##......##......"},
 		"one that began earlier": {func(second int) int { return second + 5 }, "........................"},
-		"later ones of 4 s":      {func(second int) int { return min(max(second-1, 0), 4) }, "##.#####........########"},
+		"one that began later":   {func(second int) int { return max(second-1, 0) }, "##......................"},
+		"overlapping ones":       {func(second int) int { return 3 + second%3 }, "...##########..........##"},
 	} {
 		var h hold
 		got := ""
 		for second := range len(c.want) {
-			on := h.isOn(at(second), time.Duration(second)*time.Second, time.Duration(c.oldest(second))*time.Second)
+			on := h.isOn(at(second), time.Duration(c.oldest(second))*time.Second)
 			got += map[bool]string{true: "#", false: "."}[on]
 		}
 		if got != c.want {

@@ -12,17 +12,20 @@ const (
 // hold decides when a child gets no events, so that even a busy one becomes idle. It must go on serving, so that is for
 // only a part of the time. The zero value has not begun.
 type hold struct {
-	began time.Time
-	span  time.Duration
+	began        time.Time
+	span, oldest time.Duration
 }
 
-// isOn takes for how long the launcher has waited for idleness, and the age of the child's oldest reconcile.
-func (h *hold) isOn(now time.Time, waited, oldest time.Duration) bool {
-	if oldest > longReconcile && oldest+time.Second > waited {
-		return false // It began before the wait, and nothing would hurry it.
+// isOn takes the age of the child's oldest reconcile.
+func (h *hold) isOn(now time.Time, oldest time.Duration) bool {
+	// One long reconcile has ended while another runs. If they keep overlapping, a hold must outlast one.
+	if oldest < h.oldest && oldest > longReconcile {
+		h.span = min(2*h.oldest, longestHold)
 	}
-	// If long reconciles keep coming, a hold must outlast one.
-	h.span = min(max(h.span, longReconcile, 2*oldest), longestHold)
+	h.span, h.oldest = max(h.span, longReconcile), oldest
+	if oldest > h.span {
+		return false // Nothing would hurry it.
+	}
 	if now.Sub(h.began) >= h.span+max(h.span, 3*longReconcile) {
 		h.began = now
 	}

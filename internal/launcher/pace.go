@@ -48,9 +48,6 @@ func (p pace) waits(now time.Time, limit time.Duration) bool {
 
 // gave notes a slice. givers is how many members are giving partitions up, perhaps all to the same one.
 func (p *pace) gave(now time.Time, partitions int, work time.Duration, givers int) {
-	if p.began.IsZero() {
-		p.began = now
-	}
 	p.partitions += partitions
 	p.work += work
 	p.next = now.Add(work * time.Duration(max(givers, 1)))

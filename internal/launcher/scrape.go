@@ -25,7 +25,10 @@ func (c *child) holdsEvents(now time.Time) bool {
 		c.hold = hold{}
 		return false
 	}
-	return c.scrapeErr == nil && c.hold.isOn(now, now.Sub(c.awaitingIdle), c.sample.Longest())
+	if c.forgetting { // It need not become idle any more.
+		return now.Sub(c.awaitingIdle) < longReconcile
+	}
+	return c.scrapeErr == nil && c.hold.isOn(now, c.sample.Longest())
 }
 
 func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {

@@ -36,6 +36,7 @@ type guard struct {
 	live       client.Reader
 	announce   func(context.Context, inflight.Key)
 	takeInHand func(context.Context, schema.GroupVersionKind) (_ context.Context, release func())
+	tenantOf   func(schema.GroupVersionKind, types.NamespacedName) string
 
 	tombstones tombstones
 	// unplaced has the time of the first request for each object that is cached but has no partition.
@@ -145,8 +146,10 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 	ctx, release := g.takeInHand(ctx, g.kind)
 	defer release()
 	var result reconcile.Result
+	failed := true // A panic counts as a failure.
+	defer func() { g.reconciles.add(failed) }()
 	callstack.Mark(func() { result, err = g.next.Reconcile(ctx, req) })
-	g.reconciles.add(err)
+	failed = err != nil
 	if err == nil && result.IsZero() {
 		g.tombstones.remove(req.NamespacedName, tombstone)
 	}

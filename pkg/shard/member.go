@@ -208,7 +208,8 @@ func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) re
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
 		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter,
-		reconciles: &m.reconciles, tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
+		tenantOf: m.tenantOf, reconciles: &m.reconciles,
+		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
 	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)

@@ -108,10 +108,10 @@ type reconcileCounts struct {
 	recent           activity.Recorder
 }
 
-func (c *reconcileCounts) add(err error) {
+func (c *reconcileCounts) add(failed bool) {
 	c.returned.Add(1)
-	c.failed.Add(oneIf(err != nil))
-	c.recent.Add(time.Now(), 1, int(oneIf(err != nil)))
+	c.failed.Add(oneIf(failed))
+	c.recent.Add(time.Now(), 1, int(oneIf(failed)))
 }
 
 // exportMetrics reports on the member until stop is called.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -37,19 +39,40 @@ func (w *workers) takeTurns(newQueue reflect.Value) {
 	}))
 }
 
-// tenantOf has the partition stand for the key, because a member evaluates no expression. Until the controller has
-// called a guard, or if it has none, the namespace stands for it.
+// tenantOf is the namespace until the controller has called a guard, or if it has none.
 func (w *workers) tenantOf(req reconcile.Request) string {
-	g := w.guard.Load()
-	if g == nil || !hasKeys(g.tracker.Snapshot().Ring) {
-		return req.Namespace
+	if g := w.guard.Load(); g != nil {
+		return g.tenantOf(g.kind, req.NamespacedName)
 	}
-	seen, _, _ := g.locate(inflight.Key{Kind: g.kind.GroupKind(), NamespacedName: req.NamespacedName})
+	return req.Namespace
+}
+
+// tenantOf has the partition stand for the key, because a member evaluates no expression.
+func (m *Member) tenantOf(kind schema.GroupVersionKind, name types.NamespacedName) string {
+	ring := m.membership.Tracker.Snapshot().Ring
+	if ring == nil || !hasKeys(&ring.Spec, m.resourceOfKind(kind)) {
+		return name.Namespace
+	}
+	seen, _, _ := m.cache.Locate(inflight.Key{Kind: kind.GroupKind(), NamespacedName: name})
 	return "#" + strconv.Itoa(seen.Partition)
 }
 
-func hasKeys(ring *v1alpha1.Ring) bool {
-	return ring != nil && slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
-		return r.KeyExpression != ""
-	})
+// hasKeys reports whether an expression gives the keys of a resource, or of its owners at any depth.
+func hasKeys(spec *v1alpha1.RingSpec, resource schema.GroupResource) bool {
+	line := []schema.GroupResource{resource}
+	for i := 0; i < len(line); i++ {
+		listed := spec.Resource(line[i])
+		if listed == nil {
+			continue
+		}
+		if listed.KeyExpression != "" {
+			return true
+		}
+		for _, owner := range listed.Owners {
+			if !slices.Contains(line, owner.GroupResource()) {
+				line = append(line, owner.GroupResource())
+			}
+		}
+	}
+	return false
 }

@@ -166,5 +166,5 @@ func TestStatusShowsHowEachMembersReconcilesGo(t *testing.T) {
 	report := `{"finished":9,"failed":4,"queued":7,
 		"oldest":{"object":"ConfigMap/a/\u001b","since":"2020-01-02T12:00:00Z"}}`
 	s.Patch(join(s, "slow"), fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationActivity, report))
-	u.await("status "+s.Name, 0, "slow 9 4 7 never ConfigMap/a/", " since 2020-01-0")
+	u.await("status "+s.Name, 0, "slow 9 4 7 - ConfigMap/a/", " since 2020-01-0")
 }

@@ -37,8 +37,6 @@ type feed struct {
 	history
 	// streams has the number of the last view that each open watch has given the child, or -1.
 	streams map[*stream]int
-	// wasWatched is set once the child has watched more than one object.
-	wasWatched bool
 	// listing counts the lists that are under way, by the number of their view.
 	listing map[int]int
 	// hasDrain is set once a drain has been kept from a child that must keep the object until it is restarted.
@@ -80,16 +78,17 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 			notLeaving = v1alpha1.DrainLabel(f.scope.ring) + "!=" + v1alpha1.DrainReleased
 		}
 		f.listing[seen.number]++
+		f.renew(subject, time.Now())
 	})
 	defer f.locked(func() {
 		f.listing[seen.number]--
 		if f.listing[seen.number] == 0 {
 			delete(f.listing, seen.number)
 		}
-		// A list for a single reconcile seldom has these parameters, and an informer's has one of them.
-		isInformers := !f.wasWatched || params.Has("resourceVersion") || params.Has("limit")
-		if isInformers && !f.isExpected(subject, time.Now()) {
-			f.expect(subject, seen.number, time.Now(), listToWatch)
+		// A list for a single reconcile seldom has these parameters, and most informers' have one of them.
+		isInformers := len(f.streams) == 0 || params.Has("resourceVersion") || params.Has("limit")
+		if !f.renew(subject, time.Now()) && isInformers {
+			f.expect(expected{subject: subject, view: seen.number, until: time.Now().Add(listToWatch)})
 		}
 	})
 	query := req.URL.Query()
@@ -108,21 +107,25 @@ func (f *feed) open(s *stream, version string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.arrive(subjectOf(s.req), time.Now())
-	f.wasWatched = f.wasWatched || !s.isOfOneObject()
 	s.progress = f.resume(s.request(), version, f.view)
 	s.lastSent, s.keepsDraining = version, f.hasDrain
 	f.streams[s] = -1
 }
 
-// close expects an informer's watch to be opened again, unless the child has ended it itself.
+// close expects an informer's watch to be opened again.
 func (f *feed) close(s *stream) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s.position != "" {
 		f.end(ended{s.progress, s.request(), s.lastSent})
 	}
-	if s.mustReopen || (s.req.Context().Err() == nil && !s.isOfOneObject()) {
-		f.expect(subjectOf(s.req), f.streams[s], time.Now(), longestReconnect)
+	if !s.isOfOneObject() {
+		// An informer that ends its own watch, as on an object that it cannot decode, soon lists again.
+		wait := listToWatch
+		if s.mustReopen || s.req.Context().Err() == nil {
+			wait = longestReconnect
+		}
+		f.expect(expected{subject: subjectOf(s.req), view: f.streams[s], until: time.Now().Add(wait), hasWatched: true})
 	}
 	delete(f.streams, s)
 }
@@ -178,19 +181,6 @@ func (f *feed) isComplete(number int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return !f.awaits(number, time.Now()) && f.hasGivenLocked(number)
-}
-
-// isDeserted reports whether the child has watched the resource and no longer does. An informer that keeps failing can
-// stay away for any time, with its objects.
-func (f *feed) isDeserted() bool {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for s := range f.streams {
-		if !s.isOfOneObject() {
-			return false
-		}
-	}
-	return f.wasWatched
 }
 
 // settle takes a version that was read after the move of some partitions had been given.

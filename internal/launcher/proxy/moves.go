@@ -115,7 +115,7 @@ func (s *Session) takeAway(ctx context.Context, resources []resource, loss Loss)
 	for _, res := range resources {
 		f := s.feeds[res.name]
 		number := f.change(set{}, loss.Partitions, loss.Draining)
-		if !await(ctx, lossTimeout, func() bool { return !f.isDeserted() && f.isComplete(number) }) {
+		if !await(ctx, lossTimeout, func() bool { return f.isComplete(number) }) {
 			return fmt.Errorf("the child's watches of %s have not taken the deletions", res.name)
 		}
 		f.settle(loss.Partitions, s.currentVersion(ctx, res.name))

@@ -184,14 +184,15 @@ func isTrue(text string) bool {
 // send keeps the labels that the child has copied from a parent out of templates and selectors.
 func (s *Session) send(req *http.Request) (*http.Response, error) {
 	target, isResource := apipath.Parse(req.URL.Path)
-	sign := s.scope.ring + "." + v1alpha1.Domain
-	if _, listed := s.scope.find(target.Resource); !listed && strings.Contains(req.URL.RawQuery, sign) && s.opts.Filters {
+	// A child with a selector has it for every kind, and so may need those labels on its Pods.
+	sign, cleans := s.scope.ring+"."+v1alpha1.Domain, s.opts.Filters && isResource
+	if _, listed := s.scope.find(target.Resource); !listed && strings.Contains(req.URL.RawQuery, sign) && cleans {
 		req = selfstamp.WithoutTermsInQuery(s.scope.ring, req)
 	}
 	if req.Method == http.MethodGet {
 		return s.transport.RoundTrip(req)
 	}
-	if isResource && selfstamp.MayHaveCopies(req, target) {
+	if cleans && selfstamp.MayHaveCopies(req, target) {
 		var err error
 		req, err = selfstamp.LeaveOut(req, selfstamp.ReadStored(s.transport, req), sign)
 		if err != nil {

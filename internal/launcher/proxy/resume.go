@@ -90,6 +90,8 @@ type expected struct {
 	subject string
 	view    int
 	until   time.Time
+	// hasWatched is false if the child has only listed.
+	hasWatched bool
 }
 
 // history tells what an informer has when it opens a watch. It does no I/O.
@@ -130,9 +132,9 @@ func (h *history) resume(asked, version string, latest view) progress {
 
 func (h *history) end(e ended) { h.ended = append(h.ended[max(len(h.ended)+1-mostEnded, 0):], e) }
 
-func (h *history) expect(subject string, view int, now time.Time, wait time.Duration) {
-	h.expected = slices.DeleteFunc(h.expected, func(e expected) bool { return now.After(e.until) })
-	h.expected = append(h.expected, expected{subject, view, now.Add(wait)})
+func (h *history) expect(e expected) {
+	h.expected = slices.DeleteFunc(h.expected, func(e expected) bool { return time.Now().After(e.until) })
+	h.expected = append(h.expected, e)
 }
 
 // arrive takes a watch for the return of an informer that was expected.
@@ -143,8 +145,19 @@ func (h *history) arrive(subject string, now time.Time) {
 	}
 }
 
-func (h *history) isExpected(subject string, now time.Time) bool {
-	return slices.ContainsFunc(h.expected, func(e expected) bool { return e.subject == subject && now.Before(e.until) })
+// renew takes a list, and reports whether a watch was expected for it. An informer whose lists keep failing has its old
+// objects for as long as it keeps trying.
+func (h *history) renew(subject string, now time.Time) (wasExpected bool) {
+	for i, e := range h.expected {
+		if e.subject != subject || now.After(e.until) {
+			continue
+		}
+		wasExpected = true
+		if e.hasWatched {
+			h.expected[i].until = now.Add(longestReconnect)
+		}
+	}
+	return wasExpected
 }
 
 // awaits reports whether an informer that has not had a view may be about to open a watch.

@@ -132,10 +132,8 @@ func (s State) mustWait(shard string, failovers map[string]Failover) bool {
 
 // hasSuccessor reports whether one of some shards would get a shard's partitions if it left the table.
 func (s State) hasSuccessor(shard string, among []string) bool {
-	pool := s.Layout.ShardPools[shard]
-	waits := slices.ContainsFunc(s.Layout.Pools, func(p placement.Pool) bool { return p.Name == pool && p.Waits })
 	return slices.ContainsFunc(among, func(other string) bool {
-		return s.Layout.ShardPools[other] == pool || (s.Layout.ShardPools[other] == "" && !waits)
+		return !s.Layout.IsCordoned(other, "") && s.Layout.CanSucceed(s.Layout.ShardPools[other], s.Layout.ShardPools[shard])
 	})
 }
 

@@ -99,6 +99,11 @@ func TestJudge(t *testing.T) {
 		"another is not missed": {table: "a b c", named: "s", steps: []step{{0, "a:SH b:S c:S", "a b c", ""}}},
 		"a misspelt controller moves nothing": {table: "a b c", named: "x", steps: []step{
 			{0, "a:S b:S c:S", "a b c", "a b c"}, {600, "a:S b:S c:S", "a b c", "a b c"}}},
+		"a cordoned shard takes nothing over": {
+			table: "a b c", layout: placement.Layout{Cordoned: []string{"a"}}, steps: []step{
+				{0, "a:S", "a b c", "b c"}, {600, "a:S", "a b c", "b c"},
+			},
+		},
 		"a new name waits for every named controller": {table: "a b", named: "s h", steps: []step{
 			{0, "a:SH b:SH c:S", "a b", "c"}, {1, "a:SH b:SH c:SH", "a b c", ""}}},
 	} {

@@ -38,7 +38,7 @@ func Pools(ring *v1alpha1.Ring, members []cluster.Member) (pools []Pool) {
 		}
 		pool.Keys = specs[slices.IndexFunc(specs, func(spec v1alpha1.Pool) bool { return spec.Name == pool.Name })].Keys
 		for _, m := range members {
-			if m.Pool == pool.Name && !m.State.Dead() {
+			if m.Pool == pool.Name && !m.State.Dead() && !m.Cordoned {
 				pool.Members = append(pool.Members, m.Name)
 			}
 			pool.stranded = pool.stranded || m.State.Dead() && !m.Partitions.Intersection(laidOut.Partitions).IsEmpty()

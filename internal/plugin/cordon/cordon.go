@@ -91,10 +91,12 @@ func prepare(ctx context.Context, c *cluster.Cluster, req Request) (patches []pa
 		return nil, err
 	}
 	var known []string
+	var unread error
 	for _, ring := range rings {
 		members, err := c.Members(ctx, &ring)
 		if err != nil {
-			return nil, err
+			unread = err // It matters only if no other Ring has the member.
+			continue
 		}
 		for _, m := range members {
 			known = append(known, m.Name)
@@ -106,6 +108,9 @@ func prepare(ctx context.Context, c *cluster.Cluster, req Request) (patches []pa
 		if found {
 			patches = append(patches, patch{&ring, withCordoned(&ring, names)})
 		}
+	}
+	if len(patches) == 0 && unread != nil {
+		return nil, unread
 	}
 	if len(patches) == 0 {
 		return nil, fmt.Errorf("no member, or Pod of one, is named %q. The members are: %s",
@@ -127,7 +132,7 @@ func decide(ring *v1alpha1.Ring, members []cluster.Member, req Request) (names [
 	}
 	couldTakeOver := func(m cluster.Member) bool {
 		works := !m.Cordoned && !m.State.Dead() && m.State != cluster.Leaving && m.Problem == ""
-		return works && !isNamed(m) && (m.Pool == "" || m.Pool == pool)
+		return works && !isNamed(m) && layout.CanSucceed(m.Pool, pool)
 	}
 	isAlias := func(name string) bool { return slices.Contains(aliases, name) }
 	switch isListed := slices.ContainsFunc(layout.Cordoned, isAlias); {

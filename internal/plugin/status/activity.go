@@ -17,7 +17,7 @@ func (r Ring) printActivity(page *display.Page) {
 		if a == nil {
 			continue
 		}
-		tone, lastSuccess, oldest := display.Plain, "never", "-"
+		tone, lastSuccess, oldest := display.Plain, "-", "-"
 		if a.Failed > 0 {
 			tone = display.Caution
 		}

@@ -50,6 +50,13 @@ func (l Layout) IsCordoned(member, pod string) bool {
 	return slices.Contains(l.Cordoned, member) || slices.Contains(l.Cordoned, pod)
 }
 
+// CanSucceed reports whether a member of one pool could get the partitions that the last member of another leaves. The
+// empty name is no pool.
+func (l Layout) CanSucceed(successor, pool string) bool {
+	waits := slices.ContainsFunc(l.Pools, func(p Pool) bool { return p.Name == pool && p.Waits })
+	return successor == pool || (successor == "" && !waits)
+}
+
 // Of returns the Layout of a Ring. Where pools overlap, which Validate refuses, the first by name wins.
 func Of(ring *v1alpha1.Ring) Layout {
 	l := Layout{ShardPools: map[string]string{}, ShardWeights: ring.Spec.Members.Weights}

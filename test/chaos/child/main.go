@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -48,6 +49,9 @@ func run() error {
 	metrics := flag.String("metrics", "0", "Where the metrics are served.")
 	busy := flag.Duration("busy", time.Second/2, "The longest that a reconcile of a busy object takes.")
 	flag.Parse()
+	if *dir == "" {
+		return errors.New("--history is required")
+	}
 
 	name := *container + "." + strconv.FormatInt(time.Now().UnixMicro(), 36)
 	out, err := history.NewWriter(*dir, name)
