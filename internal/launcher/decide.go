@@ -209,7 +209,7 @@ func (s situation) fault() string {
 	case c.deposed:
 		return "another process has taken its leader-election Lease, and may work on every object"
 	case s.filtered && !c.arrived && s.passed(c.started, patience):
-		return "it does not use $KUBECONFIG or {kubeconfig}, and so could work on every object"
+		return "it does not use $KUBECONFIG, {kubeconfig} or --child-service-account-dir, and so could work on every object"
 	case !c.heard.IsZero() && s.passed(c.heard, patience):
 		return "its metrics have been silent for " + patience.String() + ", so it hangs or --child-metrics is wrong"
 	default:
