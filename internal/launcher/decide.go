@@ -169,7 +169,7 @@ func (s situation) next(t Timing) action {
 		return kill
 	case s.filtered && !c.outdated && !s.share.Difference(c.held()).IsEmpty():
 		return grow
-	case s.forgets && c.hadControllers && !c.outdated && (s.nextLoss(t) != c.share || c.forgetting):
+	case s.keepsChild(t):
 		return s.nextToForget(t)
 	case !s.mustStop(t):
 		return wait
@@ -178,6 +178,12 @@ func (s situation) next(t Timing) action {
 	default:
 		return awaitIdle
 	}
+}
+
+// keepsChild reports whether the next loss, if any, leaves the child running.
+func (s situation) keepsChild(t Timing) bool {
+	c := s.child
+	return s.forgets && c.hadControllers && !c.outdated && (s.nextLoss(t) != c.share || c.forgetting)
 }
 
 // nextLoss returns the partitions that the child is to forget next. If those are all that it has, it is stopped.

@@ -19,14 +19,12 @@ type scrape struct {
 	err    error
 }
 
-// holdsEvents reports whether the child should get no events for the moment.
-func (c *child) holdsEvents(now time.Time) bool {
-	if c.awaitingIdle.IsZero() {
+// holdsEvents reports whether the child should get no events for the moment. One that forgets need not become idle.
+func (s *supervisor) holdsEvents(now time.Time) bool {
+	c := &s.child
+	if c.awaitingIdle.IsZero() || s.situation.keepsChild(s.timing) {
 		c.hold = hold{}
 		return false
-	}
-	if c.forgetting { // It need not become idle any more.
-		return now.Sub(c.awaitingIdle) < longReconcile
 	}
 	return c.scrapeErr == nil && c.hold.isOn(now, c.sample.Longest())
 }

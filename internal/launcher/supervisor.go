@@ -128,7 +128,7 @@ func (s *supervisor) step(ctx context.Context, state inflight.Snapshot) {
 	if c.run == nil {
 		return
 	}
-	c.session.Hold(c.holdsEvents(now), scope)
+	c.session.Hold(s.holdsEvents(now), scope)
 	if c.lease == state.LeaseName && state.Deadline.After(c.deadline) {
 		c.deadline = state.Deadline
 		c.process.SetDeadline(c.deadline)

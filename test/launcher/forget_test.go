@@ -4,6 +4,7 @@ package launcher
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
@@ -84,6 +86,27 @@ func TestALossLeavesARunningWatch(t *testing.T) {
 		p.gain(1)
 		p.edit(1)
 		p.expect(events, "ADDED 1", "MODIFIED 1")
+	})
+}
+
+func TestAConflictLetsHeldEventsThrough(t *testing.T) {
+	p := openSession(t, forgetful)
+	configMaps := kubernetes.NewForConfigOrDie(p.config).CoreV1().ConfigMaps(p.Name)
+	events := p.watchFrom(configMaps.Watch, "")
+	p.expect(events, "ADDED 0", "BOOKMARK ")
+	stale := p.objects[0].DeepCopy()
+	p.hold(true)
+	p.edit(0)
+	testbed.Eventually(t, func() error {
+		_, err := configMaps.Update(t.Context(), stale, metav1.UpdateOptions{})
+		testbed.Equal(t, "whether the write conflicts", apierrors.IsConflict(err), true)
+		p.hold(true)
+		select {
+		case event := <-events.ResultChan():
+			return testbed.Contains(string(event.Type), string(watch.Modified))
+		default:
+			return errors.New("the event is still held")
+		}
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/ptr"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
@@ -25,6 +26,8 @@ const (
 	digestion = 20 * time.Millisecond
 	// lossDigestion is the same for deletions. Nothing else guards that wait, so it outlasts a spell of CPU throttling.
 	lossDigestion = 250 * time.Millisecond
+	// conflictPause is how long events pass after a conflict.
+	conflictPause = 300 * time.Millisecond
 	// doubtPeriod is how long after a gain the child may still lack part of a family.
 	doubtPeriod = 500 * time.Millisecond
 )
@@ -146,7 +149,11 @@ func (s *Session) currentVersion(ctx context.Context, resource schema.GroupResou
 // Hold keeps the events of the Ring's resources from the child, so that it can become idle, or lets them pass again.
 // Those of a resource that has left the Ring stay held, because its objects would look deleted as their labels come
 // off.
+//
+// A hold pauses after a write of the child's has met a conflict. A running reconcile may need the event of its own last
+// write, as Flux's do, and would fail without it.
 func (s *Session) Hold(on bool, current Scope) {
+	on = on && time.Since(ptr.Deref(s.conflicted.Load(), time.Time{})) > conflictPause
 	for name, f := range s.feeds {
 		_, remains := current.find(name)
 		f.hold(on || !remains)

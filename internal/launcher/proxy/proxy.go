@@ -110,6 +110,8 @@ type Session struct {
 	children children
 	outside  outside
 	arrived  atomic.Bool
+	// conflicted is when the API server last refused a write for a conflict.
+	conflicted atomic.Pointer[time.Time]
 }
 
 // Open starts a Session in which the child has a share.
@@ -199,7 +201,11 @@ func (s *Session) send(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	return s.children.send(req, target)
+	response, err := s.children.send(req, target)
+	if err == nil && response.StatusCode == http.StatusConflict {
+		s.conflicted.Store(new(time.Now()))
+	}
+	return response, err
 }
 
 // getter reads a path of the API server, with the headers of one of the child's requests.
