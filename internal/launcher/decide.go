@@ -19,7 +19,8 @@ const (
 	shortestRun, longestDrainWait = 3, 15
 )
 
-// patience is how long a child may take to reach the proxy, and how long its metrics may be silent.
+// patience is how long a child may take to reach the proxy, how long its metrics may be silent, and how long it may
+// come no nearer to idleness.
 const patience = 30 * time.Second
 
 // Timing says how long the launcher waits.
@@ -91,6 +92,11 @@ type run struct {
 	// awaitingIdle is when the wait for idleness began. idle is whether the child has been seen idle since.
 	awaitingIdle time.Time
 	idle         bool
+	// nearedIdle is when it last seemed to be on its way there, and leastQueued the shortest queue of this wait.
+	// showsAges is whether its metrics tell a long reconcile from a short one.
+	nearedIdle  time.Time
+	leastQueued int
+	showsAges   bool
 	// outdated is set if the child must be restarted whatever its share.
 	outdated bool
 	// deposed is set if it leads although another process holds its real election Lease.
@@ -112,6 +118,19 @@ func (r *run) forgot(began time.Time, draining bool) {
 	r.awaitingIdle, r.idle = time.Time{}, false
 	if draining {
 		r.swept, r.firstDrain, r.lastDrain = began, time.Time{}, time.Time{}
+	}
+}
+
+// note takes a read of the child's metrics, which is empty if it failed.
+func (r *run) note(now time.Time, sample childmetrics.Sample) {
+	_, _, queued := sample.Total()
+	r.inLongReconcile = sample.Longest() > longReconcile
+	r.hadControllers, r.showsAges = r.hadControllers || len(sample) > 0, r.showsAges || sample.Longest() > 0
+	switch {
+	case len(sample) == 0, r.inLongReconcile:
+		r.nearedIdle = now
+	case r.awaitingIdle.IsZero(), queued < r.leastQueued:
+		r.nearedIdle, r.leastQueued = now, queued
 	}
 }
 
@@ -173,8 +192,14 @@ func (s situation) next(t Timing) action {
 		return s.nextToForget(t)
 	case !s.mustStop(t):
 		return wait
-	case t.IdleTimeout == 0 || (!c.awaitingIdle.IsZero() && (c.idle || s.passed(c.awaitingIdle, t.IdleTimeout))):
+	case t.IdleTimeout == 0:
 		return stop
+	case c.awaitingIdle.IsZero():
+		return awaitIdle
+	case c.idle, s.passed(c.awaitingIdle, t.IdleTimeout):
+		return stop
+	case c.showsAges && s.passed(c.awaitingIdle, patience) && s.passed(c.nearedIdle, patience):
+		return stop // Timers keep it busy with short reconciles, so a longer wait would spare none.
 	default:
 		return awaitIdle
 	}
@@ -220,6 +245,20 @@ func (s situation) fault() string {
 		return "its metrics have been silent for " + patience.String() + ", so it hangs or --child-metrics is wrong"
 	default:
 		return ""
+	}
+}
+
+// whyStopped says what a stop is for.
+func (s situation) whyStopped() string {
+	switch c := s.child; {
+	case s.share.IsEmpty():
+		return "it has no share left"
+	case c.outdated:
+		return "the Ring's resources have changed, or a move has failed"
+	case c.share != s.share:
+		return "its share has changed"
+	default:
+		return "objects are draining"
 	}
 }
 

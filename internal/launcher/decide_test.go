@@ -148,6 +148,37 @@ func TestNext(t *testing.T) {
 	}
 }
 
+func TestWhenAChildThatIsNeverIdleIsStopped(t *testing.T) {
+	patient := Timing{IdleTimeout: 90 * time.Second}
+	for name, c := range map[string]struct {
+		at   func(second int) childmetrics.Controller
+		want int
+	}{
+		"short reconciles on timers": {func(int) childmetrics.Controller {
+			return childmetrics.Controller{Longest: 0.2}
+		}, 30},
+		"a backlog that shrinks": {func(second int) childmetrics.Controller {
+			return childmetrics.Controller{Longest: 0.2, Queued: float64(max(40-second, 0))}
+		}, 70},
+		"a long reconcile now and then": {func(second int) childmetrics.Controller {
+			return childmetrics.Controller{Longest: float64(second % 20)}
+		}, 90},
+		"no ages": {func(int) childmetrics.Controller { return childmetrics.Controller{Active: 1} }, 90},
+	} {
+		s := situation{child: &run{share: set("0")}}
+		s.child.note(at(0), childmetrics.Sample{"c": c.at(0)})
+		s.child.awaitingIdle = at(0)
+		second := 0
+		for s.now = at(0); s.next(patient) != stop; s.now = at(second) {
+			second++
+			s.child.note(at(second), childmetrics.Sample{"c": c.at(second)})
+		}
+		if second != c.want {
+			t.Errorf("%s: it is stopped after %d s, want %d", name, second, c.want)
+		}
+	}
+}
+
 func TestNextForAChildThatForgets(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*situation, *run)

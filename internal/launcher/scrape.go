@@ -29,6 +29,20 @@ func (s *supervisor) holdsEvents(now time.Time) bool {
 	return c.scrapeErr == nil && c.hold.isOn(now, c.sample.Longest())
 }
 
+// checkMetricsAreFree must be called while no child is running. Another controller's idleness would pass for the
+// child's.
+func (s *supervisor) checkMetricsAreFree(ctx context.Context) error {
+	if s.opts.MetricsURL == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if sample, _ := childmetrics.Scrape(ctx, s.opts.MetricsURL); len(sample) > 0 {
+		return errors.New("another controller serves the address of --child-metrics")
+	}
+	return nil
+}
+
 func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
 	c, interval := &s.child, loadInterval
 	if c.run == nil || c.scrapes != nil || s.opts.MetricsURL == "" {
@@ -51,10 +65,10 @@ func (s *supervisor) scrapeIfDue(ctx context.Context, now time.Time) {
 func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	c, now := &s.child, time.Now()
 	if result.err != nil && c.scrapeErr == nil && c.signalled.IsZero() {
-		s.log.Error(result.err, "Cannot read the child's metrics; retrying")
+		s.log.Error(result.err, "Cannot see the child's reconciles at --child-metrics, which a move needs to spare them")
 	}
 	c.scrapes, c.scraped, c.sample, c.scrapeErr = nil, now, result.sample, result.err
-	s.locked(func() { c.hadControllers = c.hadControllers || result.err == nil })
+	s.locked(func() { c.note(now, result.sample) })
 	// Metrics that answer but have never shown a controller are those of a child that stands by, or can show nothing.
 	idle := result.sample.Idle() || (!c.hadControllers && !errors.Is(result.err, childmetrics.ErrSilent))
 	if result.err == nil {
@@ -69,7 +83,6 @@ func (s *supervisor) handleScrape(result scrape, state inflight.Snapshot) {
 	}
 	s.locked(func() {
 		s.load = text
-		c.inLongReconcile = result.sample.Longest() > longReconcile
 		if !errors.Is(result.err, childmetrics.ErrSilent) {
 			c.heard = now
 		}

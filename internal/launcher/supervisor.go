@@ -207,6 +207,9 @@ func (s *supervisor) start(ctx context.Context, state inflight.Snapshot, scope p
 
 func (s *supervisor) launch() (err error) {
 	c := &s.child
+	if err := s.checkMetricsAreFree(c.ctx); err != nil {
+		return err
+	}
 	c.session, err = s.proxy.Open(c.scope, c.share)
 	if err != nil {
 		return err
@@ -235,7 +238,7 @@ func (s *supervisor) kill(state inflight.Snapshot) {
 }
 
 func (s *supervisor) stop() {
-	s.log.Info("Stopping the child")
+	s.log.Info("Stopping the child", "because", s.situation.whyStopped())
 	s.locked(func() { s.child.signalled = cmp.Or(s.child.signalled, time.Now()) })
 	s.child.process.Stop(cmp.Or[os.Signal](s.stopSignal, syscall.SIGTERM))
 }

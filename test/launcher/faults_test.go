@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -221,4 +223,15 @@ func TestTheShareMovesWhenNobodyReadsTheLog(t *testing.T) {
 		return errors.Join(b.serves(), testbed.Contains(b.row().Partitions, "0-11"))
 	})
 	testbed.Must(t, testbed.Contains(a.lease().Annotations[v1alpha1.AnnotationProblem], "Nobody reads"))
+}
+
+func TestNoChildStartsWhileAnotherServesItsMetricsAddress(t *testing.T) {
+	s := startRing(t)
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, "controller_runtime_active_workers 0\n")
+	}))
+	defer other.Close()
+	a := s.start("a", "--child-metrics", other.URL)
+	a.awaitLog("another controller serves the address of --child-metrics")
+	testbed.Equal(t, "the children that have run", len(a.events("pid")), 0)
 }

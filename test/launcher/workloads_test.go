@@ -193,6 +193,9 @@ resources:
 	testbed.Eventually(t, func() error {
 		return testbed.Contains(check(), hides, "ConfigMap/loose", "every replica may work on replicasets.apps")
 	})
+	explain := exec.Command(plugin, "explain", "cm/loose", "-n", w.Name, "--kubeconfig", w.Kubeconfig)
+	explained, _ := explain.CombinedOutput()
+	testbed.Must(t, testbed.Contains(string(explained), "whenUnowned: Share instead"))
 	w.EditRing(fmt.Sprintf(spec, v1alpha1.UnownedHide))
 	testbed.Equal(t, "whether it is reported under Hide", strings.Contains(check(), hides), false)
 }

@@ -163,8 +163,9 @@ func TestStatusShowsHowEachMembersReconcilesGo(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
 	s.StartRing(leased)
-	report := `{"finished":9,"failed":4,"queued":7,
+	report := `{"finished":39,"failed":24,"queued":7,
 		"oldest":{"object":"ConfigMap/a/\u001b","since":"2020-01-02T12:00:00Z"}}`
 	s.Patch(join(s, "slow"), fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, v1alpha1.AnnotationActivity, report))
-	u.await("status "+s.Name, 0, "slow 9 4 7 - ConfigMap/a/", " since 2020-01-0")
+	u.await("status "+s.Name, 0, "slow 39 24 7 - ConfigMap/a/", " since 2020-01-0")
+	u.await("check --wait=0 "+s.Name, 0, "Most reconciles failed in the last minute: 24 of 39 on slow")
 }

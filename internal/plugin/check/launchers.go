@@ -23,6 +23,9 @@ func checkOutsideWrites(ring ringState) []Finding {
 	for _, member := range ring.members {
 		written.Insert(member.WritesStatusOf...)
 	}
+	for _, res := range ring.Spec.Resources {
+		written.Delete(res.GroupResource().String()) // A member that has yet to restart still names it.
+	}
 	if len(written) == 0 {
 		return nil
 	}
@@ -30,7 +33,8 @@ func checkOutsideWrites(ring ringState) []Finding {
 		members, Warning,
 		"Controllers under the launcher write the status of kinds outside the Ring, so every replica may work on " +
 			text.Enumerate(sets.List(written), namesInMessage),
-		"List those resources in the Ring, or turn their controllers off and run them in a Deployment of their own.",
+		"If no other object depends on them, list them in the Ring. If others do, as on a store or an issuer, leave them " +
+			"out, because a replica sees only its share of a listed kind. Then make sure that this work is safe to repeat.",
 	}}
 }
 
@@ -76,7 +80,7 @@ func (h *hidden) findings(rules *stamp.Rules) (findings []Finding) {
 	for _, res := range rules.Resources {
 		if found := h.unowned[res]; found.count > 0 {
 			nextStep := fmt.Sprintf("Set whenUnowned on %s: Root if the controller reconciles such objects, "+
-				"Share if it only reads them, or Hide if it needs none.", res.GroupResource())
+				"Share if it uses them for others, or Hide if it needs none.", res.GroupResource())
 			findings = append(findings, Finding{objects, Problem, found.describe("with no owner"), nextStep})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -44,6 +45,9 @@ func nextStep(ring ringState, reason string) string {
 		return "Run this again: the webhook is probed once the Ring is ready."
 
 	case v1alpha1.ReasonNoMembers:
+		if isTrue(ringstatus.Current(ring.Ring, v1alpha1.ConditionCordoned)) {
+			return "Run kubectl signet uncordon for a member, or start another."
+		}
 		if ring.Spec.Members.Namespace == "" {
 			return "The server joins once it runs and the Ring has been ready. If both are so, read its log."
 		}

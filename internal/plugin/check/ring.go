@@ -50,7 +50,7 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionCordoned); isTrue(c) {
 		findings = append(findings, Finding{members, Warning, c.Message, "kubectl signet uncordon MEMBER gives it back."})
 	}
-	findings = append(findings, checkOutsideWrites(ring)...)
+	findings = slices.Concat(findings, checkErrors(ring), checkOutsideWrites(ring))
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionBalanced); isTrue(c) {
 		findings = append(findings, s.unlessStale(okf(balance, "%s", c.Message), "whether the load is even"))
 	} else if c != nil {
@@ -63,6 +63,24 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 			"whether the backfill is done"))
 	}
 	return findings
+}
+
+// checkErrors only warns, because the cause is as likely to lie in the objects or in a backend as in the member.
+func checkErrors(ring ringState) []Finding {
+	const fewestFailures = 20
+	var clauses []string
+	for _, m := range ring.members {
+		if a := m.Activity; a != nil && a.Failed >= fewestFailures && 2*a.Failed > a.Finished {
+			clauses = append(clauses, fmt.Sprintf("%d of %d on %s", a.Failed, a.Finished, m.Name))
+		}
+	}
+	if len(clauses) == 0 {
+		return nil
+	}
+	return []Finding{{
+		members, Warning, "Most reconciles failed in the last minute: " + text.EnumerateClauses(clauses, namesInMessage),
+		"Read that member's log. If the fault is its own, kubectl signet cordon gives its share to the others.",
+	}}
 }
 
 // isUnfinishedBackfill reports whether a finding says only that a Ring's backfill has work left. The server says that

@@ -84,8 +84,8 @@ type Member struct {
 	Runs  []string
 	// Unserved are the granted partitions that it is not working on. It is empty for a dead member.
 	Unserved v1alpha1.PartitionSet
-	// stillServes are those that it goes on serving while they are handed over.
-	stillServes v1alpha1.PartitionSet
+	// StillServes are those that it goes on serving while they are handed over.
+	StillServes v1alpha1.PartitionSet
 	// Revision and Pod are what its Lease says, if anything. They are any text.
 	Revision, Pod string
 	// Pool and Weight are from its Lease, or for a Named shard from the Ring. Either may be unset.
@@ -118,7 +118,7 @@ func (m Member) Serving() table.Row {
 	if m.State == Elected {
 		m.Partitions = m.Releasing
 	}
-	m.Partitions = m.Partitions.Union(m.stillServes)
+	m.Partitions = m.Partitions.Union(m.StillServes)
 	return m.Row
 }
 
@@ -190,7 +190,7 @@ func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Leas
 		member.Activity = activity.Parse(lease.Annotations[v1alpha1.AnnotationActivity])
 	}
 	if !member.State.Dead() && kind.AnswersTables {
-		member.stillServes = row.Releasing.Intersection(read.StillServes)
+		member.StillServes = row.Releasing.Intersection(read.StillServes)
 		member.Unserved = row.UnservedBy(ring.UID, read.Answer, read.Pending).Reported(answersOverdue(ring, now))
 	}
 	return member

@@ -3,11 +3,13 @@ package explain
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/lineage"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
@@ -82,6 +84,19 @@ func (e *explainer) advise(ctx context.Context) string {
 		return step
 	}
 	return fmt.Sprintf("%s is the one that is left out: %s", scan.Name(e.top), step)
+}
+
+// adviseForLaunchers returns a clause to add for a dependent with no owner, which a launcher hides by default.
+func (e *explainer) adviseForLaunchers(ctx context.Context, goal stamp.Goal) string {
+	listed := e.rules.Ring.Spec.Resource(e.obj.Resource.GroupResource())
+	if !goal.Unowned(e.obj) || listed == nil || listed.WhenUnowned == v1alpha1.UnownedShare {
+		return ""
+	}
+	members, _ := e.cluster.Members(ctx, e.rules.Ring) // The rest of the advice holds without them.
+	if !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.IsLauncher }) {
+		return ""
+	}
+	return ". But the launcher hides it: if the controller uses it for another object, set whenUnowned: Share instead"
 }
 
 func (e *explainer) adviseTop(ctx context.Context) string {

@@ -133,7 +133,7 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 	if !e.InScope {
 		e.Shared = scan.SharesUnstamped(ring, res)
 		if known && e.top != nil {
-			e.Advice = e.advise(ctx)
+			e.Advice = e.advise(ctx) + e.adviseForLaunchers(ctx, goal)
 		}
 		return nil
 	}

@@ -65,6 +65,8 @@ type Member struct {
 	// Releasing are the partitions whose handover waits for this member.
 	Releasing      string `json:"releasing,omitempty"`
 	ReleasingCount int    `json:"releasingCount,omitempty"`
+	// ServingCount counts those of them that it serves meanwhile.
+	ServingCount int `json:"servingCount,omitempty"`
 	// Unserved are the partitions that it is granted and is not working on.
 	Unserved      string `json:"unserved,omitempty"`
 	UnservedCount int    `json:"unservedCount,omitempty"`
@@ -184,7 +186,7 @@ func (r Ring) printMembers(page *display.Page) {
 	}
 	rows := []display.Row{display.Cells(display.Strong, "MEMBER", "STATE", "SHARE", "PARTITIONS", "OBJECTS")}
 	total := r.Partitions + r.PinnedPartitions
-	unassigned := total
+	unassigned, inTransit := total, 0
 	for _, m := range r.Members {
 		tone, objects := display.Plain, "?"
 		if m.State.Dead() || m.Problem != "" || m.UnservedCount > 0 {
@@ -198,12 +200,16 @@ func (r Ring) printMembers(page *display.Page) {
 		if m.Objects != nil {
 			objects = fmt.Sprint(*m.Objects)
 		}
-		unassigned -= m.PartitionCount
+		unassigned -= m.PartitionCount + m.ServingCount
+		inTransit += m.ServingCount
 		rows = append(rows, display.Cells(tone, m.Name, m.State, display.Bar(m.PartitionCount, total),
 			m.PartitionCount, objects))
 	}
 	display.AddColumn(rows, "REVISION", r.Members, func(m Member) string { return m.Revision })
 	display.AddColumn(rows, "POD", r.Members, func(m Member) string { return m.Pod })
+	if inTransit > 0 {
+		rows = append(rows, display.Cells(display.Plain, "(moving)", "Served", display.Bar(inTransit, total), inTransit))
+	}
 	if unassigned > 0 {
 		rows = append(rows, display.Cells(display.Caution, "(nobody)", "", display.Bar(unassigned, total), unassigned))
 	}

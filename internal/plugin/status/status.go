@@ -174,7 +174,7 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 	state.PinnedPartitions = layout.Pinned.Len()
 	for _, m := range members {
 		member := Member{
-			Cordoned: m.Cordoned, Activity: m.Activity,
+			Cordoned: m.Cordoned, Activity: m.Activity, ServingCount: m.StillServes.Len(),
 			Name: m.Name, State: m.State, Partitions: m.Partitions.String(), PartitionCount: m.Partitions.Len(),
 			Releasing: m.Releasing.String(), ReleasingCount: m.Releasing.Len(), Problem: m.Problem,
 			Revision: m.Revision, Pod: m.Pod, Pool: m.Pool, Weight: m.Weight,
