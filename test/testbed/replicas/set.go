@@ -9,10 +9,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -94,7 +97,21 @@ func (s *Set) ScaleTo(n int) {
 	}
 	leaving := s.running[n:]
 	s.running = s.running[:n]
-	testbed.Must(s.t, testbed.InParallel(len(leaving), func(i int) error { return leaving[i].Stop() }))
+	testbed.Must(s.t, testbed.InParallel(len(leaving), func(i int) error { return s.terminate(leaving[i]) }))
+}
+
+// terminate sends SIGTERM, and fails unless the replica exits with 0 within the Pod's grace period.
+func (s *Set) terminate(r *Replica) error {
+	seconds := ptr.Deref(s.opts.Deployment.Spec.Template.Spec.TerminationGracePeriodSeconds,
+		corev1.DefaultTerminationGracePeriodSeconds)
+	r.Signal(syscall.SIGTERM)
+	select {
+	case <-r.Done():
+		return r.Wait()
+	case <-time.After(time.Duration(seconds) * time.Second):
+		r.Kill()
+		return fmt.Errorf("%s did not stop within its grace period of %d s", r.Name, seconds)
+	}
 }
 
 // Remove takes a replica out of the Set, and leaves it to the caller to end it.
@@ -137,14 +154,24 @@ func (s *Set) CheckSettled() error {
 // HolderOf returns the running replica to which the Ring grants an object's partition, or nil.
 func (s *Set) HolderOf(obj client.Object) *Replica {
 	s.t.Helper()
-	partition, err := strconv.Atoi(obj.GetLabels()[v1alpha1.PartitionLabel(s.opts.Ring)])
-	testbed.Must(s.t, err)
-	for _, row := range table.Read(&s.ring().Status).Rows {
-		if row.Partitions.Has(partition) {
-			return s.replicaOf(row)
+	return s.Holders()(obj)
+}
+
+// Holders reads the Ring once, and returns a HolderOf for that moment.
+func (s *Set) Holders() func(client.Object) *Replica {
+	s.t.Helper()
+	rows := table.Read(&s.ring().Status).Rows
+	return func(obj client.Object) *Replica {
+		s.t.Helper()
+		partition, err := strconv.Atoi(obj.GetLabels()[v1alpha1.PartitionLabel(s.opts.Ring)])
+		testbed.Must(s.t, err)
+		for _, row := range rows {
+			if row.Partitions.Has(partition) {
+				return s.replicaOf(row)
+			}
 		}
+		return nil
 	}
-	return nil
 }
 
 func (s *Set) ring() *v1alpha1.Ring {
