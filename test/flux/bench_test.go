@@ -6,17 +6,18 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/test/testbed"
+	"github.com/signet-k8s/signet/test/testbed/replicas"
 )
 
 var (
@@ -26,11 +27,18 @@ var (
 
 const (
 	bulkNamespace = "bulk"
-	restTime      = 15 * time.Second
+	queueDepth    = "workqueue_depth"
+	activeWorkers = "controller_runtime_active_workers"
+	restTime      = 11 * time.Second
 )
 
-// scaler runs kustomize-controllers. It returns their metrics' addresses once each has its share of the objects.
-type scaler func(n int) (metrics []string)
+// scaler runs kustomize-controllers in one of the two ways.
+type scaler struct {
+	// scaleTo returns the controllers once each has its share of the objects.
+	scaleTo func(n int) []*replicas.Replica
+	// holders names the holder of each Kustomization, by namespace/name.
+	holders func() map[string]string
+}
 
 // figure is one measurement. Those of the two ways come in the same order.
 type figure struct {
@@ -44,8 +52,8 @@ func TestBenchmark(t *testing.T) {
 		t.Fatalf("-objects is %d, but must be at least 20 for every replica to have some", *objects)
 	}
 	var launcher, named []figure
-	if !t.Run("launcher", func(t *testing.T) { launcher = measure(t, (*site).launcherScaler) }) ||
-		!t.Run("named", func(t *testing.T) { named = measure(t, (*site).namedScaler) }) || len(launcher) != len(named) {
+	if !t.Run("launcher", func(t *testing.T) { launcher = measure(t, (*replicaSet).launcherScaler) }) ||
+		!t.Run("named", func(t *testing.T) { named = measure(t, (*replicaSet).namedScaler) }) || len(launcher) != len(named) {
 		return
 	}
 	fmt.Printf("| %d Kustomizations | Launcher | Named ring | Ratio |\n|---|---|---|---|\n", *objects)
@@ -58,16 +66,15 @@ func TestBenchmark(t *testing.T) {
 	}
 }
 
-func measure(t *testing.T, newScaler func(*site) scaler) (figures []figure) {
+func measure(t *testing.T, newScaler func(*replicaSet) scaler) (figures []figure) {
 	s := newSite(t)
 	s.kubectl("", "delete", "validatingwebhookconfiguration", "gate")
-	s.useLauncherOverlay()
-	scale := newScaler(s)
-	metrics := scale(2)
+	way := newScaler(s.newReplicaSet(kustomizeRecipe))
+	running := way.scaleTo(2)
 	took := testbed.Timed(func() {
-		s.createBulk()
-		s.awaitQueuesEmpty(metrics)
-		s.awaitBulkApplied()
+		s.createBulk(bulkNamespace, *objects)
+		s.awaitIdle(running)
+		s.awaitBulkApplied(bulkNamespace)
 	})
 	t.Logf("the first pass took %s", took.Round(time.Second))
 	samples := map[string]*sample{"steady": s.startSample("steady", false), "lone": s.startSample("lone", true)}
@@ -82,18 +89,30 @@ func measure(t *testing.T, newScaler func(*site) scaler) (figures []figure) {
 	}
 	seconds := func(d time.Duration) float64 { return float64(d.Milliseconds()/10) / 100 }
 	for _, phase := range []struct {
-		name string
-		do   func()
-	}{
-		{"At rest", func() { time.Sleep(restTime) }},
-		{"2 to 4", func() { s.awaitQueuesEmpty(scale(4)) }},
-		{"4 to 2", func() { s.awaitQueuesEmpty(scale(2)) }},
-	} {
+		name     string
+		replicas int
+	}{{"At rest", 2}, {"2 to 4", 4}, {"4 to 2", 2}} {
+		before := way.holders()
+		written.reconciled.Clear()
 		from, all, ofLabels := time.Now(), written.all.Load(), written.ofLabels.Load()
-		phase.do()
+		if phase.replicas == len(running) {
+			time.Sleep(restTime)
+		}
+		running = way.scaleTo(phase.replicas)
+		moved := movedInBulk(before, way.holders())
+		s.awaitPhase(func() error { return written.checkReconciled(moved) })
+		s.awaitIdle(running)
 		to := time.Now()
-		s.awaitBulkApplied()
+		s.awaitBulkApplied(bulkNamespace)
+		unmoved := 0
+		for key := range written.reconciled.Range {
+			if !moved.Has(key.(string)) {
+				unmoved++
+			}
+		}
 		add(phase.name+": seconds", seconds(to.Sub(from)))
+		add(phase.name+": objects moved", float64(moved.Len()))
+		add(phase.name+": other objects reconciled", float64(unmoved))
 		add(phase.name+": writes of labels", float64(written.ofLabels.Load()-ofLabels))
 		add(phase.name+": all writes", float64(written.all.Load()-all))
 		for _, name := range []string{"steady", "lone"} {
@@ -107,70 +126,90 @@ func measure(t *testing.T, newScaler func(*site) scaler) (figures []figure) {
 	return figures
 }
 
-func (s *site) launcherScaler() scaler {
-	r := s.newReplicaSet()
-	return func(n int) (metrics []string) {
-		r.scaleTo(n)
-		s.awaitPhase(r.checkSettled)
-		for _, p := range r.running {
-			metrics = append(metrics, p.addresses["http-prom"])
+func movedInBulk(before, after map[string]string) sets.Set[string] {
+	moved := sets.New[string]()
+	for key, holder := range after {
+		if holder != before[key] && strings.HasPrefix(key, bulkNamespace+"/") {
+			moved.Insert(key)
 		}
-		return metrics
+	}
+	return moved
+}
+
+func (w *writes) checkReconciled(keys sets.Set[string]) error {
+	for key := range keys {
+		if _, done := w.reconciled.Load(key); !done {
+			return fmt.Errorf("%s has not been reconciled", key)
+		}
+	}
+	return nil
+}
+
+func (r *replicaSet) launcherScaler() scaler {
+	r.applyRing()
+	return scaler{
+		scaleTo: func(n int) []*replicas.Replica {
+			r.pods.ScaleTo(n)
+			r.awaitPhase(r.pods.CheckSettled)
+			return r.pods.Running()
+		},
+		holders: func() map[string]string {
+			holders, holderOf := map[string]string{}, r.pods.Holders()
+			for key, obj := range r.list(r.kind) {
+				holders[key] = holderOf(obj).Name
+			}
+			return holders
+		},
 	}
 }
 
-// namedScaler uses the shipped Ring's rule for Kustomizations. Sources are not sharded, so nothing waits for
-// them, and there is no leader election, as under the launcher.
-func (s *site) namedScaler() scaler {
+// namedScaler uses the shipped Ring's rule for Kustomizations. Sources are not sharded, so nothing waits for them.
+func (r *replicaSet) namedScaler() scaler {
 	text, err := os.ReadFile(testbed.Path("examples/flux/ring.yaml"))
-	testbed.Must(s.t, err)
+	testbed.Must(r.t, err)
 	ring := &v1alpha1.Ring{}
-	testbed.Must(s.t, yaml.UnmarshalStrict(text, ring))
-	ring.Spec.Resources = slices.DeleteFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool {
-		return r.Resource != "kustomizations"
+	testbed.Must(r.t, yaml.UnmarshalStrict(text, ring))
+	ring.Spec.Resources = slices.DeleteFunc(ring.Spec.Resources, func(res v1alpha1.Resource) bool {
+		return res.Resource != "kustomizations"
 	})
 	ring.Spec.Resources[0].MoveAfter, ring.Spec.Members.Liveness = nil, nil
-	testbed.Must(s.t, s.Client.Create(s.t.Context(), ring))
+	testbed.Must(r.t, r.Client.Create(r.t.Context(), ring))
 
-	var names, metrics []string
-	return func(n int) []string {
+	var (
+		names  []string
+		shards []*replicas.Replica
+	)
+	scaleTo := func(n int) []*replicas.Replica {
 		for len(names) < n {
 			name := fmt.Sprint("shard", len(names)+1)
-			addresses, err := testbed.FreeAddresses(2)
-			testbed.Must(s.t, err)
-			s.run(name, slices.Concat([]string{fluxDir + "/kustomize-controller"}, s.overlay.flags("kustomize-controller"),
-				[]string{
-					selectorFlag + shardLabel + "=" + name, "--metrics-addr=" + addresses[0], "--health-addr=" + addresses[1],
-				})...)
-			names, metrics = append(names, name), append(metrics, addresses[0])
+			names, shards = append(names, name), append(shards, r.startStock("--watch-label-selector="+shardLabel+"="+name))
 		}
 		// As the example's README says, a shard starts before it is named, and stops after its objects have left.
-		for _, address := range metrics {
-			s.awaitPhase(func() error { _, err := get(address, "/metrics"); return err })
+		r.awaitMetric(controllerPort, activeWorkers, 0, shards...)
+		r.editRing(withNames(names[:n]...))
+		r.awaitSettled()
+		for _, p := range shards[n:] {
+			testbed.Must(r.t, p.Stop())
 		}
-		s.editRing(withNames(names[:n]...))
-		s.awaitSettled()
-		for _, name := range names[n:] {
-			testbed.Must(s.t, s.processes[name].Stop())
-		}
-		names, metrics = names[:n], metrics[:n]
-		return metrics
+		names, shards = names[:n], shards[:n]
+		return shards
 	}
+	return scaler{scaleTo: scaleTo, holders: func() map[string]string { return r.shards(r.kind) }}
 }
 
-// createBulk creates the Kustomizations that no commit concerns. Each applies a ConfigMap of its own.
-func (s *site) createBulk() {
+// createBulk creates a namespace with Kustomizations that no commit concerns. Each applies a ConfigMap of its own.
+func (s *site) createBulk(namespace string, n int) {
 	s.t.Helper()
-	repo := s.git.newRepository(bulkNamespace)
+	repo := s.git.newRepository(namespace)
 	_, err := repo.commit(map[string]string{
-		"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: bulk, name: config}\n",
+		"app.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {namespace: " + namespace + ", name: config}\n",
 	})
 	testbed.Must(s.t, err)
-	s.kubectl("", "create", "namespace", bulkNamespace)
-	s.createSource(bulkNamespace, repo, "1h")
-	testbed.Must(s.t, testbed.InParallel(*objects, func(i int) error {
+	s.kubectl("", "create", "namespace", namespace)
+	s.createSource(namespace, repo, "1h")
+	testbed.Must(s.t, testbed.InParallel(n, func(i int) error {
 		name, obj := fmt.Sprint("app-", i), &unstructured.Unstructured{}
-		manifest := kustomizationManifest(bulkNamespace, name, bulkNamespace, ".",
+		manifest := kustomizationManifest(namespace, name, namespace, ".",
 			"interval: 1h, retryInterval: 5s, namePrefix: "+name+"-")
 		if err := yaml.Unmarshal([]byte(manifest), obj); err != nil {
 			return err
@@ -179,13 +218,13 @@ func (s *site) createBulk() {
 	}))
 }
 
-func (s *site) awaitBulkApplied() {
+func (s *site) awaitBulkApplied(namespace string) {
 	s.t.Helper()
-	revision, _, _ := unstructured.NestedString(s.list(gitRepositories)[bulkNamespace+"/"+bulkNamespace].Object, "status",
+	revision, _, _ := unstructured.NestedString(s.list(gitRepositories)[namespace+"/"+namespace].Object, "status",
 		"artifact", "revision")
 	s.awaitPhase(func() error {
 		for key, obj := range s.list(kustomizations) {
-			if err := checkApplied(obj, revision); err != nil && strings.HasPrefix(key, bulkNamespace+"/") {
+			if err := checkApplied(obj, revision); err != nil && strings.HasPrefix(key, namespace+"/") {
 				return err
 			}
 		}
@@ -193,23 +232,19 @@ func (s *site) awaitBulkApplied() {
 	})
 }
 
-var (
-	queueNotEmpty = regexp.MustCompile(`(?m)^workqueue_depth\{.*\} [1-9].*`)
-	// The queue is also empty before a controller's first list.
-	hasReconciled = regexp.MustCompile(`(?m)^controller_runtime_reconcile_total\{.*\} [1-9]`)
-)
-
-// awaitQueuesEmpty waits until each controller has reconciled something and has nothing queued.
-func (s *site) awaitQueuesEmpty(metrics []string) {
+// awaitIdle waits until each controller has been seen with nothing queued and no reconcile running.
+func (s *site) awaitIdle(some []*replicas.Replica) {
 	s.t.Helper()
-	for _, address := range metrics {
-		s.awaitPhase(func() error {
-			text, err := get(address, "/metrics")
-			if queued := queueNotEmpty.FindString(text); err == nil && (queued != "" || !hasReconciled.MatchString(text)) {
-				return fmt.Errorf("the controller at %s has not finished its pass: %s", address, queued)
-			}
-			return err
-		})
+	for _, p := range some {
+		for _, name := range []string{queueDepth, activeWorkers} {
+			s.awaitPhase(func() error {
+				value, err := metric(p, controllerPort, name)
+				if value > 0 {
+					return fmt.Errorf("%s of %s is %g", name, p.Name, value)
+				}
+				return err
+			})
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
@@ -42,13 +43,23 @@ func (s *site) requests() (all []request) {
 		var event auditv1.Event
 		testbed.Must(s.t, json.Unmarshal(line, &event))
 		all = append(all, request{
-			user: event.User.Username, verb: event.Verb, resource: event.ObjectRef.Resource, name: event.ObjectRef.Name,
+			user: s.nameOfUser(event.User), verb: event.Verb, resource: event.ObjectRef.Resource, name: event.ObjectRef.Name,
 			dryRun:    strings.Contains(event.RequestURI, "dryRun="),
 			succeeded: event.ResponseStatus.Code < http.StatusMultipleChoices,
 			start:     event.RequestReceivedTimestamp.Time, end: event.StageTimestamp.Time,
 		})
 	}
 	return all
+}
+
+// nameOfUser tells a recipe's replicas apart, although they share a ServiceAccount.
+func (s *site) nameOfUser(user authenticationv1.UserInfo) string {
+	for _, p := range s.startedPods() {
+		if p.Is(user) {
+			return p.Name
+		}
+	}
+	return user.Username
 }
 
 // pass is one user's apply of an app: a dry run and, if that shows a change, the write.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/signet-k8s/signet/test/testbed"
+	"github.com/signet-k8s/signet/test/testbed/replicas"
 )
 
 // defaultShard stands for the default controllers, which take the objects that have no shard.
@@ -21,11 +22,6 @@ var controllers = []string{"helm-controller", "kustomize-controller", "source-co
 // workers is how many objects a controller reconciles at once. With few apps, the default of four would
 // hide blocked workers.
 const workers = 2
-
-// inPod runs its arguments where the file that names a Pod's namespace exists. Flux's leader election has no
-// other way to be told. The mount is private to the process.
-const inPod = `dir=/var/run/secrets/kubernetes.io/serviceaccount
-mount -t tmpfs tmpfs /var/run && mkdir -p $dir && printf %s "$RUNTIME_NAMESPACE" >$dir/namespace && exec "$@"`
 
 // nameOf returns the name of a controller's Deployment for a shard, which is also the user that it runs as.
 func nameOf(controller, shard string) string { return strings.TrimSuffix(controller+"-"+shard, "-") }
@@ -39,14 +35,19 @@ func (s *site) run(user string, command ...string) *testbed.Process {
 	testbed.Must(s.t, err)
 	// kustomize-controller clears its temporary folder when it starts, so that cannot be shared.
 	home := s.scratchDir()
-	p, err := s.Run("env", append([]string{
+	env := []string{
 		"-i", "PATH=" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + home, "KUBECONFIG=" + kubeconfig,
-		"RUNTIME_NAMESPACE=" + fluxNamespace, "HTTP_PROXY=" + s.services.URL, "GOGC=" + os.Getenv("GOGC"),
-		"unshare", "--user", "--map-root-user", "--mount", "sh", "-c", inPod, "sh",
-	}, command...)...)
+		"RUNTIME_NAMESPACE=" + fluxNamespace,
+	}
+	p, err := s.Run("env", slices.Concat(env, s.environment(), replicas.InPod(fluxNamespace, command...))...)
 	testbed.Must(s.t, err)
 	s.processes[user] = p
 	return p
+}
+
+// environment is what each controller gets besides its Pod's variables.
+func (s *site) environment() []string {
+	return []string{"HTTP_PROXY=" + s.services.URL, "GOGC=" + os.Getenv("GOGC")}
 }
 
 // scratchDir returns a folder that is removed only after the processes have ended.

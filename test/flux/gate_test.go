@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -21,6 +22,8 @@ const applyTime = 300 * time.Millisecond
 type gate struct {
 	// holds maps an app's name to the hold for its next write.
 	holds sync.Map
+	// delay is the time.Duration that any other write takes.
+	delay atomic.Int64
 }
 
 // hold has abandoned closed if the API server gives up on the write before it is released.
@@ -29,6 +32,7 @@ type hold struct{ reached, released, abandoned chan struct{} }
 func (s *site) newGate() *gate {
 	s.t.Helper()
 	g := &gate{}
+	g.delay.Store(int64(applyTime))
 	server := httptest.NewTLSServer(&admission.Webhook{Handler: g})
 	s.t.Cleanup(server.Close)
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
@@ -58,7 +62,7 @@ func (g *gate) Handle(ctx context.Context, request admission.Request) admission.
 			close(h.abandoned)
 		}
 	} else {
-		time.Sleep(applyTime)
+		time.Sleep(time.Duration(g.delay.Load()))
 	}
 	return admission.Allowed("")
 }

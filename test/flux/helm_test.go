@@ -21,14 +21,26 @@ var (
 	helmCharts   = schema.GroupVersionKind{Group: "source.toolkit.fluxcd.io", Version: "v1", Kind: "HelmChartList"}
 )
 
+// hookTemplate is a Pod that an upgrade waits for, if the value hook is true.
+const hookTemplate = `{{- if .Values.hook }}
+apiVersion: v1
+kind: Pod
+metadata:
+  name: {{ .Release.Name }}-{{ .Release.Revision }}
+  annotations: {helm.sh/hook: pre-upgrade}
+spec: {restartPolicy: Never, containers: [{name: migrate, image: example.com/image}]}
+{{- end }}
+`
+
 // createReleases installs a chart, which makes one ConfigMap as an app does, once for each name. The
 // HelmReleases and their source are in the apps' namespace, which must exist.
 func (s *site) createReleases(names ...string) {
 	s.t.Helper()
 	charts := s.git.newRepository("charts")
 	_, err := charts.commit(map[string]string{
-		"empty/README":     "",
-		"chart/Chart.yaml": "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"empty/README":              "",
+		"chart/Chart.yaml":          "{apiVersion: v2, name: chart, version: 1.0.0}",
+		"chart/templates/hook.yaml": hookTemplate,
 		"chart/templates/map.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\n" +
 			"data:\n  commit: {{ quote .Values.commit }}\n",
 	})

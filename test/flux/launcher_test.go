@@ -5,7 +5,6 @@ package flux_test
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,42 +12,36 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/test/testbed"
+	"github.com/signet-k8s/signet/test/testbed/replicas"
 )
 
-func TestLauncherScalesWithNoLabelWritten(t *testing.T) {
+func TestLauncherScalesWithNoRestartAndNoLabelWritten(t *testing.T) {
 	s := newSite(t)
-	s.useLauncherOverlay()
-	r := s.newReplicaSet()
-	r.scaleTo(2)
-	s.await(r.checkSettled)
+	r := s.newReplicaSet(kustomizeRecipe)
+	stock := r.startStock()
+	r.applyRing()
+	s.kubectl("", "wait", "ring/"+r.ringName, "--for=condition=Backfilled", "--timeout=3m")
 	written := s.countWrites(metav1.NamespaceAll, gitRepositories, kustomizations)
 	s.bootstrap(apps[:8])
 
-	r.change("going to 4 replicas", func() { r.scaleTo(4) })
-	r.change("going back to 2", func() { r.scaleTo(2) })
+	r.change("replacing the stock controller", func() { r.replaceStock(stock) })
+	r.change("going to 4 replicas", func() { r.pods.ScaleTo(4) })
+	r.change("going back to 2", func() { r.pods.ScaleTo(2) })
 	r.change("killing one in the middle of an apply", func() { r.killHolderOf(apps[1]) })
-	r.change("replacing it", func() { r.scaleTo(2) })
+	r.change("replacing it", func() { r.pods.ScaleTo(2) })
 	// Flux applies its own Kustomizations, whose manifests have no partition label.
 	s.reapplyFleet()
 	s.finish()
 	r.checkOrdinaryUse()
-
-	pairs, err := r.checkSelectorsDisjoint()
-	testbed.Must(t, err)
-	if pairs == 0 {
-		t.Error("no child saw another running")
-	}
 	testbed.Equal(t, "writes of labels", written.ofLabels.Load(), 0)
-	t.Logf("%d children made %d pairs that ran at once; Flux's objects had %d writes", len(r.records()), pairs,
-		written.all.Load())
 
 	// Both checks must be able to fail.
 	s.kubectl("", "label", "kustomization", "-n", apps[0].namespace, apps[0].name, "example.com/by=hand")
-	r.startContainer([]string{"kustomize-controller", selectorFlag + v1alpha1.PartitionLabel(launcherRing) + "=7"})
+	r.startStock("--enable-leader-election=false")
+	s.startCommits()
 	s.await(func() error {
-		if _, err := r.checkSelectorsDisjoint(); !errors.Is(err, errOverlap) {
+		if _, err := s.checkOneShardAtATime(); err == nil {
 			return errors.New("a controller that was started beside the launchers went unnoticed")
 		}
 		if written.ofLabels.Load() == 0 {
@@ -58,40 +51,36 @@ func TestLauncherScalesWithNoLabelWritten(t *testing.T) {
 	})
 }
 
-// change does something to the replicas, and waits until every app is applied again. Some app must change hands.
+// change does something to the replicas, and waits until every app is applied again. Some app must change hands,
+// and no child may be restarted.
 func (r *replicaSet) change(name string, do func()) {
 	r.t.Helper()
 	start := time.Now()
 	before, err := r.checkOneShardAtATime()
 	testbed.Must(r.t, err)
 	do()
-	r.await(r.checkSettled)
+	r.await(r.pods.CheckSettled)
 	r.awaitProgress(r.apps)
 	after, err := r.checkOneShardAtATime()
 	testbed.Must(r.t, err)
 	if after == before {
 		r.t.Errorf("%s: no app changed hands", name)
 	}
-	longest, _ := r.checkNoStall(r.apps, start) // A restart is a stall by design, and the benchmark measures it.
+	for _, p := range r.pods.Running() {
+		testbed.Equal(r.t, name+": the children that "+p.Name+" has started", r.starts(p), 1)
+	}
+	longest, _ := r.checkNoStall(r.apps, start) // A dead replica's Lease must run out, and the benchmark has the rest.
 	r.t.Logf("%s took %s, with %d handovers; the longest gap between applies was %s", name,
 		time.Since(start).Round(time.Second), after-before, longest)
 }
 
-// killHolderOf kills the launcher whose child is applying an app, and leaves the child to die with it.
+// killHolderOf kills the launcher whose child is applying an app.
 func (r *replicaSet) killHolderOf(a app) {
 	r.t.Helper()
-	release := r.holdNextWrite(a)
-	defer release()
-	victim := r.holderOf(a.key())
-	victim.Kill()
-	testbed.Must(r.t, testbed.Contains(fmt.Sprint(victim.Wait()), "signal: killed"))
-	r.running = slices.DeleteFunc(r.running, func(p *replica) bool { return p == victim })
-	r.await(func() error {
-		if _, running := r.runningShares()[victim.name]; running {
-			return fmt.Errorf("the child of %s has outlived its launcher", victim.name)
-		}
-		return nil
-	})
+	write := r.holdWrite(a)
+	r.awaitHeld(write, a)
+	r.kill(r.holderOf(a.key()))
+	<-write.abandoned
 }
 
 // checkOrdinaryUse tries dependsOn across replicas, a requested reconcile and a deletion. No interval or commit
@@ -105,15 +94,15 @@ func (r *replicaSet) checkOrdinaryUse() {
 	})
 	testbed.Must(r.t, err)
 	r.kubectl(sourceManifest(namespace, "extra", repo.url, "1h", ""), "create", "-f", "-")
-	create := func(name, more string) *replica {
+	create := func(name, more string) *replicas.Replica {
 		r.kubectl(kustomizationManifest(namespace, name, "extra", ".",
 			"interval: 1h, retryInterval: 2s, namePrefix: "+name+"-, "+more), "create", "-f", "-")
 		r.await(func() error { return checkApplied(r.list(kustomizations)[namespace+"/"+name], revision) })
 		return r.holderOf(namespace + "/" + name)
 	}
-	// With a dependency on each replica, one is outside the dependent's selector.
+	// With a dependency on each replica, one is outside the dependent's share.
 	var dependencies []string
-	for holders := map[*replica]bool{}; len(holders) < len(r.running); {
+	for holders := map[*replicas.Replica]bool{}; len(holders) < len(r.pods.Running()); {
 		name := fmt.Sprint("dependency-", len(dependencies))
 		holders[create(name, "")] = true
 		dependencies = append(dependencies, "{name: "+name+"}")

@@ -80,6 +80,10 @@ func (s *site) stockInstall() string {
 		testbed.Must(s.t, yaml.Unmarshal(text, obj))
 		obj.SetNamespace(fluxNamespace)
 		obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"app.kubernetes.io/component": part.component}))
+		if obj.GetKind() == "Deployment" {
+			testbed.Must(s.t, unstructured.SetNestedField(obj.Object, part.component, "spec", "template", "spec",
+				"serviceAccountName"))
+		}
 		text, err = yaml.Marshal(obj)
 		testbed.Must(s.t, err)
 		manifests = append(manifests, string(text))

@@ -7,6 +7,7 @@ package flux_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/signet-k8s/signet/test/testbed"
+	"github.com/signet-k8s/signet/test/testbed/replicas"
 )
 
 const (
@@ -54,6 +56,8 @@ type site struct {
 	auditLog string
 	// processes has what run has started, by user.
 	processes map[string]*testbed.Process
+	// pods is nil unless a recipe is run.
+	pods *replicas.Set
 	// bootstrap sets the rest.
 	apps                []app
 	appsRepo, fleetRepo *repository
@@ -113,6 +117,13 @@ func (s *site) await(check func() error) {
 	}
 }
 
+func (s *site) startedPods() []*replicas.Replica {
+	if s.pods == nil {
+		return nil
+	}
+	return s.pods.Started()
+}
+
 // logState logs what a failure is likely to be explained by.
 func (s *site) logState() {
 	for _, args := range [][]string{
@@ -122,7 +133,11 @@ func (s *site) logState() {
 		out, _ := s.Kubectl(context.Background(), "", args...)
 		s.t.Log(out)
 	}
-	for user, p := range s.processes {
+	processes := maps.Clone(s.processes)
+	for _, p := range s.startedPods() {
+		processes[p.Name] = p.Process
+	}
+	for user, p := range processes {
 		log := p.Log()
 		s.t.Logf("the log of %s ends:\n%s", user, log[max(0, len(log)-1500):])
 	}

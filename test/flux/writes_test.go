@@ -4,6 +4,7 @@ package flux_test
 
 import (
 	"maps"
+	"sync"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,7 +39,11 @@ func (s *site) follow(list client.ObjectList, namespace string, handle func(clie
 }
 
 // writes counts the stored changes of objects, and those among them that changed a label.
-type writes struct{ all, ofLabels atomic.Int64 }
+type writes struct {
+	all, ofLabels atomic.Int64
+	// reconciled has the namespace/name of each object that has had a change of another kind.
+	reconciled sync.Map
+}
 
 func (s *site) countWrites(namespace string, kinds ...schema.GroupVersionKind) *writes {
 	s.t.Helper()
@@ -51,6 +56,8 @@ func (s *site) countWrites(namespace string, kinds ...schema.GroupVersionKind) *
 				w.all.Add(1)
 				if !maps.Equal(before, obj.GetLabels()) {
 					w.ofLabels.Add(1)
+				} else {
+					w.reconciled.Store(client.ObjectKeyFromObject(obj).String(), true)
 				}
 			}
 			seen[obj.GetUID()] = obj.GetLabels()

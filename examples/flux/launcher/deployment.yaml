@@ -9,6 +9,8 @@ spec:
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   template:
     spec:
+      # A Pod that is deleted waits this long for its running applies and health checks. The stock time is 60.
+      terminationGracePeriodSeconds: 600
       volumes: [{name: signet, emptyDir: {}}]
       initContainers:
       - name: signet
@@ -27,6 +29,8 @@ spec:
         command:
         - /signet/signet-run
         - --ring=kustomize
+        - --on-loss=forget
+        - --pace=8m # within terminationGracePeriodSeconds
         - --child-metrics=:8080
         - --health-probe-bind-address=:9441
         - --

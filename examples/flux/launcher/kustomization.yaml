@@ -5,8 +5,3 @@ kind: Component
 patches:
 - target: {kind: Deployment, name: kustomize-controller}
   path: deployment.yaml
-# The last flag wins, so this turns the stock leader election off.
-- target: {kind: Deployment, name: kustomize-controller}
-  patch: |
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --enable-leader-election=false}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--watch-label-selector={selector}"}

@@ -1,5 +1,5 @@
 # Spreads Kustomizations over the replicas of kustomize-controller. Apply rbac.yaml first, and delete it last.
-# Sources are not listed: every replica sees them all, whatever its selector.
+# Sources are not listed: every replica must see them all.
 apiVersion: signet.dev/v1alpha1
 kind: Ring
 metadata:
