@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [bench, chaos, compat, e2e, flux, install, release]
+  build-tags: [bench, chaos, compat, e2e, flux, install, recipes, release]
 linters:
   default: standard
   enable:
