@@ -96,7 +96,9 @@ func (s *site) checkRequests() {
 			faults.Insert(event.ResponseStatus.Message)
 		}
 	}
-	allowed := append([]string{"events", "leases", "secrets", "selfsubjectreviews"}, s.alsoWrites...)
+	// The reviews are the launcher's and the test's.
+	allowed := []string{"events", "leases", "secrets", "selfsubjectaccessreviews", "selfsubjectreviews"}
+	allowed = append(allowed, s.alsoWrites...)
 	for _, r := range s.shards.Started() {
 		for written := range writesBy(r, time.Time{}, requests) {
 			if !lists(ring, written.resource) && !slices.Contains(allowed, written.resource.Resource) {

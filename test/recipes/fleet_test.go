@@ -70,7 +70,7 @@ func (s *site) logIfFailed(set *replicas.Set) {
 	}
 	for _, r := range set.Started() {
 		lines := strings.Split(r.Log(), "\n")
-		s.t.Logf("the end of the log of %s:\n%s", r.Name, strings.Join(lines[max(0, len(lines)-40):], "\n"))
+		s.t.Logf("the end of the log of %s:\n%s", r.Name, strings.Join(lines[max(0, len(lines)-20):], "\n"))
 	}
 }
 
