@@ -6,6 +6,9 @@ metadata:
   name: cert-manager
 spec:
   members: {type: Leases, namespace: cert-manager}
+  # No Ring covers these anyway. This tells `kubectl signet check` that they have controllers of their own.
+  namespaceSelector:
+    matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, signet-system]}]
   resources:
   - group: cert-manager.io
     resource: certificates

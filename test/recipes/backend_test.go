@@ -48,14 +48,13 @@ func (b *backend) wasAskedFor(work string) bool {
 	return b.calls[work] > 0
 }
 
-// logRepeats does not judge them, because a controller repeats a call that was cut short, and one whose outcome its
-// cache does not have yet.
-func (b *backend) logRepeats() {
+// repeats counts the calls after the first for each piece of work. They are no fault: a controller repeats a call that
+// was cut short, and one whose outcome its cache does not have yet.
+func (b *backend) repeats() (n int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	repeats := 0
 	for _, calls := range b.calls {
-		repeats += calls - 1
+		n += calls - 1
 	}
-	b.t.Logf("The backend had %d pieces of work, and %d repeated calls.", len(b.calls), repeats)
+	return n
 }

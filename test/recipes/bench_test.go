@@ -10,7 +10,7 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-var objects = flag.Int("objects", 200, "how many objects each round edits")
+var objects = flag.Int("objects", 160, "how many objects each round edits")
 
 // Each latency lets one replica do five objects a second with its stock number of workers. Two cores then have enough
 // CPU for four replicas.
@@ -20,31 +20,46 @@ const (
 )
 
 func TestThroughputOfCertManager(t *testing.T) {
-	s := newSite(t, certManager)
-	s.createVaultIssuer(newBackend(t, vaultLatency))
-	s.compareThroughput(s.vaultCertificates(*objects))
+	s, signer := newSite(t, certManager), newBackend(t, vaultLatency)
+	s.createVaultIssuer(signer)
+	s.compareThroughput(signer, s.vaultCertificates(*objects))
 }
 
 func TestThroughputOfExternalSecrets(t *testing.T) {
-	s := newSite(t, externalSecrets)
-	s.createStore(clusterStore, "", startProvider(newBackend(t, providerLatency)))
-	s.compareThroughput(s.clusterStoreSecrets(*objects))
+	s, provider := newSite(t, externalSecrets), newBackend(t, providerLatency)
+	s.createStore(clusterStore, "", startProvider(provider))
+	s.compareThroughput(provider, s.clusterStoreSecrets(*objects))
 }
 
-// compareThroughput edits every subject at once, and times how long one replica and four take to carry that out.
-func (s *site) compareThroughput(subjects []*subject) {
+// compareThroughput measures four replicas, one, and the controller with no launcher.
+func (s *site) compareThroughput(b *backend, subjects []*subject) {
 	s.t.Helper()
 	s.scaleTo(4)
+	four := s.measure("four replicas", b, subjects)
+	s.scaleTo(1)
+	one := s.measure("one replica", b, subjects)
+	s.shards.ScaleTo(0)
+	s.unsharded.StartContainer(s.stockCommand(s.shardArgs)...)
+	stock := s.measure("no launcher", b, subjects)
+	s.t.Logf("Four replicas have %.2f times the throughput of one, and %.2f times that with no launcher.",
+		four/one, four/stock)
+}
+
+// measure edits every subject at once, and returns how many edits a second are carried out.
+func (s *site) measure(name string, b *backend, subjects []*subject) float64 {
+	s.t.Helper()
+	// This keeps a controller's start out of the time.
 	s.awaitDone(subjects)
-	rates := map[int]float64{}
-	for _, replicas := range []int{4, 1} {
-		s.scaleTo(replicas)
-		took := testbed.Timed(func() {
-			testbed.Must(s.t, testbed.InParallel(len(subjects), func(i int) error { return s.edit(subjects[i]) }))
-			s.awaitDone(subjects)
-		})
-		rates[replicas] = float64(len(subjects)) / took.Seconds()
-		s.t.Logf("replicas %d: %d edits in %.1f s, %.1f a second", replicas, len(subjects), took.Seconds(), rates[replicas])
-	}
-	s.t.Logf("Four replicas have %.1f times the throughput of one.", rates[4]/rates[1])
+	testbed.Must(s.t, s.edit(subjects[0]))
+	s.awaitDone(subjects)
+
+	repeats := b.repeats()
+	took := testbed.Timed(func() {
+		testbed.Must(s.t, testbed.InParallel(len(subjects), func(i int) error { return s.edit(subjects[i]) }))
+		s.awaitDone(subjects)
+	}).Seconds()
+	rate := float64(len(subjects)) / took
+	s.t.Logf("%s: %d edits in %.1f s, %.1f a second, with %d repeated calls of the backend",
+		name, len(subjects), took, rate, b.repeats()-repeats)
+	return rate
 }

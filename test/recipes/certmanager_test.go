@@ -59,7 +59,7 @@ func TestCertManagerIssuesEachCertificateOnce(t *testing.T) {
 	}
 	requests := strings.Fields(s.kubectl("", "get", "certificaterequests", "--all-namespaces", "--output=name"))
 	testbed.Equal(t, "the number of CertificateRequests", len(requests), versions)
-	signer.logRepeats()
+	t.Logf("For %d versions, Vault got %d requests again.", versions, signer.repeats())
 }
 
 func (s *site) createVaultIssuer(signer *backend) {

@@ -38,4 +38,7 @@ func (s *site) churn(h *history, subjects []*subject) {
 	s.awaitDone(subjects)
 	testbed.Eventually(s.t, func() error { return h.check(subjects) })
 	s.checkRequests()
+	plugin, err := testbed.Build(s.t.Context(), "./cmd/kubectl-signet")
+	testbed.Must(s.t, err)
+	s.t.Logf("kubectl signet check:\n%s", output(s.t, plugin, "check", "--kubeconfig", s.Kubeconfig))
 }

@@ -53,7 +53,6 @@ func TestExternalSecretsWritesEachSecretOnce(t *testing.T) {
 	// A second member of the pool, as in a rollout, must wait for the first.
 	s.pool.ScaleTo(2)
 	s.churn(h, subjects)
-	provider.logRepeats()
 
 	pushing, waiting := s.pool.Running()[0], s.pool.Running()[1]
 	testbed.Equal(t, "the children of the pool's second member", s.starts(waiting), 0)

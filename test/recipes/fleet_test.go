@@ -25,6 +25,8 @@ type fleet struct {
 	pool *replicas.Set
 	// unsharded has those that run with no launcher.
 	unsharded *replicas.Set
+	// shardArgs are the sharded controller's arguments.
+	shardArgs []string
 }
 
 // startFleet starts one replica of each Deployment but the sharded one.
@@ -43,6 +45,7 @@ func (s *site) startFleet(deployments []*appsv1.Deployment) *fleet {
 	copied := sharded.DeepCopy()
 	copied.Name = "unsharded"
 	f := &fleet{shards: newSet(sharded), unsharded: newSet(copied)}
+	f.shardArgs = sharded.Spec.Template.Spec.Containers[0].Args
 	for _, d := range deployments {
 		switch pod := d.Spec.Template.Spec; {
 		case d == sharded:
@@ -50,18 +53,18 @@ func (s *site) startFleet(deployments []*appsv1.Deployment) *fleet {
 			f.pool = newSet(d)
 			f.pool.ScaleTo(1)
 		default:
-			f.unsharded.StartContainer(slices.Concat(s.stockCommand(), pod.Containers[0].Args)...)
+			f.unsharded.StartContainer(s.stockCommand(pod.Containers[0].Args)...)
 		}
 	}
 	return f
 }
 
 // stockCommand stands for the image's entrypoint in a Pod, where it would find the in-cluster configuration.
-func (s *site) stockCommand() []string {
+func (s *site) stockCommand(args []string) []string {
 	if s.needsKubeconfigFlag {
-		return []string{"sh", "-c", `exec "$0" "$@" --kubeconfig="$KUBECONFIG"`, s.entrypoint}
+		return append([]string{"sh", "-c", `exec "$0" "$@" --kubeconfig="$KUBECONFIG"`, s.entrypoint}, args...)
 	}
-	return []string{s.entrypoint}
+	return append([]string{s.entrypoint}, args...)
 }
 
 func (s *site) logIfFailed(set *replicas.Set) {

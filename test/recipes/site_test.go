@@ -92,7 +92,9 @@ func output(t *testing.T, program string, args ...string) string {
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
-	testbed.Must(t, err)
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, out)
+	}
 	return string(out)
 }
 
