@@ -84,7 +84,8 @@ func (s *site) checkWriters(since time.Time) {
 }
 
 func lists(ring *v1alpha1.Ring, resource schema.GroupResource) bool {
-	return slices.ContainsFunc(ring.Spec.Resources, func(r v1alpha1.Resource) bool { return r.GroupResource() == resource })
+	isIt := func(r v1alpha1.Resource) bool { return r.GroupResource() == resource }
+	return slices.ContainsFunc(ring.Spec.Resources, isIt)
 }
 
 // checkRequests fails if the roles lack a right, or a sharded replica has run a controller that must be unsharded.
