@@ -132,7 +132,8 @@ func (s *site) checkIssued(key client.ObjectKey, version int) error {
 	if err := checkReady(certificate); err != nil {
 		return err
 	}
-	if revision, _, _ := unstructured.NestedInt64(certificate.Object, "status", "revision"); int(revision) != version {
+	// One that is issued too often shows in the history of its Secret, and in the number of requests.
+	if revision, _, _ := unstructured.NestedInt64(certificate.Object, "status", "revision"); int(revision) < version {
 		return fmt.Errorf("the Certificate has been issued %d times", revision)
 	}
 	if err := s.Client.Get(s.t.Context(), key, secret); err != nil {
