@@ -33,6 +33,7 @@ const (
 func TestCertManagerIssuesEachCertificateOnce(t *testing.T) {
 	s, signer := newSite(t, certManager), newBackend(t, 300*time.Millisecond)
 	h := s.recordHistory()
+	s.letSecretsArriveFirst()
 	s.createVaultIssuer(signer)
 	s.createACMEIssuer()
 	s.create(`{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {namespace: signet-system, name: self-signed},
@@ -135,6 +136,9 @@ func (s *site) checkIssued(key client.ObjectKey, version int) error {
 	// One that is issued too often shows in the history of its Secret, and in the number of requests.
 	if revision, _, _ := unstructured.NestedInt64(certificate.Object, "status", "revision"); int(revision) < version {
 		return fmt.Errorf("the Certificate has been issued %d times", revision)
+	}
+	if name, _, _ := unstructured.NestedString(certificate.Object, "status", "nextPrivateKeySecretName"); name != "" {
+		return fmt.Errorf("the temporary Secret %s remains", name)
 	}
 	if err := s.Client.Get(s.t.Context(), key, secret); err != nil {
 		return err

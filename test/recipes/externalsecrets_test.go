@@ -23,7 +23,9 @@ import (
 
 var externalSecrets = recipe{
 	name: "external-secrets", entrypoint: "/bin/external-secrets", program: "external-secrets",
-	forgets: true, alsoWrites: []string{"secretstores", "clustersecretstores"},
+	forgets: true,
+	// In v2, each ClusterExternalSecret puts a finalizer of its own on its namespaces.
+	alsoWrites: []string{"secretstores", "clustersecretstores", "namespaces"},
 }
 
 const (
