@@ -3,32 +3,29 @@
 package recipes_test
 
 import (
-	"flag"
 	"testing"
 	"time"
 
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-var objects = flag.Int("objects", 160, "how many objects each round edits")
-
-// Each latency lets one replica do five objects a second with its stock number of workers. Two cores then have enough
-// CPU for four replicas.
+// The latencies hold each controller, with its stock number of workers, to a rate at which two cores have enough CPU
+// for four replicas and the control plane.
 const (
-	vaultLatency    = time.Second
+	vaultLatency    = 3 * time.Second
 	providerLatency = 200 * time.Millisecond
 )
 
 func TestThroughputOfCertManager(t *testing.T) {
 	s, signer := newSite(t, certManager), newBackend(t, vaultLatency)
 	s.createVaultIssuer(signer)
-	s.compareThroughput(signer, s.recordHistory(), s.vaultCertificates(*objects))
+	s.compareThroughput(signer, s.recordHistory(), s.vaultCertificates(100))
 }
 
 func TestThroughputOfExternalSecrets(t *testing.T) {
 	s, provider := newSite(t, externalSecrets), newBackend(t, providerLatency)
 	s.createStore(clusterStore, "", startProvider(provider))
-	s.compareThroughput(provider, s.recordHistory(), s.clusterStoreSecrets(*objects))
+	s.compareThroughput(provider, s.recordHistory(), s.clusterStoreSecrets(160))
 }
 
 // compareThroughput measures four replicas, one, and the controller with no launcher.
