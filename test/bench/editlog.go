@@ -124,8 +124,8 @@ func (d *deployment) send(e *edit) error {
 
 // waits is the time from an edit to its reconcile.
 type waits struct {
-	p50, p99 time.Duration
-	edits    int
+	p50, p99, longest time.Duration
+	edits             int
 	// cutShort is whether some edits were still waiting when the measurement ended, so that the times may be too low.
 	cutShort bool
 }
@@ -140,7 +140,7 @@ func waitsOf(edits []*edit, end time.Time) waits {
 		}
 	}
 	slices.Sort(took)
-	w.p50, w.p99 = took[len(took)/2], took[len(took)*99/100]
+	w.p50, w.p99, w.longest = took[len(took)/2], took[len(took)*99/100], took[len(took)-1]
 	return w
 }
 

@@ -47,9 +47,12 @@ func cpuTime(pid int) (total time.Duration) {
 	return total
 }
 
-func peakResident(pid int) float64 {
-	return 1024 * number(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), `VmHWM:\s+(\d+)`)
+// memoryOf returns a field of a process's status, in bytes.
+func memoryOf(pid int, field string) float64 {
+	return 1024 * number(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))), field+`:\s+(\d+)`)
 }
+
+func peakResident(pid int) float64 { return memoryOf(pid, "VmHWM") }
 
 // liveHeap takes two collections, because the first only ages what is pooled.
 func (s server) liveHeap() float64 {

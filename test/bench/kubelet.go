@@ -3,10 +3,7 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -37,8 +34,7 @@ type pod struct {
 type container struct {
 	*testbed.Process
 	terminationLog string
-	journal        *os.File
-	unread         []byte
+	journal        *journal
 
 	lease   string
 	holding v1alpha1.PartitionSet
@@ -79,7 +75,7 @@ func (d *deployment) startContainer(p *pod) {
 		must(os.Executable()), "worker", "-kubeconfig", d.Kubeconfig,
 		fmt.Sprint("-slow=", t.slow), fmt.Sprint("-priority-queue=", !t.noPriorityQueue), fmt.Sprint("-no-termination-line=",
 			t.noTerminationLine)))
-	c.journal = must(os.Open(c.LogPath()))
+	c.journal = journalOf(c.Process)
 	p.container, d.containers = c, append(d.containers, c)
 
 	p.object.Status = corev1.PodStatus{Phase: corev1.PodRunning, ContainerStatuses: []corev1.ContainerStatus{status}}
@@ -103,16 +99,9 @@ func (d *deployment) crash(p *pod) (reported time.Time) {
 // readJournals brings every container, running or not, up to date.
 func (d *deployment) readJournals() {
 	for _, c := range d.containers {
-		c.unread = append(c.unread, must(io.ReadAll(c.journal))...)
-		whole := bytes.LastIndexByte(c.unread, '\n') + 1
-		for line := range bytes.Lines(c.unread[:whole]) {
-			var entry journalEntry
-			if json.Unmarshal(line, &entry) != nil {
-				check(fmt.Errorf("a worker failed: %s", line))
-			}
+		for _, entry := range c.journal.read() {
 			d.apply(c, entry)
 		}
-		c.unread = c.unread[whole:]
 	}
 }
 

@@ -32,6 +32,8 @@ func main() {
 		err = runMember(ctx, os.Args[2:])
 	case "worker":
 		err = runWorker(ctx, os.Args[2:])
+	case "plain":
+		err = runPlain(ctx, os.Args[2:])
 	case "tenants":
 		err = runTenantWorker(ctx, os.Args[2], os.Args[3] == "true")
 	case "webhook":
@@ -55,15 +57,16 @@ type benchCase struct {
 func run(ctx context.Context) error {
 	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
 	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
-	cases := flag.String("cases", "admission,usual,reads,families,edits,placement",
-		"Any of admission, usual, reads, families, edits and placement, and at ten times the size, large (which needs "+
-			"usual) and edits-large.")
+	launcherRoots := flag.Int("launcher-roots", 1000, "The roots of the case launcher, while it times edits.")
+	cases := flag.String("cases", "admission,usual,reads,families,edits,launcher,placement",
+		"Any of admission, usual, reads, families, edits, launcher and placement, and at ten times the size, large "+
+			"(which needs usual) and edits-large.")
 	docs := flag.String("docs", "",
 		"A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
-	if *editRoots < rootsPerDependent {
-		return fmt.Errorf("-edit-roots must be at least %d", rootsPerDependent)
+	if min(*roots, *editRoots, *launcherRoots) < rootsPerDependent {
+		return fmt.Errorf("-roots, -edit-roots and -launcher-roots must be at least %d", rootsPerDependent)
 	}
 	if *profiles != "" {
 		if err := os.MkdirAll(*profiles, 0o755); err != nil {
@@ -74,6 +77,7 @@ func run(ctx context.Context) error {
 	general, families := &results{marker: "results"}, &results{marker: "families"}
 	edits, largeEdits := &results{marker: "edits"}, &results{marker: "edits-large"}
 	placement, reads := &results{marker: "placement"}, &results{marker: "reads"}
+	launcher := &results{marker: "launcher"}
 	var usualMemory serverMemory
 	all := []benchCase{
 		{"admission", general, (*bench).admission},
@@ -84,6 +88,8 @@ func run(ctx context.Context) error {
 		{"reads", reads, func(b *bench) { b.reads(*roots) }},
 		{"families", families, (*bench).families},
 		{"edits", edits, func(b *bench) { b.editsAndCrashes(*editRoots) }},
+		{"launcher", launcher, func(b *bench) { b.launcherMoves(*launcherRoots) }},
+		{"launcher", launcher, func(b *bench) { b.launcherCosts(*roots) }},
 		{"placement", placement, (*bench).placement},
 		{"edits-large", largeEdits, func(b *bench) { b.editsAndCrashes(10 * *editRoots) }},
 	}
@@ -101,7 +107,7 @@ func run(ctx context.Context) error {
 		}
 	}
 	var errs []error
-	for _, r := range []*results{general, reads, families, edits, largeEdits, placement} {
+	for _, r := range []*results{general, reads, families, edits, largeEdits, launcher, placement} {
 		if len(r.rows) == 0 {
 			continue
 		}

@@ -59,6 +59,9 @@ func (r *results) table() string {
 func times(ratio float64) string          { return fmt.Sprintf("%.2f×", ratio) }
 func mebibytes(bytes float64) string      { return fmt.Sprintf("%.1f MiB", bytes/mebibyte) }
 func microseconds(d time.Duration) string { return fmt.Sprintf("%d µs", d.Microseconds()) }
+func milliseconds(d time.Duration) string {
+	return fmt.Sprintf("%.4g ms", d.Round(10*time.Microsecond).Seconds()*1000)
+}
 func seconds(d time.Duration) string {
 	return fmt.Sprintf("%.3g s", d.Round(10*time.Millisecond).Seconds())
 }

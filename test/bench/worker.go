@@ -4,12 +4,9 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -32,23 +29,6 @@ const (
 	// editKey is the entry of a ConfigMap or Secret that has the number of its last edit.
 	editKey = "edit"
 )
-
-// journalEntry is a line of a worker's output, which outlasts a kill. It has either Holding or Reconcile.
-type journalEntry struct {
-	At        time.Time
-	Holding   *leaseHolding  `json:",omitempty"`
-	Reconcile *reconcileSeen `json:",omitempty"`
-}
-
-type leaseHolding struct{ Lease, Partitions string }
-
-// reconcileSeen is the start of a reconcile, and the last edits that it sees.
-type reconcileSeen struct{ Root, RootEdit, DependentEdit int }
-
-func writeJournal(entry journalEntry) {
-	entry.At = time.Now()
-	check(json.NewEncoder(os.Stdout).Encode(entry)) // One write, so lines do not mix.
-}
 
 // runWorker runs a sharded controller of ConfigMaps that owns Secrets, and keeps a journal.
 func runWorker(ctx context.Context, args []string) error {
@@ -79,11 +59,11 @@ func runWorker(ctx context.Context, args []string) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: 5, UsePriorityQueue: priorityQueue}).
 		Complete(shard.Guard(member, &corev1.ConfigMap{},
 			reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-				err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
+				_, err := journalReconcile(ctx, member.GetCache(), req.NamespacedName)
 				if slow.Load() {
 					time.Sleep(reconcileTime)
 				}
-				return ctrl.Result{}, err
+				return ctrl.Result{}, client.IgnoreNotFound(err)
 			})))
 	if err != nil {
 		return err
@@ -102,26 +82,6 @@ func followSpeed(startsSlow bool) *atomic.Bool {
 		}
 	}()
 	return slow
-}
-
-func journalReconcile(ctx context.Context, cache client.Reader, key client.ObjectKey) error {
-	number, err := strconv.Atoi(strings.TrimPrefix(key.Name, "object-"))
-	if err != nil {
-		return err
-	}
-	root, dependent := &corev1.ConfigMap{}, &corev1.Secret{}
-	if err := cache.Get(ctx, key, root); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	if err := cache.Get(ctx, key, dependent); client.IgnoreNotFound(err) != nil {
-		return err
-	}
-	seen := reconcileSeen{Root: number}
-	// An object that has never been edited has no number, and counts as zero.
-	seen.RootEdit, _ = strconv.Atoi(root.Data[editKey])
-	seen.DependentEdit, _ = strconv.Atoi(string(dependent.Data[editKey]))
-	writeJournal(journalEntry{Reconcile: &seen})
-	return nil
 }
 
 func journalHoldings(member *shard.Member) {
