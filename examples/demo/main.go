@@ -65,6 +65,7 @@ func run(up bool) (err error) {
 	s.deleteApp()
 	s.shardMirror()
 	s.evenOutTenant()
+	s.scaleUnchangedController()
 	s.heading("Done; stopping everything")
 	return s.err
 }
