@@ -7,6 +7,7 @@
 //	make bench BENCH_FLAGS='-cases=edits,edits-large -docs=docs'      # about 3 and 4
 //	make bench BENCH_FLAGS='-cases=placement,families -docs=docs'     # about 4 and 5
 //	make bench BENCH_FLAGS='-cases=reads -docs=docs'                  # about 4
+//	make bench BENCH_FLAGS='-cases=launcher -docs=docs'               # about 4
 //	make bench BENCH_FLAGS=-profiles=bin/profiles                     # also saves pprof profiles
 //
 // # Admission, usual and large
@@ -45,6 +46,23 @@
 //   - The restarted container has no termination line, since only then does its dead Lease stand.
 //   - The crash-looping Pod has one healthy peer. It lives 2 s and restarts after 0.5 s, sooner than a kubelet
 //     would let it.
+//
+// # Launcher
+//
+//   - The child is a controller-runtime program that knows nothing of Signet, with five workers and the default queue.
+//     Each replica is a signet-run process with --child-metrics, and otherwise the defaults.
+//   - The objects and the edits are as in Edits, and the edits go on during every measurement. Three replicas share
+//     1,000 ConfigMaps. Every reconcile takes 10 ms, and then 100 ms, whether or not the object has changed.
+//   - Scaling goes to four replicas and back. A rolling update has a surge, and changes --on-loss. Each step ends when
+//     every child has reconciled all that it gained, but lasts at least 5 s, or 2 s for a surge's join.
+//   - The child's own start is the median of five without the launcher, from before the process to its first reconcile.
+//   - A reconcile is aborted if its context ends first, or its process does. Those of the one replica that is killed
+//     are not counted.
+//   - Reads and memory have 10,000 ConfigMaps. For the reads the benchmark takes the kubeconfig of a launcher that has
+//     every partition, and uses client-go through it and directly in turn. Decoding is included. Each figure is the
+//     median of five lists, or of 500 events, which are timed from before the write.
+//   - Memory is the launcher's peak resident size, plus the pages of its watchdog that are not the binary's. It starts
+//     with every partition, loses half under --on-loss=forget, and gains them again.
 //
 // # Placement
 //
