@@ -16,14 +16,19 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// lossMode is a value of --on-loss.
+// lossMode is the flags that say how a replica gives partitions up.
 type lossMode string
 
-const restartOnLoss, forgetOnLoss lossMode = "restart", "forget"
+const (
+	restartOnLoss lossMode = "--on-loss=restart"
+	forgetOnLoss  lossMode = "--on-loss=forget"
+	pacedLoss     lossMode = "--on-loss=forget --pace=30s"
+)
 
 // launch says how a replica is set up. All else has its default.
 type launch struct {
 	onLoss      lossMode
+	revision    int
 	work        time.Duration
 	contentType string
 }
@@ -84,12 +89,12 @@ func (l *launched) runLauncher(args ...string) *replica {
 	return r
 }
 
-// join makes each setup a revision of its own, as a Deployment does.
 func (l *launched) join(with launch) *replica {
 	metrics := must(testbed.FreeAddresses(1))[0]
-	return l.runLauncher("--child-metrics", metrics, "--on-loss", string(with.onLoss), "--revision", string(with.onLoss),
-		"--", must(os.Executable()), "plain", "-metrics", metrics, "-work", with.work.String(),
-		"-content-type", with.contentType)
+	return l.runLauncher(append(strings.Fields(string(with.onLoss)),
+		"--child-metrics", metrics, "--revision", fmt.Sprint(with.revision), "--",
+		must(os.Executable()), "plain", "-metrics", metrics, "-work", with.work.String(), "-content-type", with.contentType,
+	)...)
 }
 
 func (l *launched) forget(r *replica) {

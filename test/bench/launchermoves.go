@@ -33,6 +33,11 @@ func (b *bench) launcherMoves(roots int) {
 	m.scaleAndRoll(quickReconcile)
 	m.leaveAll()
 	m.scaleAndRoll(reconcileTime)
+	m.leaveAll()
+	paced := launch{onLoss: pacedLoss, work: reconcileTime}
+	m.start(paced)
+	m.scale(paced)
+	m.roll(paced, pacedLoss)
 	killed := m.running[0]
 	m.editDuring(func() {
 		m.gain(func() {
@@ -86,16 +91,25 @@ func (m *moves) runAlone() (aborted int) {
 
 // scaleAndRoll leaves its replicas running. Its rolling update is the one from one value of --on-loss to the other.
 func (m *moves) scaleAndRoll(work time.Duration) {
-	restarting, forgetting := launch{onLoss: restartOnLoss, work: work}, launch{onLoss: forgetOnLoss, work: work}
+	restarting := launch{onLoss: restartOnLoss, work: work}
+	m.start(restarting)
+	m.scale(restarting)
+	m.scale(m.roll(restarting, forgetOnLoss))
+}
+
+func (m *moves) start(with launch) {
 	for range replicas {
-		m.join(restarting)
+		m.join(with)
 	}
 	m.awaitEvenPasses()
-	m.scale(restarting)
-	m.timeEdits("in a rolling update", work, func() {
+}
+
+func (m *moves) roll(from launch, onLoss lossMode) (to launch) {
+	to = launch{onLoss: onLoss, revision: from.revision + 1, work: from.work}
+	m.timeEdits("in a rolling update", from, func() {
 		for range replicas {
 			atLeast(pauseAfterJoin, func() {
-				m.join(forgetting)
+				m.join(to)
 				m.awaitPasses()
 			})
 			atLeast(pauseAfterLeave, func() {
@@ -105,11 +119,11 @@ func (m *moves) scaleAndRoll(work time.Duration) {
 		}
 	})
 	m.awaitEvenPasses()
-	m.scale(forgetting)
+	return to
 }
 
 func (m *moves) scale(with launch) {
-	m.timeEdits(fmt.Sprintf("while scaling out and in, `--on-loss=%s`", with.onLoss), with.work, func() {
+	m.timeEdits("while scaling out and in", with, func() {
 		var added *replica
 		atLeast(pauseAfterLeave, func() {
 			restarts := m.restartsDuring(func() {
@@ -117,7 +131,7 @@ func (m *moves) scale(with launch) {
 				m.awaitEvenPasses()
 			})
 			check(unless((restarts > 0) == (with.onLoss == restartOnLoss),
-				"%d children were restarted for a loss under --on-loss=%s", restarts, with.onLoss))
+				"%d children were restarted for a loss under %s", restarts, with.onLoss))
 		})
 		atLeast(pauseAfterLeave, func() { m.gain(func() { m.leave(added) }) })
 	})
@@ -132,12 +146,13 @@ func (m *moves) gain(remove func()) {
 	m.gainers += len(m.running)
 }
 
-func (m *moves) timeEdits(name string, work time.Duration, during func()) {
+func (m *moves) timeEdits(name string, with launch, during func()) {
 	edits := m.editDuring(during)
 	m.until(m.edits.allSeen)
 	w, limit := waitsOf(slices.Concat(edits[:]...), time.Now()), launcherAllowance+m.ownStart
 	m.add(row{
-		name:     fmt.Sprintf("Edit to reconcile %s, reconciles of %d ms, p99 of %d", name, work.Milliseconds(), w.edits),
+		name: fmt.Sprintf("Edit to reconcile %s, `%s`, reconciles of %d ms, p99 of %d",
+			name, with.onLoss, with.work.Milliseconds(), w.edits),
 		measured: w.String(), target: "at most " + seconds(limit), met: w.p99 <= limit,
 	})
 	m.add(row{name: "The longest of them", measured: seconds(w.longest)})
