@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,7 +52,12 @@ func (s *stage) scaleUnchangedController() {
 		return nil
 	})
 	s.scaleDeployments(4)
-	s.do(func() error { return testbed.InParallel(len(added), func(i int) error { return added[i].Stop() }) })
+	s.do(func() error {
+		for _, replica := range added {
+			replica.Signal(syscall.SIGTERM)
+		}
+		return nil
+	})
 	s.awaitPods(1, 4)
 	s.kubectl("signet", "status", workloads)
 
@@ -66,7 +72,7 @@ func (s *stage) scaleUnchangedController() {
 		}
 		fmt.Printf("\n%d Pods were wanted and %d made. No object was relabelled, and the last replica took the others' "+
 			"shares without a restart.\n", wanted, made)
-		return first.Stop()
+		return nil
 	})
 }
 

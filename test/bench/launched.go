@@ -70,6 +70,14 @@ func (r *replica) readJournal(edits *editLog) {
 	}
 }
 
+func (r *replica) stop() error {
+	if err := r.Stop(); err != nil {
+		log := r.Log()
+		return fmt.Errorf("%s: %w; its log ends:\n%s", r.name, err, log[max(0, len(log)-2000):])
+	}
+	return nil
+}
+
 // aborted is right only once the replica has ended.
 func (r *replica) aborted() int { return r.begun - len(r.finished) }
 
@@ -97,19 +105,20 @@ func (l *launched) join(with launch) *replica {
 	)...)
 }
 
-func (l *launched) forget(r *replica) {
+func (l *launched) drop(r *replica) {
 	l.running = slices.DeleteFunc(l.running, func(other *replica) bool { return other == r })
 }
 
-func (l *launched) leave(r *replica) {
-	check(r.Stop())
-	l.forget(r)
+// leave signals the replicas at once, so that none gains from another.
+func (l *launched) leave(leaving ...*replica) {
+	inParallel(len(leaving), func(i int) error { return leaving[i].stop() })
+	for _, r := range leaving {
+		l.drop(r)
+	}
 }
 
-// leaveAll signals all at once, so that none gains from another.
 func (l *launched) leaveAll() {
-	inParallel(len(l.running), func(i int) error { return l.running[i].Stop() })
-	l.running = nil
+	l.leave(slices.Clone(l.running)...)
 	l.until(func() error { return unless(len(l.partitionTable().Rows) == 0, "the table still has members") })
 }
 

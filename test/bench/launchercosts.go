@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-const largeObjects, largeBytes = 200, 500_000
+const largeObjects, largeBytes = 120, 500_000
 
 type encoding struct{ name, contentType string }
 

@@ -19,6 +19,7 @@ const (
 // moves measures what a user feels when replicas of the launcher come and go.
 type moves struct {
 	*launched
+	current launch
 	// ownStart is how long the child takes to its first reconcile without the launcher.
 	ownStart time.Duration
 	// gainers counts the times that a running child only gained, and restarts those that restarted it.
@@ -30,19 +31,23 @@ func (b *bench) launcherMoves(roots int) {
 	abortedAlone := m.runAlone()
 	m.add(row{name: "The child's own start, to its first reconcile", baseline: seconds(m.ownStart)})
 
-	m.scaleAndRoll(quickReconcile)
-	m.leaveAll()
-	m.scaleAndRoll(reconcileTime)
-	m.leaveAll()
-	paced := launch{onLoss: pacedLoss, work: reconcileTime}
-	m.start(paced)
-	m.scale(paced)
-	m.roll(paced, pacedLoss)
+	m.replaceAll(restartOnLoss, quickReconcile)
+	m.scale()
+	m.rollTo(forgetOnLoss)
+	m.scale()
+
+	m.replaceAll(pacedLoss, reconcileTime)
+	m.scale()
+	m.rollTo(restartOnLoss)
+	m.scale()
+	m.rollTo(forgetOnLoss)
+	m.scale()
+
 	killed := m.running[0]
 	m.editDuring(func() {
 		m.gain(func() {
 			killed.Kill()
-			m.forget(killed)
+			m.drop(killed)
 		})
 	})
 	m.until(m.edits.allSeen)
@@ -60,7 +65,7 @@ func (b *bench) launcherMoves(roots int) {
 	})
 	m.add(row{
 		fmt.Sprintf("Reconciles aborted by those moves, or by another replica's crash, of %d", begun), fmt.Sprint(aborted),
-		fmt.Sprint(abortedAlone, ", by one SIGTERM"), "", "none", aborted == 0,
+		fmt.Sprint(abortedAlone, ", by killing one busy child"), "", "none", aborted == 0,
 	})
 	overlapping := overlaps(m.all)
 	m.add(row{
@@ -69,7 +74,7 @@ func (b *bench) launcherMoves(roots int) {
 	})
 }
 
-// runAlone times the child's start, and returns how many reconciles it aborts when it is stopped while busy.
+// runAlone times the child's start, and returns how many reconciles it aborts when it is killed while busy.
 func (m *moves) runAlone() (aborted int) {
 	took := make([]time.Duration, 5)
 	for i := range took {
@@ -80,36 +85,34 @@ func (m *moves) runAlone() (aborted int) {
 			r.readJournal(&m.edits)
 			return unless(r.begun > 0, "the child has not reconciled anything")
 		})
-		check(r.Stop())
+		r.Kill()
 		r.readJournal(&m.edits)
 		took[i], aborted = r.firstBegun.Sub(started), r.aborted()
 	}
 	m.ownStart = median(took)
-	check(unless(aborted > 0, "the journal does not show that a SIGTERM aborts reconciles"))
+	check(unless(aborted > 0, "the journal does not show that a kill aborts reconciles"))
 	return aborted
 }
 
-// scaleAndRoll leaves its replicas running. Its rolling update is the one from one value of --on-loss to the other.
-func (m *moves) scaleAndRoll(work time.Duration) {
-	restarting := launch{onLoss: restartOnLoss, work: work}
-	m.start(restarting)
-	m.scale(restarting)
-	m.scale(m.roll(restarting, forgetOnLoss))
-}
-
-func (m *moves) start(with launch) {
+// replaceAll starts the new replicas first, so that none of them begins with every partition and a long pass.
+func (m *moves) replaceAll(onLoss lossMode, work time.Duration) {
+	old := slices.Clone(m.running)
+	m.current = launch{onLoss: onLoss, revision: m.current.revision + 1, work: work}
 	for range replicas {
-		m.join(with)
+		m.join(m.current)
 	}
+	m.awaitPasses()
+	m.leave(old...)
 	m.awaitEvenPasses()
 }
 
-func (m *moves) roll(from launch, onLoss lossMode) (to launch) {
-	to = launch{onLoss: onLoss, revision: from.revision + 1, work: from.work}
-	m.timeEdits("in a rolling update", from, func() {
+// rollTo reports under the flags of the old replicas, since those give the partitions up.
+func (m *moves) rollTo(onLoss lossMode) {
+	next := launch{onLoss: onLoss, revision: m.current.revision + 1, work: m.current.work}
+	m.timeEdits("in a rolling update", func() {
 		for range replicas {
 			atLeast(pauseAfterJoin, func() {
-				m.join(to)
+				m.join(next)
 				m.awaitPasses()
 			})
 			atLeast(pauseAfterLeave, func() {
@@ -119,11 +122,12 @@ func (m *moves) roll(from launch, onLoss lossMode) (to launch) {
 		}
 	})
 	m.awaitEvenPasses()
-	return to
+	m.current = next
 }
 
-func (m *moves) scale(with launch) {
-	m.timeEdits("while scaling out and in", with, func() {
+func (m *moves) scale() {
+	with := m.current
+	m.timeEdits("while scaling out and in", func() {
 		var added *replica
 		atLeast(pauseAfterLeave, func() {
 			restarts := m.restartsDuring(func() {
@@ -146,13 +150,13 @@ func (m *moves) gain(remove func()) {
 	m.gainers += len(m.running)
 }
 
-func (m *moves) timeEdits(name string, with launch, during func()) {
+func (m *moves) timeEdits(name string, during func()) {
 	edits := m.editDuring(during)
 	m.until(m.edits.allSeen)
 	w, limit := waitsOf(slices.Concat(edits[:]...), time.Now()), launcherAllowance+m.ownStart
 	m.add(row{
 		name: fmt.Sprintf("Edit to reconcile %s, `%s`, reconciles of %d ms, p99 of %d",
-			name, with.onLoss, with.work.Milliseconds(), w.edits),
+			name, m.current.onLoss, m.current.work.Milliseconds(), w.edits),
 		measured: w.String(), target: "at most " + seconds(limit), met: w.p99 <= limit,
 	})
 	m.add(row{name: "The longest of them", measured: seconds(w.longest)})
