@@ -20,7 +20,7 @@ spec:
           sources:
           - serviceAccountToken: {path: token}
           - configMap: {name: kube-root-ca.crt}
-          - configMap: {name: signet-run}
+          - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
       initContainers:
       - name: signet
         image: localhost/signet:dev
@@ -36,7 +36,7 @@ spec:
         command:
         - /signet/signet-run
         - --ring=dask
-        - --kubeconfig=/var/run/signet/kubeconfig
+        - --service-account-dir=/var/run/signet
         - --child-service-account-dir=/var/run/secrets/kubernetes.io/serviceaccount
         - --health-probe-bind-address=:9441
         - --

@@ -1,10 +1,6 @@
 # Runs the operator of Dask's chart under the launcher. Apply rbac.yaml and ring.yaml first.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-configMapGenerator:
-- name: signet-run
-  namespace: dask-operator
-  files: [kubeconfig]
 patches:
 - target: {kind: Deployment, labelSelector: app.kubernetes.io/name=dask-kubernetes-operator}
   path: deployment.yaml
