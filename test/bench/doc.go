@@ -7,7 +7,7 @@
 //	make bench BENCH_FLAGS='-cases=edits,edits-large -docs=docs'      # about 3 and 4
 //	make bench BENCH_FLAGS='-cases=placement,families -docs=docs'     # about 4 and 5
 //	make bench BENCH_FLAGS='-cases=reads -docs=docs'                  # about 4
-//	make bench BENCH_FLAGS='-cases=launcher -docs=docs'               # about 4
+//	make bench BENCH_FLAGS='-cases=launcher -docs=docs'               # about 5
 //	make bench BENCH_FLAGS=-profiles=bin/profiles                     # also saves pprof profiles
 //
 // # Admission, usual and large
@@ -50,11 +50,12 @@
 // # Launcher
 //
 //   - The child is a controller-runtime program that knows nothing of Signet, with five workers and the default queue.
-//     Each replica is a signet-run process with --child-metrics, and otherwise the defaults.
+//     Each replica is a signet-run process with --child-metrics and the flags in its row.
 //   - The objects and the edits are as in Edits, and the edits go on during every measurement. Three replicas share
 //     1,000 ConfigMaps. Every reconcile takes 10 ms, and then 100 ms, whether or not the object has changed.
-//   - Scaling goes to four replicas and back. A rolling update has a surge, and changes --on-loss. Each step ends when
-//     every child has reconciled all that it gained, but lasts at least 5 s, or 2 s for a surge's join.
+//   - Scaling goes to four replicas and back. A rolling update has a surge, and its row names the old replicas'
+//     flags. Each step ends when every child has reconciled all that it gained, but lasts at least 5 s, or 2 s for a
+//     surge's join.
 //   - The child's own start is the median of five without the launcher, from before the process to its first reconcile.
 //   - A reconcile is aborted if its context ends first, or its process does. Those of the one replica that is killed
 //     are not counted.
