@@ -54,6 +54,9 @@ type Cluster struct {
 	Env *envtest.Environment
 
 	assets string
+	// controllers are those that controllerManager runs.
+	controllers       string
+	controllerManager *Process
 
 	mu        sync.Mutex
 	processes []*Process
@@ -120,14 +123,11 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	controllers := "garbagecollector,namespace,clusterrole-aggregation"
+	c.controllers = "garbagecollector,namespace,clusterrole-aggregation"
 	if opts.Workloads {
-		controllers += ",deployment,replicaset,replicationcontroller,statefulset,job,cronjob,disruption,pvc-protection"
+		c.controllers += ",deployment,replicaset,replicationcontroller,statefulset,job,cronjob,disruption,pvc-protection"
 	}
-	if _, err := c.Run(filepath.Join(c.assets, "kube-controller-manager"),
-		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
-		"--kube-api-qps=500", "--kube-api-burst=500",
-		"--controllers="+controllers); err != nil {
+	if err := c.startControllerManager(); err != nil {
 		return err
 	}
 	if opts.Bare {
@@ -137,6 +137,13 @@ func (c *Cluster) start(ctx context.Context, opts Options) error {
 		return err
 	}
 	_, err = c.Kubectl(ctx, "", "apply", "-k", Path("config/rbac"))
+	return err
+}
+
+func (c *Cluster) startControllerManager() (err error) {
+	c.controllerManager, err = c.Run(filepath.Join(c.assets, "kube-controller-manager"),
+		"--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
+		"--kube-api-qps=500", "--kube-api-burst=500", "--controllers="+c.controllers)
 	return err
 }
 

@@ -44,8 +44,10 @@ func (c *Cluster) SnapshotEtcd() (snapshot string, _ error) {
 
 // RestoreEtcd stops the API server, runs etcd on a snapshot, and starts the API server again. With bump, it first takes
 // the revision past the lost ones and compacts, as etcdutl's --bump-revision and --mark-compacted do.
+// It restarts kube-controller-manager too, whose garbage collector would otherwise watch from a lost revision.
 func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot string, bump bool) error {
 	etcd, apiServer := c.Env.ControlPlane.Etcd, c.Env.ControlPlane.GetAPIServer()
+	c.controllerManager.Kill()
 	if err := Halt(apiServer); err != nil {
 		return err
 	}
@@ -67,7 +69,7 @@ func (c *Cluster) RestoreEtcd(ctx context.Context, snapshot string, bump bool) e
 	if err == nil && bump {
 		_, err = c.callEtcd(ctx, "compaction", map[string]any{"revision": revision})
 	}
-	return errors.Join(err, apiServer.Start())
+	return errors.Join(err, apiServer.Start(), c.startControllerManager())
 }
 
 // AdvanceEtcd makes writes that Kubernetes does not see, and returns the revision of the last.
