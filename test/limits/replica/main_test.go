@@ -28,6 +28,10 @@ const maxResidentMiB = 256
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
+	// The server must collect garbage as it does when it is deployed, and not as make has test programs do.
+	if err := os.Unsetenv("GOGC"); err != nil {
+		panic(err)
+	}
 	m.Run()
 }
 
