@@ -23,12 +23,13 @@ func TestHelmRelease(t *testing.T) {
 	})
 }
 
-// Without --wait the install races the removal of the old objects' finalizers, and can lose.
+// Without a wait the install races the removal of the old objects' finalizers, and can lose. Helm 4.2's plain --wait
+// can return too soon, because it takes an object that its watch has not yet shown to be gone.
 // It has a new tag, or the new ReplicaSet's name would depend on whether the old one had gone yet.
 func TestHelmReinstall(t *testing.T) {
 	compare(t, func(c *comparison) {
 		c.step(helm("install shop ./chart"))
-		c.step(helm("uninstall shop --wait"), helm("install shop ./chart --set=tag=2"))
+		c.step(helm("uninstall shop --wait=legacy"), helm("install shop ./chart --set=tag=2"))
 	})
 }
 
