@@ -29,6 +29,15 @@ const (
 	// AnnotationProblemWithObjects, set to "true", says that any holder of the member's partitions would
 	// have its problem, as with an object that cannot be decoded. The partitions then stay where they are.
 	AnnotationProblemWithObjects = Domain + "/problem-with-objects"
+	// AnnotationBlockedBy lists, as JSON, the objects whose reconciles are the member's problem, because they keep all
+	// others waiting. Their partitions stay with the member, so that those reconciles are not aborted.
+	AnnotationBlockedBy = Domain + "/blocked-by"
+	// AnnotationUndecodable lists, as JSON, the objects that the member leaves out because it cannot decode them.
+	AnnotationUndecodable = Domain + "/undecodable"
+	// AnnotationCleared lists, with commas, the IDs of the suspects whose reconcile the member has outlived.
+	AnnotationCleared = Domain + "/cleared"
+	// AnnotationChildCrash describes, as JSON, the latest crash of a launcher's child.
+	AnnotationChildCrash = Domain + "/child-crash"
 	// AnnotationUnheld names objects that the member's controllers are asked to reconcile but that have no partition,
 	// and says what to add to the Ring. The Ring reports it, and no partition moves.
 	AnnotationUnheld = Domain + "/unheld"
@@ -49,7 +58,8 @@ const (
 	AnnotationWeight = Domain + "/weight"
 	// AnnotationLoad holds the objects and the busy time of the member's partitions, as JSON of under 2 KB.
 	AnnotationLoad = Domain + "/load"
-	// AnnotationActivity says how the member's reconciles are going, as JSON. It has no effect on the table.
+	// AnnotationActivity says how the member's reconciles are going, as JSON. If nearly all of them fail while its
+	// peers succeed, the member loses its share for a while.
 	AnnotationActivity = Domain + "/activity"
 	// AnnotationElected, set to "true", marks the Lease of a replica that works on every object while there is no Ring.
 	AnnotationElected = Domain + "/elected"
@@ -58,6 +68,9 @@ const (
 // TerminationLine returns the line that a member writes to its container's termination log. Once the
 // kubelet reports a terminated container with that line, the member is known to be dead.
 func TerminationLine(leaseName string) string { return Domain + "/member=" + leaseName }
+
+// WorkLine returns the line of the termination log that lists, as JSON, the member's latest reconciles.
+func WorkLine(leaseName, work string) string { return Domain + "/work=" + leaseName + " " + work }
 
 const (
 	// MaxLeaseDurationSeconds is the longest leaseDurationSeconds of a member. The shortest is 1.

@@ -13,7 +13,7 @@ type RingStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled, LeasesValid, Balanced and Cordoned.
+	// conditions are Ready, Stalled, Reachable, Assigned, Backfilled, LeasesValid, Balanced, Cordoned and Quarantined.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
@@ -48,6 +48,12 @@ type RingStatus struct {
 	// +kubebuilder:validation:MaxItems=1023
 	// +optional
 	PinnedKeys []PinnedKey `json:"pinnedKeys,omitempty"`
+
+	// suspects are the objects and partitions that may be what kills or blocks members. Members read them.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Suspects []Suspect `json:"suspects,omitempty"`
 
 	// resources are the resources that may carry this Ring's stamps. One that is dropped from the
 	// spec stays here until its stamps are off.
@@ -131,6 +137,8 @@ const (
 	ConditionBalanced = "Balanced"
 	// ConditionCordoned is present, and true, only while a member is kept from a share by AnnotationCordoned.
 	ConditionCordoned = "Cordoned"
+	// ConditionQuarantined is present, and true, only while an object or a partition is in quarantine.
+	ConditionQuarantined = "Quarantined"
 )
 
 // The reasons of a Ring's Ready and Stalled conditions.
@@ -146,7 +154,7 @@ const (
 	ReasonDeleting   = "Deleting"
 )
 
-// ReasonRequested is the reason of a Ring's Cordoned condition.
+// ReasonRequested is the reason of a Ring's Cordoned condition, and of a quarantine by hand.
 const ReasonRequested = "Requested"
 
 // AnnotationCordoned on a Ring lists, with commas, the members that get no share. Each is named by its Pod, or as in
@@ -163,18 +171,20 @@ const (
 
 // The reasons of a Ring's Assigned and LeasesValid conditions.
 const (
-	ReasonAllAssigned      = "AllAssigned"
-	ReasonNoMembers        = "NoMembers"
-	ReasonHandingOver      = "HandingOver"
-	ReasonLeaseVanished    = "LeaseVanished"
-	ReasonMemberNotServing = "MemberNotServing"
-	ReasonNotServed        = "NotServed"
-	ReasonPoolEmpty        = "PoolEmpty"
-	ReasonShardDown        = "ShardDown"
-	ReasonObjectsUnheld    = "ObjectsUnheld"
-	ReasonAllValid         = "AllValid"
-	ReasonMalformedLease   = "MalformedLease"
-	ReasonNotRenewed       = "NotRenewed"
+	ReasonAllAssigned       = "AllAssigned"
+	ReasonNoMembers         = "NoMembers"
+	ReasonHandingOver       = "HandingOver"
+	ReasonLeaseVanished     = "LeaseVanished"
+	ReasonMemberNotServing  = "MemberNotServing"
+	ReasonNotServed         = "NotServed"
+	ReasonPoolEmpty         = "PoolEmpty"
+	ReasonShardDown         = "ShardDown"
+	ReasonObjectsUnheld     = "ObjectsUnheld"
+	ReasonWithheld          = "PartitionsWithheld"
+	ReasonFailingReconciles = "ReconcilesFailing"
+	ReasonAllValid          = "AllValid"
+	ReasonMalformedLease    = "MalformedLease"
+	ReasonNotRenewed        = "NotRenewed"
 )
 
 // The reasons of a Ring's Balanced condition. ReasonNotMeasured and ReasonUncertain go with the status Unknown.
@@ -203,6 +213,9 @@ const (
 	EventFailedOver     = "FailedOver"
 	EventRolloutStarted = "RolloutStarted"
 	EventRebalanced     = "Rebalanced"
+	EventChildCrashed   = "ChildCrashed"
+	EventQuarantined    = "Quarantined"
+	EventReleased       = "Released"
 )
 
 // The reasons of the condition that the built-in controller keeps on an object. It is true with

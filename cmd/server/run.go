@@ -26,6 +26,7 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 	"github.com/signet-k8s/signet/internal/reconcile/builtin"
 	"github.com/signet-k8s/signet/internal/reconcile/coordinator"
+	"github.com/signet-k8s/signet/internal/reconcile/quarantine"
 	"github.com/signet-k8s/signet/internal/reconcile/ring"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
 	"github.com/signet-k8s/signet/internal/webhook"
@@ -122,6 +123,7 @@ func setUp(
 		User: self.Status.UserInfo.Username,
 	}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
+	quarantined := quarantine.NewIndex()
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
@@ -130,8 +132,9 @@ func setUp(
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
 			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace,
-			Configurations: configurations, LeaseClock: leaseClock,
+			Configurations: configurations, LeaseClock: leaseClock, Quarantined: quarantined,
 		}),
+		quarantine.Setup(mgr, rings, objectClient, quarantined),
 		builtin.Setup(mgr, rings, discoveryClient, builtin.Options{
 			Namespace: opts.namespace, LeaseDuration: opts.leaseDuration,
 		}),

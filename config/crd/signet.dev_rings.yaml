@@ -713,7 +713,7 @@ spec:
             properties:
               conditions:
                 description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled,
-                  LeasesValid, Balanced and Cordoned.
+                  LeasesValid, Balanced, Cordoned and Quarantined.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -888,6 +888,96 @@ spec:
                 - group
                 - resource
                 x-kubernetes-list-type: map
+              suspects:
+                description: suspects are the objects and partitions that may be what
+                  kills or blocks members. Members read them.
+                items:
+                  description: Suspect is an object, or a whole partition, that may
+                    be what kills or blocks its holders.
+                  properties:
+                    afterSeconds:
+                      description: afterSeconds is how long the object's reconcile
+                        had been running when its holder last died.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    digest:
+                      description: digest stands for the suspect's content when its
+                        quarantine began, so that an edit is noticed.
+                      maxLength: 16
+                      type: string
+                    labelled:
+                      description: labelled is whether the server has put the quarantine
+                        label on the object, and has yet to take it off.
+                      type: boolean
+                    object:
+                      description: object is absent if the suspect is the whole partition.
+                      properties:
+                        group:
+                          description: group is the API group; empty for the core
+                            group.
+                          maxLength: 253
+                          type: string
+                        kind:
+                          description: kind is the object's kind.
+                          maxLength: 63
+                          type: string
+                        name:
+                          description: name is the object's name.
+                          maxLength: 253
+                          type: string
+                        namespace:
+                          description: namespace is empty for a cluster-scoped object.
+                          maxLength: 63
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    partition:
+                      description: partition is the suspect, or where the object was.
+                        An object may have none.
+                      format: int32
+                      maximum: 1023
+                      minimum: 0
+                      type: integer
+                    quarantines:
+                      description: quarantines counts how often it has been in quarantine.
+                        Each lasts twice as long as the one before.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: reason is Crashes, Blocks or Undecodable.
+                      maxLength: 32
+                      type: string
+                    revisions:
+                      description: revisions are those of the members that it has
+                        killed or blocked. Any other gets a try.
+                      items:
+                        maxLength: 512
+                        type: string
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    since:
+                      description: since is when the suspect last came into its state.
+                      format: date-time
+                      type: string
+                    state:
+                      description: |-
+                        state is Suspected, which changes nothing; OnTrial, where each new holder first reconciles the object while it
+                        reconciles no other; or Quarantined, where nobody works on the suspect.
+                      maxLength: 32
+                      type: string
+                  required:
+                  - reason
+                  - since
+                  - state
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
         required:
         - spec

@@ -52,7 +52,8 @@ func (p *planner) reported(c *candidate) float64 {
 	return float64(c.Load.Total().By(p.Layout.BalanceBy))
 }
 
-// reports is whether a member's load is known.
+// reports is whether a member's load is known. That of one whose reconciles fail is not, since failing is quick.
 func (p *planner) reports(name string) bool {
-	return p.Counted != nil || (p.eligible[name].Load != nil && p.plan.History.costs.awaited[name].rounds == 0)
+	member := p.eligible[name]
+	return p.Counted != nil || (member.Load != nil && !member.IsFailing() && p.plan.History.costs.awaited[name].rounds == 0)
 }

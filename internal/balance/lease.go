@@ -7,6 +7,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance/load"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/table"
 )
 
@@ -47,6 +48,28 @@ type Lease struct {
 	WithObjects bool
 	// ServingChanged is when the coordinator first saw the Lease, or last saw Serving change.
 	ServingChanged time.Time
+	// Blockers are the objects whose reconciles are that problem. The member keeps their partitions.
+	Blockers []activity.Work
+
+	// The rest is evidence for package isolate. Activity is nil unless the member reports it, and Death unless Dead.
+	Activity    *activity.Report
+	Undecodable []activity.Work
+	Cleared     []string
+	Launcher    bool
+	ChildCrash  activity.Crash
+	Death       *activity.Death
+}
+
+// IsFailing reports whether the member says that nearly all of its reconciles fail.
+func (l Lease) IsFailing() bool { return l.Activity.IsFailing() }
+
+func (l Lease) blocked() (partitions set) {
+	for _, blocker := range l.Blockers {
+		if blocker.Partition >= 0 {
+			partitions.Insert(blocker.Partition)
+		}
+	}
+	return partitions
 }
 
 // Serving reports whether a member has no problem of its own. A problem with its objects does not count: it would

@@ -30,6 +30,8 @@ type State struct {
 	// Counted, if set, is the load of every partition as of CountedAt, for members that report none themselves.
 	Counted   *load.Report
 	CountedAt time.Time
+	// Withheld are the partitions that nobody gets. Each still counts in a share, so that no other moves for it.
+	Withheld v1alpha1.PartitionSet
 	// History is that of the last Plan.
 	History History
 }
@@ -143,7 +145,11 @@ func (p *planner) finish() Plan {
 	slices.Sort(p.plan.Waiting)
 	slices.Sort(p.plan.Cordoned)
 	slices.Sort(p.plan.Ignored)
-	p.plan.Table = p.step.Towards(p.plan.History.target)
+	granted := make(map[string]set, len(p.plan.History.target))
+	for name, share := range p.plan.History.target {
+		granted[name] = share.Difference(p.Withheld)
+	}
+	p.plan.Table = p.step.Towards(granted)
 	p.plan.Refused, p.plan.Unfenced, p.plan.Wake = p.step.Refused, p.step.Unfenced, p.step.Wake
 	return p.plan
 }

@@ -30,12 +30,17 @@ func (g *group) target() map[string]set {
 		}
 	}
 	for name, c := range g.members {
-		if !c.Serving() && (len(serving) == 0 || !g.due(servingSince.Add(servingDelay)) ||
-			!g.due(c.ServingChanged.Add(problemDelay))) {
-			keeping[name], free = c.holds.Intersection(free), free.Difference(c.holds)
-		} else if !c.Serving() && !c.holds.IsEmpty() {
+		if c.Serving() {
+			continue
+		}
+		kept := c.holds
+		if len(serving) > 0 && g.due(servingSince.Add(servingDelay)) && g.due(c.ServingChanged.Add(problemDelay)) {
+			kept = c.holds.Intersection(c.blocked())
+		}
+		if kept != c.holds {
 			g.plan.FailedOver = append(g.plan.FailedOver, c.Lease)
 		}
+		keeping[name], free = kept.Intersection(free), free.Difference(kept)
 	}
 	var target map[string]set
 	switch inRollout := g.followRollout(); {

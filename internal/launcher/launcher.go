@@ -195,7 +195,8 @@ func (l *Launcher) Ready() error {
 func (l *Launcher) Failures() []request.Failure {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return append(l.crashes.failures(time.Now()), l.obstacle.failures(time.Now())...)
+	now := time.Now()
+	return slices.Concat(l.crashes.failures(now), l.obstacle.failures(now), l.activity.failures(now))
 }
 
 // Recheck does nothing, because only a start of the child could show that it works.

@@ -15,6 +15,7 @@ import (
 	"github.com/signet-k8s/signet/internal/launcher/childmetrics"
 	"github.com/signet-k8s/signet/internal/launcher/process"
 	"github.com/signet-k8s/signet/internal/launcher/proxy"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
@@ -274,7 +275,7 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.leaving, s.exitCode = true, exit.Code
 		s.leave()
 	}
-	fault := s.child.fault
+	fault, held := s.child.fault, s.child.held()
 	s.releaseChild()
 	switch {
 	case fault != "" && !s.leaving:
@@ -283,6 +284,18 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.log.Info("The child has ended", "code", exit.Code)
 	default:
 		s.recordCrash(exit.String())
+		s.reportCrash(exit, held)
+	}
+}
+
+// reportCrash lets the server look for a partition that makes each child crash.
+func (s *supervisor) reportCrash(exit process.Exit, held v1alpha1.PartitionSet) {
+	crash := activity.Crash{
+		Count: int(s.failures.Load()), Partitions: held.String(), Killed: exit.Code == 128+int(syscall.SIGKILL),
+	}
+	s.locked(func() { crash.Worked = s.crashes.worked })
+	if exit.StartError == "" {
+		s.member.Tracker.SetNote(v1alpha1.AnnotationChildCrash, crash.Encode())
 	}
 }
 

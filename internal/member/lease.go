@@ -85,7 +85,7 @@ func (m *Member) useLease(
 	ctx context.Context, ring *v1alpha1.Ring, lease *coordinationv1.Lease, sent time.Time, stopped <-chan struct{},
 ) {
 	log := m.opts.Log.WithValues("member", lease.Name)
-	if err := m.opts.recordInTerminationLog(lease.Name); err != nil {
+	if err := m.recordInTerminationLog(lease.Name); err != nil {
 		log.Error(err, "Cannot write the termination log, so a crash is noticed only when the Lease runs out")
 	}
 	if ring == nil {
@@ -226,8 +226,13 @@ func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 	if state.Problem.Sentence != "" {
 		annotations[v1alpha1.AnnotationProblem] = state.Problem.Sentence
 	}
-	if state.Unheld != "" {
-		annotations[v1alpha1.AnnotationUnheld] = state.Unheld
+	if state.Problem.BlockedBy != "" {
+		annotations[v1alpha1.AnnotationBlockedBy] = state.Problem.BlockedBy
+	}
+	for annotation, value := range state.Notes {
+		if value != "" {
+			annotations[annotation] = value
+		}
 	}
 	if state.Problem.WithObjects {
 		annotations[v1alpha1.AnnotationProblemWithObjects] = "true"
@@ -251,7 +256,8 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
 		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
 		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
-		v1alpha1.AnnotationWeight,
+		v1alpha1.AnnotationWeight, v1alpha1.AnnotationBlockedBy, v1alpha1.AnnotationUndecodable,
+		v1alpha1.AnnotationChildCrash, v1alpha1.AnnotationCleared,
 	} {
 		if value, ok := annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)

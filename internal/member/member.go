@@ -48,6 +48,8 @@ type Options struct {
 	// Load, if set, returns the report of the member's load, or nothing. It is called at each renewal and must not block.
 	Load                  func(inflight.Snapshot) string
 	DisableTerminationLog bool
+	// NamesWork is set by a program that calls [Member.RecordWork].
+	NamesWork bool
 
 	// MayRelease, if set, decides when a drain is answered, for a program that cannot tell the Tracker which objects it
 	// works on. The object has had the drain label without a break since before seen. It is asked again within seconds.
@@ -92,6 +94,7 @@ type Member struct {
 	ringWatcher *request.Watcher
 	election    election
 	readiness   readiness
+	logged      atomic.Pointer[loggedLease]
 	// timeline ends when etcd is found to have been restored.
 	timeline    context.Context
 	endTimeline context.CancelCauseFunc

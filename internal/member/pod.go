@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"regexp"
 	"runtime/debug"
@@ -15,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/lease/activity"
+	"github.com/signet-k8s/signet/internal/member/terminationlog"
 )
 
 // A Deployment's Pod is named <Deployment>-<template hash>-<random>, and both parts use this alphabet.
@@ -76,21 +76,29 @@ func (o Options) identity() map[string]string {
 	return annotations
 }
 
+// loggedLease is a Lease that the termination log names.
+type loggedLease struct {
+	log  *terminationlog.Log
+	name string
+}
+
 // recordInTerminationLog lets the coordinator learn from the kubelet that the holder of a Lease has died.
-// It appends, because one process can be a member of several Rings.
-func (o Options) recordInTerminationLog(leaseName string) error {
-	if o.DisableTerminationLog || podName() == "" {
+func (m *Member) recordInTerminationLog(leaseName string) error {
+	if m.opts.DisableTerminationLog || podName() == "" {
 		return nil
 	}
-	// The kubelet makes the file. One that this process made would never be read.
-	log, err := os.OpenFile(cmp.Or(os.Getenv("SIGNET_TERMINATION_LOG"), corev1.TerminationMessagePathDefault),
-		os.O_WRONLY|os.O_APPEND, 0)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	log, err := terminationlog.Open(cmp.Or(os.Getenv("SIGNET_TERMINATION_LOG"), corev1.TerminationMessagePathDefault))
+	if log == nil {
 		return err
 	}
-	// The kubelet may put text of its own before the file's, and the line must stand alone.
-	_, err = log.WriteString("\n" + v1alpha1.TerminationLine(leaseName) + "\n")
-	return errors.Join(err, log.Close())
+	m.RecordWork(nil)
+	m.logged.Store(&loggedLease{log, leaseName})
+	return log.AddLease(leaseName, m.opts.NamesWork)
+}
+
+// RecordWork names the member's reconciles in the termination log, if it has one.
+func (m *Member) RecordWork(work []activity.Work) {
+	if logged := m.logged.Load(); logged != nil && m.opts.NamesWork {
+		_ = logged.log.SetWork(logged.name, work) // A file that cannot be written was reported on joining.
+	}
 }

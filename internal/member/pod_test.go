@@ -37,7 +37,7 @@ func TestTheTerminationLogGetsALineForEachLease(t *testing.T) {
 	t.Setenv("SIGNET_TERMINATION_LOG", path)
 	record := func(opts Options, lease string) {
 		t.Helper()
-		if err := opts.recordInTerminationLog(lease); err != nil {
+		if err := (&Member{opts: opts}).recordInTerminationLog(lease); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -48,7 +48,7 @@ func TestTheTerminationLogGetsALineForEachLease(t *testing.T) {
 	record(Options{}, "a")
 	record(Options{DisableTerminationLog: true}, "disabled")
 	record(Options{}, "b")
-	if got, err := os.ReadFile(path); string(got) != "\nsignet.dev/member=a\n\nsignet.dev/member=b\n" {
+	if got, err := os.ReadFile(path); string(got) != "\nsignet.dev/member=b\nsignet.dev/member=a\n" {
 		t.Errorf("the log has %q, %v", got, err)
 	}
 }

@@ -53,6 +53,7 @@ var (
 		"Time from a partition losing its holder until all have one again.", prometheus.ExponentialBuckets(0.01, 3, 10))
 	Fences = counter("fences_total",
 		"Members fenced because their Lease stood still or their container died.")
+	Quarantined      = gauge("ring_quarantined", "Objects and partitions that are in quarantine.")
 	BackfillWaiting  = gauge("backfill_waiting_objects", "Objects known to wait for a change of their stamps.")
 	BackfillOldest   = gauge("backfill_oldest_waiting_seconds", "How long the oldest of those objects has waited.")
 	ContestedObjects = gauge("contested_objects", "Objects on which another writer keeps undoing the server's writes.")

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
 )
 
 // Object is as much of an object as stamping needs.
@@ -36,6 +38,11 @@ type ID struct {
 }
 
 func (id ID) String() string { return id.Resource.Describe(id.NamespacedName) }
+
+// ObjectName returns the object's name as a Ring's status has it.
+func (id ID) ObjectName() v1alpha1.ObjectName {
+	return v1alpha1.ObjectName{Group: id.Resource.Group, Kind: id.Resource.Kind, Namespace: id.Namespace, Name: id.Name}
+}
 
 // ID returns the ID of one of the resource's objects. It ignores the namespace if the resource is cluster-scoped.
 func (r *Resource) ID(namespace, name string) ID {

@@ -12,6 +12,7 @@ import (
 func (r Stamper) placeNew(obj *Object, goal Goal, m *Metadata) (warnings []string) {
 	delete(m.Labels, r.PartitionLabel)
 	delete(m.Labels, r.DrainLabel)
+	delete(m.Labels, r.QuarantineLabel)
 	// Without drains, an owner that has yet to move is still at work on its old shard, which must see
 	// the dependents that it makes. The backfill moves them together.
 	if !goal.InScope || (!r.Members.Drains() && goal.Owner != nil && goal.Owner.Moving) {

@@ -16,7 +16,8 @@ import (
 // are what marks an object as stamped. They come off when it leaves, and so do Signet's references. Creators,
 // shard labels and operators' finalizers stay, because others rely on them.
 func ownLabels(ring string) []string {
-	return append([]string{v1alpha1.PartitionLabel(ring), v1alpha1.DrainLabel(ring)}, v1alpha1.OwnerLabels(ring)...)
+	place := []string{v1alpha1.PartitionLabel(ring), v1alpha1.DrainLabel(ring), v1alpha1.QuarantineLabel(ring)}
+	return append(place, v1alpha1.OwnerLabels(ring)...)
 }
 
 var ownLabelSuffixes = ownLabels("")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
@@ -54,6 +55,11 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 		m.reportUnguarded(ctx, resource)
 	}
 	partial, cacheErr := m.readCache(resource, func() error { return r.Cache.Get(ctx, key, obj, opts...) })
+	if apierrors.IsNotFound(cacheErr) {
+		if err := m.checkDecodable(resource, key); err != nil {
+			return err
+		}
+	}
 	if !m.liveReads || !partial || client.IgnoreNotFound(cacheErr) != nil {
 		return cacheErr
 	}
@@ -112,6 +118,12 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 	}
 	asksForShare := slices.ContainsFunc(opts, func(opt client.ListOption) bool { _, is := opt.(ownShare); return is })
 	selector := m.withoutStampTerms(q.resource, options.LabelSelector)
+	q.selector = selector
+	if asksForShare && isReconcile(ctx) {
+		if err := m.checkComplete(ctx, q, true); err != nil {
+			return err
+		}
+	}
 	wantsAll := !asksForShare && (isReconcile(ctx) || isAdmission(ctx))
 	err = m.list(ctx, q, wantsAll, func(keep func(labels.Labels) bool) error {
 		options.LabelSelector = selector

@@ -20,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/member/callstack"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
+	"github.com/signet-k8s/signet/pkg/shard/internal/trial"
 )
 
 // requeueDelay is the wait of a request whose object is cached but may not be worked on yet. Dropping
@@ -36,6 +37,7 @@ type guard struct {
 	live       client.Reader
 	announce   func(context.Context, inflight.Key)
 	takeInHand func(context.Context, schema.GroupVersionKind) (_ context.Context, release func())
+	admit      func(context.Context, inflight.Work) (leave trial.Leave, later reconcile.Result)
 	tenantOf   func(schema.GroupVersionKind, types.NamespacedName) string
 
 	tombstones tombstones
@@ -45,6 +47,7 @@ type guard struct {
 	meter      *load.Meter
 	reconciles *reconcileCounts
 	demand     demand
+	blockage   blockage
 	liveReads  request.Recorder
 }
 
@@ -72,7 +75,9 @@ func (g *guard) HasBacklog() bool { return g.backlog.len() > 0 }
 func (g *guard) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	if w, ok := ctx.Value(workersKey{}).(*workers); ok {
 		w.guard.Store(g)
+		g.demand.workers.Store(w)
 	}
+	g.blockage.move()
 	turn := g.backlog.remove(req.NamespacedName)
 	result, err := g.reconcile(ctx, req, turn)
 	// A retry or a timer keeps its request's priority, and only the first pass after a gain may wait behind edits.
@@ -135,21 +140,27 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 			return reconcile.Result{}, nil
 		}
 	}
+	leave, later := g.admit(ctx, work)
+	if leave == nil {
+		return later, nil
+	}
+	panicked := true
+	defer func() { leave(panicked) }()
+	defer g.blockage.begin(reconciling{work, seen.Version})()
 	if starved, ok := g.backlog.count(turn == inOrder); ok {
 		g.announce(ctx, inflight.Key{Kind: key.Kind, NamespacedName: starved})
 	}
 	// A pass that a move has caused is no load. If it counted, each move would call for the next.
 	if turn == notGained {
 		defer g.meter.Begin(work.Partition, func() string { return load.Sample(key.Kind, key.NamespacedName) })()
-		defer g.demand.begin(ctx)()
+		defer g.demand.begin()()
 	}
 	ctx, release := g.takeInHand(ctx, g.kind)
 	defer release()
 	var result reconcile.Result
-	failed := true // A panic counts as a failure.
-	defer func() { g.reconciles.add(failed) }()
+	defer func() { g.reconciles.add(work, panicked || err != nil) }()
 	callstack.Mark(func() { result, err = g.next.Reconcile(ctx, req) })
-	failed = err != nil
+	panicked = false
 	if err == nil && result.IsZero() {
 		g.tombstones.remove(req.NamespacedName, tombstone)
 	}

@@ -26,11 +26,12 @@ var probeName = toolscache.ObjectName{Namespace: "signet.dev", Name: "worker-pro
 // deleted. It returns nil for any other key, and queues the key again itself if it may be due later.
 //
 // The member joins the Ring only once a worker runs. To find that out, it queues the key
-// signet.dev/worker-probe once, so workers must pass every key to the returned function.
+// signet.dev/worker-probe, so workers must pass every key to the returned function. It queues that key again during a
+// long sync, to learn whether a worker is free.
 func GuardSync[Key toolscache.ObjectName | string](
 	m *Member, obj client.Object, addAfter func(Key, time.Duration), syncHandler func(context.Context, Key) error,
 ) func(context.Context, Key) error {
-	guarded := Guard(m, obj, reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+	guarded := m.newGuard(obj, reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		if err := syncHandler(ctx, keyOf[Key](toolscache.NamespacedNameAsObjectName(req.NamespacedName))); err != nil {
 			return reconcile.Result{}, syncError{err}
 		}
@@ -38,6 +39,11 @@ func GuardSync[Key toolscache.ObjectName | string](
 	}))
 	probe := &workerProbe{send: func() { addAfter(keyOf[Key](probeName), 0) }, arrived: make(chan struct{}), log: m.log}
 	_ = m.Add(probe) // Add fails only on a member that has stopped, which lets no work start.
+	workers := &blockage{}
+	if g, ok := guarded.(*guard); ok { // Otherwise the scheme lacks obj's type, and each call says so.
+		workers = &g.blockage
+	}
+	workers.setProbe(probe.send)
 
 	return func(ctx context.Context, key Key) error {
 		name, err := nameOf(key)
@@ -45,6 +51,7 @@ func GuardSync[Key toolscache.ObjectName | string](
 			return fmt.Errorf("shard.GuardSync needs keys of the form namespace/name: %w", err)
 		}
 		if name == probeName {
+			workers.move()
 			probe.once.Do(func() { close(probe.arrived) })
 			return nil
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -108,6 +109,8 @@ type query struct {
 	namespace string
 	// values are those that a label or an index must have.
 	values []string
+	// selector may be nil.
+	selector labels.Selector
 }
 
 // isNamedByUID reports whether a query can match only dependents of the object in hand.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -47,6 +48,7 @@ func (s listerStore) List() []any {
 		if err == nil || errors.Is(err, partitioncache.ErrStopped) {
 			return items
 		}
+		time.Sleep(requeueDelay)
 	}
 }
 
@@ -93,12 +95,12 @@ func (s listerStore) GetByKey(key string) (any, bool, error) {
 		item, found, err = s.Indexer.GetByKey(key)
 		return err
 	})
-	if err != nil || !s.member.liveReads || !partial || !callstack.IsMarked() {
-		return item, found, err
+	name, badKey := toolscache.ParseObjectName(key)
+	if err == nil && !found {
+		err = s.member.checkDecodable(s.resource, name.AsNamespacedName())
 	}
-	name, err := toolscache.ParseObjectName(key)
-	if err != nil {
-		return nil, false, nil //nolint:nilerr // No object has such a key.
+	if err != nil || badKey != nil || !s.member.liveReads || !partial || !callstack.IsMarked() {
+		return item, found, err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), request.PageTimeout)
 	defer cancel()

@@ -51,7 +51,8 @@ func (m *Member) reportLoad(state inflight.Snapshot) string {
 func (m *Member) reportActivity() string {
 	queued := 0
 	for g := range m.guards.Range {
-		queued += g.(*guard).demand.queued()
+		g := g.(*guard)
+		queued += g.queued()
 	}
 	key, began := m.membership.Tracker.Oldest()
 	oldest := activity.Running{Object: load.Sample(key.Kind, key.NamespacedName), Since: began}
@@ -63,14 +64,13 @@ type demand struct {
 	mu           sync.Mutex
 	busy, passes load.Rate
 	// workers is nil unless the controller is controller-runtime's. The most passes at once then stand in for its count.
-	workers *workers
+	workers atomic.Pointer[workers]
 	peak    int
 }
 
-func (d *demand) begin(ctx context.Context) (end func()) {
+func (d *demand) begin() (end func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.workers, _ = ctx.Value(workersKey{}).(*workers)
 	d.peak = max(d.peak, d.busy.Run(1, time.Now()))
 	d.passes.Add(1)
 	return func() {
@@ -82,12 +82,31 @@ func (d *demand) begin(ctx context.Context) (end func()) {
 
 // queued is 0 for a queue that the member cannot see.
 func (d *demand) queued() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.workers == nil {
-		return 0
+	if w := d.workers.Load(); w != nil {
+		return int(w.queued.Load())
 	}
-	return int(d.workers.queued.Load())
+	return 0
+}
+
+// othersWait reports whether some reconciles take all workers, while requests for other objects wait. The queue also
+// counts a request for an object that has changed during its own reconcile.
+func (g *guard) othersWait(running []*reconciling) bool {
+	queued := g.demand.queued()
+	for _, r := range running {
+		if seen, _, _ := g.locate(r.Key); seen.Version != r.version {
+			queued--
+		}
+	}
+	w := g.demand.workers.Load()
+	return w != nil && w.count > 0 && len(running) >= w.count && queued > 0
+}
+
+// queued counts only the gained objects of a queue that the member cannot see.
+func (g *guard) queued() int {
+	if g.demand.workers.Load() == nil {
+		return g.backlog.len()
+	}
+	return g.demand.queued()
 }
 
 // read returns the demand, where 1 is all of the capacity. gained is how much of the queue a move has caused.
@@ -96,11 +115,12 @@ func (d *demand) read(window time.Duration, gained int) float64 {
 	defer d.mu.Unlock()
 	now := time.Now()
 	busy, passes := d.busy.Read(now, window), d.passes.Read(now, window)
-	if d.workers == nil {
+	w := d.workers.Load()
+	if w == nil {
 		return busy / float64(max(d.peak, 1))
 	}
-	busy += load.Backlog(float64(max(int(d.workers.queued.Load())-gained, 0)), busy, passes, window)
-	return busy / float64(max(d.workers.count, d.peak))
+	busy += load.Backlog(float64(max(d.queued()-gained, 0)), busy, passes, window)
+	return busy / float64(max(w.count, d.peak))
 }
 
 // workers are what a guard needs to know of its controller. They reach it in the context of each reconcile, because

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"context"
 	"math"
 	"strconv"
 	"testing"
@@ -31,7 +30,8 @@ func TestDemandCountsTheQueueButNotWhatAMovePutThere(t *testing.T) {
 		d.read(time.Minute, 0)
 		// One of the four workers is busy, for a second a pass. 120 more passes would keep two busy for a minute.
 		for range 10 {
-			end := d.begin(context.WithValue(t.Context(), workersKey{}, w))
+			d.workers.Store(w)
+			end := d.begin()
 			time.Sleep(time.Second)
 			end()
 		}
@@ -48,7 +48,8 @@ func TestDemandKeepsTheQueueWhileAPassOutlastsTheWindow(t *testing.T) {
 		w, d := &workers{count: 1}, &demand{}
 		w.queued.Store(4)
 		d.read(time.Minute, 0)
-		defer d.begin(context.WithValue(t.Context(), workersKey{}, w))()
+		d.workers.Store(w)
+		defer d.begin()()
 		for minute := range 3 {
 			time.Sleep(time.Minute)
 			if got := d.read(time.Minute, 0); math.Abs(got-5) > 1e-9 {

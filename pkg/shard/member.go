@@ -25,6 +25,7 @@ import (
 	"github.com/signet-k8s/signet/internal/member"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
+	"github.com/signet-k8s/signet/pkg/shard/internal/trial"
 )
 
 // ErrFenced is why a write was not sent: the Lease under which the work began has run out, or the
@@ -48,6 +49,7 @@ type Member struct {
 	moves      moveCounts
 	reconciles reconcileCounts
 	meter      load.Meter
+	gate       trial.Gate
 	guards     sync.Map // has each guard as a key
 	hands      sync.Map // has each *inHand as a key
 	scope      cacheScope
@@ -110,7 +112,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 		Ring: opts.Ring, Name: opts.Name, BuiltinNamespace: builtin.Namespace,
 		LeaseDuration: opts.LeaseDuration, GracePeriod: opts.GracePeriod, LeaseAnnotations: builtin.LeaseAnnotations,
 		Revision: opts.Revision, DisableTerminationLog: opts.DisableTerminationLog, Pool: opts.Pool, Weight: opts.Weight,
-		Load: m.reportLoad, Activity: m.reportActivity,
+		Load: m.reportLoad, Activity: m.reportActivity, NamesWork: !isServer,
 		ElectionNamespace: electionNamespace, MayStand: mayStand, CheckRing: m.checkGuardedKinds,
 		Log: m.log, Config: mgr.GetConfig(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient(),
 		WriteClient: opts.Client.HTTPClient,
@@ -119,6 +121,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	if err != nil {
 		return nil, err
 	}
+	m.gate.Record, m.gate.Clear = m.membership.RecordWork, m.reportCleared
 	opts.Cache.Scheme, opts.Cache.Mapper, opts.Cache.HTTPClient = mgr.GetScheme(), mgr.GetRESTMapper(),
 		cmp.Or(opts.Cache.HTTPClient, mgr.GetHTTPClient())
 	cacheOpts := partitioncache.Options{
@@ -169,6 +172,10 @@ func (m *Member) Start(ctx context.Context) error {
 	cacheRunning.Go(func() { fail(m.cache.Run(caching, ring)) })
 	cacheRunning.Go(func() { m.reportUnheld(caching) })
 	cacheRunning.Go(func() { m.missing.run(caching) })
+	if !m.isServer {
+		cacheRunning.Go(func() { m.reportUndecodable(caching) })
+		cacheRunning.Go(func() { m.sendCanaries(caching) })
+	}
 
 	stopped := make(chan struct{})
 	leaseHeld.Go(func() {
@@ -208,12 +215,16 @@ func (m *Member) newGuard(obj client.Object, reconciler reconcile.Reconciler) re
 	g := &guard{
 		kind: kind, next: reconciler, tracker: m.membership.Tracker, locate: m.cache.Locate, labels: m.cache.Labels,
 		live: m.GetAPIReader(), announce: m.cache.Announce, takeInHand: m.takeInHand, meter: &m.meter,
-		tenantOf: m.tenantOf, reconciles: &m.reconciles,
+		tenantOf: m.tenantOf, reconciles: &m.reconciles, admit: m.admit,
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 	}
 	m.guards.Store(g, nil)
 	m.cache.AddGuard(kind.GroupKind(), g)
 	m.membership.AddFailureSource(context.Background(), &g.liveReads)
+	g.blockage.othersWait = g.othersWait
+	if !m.isServer {
+		m.membership.AddFailureSource(context.Background(), &g.blockage)
+	}
 	return g
 }
 

@@ -106,12 +106,17 @@ type moveCounts struct{ gained, lost atomic.Int64 }
 type reconcileCounts struct {
 	returned, failed atomic.Int64
 	recent           activity.Recorder
+	// canary is the latest of [Member.sendCanaries].
+	canary atomic.Pointer[inflight.Key]
 }
 
-func (c *reconcileCounts) add(failed bool) {
+func (c *reconcileCounts) add(work inflight.Work, failed bool) {
 	c.returned.Add(1)
 	c.failed.Add(oneIf(failed))
-	c.recent.Add(time.Now(), 1, int(oneIf(failed)))
+	c.recent.AddIn(time.Now(), work.Partition, failed)
+	if canary := c.canary.Load(); canary != nil && *canary == work.Key && !failed {
+		c.recent.EndRun()
+	}
 }
 
 // exportMetrics reports on the member until stop is called.

@@ -64,9 +64,7 @@ func (m *Member) reportUnheld(ctx context.Context) {
 				"If they need no work, set whenUnowned: Share or Hide on their resource", text.EnumerateClauses(names,
 				unheldNames), step)
 		}
-		if sentence != state.Unheld {
-			m.membership.Tracker.SetUnheld(sentence)
-		}
+		m.membership.Tracker.SetNote(v1alpha1.AnnotationUnheld, sentence)
 	}
 }
 

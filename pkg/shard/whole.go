@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -59,7 +60,7 @@ func (m *Member) list(
 	for {
 		need, widens := m.needOf(ctx, q)
 		if !widens {
-			return read(nil)
+			return cmp.Or(read(nil), m.checkComplete(ctx, q, true))
 		}
 		err := m.cacheWhole(ctx, q.resource, need,
 			"a list could match other members' objects; pass shard.OwnShare if it cannot")
@@ -68,7 +69,7 @@ func (m *Member) list(
 		}
 		partial, err := m.readCache(q.resource, func() error { return read(nil) })
 		if err != nil || !partial {
-			return err
+			return cmp.Or(err, m.checkComplete(ctx, q, false))
 		}
 		if !sleep.For(ctx, 10*time.Millisecond) { // The store is changing its filter.
 			return context.Cause(ctx)

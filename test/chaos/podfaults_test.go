@@ -59,12 +59,16 @@ func forceDelete(ctx context.Context, c client.Client, pod *corev1.Pod) error {
 
 // reportLost gives a Pod the status of one whose node was out of reach.
 func reportLost(ctx context.Context, c client.Client, pod *corev1.Pod) error {
-	return patchStatus(ctx, c, pod, corev1.PodStatus{
+	return testbed.PatchPodStatus(ctx, c, pod, corev1.PodStatus{
 		Phase: corev1.PodFailed, Conditions: readiness(corev1.ConditionFalse),
 		ContainerStatuses: []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{
 			Terminated: &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "ContainerStatusUnknown"},
 		}}},
 	})
+}
+
+func readiness(status corev1.ConditionStatus) []corev1.PodCondition {
+	return []corev1.PodCondition{{Type: corev1.PodReady, Status: status, LastTransitionTime: metav1.Now()}}
 }
 
 func hasJoined(p *testbed.Process) bool { return strings.Contains(p.Log(), "Joined the Ring") }

@@ -46,6 +46,8 @@ type process struct {
 	signalled atomic.Bool
 	// reportLate keeps its end from the Pod's status until its successor is at work.
 	reportLate atomic.Bool
+	// outOfMemory has a kill reported as the kernel's.
+	outOfMemory atomic.Bool
 }
 
 // launchFunc starts a process of that name. ctx ends when the process does.
@@ -63,21 +65,21 @@ func (s *stage) supervise(ctx context.Context, r *replica, launch launchFunc) {
 		p := &process{name: fmt.Sprintf("%s-%d", r.name, life)}
 		life++
 		s.createPod(ctx, pod)
-		container, err := newContainer(s.Dir, pod.Pod)
+		container, err := s.NewContainer(pod.Pod)
 		if err == nil {
 			s.history.Add(history.Record{Type: history.Started, Process: p.name, Name: pod.Name})
-			err = s.live(ctx, r, p, launch, append(container.env(), "SIGNET_REVISION="+pod.revision))
+			err = s.live(ctx, r, p, launch, append(container.Env(), "SIGNET_REVISION="+pod.revision))
 		}
 		if err != nil {
 			s.t.Errorf("running %s: %v", r.name, err)
 			return
 		}
-		finished := time.Now()
+		ended := testbed.Ending(p.Process, p.outOfMemory.Load())
 		reports.Go(func() {
 			if p.reportLate.Load() {
 				sleep(ctx, reportDelay)
 			}
-			_ = container.reportEnd(ctx, s.Client, finished) // With no Pod or no API server, the Lease is waited out.
+			_ = container.ReportEnd(ctx, s.Client, ended) // With no Pod or no API server, the Lease is waited out.
 		})
 	}
 }

@@ -81,11 +81,18 @@ spec:
       annotations:
         summary: A member cannot serve, is not working on its partitions, or is down.
         description: The Assigned condition of Ring {{ $labels.ring }} names the member.
+    - alert: SignetReconcilesFailing
+      expr: max by (ring) (signet_ring_condition{condition="Assigned", reason="ReconcilesFailing"})
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: Nearly every reconcile fails, and no member does better.
+        description: The Assigned condition of Ring {{ $labels.ring }} names the members. Look at what they depend on.
     - alert: SignetPartitionsUnassigned
-      # This takes the reasons of the alert above too, or a Ring that alternates between reasons would fire neither.
+      # This takes the reasons of the alerts above too, or a Ring that alternates between reasons would fire neither.
       expr: |
         max by (ring) (signet_ring_condition{condition="Assigned", status!="True", reason!="ObjectsUnheld"})
-        unless on (ring) ALERTS{alertname="SignetMemberNotServing", alertstate="firing"}
+        unless on (ring) ALERTS{alertname=~"SignetMemberNotServing|SignetReconcilesFailing", alertstate="firing"}
       for: 10m
       labels: {severity: critical}
       annotations:
@@ -98,6 +105,20 @@ spec:
       annotations:
         summary: A controller is asked to reconcile objects that have no partition.
         description: The Assigned condition of Ring {{ $labels.ring }} says what to add to it.
+    - alert: SignetQuarantined
+      expr: max by (ring) (signet_ring_condition{condition="Quarantined", reason!="Requested"})
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: An object crashes or blocks its holders, or cannot be decoded.
+        description: The Quarantined condition of Ring {{ $labels.ring }} names it, or its partition. Nobody works on it.
+    - alert: SignetQuarantineForgotten
+      expr: max by (ring) (signet_ring_condition{condition="Quarantined", reason="Requested"})
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: An object has been in quarantine by hand for an hour.
+        description: The Quarantined condition of Ring {{ $labels.ring }} names it. Nobody works on it.
     - alert: SignetMemberCordoned
       expr: max by (ring) (signet_ring_condition{condition="Cordoned"})
       for: 1h

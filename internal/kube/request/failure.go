@@ -24,6 +24,8 @@ type Problem struct {
 	Sentence string
 	// WithObjects is whether any holder of the same partitions would fail too.
 	WithObjects bool
+	// BlockedBy lists the reconciles that are the problem, if any are, as the Lease has them.
+	BlockedBy string
 }
 
 // Failure is an unbroken run of failed requests of one sort.
@@ -53,7 +55,7 @@ func (r *Recorder) Record(action string, began time.Time, err error) {
 		r.failure.First = began
 	}
 	r.failure.Sentence, r.failure.Last = "Cannot "+action+": "+causeOf(err), time.Now()
-	r.failure.WithObjects = undecodable(err)
+	r.failure.WithObjects = Undecodable(err)
 }
 
 // Clear ends the current failure.
@@ -108,9 +110,9 @@ func NeedsList(err error) bool {
 var cutOff = regexp.MustCompile(`when reading response body|stream error|http2: |\bEOF\b|` +
 	`unexpected end of JSON input|connection reset|closed network connection`)
 
-// undecodable reports whether a response came, but could not be decoded. A decoder's errors have no
+// Undecodable reports whether a response came, but could not be decoded. A decoder's errors have no
 // common type, so every error that is not known to be something else counts as one.
-func undecodable(err error) bool {
+func Undecodable(err error) bool {
 	if cutOff.MatchString(err.Error()) {
 		return false
 	}
@@ -133,7 +135,7 @@ func causeOf(err error) string {
 		return "the version that the member uses is not served, so serve it or update the member"
 	case errors.Is(err, errLagging):
 		return "its API server has fallen behind etcd, so check that server"
-	case undecodable(err):
+	case Undecodable(err):
 		return "an object cannot be decoded, so see the member's log"
 	case errors.As(err, &status):
 		code := int(status.Status().Code)

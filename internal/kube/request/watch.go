@@ -96,9 +96,9 @@ func (w *Watcher) Run(ctx context.Context) {
 		w.needsList = w.needsList || w.feed.ListAfterFailure
 		w.Record(verb+" "+w.feed.Subject, time.Now(), err)
 		failures++
-		if NeedsList(err) {
-			w.needsList = true
-		} else if failures > 1 || !errors.Is(err, errWatchEnded) {
+		// A watch cannot get past an object that it cannot decode, but a list may.
+		w.needsList = w.needsList || NeedsList(err) || Undecodable(err)
+		if !NeedsList(err) && (failures > 1 || !errors.Is(err, errWatchEnded)) {
 			w.feed.Report(err, failures)
 		}
 		w.pause(ctx, backOff(failures, cmp.Or(w.feed.LongestPause, shortPause)))

@@ -1,4 +1,5 @@
-// Package activity is what a member says on its Lease about its reconciles. It does no I/O.
+// Package activity is what a member says about its reconciles, on its Lease and in its termination log. It does
+// no I/O.
 package activity
 
 import (
@@ -23,6 +24,9 @@ type Report struct {
 	Queued      int       `json:"queued"`
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	Oldest      Running   `json:"oldest,omitzero"`
+	// FailingSince and LastFailure are set only while nearly all reconciles fail, and not just those of a few objects.
+	FailingSince time.Time `json:"failingSince,omitzero"`
+	LastFailure  time.Time `json:"lastFailure,omitzero"`
 }
 
 // Running is a reconcile that has not ended. Object is empty if the member cannot tell.
@@ -41,11 +45,15 @@ func Parse(text string) *Report {
 	return &r
 }
 
+// IsFailing reports whether nearly all reconciles fail. r may be nil.
+func (r *Report) IsFailing() bool { return r != nil && !r.FailingSince.IsZero() }
+
 // Recorder counts a member's reconciles. The zero value is ready, and is safe for concurrent use.
 type Recorder struct {
-	mu          sync.Mutex
-	counts      [buckets]count
-	lastSuccess time.Time
+	mu                       sync.Mutex
+	counts                   [buckets]count
+	lastSuccess, lastFailure time.Time
+	run                      run
 }
 
 type count struct {
@@ -68,21 +76,36 @@ func (r *Recorder) Add(now time.Time, finished, failed int) {
 	if finished > failed {
 		r.lastSuccess = now
 	}
+	if failed > 0 {
+		r.lastFailure = now
+	}
+	r.run.add(now, finished-failed, failed)
 }
+
+// total adds up the latest buckets. The caller holds the lock.
+func (r *Recorder) total(now time.Time, latest int64) (finished, failed int) {
+	for _, c := range r.counts {
+		if bucketOf(now)-c.bucket < latest {
+			finished += c.finished
+			failed += c.failed
+		}
+	}
+	return finished, failed
+}
+
+func inSeconds(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
 // Encode returns the Report for the Lease. oldest may be zero.
 func (r *Recorder) Encode(now time.Time, queued int, oldest Running) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	report := Report{Queued: queued, LastSuccess: r.lastSuccess.UTC().Truncate(time.Second)}
-	for _, c := range r.counts {
-		if bucketOf(now)-c.bucket < buckets {
-			report.Finished += c.finished
-			report.Failed += c.failed
-		}
+	report := Report{Queued: queued, LastSuccess: inSeconds(r.lastSuccess)}
+	report.Finished, report.Failed = r.total(now, buckets)
+	if since := r.failingSince(now); !since.IsZero() {
+		report.FailingSince, report.LastFailure = inSeconds(since), inSeconds(r.lastFailure)
 	}
 	if !oldest.Since.IsZero() && now.Sub(oldest.Since) >= shortestShown {
-		report.Oldest = Running{oldest.Object, oldest.Since.UTC().Truncate(time.Second)}
+		report.Oldest = Running{oldest.Object, inSeconds(oldest.Since)}
 	}
 	text, _ := json.Marshal(report) // It has only numbers, times and a string.
 	return string(text)

@@ -18,7 +18,8 @@ type Snapshot struct {
 	RingRead     bool
 	ShuttingDown bool
 	Problem      request.Problem
-	Unheld       string
+	// Notes are the annotations that [Tracker.SetNote] has set. They must not be changed.
+	Notes map[string]string
 	// InUse is what the caches must hold. It includes the partitions of fenced work, which may still
 	// read the caches and would take a missing object for a deleted one.
 	InUse v1alpha1.PartitionSet
@@ -55,7 +56,7 @@ func (t *Tracker) Snapshot() Snapshot {
 		Changed: t.changed, Ring: t.ring, RingRead: t.ringRead, ShuttingDown: t.shuttingDown, Problem: t.problem,
 		Running: len(t.running), revoked: t.revoked,
 	}
-	s.Unheld = t.unheld
+	s.Notes = t.notes
 	if l := t.lease; l != nil && l.Valid(time.Now()) {
 		s.lease, s.LeaseName, s.Deadline, s.Leaving = l, l.name, l.Deadline(), l.Closed()
 		s.Releasing, s.AnyReleasing = l.releasing, l.anyReleasing

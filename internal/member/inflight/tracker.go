@@ -5,6 +5,7 @@ package inflight
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -32,6 +33,16 @@ type Key struct {
 	types.NamespacedName
 }
 
+// ObjectName returns the object's name as the Ring's status has it.
+func (k Key) ObjectName() v1alpha1.ObjectName {
+	return v1alpha1.ObjectName{Group: k.Kind.Group, Kind: k.Kind.Kind, Namespace: k.Namespace, Name: k.Name}
+}
+
+// KeyOf undoes [Key.ObjectName].
+func KeyOf(object v1alpha1.ObjectName) Key {
+	return Key{object.GroupKind(), types.NamespacedName{Namespace: object.Namespace, Name: object.Name}}
+}
+
 // Tracker is the state that a member's goroutines share. All work starts and ends here.
 type Tracker struct {
 	gracePeriod time.Duration
@@ -47,8 +58,8 @@ type Tracker struct {
 	barriers     map[Key]*barrier
 	shuttingDown bool
 	problem      request.Problem
-	unheld       string
-	changed      chan struct{} // closed and replaced as Snapshot.Changed describes
+	notes        map[string]string // replaced at each change
+	changed      chan struct{}     // closed and replaced as Snapshot.Changed describes
 }
 
 // lease is one of the Leases that the member holds, one after another.
@@ -103,8 +114,28 @@ func (t *Tracker) SetRing(ring *v1alpha1.Ring) {
 // SetProblem sets the problem that the Lease should report.
 func (t *Tracker) SetProblem(problem request.Problem) { t.update(func() { t.problem = problem }) }
 
-// SetUnheld sets what the Lease should say about objects that have no partition.
-func (t *Tracker) SetUnheld(sentence string) { t.update(func() { t.unheld = sentence }) }
+// SetNote sets an annotation that the Lease should soon have. The empty value removes it.
+func (t *Tracker) SetNote(annotation, value string) {
+	if t.Snapshot().Notes[annotation] == value {
+		return
+	}
+	t.update(func() {
+		notes := map[string]string{}
+		maps.Copy(notes, t.notes)
+		notes[annotation] = value
+		t.notes = notes
+	})
+}
+
+// Suspects returns those of the Ring, which must not be changed. It is quicker than a Snapshot.
+func (t *Tracker) Suspects() []v1alpha1.Suspect {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ring == nil {
+		return nil
+	}
+	return t.ring.Status.Suspects
+}
 
 // SetLease takes a new Lease in a Ring. sent is when the request that created it was sent.
 func (t *Tracker) SetLease(ringUID, uid types.UID, name string, duration time.Duration, sent time.Time) {

@@ -95,7 +95,10 @@ func New(config *rest.Config, opts Options) (_ *Cache, err error) {
 	c := &Cache{
 		opts: opts, watches: map[*partitionWatch]bool{}, guards: map[schema.GroupKind][]Observer{},
 		whole: map[schema.GroupResource]*widening{}, widen: make(chan struct{}, 1), stopped: make(chan struct{}),
-		Labels: Labels{Partition: v1alpha1.PartitionLabel(opts.Ring), Drain: v1alpha1.DrainLabel(opts.Ring)},
+		Labels: Labels{
+			Partition: v1alpha1.PartitionLabel(opts.Ring), Drain: v1alpha1.DrainLabel(opts.Ring),
+			Quarantine: v1alpha1.QuarantineLabel(opts.Ring),
+		},
 	}
 	c.attempt.Store(&attempt{failed: make(chan struct{})})
 	inner := opts.Cache

@@ -12,7 +12,7 @@ import (
 )
 
 // Labels are the keys of a Ring's labels.
-type Labels struct{ Partition, Drain string }
+type Labels struct{ Partition, Drain, Quarantine string }
 
 // Entry says where one version of an object belongs.
 type Entry struct {

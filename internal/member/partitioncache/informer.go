@@ -117,14 +117,23 @@ func (h moveFilter) OnDelete(item any) {
 			h.onMarker(obj)
 			return
 		case f.partial() && obj.GetLabels()[w.labels.Drain] == v1alpha1.DrainReleased:
+			// An object in quarantine has been deleted or has moved. It is only queued, and the guard finds out which.
+			if labels.Set(obj.GetLabels()).Has(w.labels.Quarantine) {
+				h.tellGuardsDeleted(obj)
+				h.ResourceEventHandler.OnAdd(obj, false)
+			}
 			return
 		case f.sharded:
-			for _, guard := range w.guards() {
-				guard.Deleted(client.ObjectKeyFromObject(obj), w.labels.EntryOf(obj).Partition)
-			}
+			h.tellGuardsDeleted(obj)
 		}
 	}
 	h.ResourceEventHandler.OnDelete(item)
+}
+
+func (h moveFilter) tellGuardsDeleted(obj client.Object) {
+	for _, guard := range h.watch.guards() {
+		guard.Deleted(client.ObjectKeyFromObject(obj), h.watch.labels.EntryOf(obj).Partition)
+	}
 }
 
 func (h moveFilter) onMarker(marker client.Object) {

@@ -34,6 +34,8 @@ type listing struct {
 	filter  filter
 	version string
 	items   []client.Object
+	// undecodable are the objects that match too, but are not among the items.
+	undecodable []Undecodable
 	// latest is set if no event was merged since the read began, so the listing overrules all that is known.
 	latest bool
 	// isGain, if set, says which of the objects that are new to the cache can wait behind edits.
@@ -50,16 +52,19 @@ type source struct {
 	listed atomic.Bool
 	// trim is set if the informer has a transform.
 	trim atomic.Pointer[pages.Trim]
+	// hasUndecodable is whether the last list left an object out, so that the next need not fail first.
+	hasUndecodable atomic.Bool
 }
 
-func (s *source) list(ctx context.Context, of filter) (*listing, error) {
+// listWith takes nil for no trim.
+func (s *source) listWith(ctx context.Context, of filter, trim pages.Trim) (*listing, error) {
 	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, request.PageTimeout)
 		defer cancel()
 		return s.upstream.ListWithContext(ctx, opts)
 	}
-	if trim := s.trim.Load(); trim != nil {
-		page = pages.Trimmed(page, *trim, pages.NoBudget)
+	if trim != nil {
+		page = pages.Trimmed(page, trim, pages.NoBudget)
 	}
 	all := pager.New(page)
 	if of.sharded || s.listed.Load() {

@@ -20,6 +20,8 @@ type merger struct {
 	labels  Labels
 	filter  filter
 	objects map[types.NamespacedName]Entry
+	// undecodable objects are not among those, and are neither cached nor taken for deleted.
+	undecodable map[types.NamespacedName]Undecodable
 	// counts has the number of objects in each partition, which every renewal of the Lease reports.
 	counts map[int]int
 	// peak is the largest size of objects at a change of filter. A Go map never frees room that it once needed.
@@ -30,7 +32,10 @@ type merger struct {
 }
 
 func newMerger(labels Labels) merger {
-	return merger{labels: labels, objects: map[types.NamespacedName]Entry{}, counts: map[int]int{}}
+	return merger{
+		labels: labels, objects: map[types.NamespacedName]Entry{}, counts: map[int]int{},
+		undecodable: map[types.NamespacedName]Undecodable{},
+	}
 }
 
 // diff is what a change of filter means for the informer's store.
@@ -91,10 +96,12 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		}
 		m.rewind(next, read)
 	}
+	m.mergeUndecodable(next, read)
 	m.peak = max(m.peak, len(m.objects))
 	for key, known := range m.objects {
+		_, isUndecodable := m.undecodable[key]
 		switch {
-		case !next.matches(known.Partition):
+		case !next.matches(known.Partition) || isUndecodable:
 			d.lost = append(d.lost, key)
 		case merges && read.filter.matches(known.Partition) && !listed[key] &&
 			(read.latest || !request.Newer(known.Version, read.version)):
@@ -179,6 +186,10 @@ func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.Eve
 	if event == watch.Bookmark {
 		return event, true
 	}
+	if bad, ok := m.undecodable[key]; ok && request.Newer(bad.Version, e.Version) {
+		return "", false
+	}
+	delete(m.undecodable, key)
 	known, ok := m.objects[key]
 	asOf := m.knownAsOf[e.Partition]
 	switch {

@@ -146,7 +146,7 @@ func TestPagesAreSmallForAWhileAfterAListTimesOut(t *testing.T) {
 		} {
 			time.Sleep(step.after)
 			outcome = step.outcome
-			if _, err := f.list(t.Context(), filter{sharded: true}); (err == nil) != (outcome == "works") ||
+			if _, err := f.listWith(t.Context(), filter{sharded: true}, nil); (err == nil) != (outcome == "works") ||
 				limit != step.limit {
 				t.Errorf("step %d: limit %d, want %d; error %v", i, limit, step.limit, err)
 			}

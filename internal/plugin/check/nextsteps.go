@@ -62,6 +62,16 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonMemberNotServing:
 		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles +
 			memberAccount
+	case v1alpha1.ReasonCrashes, v1alpha1.ReasonBlocks:
+		return cluster.QuarantineStep
+	case v1alpha1.ReasonUndecodable:
+		return "Mend the object. Its holder's log says what does not fit."
+	case v1alpha1.ReasonWithheld:
+		return "A search ends by itself within minutes. To list the objects of a partition in quarantine: kubectl get " +
+			"TYPE -A -l " + v1alpha1.PartitionLabel(ring.Name) + "=NUMBER"
+	case v1alpha1.ReasonFailingReconciles:
+		return "Read those members' logs. If all of them fail, look at what they depend on. If one does, " +
+			"kubectl signet cordon gives its share to the others at once."
 	case v1alpha1.ReasonNotServed:
 		return cluster.UnservedStep
 	case v1alpha1.ReasonShardDown:

@@ -46,7 +46,7 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 	if !isTrue(ready) {
 		findings = append(findings, couldNotTell(reachability, Unknown, reachQuestion, "the Ring is not ready", ""))
 	}
-	findings = append(findings, s.checkMembers(ring)...)
+	findings = slices.Concat(findings, checkQuarantine(ring), s.checkMembers(ring))
 	if c := ringstatus.Current(ring.Ring, v1alpha1.ConditionCordoned); isTrue(c) {
 		findings = append(findings, Finding{members, Warning, c.Message, "kubectl signet uncordon MEMBER gives it back."})
 	}
@@ -63,6 +63,19 @@ func (s *snapshot) checkRing(ring ringState) []Finding {
 			"whether the backfill is done"))
 	}
 	return findings
+}
+
+// checkQuarantine only warns of a quarantine that somebody has asked for.
+func checkQuarantine(ring ringState) []Finding {
+	c := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionQuarantined)
+	switch {
+	case !isTrue(c):
+		return nil
+	case c.Reason == v1alpha1.ReasonRequested:
+		return []Finding{{objects, Warning, c.Message, "kubectl signet release TYPE/NAME ends a quarantine."}}
+	default:
+		return []Finding{problemf(objects, nextStep(ring, c.Reason), "In quarantine. %s", c.Message)}
+	}
 }
 
 // checkErrors only warns, because the cause is as likely to lie in the objects or in a backend as in the member.

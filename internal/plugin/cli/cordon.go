@@ -50,13 +50,17 @@ func (p *plugin) withCordonRequest(req *cordon.Request, cmd *cobra.Command) *cob
 		}
 		return p.print(output, report)
 	}
-	cmd.Flags().StringVar(&req.Ring, "ring", "", "The Ring to change. The default is every Ring that has the member.")
-	completeFlag(cmd, "ring", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return p.completeRings(cmd, nil, typed)
-	})
+	p.addRingFlag(cmd, &req.Ring, "The Ring to change. The default is every Ring that has the member.")
 	output.addFlag(cmd)
 	p.addServerNamespaceFlag(cmd)
 	return cmd
+}
+
+func (p *plugin) addRingFlag(cmd *cobra.Command, ring *string, usage string) {
+	cmd.Flags().StringVar(ring, "ring", "", usage)
+	completeFlag(cmd, "ring", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return p.completeRings(cmd, nil, typed)
+	})
 }
 
 func (p *plugin) completeMembers(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {

@@ -11,8 +11,17 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/explain"
 )
 
+const wantObject = "name one object, as TYPE/NAME"
+
+func (p *plugin) parseObject(cmd *cobra.Command, args []string) (typeName string, _ types.NamespacedName, _ error) {
+	typeName, name, _ := strings.Cut(strings.Join(args, "/"), "/")
+	if typeName == "" || name == "" || strings.Contains(name, "/") {
+		return "", types.NamespacedName{}, usageError(cmd, errors.New(wantObject))
+	}
+	return typeName, types.NamespacedName{Namespace: p.namespace(), Name: name}, nil
+}
+
 func (p *plugin) explainCommand() *cobra.Command {
-	const wantObject = "name one object, as TYPE/NAME"
 	var output format
 	cmd := &cobra.Command{
 		Use:   "explain TYPE/NAME",
@@ -31,15 +40,15 @@ one, 3 if no Ring covers it, and 1 on an error.`,
 		Args:              argsBetween(1, 2, wantObject),
 		ValidArgsFunction: p.completeObjects,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			typeName, name, _ := strings.Cut(strings.Join(args, "/"), "/")
-			if typeName == "" || name == "" || strings.Contains(name, "/") {
-				return usageError(cmd, errors.New(wantObject))
+			typeName, key, err := p.parseObject(cmd, args)
+			if err != nil {
+				return err
 			}
 			c, err := p.connect(cmd.Context())
 			if err != nil {
 				return err
 			}
-			report, err := explain.Object(cmd.Context(), c, typeName, types.NamespacedName{Namespace: p.namespace(), Name: name})
+			report, err := explain.Object(cmd.Context(), c, typeName, key)
 			if err != nil {
 				return err
 			}

@@ -75,7 +75,8 @@ func (p *plugin) rootCommand(version string) *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	p.config.AddFlags(root.PersistentFlags())
 	root.AddCommand(p.checkCommand(), p.statusCommand(), p.explainCommand(), p.suggestCommand(), p.planCommand(),
-		p.rbacCommand(), p.cordonCommand(), p.uncordonCommand(), p.cleanupCommand(), p.versionCommand(version))
+		p.rbacCommand(), p.cordonCommand(), p.uncordonCommand(), p.quarantineCommand(), p.releaseCommand(),
+		p.cleanupCommand(), p.versionCommand(version))
 	completeFlag(root, "context", p.completeContexts)
 	completeFlag(root, "namespace", p.completeNamespaces)
 	return root

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -85,6 +86,24 @@ func (c *Cluster) FindType(typeName string) (stamp.Mapping, error) {
 		return mapping, fmt.Errorf("the cluster has no resource type %q. See kubectl api-resources", typeName)
 	}
 	return mapping, nil
+}
+
+// FindObject reads a whole object that a user has named. It fails if there is none.
+func (c *Cluster) FindObject(ctx context.Context, typeName string, key types.NamespacedName) (*stamp.Object, error) {
+	mapping, err := c.FindType(typeName)
+	if err != nil {
+		return nil, err
+	}
+	obj, err := c.Objects.GetUntrimmed(ctx, (&stamp.Resource{Mapping: mapping}).ID(key.Namespace, key.Name))
+	switch {
+	case err != nil || obj != nil:
+		return obj, err
+	case mapping.Namespaced:
+		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(),
+			key.Name, key.Namespace)
+	default:
+		return nil, fmt.Errorf("%s %q not found. Check the name and --context", mapping.GroupResource(), key.Name)
+	}
 }
 
 // Rings returns every Ring, sorted by name. It fails with ErrNoCRD if the cluster has no such resource.

@@ -22,7 +22,7 @@ import (
 
 // Object explains one object. typeName is a resource type in any spelling that kubectl takes.
 func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName) (Report, error) {
-	obj, err := getObject(ctx, c, typeName, key)
+	obj, err := c.FindObject(ctx, typeName, key)
 	if err != nil {
 		return Report{}, err
 	}
@@ -66,26 +66,6 @@ func Object(ctx context.Context, c *cluster.Cluster, typeName string, key types.
 		report.Finalizers = append(report.Finalizers, Finalizer{name, cmp.Or(waits[name], "the controller that added it")})
 	}
 	return report, nil
-}
-
-// getObject reads the whole object, because the report shows one of its conditions.
-func getObject(
-	ctx context.Context, c *cluster.Cluster, typeName string, key types.NamespacedName,
-) (*stamp.Object, error) {
-	mapping, err := c.FindType(typeName)
-	if err != nil {
-		return nil, err
-	}
-	obj, err := c.Objects.GetUntrimmed(ctx, (&stamp.Resource{Mapping: mapping}).ID(key.Namespace, key.Name))
-	switch {
-	case err != nil || obj != nil:
-		return obj, err
-	case mapping.Namespaced:
-		return nil, fmt.Errorf("%s %q not found in namespace %s. Check the name, -n and --context", mapping.GroupResource(),
-			key.Name, key.Namespace)
-	default:
-		return nil, fmt.Errorf("%s %q not found. Check the name and --context", mapping.GroupResource(), key.Name)
-	}
 }
 
 func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
@@ -140,6 +120,7 @@ func (e *explainer) run(ctx context.Context, ring *v1alpha1.Ring) error {
 	if err := e.findHolder(ctx); err != nil {
 		return err
 	}
+	e.checkQuarantine()
 	return e.tolerateForbidden(e.findDependents(ctx), "what depends on it")
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
@@ -51,6 +52,8 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 			waitStep, "It belongs on shard %s, and moves once the resources in its moveAfter have moved and are ready.",
 			goal.Place.Shard,
 		)
+	case e.obj.Carries(step.Meta) && step.Draining && e.rules.IsQuarantined(e.obj.Labels):
+		e.problemf("If this lasts, look at the holder's log.", "Its holder has yet to let go.")
 	case e.obj.Carries(step.Meta) && step.Draining:
 		e.problemf("If this lasts, look at the holder's log: it may be stuck in a reconcile, or not answer drains.",
 			"It is moving, and waits for its holder to let go.")
@@ -103,10 +106,31 @@ func (e *explainer) findHolder(ctx context.Context) error {
 	case releasing >= 0:
 		e.problemf("If this lasts, look at that member's log for a slow reconcile, or restart it.",
 			"Partition %d is being handed over, and waits for %s to let go.", place.Partition, members[releasing].Name)
+	case e.rules.Ring.Status.QuarantinedPartitions().Has(place.Partition):
+		e.problemf(cluster.QuarantineStep, "Partition %d is in quarantine, because one of its objects crashes its holders.",
+			place.Partition)
 	default:
 		e.problemf(e.checkServerStep(), "No member holds partition %d.", place.Partition)
 	}
 	return nil
+}
+
+// checkQuarantine reports an object that nobody works on, although its partition may have a holder.
+func (e *explainer) checkQuarantine() {
+	suspects, name := e.rules.Ring.Status.Suspects, e.obj.ID().ObjectName()
+	at := slices.IndexFunc(suspects, func(s v1alpha1.Suspect) bool { return s.Is(name) && s.State == v1alpha1.Quarantined })
+	switch {
+	case at >= 0 && suspects[at].IsHeld():
+		e.problemf(cluster.QuarantineStep, "It is in quarantine (%s), and gets another try at %s.", suspects[at].Reason,
+			suspects[at].RetryAt().UTC().Format(time.RFC3339))
+	case at >= 0:
+		e.problemf("Mend it. Its holder's log says what does not fit.", "Its holder cannot decode it.")
+	case e.rules.IsQuarantined(e.obj.Labels):
+		e.problemf("kubectl signet release ends that.", "It has been put in quarantine by hand.")
+	default:
+		return
+	}
+	e.Held = false
 }
 
 // judgeHolder counts an object as held by a shard that is down only if its own controller is known to run there.

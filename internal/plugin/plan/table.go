@@ -35,6 +35,9 @@ func finalTable(ring *v1alpha1.Ring, members []cluster.Member, loads map[int]loa
 			lease := balance.Lease{
 				Name: m.Name, KnownByName: true, Duration: time.Minute, UnchangedSince: state.Now, Pool: m.Pool, Weight: m.Weight,
 			}
+			if m.Cordoned && !state.Layout.IsCordoned(m.Name, "") {
+				state.Layout.Cordoned = append(state.Layout.Cordoned, m.Name)
+			}
 			if loads != nil && !reportsNothing(ring, m) {
 				lease.Load = &load.Report{Partitions: loads}
 			}

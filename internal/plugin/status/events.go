@@ -17,7 +17,7 @@ import (
 )
 
 // shownEvents is how many of a Ring's Events a report has.
-const shownEvents = 5
+const shownEvents = 10
 
 // Event is something that has happened to a Ring.
 type Event struct {

@@ -169,9 +169,10 @@ func (r Ring) printConditions(page *display.Page) {
 			tone, status = display.Caution, status+" (stale)"
 		}
 		isUneven := c.Type == v1alpha1.ConditionBalanced && c.Status != metav1.ConditionTrue
+		isFault := c.Type == v1alpha1.ConditionStalled || c.Type == v1alpha1.ConditionQuarantined
 		if isUneven || c.Type == v1alpha1.ConditionCordoned {
 			tone = display.Caution // Every object is still served.
-		} else if (c.Status == metav1.ConditionTrue) == (c.Type == v1alpha1.ConditionStalled) {
+		} else if (c.Status == metav1.ConditionTrue) == isFault {
 			tone = display.Bad
 		}
 		rows = append(rows, display.Cells(tone, c.Type, status, c.Message))

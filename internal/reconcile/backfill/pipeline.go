@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/reconcile/batch"
 	"github.com/signet-k8s/signet/internal/reconcile/byowner"
+	"github.com/signet-k8s/signet/internal/reconcile/quarantine"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
@@ -35,6 +36,8 @@ type Options struct {
 	Configurations *contest.Tracker
 	// LeaseClock tells which Named shards are down.
 	LeaseClock *lease.Clock
+	// Quarantined, if set, is told which objects have the quarantine label.
+	Quarantined *quarantine.Index
 }
 
 // cluster is what the pipelines of all Rings share.
@@ -98,6 +101,7 @@ func newPipeline(c cluster, s spec) *pipeline {
 	sweeper := &sweeper{
 		rules: rules, interval: c.opts.RelistInterval, leaving: leaving, objects: c.objects, goals: goals, cuts: cuts,
 		worker: worker, queue: queue, unlisted: unlisted, progress: record, skipped: skipped, due: sweeps,
+		quarantined: c.opts.Quarantined,
 	}
 	deletions := deletionEvents{
 		rules: rules, objects: c.objects, events: sender, due: workqueue.NewTyped[deletedDependent](),
@@ -105,7 +109,7 @@ func newPipeline(c cluster, s spec) *pipeline {
 	watcher := &watcher{
 		rules: rules, objects: c.objects, namespaces: c.namespaces, goals: goals, cuts: cuts, queue: queue,
 		progress: record, contests: contests, deletions: deletions, reserved: members.Reserved,
-		sweeps: sweeps, interval: c.opts.RelistInterval, skipped: skipped,
+		sweeps: sweeps, interval: c.opts.RelistInterval, skipped: skipped, quarantined: c.opts.Quarantined,
 	}
 	reporter := &reporter{
 		spec: s, leaving: leaving, client: c.client, progress: record, writes: writer.writes.Load,

@@ -11,6 +11,7 @@ import (
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
+	"github.com/signet-k8s/signet/internal/reconcile/quarantine"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -23,17 +24,18 @@ const (
 
 // sweeper lists the Ring's objects, to find those that no event has brought.
 type sweeper struct {
-	rules    stamp.Stamper
-	interval time.Duration
-	leaving  leaving
-	objects  *objects.Client
-	goals    *goals
-	cuts     cuts
-	worker   *worker
-	queue    *queue
-	unlisted *unlisted
-	skipped  *skipped
-	progress *progress.Record
+	rules       stamp.Stamper
+	interval    time.Duration
+	leaving     leaving
+	objects     *objects.Client
+	goals       *goals
+	cuts        cuts
+	worker      *worker
+	queue       *queue
+	unlisted    *unlisted
+	skipped     *skipped
+	progress    *progress.Record
+	quarantined *quarantine.Index
 	// due has the namespaces to sweep, or allNamespaces.
 	due workqueue.TypedDelayingInterface[string]
 }
@@ -42,7 +44,11 @@ type sweeper struct {
 func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
 	s.progress.BeginSweep()
+	dropUnseen := s.quarantined.Sweep(s.rules.Ring.Name)
 	complete := s.sweepResources(ctx, namespace)
+	if complete && namespace == allNamespaces {
+		dropUnseen()
+	}
 	s.cuts.recheck(namespace) // A cycle may have been broken in a gap of the watch, or while the links were incomplete.
 	s.progress.EndSweep(began, complete && namespace == allNamespaces)
 	if ctx.Err() != nil || namespace != allNamespaces {
@@ -93,6 +99,9 @@ func (s *sweeper) sweepResource(ctx context.Context, res *stamp.Resource, namesp
 	workers.SetLimit(concurrency)
 	err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
 		s.progress.Checked()
+		if s.rules.IsQuarantined(obj.Labels) {
+			s.quarantined.Observe(s.rules.Ring.Name, obj.ID(), true)
+		}
 		s.goals.owners.link(obj, false)
 		needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
 		if needed {

@@ -20,6 +20,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
+	"github.com/signet-k8s/signet/internal/reconcile/quarantine"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -34,16 +35,17 @@ var errNoAnswer = errors.New("there is no answer in time")
 
 // watcher queues the objects whose events show that they may need a write.
 type watcher struct {
-	rules      stamp.Stamper
-	objects    *objects.Client
-	namespaces cache.Informer
-	goals      *goals
-	cuts       cuts
-	queue      *queue
-	progress   *progress.Record
-	contests   *contest.Tracker
-	deletions  deletionEvents
-	skipped    *skipped
+	rules       stamp.Stamper
+	objects     *objects.Client
+	namespaces  cache.Informer
+	goals       *goals
+	cuts        cuts
+	queue       *queue
+	progress    *progress.Record
+	contests    *contest.Tracker
+	deletions   deletionEvents
+	skipped     *skipped
+	quarantined *quarantine.Index
 	// sweeps takes a namespace to sweep, or allNamespaces. interval is the usual time between two sweeps.
 	sweeps   workqueue.TypedDelayingInterface[string]
 	interval time.Duration
@@ -127,6 +129,7 @@ func (w *watcher) recordFault(res *stamp.Resource, err error) {
 
 func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
 	id := obj.ID()
+	w.quarantined.Observe(w.rules.Ring.Name, id, change != watch.Deleted && w.rules.IsQuarantined(obj.Labels))
 	if change != watch.Modified {
 		// This comes after the owner cache has changed, or a dependent that read it in between would be missed.
 		defer w.queueDependents(id)

@@ -25,9 +25,11 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/balance/isolate"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/lease"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/lease/liveness"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/membership"
@@ -53,6 +55,7 @@ type reconciler struct {
 	counter   *counter
 	bigKeys   bigKeys
 	histories syncmap.Map[string, balance.History] // by Ring
+	memories  syncmap.Map[string, isolate.Memory]  // by Ring
 	services  syncmap.Map[string, service]         // by Ring
 	handovers handoverTimer
 	events    announcer
@@ -99,11 +102,14 @@ func moreThanRenewed(e event.UpdateEvent) bool {
 		!maps.Equal(withoutReports(before), withoutReports(after))
 }
 
-// withoutReports returns a Lease's annotations without its activity, and with no more of its load than whether it has
-// any. Both change at each renewal, and the load is read when a round is due.
+// withoutReports returns a Lease's annotations with no more of its activity than whether it is failing, and no more of
+// its load than whether it has any. Both change at each renewal, and are read when a timer calls for them.
 func withoutReports(lease *coordinationv1.Lease) map[string]string {
 	annotations := maps.Clone(lease.Annotations)
 	delete(annotations, v1alpha1.AnnotationActivity)
+	if activity.Parse(lease.Annotations[v1alpha1.AnnotationActivity]).IsFailing() {
+		annotations[v1alpha1.AnnotationActivity] = "failing"
+	}
 	if annotations[v1alpha1.AnnotationLoad] != "" {
 		annotations[v1alpha1.AnnotationLoad] = "some"
 	}
@@ -132,6 +138,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		r.leases.missing.Delete(req.Name)
 		r.pods.follow(req.Name, "")
 		r.histories.Delete(req.Name)
+		r.memories.Delete(req.Name)
 		r.services.Delete(req.Name)
 		r.written.Delete(req.Name)
 		r.failovers.Delete(req.Name)
@@ -156,6 +163,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	var plan balance.Plan
 	var leases map[string]*coordinationv1.Lease
 	var shards liveness.Verdict
+	var verdict isolate.Verdict
 	var err error
 	if len(members.Names) > 0 {
 		state.FirstEpoch, state.Now = firstEpoch(ring, 0), time.Now()
@@ -172,18 +180,20 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, errors.Join(err, r.publishUnread(ctx, ring, err))
 		}
 		r.pods.markDead(ring.Name, r.leases.namespaceOf(ring), state.Leases)
+		verdict = r.isolate(ring, &state)
 		plan = balance.Next(state)
+		verdict.Memory.Fencing(plan.Fence)
 	}
 	r.histories.Set(ring.Name, plan.History)
 	metrics.BalanceMoves.WithLabelValues(ring.Name).Add(float64(plan.Balance.Moves))
 	r.events.announce(ctx, ring, rolloutEvents(plan)...)
 	served := judgeService(r.services.Get(ring.Name), ring, state, plan)
 	r.services.Set(ring.Name, served)
-	plan.Wake = served.wake
+	plan.Wake = earlier(served.wake, verdict.Wake)
 
-	errs := []error{r.publish(ctx, ring, pass{state, plan, shards, served, count.err})}
+	errs := []error{r.publish(ctx, ring, pass{state, plan, shards, served, verdict, count.err})}
 	for _, lease := range plan.Fence {
-		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease.Dead))
+		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease))
 		if ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
 		}
@@ -225,6 +235,7 @@ type pass struct {
 	plan    balance.Plan
 	shards  liveness.Verdict
 	service service
+	verdict isolate.Verdict
 	// countErr is why the Ring's objects could not be counted.
 	countErr error
 }
@@ -236,12 +247,14 @@ func (p pass) unassigned() int {
 func (r *reconciler) publish(ctx context.Context, ring *v1alpha1.Ring, p pass) error {
 	before := ring.DeepCopy()
 	p.plan.Table.Write(&ring.Status)
+	ring.Status.Suspects = p.verdict.Suspects
 	setConditions(ring, p)
 	setPins(ring, p.state.All(), p.plan.Table)
 	setBalance(ring, p.state.Layout, p.plan.Balance, r.bigKeys.describe(ctx, ring, p.state, p.plan), p.countErr)
 	if err := ringstatus.Save(ctx, r.client, before, ring); err != nil {
 		return err
 	}
+	r.memories.Set(ring.Name, p.verdict.Memory)
 	r.written.Set(ring.Name, written{ring.UID, p.plan.Table.Epoch})
 	if before.Status.Epoch != ring.Status.Epoch {
 		ctrl.LoggerFrom(ctx).Info("Wrote the table", "epoch", ring.Status.Epoch, "members", len(p.plan.Table.Rows),
@@ -268,7 +281,9 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 }
 
 // fence ends a Lease. The update conflicts if the member has renewed it since that version was read.
-func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, read *coordinationv1.Lease, dead bool) error {
+func (r *reconciler) fence(
+	ctx context.Context, ring *v1alpha1.Ring, read *coordinationv1.Lease, member balance.Lease,
+) error {
 	lease := read.DeepCopy()
 	membership.Of(ring).Fence(lease)
 	if err := r.client.Update(ctx, lease); err != nil {
@@ -276,10 +291,10 @@ func (r *reconciler) fence(ctx context.Context, ring *v1alpha1.Ring, read *coord
 	}
 	metrics.Fences.WithLabelValues(ring.Name).Inc()
 	message := "Fenced a member whose Lease stood still"
-	if dead {
+	if member.Dead {
 		message = "Fenced a member whose container has terminated"
 	}
 	ctrl.LoggerFrom(ctx).Info(message, "member", lease.Name)
-	r.events.announce(ctx, ring, fenceEvent(lease.Name, dead))
+	r.events.announce(ctx, ring, fenceEvent(member))
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/kube/events"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/ring/membership"
 	"github.com/signet-k8s/signet/internal/text"
 )
@@ -49,12 +50,32 @@ func (a announcer) announce(ctx context.Context, ring *v1alpha1.Ring, all ...eve
 	}
 }
 
-func fenceEvent(member string, dead bool) events.Event {
-	why := "its Lease was not renewed in time"
-	if dead {
-		why = "its container has terminated"
+// fenceEvent says who has died, holding what.
+func fenceEvent(member balance.Lease) events.Event {
+	note := "Fenced " + member.Name + ": its Lease was not renewed in time"
+	if member.Dead {
+		note = "Fenced " + member.Name + ": its container has terminated" + describeEnding(member.Death)
 	}
-	return events.Event{Warning: true, Reason: v1alpha1.EventMemberFenced, Note: "Fenced " + member + ": " + why}
+	if held := member.Answer.Held; !held.IsEmpty() {
+		note += ". It held partitions " + text.Clip(held.String(), maxSetInNote)
+	}
+	if member.Death != nil && len(member.Death.Work) > 0 {
+		note += ". It last worked on " + text.Enumerate(activity.Names(member.Death.Work), namesInMessage)
+	}
+	return events.Event{Warning: true, Reason: v1alpha1.EventMemberFenced, Note: note}
+}
+
+const maxSetInNote = 100
+
+func describeEnding(death *activity.Death) string {
+	switch {
+	case death == nil:
+		return ""
+	case death.Ending == activity.OutOfMemory:
+		return ", out of memory"
+	default:
+		return fmt.Sprint(", with exit code ", death.ExitCode)
+	}
 }
 
 // rolloutEvents do not depend on a write of the table. Only one plan reports each rollout.
@@ -69,13 +90,18 @@ func rolloutEvents(plan balance.Plan) (all []events.Event) {
 	return all
 }
 
-// tableEvents say why a table that has been written took partitions from their holders.
+// tableEvents say what has led to a table that has been written.
 func tableEvents(ring *v1alpha1.Ring, p pass) (all []events.Event) {
 	failedOver := func(format string, args ...any) {
 		all = append(all, events.Event{Warning: true, Reason: v1alpha1.EventFailedOver, Note: fmt.Sprintf(format, args...)})
 	}
 	for _, lease := range p.plan.FailedOver {
 		failedOver("Took the partitions of %s, which cannot serve: %s", lease.Name, lease.NotServing)
+	}
+	for _, lease := range p.verdict.ChildCrashes {
+		all = append(all, events.Event{Warning: true, Reason: v1alpha1.EventChildCrashed, Note: fmt.Sprintf(
+			"The child of %s crashed while it had partitions %s",
+			lease.Name, text.ClipLine(lease.ChildCrash.Partitions, maxSetInNote))})
 	}
 	listedShards := membership.Of(ring).Names
 	for _, row := range p.state.Table.Rows {

@@ -35,6 +35,6 @@ func (r *reconciler) export(ring string, p pass) {
 	metrics.UnassignedPartitions.WithLabelValues(ring).Set(float64(unassigned))
 	metrics.UnservedPartitions.WithLabelValues(ring).Set(float64(unserved))
 	metrics.Fences.WithLabelValues(ring).Add(0) // So that the first fence shows as an increase.
-	r.handovers.observe(ring, unassigned > 0, len(members) > 0 && len(p.plan.EmptyPools) == 0)
+	r.handovers.observe(ring, unassigned > p.state.Withheld.Len(), len(members) > 0 && len(p.plan.EmptyPools) == 0)
 	exportBalance(ring, p.plan.Balance)
 }

@@ -83,7 +83,9 @@ func (w *podWatcher) markDead(ring, namespace string, leases []balance.Lease) {
 	defer w.mu.Unlock()
 	for i, lease := range leases {
 		report, found := watch.reports[podLease{lease.Pod, lease.Name}]
-		leases[i].Dead = found && report.Proves(lease)
+		if found && report.Proves(lease) {
+			leases[i].Dead, leases[i].Death = true, &report.Death
+		}
 	}
 }
 

@@ -22,7 +22,16 @@ const namesInMessage = 5
 
 func setConditions(ring *v1alpha1.Ring, p pass) {
 	state, plan, shards := p.state, p.plan, p.shards
-	reason, message := assignment(state.All(), plan, p.service)
+	reason, message := assignment(state.All().Difference(state.Withheld), plan, p.service)
+	if sentence := describeWithheld(ring, p.verdict); sentence != "" && reason == v1alpha1.ReasonAllAssigned {
+		reason, message = v1alpha1.ReasonWithheld, sentence
+	} else if sentence != "" {
+		message += ". " + sentence
+	}
+	// Members go by this reason, so it comes before one that could last for as long.
+	if len(p.verdict.Failing) > 0 && (reason == v1alpha1.ReasonAllAssigned || reason == v1alpha1.ReasonWithheld) {
+		reason, message = v1alpha1.ReasonFailingReconciles, describeFailing(p.verdict)
+	}
 	if sentence := unheld(state.Leases); sentence != "" && reason == v1alpha1.ReasonAllAssigned {
 		reason, message = v1alpha1.ReasonObjectsUnheld, sentence
 	}

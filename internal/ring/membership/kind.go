@@ -50,7 +50,7 @@ func Of(ring *v1alpha1.Ring) Kind {
 	spec := ring.Spec.Members
 	keys := Labels{
 		PartitionLabel: v1alpha1.PartitionLabel(ring.Name), DrainLabel: v1alpha1.DrainLabel(ring.Name),
-		Keys: placement.KeysOf(ring),
+		QuarantineLabel: v1alpha1.QuarantineLabel(ring.Name), Keys: placement.KeysOf(ring),
 	}
 	switch spec.Type {
 	case v1alpha1.MembersNamed:

@@ -3,6 +3,7 @@ package membership
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -15,6 +16,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/lease"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/internal/text"
 )
@@ -47,6 +49,7 @@ func (p leases) ReadLease(stored *coordinationv1.Lease) balance.Lease {
 	}
 	read.Unheld = text.ClipLine(stored.Annotations[v1alpha1.AnnotationUnheld], 1500)
 	readPlacement(stored.Annotations, &read)
+	readActivity(stored.Annotations, &read)
 	var err error
 	read.Pending, err = v1alpha1.ParsePartitionSet(stored.Annotations[v1alpha1.AnnotationPending])
 	if err != nil {
@@ -90,6 +93,16 @@ func readPlacement(annotations map[string]string, read *balance.Lease) {
 	}
 }
 
+// readActivity reads what a member says of its reconciles. Whatever is wrong counts as not said.
+func readActivity(annotations map[string]string, read *balance.Lease) {
+	read.Activity = activity.Parse(annotations[v1alpha1.AnnotationActivity])
+	read.Blockers = activity.ParseWork(annotations[v1alpha1.AnnotationBlockedBy])
+	read.Undecodable = activity.ParseWork(annotations[v1alpha1.AnnotationUndecodable])
+	read.Cleared = strings.Split(annotations[v1alpha1.AnnotationCleared], ",")
+	read.Launcher = annotations[v1alpha1.AnnotationLauncher] == "true"
+	read.ChildCrash = activity.ParseCrash(annotations[v1alpha1.AnnotationChildCrash])
+}
+
 // readProblem reads only what a Lease of any Ring says about its member's ability to serve.
 func readProblem(lease *coordinationv1.Lease) balance.Lease {
 	return balance.Lease{
@@ -107,18 +120,26 @@ func (leases) Holds(member table.Row, place Place) bool {
 	return member.Partitions.Has(place.Partition)
 }
 
+// Move keeps an object in quarantine drained, which every member already takes for a reason to leave it alone.
 func (p leases) Move(on labels.Set, m Move) Outcome {
 	from, placed := p.PlaceOf(on)
+	if m.Deleting {
+		delete(on, p.QuarantineLabel)
+	}
 	if placed && m.Deleting {
 		m.To = from // Its holder must be free to finalize it.
 	}
-	released := p.Released(on)
-	if placed && from != m.To && !released {
+	released, quarantined := p.Released(on), p.IsQuarantined(on)
+	if placed && (from != m.To || quarantined) && !released {
 		on[p.DrainLabel] = v1alpha1.DrainRequested
 		return Outcome{Draining: true}
 	}
-	delete(on, p.DrainLabel)
 	p.SetPlace(on, m.To)
+	if quarantined {
+		p.Release(on)
+		return Outcome{Moves: !placed || from != m.To}
+	}
+	delete(on, p.DrainLabel)
 	// Dependents of a released object may have moved ahead of it, even if it now stays.
 	return Outcome{Moves: !placed || released}
 }

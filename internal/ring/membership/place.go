@@ -26,7 +26,7 @@ func (p Place) String() string {
 
 // Labels are the keys of the labels that give an object's Place, and that ask its holder to let go.
 type Labels struct {
-	PartitionLabel, DrainLabel string
+	PartitionLabel, DrainLabel, QuarantineLabel string
 	// ShardLabel is empty unless members select their objects by their own name. ShardDrainLabel is
 	// empty unless those members also answer drains.
 	ShardLabel, ShardDrainLabel string
@@ -51,4 +51,9 @@ func (l Labels) SetPlace(on labels.Set, place Place) {
 // DrainRequested reports whether an object waits for its holder to let go.
 func (l Labels) DrainRequested(on labels.Set) bool {
 	return on.Has(l.ShardDrainLabel) || on[l.DrainLabel] == v1alpha1.DrainRequested
+}
+
+// IsQuarantined reports whether an object is to be kept from every member. Named shards have no quarantine.
+func (l Labels) IsQuarantined(on labels.Set) bool {
+	return l.ShardLabel == "" && on.Has(l.QuarantineLabel)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/balance"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 )
 
 // The kubelet reads the last maxContainerMessage bytes of a termination log. Of those it reports the first, up to an
@@ -23,6 +24,7 @@ type Termination struct {
 	Pod, Lease string
 	// Finished is by the node's clock, and may be zero.
 	Finished time.Time
+	Death    activity.Death
 }
 
 // Terminations reads a Pod's status. Nothing else about a Pod is proof of death: the process of one that is
@@ -38,15 +40,37 @@ func Terminations(pod *corev1.Pod) []Termination {
 			if ended == nil || ended.Reason == "ContainerStatusUnknown" {
 				continue
 			}
-			for _, line := range wholeLines(ended.Message, maxPodMessages/max(containers, 1)) {
+			lines := wholeLines(ended.Message, maxPodMessages/max(containers, 1))
+			for _, line := range lines {
 				if lease, ok := strings.CutPrefix(line, v1alpha1.TerminationLine("")); ok {
 					// The clone lets the rest of the message be freed.
-					found = append(found, Termination{Pod: pod.Name, Lease: strings.Clone(lease), Finished: ended.FinishedAt.Time})
+					found = append(found, Termination{
+						Pod: pod.Name, Lease: strings.Clone(lease), Finished: ended.FinishedAt.Time, Death: deathOf(ended, lease, lines),
+					})
 				}
 			}
 		}
 	}
 	return found
+}
+
+// A container that a signal has ended exits with 128 and the signal's number.
+const exitOnKill, exitOnTerm = 128 + 9, 128 + 15
+
+func deathOf(ended *corev1.ContainerStateTerminated, lease string, lines []string) activity.Death {
+	death := activity.Death{Ending: activity.Crashed, ExitCode: ended.ExitCode, At: max(ended.FinishedAt.Unix(), 0)}
+	switch {
+	case ended.Reason == "OOMKilled":
+		death.Ending = activity.OutOfMemory
+	case ended.ExitCode == 0 || ended.ExitCode == exitOnKill || ended.ExitCode == exitOnTerm:
+		death.Ending = activity.Killed
+	}
+	for _, line := range lines {
+		if work, ok := strings.CutPrefix(line, v1alpha1.WorkLine(lease, "")); ok {
+			death.NamesWork, death.Work = true, activity.ParseWork(work)
+		}
+	}
+	return death
 }
 
 // wholeLines leaves out a first or last line that the kubelet may have cut, since its rest could name another Lease.

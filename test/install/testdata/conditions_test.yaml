@@ -102,6 +102,27 @@ tests:
     exp_samples:
     - {labels: '{alertname="SignetObjectsUnheld", ring="a"}', value: 1}
     - {labels: '{alertname="SignetLeasesInvalid", ring="b"}', value: 1}
+- name: a quarantine by the server, one by hand, and members that all fail
+  interval: 1m
+  input_series:
+  - series: 'signet_build_info{pod="a"}'
+    values: 1x120
+  - series: 'signet_ring_condition{ring="a", condition="Quarantined", status="True", reason="Crashes"}'
+    values: 1x30 stale
+  - series: 'signet_ring_condition{ring="b", condition="Quarantined", status="True", reason="Requested"}'
+    values: 1x90
+  - series: 'signet_ring_condition{ring="c", condition="Assigned", status="False", reason="ReconcilesFailing"}'
+    values: 1x30 stale
+  promql_expr_test:
+  - expr: *firing
+    eval_time: 20m
+    exp_samples:
+    - {labels: '{alertname="SignetQuarantined", ring="a"}', value: 1}
+    - {labels: '{alertname="SignetReconcilesFailing", ring="c"}', value: 1}
+  - expr: *firing
+    eval_time: 70m
+    exp_samples:
+    - {labels: '{alertname="SignetQuarantineForgotten", ring="b"}', value: 1}
 - name: a cordon that is forgotten, and one that is not
   interval: 1m
   input_series:

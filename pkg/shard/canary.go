@@ -1,0 +1,47 @@
+package shard
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+)
+
+const canaryInterval = 2 * time.Second
+
+// sendCanaries has an object that is picked at random reconciled now and then, while it is in doubt whether failures
+// are the doing of a member or of some objects. A member may have no other work by which to tell.
+func (m *Member) sendCanaries(ctx context.Context) {
+	for sleep.For(ctx, canaryInterval) {
+		share := slices.Collect(m.Partitions().All())
+		if len(share) == 0 {
+			m.reconciles.recent.EndRun()
+		}
+		failing, lastSuccess := m.reconciles.recent.Doubts()
+		if !failing && (!m.isAnyMemberFailing() || time.Since(lastSuccess) < canaryInterval) {
+			continue
+		}
+		rand.Shuffle(len(share), func(i, j int) { share[i], share[j] = share[j], share[i] })
+		for _, partition := range share {
+			if sample := m.cache.Sample(partition, 1); len(sample) > 0 {
+				m.reconciles.canary.Store(&sample[0])
+				m.cache.Announce(ctx, sample[0])
+				break
+			}
+		}
+	}
+}
+
+func (m *Member) isAnyMemberFailing() bool {
+	ring := m.membership.Tracker.Snapshot().Ring
+	if ring == nil {
+		return false
+	}
+	assigned := meta.FindStatusCondition(ring.Status.Conditions, v1alpha1.ConditionAssigned)
+	return assigned != nil && assigned.Reason == v1alpha1.ReasonFailingReconciles
+}

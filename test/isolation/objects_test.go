@@ -1,0 +1,94 @@
+//go:build linux
+
+package isolation
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/test/testbed"
+)
+
+func TestQuarantineByHand(t *testing.T) {
+	for name, how := range map[string]setup{"the library": {}, "the launcher": {launched: true}} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, how)
+			held, neighbour := s.newTaskWithKey("held", "a", "repeat", "50ms"), s.newTaskWithKey("neighbour", "a", "", "")
+			s.awaitServed(time.Minute, held)
+			s.mustSay(true, "quarantine task/held", "is in quarantine")
+			s.awaitSays(time.Minute, v1alpha1.ConditionQuarantined, "Requested", "/held is held by hand")
+			s.mustSay(true, "check "+s.Name, "/held is held by hand")
+
+			// It can be edited, and moves with its key.
+			s.edit(held, neighbour)
+			s.awaitServed(time.Minute, neighbour)
+			s.Patch(held, `{"metadata":{"labels":{"key":"b"}}}`)
+			s.AwaitLabel(held, v1alpha1.PartitionLabel(s.Name), fmt.Sprint(s.partitionOf(held)))
+			s.serveAll(time.Minute)
+			testbed.Equal(t, "reconciled in quarantine", s.isServed(held), false)
+			testbed.Equal(t, "deletions seen", s.logged("gone:"), 0)
+
+			s.mustSay(true, "release task/held", "is released")
+			s.awaitServed(time.Minute, held)
+			s.awaitNoQuarantine()
+			s.mustSay(true, "release task/held", "was not in quarantine")
+
+			s.Patch(held, `{"metadata":{"finalizers":["fragile.example.com/finish"]}}`)
+			s.mustSay(true, "quarantine task held", "is in quarantine")
+			testbed.Must(t, s.Client.Delete(t.Context(), held))
+			s.AwaitGone(held)
+			s.awaitNoQuarantine()
+		})
+	}
+}
+
+func TestACopyIsNotInQuarantineAndTheLabelGoesWithTheRing(t *testing.T) {
+	s := start(t, setup{})
+	held := s.tasks[0]
+	s.mustSay(true, "quarantine task/"+held.GetName(), "is in quarantine")
+	s.AwaitLabel(held, s.label(), v1alpha1.ReasonRequested)
+	copied := held.DeepCopy()
+	copied.SetName("copy")
+	copied.SetResourceVersion("")
+	s.Create(copied)
+	s.awaitServed(time.Minute, copied)
+
+	testbed.Must(t, s.Client.Delete(t.Context(), s.Ring()))
+	s.AwaitLabel(held, s.label(), "")
+}
+
+func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
+	s := start(t, setup{})
+	spoiled, neighbour := s.newTaskWithKey("spoiled", "a", "", ""), s.newTaskWithKey("neighbour", "a", "", "")
+	s.awaitServed(time.Minute, spoiled)
+	s.tasks = append(s.tasks, neighbour)
+	s.Patch(spoiled, `{"spec":{"takes":"a fortnight"}}`)
+	s.awaitSays(time.Minute, v1alpha1.ConditionQuarantined, "Undecodable", "/spoiled cannot be decoded")
+	s.serveAll(time.Minute)
+	s.mustSay(false, "check "+s.Name, "/spoiled cannot be decoded")
+
+	// Each next holder lists it too.
+	for _, old := range s.pods[:replicas] {
+		s.addPod(setup{})
+		testbed.Must(t, old.Stop())
+	}
+	s.serveAll(time.Minute)
+	s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+
+	// A list would lack it, so a reconcile that needs all Tasks fails, and says why.
+	lister := s.newTask("lister", "list", "")
+	s.await(time.Minute, func() error {
+		if s.logged(`Reconciler error`) == 0 {
+			return fmt.Errorf("no reconcile has failed")
+		}
+		return nil
+	})
+	testbed.Equal(t, "reconciled on part of the truth", s.isServed(lister), false)
+
+	s.Patch(spoiled, `{"spec":{"takes":"1ms"}}`)
+	s.awaitServed(time.Minute, spoiled, lister)
+	s.awaitNoQuarantine()
+	testbed.Equal(t, "deletions seen", s.logged("gone:"), 0)
+}
