@@ -32,8 +32,8 @@ UNIT_PACKAGES = $(filter-out ./test/%,$(PACKAGES)) ./test/chaos/checker ./test/t
 # The one test outside test/ that needs a control plane, and its package.
 CERTS_TEST := TestANewCAIsTrustedBeforeItIsUsed
 CERTS_PACKAGE := ./internal/webhook/certs
-# This package starts no goroutine, and the race detector makes its simulation several times slower.
-NO_RACE_PACKAGE := ./internal/balance
+# These packages start no goroutine, and the race detector makes their simulations several times slower.
+NO_RACE_PACKAGES := ./internal/balance ./internal/balance/isolate
 
 .PHONY: test-unit
 test-unit: ## Run the unit tests, without a control plane or the race detector.
@@ -48,8 +48,8 @@ SHORT := -short
 
 .PHONY: test
 test: controlplane ## Run the unit tests, and the integration tests but for the longest.
-	@$(UNIT_TEST) $(NO_RACE_PACKAGE)
-	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGE) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
+	@$(UNIT_TEST) $(NO_RACE_PACKAGES)
+	@$(UNIT_TEST) -race $(filter-out $(NO_RACE_PACKAGES) $(CERTS_PACKAGE),$(UNIT_PACKAGES))
 	@$(MAKE) --no-print-directory -k -j2 test-with-race test-without-race
 
 # They run side by side, since each package also spends time waiting for Leases and timeouts.
@@ -61,8 +61,8 @@ test-without-race:
 
 .PHONY: test-long
 test-long: controlplane ## Run `make test` and `make test-install` with the longest tests too, the first with the race detector throughout.
-	SIGNET_SIMULATION_SCALE=7 $(UNIT_TEST) $(NO_RACE_PACKAGE)
-	$(INTEGRATION_TEST) -race $(filter-out $(NO_RACE_PACKAGE),$(PACKAGES))
+	SIGNET_SIMULATION_SCALE=7 $(UNIT_TEST) $(NO_RACE_PACKAGES)
+	$(INTEGRATION_TEST) -race $(filter-out $(NO_RACE_PACKAGES),$(PACKAGES))
 	@$(MAKE) --no-print-directory test-install SHORT=
 
 .PHONY: controlplane

@@ -41,6 +41,10 @@ type Suspect struct {
 	// +optional
 	AfterSeconds int32 `json:"afterSeconds,omitempty"`
 
+	// diedInTrial is whether a holder has run out of memory during the object's trial, with no sign of why.
+	// +optional
+	DiedInTrial bool `json:"diedInTrial,omitempty"`
+
 	// revisions are those of the members that it has killed or blocked. Any other gets a try.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4

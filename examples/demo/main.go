@@ -66,6 +66,7 @@ func run(up bool) (err error) {
 	s.shardMirror()
 	s.evenOutTenant()
 	s.scaleUnchangedController()
+	s.quarantineTask()
 	s.heading("Done; stopping everything")
 	return s.err
 }

@@ -33,7 +33,7 @@ func (s *stage) shardMirror() {
 		}})
 	})
 	s.do(func() error { return s.createConfigMaps("settings-", mirroredObjects, nil) })
-	s.awaitMembers(3)
+	s.awaitMembers("mirror", 3)
 	before := s.awaitVersions(2 * mirroredObjects)
 	s.kubectl("signet", "status", "mirror")
 
@@ -43,7 +43,7 @@ func (s *stage) shardMirror() {
 		replicas[0].Kill()
 		return nil
 	})
-	s.awaitMembers(2)
+	s.awaitMembers("mirror", 2)
 	took := time.Since(killed)
 	s.kubectl("signet", "status", "mirror")
 	s.do(func() error {
@@ -81,8 +81,8 @@ func (s *stage) createConfigMaps(prefix string, n int, labels map[string]string)
 	return err
 }
 
-func (s *stage) awaitMembers(n int) {
-	s.awaitOutput(fmt.Sprintf("members=%d assigned=True", n), "get", "ring", "mirror", "-o",
+func (s *stage) awaitMembers(ring string, n int) {
+	s.awaitOutput(fmt.Sprintf("members=%d assigned=True", n), "get", "ring", ring, "-o",
 		`jsonpath=members={.status.memberCount} assigned={.status.conditions[?(@.type=="Assigned")].status}`)
 }
 

@@ -31,7 +31,7 @@ func (s *stage) await(check func() error) {
 	s.do(func() error { return testbed.Wait(s.ctx, check) })
 }
 
-// kubectl prints a command and its output. Paths under examples/ are in the checkout.
+// kubectl prints a command and its output. Paths under examples/ and test/ are in the checkout.
 func (s *stage) kubectl(args ...string) {
 	s.do(func() error {
 		shown := make([]string, len(args))
@@ -40,7 +40,7 @@ func (s *stage) kubectl(args ...string) {
 			if strings.ContainsAny(arg, ` *?"{\`) {
 				shown[i] = "'" + arg + "'"
 			}
-			if strings.HasPrefix(arg, "examples/") {
+			if strings.HasPrefix(arg, "examples/") || strings.HasPrefix(arg, "test/") {
 				args[i] = testbed.Path(arg)
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance/load"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 	"github.com/signet-k8s/signet/internal/member/partitioncache"
+	"github.com/signet-k8s/signet/pkg/shard/internal/trial"
 )
 
 var objectName = client.ObjectKey{Name: "object"}
@@ -46,6 +47,9 @@ func newGuardFixture() *guardFixture {
 		labels:     partitioncache.Labels{Partition: "partition", Drain: "drain"},
 		tombstones: tombstones{byName: map[client.ObjectKey]*tombstone{}},
 		takeInHand: func(ctx context.Context, _ schema.GroupVersionKind) (context.Context, func()) { return ctx, func() {} },
+		admit: func(context.Context, inflight.Work) (trial.Leave, reconcile.Result) {
+			return func(bool) {}, reconcile.Result{}
+		},
 		next: reconcile.Func(func(context.Context, reconcile.Request) (reconcile.Result, error) {
 			f.calls++
 			return f.during()

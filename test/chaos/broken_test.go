@@ -75,6 +75,10 @@ var plantedBugs = []bug{
 			return original()`},
 	},
 	{
+		name: "blames-what-was-in-hand", fault: "kill a member for its memory", breaks: checker.NoFalseAlarm,
+		dir: "internal/balance/isolate", function: "stateAfter", body: `return v1alpha1.Quarantined`,
+	},
+	{
 		name: "gives-a-second-share", fault: "kill a member, reported late", breaks: checker.OneShare,
 		dir: "internal/balance", function: "planner.holdBackByPod",
 		// The dead Lease must outlast a restart and a handover.

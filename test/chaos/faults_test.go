@@ -36,6 +36,7 @@ var allFaults = slices.Concat(quickFaults, slowFaults)
 var quickFaults = []fault{
 	{"kill a member", 6, signal(aMember, kill)},
 	{"kill a member, reported late", 4, signal(aMember, killUnreported)},
+	{"kill a member for its memory", 3, signal(aMember, killForMemory)},
 	{"terminate a member", 9, signal(aMember, terminate)},
 	{"pause a member", 10, signal(aMember, pause)},
 	{"kill the leader", 2, signal(theLeader, kill)},
@@ -129,6 +130,11 @@ func theLeader(_ context.Context, s *stage, _ *rand.Rand) []*replica {
 func kill(s *stage, p *process, _ time.Duration)      { s.end(p, syscall.SIGKILL) }
 func terminate(s *stage, p *process, _ time.Duration) { s.end(p, syscall.SIGTERM) }
 func pause(s *stage, p *process, span time.Duration)  { s.pause(p, span) }
+
+func killForMemory(s *stage, p *process, _ time.Duration) {
+	p.outOfMemory.Store(true)
+	s.end(p, syscall.SIGKILL)
+}
 
 func killUnreported(s *stage, p *process, _ time.Duration) {
 	p.reportLate.Store(true)

@@ -5,7 +5,10 @@ package chaos
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -20,6 +23,7 @@ var slowFaults = []fault{
 	{"silence a member's connection", 3, in(libraryRing, silenceMember)},
 	{"silence the leader's connection", 1, silenceLeader},
 	{"let a member's API server lag", 2, in(libraryRing, lagBehind)},
+	{"take the members' backend down", 1, in(libraryRing, failBackend)},
 }
 
 // restoreEtcd first lets the users and the other faults finish, so that it undoes nothing that the checker expects.
@@ -132,4 +136,22 @@ func lagBehind(ctx context.Context, s *stage, of *ring, dice *rand.Rand) (string
 	}
 	s.faults.Go(func() { sleep(ctx, leaseDuration) }) // The users make more edits that it does not see.
 	return p.name, nil
+}
+
+// failBackend lasts for longer than one member could fail alone and keep its share. Other faults go on meanwhile.
+func failBackend(ctx context.Context, s *stage, of *ring, _ *rand.Rand) (string, error) {
+	path := filepath.Join(s.dir, history.BackendDown)
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return "", errNoTarget
+	} else if err != nil {
+		return "", err
+	}
+	s.faults.Go(func() {
+		sleep(ctx, time.Minute)
+		if err := os.Remove(path); err != nil {
+			s.t.Error(err)
+		}
+	})
+	return "the members of " + of.name, file.Close()
 }

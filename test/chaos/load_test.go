@@ -74,6 +74,9 @@ func (r *ring) createUnedited(ctx context.Context, c client.Client) error {
 	for i := range uneditedRoots {
 		key := strconv.Itoa(i)
 		labels := map[string]string{keyLabels[0]: key, keyLabels[1]: key, history.LabelBusy: "true"}
+		if i == 0 {
+			labels[history.LabelLong] = "true"
+		}
 		if err := c.Create(ctx, r.build(r.root, metav1.ObjectMeta{Name: uneditedPrefix + key, Labels: labels})); err != nil {
 			return err
 		}

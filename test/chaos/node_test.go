@@ -69,11 +69,11 @@ func (n *node) runPod(ctx context.Context, pod *corev1.Pod) error {
 
 // runContainer gives the member no revision, so it takes the template hash from the name of its Pod.
 func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, name string) error {
-	c, err := newContainer(n.Dir, pod)
+	c, err := n.NewContainer(pod)
 	if err != nil {
 		return err
 	}
-	p, err := n.Run("env", slices.Concat(c.env(), []string{
+	p, err := n.Run("env", slices.Concat(c.Env(), []string{
 		n.member, "--kubeconfig=" + n.Kubeconfig, "--ring=" + n.namespace, "--name=" + name, "--history=" +
 			n.dir, "--lease-duration=15s",
 	})...)
@@ -90,7 +90,7 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, name string) e
 		select {
 		case <-p.Done():
 			exited()
-			return c.reportEnd(ctx, n.Client, time.Now())
+			return c.ReportEnd(ctx, n.Client, testbed.Ending(p, false))
 		case <-time.After(50 * time.Millisecond):
 		}
 		if !stopping && n.deleted.Get(pod.Name) {
@@ -99,7 +99,7 @@ func (n *node) runContainer(ctx context.Context, pod *corev1.Pod, name string) e
 		}
 		if !ready && pod.Spec.Containers[0].Image != neverReady && hasJoined(p) {
 			ready = true
-			err = patchStatus(ctx, n.Client, pod, corev1.PodStatus{
+			err = testbed.PatchPodStatus(ctx, n.Client, pod, corev1.PodStatus{
 				Phase: corev1.PodRunning, Conditions: readiness(corev1.ConditionTrue),
 			})
 		}

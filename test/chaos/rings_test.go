@@ -165,23 +165,28 @@ func (r *ring) observe(ctx context.Context, c client.Client, out *history.Writer
 	}
 }
 
-// observeHolders records, until ctx ends, which processes each table grants partitions to.
+// observeHolders records, until ctx ends, which processes each table grants partitions to, and what it isolates.
 func (r *ring) observeHolders(ctx context.Context, c client.WithWatch, out *history.Writer) {
 	for ; ctx.Err() == nil; sleep(ctx, time.Second) {
-		_ = followTables(ctx, c, r.name, func(rows []v1alpha1.MemberStatus) { // It fails while the API server is down.
+		_ = followTables(ctx, c, r.name, func(status v1alpha1.RingStatus) { // It fails while the API server is down.
 			record := history.Record{Type: history.Granted}
-			for _, row := range rows {
+			for _, row := range status.Members {
 				if row.Partitions != "" { // A Lease is named <ring>-<process>-<random>.
 					record.Holders = append(record.Holders, row.Name[len(r.name)+1:strings.LastIndex(row.Name, "-")])
 				}
 			}
 			out.Add(record)
+			for _, c := range status.Conditions {
+				if c.Type == v1alpha1.ConditionQuarantined || strings.Contains(c.Message, "It gets another try after") {
+					out.Add(history.Record{Type: history.Isolated, Name: r.name, Detail: c.Message})
+				}
+			}
 		})
 	}
 }
 
-// followTables passes on a Ring's present table and each later one, until the watch ends.
-func followTables(ctx context.Context, c client.WithWatch, name string, see func([]v1alpha1.MemberStatus)) error {
+// followTables passes on a Ring's present status and each later one, until the watch ends.
+func followTables(ctx context.Context, c client.WithWatch, name string, see func(v1alpha1.RingStatus)) error {
 	events, err := c.Watch(ctx, &v1alpha1.RingList{}, client.MatchingFields{"metadata.name": name})
 	if err != nil {
 		return err
@@ -189,7 +194,7 @@ func followTables(ctx context.Context, c client.WithWatch, name string, see func
 	defer events.Stop()
 	for event := range events.ResultChan() {
 		if ring, ok := event.Object.(*v1alpha1.Ring); ok {
-			see(ring.Status.Members)
+			see(ring.Status)
 		}
 	}
 	return nil

@@ -173,7 +173,8 @@ func newFleet(t *testing.T, cluster *testbed.Cluster, programs binaries) *fleet 
 	var running sync.WaitGroup
 	running.Go(func() { f.node.run(t.Context()) })
 	running.Go(func() {
-		f.node.check(t.Context(), errors.Join(followTables(t.Context(), f.Client, f.Name, f.see),
+		see := func(status v1alpha1.RingStatus) { f.see(status.Members) }
+		f.node.check(t.Context(), errors.Join(followTables(t.Context(), f.Client, f.Name, see),
 			errors.New("the Ring's watch ended")))
 	})
 	t.Cleanup(func() {

@@ -70,7 +70,7 @@ resources:
 // scope is a Ring with its Pods. Its test fails if a Task ever had two workers.
 type scope struct {
 	*testbed.Scope
-	t    *testing.T
+	t    testing.TB
 	dir  string
 	pods []*testbed.Pod
 	// tasks are the harmless ones. No two share a partition.
@@ -156,6 +156,12 @@ func (s *scope) newTask(name, does, takes string) *unstructured.Unstructured {
 
 func (s *scope) newTaskWithKey(name, key, does, takes string) *unstructured.Unstructured {
 	s.t.Helper()
+	task := s.task(name, key, does, takes)
+	s.Create(task)
+	return task
+}
+
+func (s *scope) task(name, key, does, takes string) *unstructured.Unstructured {
 	spec := map[string]any{"does": does}
 	if takes != "" {
 		spec["takes"] = takes
@@ -166,7 +172,6 @@ func (s *scope) newTaskWithKey(name, key, does, takes string) *unstructured.Unst
 	task.SetNamespace(s.Name)
 	task.SetName(name)
 	task.SetLabels(map[string]string{"key": key})
-	s.Create(task)
 	return task
 }
 

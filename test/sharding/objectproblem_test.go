@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/pkg/shard"
 	"github.com/signet-k8s/signet/test/testbed"
@@ -23,9 +25,10 @@ func spoil(request *http.Request, next http.RoundTripper) (*http.Response, error
 	})
 }
 
-func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
+// A few such objects would only be left out.
+func TestManyObjectsThatCannotBeDecodedMoveNoPartition(t *testing.T) {
 	s, log := startRing(t), &journal{}
-	objects := s.fill()
+	s.fill()
 	counted := func(request *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if is(request, http.MethodGet, "configmaps") {
 			log.add("read")
@@ -35,7 +38,9 @@ func TestAnObjectThatCannotBeDecodedMovesNoPartition(t *testing.T) {
 	a, b := s.startBehind(shard.Options{}, log, counted), s.startNamedBehind("b", shard.Options{}, log, counted)
 	s.settle(a, b)
 	epoch := s.Ring().Status.Epoch
-	s.Patch(objects[3], `{"data":{"bad":"x"}}`)
+	for i := range 11 {
+		s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta(fmt.Sprint("bad", i), "key", keyIn(3)), Data: map[string]string{"bad": "x"}})
+	}
 	s.awaitNotServing("an object cannot be decoded")
 	log.await(t, "read", log.count("read")+6) // Its retries outlast the time for which a member keeps its share.
 	testbed.Equal(t, "the epoch", s.Ring().Status.Epoch, epoch)

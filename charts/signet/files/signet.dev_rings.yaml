@@ -901,6 +901,10 @@ spec:
                       format: int32
                       minimum: 0
                       type: integer
+                    diedInTrial:
+                      description: diedInTrial is whether a holder has run out of
+                        memory during the object's trial, with no sign of why.
+                      type: boolean
                     digest:
                       description: digest stands for the suspect's content when its
                         quarantine began, so that an edit is noticed.

@@ -45,24 +45,26 @@ func (s *suspects) died(death activity.Death, revision string) {
 		if suspect == nil || suspect.IsHeld() {
 			continue
 		}
-		var counts bool
-		switch death.Ending {
-		case activity.Crashed:
-			counts = true
-		case activity.OutOfMemory:
-			counts = known && isAlike(age, int64(suspect.AfterSeconds))
-		case activity.Killed:
-			counts = known && work.Fresh
-		}
-		suspect.AfterSeconds = int32(age)
-		switch {
-		case !counts:
-			s.set(suspect, v1alpha1.Suspected, revision)
-		case known && work.Alone:
-			s.set(suspect, v1alpha1.Quarantined, revision)
-		default:
-			s.set(suspect, v1alpha1.OnTrial, revision)
-		}
+		state := stateAfter(death.Ending, work, age, suspect, known)
+		suspect.AfterSeconds, suspect.DiedInTrial = int32(age), state != v1alpha1.Suspected && work.Alone
+		s.set(suspect, state, revision)
+	}
+}
+
+// stateAfter asks for more evidence the likelier it is that such an end came from outside.
+func stateAfter(
+	ending activity.Ending, work activity.Work, age int64, before *v1alpha1.Suspect, known bool,
+) v1alpha1.SuspectState {
+	isTelling := ending == activity.Crashed || work.Fresh || (ending == activity.OutOfMemory && work.Grows)
+	// The memory may have gone to another program, which the reconcile had started.
+	recurs := ending == activity.OutOfMemory && isAlike(age, int64(before.AfterSeconds))
+	switch {
+	case known && work.Alone && (isTelling || (recurs && before.DiedInTrial)):
+		return v1alpha1.Quarantined
+	case ending == activity.Crashed, known && (isTelling || recurs):
+		return v1alpha1.OnTrial
+	default:
+		return v1alpha1.Suspected
 	}
 }
 

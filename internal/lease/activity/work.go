@@ -30,6 +30,8 @@ type Work struct {
 	Alone bool `json:"alone,omitempty"`
 	// Fresh is whether the object is a suspect, and its first reconcile as one began less than FreshFor ago.
 	Fresh bool `json:"fresh,omitempty"`
+	// Grows is whether the process has taken much memory during that first reconcile.
+	Grows bool `json:"grows,omitempty"`
 }
 
 // EncodeWork returns the text that ParseWork reads. It is empty for an empty list.

@@ -148,7 +148,9 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 	if broken := w.goals.owners.link(obj, true); broken {
 		w.cuts.recheck(id.Namespace)
 	}
-	if needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set); needed && !w.reserved(id) {
+	needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set)
+	// An answer to a drain can be the last write, as it is for an object in quarantine.
+	if (needed || w.progress.Get(id).State == progress.Draining) && !w.reserved(id) {
 		// Nothing could have named it before it existed, so it has no dependents to take along.
 		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
 			w.progress.Update(id, func(entry *progress.Waiter) { entry.JustNamed = true })

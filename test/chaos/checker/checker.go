@@ -33,6 +33,9 @@ const (
 	NoCrash Rule = "no crash"
 	// NeverSilent means that no object waits long for a member while every condition of its Ring is true.
 	NeverSilent Rule = "never stuck while green"
+	// NoFalseAlarm means that nothing is put in quarantine, and no member loses its share for failing reconciles. No
+	// fault of the run is one object's or one member's doing.
+	NoFalseAlarm Rule = "no false alarm"
 	// Reconnects means that a process soon closes a connection on which nothing answers.
 	Reconnects Rule = "dead connections are closed"
 	// Stamped means that each live object has its partition, finalizer and owner reference, and is not draining.
@@ -97,6 +100,8 @@ func History(records []history.Record) (Verdict, Coverage) {
 		switch {
 		case r.Type == history.Exited && r.Error != "":
 			verdict.add(NoCrash, "%s: %s", r.Process, r.Error)
+		case r.Type == history.Isolated:
+			verdict.add(NoFalseAlarm, "Ring %s at %s: %s", r.Name, clock(r.At), r.Detail)
 		case r.Type == history.Request && r.Detail == history.VerbNameOwner && strings.Contains(r.Error, `webhook "guard.`):
 		case r.Type == history.Request && r.Error != "":
 			// Only the control plane's own absence excuses a failure, and never one that names a webhook.

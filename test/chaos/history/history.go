@@ -23,6 +23,10 @@ const (
 	AnnotationReconciled = "test.example/reconciled"
 	// LabelBusy asks members to work on an object again and again, and not only when it changes.
 	LabelBusy = "busy"
+	// LabelLong asks the library's members to take 20 minutes over each reconcile of an object.
+	LabelLong = "long"
+	// BackendDown names a file in the history's folder. Every reconcile of those members fails while it exists.
+	BackendDown = "backend-down"
 	// Finalizer is the members' own.
 	Finalizer = "test.example/cleanup"
 )
@@ -55,6 +59,7 @@ const (
 	Silenced Type = "silenced" // Process had a connection that was dead from Since, and has now closed it
 	Lagged   Type = "lagged"   // a member of Ring Name began to miss events of one kind
 	Replaced Type = "replaced" // Ring Name has taken its stamps off, and has been created again
+	Isolated Type = "isolated" // Ring Name had the quarantine, or the benched member, that Detail gives
 	Request  Type = "request"  // the load sent the verb in Detail at Since; Error is set if it failed
 	Intended Type = "intended" // what the load now expects of Object
 	Observed Type = "observed" // Ring Name was Green or not, and had those objects Unserved

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -64,7 +65,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a := &actuator{client: member.GetClient(), process: opts.Name, out: out, busy: *busy}
+	a := &actuator{client: member.GetClient(), process: opts.Name, out: out, busy: *busy, dir: *dir}
 	for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} {
 		// Only the Ring adds the finalizer, so that its absence shows.
 		r, err := lifecycle.New(member, kind, a, lifecycle.Options[client.Object]{
@@ -83,6 +84,7 @@ func run() error {
 type actuator struct {
 	client  client.Client
 	process string
+	dir     string
 	out     *history.Writer
 	busy    time.Duration
 	works   atomic.Int64
@@ -95,6 +97,13 @@ func (a *actuator) Reconcile(ctx context.Context, obj client.Object) (lifecycle.
 	defer record(history.Record{Type: history.Ended})
 
 	var result lifecycle.Result
+	if _, err := os.Stat(filepath.Join(a.dir, history.BackendDown)); err == nil {
+		return result, errors.New("the backend is down")
+	}
+	if obj.GetLabels()[history.LabelLong] != "" {
+		hold(ctx, 20*time.Minute)
+		return lifecycle.Result{RequeueAfter: time.Millisecond}, nil
+	}
 	span := rand.N(100 * time.Millisecond)
 	if obj.GetLabels()[history.LabelBusy] != "" {
 		span, result.RequeueAfter = rand.N(a.busy), 10*time.Millisecond

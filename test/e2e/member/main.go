@@ -111,6 +111,12 @@ func control(mgr ctrl.Manager, kind client.Object, workers int) error {
 			Edit: obj.GetAnnotations()[history.AnnotationEdit],
 		})
 		time.Sleep(reconcileTime)
+		switch obj.GetLabels()["crash"] {
+		case "exit":
+			os.Exit(3)
+		case "memory":
+			fillMemory()
+		}
 		record(history.Record{Type: history.Ended, Work: number})
 		if obj.GetLabels()[history.LabelBusy] != "" {
 			return ctrl.Result{RequeueAfter: 10 * time.Millisecond}, nil
@@ -129,13 +135,16 @@ func record(r history.Record) {
 	}
 }
 
-// leak answers, and then takes memory until the kernel ends the process. It stops at 1 GiB, in case there is no limit.
+// leak answers, and then fills the memory.
 func leak(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "leaking")
-	go func() {
-		var held [][]byte
-		for len(held) < 1024 {
-			held = append(held, slices.Repeat([]byte{1}, 1<<20))
-		}
-	}()
+	go fillMemory()
+}
+
+// fillMemory takes memory until the kernel ends the process. It stops at 1 GiB, in case there is no limit.
+func fillMemory() {
+	var held [][]byte
+	for len(held) < 1024 {
+		held = append(held, slices.Repeat([]byte{1}, 1<<20))
+	}
 }

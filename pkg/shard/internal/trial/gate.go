@@ -5,6 +5,7 @@ package trial
 import (
 	"context"
 	"maps"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	patience = 10 * time.Second
 	// afterword is how long a crash may take once its reconcile has panicked, or has left a goroutine behind.
 	afterword = 100 * time.Millisecond
+	// A suspect grows once the process has muchMemory more than when its reconcile began.
+	observeEvery, muchMemory = 50 * time.Millisecond, 32 << 20
 )
 
 // Gate admits the reconciles of one member. Its functions must be set, and it is then safe for concurrent use.
@@ -131,15 +134,12 @@ func (g *Gate) begin(work *activity.Work) Leave {
 func (g *Gate) beginSuspect(work *activity.Work, suspect v1alpha1.Suspect) Leave {
 	own := g.suspects[suspect.ID()]
 	own.begun, work.Fresh = true, true
-	time.AfterFunc(activity.FreshFor, g.locked(func() {
-		work.Fresh = false
-		g.record()
-	}))
+	go g.observe(work, own)
 	end := time.AfterFunc(suspect.Trial(), g.locked(func() {
 		if g.trial == work {
 			g.trial = nil
 		}
-		own.cleared, work.Alone, work.Fresh = true, false, false
+		own.cleared, work.Alone, work.Fresh, work.Grows = true, false, false, false
 		g.record()
 		ids := slices.Sorted(maps.Keys(g.suspects))
 		g.Clear(slices.DeleteFunc(ids, func(id string) bool { return !g.suspects[id].cleared }))
@@ -151,6 +151,29 @@ func (g *Gate) beginSuspect(work *activity.Work, suspect v1alpha1.Suspect) Leave
 			end.Reset(afterword)
 		}
 	}
+}
+
+// observe keeps the log up to date with what a death would say about a suspect, until that is cleared.
+func (g *Gate) observe(work *activity.Work, own *progress) {
+	began, before := time.Now(), memoryInUse()
+	for cleared := false; !cleared; {
+		time.Sleep(observeEvery)
+		g.locked(func() {
+			cleared = own.cleared
+			fresh, grows := time.Since(began) < activity.FreshFor, work.Grows || memoryInUse() > before+muchMemory
+			if !cleared && (fresh != work.Fresh || grows != work.Grows) {
+				work.Fresh, work.Grows = fresh, grows
+				g.record()
+			}
+		})()
+	}
+}
+
+// memoryInUse is what Go's runtime has taken from the system, and not given back.
+func memoryInUse() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
 }
 
 func (g *Gate) record() {
