@@ -20,9 +20,10 @@ func (s *stage) quarantineTask() {
 		program, err := testbed.Build(s.ctx, "./test/isolation/fragile")
 		for i := 0; i < 3 && err == nil; i++ {
 			var pod *testbed.Pod
-			pod, err = s.cluster.RunPod(s.ctx, testbed.PodOptions{Namespace: tasks, Name: fmt.Sprint("worker-", i), Command: []string{
-				program, "--kubeconfig=" + s.cluster.Kubeconfig, "--ring=" + tasks, "--locks=" + s.cluster.Dir,
-			}})
+			pod, err = s.cluster.RunPod(s.ctx, testbed.PodOptions{
+				Namespace: tasks, Name: fmt.Sprint("worker-", i),
+				Command: []string{program, "--kubeconfig=" + s.cluster.Kubeconfig, "--ring=" + tasks, "--locks=" + s.cluster.Dir},
+			})
 			if err == nil {
 				pods = append(pods, pod)
 			}

@@ -55,5 +55,6 @@ func (p *planner) reported(c *candidate) float64 {
 // reports is whether a member's load is known. That of one whose reconciles fail is not, since failing is quick.
 func (p *planner) reports(name string) bool {
 	member := p.eligible[name]
-	return p.Counted != nil || (member.Load != nil && !member.IsFailing() && p.plan.History.costs.awaited[name].rounds == 0)
+	return p.Counted != nil ||
+		(member.Load != nil && !member.IsFailing() && p.plan.History.costs.awaited[name].rounds == 0)
 }

@@ -275,7 +275,10 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.leaving, s.exitCode = true, exit.Code
 		s.leave()
 	}
-	fault, held := s.child.fault, s.child.held()
+	fault := s.child.fault
+	crash := activity.Crash{
+		Partitions: s.child.held().String(), Killed: exit.Code == 128+int(syscall.SIGKILL), Worked: s.child.session.Arrived(),
+	}
 	s.releaseChild()
 	switch {
 	case fault != "" && !s.leaving:
@@ -284,19 +287,17 @@ func (s *supervisor) handleExit(exit process.Exit) {
 		s.log.Info("The child has ended", "code", exit.Code)
 	default:
 		s.recordCrash(exit.String())
-		s.reportCrash(exit, held)
+		if exit.StartError == "" {
+			s.reportCrash(crash)
+		}
 	}
 }
 
 // reportCrash lets the server look for a partition that makes each child crash.
-func (s *supervisor) reportCrash(exit process.Exit, held v1alpha1.PartitionSet) {
-	crash := activity.Crash{
-		Count: int(s.failures.Load()), Partitions: held.String(), Killed: exit.Code == 128+int(syscall.SIGKILL),
-	}
-	s.locked(func() { crash.Worked = s.crashes.worked })
-	if exit.StartError == "" {
-		s.member.Tracker.SetNote(v1alpha1.AnnotationChildCrash, crash.Encode())
-	}
+func (s *supervisor) reportCrash(crash activity.Crash) {
+	crash.Count = int(s.failures.Load())
+	s.locked(func() { crash.Worked = crash.Worked || s.crashes.worked })
+	s.member.Tracker.SetNote(v1alpha1.AnnotationChildCrash, crash.Encode())
 }
 
 func (s *supervisor) handleSignal(sig os.Signal) {

@@ -178,7 +178,9 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 			annotations[v1alpha1.AnnotationPending] = state.Pending.Partitions.String()
 		}
 		if lastErr == nil && !maps.Equal(annotations, written) {
-			if state.Releasing || state.Leaving {
+			// The server must hear of a child's crash before the next child starts on the same share.
+			hasCrashed := annotations[v1alpha1.AnnotationChildCrash] != written[v1alpha1.AnnotationChildCrash]
+			if state.Releasing || state.Leaving || hasCrashed {
 				due = sent
 			} else if soon := sent.Add(answerDelay); soon.Before(due) {
 				due = soon

@@ -76,7 +76,8 @@ func (b *blockage) Failures() []request.Failure {
 	for i, work := range b.running {
 		blockers[i] = activity.Work{ObjectName: work.Key.ObjectName(), Partition: work.Partition}
 	}
-	sentence := "No worker has been free for a minute, because of " + text.Enumerate(activity.Names(blockers), namedBlockers)
+	sentence := "No worker has been free for a minute, because of " +
+		text.Enumerate(activity.Names(blockers), namedBlockers)
 	problem := request.Problem{Sentence: sentence, BlockedBy: activity.EncodeWork(blockers)}
 	return []request.Failure{{Problem: problem, First: b.moved, Last: time.Now()}}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
-// reportUndecodable keeps the objects that the cache has left out on the member's Lease, from where they reach the Ring.
+// reportUndecodable keeps the objects that the cache has left out on the member's Lease, from where they reach the
+// Ring.
 func (m *Member) reportUndecodable(ctx context.Context) {
 	var logged sets.Set[inflight.Key]
 	for sleep.For(ctx, time.Second) {
@@ -44,8 +45,8 @@ func (m *Member) checkDecodable(resource schema.GroupResource, name types.Namesp
 	return nil
 }
 
-// checkComplete fails if the answer to a query may lack such an object, so that nothing is decided on part of the truth.
-// ofFamily is whether only the relatives of the object in hand can match.
+// checkComplete fails if the answer to a query may lack such an object, so that nothing is decided on part of the
+// truth. ofFamily is whether only the relatives of the object in hand can match.
 func (m *Member) checkComplete(ctx context.Context, q query, ofFamily bool) error {
 	for _, bad := range m.cache.Undecodable(q.resource) {
 		isRelative := bad.Partition < 0 || m.anyInHand(ctx, func(h *inHand) bool {

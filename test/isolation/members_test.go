@@ -24,7 +24,8 @@ func TestAReconcileThatHangsLosesTheOthersOfItsHolder(t *testing.T) {
 	})
 	s.serveAll(longest)
 	t.Logf("the others were served after %s, against %s promised", time.Since(began).Round(time.Second), promised)
-	s.awaitSays(time.Minute, v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing, "because of Task "+s.Name+"/hung")
+	s.awaitSays(time.Minute, v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing,
+		"because of Task "+s.Name+"/hung")
 	s.mustSay(false, "check "+s.Name, "/hung")
 	for pod := range replicas {
 		if share := s.shareOf(pod); share.Has(s.partitionOf(hung)) {
@@ -85,9 +86,14 @@ func TestAMemberOnWhichEverythingFailsLosesItsShareForAWhile(t *testing.T) {
 				return
 			}
 			s.setBroken(0, false)
-			s.awaitSays(longest, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+			s.await(longest, func() error {
+				if s.shareOf(0).IsEmpty() {
+					return errors.New("it has no share")
+				}
+				return nil
+			})
 			s.serveAll(time.Minute)
-			testbed.Equal(t, "it has a share again", s.shareOf(0).IsEmpty(), false)
+			s.AwaitCondition(v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
 		})
 	}
 }

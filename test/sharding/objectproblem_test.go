@@ -39,7 +39,9 @@ func TestManyObjectsThatCannotBeDecodedMoveNoPartition(t *testing.T) {
 	s.settle(a, b)
 	epoch := s.Ring().Status.Epoch
 	for i := range 11 {
-		s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta(fmt.Sprint("bad", i), "key", keyIn(3)), Data: map[string]string{"bad": "x"}})
+		s.Create(&corev1.ConfigMap{
+			ObjectMeta: s.Meta(fmt.Sprint("bad", i), "key", keyIn(3)), Data: map[string]string{"bad": "x"},
+		})
 	}
 	s.awaitNotServing("an object cannot be decoded")
 	log.await(t, "read", log.count("read")+6) // Its retries outlast the time for which a member keeps its share.

@@ -59,7 +59,8 @@ func PatchPodStatus(ctx context.Context, api client.Client, pod *corev1.Pod, sta
 	return api.Status().Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 }
 
-// Ending returns the state of a container whose process has just ended. A SIGKILL counts as the kernel's if outOfMemory.
+// Ending returns the state of a container whose process has just ended. A SIGKILL counts as the kernel's if
+// outOfMemory.
 func Ending(p *Process, outOfMemory bool) corev1.ContainerStateTerminated {
 	const killed = 128 + 9
 	ended := corev1.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}

@@ -194,7 +194,8 @@ func (j *judge) releaseSuspects() {
 	}
 	j.suspects.list = slices.DeleteFunc(j.suspects.list, func(suspect v1alpha1.Suspect) bool {
 		hasCleared := func(lease balance.Lease) bool { return slices.Contains(lease.Cleared, suspect.ID()) }
-		return canBeDropped(suspect) && (slices.ContainsFunc(j.Leases, hasCleared) || j.due(suspect.Since.Add(suspicionLasts)))
+		return canBeDropped(suspect) &&
+			(slices.ContainsFunc(j.Leases, hasCleared) || j.due(suspect.Since.Add(suspicionLasts)))
 	})
 }
 

@@ -73,7 +73,7 @@ type Crash struct {
 	Partitions string `json:"partitions"`
 	// Killed is whether a SIGKILL ended it, as one does when memory runs out.
 	Killed bool `json:"killed,omitempty"`
-	// Worked is whether any child of that launcher has ever run for long.
+	// Worked is whether it got as far as the API server, or an earlier child has run for long.
 	Worked bool `json:"worked,omitempty"`
 }
 

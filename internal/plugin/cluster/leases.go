@@ -205,8 +205,8 @@ const (
 )
 
 // QuarantineStep says what to do about an object or a partition in quarantine.
-const QuarantineStep = "Read the log of a member that died or was blocked: kubectl logs --previous. Then edit or delete " +
-	"the object, or roll out a fix. kubectl signet release gives it another try as it is."
+const QuarantineStep = "Read the log of a member that died or was blocked: kubectl logs --previous. Then edit or " +
+	"delete the object, or roll out a fix. kubectl signet release gives it another try as it is."
 
 // EmptyPoolStep says what to do about a pool that waits for a member.
 func EmptyPoolStep(ring *v1alpha1.Ring) string {

@@ -118,7 +118,9 @@ func (e *explainer) findHolder(ctx context.Context) error {
 // checkQuarantine reports an object that nobody works on, although its partition may have a holder.
 func (e *explainer) checkQuarantine() {
 	suspects, name := e.rules.Ring.Status.Suspects, e.obj.ID().ObjectName()
-	at := slices.IndexFunc(suspects, func(s v1alpha1.Suspect) bool { return s.Is(name) && s.State == v1alpha1.Quarantined })
+	at := slices.IndexFunc(suspects, func(s v1alpha1.Suspect) bool {
+		return s.Is(name) && s.State == v1alpha1.Quarantined
+	})
 	switch {
 	case at >= 0 && suspects[at].IsHeld():
 		e.problemf(cluster.QuarantineStep, "It is in quarantine (%s), and gets another try at %s.", suspects[at].Reason,

@@ -27,6 +27,7 @@ import (
 	"github.com/signet-k8s/signet/internal/balance"
 	"github.com/signet-k8s/signet/internal/balance/isolate"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
+	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/lease"
 	"github.com/signet-k8s/signet/internal/lease/activity"
@@ -193,7 +194,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	errs := []error{r.publish(ctx, ring, pass{state, plan, shards, served, verdict, count.err})}
 	for _, lease := range plan.Fence {
-		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], lease))
+		event := fenceEvent(lease, state.Table.RowOf(lease.UID))
+		errs = append(errs, r.fence(ctx, ring, leases[lease.Name], event))
 		if ctx.Err() != nil {
 			return result(plan, errs) // The next pass has fewer to do.
 		}
@@ -282,7 +284,7 @@ func (r *reconciler) publishUnread(ctx context.Context, ring *v1alpha1.Ring, cau
 
 // fence ends a Lease. The update conflicts if the member has renewed it since that version was read.
 func (r *reconciler) fence(
-	ctx context.Context, ring *v1alpha1.Ring, read *coordinationv1.Lease, member balance.Lease,
+	ctx context.Context, ring *v1alpha1.Ring, read *coordinationv1.Lease, event events.Event,
 ) error {
 	lease := read.DeepCopy()
 	membership.Of(ring).Fence(lease)
@@ -290,11 +292,7 @@ func (r *reconciler) fence(
 		return err
 	}
 	metrics.Fences.WithLabelValues(ring.Name).Inc()
-	message := "Fenced a member whose Lease stood still"
-	if member.Dead {
-		message = "Fenced a member whose container has terminated"
-	}
-	ctrl.LoggerFrom(ctx).Info(message, "member", lease.Name)
-	r.events.announce(ctx, ring, fenceEvent(member))
+	ctrl.LoggerFrom(ctx).Info("Fenced a member", "member", lease.Name, "detail", event.Note)
+	r.events.announce(ctx, ring, event)
 	return nil
 }

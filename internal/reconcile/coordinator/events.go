@@ -14,6 +14,7 @@ import (
 	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/ring/membership"
+	"github.com/signet-k8s/signet/internal/table"
 	"github.com/signet-k8s/signet/internal/text"
 )
 
@@ -51,12 +52,12 @@ func (a announcer) announce(ctx context.Context, ring *v1alpha1.Ring, all ...eve
 }
 
 // fenceEvent says who has died, holding what.
-func fenceEvent(member balance.Lease) events.Event {
+func fenceEvent(member balance.Lease, row table.Row) events.Event {
 	note := "Fenced " + member.Name + ": its Lease was not renewed in time"
 	if member.Dead {
 		note = "Fenced " + member.Name + ": its container has terminated" + describeEnding(member.Death)
 	}
-	if held := member.Answer.Held; !held.IsEmpty() {
+	if held := row.Partitions.Union(row.Releasing); !held.IsEmpty() {
 		note += ". It held partitions " + text.Clip(held.String(), maxSetInNote)
 	}
 	if member.Death != nil && len(member.Death.Work) > 0 {

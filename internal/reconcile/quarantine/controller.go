@@ -88,7 +88,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	metrics.Quarantined.WithLabelValues(ring.Name).Set(float64(len(entries)))
 	r.announce(ctx, before, compiled.Rules, entries)
-	if len(entries) == 0 && !slices.ContainsFunc(ring.Status.Suspects, func(s v1alpha1.Suspect) bool { return s.Labelled }) {
+	isLabelled := func(s v1alpha1.Suspect) bool { return s.Labelled }
+	if len(entries) == 0 && !slices.ContainsFunc(ring.Status.Suspects, isLabelled) {
 		return ctrl.Result{}, nil
 	}
 	return again, nil

@@ -12,7 +12,8 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// Index has the objects that carry a Ring's quarantine label. The backfill fills it, since that sees every object anyway.
+// Index has the objects that carry a Ring's quarantine label. The backfill fills it, since that sees every object
+// anyway.
 type Index struct {
 	changes chan event.TypedGenericEvent[string]
 
@@ -46,7 +47,8 @@ func (x *Index) Observe(ring string, id stamp.ID, hasLabel bool) {
 	})
 }
 
-// Sweep begins a look at all of a Ring's objects. If end is called, those that have not been observed since are dropped.
+// Sweep begins a look at all of a Ring's objects. If end is called, those that have not been observed since are
+// dropped.
 func (x *Index) Sweep(ring string) (end func()) {
 	x.update(ring, func(l *labelled) bool {
 		l.sweep++

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Task is described in ../testdata/crd.yaml. That allows any text for spec.takes, so one can be stored that does not fit.
+// Task is described in ../testdata/crd.yaml. That allows any text for spec.takes, so one can be stored that does not
+// fit.
 type Task struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
