@@ -23,12 +23,12 @@ type Suspect struct {
 
 	// state is Suspected, which changes nothing; OnTrial, where each new holder first reconciles the object while it
 	// reconciles no other; or Quarantined, where nobody works on the suspect.
-	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Enum=Suspected;OnTrial;Quarantined
 	// +required
 	State SuspectState `json:"state"`
 
 	// reason is Crashes, Blocks or Undecodable.
-	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:Enum=Crashes;Blocks;Undecodable
 	// +required
 	Reason string `json:"reason"`
 
@@ -62,7 +62,7 @@ type Suspect struct {
 	// +optional
 	Digest string `json:"digest,omitempty"`
 
-	// labelled is whether the server has put the quarantine label on the object, and has yet to take it off.
+	// labelled is whether the object has had the quarantine label in this quarantine, so that its removal is noticed.
 	// +optional
 	Labelled bool `json:"labelled,omitempty"`
 }
@@ -87,7 +87,8 @@ const (
 // AnnotationReleased on a Ring lists, with commas, the quarantines that are to end, as Suspect.ID names them.
 const AnnotationReleased = Domain + "/released"
 
-// QuarantineLabel returns the label that keeps every member off an object, whatever its value.
+// QuarantineLabel returns the label that keeps every member off an object, whatever its value. The server sets
+// it to a Suspect's reason, and takes only those values off again.
 func QuarantineLabel(ring string) string { return ring + "." + Domain + "/quarantine" }
 
 // ObjectName names an object of one of a Ring's resources.
@@ -165,7 +166,7 @@ func (s Suspect) RetryAt() time.Time {
 
 // Release ends a quarantine. One more death of a holder, or one more that is blocked to its end, begins the next.
 func (s *Suspect) Release(now time.Time) {
-	s.State, s.Since, s.Digest = Suspected, metav1.NewTime(now), ""
+	s.State, s.Since, s.Digest, s.Labelled = Suspected, metav1.NewTime(now), "", false
 	if s.Reason == ReasonCrashes && s.Object != nil {
 		s.State = OnTrial
 	}

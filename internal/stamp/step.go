@@ -77,6 +77,16 @@ func (r Stamper) Last(obj *Object, goal Goal) Step {
 	return r.Next(obj.With(step.Meta), goal)
 }
 
+// WithLabel returns the step that sets one label, or with the empty value removes it.
+func WithLabel(obj *Object, key, value string) Step {
+	step := Step{Meta: obj.Metadata()}
+	step.Meta.Labels[key] = value
+	if value == "" {
+		delete(step.Meta.Labels, key)
+	}
+	return step
+}
+
 // Unstamp returns the one step that takes an object out of all of some Rings.
 func Unstamp(obj *Object, rings []Stamper) Step {
 	all := Step{Meta: obj.Metadata(), Optional: true}

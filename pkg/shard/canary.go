@@ -12,23 +12,33 @@ import (
 	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 )
 
-const canaryInterval = 2 * time.Second
+const (
+	canaryInterval = 2 * time.Second
+	// canaryPatience gives up on a canary that has not begun, as when a predicate has dropped it.
+	canaryPatience = 20 * time.Second
+)
 
 // sendCanaries has an object that is picked at random reconciled now and then, while it is in doubt whether failures
 // are the doing of a member or of some objects. A member may have no other work by which to tell.
 func (m *Member) sendCanaries(ctx context.Context) {
+	var sent time.Time
 	for sleep.For(ctx, canaryInterval) {
 		share := slices.Collect(m.Partitions().All())
 		if len(share) == 0 {
 			m.reconciles.recent.EndRun()
 		}
-		failing, lastSuccess := m.reconciles.recent.Doubts()
+		if last := m.reconciles.canary.Load(); last != nil && (time.Since(sent) < canaryPatience ||
+			m.anyInHand(ctx, func(h *inHand) bool { return h.Key == *last })) {
+			continue
+		}
+		failing, lastSuccess := m.reconciles.recent.Doubts(time.Now())
 		if !failing && (!m.isAnyMemberFailing() || time.Since(lastSuccess) < canaryInterval) {
 			continue
 		}
 		rand.Shuffle(len(share), func(i, j int) { share[i], share[j] = share[j], share[i] })
 		for _, partition := range share {
-			if sample := m.cache.Sample(partition, 1); len(sample) > 0 {
+			if sample := m.cache.Sample(partition, 1); len(sample) > 0 && m.mayWorkOn(new(sample[0].ObjectName())) {
+				sent = time.Now()
 				m.reconciles.canary.Store(&sample[0])
 				m.cache.Announce(ctx, sample[0])
 				break

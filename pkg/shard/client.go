@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
@@ -54,12 +53,11 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	if isUnguarded(ctx) {
 		m.reportUnguarded(ctx, resource)
 	}
-	partial, cacheErr := m.readCache(resource, func() error { return r.Cache.Get(ctx, key, obj, opts...) })
-	if apierrors.IsNotFound(cacheErr) {
-		if err := m.checkDecodable(resource, key); err != nil {
-			return err
-		}
-	}
+	partial, cacheErr := m.readCache(resource, func() error {
+		return checked(
+			func() error { return m.checkDecodable(resource, key) }, func() error { return r.Cache.Get(ctx, key, obj, opts...) },
+		)
+	})
 	if !m.liveReads || !partial || client.IgnoreNotFound(cacheErr) != nil {
 		return cacheErr
 	}
@@ -119,18 +117,17 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 	asksForShare := slices.ContainsFunc(opts, func(opt client.ListOption) bool { _, is := opt.(ownShare); return is })
 	selector := m.withoutStampTerms(q.resource, options.LabelSelector)
 	q.selector = selector
-	if asksForShare && isReconcile(ctx) {
-		if err := m.checkComplete(ctx, q, true); err != nil {
-			return err
-		}
-	}
 	wantsAll := !asksForShare && (isReconcile(ctx) || isAdmission(ctx))
 	err = m.list(ctx, q, wantsAll, func(keep func(labels.Labels) bool) error {
 		options.LabelSelector = selector
 		if keep != nil {
 			options.LabelSelector = narrowed{orEverything(selector), keep}
 		}
-		return r.Cache.List(ctx, list, options)
+		read := func() error { return r.Cache.List(ctx, list, options) }
+		if asksForShare && isReconcile(ctx) {
+			return checked(func() error { return m.checkComplete(ctx, q, true) }, read)
+		}
+		return read()
 	})
 	if err != nil && strings.Contains(err.Error(), "does not exist") && options.FieldSelector != nil {
 		return fmt.Errorf("%w; register the index with the member's GetFieldIndexer, not the manager's", err)

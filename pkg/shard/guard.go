@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -142,6 +143,10 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 	}
 	leave, later := g.admit(ctx, work)
 	if leave == nil {
+		if turn == inOrder && later.RequeueAfter == requeueDelay {
+			g.backlog.add([]types.NamespacedName{req.NamespacedName})
+			later.Priority = new(handler.LowPriority)
+		}
 		return later, nil
 	}
 	panicked := true
@@ -159,7 +164,10 @@ func (g *guard) reconcile(ctx context.Context, req reconcile.Request, turn turn)
 	defer release()
 	var result reconcile.Result
 	defer func() { g.reconciles.add(work, panicked || err != nil) }()
-	callstack.Mark(func() { result, err = g.next.Reconcile(ctx, req) })
+	callstack.Mark(func() {
+		defer failIfIncomplete(&err)
+		result, err = g.next.Reconcile(ctx, req)
+	})
 	panicked = false
 	if err == nil && result.IsZero() {
 		g.tombstones.remove(req.NamespacedName, tombstone)

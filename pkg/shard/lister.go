@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -48,7 +47,9 @@ func (s listerStore) List() []any {
 		if err == nil || errors.Is(err, partitioncache.ErrStopped) {
 			return items
 		}
-		time.Sleep(requeueDelay)
+		if errors.As(err, &partitioncache.Undecodable{}) {
+			panic(incompleteList{err})
+		}
 	}
 }
 
@@ -91,14 +92,14 @@ func (s listerStore) Get(like any) (any, bool, error) {
 func (s listerStore) GetByKey(key string) (any, bool, error) {
 	var item any
 	var found bool
-	partial, err := s.member.readCache(s.resource, func() (err error) {
-		item, found, err = s.Indexer.GetByKey(key)
-		return err
-	})
 	name, badKey := toolscache.ParseObjectName(key)
-	if err == nil && !found {
-		err = s.member.checkDecodable(s.resource, name.AsNamespacedName())
-	}
+	partial, err := s.member.readCache(s.resource, func() error {
+		check := func() error { return s.member.checkDecodable(s.resource, name.AsNamespacedName()) }
+		return checked(check, func() (err error) {
+			item, found, err = s.Indexer.GetByKey(key)
+			return err
+		})
+	})
 	if err != nil || badKey != nil || !s.member.liveReads || !partial || !callstack.IsMarked() {
 		return item, found, err
 	}

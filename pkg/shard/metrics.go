@@ -106,7 +106,7 @@ type moveCounts struct{ gained, lost atomic.Int64 }
 type reconcileCounts struct {
 	returned, failed atomic.Int64
 	recent           activity.Recorder
-	// canary is the latest of [Member.sendCanaries].
+	// canary is the one of [Member.sendCanaries] that has yet to end, if any.
 	canary atomic.Pointer[inflight.Key]
 }
 
@@ -114,8 +114,8 @@ func (c *reconcileCounts) add(work inflight.Work, failed bool) {
 	c.returned.Add(1)
 	c.failed.Add(oneIf(failed))
 	c.recent.AddIn(time.Now(), work.Partition, failed)
-	if canary := c.canary.Load(); canary != nil && *canary == work.Key && !failed {
-		c.recent.EndRun()
+	if canary := c.canary.Load(); canary != nil && *canary == work.Key && c.canary.CompareAndSwap(canary, nil) {
+		c.recent.AddCanary(failed)
 	}
 }
 

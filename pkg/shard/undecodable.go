@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -53,9 +54,33 @@ func (m *Member) checkComplete(ctx context.Context, q query, ofFamily bool) erro
 			return h.Elected || h.Partition == bad.Partition
 		})
 		inNamespace := q.namespace == "" || q.namespace == bad.Namespace
-		if inNamespace && orEverything(q.selector).Matches(labels.Set(bad.Labels)) && (isRelative || !ofFamily) {
+		if inNamespace && orEverything(q.selector).Matches(labels.Set(bad.Metadata.Labels)) && (isRelative || !ofFamily) {
 			return bad
 		}
 	}
 	return nil
+}
+
+// checked makes a read between two checks, since an object can be spoiled or mended meanwhile.
+func checked(check, read func() error) error {
+	if err := check(); err != nil {
+		return err
+	}
+	readErr := read()
+	return cmp.Or(check(), readErr)
+}
+
+// incompleteList is the panic by which a lister's List, which cannot return an error, fails the sync that called it.
+// Waiting instead would take one worker after another.
+type incompleteList struct{ error }
+
+// failIfIncomplete, when deferred, turns that panic into an error.
+func failIfIncomplete(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case incompleteList:
+		*err = cause.error
+	default:
+		panic(cause)
+	}
 }

@@ -1,7 +1,6 @@
 package shard
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -59,17 +58,20 @@ func (m *Member) list(
 	}
 	for {
 		need, widens := m.needOf(ctx, q)
+		readAll := func() error {
+			return checked(func() error { return m.checkComplete(ctx, q, !widens) }, func() error { return read(nil) })
+		}
 		if !widens {
-			return cmp.Or(read(nil), m.checkComplete(ctx, q, true))
+			return readAll()
 		}
 		err := m.cacheWhole(ctx, q.resource, need,
 			"a list could match other members' objects; pass shard.OwnShare if it cannot")
 		if err != nil {
 			return err
 		}
-		partial, err := m.readCache(q.resource, func() error { return read(nil) })
+		partial, err := m.readCache(q.resource, readAll)
 		if err != nil || !partial {
-			return cmp.Or(err, m.checkComplete(ctx, q, false))
+			return err
 		}
 		if !sleep.For(ctx, 10*time.Millisecond) { // The store is changing its filter.
 			return context.Cause(ctx)

@@ -59,6 +59,14 @@ func TestACopyIsNotInQuarantineAndTheLabelGoesWithTheRing(t *testing.T) {
 	s.AwaitLabel(held, s.label(), "")
 }
 
+func TestTheServersOwnLabelDoesNotOutlastItsQuarantine(t *testing.T) {
+	s := start(t, setup{})
+	s.Patch(s.tasks[0], fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, s.label(), v1alpha1.ReasonCrashes))
+	s.AwaitLabel(s.tasks[0], s.label(), "")
+	s.serveAll(time.Minute)
+	s.awaitNoQuarantine()
+}
+
 func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 	s := start(t, setup{})
 	spoiled, neighbour := s.newTaskWithKey("spoiled", "a", "", ""), s.newTaskWithKey("neighbour", "a", "", "")
@@ -91,4 +99,10 @@ func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 	s.awaitServed(time.Minute, spoiled, lister)
 	s.awaitNoQuarantine()
 	testbed.Equal(t, "deletions seen", s.logged("gone:"), 0)
+
+	s.Patch(spoiled, `{"spec":{"takes":"another fortnight"}}`)
+	s.awaitSays(time.Minute, v1alpha1.ConditionQuarantined, "/spoiled cannot be decoded")
+	testbed.Must(t, s.Client.Delete(t.Context(), spoiled))
+	s.await(time.Minute, func() error { return testbed.Contains(fmt.Sprint(s.logged("gone: spoiled")), "1") })
+	s.awaitNoQuarantine()
 }

@@ -41,8 +41,10 @@ type plainController struct {
 	// ConfigMap.
 	beforeSync func(ctx context.Context, name string) error
 	failReads  atomic.Bool
-	log        *journal
-	name       string
+	// spoils, if set before the controller runs, passes its requests through spoil.
+	spoils bool
+	log    *journal
+	name   string
 }
 
 // newPlainController notes "<name> saw <object>", "missed", "was told of the deletion of" and "got an error".
@@ -57,6 +59,9 @@ func (s scope) newPlainController(
 		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 			if c.failReads.Load() && request.Method == http.MethodGet && strings.Contains(request.URL.Path, "/configmaps/") {
 				return nil, errors.New("no reads")
+			}
+			if c.spoils {
+				return spoil(request, next)
 			}
 			return next.RoundTrip(request)
 		})

@@ -2,6 +2,7 @@ package sharding
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/pkg/shard"
@@ -46,6 +48,31 @@ func TestManyObjectsThatCannotBeDecodedMoveNoPartition(t *testing.T) {
 	s.awaitNotServing("an object cannot be decoded")
 	log.await(t, "read", log.count("read")+6) // Its retries outlast the time for which a member keeps its share.
 	testbed.Equal(t, "the epoch", s.Ring().Status.Epoch, epoch)
+}
+
+func TestAListersListFailsOnlyItsOwnSyncWhileAnObjectCannotBeDecoded(t *testing.T) {
+	s, log := startRing(t), &journal{}
+	c := s.newPlainController("a", shard.Options{Cache: s.ownNamespace()}, 0, log)
+	c.spoils = true
+	c.beforeSync = func(_ context.Context, name string) (err error) {
+		if name == "lister" {
+			_, err = c.lister.ConfigMaps(s.Name).List(labels.Everything())
+		}
+		return err
+	}
+	s.runPlain(c, c.work)
+	bad := &corev1.ConfigMap{ObjectMeta: s.Meta("bad"), Data: map[string]string{"bad": "x"}}
+	s.Create(bad)
+	s.AwaitCondition(v1alpha1.ConditionQuarantined, v1alpha1.ReasonUndecodable)
+	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("lister")})
+	log.await(t, "a got an error", 1)
+	s.Create(&corev1.ConfigMap{ObjectMeta: s.Meta("other")})
+	log.await(t, "a saw other", 1)
+	testbed.Equal(t, "syncs on part of the truth", log.count("a saw lister"), 0)
+
+	s.Patch(bad, `{"data":null}`)
+	log.await(t, "a saw lister", 1)
+	log.await(t, "a saw bad", 1)
 }
 
 func TestADrainThatAdmissionRefusesIsNotTheMembersProblem(t *testing.T) {

@@ -911,8 +911,8 @@ spec:
                       maxLength: 16
                       type: string
                     labelled:
-                      description: labelled is whether the server has put the quarantine
-                        label on the object, and has yet to take it off.
+                      description: labelled is whether the object has had the quarantine
+                        label in this quarantine, so that its removal is noticed.
                       type: boolean
                     object:
                       description: object is absent if the suspect is the whole partition.
@@ -953,7 +953,10 @@ spec:
                       type: integer
                     reason:
                       description: reason is Crashes, Blocks or Undecodable.
-                      maxLength: 32
+                      enum:
+                      - Crashes
+                      - Blocks
+                      - Undecodable
                       type: string
                     revisions:
                       description: revisions are those of the members that it has
@@ -972,7 +975,10 @@ spec:
                       description: |-
                         state is Suspected, which changes nothing; OnTrial, where each new holder first reconciles the object while it
                         reconciles no other; or Quarantined, where nobody works on the suspect.
-                      maxLength: 32
+                      enum:
+                      - Suspected
+                      - OnTrial
+                      - Quarantined
                       type: string
                   required:
                   - reason

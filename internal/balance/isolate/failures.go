@@ -88,3 +88,24 @@ func (j *judge) bench(m member, why string) {
 	}
 	j.records[m.UID] = record
 }
+
+// judgeBlockages keeps shares from moving while a backend hangs for everyone. Members then become blocked one after
+// another, and those that have yet to say so are already stalled.
+func (j *judge) judgeBlockages() {
+	for _, m := range j.live {
+		if len(m.Blockers) == 0 || m.row.Partitions.Len() <= len(m.Blockers) {
+			continue
+		}
+		j.due(j.Now.Add(poll))
+		isBetter := func(peer member) bool { return j.isPeer(peer, m) && !peer.isStalled() }
+		if j.hasPeer(m) && !slices.ContainsFunc(j.live, isBetter) {
+			j.Verdict.Excused = append(j.Verdict.Excused, m.UID)
+		}
+	}
+}
+
+// isStalled reports whether work waits on a member, and none has succeeded for a while.
+func (m member) isStalled() bool {
+	a := m.Activity
+	return a != nil && a.Queued > 0 && !a.Oldest.Since.IsZero() && m.Renewed.Sub(a.LastSuccess) >= margin
+}

@@ -70,6 +70,8 @@ type Verdict struct {
 	Withheld set
 	// Benched says why each member that is to lose its share cannot serve, by Lease.
 	Benched map[types.UID]string
+	// Excused are the blocked members that keep their share, because every other is stalled too.
+	Excused []types.UID
 	// Failing names the members on which nearly every reconcile fails, but that keep their share.
 	Failing []string
 	// ChildCrashes has the launchers whose child has crashed since the last judgement.
@@ -85,6 +87,9 @@ func (v Verdict) Apply(state *balance.State) {
 	for i, lease := range state.Leases {
 		if why := v.Benched[lease.UID]; why != "" && lease.Serving() {
 			state.Leases[i].NotServing, state.Leases[i].WithObjects = why, false
+		}
+		if slices.Contains(v.Excused, lease.UID) {
+			state.Leases[i].WithObjects = true
 		}
 	}
 }
@@ -125,6 +130,7 @@ func Judge(s State) Verdict {
 	j.suspects.setUndecodable(j.live)
 	j.advanceSearch()
 	j.judgeFailures()
+	j.judgeBlockages()
 
 	v := j.Verdict
 	v.Suspects = j.suspects.list
@@ -161,8 +167,10 @@ func (j *judge) sortMembers() (ended []member) {
 
 // judgeEnd blames objects if the member has named them, and otherwise its partitions.
 func (j *judge) judgeEnd(m member) {
-	for _, blocker := range m.Blockers {
-		j.suspects.blocked(blocker, m.Revision)
+	// A reconcile that ends when it is told to has only been long. Of several that take all workers, none is to blame.
+	hasDied := j.Memory.members[m.UID].fenced
+	if hasDied && len(m.Blockers) == 1 {
+		j.suspects.blocked(m.Blockers[0], m.Revision)
 	}
 	share := m.row.Partitions.Union(m.row.Releasing)
 	switch death := m.Death; {
@@ -171,7 +179,7 @@ func (j *judge) judgeEnd(m member) {
 	case death != nil && death.ExitCode == 0:
 	case death != nil:
 		j.strike(m, share, weightOf(death.Ending))
-	case j.Memory.members[m.UID].fenced:
+	case hasDied:
 		j.strike(m, share, weakStrike)
 	}
 }

@@ -1,7 +1,9 @@
 package isolate
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -34,13 +36,13 @@ func weightOf(ending activity.Ending) int {
 type search struct {
 	strikes    map[int]strikes
 	lastStrike time.Time
+	// began is when a partition became suspicious.
+	began time.Time
 	// level is the strikes of the candidates, or 0 while no partition is suspicious. Of those, trying are being tried,
 	// batch at a time.
 	level, batch int
 	trying       set
-	// victim is the first member that died in the search. isControlled is whether that member is known not to be the
-	// cause, because a batch has done no harm, or another member has died too.
-	victim       types.UID
+	// isControlled is whether a batch has done no harm, which shows that holders do not die whatever they hold.
 	isControlled bool
 }
 
@@ -97,28 +99,38 @@ func (j *judge) strike(m member, share set, weight int) {
 		return
 	}
 	hit := share.Intersection(s.trying)
+	if s.level > 0 && !hit.Difference(s.candidates()).IsEmpty() {
+		j.abandonSearch(m)
+		return
+	}
 	if s.level > 0 {
 		share = hit // The search has to end before another can begin.
 	}
 	for p := range share.All() {
 		s.set(p, s.strikes[p].count+weight, j.Now)
 	}
-	if hit.IsEmpty() {
-		return
-	}
-	s.isControlled = s.isControlled || (s.victim != "" && s.victim != m.UID)
-	s.victim = m.UID
-	if hit.Len() > 1 || s.level+weight < guilty {
-		return
-	}
-	if !s.isControlled && j.hasPeer(m) {
-		j.bench(m, "Its child crashes whichever partitions it has")
+	hasOthers := s.with(func(int) bool { return true }) != hit
+	if hit.Len() != 1 || s.level+weight < guilty || (!s.isControlled && (hasOthers || !j.hasHealthyPeer(m))) {
 		return
 	}
 	for p := range hit.All() {
 		j.suspects.quarantinePartition(p, m.Revision)
 	}
 	*s = search{}
+}
+
+// abandonSearch follows a death without the last candidate. Then the cause is the replica, or something that all share.
+func (j *judge) abandonSearch(m member) {
+	if !m.Ended && j.hasHealthyPeer(m) {
+		j.bench(m, "Its child crashes whichever partitions it has")
+	}
+	*j.search = search{}
+}
+
+func (j *judge) hasHealthyPeer(of member) bool {
+	return slices.ContainsFunc(j.live, func(m member) bool {
+		return j.isPeer(m, of) && m.NotServing == "" && !m.served().IsEmpty() && m.hasSettled(j.search.began)
+	})
 }
 
 // advanceSearch clears the partitions that have done no harm, and chooses those to try next.
@@ -142,8 +154,12 @@ func (j *judge) advanceSearch() {
 		return
 	}
 	if most > s.level {
-		s.level, s.trying = most, set{}
+		s.level, s.trying, s.began = most, set{}, cmp.Or(s.began, j.Now)
 		s.batch = (s.candidates().Len() + batches - 1) / batches
+		// Before the last candidate is blamed, its holders must be seen to live without it.
+		if s.candidates().Len() == 1 && !s.isControlled {
+			s.trying = s.with(func(count int) bool { return count < most })
+		}
 	}
 	if !s.trying.IsEmpty() {
 		return
@@ -159,11 +175,7 @@ func (j *judge) clearHarmless() {
 	s := j.search
 	holders := map[int]*member{}
 	for i, m := range j.live {
-		serving := m.row.Partitions.Intersection(m.Answer.Held).Difference(m.Pending)
-		if m.Launcher {
-			serving = serving.Intersection(m.StillServes)
-		}
-		for p := range serving.All() {
+		for p := range m.served().All() {
 			holders[p] = &j.live[i]
 		}
 	}
@@ -181,8 +193,17 @@ func (j *judge) clearHarmless() {
 	s.trying = s.trying.Intersection(s.with(func(int) bool { return true }))
 }
 
+// served returns the partitions that a member is working on.
+func (m member) served() set {
+	served := m.row.Partitions.Intersection(m.Answer.Held).Difference(m.Pending)
+	if m.Launcher {
+		return served.Intersection(m.StillServes)
+	}
+	return served
+}
+
 // hasSettled reports whether a member has outlived the first reconciles of what it took up at some time.
-func (m *member) hasSettled(since time.Time) bool {
+func (m member) hasSettled(since time.Time) bool {
 	lived, needed := m.UnchangedSince.Sub(since), m.Duration/2
 	if m.Launcher {
 		needed = max(needed, childSettles)

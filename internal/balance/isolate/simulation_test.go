@@ -20,7 +20,8 @@ func seeds() uint64 {
 func (w *world) want(t *testing.T, seed uint64, alarms ...string) {
 	t.Helper()
 	slices.Sort(alarms)
-	if slices.Sort(w.alarms); !slices.Equal(w.alarms, alarms) {
+	slices.Sort(w.alarms)
+	if !slices.Equal(w.alarms, alarms) {
 		t.Errorf("seed %d: the server acted on %q, want %q", seed, w.alarms, alarms)
 	}
 }
@@ -145,6 +146,37 @@ func TestNoFalseAlarms(t *testing.T) {
 				t.Error("nothing happened")
 			}
 		})
+	}
+}
+
+// The backend's client exits, as one does that cannot log in.
+func TestAnOutageThatEndsEveryHolderQuarantinesNoPartition(t *testing.T) {
+	for seed := range seeds() {
+		w := newWorld(seed, 1+int(seed%3), 360)
+		searched := false
+		w.run(time.Duration(5+5*(seed%4))*time.Minute, func() {
+			searched = searched || !w.verdict.Withheld.IsEmpty()
+			for _, p := range w.alive() {
+				if !p.share.IsEmpty() {
+					w.end(p, activity.Crashed)
+				}
+			}
+		})
+		w.run(5*time.Minute, nil)
+		w.want(t, seed)
+		if !searched || w.table.Granted().Len() != w.partitions {
+			t.Errorf("seed %d: searched: %t; %s are granted", seed, searched, w.table.Granted())
+		}
+	}
+}
+
+func TestThePartitionThatIsAlwaysTriedFirstIsFoundToo(t *testing.T) {
+	w := newWorld(1, 1, 360)
+	w.objects = []object{{"poison", 0, 0, new(activity.Crashed)}}
+	w.run(12*time.Minute, nil)
+	w.want(t, 1, "partition 0")
+	if w.deaths > 10 {
+		t.Errorf("%d deaths", w.deaths)
 	}
 }
 

@@ -116,7 +116,7 @@ func (s *suspects) entry(matches func(v1alpha1.Suspect) bool) *v1alpha1.Suspect 
 	return &s.list[len(s.list)-1]
 }
 
-func canBeDropped(s v1alpha1.Suspect) bool { return s.State != v1alpha1.Quarantined && !s.Labelled }
+func canBeDropped(s v1alpha1.Suspect) bool { return s.State != v1alpha1.Quarantined }
 
 // quarantinePartition takes the result of a search.
 func (s *suspects) quarantinePartition(partition int, revision string) {

@@ -178,7 +178,11 @@ func (w *world) step(p *process) {
 		return
 	}
 	if held := slices.Collect(p.share.All()); len(held) > 0 {
-		p.recorder.AddIn(w.now, held[w.dice.IntN(len(held))], w.fails != nil && w.fails(p))
+		failed := w.fails != nil && w.fails(p)
+		p.recorder.AddIn(w.now, held[w.dice.IntN(len(held))], failed)
+		if doubts, _ := p.recorder.Doubts(w.now); doubts && w.onceIn(2*time.Second) {
+			p.recorder.AddCanary(failed)
+		}
 	} else {
 		p.recorder.EndRun()
 	}

@@ -76,6 +76,7 @@ func (r *Recorder) Add(now time.Time, finished, failed int) {
 	if finished > failed {
 		r.lastSuccess = now
 	}
+	r.expireRun(now)
 	if failed > 0 {
 		r.lastFailure = now
 	}

@@ -16,23 +16,34 @@ const (
 	leastRecentFailures, recentBuckets = 10, 6
 	// shortestRun leaves the member time to try other objects before it reports the run.
 	shortestRun = 5 * time.Second
+	// longestPause ends a run in which nothing has failed for that long.
+	longestPause = time.Minute
 )
 
 // run is a run of reconciles of which nearly all have failed. The zero value is none.
 type run struct {
-	since             time.Time
-	failed, succeeded int
+	since time.Time
+	// canaries are the objects that were picked at random. They are also among all.
+	all, canaries outcomes
 	// partitions is empty if the member cannot tell.
 	partitions v1alpha1.PartitionSet
+}
+
+type outcomes struct{ failed, succeeded int }
+
+// add reports whether nearly all have failed.
+func (o *outcomes) add(succeeded, failed int) bool {
+	o.failed += failed
+	o.succeeded += succeeded
+	return o.failed > 0 && o.succeeded*failuresPerSuccess <= o.failed
 }
 
 func (r *run) add(now time.Time, succeeded, failed int) {
 	if r.since.IsZero() {
 		r.since = now
 	}
-	r.failed += failed
-	r.succeeded += succeeded
-	if r.failed == 0 || r.succeeded*failuresPerSuccess > r.failed {
+	isFailing := r.all.add(succeeded, failed)
+	if !isFailing {
 		*r = run{}
 	}
 }
@@ -49,23 +60,39 @@ func (r *Recorder) AddIn(now time.Time, partition int, failed bool) {
 	r.run.partitions.Insert(partition)
 }
 
-// EndRun ends the run of failures, because it has been shown to be the objects' doing, or the member has no share.
+// EndRun ends the run of failures, because the member has no share.
 func (r *Recorder) EndRun() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.run = run{}
 }
 
-// Doubts reports whether the failures so far could be the member's doing, and when a reconcile last succeeded.
-func (r *Recorder) Doubts() (failing bool, lastSuccess time.Time) {
+// AddCanary takes the outcome of an object that was picked at random, once that has been added as any other is.
+func (r *Recorder) AddCanary(failed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	succeeded := 1
+	if failed {
+		succeeded = 0
+	}
+	isFailing := r.run.canaries.add(succeeded, 1-succeeded)
+	if !isFailing {
+		r.run = run{}
+	}
+}
+
+// Doubts reports whether the failures so far could be the member's doing, and when a reconcile last succeeded.
+func (r *Recorder) Doubts(now time.Time) (failing bool, lastSuccess time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.expireRun(now)
 	return r.run.partitions.Len() >= leastPartitions, r.lastSuccess
 }
 
 // failingSince returns the start of a run that is worth reporting, or zero. The caller holds the lock.
 func (r *Recorder) failingSince(now time.Time) time.Time {
-	isWide := r.run.partitions.Len() >= leastPartitions
+	r.expireRun(now)
+	isWide := r.run.partitions.Len() >= leastPartitions && r.run.canaries.failed > 0
 	if r.run.partitions.IsEmpty() {
 		_, failed := r.total(now, recentBuckets)
 		isWide = failed >= leastRecentFailures
@@ -74,4 +101,10 @@ func (r *Recorder) failingSince(now time.Time) time.Time {
 		return time.Time{}
 	}
 	return r.run.since
+}
+
+func (r *Recorder) expireRun(now time.Time) {
+	if now.Sub(r.lastFailure) > longestPause {
+		r.run = run{}
+	}
 }

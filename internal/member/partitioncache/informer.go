@@ -50,9 +50,13 @@ func (i *informer) SetTransform(transform toolscache.TransformFunc) error {
 		}
 		before := obj.GetLabels()
 		kept := [...][2]string{{names.Partition, before[names.Partition]}, {names.Drain, before[names.Drain]}}
+		quarantine, isQuarantined := before[names.Quarantine]
 		item, err := transform(item)
 		obj, ok = item.(client.Object)
 		if ok && err == nil {
+			if isQuarantined {
+				obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{names.Quarantine: quarantine}))
+			}
 			for _, label := range kept {
 				if after := obj.GetLabels(); after[label[0]] != label[1] {
 					obj.SetLabels(labels.Merge(after, labels.Set{label[0]: label[1]}))

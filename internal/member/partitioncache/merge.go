@@ -41,8 +41,9 @@ func newMerger(labels Labels) merger {
 // diff is what a change of filter means for the informer's store.
 type diff struct {
 	// lost objects are no longer this member's. gone objects were deleted or relabelled without an event.
-	lost, gone []types.NamespacedName
-	changed    []client.Object
+	lost, gone      []types.NamespacedName
+	goneUndecodable []Undecodable
+	changed         []client.Object
 	// owned objects were cached as inputs, and are now the member's to work on. The newest come first.
 	owned []types.NamespacedName
 	// gained are those of changed and owned that are announced at low priority.
@@ -96,12 +97,12 @@ func (m *merger) setFilter(next filter, read *listing) diff {
 		}
 		m.rewind(next, read)
 	}
-	m.mergeUndecodable(next, read)
+	d.goneUndecodable = m.mergeUndecodable(next, read)
 	m.peak = max(m.peak, len(m.objects))
 	for key, known := range m.objects {
-		_, isUndecodable := m.undecodable[key]
+		bad, isUndecodable := m.undecodable[key]
 		switch {
-		case !next.matches(known.Partition) || isUndecodable:
+		case !next.matches(known.Partition) || (isUndecodable && !bad.isMended):
 			d.lost = append(d.lost, key)
 		case merges && read.filter.matches(known.Partition) && !listed[key] &&
 			(read.latest || !request.Newer(known.Version, read.version)):
@@ -186,10 +187,13 @@ func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.Eve
 	if event == watch.Bookmark {
 		return event, true
 	}
-	if bad, ok := m.undecodable[key]; ok && request.Newer(bad.Version, e.Version) {
-		return "", false
+	if bad, ok := m.undecodable[key]; ok {
+		if request.Newer(bad.Version, e.Version) {
+			return "", false
+		}
+		bad.isMended = true
+		m.undecodable[key] = bad
 	}
-	delete(m.undecodable, key)
 	known, ok := m.objects[key]
 	asOf := m.knownAsOf[e.Partition]
 	switch {
@@ -198,6 +202,7 @@ func (m *merger) mergeEvent(event watch.EventType, obj client.Object) (watch.Eve
 	// If the partition is known as of this version or a later one, the object had left it again by then.
 	case event == watch.Deleted || asOf == e.Version || request.Newer(asOf, e.Version):
 		m.remove(key)
+		delete(m.undecodable, key)
 		return watch.Deleted, ok
 	default:
 		e.gained = known.gained // A handler may have yet to see the creation.

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/internal/kube/pages"
@@ -26,7 +25,9 @@ const maxUndecodable = 10
 type Undecodable struct {
 	inflight.Key
 	Entry
-	Labels map[string]string
+	Metadata *metav1.PartialObjectMetadata
+	// isMended is set once a version that can be decoded is on its way to the store.
+	isMended bool
 	// Cause may quote the object, so it is only for the member's own log and errors.
 	Cause error
 }
@@ -61,7 +62,10 @@ func (w *partitionWatch) list(ctx context.Context, of filter) (*listing, error) 
 		item, isBad := obj.(undecodableItem)
 		if isBad {
 			key := inflight.Key{Kind: w.kind, NamespacedName: client.ObjectKeyFromObject(item)}
-			read.undecodable = append(read.undecodable, Undecodable{key, w.labels.EntryOf(item), item.Labels, item.cause})
+			item.ManagedFields = nil
+			read.undecodable = append(read.undecodable, Undecodable{
+				Key: key, Entry: w.labels.EntryOf(item), Metadata: item.PartialObjectMetadata, Cause: item.cause,
+			})
 		}
 		return isBad
 	})
@@ -91,20 +95,58 @@ func (w *partitionWatch) tolerant(trim pages.Trim) pages.Trim {
 	}
 }
 
-// mergeUndecodable takes the next filter, and a list that may be nil.
-func (m *merger) mergeUndecodable(next filter, read *listing) {
-	maps.DeleteFunc(m.undecodable, func(_ types.NamespacedName, u Undecodable) bool {
-		return !next.matches(u.Partition) || (read != nil && read.filter.matches(u.Partition))
-	})
-	if read == nil {
-		return
+// mergeUndecodable takes the next filter, and a list that may be nil, whose other objects have been merged. It returns
+// the undecodable objects that have gone.
+func (m *merger) mergeUndecodable(next filter, read *listing) (gone []Undecodable) {
+	var listed []Undecodable
+	if read != nil {
+		listed = read.undecodable
 	}
-	for _, u := range read.undecodable {
+	for name, u := range m.undecodable {
+		_, isKnown := m.objects[name]
+		isCovered := read != nil && read.filter.matches(u.Partition) &&
+			!slices.ContainsFunc(listed, func(other Undecodable) bool { return other.Key == u.Key })
+		switch {
+		case u.isMended || !next.matches(u.Partition):
+			delete(m.undecodable, name)
+		case isCovered && isKnown:
+			u.isMended = true
+			m.undecodable[name] = u
+		case isCovered:
+			gone = append(gone, u)
+			delete(m.undecodable, name)
+		}
+	}
+	for _, u := range listed {
 		// The watch may have brought a later version, which has been mended.
 		if known, ok := m.objects[u.NamespacedName]; !ok || read.latest || !request.Newer(known.Version, u.Version) {
 			m.undecodable[u.NamespacedName] = u
 		}
 	}
+	return gone
+}
+
+// lastStateOf returns what handlers are told of the deletion of an undecodable object. It has only metadata.
+func (w *partitionWatch) lastStateOf(u Undecodable) client.Object {
+	obj := w.marker(u.NamespacedName)
+	obj.SetUID(u.Metadata.UID)
+	obj.SetLabels(u.Metadata.Labels)
+	obj.SetAnnotations(u.Metadata.Annotations)
+	obj.SetOwnerReferences(u.Metadata.OwnerReferences)
+	return obj
+}
+
+// appendUndecodable counts an object that has been mended until the store has it.
+func (w *partitionWatch) appendUndecodable(to []Undecodable) []Undecodable {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	for name, u := range w.merger.undecodable {
+		_, isStored, _ := w.store.GetByKey(toolscache.NamespacedNameAsObjectName(name).String())
+		if !u.isMended || !isStored {
+			to = append(to, u)
+		}
+	}
+	return to
 }
 
 // Undecodable returns the objects that the caches have left out, by name: those of a resource, or with none, all.
@@ -113,9 +155,7 @@ func (c *Cache) Undecodable(resource schema.GroupResource) (found []Undecodable)
 	defer c.mu.RUnlock()
 	for w := range c.watches {
 		if w.resource == resource || resource.Empty() {
-			w.mu.RLock()
-			found = slices.AppendSeq(found, maps.Values(w.merger.undecodable))
-			w.mu.RUnlock()
+			found = w.appendUndecodable(found)
 		}
 	}
 	slices.SortFunc(found, func(a, b Undecodable) int {

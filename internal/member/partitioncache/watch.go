@@ -202,6 +202,11 @@ func (w *partitionWatch) apply(ctx context.Context, next filter, read *listing) 
 		w.lose(last)
 		w.send(ctx, watch.Deleted, last)
 	}
+	for _, bad := range d.goneUndecodable {
+		last := w.lastStateOf(bad)
+		w.lose(last)
+		w.send(ctx, watch.Deleted, last)
+	}
 	for _, guard := range w.guards() {
 		guard.Gained(d.gained)
 	}

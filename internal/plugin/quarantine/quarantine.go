@@ -83,7 +83,7 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 		}
 	}
 	for _, ring := range rings {
-		changed, err := setLabel(ctx, c, obj.ID(), ring.Name, true)
+		changed, err := setLabel(ctx, c, obj.ID(), ring.Name, v1alpha1.ReasonRequested)
 		if err != nil {
 			return report, err
 		}
@@ -152,12 +152,14 @@ func Release(ctx context.Context, c *cluster.Cluster, req Request) (Report, erro
 			return report, fmt.Errorf("all of its partition is in quarantine: kubectl signet release --ring %s --partition %d",
 				ring.Name, place.Partition)
 		}
-		// Taking the label off is enough where the server has put it on, and needs no right on the Ring.
-		asked, err := askRelease(ctx, c, &ring, func(s v1alpha1.Suspect) bool { return s.Is(name) && !s.Labelled })
+		// Taking the label off ends a first quarantine at once, and needs no right on the Ring.
+		asked, err := askRelease(ctx, c, &ring, func(s v1alpha1.Suspect) bool {
+			return s.Is(name) && (!s.Labelled || s.Quarantines > 1)
+		})
 		if err != nil {
 			return report, err
 		}
-		unlabelled, err := setLabel(ctx, c, obj.ID(), ring.Name, false)
+		unlabelled, err := setLabel(ctx, c, obj.ID(), ring.Name, "")
 		if err != nil {
 			return report, err
 		}
@@ -235,24 +237,18 @@ func find(ctx context.Context, c *cluster.Cluster, req Request) (*stamp.Object, 
 	return obj, rings, nil
 }
 
-func setLabel(ctx context.Context, c *cluster.Cluster, id stamp.ID, ring string, on bool) (changed bool, _ error) {
-	label := v1alpha1.QuarantineLabel(ring)
+// setLabel takes the empty value for no label.
+func setLabel(ctx context.Context, c *cluster.Cluster, id stamp.ID, ring, value string) (changed bool, _ error) {
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		obj, err := c.Objects.Get(ctx, id)
 		if obj == nil {
 			return err
 		}
-		_, has := obj.Labels[label]
-		changed = has != on
-		if !changed {
-			return nil
+		step := stamp.WithLabel(obj, v1alpha1.QuarantineLabel(ring), value)
+		changed = !obj.Carries(step.Meta)
+		if changed {
+			_, err = c.Objects.Stamp(ctx, obj, step)
 		}
-		step := stamp.Step{Meta: obj.Metadata()}
-		delete(step.Meta.Labels, label)
-		if on {
-			step.Meta.Labels[label] = v1alpha1.ReasonRequested
-		}
-		_, err = c.Objects.Stamp(ctx, obj, step)
 		return err
 	})
 	return changed, err

@@ -100,7 +100,7 @@ func (s *sweeper) sweepResource(ctx context.Context, res *stamp.Resource, namesp
 	err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
 		s.progress.Checked()
 		if s.rules.IsQuarantined(obj.Labels) {
-			s.quarantined.Observe(s.rules.Ring.Name, obj.ID(), true)
+			s.quarantined.Observe(s.rules.Rules, obj, true)
 		}
 		s.goals.owners.link(obj, false)
 		needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)

@@ -129,7 +129,7 @@ func (w *watcher) recordFault(res *stamp.Resource, err error) {
 
 func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stamp.Object) {
 	id := obj.ID()
-	w.quarantined.Observe(w.rules.Ring.Name, id, change != watch.Deleted && w.rules.IsQuarantined(obj.Labels))
+	w.quarantined.Observe(w.rules.Rules, obj, change != watch.Deleted)
 	if change != watch.Modified {
 		// This comes after the owner cache has changed, or a dependent that read it in between would be missed.
 		defer w.queueDependents(id)

@@ -20,7 +20,6 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
-	"github.com/signet-k8s/signet/internal/kube/events"
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/metrics"
 	"github.com/signet-k8s/signet/internal/ring/ringcache"
@@ -31,6 +30,9 @@ import (
 const (
 	// pollInterval spaces the reads of what is in quarantine, which is never much.
 	pollInterval = 2 * time.Second
+	// A list of one partition costs the API server a pass over the whole resource. The next waits for listPause times as
+	// long as it took.
+	listPause, listTimeout = 50, time.Minute
 	// suspectTimeout keeps an object whose webhook hangs from holding up the others.
 	suspectTimeout = 3 * time.Second
 )
@@ -42,6 +44,8 @@ type reconciler struct {
 	index   *Index
 	// announced has, by Ring, the entries of the last pass.
 	announced syncmap.Map[string, []entry]
+	// nextLists says, by Ring, when its partitions in quarantine may be listed again.
+	nextLists syncmap.Map[string, time.Time]
 }
 
 // Setup adds the controller, which runs on the leader.
@@ -59,6 +63,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.client.Get(ctx, req.NamespacedName, before); apierrors.IsNotFound(err) {
 		r.index.forget(req.Name)
 		r.announced.Delete(req.Name)
+		r.nextLists.Delete(req.Name)
 		metrics.Forget(req.Name)
 		return ctrl.Result{}, nil
 	} else if err != nil {
@@ -70,12 +75,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if !compiled.Covers(ring.UID, 0) {
 		return again, nil
 	}
+	began := time.Now()
+	listsPartitions := !ring.Status.QuarantinedPartitions().IsEmpty() && began.After(r.nextLists.Get(ring.Name))
 	for i, suspect := range ring.Status.Suspects {
-		if suspect.IsHeld() || suspect.Labelled {
+		if suspect.IsHeld() && (suspect.Object != nil || listsPartitions) {
 			ring.Status.Suspects[i] = r.follow(ctx, compiled.Rules, suspect)
 		}
 	}
-	labelled, complete := r.labelled(ctx, compiled.Rules)
+	if listsPartitions {
+		r.nextLists.Set(ring.Name, time.Now().Add(listPause*time.Since(began)))
+	}
+	labelled, complete := r.labelled(ctx, compiled.Rules, before.Status.Suspects, ring.Status.Suspects)
 	entries := entriesOf(ring.Status.Suspects, labelled)
 	// Before its first sweep, a new leader does not know what has been labelled by hand.
 	if complete || len(entries) > 0 {
@@ -88,56 +98,77 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	metrics.Quarantined.WithLabelValues(ring.Name).Set(float64(len(entries)))
 	r.announce(ctx, before, compiled.Rules, entries)
-	isLabelled := func(s v1alpha1.Suspect) bool { return s.Labelled }
-	if len(entries) == 0 && !slices.ContainsFunc(ring.Status.Suspects, isLabelled) {
+	if len(entries) == 0 && len(before.Status.Suspects) == 0 {
 		return ctrl.Result{}, nil
 	}
 	return again, nil
 }
 
-// labelled reads again those objects that the condition would name, since the index may be behind.
-func (r *reconciler) labelled(ctx context.Context, rules *stamp.Rules) (names []v1alpha1.ObjectName, complete bool) {
+// labelled returns the objects that have the label, and takes it off where a quarantine has ended. That must have been
+// saved first, or the missing label would be taken for a release by hand.
+func (r *reconciler) labelled(
+	ctx context.Context, rules *stamp.Rules, saved, unsaved []v1alpha1.Suspect,
+) (names []v1alpha1.ObjectName, complete bool) {
 	ctx, cancel := context.WithTimeout(ctx, suspectTimeout)
 	defer cancel()
-	indexed, complete := r.index.list(rules.Ring.Name)
-	for _, name := range indexed {
-		if id, found := idOf(rules, name); found && len(names) < namesInMessage {
-			if obj, err := r.objects.Get(ctx, id); err == nil && (obj == nil || !rules.IsQuarantined(obj.Labels)) {
+	labels, complete := r.index.list(rules.Ring.Name)
+	for _, l := range labels {
+		id, found := idOf(rules, l.object)
+		isDue := isLeftOver(l.value, l.object, saved)
+		// A sweep's page may be older than an event, so those that the condition would name are read again.
+		if found && (isDue || len(names) < namesInMessage) {
+			obj, err := r.objects.Get(ctx, id)
+			switch {
+			case err == nil && (obj == nil || !rules.IsQuarantined(obj.Labels)):
 				continue
+			case err == nil && isLeftOver(obj.Labels[rules.QuarantineLabel], l.object, saved):
+				err = r.setLabel(ctx, rules, obj, "")
+			}
+			if err != nil {
+				logFailure(ctx, l.object, err)
+			}
+			if err != nil && isDue {
+				names = append(names, l.object)
 			}
 		}
-		names = append(names, name)
+		if !isLeftOver(l.value, l.object, unsaved) {
+			names = append(names, l.object)
+		}
 	}
 	return names, complete
 }
 
-// follow returns a suspect's next state, and gives its object the label that goes with that. After a failure it returns
-// as much of the next state as is true.
+// setLabel takes the empty value for no label.
+func (r *reconciler) setLabel(ctx context.Context, rules *stamp.Rules, obj *stamp.Object, value string) error {
+	_, err := r.objects.Stamp(ctx, obj, stamp.WithLabel(obj, rules.QuarantineLabel, value))
+	return err
+}
+
+// follow returns the next state of a suspect that is held, and labels its object.
 func (r *reconciler) follow(ctx context.Context, rules *stamp.Rules, suspect v1alpha1.Suspect) v1alpha1.Suspect {
-	ctx, cancel := context.WithTimeout(ctx, suspectTimeout)
+	timeout := suspectTimeout
+	if suspect.Object == nil {
+		timeout = listTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	obj, seen, err := r.read(ctx, rules, suspect)
 	if err != nil {
 		logFailure(ctx, suspect, err)
 		return suspect
 	}
-	after, change := next(suspect, seen, time.Now())
-	if change == keepLabel {
-		return after
+	suspect, addLabel := next(suspect, seen, time.Now())
+	if addLabel {
+		err = r.setLabel(ctx, rules, obj, suspect.Reason)
+		suspect.Labelled = err == nil
 	}
-	step := stamp.Step{Meta: obj.Metadata()}
-	delete(step.Meta.Labels, rules.QuarantineLabel)
-	if change == addLabel {
-		step.Meta.Labels[rules.QuarantineLabel] = suspect.Reason
-	}
-	if _, err := r.objects.Stamp(ctx, obj, step); err != nil {
+	if err != nil {
 		logFailure(ctx, suspect, err)
-		after.Labelled = suspect.Labelled
 	}
-	return after
+	return suspect
 }
 
-func logFailure(ctx context.Context, suspect v1alpha1.Suspect, err error) {
+func logFailure(ctx context.Context, suspect fmt.Stringer, err error) {
 	if !apierrors.IsConflict(err) && !errors.Is(err, context.Canceled) {
 		ctrl.LoggerFrom(ctx).Error(nil, "Could not follow a quarantine; retrying", "suspect", suspect.String(),
 			"reason", objects.Describe(err))
@@ -195,48 +226,4 @@ func (r *reconciler) digestOfPartition(ctx context.Context, rules *stamp.Rules, 
 	}
 	slices.Sort(versions)
 	return digest(versions...), nil
-}
-
-// announce sends an Event on the Ring, and one on the object, for each quarantine that has begun or ended. A new leader
-// does not repeat those that the Ring already shows.
-func (r *reconciler) announce(ctx context.Context, ring *v1alpha1.Ring, rules *stamp.Rules, entries []entry) {
-	last := r.announced.Get(ring.Name)
-	r.announced.Set(ring.Name, append([]entry{}, entries...))
-	if last == nil && ringstatus.Reason(ring, v1alpha1.ConditionQuarantined) != "" {
-		return
-	}
-	sender := events.ForRing(r.client, ring.Name, "quarantine", "leader")
-	send := func(about entry, e events.Event) {
-		e.Regarding = events.Reference(v1alpha1.GroupVersion.WithKind("Ring"), ring)
-		sender.Send(ctx, e)
-		if about.object == nil {
-			return
-		}
-		if id, found := idOf(rules, *about.object); found {
-			if obj, _ := r.objects.Get(ctx, id); obj != nil {
-				e.Regarding = events.Reference(id.Resource.GroupVersionKind(), obj)
-				sender.Send(ctx, e)
-			}
-		}
-	}
-	for _, e := range missingFrom(last, entries) {
-		send(e, events.Event{Warning: true, Reason: v1alpha1.EventQuarantined, Note: e.String() + ", so nobody works on it"})
-	}
-	for _, e := range missingFrom(entries, last) {
-		send(e, events.Event{Reason: v1alpha1.EventReleased, Note: e.name + " is no longer in quarantine"})
-	}
-}
-
-// missingFrom returns the first few entries that others lack. Thousands may be labelled by hand at once.
-func missingFrom(others, entries []entry) (missing []entry) {
-	known := make(map[string]bool, len(others))
-	for _, e := range others {
-		known[e.name] = true
-	}
-	for _, e := range entries {
-		if !known[e.name] && len(missing) < namesInMessage {
-			missing = append(missing, e)
-		}
-	}
-	return missing
 }

@@ -30,38 +30,30 @@ type sighting struct {
 	digest                     string
 }
 
-// labelChange is what must happen to the object before a suspect's next state is saved.
-type labelChange int
-
-const (
-	keepLabel labelChange = iota
-	addLabel
-	removeLabel
-)
-
-// next returns a suspect's next state.
-func next(s v1alpha1.Suspect, seen sighting, now time.Time) (v1alpha1.Suspect, labelChange) {
+// next returns the next state of a suspect that is held, and whether its object is to get the label.
+func next(s v1alpha1.Suspect, seen sighting, now time.Time) (_ v1alpha1.Suspect, addLabel bool) {
+	// The label goes when the object is deleted or replaced, and when it is released by hand.
+	isChanged := s.Digest != seen.digest || (s.Labelled && !seen.hasLabel)
 	switch {
-	case !s.IsHeld():
-	case !seen.exists, s.Labelled && !seen.hasLabel:
-		s.Release(now) // It has gone, is being deleted, or has been released by hand.
+	case !seen.exists:
+		s.Release(now)
 	case s.Digest == "":
 		s.Digest = seen.digest // The label waits until this is saved, or an edit that follows it could be missed.
-		return s, keepLabel
-	case s.Digest != seen.digest && !now.Before(s.Since.Add(editWait(s))):
+	case isChanged && !now.Before(s.Since.Add(editWait(s))):
 		s.Release(now)
+	case seen.hasLabel:
+		s.Labelled = true
+	default:
+		// The backfill would take the label off an object that is being deleted. The Ring's status alone holds that back.
+		addLabel = s.Object != nil && !seen.deleting && !s.Labelled
 	}
-	// The backfill would take the label off an object that is being deleted. The Ring's status alone holds that back.
-	wanted := s.IsHeld() && s.Object != nil && !seen.deleting
-	change := keepLabel
-	switch {
-	case wanted && !seen.hasLabel:
-		change = addLabel
-	case !wanted && s.Labelled && seen.hasLabel:
-		change = removeLabel
-	}
-	s.Labelled = wanted && (s.Labelled || change == addLabel)
-	return s, change
+	return s, addLabel
+}
+
+// isLeftOver reports whether a label is the server's own, from a quarantine that has ended.
+func isLeftOver(value string, name v1alpha1.ObjectName, suspects []v1alpha1.Suspect) bool {
+	return (value == v1alpha1.ReasonCrashes || value == v1alpha1.ReasonBlocks) &&
+		!slices.ContainsFunc(suspects, func(s v1alpha1.Suspect) bool { return s.IsHeld() && s.Is(name) })
 }
 
 func editWait(s v1alpha1.Suspect) time.Duration {
@@ -116,7 +108,7 @@ func entriesOf(suspects []v1alpha1.Suspect, labelled []v1alpha1.ObjectName) (ent
 		}
 	}
 	for _, name := range labelled {
-		isListed := func(s v1alpha1.Suspect) bool { return s.Is(name) && (s.State == v1alpha1.Quarantined || s.Labelled) }
+		isListed := func(s v1alpha1.Suspect) bool { return s.Is(name) && s.State == v1alpha1.Quarantined }
 		if !slices.ContainsFunc(suspects, isListed) {
 			entries = append(entries, entry{&name, name.String(), v1alpha1.ReasonRequested})
 		}

@@ -20,24 +20,24 @@ func TestNext(t *testing.T) {
 	}
 	bare, labelled := sighting{exists: true, digest: "a"}, sighting{exists: true, hasLabel: true, digest: "a"}
 	for name, c := range map[string]struct {
-		suspect        v1alpha1.Suspect
-		seen           sighting
-		held, labelled bool
-		change         labelChange
+		suspect                  v1alpha1.Suspect
+		seen                     sighting
+		held, labelled, addLabel bool
 	}{
-		"the digest comes first":       {held("", false, 1), bare, true, false, keepLabel},
-		"then the label":               {held("a", false, 1), bare, true, true, addLabel},
-		"at rest":                      {held("a", true, 1), labelled, true, true, keepLabel},
-		"edited":                       {held("b", true, 1), labelled, false, false, removeLabel},
-		"edited again too soon":        {held("b", true, 2), labelled, true, true, keepLabel},
-		"unlabelled by hand":           {held("a", true, 5), bare, false, false, keepLabel},
-		"gone":                         {held("a", true, 1), sighting{}, false, false, keepLabel},
-		"a label by hand stays":        {held("b", false, 1), labelled, false, false, keepLabel},
-		"its deletion crashes as well": {held("a", false, 2), sighting{true, false, true, "a"}, true, false, keepLabel},
+		"the digest comes first":       {held("", false, 1), bare, true, false, false},
+		"then the label":               {held("a", false, 1), bare, true, false, true},
+		"whose record was lost":        {held("a", false, 1), labelled, true, true, false},
+		"at rest":                      {held("a", true, 1), labelled, true, true, false},
+		"edited":                       {held("b", true, 1), labelled, false, false, false},
+		"edited again too soon":        {held("b", true, 2), labelled, true, true, false},
+		"unlabelled":                   {held("a", true, 1), bare, false, false, false},
+		"unlabelled again too soon":    {held("a", true, 2), bare, true, true, false},
+		"gone":                         {held("a", true, 5), sighting{}, false, false, false},
+		"its deletion crashes as well": {held("a", false, 2), sighting{true, false, true, "a"}, true, false, false},
 	} {
-		if got, change := next(c.suspect, c.seen, now); got.IsHeld() != c.held || got.Labelled != c.labelled ||
-			change != c.change {
-			t.Errorf("%s: got %+v and change %d", name, got, change)
+		if got, addLabel := next(c.suspect, c.seen, now); got.IsHeld() != c.held || got.Labelled != c.labelled ||
+			addLabel != c.addLabel {
+			t.Errorf("%s: got %+v and %t", name, got, addLabel)
 		}
 	}
 }

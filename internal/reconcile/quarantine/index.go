@@ -21,9 +21,16 @@ type Index struct {
 	rings map[string]*labelled
 }
 
-// labelled are the objects of one Ring, each with the number of the sweep in or after which it was last seen.
+type label struct {
+	object v1alpha1.ObjectName
+	value  string
+	// sweep is the number of the sweep in or after which it was last seen.
+	sweep int
+}
+
+// labelled are the objects of one Ring.
 type labelled struct {
-	objects map[v1alpha1.ObjectName]int
+	objects map[v1alpha1.ObjectName]label
 	sweep   int
 	// complete is whether a sweep has ended.
 	complete bool
@@ -34,16 +41,16 @@ func NewIndex() *Index {
 	return &Index{changes: make(chan event.TypedGenericEvent[string], 1024), rings: map[string]*labelled{}}
 }
 
-// Observe takes an object, and whether it exists with the label. A nil Index ignores all calls.
-func (x *Index) Observe(ring string, id stamp.ID, hasLabel bool) {
-	x.update(ring, func(l *labelled) (changed bool) {
-		name := id.ObjectName()
-		_, had := l.objects[name]
+// Observe takes an object as it is, or as it was before it went. A nil Index ignores all calls.
+func (x *Index) Observe(rules *stamp.Rules, obj *stamp.Object, exists bool) {
+	x.update(rules.Ring.Name, func(l *labelled) (changed bool) {
+		name, hasLabel := obj.ID().ObjectName(), exists && rules.IsQuarantined(obj.Labels)
+		before, had := l.objects[name]
 		delete(l.objects, name)
 		if hasLabel {
-			l.objects[name] = l.sweep
+			l.objects[name] = label{name, obj.Labels[rules.QuarantineLabel], l.sweep}
 		}
-		return had != hasLabel
+		return had != hasLabel || before.value != l.objects[name].value
 	})
 }
 
@@ -56,7 +63,7 @@ func (x *Index) Sweep(ring string) (end func()) {
 	})
 	return func() {
 		x.update(ring, func(l *labelled) bool {
-			maps.DeleteFunc(l.objects, func(_ v1alpha1.ObjectName, sweep int) bool { return sweep != l.sweep })
+			maps.DeleteFunc(l.objects, func(_ v1alpha1.ObjectName, seen label) bool { return seen.sweep != l.sweep })
 			l.complete = true
 			return true
 		})
@@ -70,7 +77,7 @@ func (x *Index) update(ring string, change func(*labelled) (changed bool)) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.rings[ring] == nil {
-		x.rings[ring] = &labelled{objects: map[v1alpha1.ObjectName]int{}}
+		x.rings[ring] = &labelled{objects: map[v1alpha1.ObjectName]label{}}
 	}
 	if !change(x.rings[ring]) {
 		return
@@ -82,13 +89,13 @@ func (x *Index) update(ring string, change func(*labelled) (changed bool)) {
 }
 
 // list returns a Ring's objects by name, and whether those are known to be all.
-func (x *Index) list(ring string) (names []v1alpha1.ObjectName, complete bool) {
+func (x *Index) list(ring string) (labels []label, complete bool) {
 	x.update(ring, func(l *labelled) bool {
-		names, complete = slices.Collect(maps.Keys(l.objects)), l.complete
+		labels, complete = slices.Collect(maps.Values(l.objects)), l.complete
 		return false
 	})
-	slices.SortFunc(names, func(a, b v1alpha1.ObjectName) int { return strings.Compare(a.String(), b.String()) })
-	return names, complete
+	slices.SortFunc(labels, func(a, b label) int { return strings.Compare(a.object.String(), b.object.String()) })
+	return labels, complete
 }
 
 func (x *Index) forget(ring string) {

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// patience is how long other reconciles wait for a trial to begin.
-	patience = 10 * time.Second
+	// Other reconciles wait for patience until a trial begins. After each, they wait again, up to longestWait in all.
+	patience, longestWait = 10 * time.Second, time.Minute
 	// afterword is how long a crash may take once its reconcile has panicked, or has left a goroutine behind.
 	afterword = 100 * time.Millisecond
 	// A suspect grows once the process has muchMemory more than when its reconcile began.
@@ -43,8 +43,8 @@ type Gate struct {
 
 type progress struct {
 	// deadline ends the wait of other reconciles for the suspect's trial.
-	deadline       time.Time
-	begun, cleared bool
+	noticed, deadline time.Time
+	begun, cleared    bool
 }
 
 // Leave ends a reconcile.
@@ -83,7 +83,7 @@ func (g *Gate) untried(suspects []v1alpha1.Suspect) (untried []v1alpha1.Suspect)
 		id := suspect.ID()
 		if g.suspects[id] == nil {
 			g.keepOnly(suspects)
-			g.suspects[id] = &progress{deadline: time.Now().Add(patience)}
+			g.suspects[id] = &progress{noticed: time.Now(), deadline: time.Now().Add(patience)}
 		}
 		if !g.suspects[id].begun {
 			untried = append(untried, suspect)
@@ -137,7 +137,7 @@ func (g *Gate) beginSuspect(work *activity.Work, suspect v1alpha1.Suspect) Leave
 	go g.observe(work, own)
 	end := time.AfterFunc(suspect.Trial(), g.locked(func() {
 		if g.trial == work {
-			g.trial = nil
+			g.endTrial()
 		}
 		own.cleared, work.Alone, work.Fresh, work.Grows = true, false, false, false
 		g.record()
@@ -149,6 +149,15 @@ func (g *Gate) beginSuspect(work *activity.Work, suspect v1alpha1.Suspect) Leave
 		leave(panicked)
 		if end.Stop() {
 			end.Reset(afterword)
+		}
+	}
+}
+
+func (g *Gate) endTrial() {
+	g.trial = nil
+	for _, other := range g.suspects {
+		if time.Since(other.noticed) < longestWait {
+			other.deadline = time.Now().Add(patience)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package trial
 import (
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -148,5 +149,20 @@ func TestTheLogSaysWhetherASuspectIsFreshOrGrows(t *testing.T) {
 		time.Sleep(observeEvery)
 		want(false, true)
 		runtime.KeepAlive(taken)
+	})
+}
+
+func TestSlowSuspectsEachRunAlone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, suspects := newGate(t), make([]v1alpha1.Suspect, 10)
+		for i := range suspects {
+			suspects[i] = v1alpha1.Suspect{Object: new(named(strconv.Itoa(i))), State: v1alpha1.OnTrial}
+		}
+		for i := range suspects {
+			leave := g.enter(strconv.Itoa(i), suspects)
+			g.want(i, strconv.Itoa(i)+" alone")
+			time.Sleep(3 * time.Second)
+			leave(false)
+		}
 	})
 }
