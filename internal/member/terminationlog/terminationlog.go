@@ -28,7 +28,7 @@ type Log struct {
 	offset int64
 	leases []lease
 	// text is what was last written.
-	text []byte
+	text bytes.Buffer
 }
 
 type lease struct {
@@ -91,17 +91,19 @@ func (l *Log) SetWork(leaseName string, work []activity.Work) error {
 
 // write replaces the text in one system call, so that a crash leaves the old text or the new.
 func (l *Log) write() error {
+	length := l.text.Len()
+	l.text.Reset()
 	// The kubelet may put text of its own before the file's, and each line must stand alone.
-	text, length := append(l.text[:0], '\n'), len(l.text)
+	l.text.WriteByte('\n')
 	for _, lease := range l.leases {
-		text = append(text, v1alpha1.TerminationLine(lease.name)+"\n"...)
+		l.text.WriteString(v1alpha1.TerminationLine(lease.name) + "\n")
 	}
 	for _, lease := range l.leases {
 		if lease.namesWork {
-			text = append(text, v1alpha1.WorkLine(lease.name, cmp.Or(lease.work, "[]"))+"\n"...)
+			l.text.WriteString(v1alpha1.WorkLine(lease.name, cmp.Or(lease.work, "[]")) + "\n")
 		}
 	}
-	l.text = append(text, bytes.Repeat([]byte{' '}, max(length-len(text), 0))...)
-	_, err := l.file.WriteAt(l.text, l.offset)
+	l.text.Write(bytes.Repeat([]byte{' '}, max(length-l.text.Len(), 0)))
+	_, err := l.file.WriteAt(l.text.Bytes(), l.offset)
 	return err
 }
