@@ -88,6 +88,8 @@ type Launcher struct {
 	situation situation
 	crashes   crashes
 	obstacle  obstacle
+	// unread is the running child's Session.Failures.
+	unread []request.Failure
 	// load is the report for the Lease, or empty.
 	load string
 	// writtenOutside is the latest child's Session.StatusWrittenOutside.
@@ -196,7 +198,7 @@ func (l *Launcher) Failures() []request.Failure {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := time.Now()
-	return slices.Concat(l.crashes.failures(now), l.obstacle.failures(now), l.activity.failures(now))
+	return slices.Concat(l.crashes.failures(now), l.obstacle.failures(now), l.activity.failures(now), l.unread)
 }
 
 // Recheck does nothing, because only a start of the child could show that it works.

@@ -145,8 +145,10 @@ func (s *supervisor) decide(now time.Time, state inflight.Snapshot, scope proxy.
 		s.situation.ring = state.Ring.UID
 	}
 	inTheWay := ""
+	s.unread = nil
 	if c := &s.child; c.run != nil {
 		c.arrived, s.writtenOutside = c.session.Arrived(), c.session.StatusWrittenOutside()
+		s.unread = c.session.Failures(now)
 		s.crashes.running(c.provenAge(s.situation.filtered, now))
 		c.outdated = c.outdated || (s.situation.filtered && !c.scope.Equal(scope))
 		rival, hasLed := c.session.Rival()

@@ -47,7 +47,7 @@ func (s listerStore) List() []any {
 		if err == nil || errors.Is(err, partitioncache.ErrStopped) {
 			return items
 		}
-		if errors.As(err, &partitioncache.Undecodable{}) {
+		if errors.As(err, &partitioncache.UndecodableError{}) {
 			panic(incompleteList{err})
 		}
 	}

@@ -49,10 +49,14 @@ func (m *Member) reportLoad(state inflight.Snapshot) string {
 
 // reportActivity returns how the member's reconciles are going, as its Lease has it.
 func (m *Member) reportActivity() string {
-	queued := 0
+	queued, seesAny := 0, false
 	for g := range m.guards.Range {
 		g := g.(*guard)
 		queued += g.queued()
+		seesAny = seesAny || g.demand.workers.Load() != nil
+	}
+	if queued == 0 && !seesAny {
+		queued = activity.Unseen
 	}
 	key, began := m.membership.Tracker.Oldest()
 	oldest := activity.Running{Object: load.Sample(key.Kind, key.NamespacedName), Since: began}

@@ -25,7 +25,7 @@ func (m *Member) reportUndecodable(ctx context.Context) {
 		current := sets.New[inflight.Key]()
 		for _, bad := range m.cache.Undecodable(schema.GroupResource{}) {
 			if !logged.Has(bad.Key) {
-				m.log.Error(bad, "Leaving an object out until it is mended")
+				m.log.Error(bad.Cause, "Leaving an object out until it is mended", "object", bad.ObjectName().String())
 			}
 			current.Insert(bad.Key)
 			list = append(list, activity.Work{ObjectName: bad.ObjectName(), Partition: bad.Partition})
@@ -40,7 +40,7 @@ func (m *Member) reportUndecodable(ctx context.Context) {
 func (m *Member) checkDecodable(resource schema.GroupResource, name types.NamespacedName) error {
 	for _, bad := range m.cache.Undecodable(resource) {
 		if bad.Name == name.Name && (bad.Namespace == name.Namespace || bad.Namespace == "") {
-			return bad
+			return bad.Err()
 		}
 	}
 	return nil
@@ -55,7 +55,7 @@ func (m *Member) checkComplete(ctx context.Context, q query, ofFamily bool) erro
 		})
 		inNamespace := q.namespace == "" || q.namespace == bad.Namespace
 		if inNamespace && orEverything(q.selector).Matches(labels.Set(bad.Metadata.Labels)) && (isRelative || !ofFamily) {
-			return bad
+			return bad.Err()
 		}
 	}
 	return nil

@@ -26,7 +26,9 @@ func TestAReconcileThatHangsLosesTheOthersOfItsHolder(t *testing.T) {
 	t.Logf("the others were served after %s, against %s promised", time.Since(began).Round(time.Second), promised)
 	s.awaitSays(time.Minute, v1alpha1.ConditionAssigned, v1alpha1.ReasonMemberNotServing,
 		"because of Task "+s.Name+"/hung")
-	s.mustSay(false, "check "+s.Name, "/hung")
+	s.mustSay(false, "check "+s.Name, "/hung", "kubectl signet quarantine TYPE/NAME cancels it")
+	explained, _ := s.signet("explain", "task/hung")
+	testbed.Must(t, testbed.Contains(explained, "Its reconcile keeps the other work of its holder"))
 	for pod := range replicas {
 		if share := s.shareOf(pod); share.Has(s.partitionOf(hung)) {
 			testbed.Equal(t, "the partitions that its holder keeps", share.Len(), 1)

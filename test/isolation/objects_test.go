@@ -76,6 +76,8 @@ func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 	s.awaitSays(time.Minute, v1alpha1.ConditionQuarantined, "Undecodable", "/spoiled cannot be decoded")
 	s.serveAll(time.Minute)
 	s.mustSay(false, "check "+s.Name, "/spoiled cannot be decoded")
+	testbed.Equal(t, "the log gives the cause", s.logged("a fortnight") > 0, true)
+	s.mustSay(true, "release task/spoiled", "it waits until it is mended")
 
 	// Each next holder lists it too.
 	for _, old := range s.pods[:replicas] {
@@ -105,4 +107,29 @@ func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 	testbed.Must(t, s.Client.Delete(t.Context(), spoiled))
 	s.await(time.Minute, func() error { return testbed.Contains(fmt.Sprint(s.logged("gone: spoiled")), "1") })
 	s.awaitNoQuarantine()
+}
+
+func TestAChildThatCannotDecodeAnObjectIsReported(t *testing.T) {
+	s := start(t, setup{launched: true})
+	epoch := s.Ring().Status.Epoch
+	spoiled, neighbour := s.newTaskWithKey("spoiled", "a", "", ""), s.newTaskWithKey("neighbour", "a", "", "")
+	s.awaitServed(time.Minute, spoiled, neighbour)
+	s.Patch(spoiled, `{"spec":{"takes":"a fortnight"}}`)
+	s.awaitSays(longest, v1alpha1.ConditionAssigned, "The child keeps listing tasks.fragile.example.com anew")
+	s.mustSay(false, "check "+s.Name, "cannot decode one", "kubectl signet quarantine")
+	testbed.Equal(t, "the epoch", s.Ring().Status.Epoch, epoch)
+	if testing.Short() {
+		return
+	}
+	s.mustSay(true, "quarantine task/spoiled --timeout=3m", "is in quarantine")
+	s.tasks = append(s.tasks, neighbour)
+	s.serveAll(longest)
+	s.awaitSays(time.Minute, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+}
+
+func TestWrongInputChangesNoQuarantine(t *testing.T) {
+	s := start(t, setup{})
+	s.mustSay(false, "release --partition=9999 --ring="+s.Name, "from 0 to 1023")
+	s.mustSay(false, "quarantine task/harmless-0 --timeout=-1s", "must not be negative")
+	s.mustSay(true, "release task/harmless-0", "was not in quarantine")
 }

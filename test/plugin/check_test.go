@@ -33,7 +33,7 @@ func TestCheckWaitsForANewRing(t *testing.T) {
 	s.Grant(s.ParseRing(family).Spec.Resources...)
 	s.CreateRing(family)
 	u.run("check", s.Name, patiently).want(0, "leads, in namespace signet-system", "OK reachability", "OK rights",
-		"1 member with a live Lease", "2 objects in scope, and none is stuck", "All is well.")
+		"1 member with a live Lease", "2 objects in scope, and none waits for Signet", "All is well.")
 
 	s.EditRing(family + "failurePolicy: Fail")
 	report := decode[check.Report](u.run("check", "ring/"+s.Name, patiently, "-o", "json").want(0))
@@ -107,7 +107,7 @@ func TestCheckFindsStuckObjects(t *testing.T) {
 		t.Errorf("want an unhealthy report with a next step for each problem: %+v", report)
 	}
 	u.run("check", s.Name, "--wait=0", "-n", "default").
-		want(1, "0 objects in scope in namespace default, and none is stuck")
+		want(1, "0 objects in scope in namespace default, and none waits for Signet")
 }
 
 func TestCheckNeverTakesWhatItMayNotReadForWell(t *testing.T) {

@@ -35,6 +35,7 @@ type feed struct {
 	mu   sync.Mutex
 	view view
 	history
+	relists relists
 	// streams has the number of the last view that each open watch has given the child, or -1.
 	streams map[*stream]int
 	// listing counts the lists that are under way, by the number of their view.
@@ -48,7 +49,7 @@ type feed struct {
 func newFeed(scope Scope, res resource, share set, forgets bool) *feed {
 	f := &feed{
 		scope: scope, resource: res, forgets: forgets, view: view{share: share},
-		history: history{movedAt: map[int]string{}},
+		history: history{movedAt: map[int]string{}}, relists: relists{},
 		streams: map[*stream]int{}, listing: map[int]int{},
 	}
 	f.view.current, f.view.end = context.WithCancel(context.Background())
@@ -79,6 +80,7 @@ func (f *feed) list(w http.ResponseWriter, req *http.Request, pass *httputil.Rev
 		}
 		f.listing[seen.number]++
 		f.renew(subject, time.Now())
+		f.relists.listed(subject, params, time.Now())
 	})
 	defer f.locked(func() {
 		f.listing[seen.number]--
@@ -108,7 +110,7 @@ func (f *feed) open(s *stream, version string) {
 	defer f.mu.Unlock()
 	f.arrive(subjectOf(s.req), time.Now())
 	s.progress = f.resume(s.request(), version, f.view)
-	s.lastSent, s.keepsDraining = version, f.hasDrain
+	s.lastSent, s.keepsDraining, s.opened = version, f.hasDrain, time.Now()
 	f.streams[s] = -1
 }
 
@@ -126,6 +128,7 @@ func (f *feed) close(s *stream) {
 			wait = longestReconnect
 		}
 		f.expect(expected{subject: subjectOf(s.req), view: f.streams[s], until: time.Now().Add(wait), hasWatched: true})
+		f.relists.watched(subjectOf(s.req), s.opened, time.Now())
 	}
 	delete(f.streams, s)
 }

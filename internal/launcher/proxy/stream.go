@@ -32,8 +32,9 @@ type stream struct {
 	header http.Header
 	w      http.ResponseWriter
 	// out gathers events for w, which would send each few kilobytes on their own.
-	out   *bufio.Writer
-	begun bool
+	out    *bufio.Writer
+	begun  bool
+	opened time.Time
 
 	progress
 	// lastSent is the version from which the child would resume.

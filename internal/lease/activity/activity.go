@@ -22,6 +22,7 @@ type Report struct {
 	Finished    int       `json:"finished"`
 	Failed      int       `json:"failed"`
 	Queued      int       `json:"queued"`
+	QueueUnseen bool      `json:"queueUnseen,omitempty"`
 	LastSuccess time.Time `json:"lastSuccess,omitzero"`
 	Oldest      Running   `json:"oldest,omitzero"`
 	// FailingSince and LastFailure are set only while nearly all reconciles fail, and not just those of a few objects.
@@ -96,11 +97,14 @@ func (r *Recorder) total(now time.Time, latest int64) (finished, failed int) {
 
 func inSeconds(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
+// Unseen stands for the length of a queue that the member cannot see.
+const Unseen = -1
+
 // Encode returns the Report for the Lease. oldest may be zero.
 func (r *Recorder) Encode(now time.Time, queued int, oldest Running) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	report := Report{Queued: queued, LastSuccess: inSeconds(r.lastSuccess)}
+	report := Report{Queued: max(queued, 0), QueueUnseen: queued == Unseen, LastSuccess: inSeconds(r.lastSuccess)}
 	report.Finished, report.Failed = r.total(now, buckets)
 	if since := r.failingSince(now); !since.IsZero() {
 		report.FailingSince, report.LastFailure = inSeconds(since), inSeconds(r.lastFailure)

@@ -32,8 +32,12 @@ type Undecodable struct {
 	Cause error
 }
 
-func (u Undecodable) Error() string {
-	return fmt.Sprintf("%s cannot be decoded: %v", u.ObjectName(), u.Cause)
+// UndecodableError is not the Undecodable itself, which a logger would print as only its Key.
+type UndecodableError struct{ error }
+
+// Err names the object and the cause.
+func (u Undecodable) Err() error {
+	return UndecodableError{fmt.Errorf("%s cannot be decoded: %w", u.ObjectName(), u.Cause)}
 }
 
 // undecodableItem takes the place of such an object in a list.

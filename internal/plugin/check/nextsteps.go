@@ -60,15 +60,15 @@ func nextStep(ring ringState, reason string) string {
 	case v1alpha1.ReasonLeaseVanished:
 		return "Wait for the Lease's duration. If this recurs, find what deletes the Leases."
 	case v1alpha1.ReasonMemberNotServing:
-		return "Fix what the member reports; its log has more. If it lacks a right, this prints its roles: " + printRoles +
-			memberAccount
+		return "Fix what the member reports; its log has more. If an object is the cause, kubectl signet quarantine " +
+			"TYPE/NAME keeps every member off it. If it lacks a right, this prints its roles: " + printRoles + memberAccount
 	case v1alpha1.ReasonCrashes, v1alpha1.ReasonBlocks:
 		return cluster.QuarantineStep
 	case v1alpha1.ReasonUndecodable:
 		return "Mend the object. Its holder's log says what does not fit."
 	case v1alpha1.ReasonWithheld:
-		return "A search ends by itself within minutes. To list the objects of a partition in quarantine: kubectl get " +
-			"TYPE -A -l " + v1alpha1.PartitionLabel(ring.Name) + "=NUMBER"
+		return "A search ends by itself within minutes. For a partition in quarantine: " +
+			cluster.PartitionStep(ring.Name, "NUMBER")
 	case v1alpha1.ReasonFailingReconciles:
 		return "Read those members' logs. If all of them fail, look at what they depend on. If one does, " +
 			"kubectl signet cordon gives its share to the others at once."
@@ -147,4 +147,11 @@ func finalizerStep(rules *stamp.Rules) string {
 	return "The finalizer is your controller's: read the log of the holder, which kubectl signet explain TYPE/NAME " +
 		"names. " +
 		"If deletions may take this long, raise finalizer.timeout."
+}
+
+func stepForProblem(ring ringState, member cluster.Member) string {
+	if len(member.BlockedBy) > 0 {
+		return cluster.BlockedStep
+	}
+	return nextStep(ring, v1alpha1.ReasonMemberNotServing)
 }

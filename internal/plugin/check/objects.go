@@ -182,9 +182,9 @@ func (s *objectScan) stuckFindings(stuck map[delay][]string) (findings []Finding
 		return findings
 	case s.namespace != "":
 		return []Finding{
-			okf(objects, "%s in scope in namespace %s, and none is stuck", text.Count(s.inScope, "object"), s.namespace),
+			okf(objects, "%s in scope in namespace %s, and none waits for Signet", text.Count(s.inScope, "object"), s.namespace),
 		}
 	default:
-		return []Finding{okf(objects, "%s in scope, and none is stuck", text.Count(s.inScope, "object"))}
+		return []Finding{okf(objects, "%s in scope, and none waits for Signet", text.Count(s.inScope, "object"))}
 	}
 }

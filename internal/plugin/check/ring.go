@@ -73,6 +73,8 @@ func checkQuarantine(ring ringState) []Finding {
 		return nil
 	case c.Reason == v1alpha1.ReasonRequested:
 		return []Finding{{objects, Warning, c.Message, "kubectl signet release TYPE/NAME ends a quarantine."}}
+	case !ring.Status.QuarantinedPartitions().IsEmpty():
+		return []Finding{problemf(objects, cluster.PartitionStep(ring.Name, "NUMBER"), "In quarantine. %s", c.Message)}
 	default:
 		return []Finding{problemf(objects, nextStep(ring, c.Reason), "In quarantine. %s", c.Message)}
 	}
@@ -190,13 +192,14 @@ func (s *snapshot) failedCondition(area Area, ring ringState, c *metav1.Conditio
 func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 	const aliveQuestion = "whether the members are alive"
 	var dead, unserved []string
-	namesByProblem := map[string][]string{}
+	namesByProblem, steps := map[string][]string{}, map[string]string{}
 	for _, member := range ring.members {
 		switch {
 		case member.State.Dead():
 			dead = append(dead, member.Name)
 		case member.Problem != "":
 			namesByProblem[member.Problem] = append(namesByProblem[member.Problem], member.Name)
+			steps[member.Problem] = stepForProblem(ring, member)
 		case !member.Unserved.IsEmpty():
 			unserved = append(unserved,
 				fmt.Sprintf("%s is not working on %s", member.Name, text.Count(member.Unserved.Len(), "partition")))
@@ -220,7 +223,7 @@ func (s *snapshot) checkMembers(ring ringState) (findings []Finding) {
 		findings = append(findings, s.failedCondition(members, ring, c))
 	}
 	for _, problem := range slices.Sorted(maps.Keys(namesByProblem)) {
-		findings = append(findings, problemf(members, nextStep(ring, v1alpha1.ReasonMemberNotServing),
+		findings = append(findings, problemf(members, steps[problem],
 			"%s cannot serve: %s", text.Enumerate(namesByProblem[problem], namesInMessage), problem))
 	}
 

@@ -54,6 +54,9 @@ func (p *plugin) withQuarantineRequest(
 	var output format
 	cmd.ValidArgsFunction = p.completeObjects
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if req.Timeout < 0 {
+			return usageError(cmd, errors.New("--timeout must not be negative"))
+		}
 		if len(args) > 0 {
 			req.Type, req.Object, err = p.parseObject(cmd, args)
 		}

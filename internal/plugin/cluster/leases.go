@@ -79,6 +79,8 @@ type Member struct {
 	Cordoned bool
 	// Problem is the reason that the member gives for not serving. It is empty for a dead member.
 	Problem string
+	// BlockedBy are the reconciles that are that problem, if any are.
+	BlockedBy []activity.Work
 	// Fault says what is wrong with a listed shard that runs in part, and Runs are the controllers that it does run.
 	Fault string
 	Runs  []string
@@ -187,6 +189,7 @@ func readMember(ring *v1alpha1.Ring, row table.Row, leases []coordinationv1.Leas
 	}
 	if !member.State.Dead() {
 		member.Problem, member.Load = text.Clip(lease.Annotations[v1alpha1.AnnotationProblem], maxProblemLength), read.Load
+		member.BlockedBy = activity.ParseWork(lease.Annotations[v1alpha1.AnnotationBlockedBy])
 		member.Activity = activity.Parse(lease.Annotations[v1alpha1.AnnotationActivity])
 	}
 	if !member.State.Dead() && kind.AnswersTables {
@@ -203,10 +206,6 @@ const (
 		"resources[].controller. To empty the shard, take it out of members.names."
 	LapsedLeaseStep = "Start the controller that should hold each Lease. If none should, delete the Lease."
 )
-
-// QuarantineStep says what to do about an object or a partition in quarantine.
-const QuarantineStep = "Read the log of a member that died or was blocked: kubectl logs --previous. Then edit or " +
-	"delete the object, or roll out a fix. kubectl signet release gives it another try as it is."
 
 // EmptyPoolStep says what to do about a pool that waits for a member.
 func EmptyPoolStep(ring *v1alpha1.Ring) string {

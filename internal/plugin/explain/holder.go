@@ -4,11 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/ring/placement"
+	"github.com/signet-k8s/signet/internal/ring/ringstatus"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/pkg/lifecycle"
 )
@@ -53,7 +56,7 @@ func (e *explainer) checkStamps(goal stamp.Goal) {
 			goal.Place.Shard,
 		)
 	case e.obj.Carries(step.Meta) && step.Draining && e.rules.IsQuarantined(e.obj.Labels):
-		e.problemf("If this lasts, look at the holder's log.", "Its holder has yet to let go.")
+		e.problemf(cluster.StuckReconcileStep, "Its holder has yet to let go.")
 	case e.obj.Carries(step.Meta) && step.Draining:
 		e.problemf("If this lasts, look at the holder's log: it may be stuck in a reconcile, or not answer drains.",
 			"It is moving, and waits for its holder to let go.")
@@ -107,8 +110,11 @@ func (e *explainer) findHolder(ctx context.Context) error {
 		e.problemf("If this lasts, look at that member's log for a slow reconcile, or restart it.",
 			"Partition %d is being handed over, and waits for %s to let go.", place.Partition, members[releasing].Name)
 	case e.rules.Ring.Status.QuarantinedPartitions().Has(place.Partition):
-		e.problemf(cluster.QuarantineStep, "Partition %d is in quarantine, because one of its objects crashes its holders.",
-			place.Partition)
+		e.problemf(cluster.PartitionStep(e.Name, strconv.Itoa(place.Partition)),
+			"Partition %d is in quarantine, because one of its objects crashes its holders.", place.Partition)
+	case ringstatus.Reason(e.rules.Ring, v1alpha1.ConditionAssigned) == v1alpha1.ReasonWithheld:
+		e.problemf("Wait: the search ends within minutes.",
+			"Partition %d is withheld, while the server looks for one that crashes its holders.", place.Partition)
 	default:
 		e.problemf(e.checkServerStep(), "No member holds partition %d.", place.Partition)
 	}
@@ -121,18 +127,18 @@ func (e *explainer) checkQuarantine() {
 	at := slices.IndexFunc(suspects, func(s v1alpha1.Suspect) bool {
 		return s.Is(name) && s.State == v1alpha1.Quarantined
 	})
+	isHeld, hasLabel := at >= 0 && suspects[at].IsHeld(), e.rules.IsQuarantined(e.obj.Labels)
 	switch {
-	case at >= 0 && suspects[at].IsHeld():
-		e.problemf(cluster.QuarantineStep, "It is in quarantine (%s), and gets another try at %s.", suspects[at].Reason,
-			suspects[at].RetryAt().UTC().Format(time.RFC3339))
+	case isHeld:
+		e.problemf(cluster.QuarantineStep, "It is in quarantine (%s), and gets another try after an edit, or else at %s.",
+			suspects[at].Reason, suspects[at].RetryAt().UTC().Format(time.RFC3339))
 	case at >= 0:
 		e.problemf("Mend it. Its holder's log says what does not fit.", "Its holder cannot decode it.")
-	case e.rules.IsQuarantined(e.obj.Labels):
-		e.problemf("kubectl signet release ends that.", "It has been put in quarantine by hand.")
-	default:
-		return
 	}
-	e.Held = false
+	if hasLabel && !isHeld {
+		e.problemf("kubectl signet release ends that.", "It has been put in quarantine by hand.")
+	}
+	e.Held = e.Held && at < 0 && !hasLabel
 }
 
 // judgeHolder counts an object as held by a shard that is down only if its own controller is known to run there.
@@ -148,6 +154,13 @@ func (e *explainer) judgeHolder(holder cluster.Member, partition int) {
 		e.Held = false
 		e.problemf(cluster.UnservedStep, "Its holder, %s, is granted partition %d but is not working on it.",
 			holder.Name, partition)
+	case slices.ContainsFunc(holder.BlockedBy, func(w activity.Work) bool {
+		return w.ObjectName == e.obj.ID().ObjectName()
+	}):
+		e.problemf(cluster.BlockedStep, "Its reconcile keeps the other work of its holder, %s, waiting.", holder.Name)
+	case holder.Problem != "":
+		e.problemf("kubectl signet check "+e.Name+" says what to do.", "Its holder, %s, reports a problem: %s",
+			holder.Name, holder.Problem)
 	case holder.Fault != "":
 		e.problemf(cluster.LapsedLeaseStep, "A part of its shard may be down: %s.", holder.Fault)
 	}

@@ -2,6 +2,7 @@
 package quarantine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,8 @@ type Report struct {
 	Name        string `json:"name"`
 	Quarantined bool   `json:"quarantined"`
 	Rings       []Ring `json:"rings"`
+	// Warnings say what the command has not achieved.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Ring is one that has the object or the partition.
@@ -65,6 +68,9 @@ func (r Report) Print(page *display.Page) {
 		}
 		page.Linef(display.Plain, "%s %s in Ring %s.", r.Name, state, ring.Name)
 	}
+	for _, warning := range r.Warnings {
+		page.Linef(display.Caution, "%s", warning)
+	}
 }
 
 // Hold labels an object, and waits until its holder has let go.
@@ -75,12 +81,19 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 	}
 	report := Report{Name: obj.ID().ObjectName().String(), Quarantined: true}
 	if obj.Deleting() {
-		return report, fmt.Errorf("%s is being deleted, and a deletion is always tried", report.Name)
+		return report, fmt.Errorf("%s is being deleted, and only the server holds a deletion back, if it crashes a holder", report.Name)
 	}
 	for _, ring := range rings {
-		if err := checkDependent(ctx, c, &ring, obj); err != nil {
-			return report, err
+		owner, isOwned := ownerOf(c, &ring, obj)
+		if !isOwned {
+			continue
 		}
+		if hasLaunchers(ctx, c, &ring) {
+			return report, fmt.Errorf("the launchers of Ring %s would hide %s from the controller of its owner, %s, which "+
+				"could then make it again. Put its topmost owner in quarantine instead", ring.Name, report.Name, owner)
+		}
+		report.Warnings = append(report.Warnings, fmt.Sprintf("Its owner, %s, is still reconciled, which may change it or "+
+			"remove the label. To stop that, put the owner in quarantine.", owner))
 	}
 	for _, ring := range rings {
 		changed, err := setLabel(ctx, c, obj.ID(), ring.Name, v1alpha1.ReasonRequested)
@@ -95,20 +108,19 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 	return report, awaitDrains(ctx, c, obj.ID(), rings, req.Timeout)
 }
 
-// checkDependent refuses to hide an object from a launcher's child that goes on reconciling its owner.
-func checkDependent(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring, obj *stamp.Object) error {
+func ownerOf(c *cluster.Cluster, ring *v1alpha1.Ring, obj *stamp.Object) (_ stamp.Claim, found bool) {
 	rules, _ := c.Stamper(ring)
 	bound := *obj
 	bound.Resource = rules.Resource(obj.Resource.GroupResource())
 	if bound.Resource == nil || len(rules.Claims(&bound)) == 0 {
-		return nil
+		return stamp.Claim{}, false
 	}
+	return rules.Claims(&bound)[0], true
+}
+
+func hasLaunchers(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring) bool {
 	members, _ := c.Members(ctx, ring) // Without the right to read Leases, it cannot tell.
-	if slices.ContainsFunc(members, func(m cluster.Member) bool { return m.IsLauncher }) {
-		return fmt.Errorf("the launchers of Ring %s would hide %s from the controller of its owner, which could then make "+
-			"it again. Put %s in quarantine instead", ring.Name, obj.ID().ObjectName(), rules.Claims(&bound)[0])
-	}
-	return nil
+	return slices.ContainsFunc(members, func(m cluster.Member) bool { return m.IsLauncher })
 }
 
 func awaitDrains(
@@ -125,16 +137,26 @@ func awaitDrains(
 		}
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%s has the label, but its holder in Ring %s has not let go after %s. The quarantine begins "+
-				"once it has. kubectl signet explain says what it waits for", id.ObjectName(), rings[at].Name, timeout)
+				"once it has. %s", id.ObjectName(), rings[at].Name, timeout, cluster.StuckReconcileStep)
 		}
 	}
 }
 
 // Release ends the quarantine of an object or a partition, whatever began it.
 func Release(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) {
+	release := releaseObject
 	if req.Type == "" {
-		return releasePartition(ctx, c, req)
+		release = releasePartition
 	}
+	report, err := release(ctx, c, req)
+	// Without the right to read the server's Lease, it cannot tell.
+	if leader, _ := c.Leader(ctx); leader.State.Dead() {
+		report.Warnings = append(report.Warnings, leader.String()+". Work resumes once one is.")
+	}
+	return report, err
+}
+
+func releaseObject(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) {
 	obj, rings, err := find(ctx, c, req)
 	if err != nil {
 		return Report{}, err
@@ -146,7 +168,8 @@ func Release(ctx context.Context, c *cluster.Cluster, req Request) (Report, erro
 		if slices.ContainsFunc(ring.Status.Suspects, func(s v1alpha1.Suspect) bool {
 			return s.Is(name) && s.Reason == v1alpha1.ReasonUndecodable
 		}) {
-			return report, fmt.Errorf("%s cannot be decoded, so it waits until it is mended. Its holder's log says why", name)
+			report.Warnings = append(report.Warnings, "It cannot be decoded, so it waits until it is mended. Its holder's "+
+				"log says why.")
 		}
 		if ring.Status.QuarantinedPartitions().Has(place.Partition) && !membership.Of(&ring).IsQuarantined(obj.Labels) {
 			return report, fmt.Errorf("all of its partition is in quarantine: kubectl signet release --ring %s --partition %d",
@@ -170,6 +193,9 @@ func Release(ctx context.Context, c *cluster.Cluster, req Request) (Report, erro
 
 func releasePartition(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) {
 	report := Report{Name: fmt.Sprint("Partition ", req.Partition)}
+	if req.Partition < 0 || req.Partition >= v1alpha1.MaxPartitions {
+		return report, fmt.Errorf("a partition is a number from 0 to %d", v1alpha1.MaxPartitions-1)
+	}
 	rings, err := c.RingOrAll(ctx, req.Ring)
 	if err != nil {
 		return report, err
@@ -228,7 +254,8 @@ func find(ctx context.Context, c *cluster.Cluster, req Request) (*stamp.Object, 
 		return !placed || ring.Spec.Resource(obj.Resource.GroupResource()) == nil
 	})
 	if len(rings) == 0 {
-		return nil, nil, fmt.Errorf("%s has no partition. kubectl signet explain says why", obj.ID().ObjectName())
+		return nil, nil, fmt.Errorf("%s has no partition in %s. kubectl signet explain says why", obj.ID().ObjectName(),
+			cmp.Or(req.Ring, "any Ring"))
 	}
 	rings = slices.DeleteFunc(rings, func(ring v1alpha1.Ring) bool { return !membership.Of(&ring).AnswersTables })
 	if len(rings) == 0 {

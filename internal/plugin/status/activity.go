@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"strconv"
 	"time"
 
 	"github.com/signet-k8s/signet/internal/plugin/display"
@@ -17,7 +18,10 @@ func (r Ring) printActivity(page *display.Page) {
 		if a == nil {
 			continue
 		}
-		tone, lastSuccess, oldest := display.Plain, "-", "-"
+		tone, queued, lastSuccess, oldest := display.Plain, "-", "-", "-"
+		if !a.QueueUnseen {
+			queued = strconv.Itoa(a.Queued)
+		}
 		if a.Failed > 0 {
 			tone = display.Caution
 		}
@@ -27,7 +31,7 @@ func (r Ring) printActivity(page *display.Page) {
 		if !a.Oldest.Since.IsZero() {
 			oldest = cmp.Or(text.Clip(a.Oldest.Object, 100), "one") + " since " + clock(a.Oldest.Since)
 		}
-		rows = append(rows, display.Cells(tone, m.Name, a.Finished, a.Failed, a.Queued, lastSuccess, oldest))
+		rows = append(rows, display.Cells(tone, m.Name, a.Finished, a.Failed, queued, lastSuccess, oldest))
 	}
 	if len(rows) > 1 {
 		page.Gap()
