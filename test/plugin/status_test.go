@@ -146,16 +146,16 @@ func TestStatusShowsTheLatestEvents(t *testing.T) {
 	t.Parallel()
 	s, u := cluster.NewScope(t), admin(t)
 	s.StartRing(leased)
-	for i := range 6 {
+	for i := range 11 {
 		lease := &coordinationv1.Lease{ObjectMeta: s.Meta(fmt.Sprint("m", i), v1alpha1.LabelRing, s.Name)}
 		lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &lease.Name, LeaseDurationSeconds: new(int32(1))}
 		s.Create(lease)
 		s.AwaitRingEvent(v1alpha1.EventMemberFenced, lease.Name)
 	}
-	u.run("status", s.Name).want(0, "TIME EVENT MESSAGE", "MemberFenced Fenced m5: its Lease was not renewed in time")
+	u.run("status", s.Name).want(0, "TIME EVENT MESSAGE", "MemberFenced Fenced m10: its Lease was not renewed in time")
 	events := decode[status.Report](u.run("status", s.Name, "-o", "json").want(0)).Rings[0].Events
-	if len(events) != 5 || !strings.Contains(events[0].Message, "m1") {
-		t.Errorf("got %+v, want the fences of m1 to m5", events)
+	if len(events) != 10 || !strings.Contains(events[0].Message, "m1:") {
+		t.Errorf("got %+v, want the fences of m1 to m10", events)
 	}
 }
 
