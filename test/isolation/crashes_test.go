@@ -150,6 +150,7 @@ func TestAPartitionThatCrashesItsHoldersIsFound(t *testing.T) {
 			s.awaitSays(longest, v1alpha1.ConditionQuarantined, fmt.Sprintf("partition %d crashes its holders", partition))
 			t.Logf("found after %s", time.Since(began).Round(time.Second))
 			s.serveAll(longest)
+			s.AwaitMembers(replicas)
 			s.checkCrashes(5, 10)
 			s.mustSay(false, "explain task/poison", fmt.Sprintf("Partition %d is in quarantine", partition))
 

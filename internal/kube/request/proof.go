@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// probeTimeout leaves an API server the three seconds for which it waits for its cache, and then a read of etcd.
-	probeTimeout = 10 * time.Second
+	// cacheWait is how long an API server waits for its cache. probeTimeout leaves it that, and then a read of etcd.
+	cacheWait, probeTimeout = 3 * time.Second, 10 * time.Second
 	// doubtLifetime is that of a watch after one that proved nothing, and grows with each further one.
 	doubtLifetime = 5 * time.Second
 	// catchUpReads is enough to reach each of a few API servers, behind a balancer that spreads requests.
@@ -24,7 +24,10 @@ const (
 	longestLifetime = 10 * time.Minute
 )
 
-var errLagging = errors.New("the watch lags behind etcd")
+var (
+	errLagging     = errors.New("the watch lags behind etcd")
+	errStandsStill = errors.New("the cache moves only with its own events")
+)
 
 // RewoundError means that a resourceVersion has gone back, as it does when etcd is restored from a snapshot. Nothing
 // that was read earlier can be trusted, and a watch from such a version would be silent for ever.
@@ -46,6 +49,8 @@ type proof struct {
 	overdue bool
 	// hasBookmarks is set once one has come. A resource that the API server does not cache has none.
 	hasBookmarks bool
+	// standsStill is set once the cache of a quiet resource is known to stay behind although nothing is wrong.
+	standsStill bool
 	// doubts counts the proofs that have failed in a row, and unprovable those that could not have succeeded.
 	doubts, unprovable int
 	lags               Recorder
@@ -93,18 +98,44 @@ func (w *Watcher) checkTime(found string) error {
 // read makes one request. If its API server seems to have lost etcd, it closes the connection and returns errLagging.
 func (w *Watcher) read(ctx context.Context, opts metav1.ListOptions) (version string, _ error) {
 	var conn connection
-	limited, cancel := context.WithTimeout(conn.trace(ctx), probeTimeout)
-	defer cancel()
-	opts.Limit = 1
-	page, err := w.feed.Probe(limited, opts)
-	if ctx.Err() == nil && isSickness(err) {
+	version, err := w.readOnce(conn.trace(ctx), opts)
+	switch {
+	case ctx.Err() != nil || !isSickness(err):
+		return version, err
+	case isTooNew(err) && opts.ResourceVersion != "" && w.cacheStandsStill(ctx, opts):
+		return "", errStandsStill
+	default:
 		conn.close()
 		return "", fmt.Errorf("%w: %w", errLagging, err)
 	}
+}
+
+func (w *Watcher) readOnce(ctx context.Context, opts metav1.ListOptions) (version string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	opts.Limit = 1
+	page, err := w.feed.Probe(ctx, opts)
 	if err != nil {
 		return "", err
 	}
 	return meta.NewAccessor().ResourceVersion(page)
+}
+
+// cacheStandsStill reports whether consistent reads pass the cache by, and leave it too old for a read that has just
+// failed. That is so if etcd is too old to be asked for its progress. On a server that lags, they wait for the cache.
+func (w *Watcher) cacheStandsStill(ctx context.Context, failed metav1.ListOptions) bool {
+	for range catchUpReads {
+		began := time.Now()
+		if _, err := w.readOnce(ctx, metav1.ListOptions{}); err != nil || time.Since(began) >= cacheWait {
+			return false
+		}
+	}
+	_, err := w.readOnce(ctx, failed)
+	return isTooNew(err)
+}
+
+func isTooNew(err error) bool {
+	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
 // isSickness reports whether an error may mean that the API server has lost touch with etcd. The watch shows any other.
@@ -131,11 +162,12 @@ func (w *Watcher) judge(ctx context.Context, conn *connection) {
 	}
 	if !overdue {
 		err := w.catchUp(ctx, owed)
+		p.standsStill = errors.Is(err, errStandsStill)
 		switch {
 		case errors.Is(err, errLagging):
-		case err != nil:
+		case err != nil && !p.standsStill:
 			return // The next watch meets the same failure, and reports it.
-		case p.hasBookmarks:
+		case p.hasBookmarks && !p.standsStill:
 			p.owed, p.probed, p.overdue = owed, time.Now(), true
 			return
 		default:
@@ -152,6 +184,9 @@ func (w *Watcher) judge(ctx context.Context, conn *connection) {
 // catchUp has the API servers' caches reach a version, which only one that lags cannot. The cache of a quiet resource
 // moves on only when a read waits for it, and the probe may have gone to another server than the watch.
 func (w *Watcher) catchUp(ctx context.Context, version string) error {
+	if w.proof.standsStill {
+		return errStandsStill
+	}
 	for range catchUpReads {
 		_, err := w.read(ctx, metav1.ListOptions{
 			ResourceVersion: version, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,

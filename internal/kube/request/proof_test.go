@@ -25,6 +25,8 @@ type server struct {
 	// offset moves etcd's revision. stuckAt, if set, is the cache's.
 	offset, stuckAt int
 	uncached        bool
+	// oldEtcd has consistent reads pass the cache by.
+	oldEtcd bool
 	// elsewhere has the probes go to another server, so that the cache moves only as far as a read has waited for.
 	elsewhere bool
 	awaited   string
@@ -43,10 +45,17 @@ func (s *server) locked(do func()) {
 func (s *server) revision() int { return int(time.Now().Unix()) + s.offset }
 
 func (s *server) page(_ context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	var waits bool
+	s.locked(func() { waits = s.stuckAt > 0 && (opts.ResourceVersion != "" || !s.oldEtcd) })
+	if waits {
+		time.Sleep(cacheWait)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if opts.ResourceVersion != "" && s.stuckAt > 0 {
-		return nil, apierrors.NewTimeoutError("Too large resource version", 1)
+	if waits && opts.ResourceVersion != "" {
+		err := apierrors.NewTimeoutError("Too large resource version", 1)
+		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge}}
+		return nil, err
 	}
 	s.awaited = cmp.Or(opts.ResourceVersion, s.awaited)
 	return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(s.revision())}}, nil
@@ -111,7 +120,7 @@ func TestAWatchThatLagsIsReplacedAndThenReported(t *testing.T) {
 					t.Errorf("after %s: the lag has led to no list", healthyFor)
 				}
 			})
-			time.Sleep(10 * time.Second)
+			time.Sleep(30 * time.Second)
 			if failures := w.Failures(); len(failures) != 1 || !strings.Contains(failures[0].Sentence, "behind etcd") ||
 				failures[0].WithObjects {
 				t.Errorf("after %s: the failures are %+v", healthyFor, failures)
@@ -139,6 +148,26 @@ func TestAHealthyWatchIsLeftAlone(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAQuietResourceOnAnOldEtcdIsNotReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{oldEtcd: true}
+		w := s.follow(t.Context())
+		time.Sleep(time.Minute)
+		s.locked(func() { s.stuckAt = s.revision() })
+		for range 360 {
+			time.Sleep(10 * time.Second)
+			if failures := w.Failures(); len(failures) > 0 {
+				t.Fatalf("the failures are %+v", failures)
+			}
+		}
+		s.locked(func() {
+			if s.lists < 2 || s.lists > 10 {
+				t.Errorf("%d lists in an hour", s.lists)
+			}
+		})
+	})
 }
 
 func TestAWatchOnAnotherServerThanItsProbeIsLeftAlone(t *testing.T) {

@@ -76,7 +76,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return again, nil
 	}
 	began := time.Now()
-	listsPartitions := !ring.Status.QuarantinedPartitions().IsEmpty() && began.After(r.nextLists.Get(ring.Name))
+	listsPartitions := r.partitionsAreDue(ring, began)
 	for i, suspect := range ring.Status.Suspects {
 		if suspect.IsHeld() && (suspect.Object != nil || listsPartitions) {
 			ring.Status.Suspects[i] = r.follow(ctx, compiled.Rules, suspect)
@@ -102,6 +102,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	return again, nil
+}
+
+// partitionsAreDue lets no pause delay the first list of a partition, or an edit that follows the news would be missed.
+func (r *reconciler) partitionsAreDue(ring *v1alpha1.Ring, now time.Time) bool {
+	return slices.ContainsFunc(ring.Status.Suspects, func(s v1alpha1.Suspect) bool {
+		isNews := !slices.Contains(r.announced.Get(ring.Name), entry{name: s.String(), reason: s.Reason})
+		return s.IsHeld() && s.Object == nil && (isNews || now.After(r.nextLists.Get(ring.Name)))
+	})
 }
 
 // labelled returns the objects that have the label, and takes it off where a quarantine has ended. That must have been

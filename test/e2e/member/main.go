@@ -70,8 +70,9 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	opts.Cache = cache.Options{DefaultLabelSelector: selector}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
-		Cache: cache.Options{DefaultLabelSelector: selector},
+		Cache: opts.Cache,
 		Metrics: metricsserver.Options{
 			BindAddress: ":8080", ExtraHandlers: map[string]http.Handler{"/leak": http.HandlerFunc(leak)},
 		},
