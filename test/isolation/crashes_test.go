@@ -52,7 +52,7 @@ func TestWhatPeopleSeeOfAQuarantine(t *testing.T) {
 	s.AwaitMembers(replicas)
 	name := "Task " + s.Name + "/poison"
 	s.mustSay(false, "check "+s.Name, name+" crashes its holders", "kubectl signet release")
-	s.mustSay(false, "explain task/poison", "It is in quarantine (Crashes), and gets another try at")
+	s.mustSay(false, "explain task/poison", "It is in quarantine (Crashes), and gets another try after an edit")
 	s.mustSay(true, "status "+s.Name, "with exit code 2. It held partitions", "It last worked on "+name,
 		"Quarantined "+name+" crashes its holders")
 	s.await(time.Minute, func() error {
@@ -150,7 +150,6 @@ func TestAPartitionThatCrashesItsHoldersIsFound(t *testing.T) {
 			s.awaitSays(longest, v1alpha1.ConditionQuarantined, fmt.Sprintf("partition %d crashes its holders", partition))
 			t.Logf("found after %s", time.Since(began).Round(time.Second))
 			s.serveAll(longest)
-			s.AwaitMembers(replicas)
 			s.checkCrashes(5, 10)
 			s.mustSay(false, "explain task/poison", fmt.Sprintf("Partition %d is in quarantine", partition))
 

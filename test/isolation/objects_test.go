@@ -3,9 +3,13 @@
 package isolation
 
 import (
+	"context"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/test/testbed"
@@ -67,8 +71,20 @@ func TestTheServersOwnLabelDoesNotOutlastItsQuarantine(t *testing.T) {
 	s.awaitNoQuarantine()
 }
 
+// spoiling is held while a Task may be undecodable, because a member that lists all Tasks sees other tests' too.
+var spoiling sync.Mutex
+
+func (s *scope) maySpoil() {
+	spoiling.Lock()
+	s.t.Cleanup(func() {
+		defer spoiling.Unlock()
+		testbed.Must(s.t, client.IgnoreNotFound(s.Client.Delete(context.Background(), s.task("spoiled", "", "", ""))))
+	})
+}
+
 func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 	s := start(t, setup{})
+	s.maySpoil()
 	spoiled, neighbour := s.newTaskWithKey("spoiled", "a", "", ""), s.newTaskWithKey("neighbour", "a", "", "")
 	s.awaitServed(time.Minute, spoiled)
 	s.tasks = append(s.tasks, neighbour)
@@ -111,6 +127,7 @@ func TestOnlyAnObjectThatCannotBeDecodedWaits(t *testing.T) {
 
 func TestAChildThatCannotDecodeAnObjectIsReported(t *testing.T) {
 	s := start(t, setup{launched: true})
+	s.maySpoil()
 	epoch := s.Ring().Status.Epoch
 	spoiled, neighbour := s.newTaskWithKey("spoiled", "a", "", ""), s.newTaskWithKey("neighbour", "a", "", "")
 	s.awaitServed(time.Minute, spoiled, neighbour)

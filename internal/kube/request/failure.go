@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
 
@@ -100,7 +101,8 @@ func (r *Recorder) Recheck(ctx context.Context) {
 
 // NeedsList reports whether a watch failed because it cannot resume from its resourceVersion.
 func NeedsList(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || isTooNew(err)
+	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 }
 
 // cutOff matches the errors of a response that ended too soon. It goes by their text, which is all that a watch passes

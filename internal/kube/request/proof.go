@@ -102,7 +102,7 @@ func (w *Watcher) read(ctx context.Context, opts metav1.ListOptions) (version st
 	switch {
 	case ctx.Err() != nil || !isSickness(err):
 		return version, err
-	case isTooNew(err) && opts.ResourceVersion != "" && w.cacheStandsStill(ctx, opts):
+	case opts.ResourceVersion != "" && w.cacheStandsStill(ctx, opts):
 		return "", errStandsStill
 	default:
 		conn.close()
@@ -130,12 +130,11 @@ func (w *Watcher) cacheStandsStill(ctx context.Context, failed metav1.ListOption
 			return false
 		}
 	}
+	// The client would repeat a refused read until its time ran out.
+	ctx, cancel := context.WithTimeout(ctx, cacheWait)
+	defer cancel()
 	_, err := w.readOnce(ctx, failed)
-	return isTooNew(err)
-}
-
-func isTooNew(err error) bool {
-	return apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
+	return isSickness(err)
 }
 
 // isSickness reports whether an error may mean that the API server has lost touch with etcd. The watch shows any other.

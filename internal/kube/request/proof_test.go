@@ -53,9 +53,7 @@ func (s *server) page(_ context.Context, opts metav1.ListOptions) (runtime.Objec
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if waits && opts.ResourceVersion != "" {
-		err := apierrors.NewTimeoutError("Too large resource version", 1)
-		err.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge}}
-		return nil, err
+		return nil, apierrors.NewTimeoutError("Too large resource version", 1)
 	}
 	s.awaited = cmp.Or(opts.ResourceVersion, s.awaited)
 	return &corev1.ConfigMapList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(s.revision())}}, nil
