@@ -234,7 +234,9 @@ func (w *Watcher) open(
 		conn.close()
 	})
 	events, err := w.feed.Watch(ctx, metav1.ListOptions{
-		ResourceVersion: w.version, TimeoutSeconds: new(int64(lifetime / time.Second)), AllowWatchBookmarks: true,
+		ResourceVersion: w.version, TimeoutSeconds: new(int64(lifetime / time.Second)),
+		// With bookmarks, a watch that begins with every object is a streaming list, which an old etcd rules out.
+		AllowWatchBookmarks: w.version != "0",
 	})
 	unanswered.Stop()
 	if err != nil {
