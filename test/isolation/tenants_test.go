@@ -15,7 +15,8 @@ import (
 )
 
 // One tenant creates 1,000 Tasks of 100 ms, while another edits a Task every second. One process with four workers has
-// them all: first with the library, and then without it. Run it with -benchtime=1x.
+// them all: first with the library, and then without it. Run it with -benchtime=1x -run=None, because the
+// tests leave Tasks behind that crash an unsharded process.
 func BenchmarkOneTenantBesideAnother(b *testing.B) {
 	waitWith, tookWith := flood(b, true)
 	waitWithout, tookWithout := flood(b, false)

@@ -75,7 +75,7 @@ func (w *partitionWatch) list(ctx context.Context, of filter) (*listing, error) 
 	})
 	if len(read.undecodable) > maxUndecodable {
 		return nil, fmt.Errorf("listing %s: %d objects cannot be decoded; %w", w.resource, len(read.undecodable),
-			read.undecodable[0])
+			read.undecodable[0].Err())
 	}
 	w.hasUndecodable.Store(len(read.undecodable) > 0)
 	return read, nil
