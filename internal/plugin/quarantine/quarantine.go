@@ -81,7 +81,8 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 	}
 	report := Report{Name: obj.ID().ObjectName().String(), Quarantined: true}
 	if obj.Deleting() {
-		return report, fmt.Errorf("%s is being deleted, and only the server holds a deletion back, if it crashes a holder", report.Name)
+		return report, fmt.Errorf("%s is being deleted, and only the server holds a deletion back, if it crashes a holder",
+			report.Name)
 	}
 	for _, ring := range rings {
 		owner, isOwned := ownerOf(c, &ring, obj)
