@@ -32,6 +32,9 @@ func (m *Member) sendCanaries(ctx context.Context) {
 			continue
 		}
 		failing, lastSuccess := m.reconciles.recent.Doubts(time.Now())
+		if !failing {
+			m.retryCanaries(ctx, lastSuccess)
+		}
 		if !failing && (!m.isAnyMemberFailing() || time.Since(lastSuccess) < canaryInterval) {
 			continue
 		}
@@ -44,6 +47,15 @@ func (m *Member) sendCanaries(ctx context.Context) {
 				break
 			}
 		}
+	}
+}
+
+// retryCanaries queues those that failed before a success. Each failure doubled the object's back-off, which would keep
+// it waiting long after an outage.
+func (m *Member) retryCanaries(ctx context.Context, lastSuccess time.Time) {
+	for key := range m.reconciles.failedCanaries.Select(lastSuccess.After) {
+		m.reconciles.failedCanaries.Delete(key)
+		m.cache.Announce(ctx, key)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
@@ -108,6 +109,8 @@ type reconcileCounts struct {
 	recent           activity.Recorder
 	// canary is the one of [Member.sendCanaries] that has yet to end, if any.
 	canary atomic.Pointer[inflight.Key]
+	// failedCanaries says when each last failed.
+	failedCanaries syncmap.Map[inflight.Key, time.Time]
 }
 
 func (c *reconcileCounts) add(work inflight.Work, failed bool) {
@@ -116,6 +119,9 @@ func (c *reconcileCounts) add(work inflight.Work, failed bool) {
 	c.recent.AddIn(time.Now(), work.Partition, failed)
 	if canary := c.canary.Load(); canary != nil && *canary == work.Key && c.canary.CompareAndSwap(canary, nil) {
 		c.recent.AddCanary(failed)
+		if failed {
+			c.failedCanaries.Set(work.Key, time.Now())
+		}
 	}
 }
 

@@ -114,6 +114,8 @@ func TestNothingMovesForWhatIsNotAMembersFault(t *testing.T) {
 				s.setBroken(pod, false)
 			}
 			s.awaitSays(time.Minute, v1alpha1.ConditionAssigned, v1alpha1.ReasonAllAssigned)
+			// Their own back-off is shorter than this, but not with the failures that the members have added.
+			s.awaitServed(2*time.Minute, s.tasks...)
 		},
 		"bad objects and a long reconcile": func(s *scope) {
 			share := s.shareOf(0)

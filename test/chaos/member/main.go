@@ -18,9 +18,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/signet-k8s/signet/pkg/lifecycle"
@@ -69,12 +71,15 @@ func run() error {
 	for _, kind := range []client.Object{&corev1.ConfigMap{}, &corev1.Secret{}} {
 		// Only the Ring adds the finalizer, so that its absence shows.
 		r, err := lifecycle.New(member, kind, a, lifecycle.Options[client.Object]{
-			Finalizer: history.Finalizer, NeverAddFinalizer: true, Workers: 32,
+			Finalizer: history.Finalizer, NeverAddFinalizer: true,
 		})
 		if err != nil {
 			return err
 		}
-		if err := r.Builder().Complete(shard.Guard(member, kind, r)); err != nil {
+		// The usual back-off would keep an object waiting for minutes after an outage, which looks like a lost event.
+		backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](5*time.Millisecond, 5*time.Second)
+		options := controller.Options{MaxConcurrentReconciles: 32, RateLimiter: backOff}
+		if err := r.Builder().WithOptions(options).Complete(shard.Guard(member, kind, r)); err != nil {
 			return err
 		}
 	}
