@@ -179,7 +179,7 @@ func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *ob
 		s.leftOut = previous.leftOut
 	} else if s.listErr == nil && len(problems) == 0 {
 		s.leftOut = leftOutWarnings(leftOut.Finish(ctx, source))
-		if state.hasLaunchers() {
+		if cluster.HasLaunchers(state.members) {
 			s.leftOut = append(s.leftOut, unseen.findings(rules.Rules)...)
 		}
 	}

@@ -7,15 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/scan"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/text"
 )
-
-func (r ringState) hasLaunchers() bool {
-	return slices.ContainsFunc(r.members, func(m cluster.Member) bool { return m.IsLauncher })
-}
 
 // checkOutsideWrites only warns, because some controllers have to run in every replica.
 func checkOutsideWrites(ring ringState) []Finding {

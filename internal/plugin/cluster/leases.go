@@ -102,6 +102,11 @@ type Member struct {
 	Load *load.Report
 }
 
+// HasLaunchers reports whether any of the members is a launcher.
+func HasLaunchers(members []Member) bool {
+	return slices.ContainsFunc(members, func(m Member) bool { return m.IsLauncher })
+}
+
 // Unread returns the members of a table's rows with only what the Ring says of them.
 func Unread(ring *v1alpha1.Ring, rows []table.Row) (members []Member) {
 	layout := placement.Of(ring)

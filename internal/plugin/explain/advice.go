@@ -3,7 +3,6 @@ package explain
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -93,7 +92,7 @@ func (e *explainer) adviseForLaunchers(ctx context.Context, goal stamp.Goal) str
 		return ""
 	}
 	members, _ := e.cluster.Members(ctx, e.rules.Ring) // The rest of the advice holds without them.
-	if !slices.ContainsFunc(members, func(m cluster.Member) bool { return m.IsLauncher }) {
+	if !cluster.HasLaunchers(members) {
 		return ""
 	}
 	return ". But the launcher hides it: if the controller uses it for another object, set whenUnowned: Share instead"

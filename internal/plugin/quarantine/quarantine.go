@@ -89,7 +89,8 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 		if !isOwned {
 			continue
 		}
-		if hasLaunchers(ctx, c, &ring) {
+		members, _ := c.Members(ctx, &ring) // Without the right to read Leases, it cannot tell.
+		if cluster.HasLaunchers(members) {
 			return report, fmt.Errorf("the launchers of Ring %s would hide %s from the controller of its owner, %s, which "+
 				"could then make it again. Put its topmost owner in quarantine instead", ring.Name, report.Name, owner)
 		}
@@ -113,15 +114,14 @@ func ownerOf(c *cluster.Cluster, ring *v1alpha1.Ring, obj *stamp.Object) (_ stam
 	rules, _ := c.Stamper(ring)
 	bound := *obj
 	bound.Resource = rules.Resource(obj.Resource.GroupResource())
-	if bound.Resource == nil || len(rules.Claims(&bound)) == 0 {
+	if bound.Resource == nil {
 		return stamp.Claim{}, false
 	}
-	return rules.Claims(&bound)[0], true
-}
-
-func hasLaunchers(ctx context.Context, c *cluster.Cluster, ring *v1alpha1.Ring) bool {
-	members, _ := c.Members(ctx, ring) // Without the right to read Leases, it cannot tell.
-	return slices.ContainsFunc(members, func(m cluster.Member) bool { return m.IsLauncher })
+	claims := rules.Claims(&bound)
+	if len(claims) == 0 {
+		return stamp.Claim{}, false
+	}
+	return claims[0], true
 }
 
 func awaitDrains(
