@@ -118,7 +118,7 @@ func TestAWatchThatLagsIsReplacedAndThenReported(t *testing.T) {
 					t.Errorf("after %s: the lag has led to no list", healthyFor)
 				}
 			})
-			time.Sleep(30 * time.Second)
+			time.Sleep(20 * time.Second)
 			if failures := w.Failures(); len(failures) != 1 || !strings.Contains(failures[0].Sentence, "behind etcd") ||
 				failures[0].WithObjects {
 				t.Errorf("after %s: the failures are %+v", healthyFor, failures)
