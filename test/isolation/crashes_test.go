@@ -75,6 +75,8 @@ func TestWhatEndsAQuarantine(t *testing.T) {
 			s.awaitServed(time.Minute, poison)
 		},
 		"its deletion": func(s *scope, poison *unstructured.Unstructured) {
+			// Nobody sees a deletion in a handover, so the partition's last holder must have begun work.
+			s.awaitServed(time.Minute, s.newTaskWithKey("neighbour", poison.GetLabels()["key"], "", ""))
 			testbed.Must(s.t, s.Client.Delete(s.t.Context(), poison))
 			s.await(time.Minute, func() error { return testbed.Contains(fmt.Sprint(s.logged("gone: poison")), "1") })
 		},

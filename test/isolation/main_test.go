@@ -128,7 +128,15 @@ func (s *scope) addPod(how setup) {
 	})
 	testbed.Must(s.t, err)
 	s.pods = append(s.pods, pod)
-	s.t.Cleanup(func() { testbed.Must(s.t, pod.Stop()) })
+	s.t.Cleanup(func() {
+		testbed.Must(s.t, pod.Stop())
+		if !s.t.Failed() {
+			return
+		}
+		for i, life := range pod.Lives() {
+			s.t.Logf("log of %s, life %d:\n%s", name, i, life.Log())
+		}
+	})
 }
 
 // logged counts a text in the output of all processes.
