@@ -161,7 +161,7 @@ func (s *supervisor) decide(now time.Time, state inflight.Snapshot, scope proxy.
 		inTheWay = outputBlocked
 	}
 	s.obstacle = s.obstacle.next(inTheWay, now)
-	s.situation.observe(s.timing, now, state.LeaseName, state.Granted, state.AnyReleasing)
+	s.situation.observe(s.timing, now, state.LeaseName, state.Granted, state.Releasers > 0)
 	return s.situation.next(s.timing)
 }
 

@@ -180,7 +180,7 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 		if lastErr == nil && !maps.Equal(annotations, written) {
 			// The server must hear of a child's crash before the next child starts on the same share.
 			hasCrashed := annotations[v1alpha1.AnnotationChildCrash] != written[v1alpha1.AnnotationChildCrash]
-			if state.Releasing || state.Leaving || hasCrashed {
+			if state.Releasing || state.Leaving || state.Departing || hasCrashed {
 				due = sent
 			} else if soon := sent.Add(answerDelay); soon.Before(due) {
 				due = soon
@@ -219,8 +219,11 @@ func (m *Member) renewLease(ctx context.Context, lease *coordinationv1.Lease, st
 func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 	annotations := state.Answer.Annotations()
 	maps.Copy(annotations, m.identity)
-	if state.Leaving || state.ForElection {
+	if state.Leaving || state.Departing || state.ForElection {
 		annotations[v1alpha1.AnnotationLeaving] = "true"
+	}
+	if !state.Lingering.IsEmpty() {
+		annotations[v1alpha1.AnnotationServing] = state.Lingering.String()
 	}
 	if state.ForElection {
 		annotations[v1alpha1.AnnotationElected] = "true"
@@ -246,25 +249,25 @@ func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]string) {
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NowMicro()), m.leaseSeconds()
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, v1alpha1.LabelRing, m.opts.Ring)
+	for _, key := range []string{
+		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
+		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
+		v1alpha1.AnnotationWeight, v1alpha1.AnnotationBlockedBy, v1alpha1.AnnotationUndecodable,
+		v1alpha1.AnnotationChildCrash, v1alpha1.AnnotationCleared, v1alpha1.AnnotationServing,
+	} {
+		if value, ok := annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
+		} else {
+			delete(lease.Annotations, key)
+		}
+	}
 	if m.opts.LeaseAnnotations != nil {
 		for key, value := range m.opts.LeaseAnnotations() {
 			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
 			if value == "" {
 				delete(lease.Annotations, key)
 			}
-		}
-	}
-	for _, key := range []string{
-		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
-		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
-		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
-		v1alpha1.AnnotationWeight, v1alpha1.AnnotationBlockedBy, v1alpha1.AnnotationUndecodable,
-		v1alpha1.AnnotationChildCrash, v1alpha1.AnnotationCleared,
-	} {
-		if value, ok := annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
-		} else {
-			delete(lease.Annotations, key)
 		}
 	}
 }

@@ -175,6 +175,7 @@ func (m *Member) Start(ctx context.Context) error {
 	if !m.isServer {
 		cacheRunning.Go(func() { m.reportUndecodable(caching) })
 		cacheRunning.Go(func() { m.sendCanaries(caching) })
+		cacheRunning.Go(func() { m.releaseInSlices(caching) })
 	}
 
 	stopped := make(chan struct{})
@@ -194,6 +195,8 @@ func (m *Member) Start(ctx context.Context) error {
 	<-running.Done()
 	if ctx.Err() == nil {
 		err = context.Cause(running)
+	} else {
+		m.departInSlices(caching)
 	}
 	m.membership.Tracker.ShutDown()
 	stopControllers()

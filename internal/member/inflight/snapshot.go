@@ -36,12 +36,15 @@ type Snapshot struct {
 	Listed bool
 	// ForElection is whether the Lease is for an election, and Elected whether it has been granted every object.
 	ForElection, Elected bool
-	// Leaving is whether the Lease takes no more work.
-	Leaving bool
-	// Releasing is whether the table waits for this member's answer, and AnyReleasing for any member's.
-	Releasing, AnyReleasing bool
-	// Granted is what the table allows. Held adds the partitions that still have work running.
+	// Leaving is whether the Lease takes no more work. Departing is whether it has asked to lose every partition.
+	Leaving, Departing bool
+	// Releasing is whether the table waits for this member's answer. Releasers counts the members that it waits for.
+	Releasing bool
+	Releasers int
+	// Granted is what the member may work on. Held adds the partitions that still have work running.
 	Granted, Held v1alpha1.PartitionSet
+	// Lingering is the part of Granted that the table has taken away: see [Tracker.SetLingers].
+	Lingering v1alpha1.PartitionSet
 	// Pending is the part of Granted on which no work starts before [Tracker.Activate].
 	Pending leasestate.Gain
 	Answer  v1alpha1.Answer
@@ -59,7 +62,8 @@ func (t *Tracker) Snapshot() Snapshot {
 	s.Notes = t.notes
 	if l := t.lease; l != nil && l.Valid(time.Now()) {
 		s.lease, s.LeaseName, s.Deadline, s.Leaving = l, l.name, l.Deadline(), l.Closed()
-		s.Releasing, s.AnyReleasing = l.releasing, l.anyReleasing
+		s.Releasing, s.Releasers = !l.awaited.IsEmpty(), l.releasers
+		s.Lingering, s.Departing = l.Granted().Intersection(l.awaited), t.departing
 		s.Granted, s.Held, s.Pending, s.Answer = l.Granted(), l.Held(), l.Pending(), l.Answer()
 		s.Listed, s.ForElection, s.Elected = l.listed, l.forElection, l.forElection && !s.Granted.IsEmpty()
 	}

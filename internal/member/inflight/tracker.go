@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -57,18 +56,22 @@ type Tracker struct {
 	busy         map[*lease]int  // how much of it each Lease has
 	barriers     map[Key]*barrier
 	shuttingDown bool
-	problem      request.Problem
-	notes        map[string]string // replaced at each change
-	changed      chan struct{}     // closed and replaced as Snapshot.Changed describes
+	// lingers and departing are as SetLingers and Depart have left them.
+	lingers, departing bool
+	problem            request.Problem
+	notes              map[string]string // replaced at each change
+	changed            chan struct{}     // closed and replaced as Snapshot.Changed describes
 }
 
 // lease is one of the Leases that the member holds, one after another.
 type lease struct {
 	*leasestate.State
-	ringUID, uid            types.UID
-	name                    string
-	listed                  bool
-	releasing, anyReleasing bool
+	ringUID, uid     types.UID
+	name             string
+	listed, hasPeers bool
+	// awaited are the partitions for which the table awaits this member's answer. releasers counts all such members.
+	awaited   v1alpha1.PartitionSet
+	releasers int
 	// forElection is set on a Lease that follows no table. It is granted nothing, or else every object.
 	forElection bool
 }
@@ -179,7 +182,7 @@ func (t *Tracker) update(change func()) {
 			l.Close()
 		}
 		if !l.forElection {
-			l.follow(t.ring)
+			l.follow(t.ring, t.mayLinger())
 		}
 	}
 	for w := range t.running {
@@ -192,19 +195,28 @@ func (t *Tracker) update(change func()) {
 	t.notify()
 }
 
-func (l *lease) follow(ring *v1alpha1.Ring) {
+func (l *lease) follow(ring *v1alpha1.Ring, lingers bool) {
 	sameRing := ring != nil && ring.UID == l.ringUID
 	if !sameRing || ring.DeletionTimestamp != nil {
 		l.Close()
 	}
-	if sameRing {
-		current := table.Read(&ring.Status)
-		row := current.RowOf(l.uid)
-		l.Apply(current.Epoch, row.Partitions)
-		l.listed = row.LeaseUID != ""
-		l.releasing = row.IsReleasing()
-		l.anyReleasing = slices.ContainsFunc(current.Rows, table.Row.IsReleasing)
+	if !sameRing {
+		return
 	}
+	current := table.Read(&ring.Status)
+	row := current.RowOf(l.uid)
+	l.listed, l.hasPeers = row.LeaseUID != "", len(current.Rows) > 1
+	l.awaited, l.releasers = row.Releasing.Difference(row.Partitions), 0
+	for _, other := range current.Rows {
+		if other.IsReleasing() {
+			l.releasers++
+		}
+	}
+	grant := row.Partitions
+	if lingers {
+		grant = grant.Union(l.awaited.Intersection(l.Active()))
+	}
+	l.Apply(current.Epoch, grant)
 }
 
 func (t *Tracker) notify() {

@@ -103,6 +103,12 @@ func (s *State) Activate(gain Gain) {
 	}
 }
 
+// Active returns the partitions on which work may start.
+func (s *State) Active() v1alpha1.PartitionSet { return s.active }
+
+// Deactivate lets no more work start on some partitions.
+func (s *State) Deactivate(partitions set) { s.active = s.active.Difference(partitions) }
+
 // Granted returns the partitions that the table allows.
 func (s *State) Granted() v1alpha1.PartitionSet { return s.granted }
 

@@ -2,6 +2,7 @@ package partitioncache
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,13 +20,7 @@ const (
 // catchUp reports whether the store has come to have every write that was made before the call. It spares a list of the
 // objects that are in none of the member's partitions, and does not try if that list would be quicker.
 func (w *partitionWatch) catchUp(ctx context.Context) bool {
-	f, inputs := w.filter(), 0
-	for partition, count := range w.counts() {
-		if !f.sharded || f.isInput(partition) {
-			inputs += count
-		}
-	}
-	if inputs < manyInputs {
+	if !w.hasManyInputs() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
@@ -36,4 +31,19 @@ func (w *partitionWatch) catchUp(ctx context.Context) bool {
 	}
 	version, _ := meta.NewAccessor().ResourceVersion(page)
 	return request.Ordered(version) && w.watcher.Reach(ctx, version, w.flush)
+}
+
+func (w *partitionWatch) hasManyInputs() bool {
+	f, inputs := w.filter(), 0
+	for partition, count := range w.counts() {
+		if !f.sharded || f.isInput(partition) {
+			inputs += count
+		}
+	}
+	return inputs >= manyInputs
+}
+
+// CatchesUpSlowly reports whether each gain, however small, may have to wait for a bookmark.
+func (c *Cache) CatchesUpSlowly() bool {
+	return slices.ContainsFunc(c.allWatches(), (*partitionWatch).hasManyInputs)
 }

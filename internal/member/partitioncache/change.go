@@ -85,7 +85,7 @@ func (c *Cache) awaitGrants(ctx context.Context) inflight.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 	defer cancel()
 	state, _ := c.opts.Tracker.Await(ctx, func(s inflight.Snapshot) bool {
-		return s.Pending.Partitions.IsEmpty() || !s.AnyReleasing
+		return s.Pending.Partitions.IsEmpty() || s.Releasers == 0
 	})
 	return state
 }

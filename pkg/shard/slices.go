@@ -1,0 +1,86 @@
+package shard
+
+import (
+	"context"
+	"time"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/concurrent/sleep"
+	"github.com/signet-k8s/signet/internal/member/inflight"
+)
+
+// Nobody works on a partition while its next holder lists it. So a member with a large share hands it over a slice at a
+// time, and serves the rest meanwhile.
+const (
+	// sliceObjects of 1 KB take about half of sliceInterval to list and cache, so that the next holder keeps up.
+	sliceObjects, sliceInterval = 2500, 200 * time.Millisecond
+	// Slices grow where more than maxSlices would be needed. Five seconds leave half of kubebuilder's grace period.
+	maxSlices = 25
+	// departurePatience is how long a member that is stopping waits for the table. The server may be down.
+	departurePatience = time.Second
+)
+
+// objectCounts has the number of objects in each partition.
+type objectCounts = [v1alpha1.MaxPartitions]int64
+
+func objectsIn(partitions v1alpha1.PartitionSet, counts *objectCounts) (sum int64) {
+	for p := range partitions.All() {
+		sum += counts[p]
+	}
+	return sum
+}
+
+// nextSlice returns the partitions to let go of now. The members that are releasing share one slice between them, since
+// one newcomer may have to list it all.
+func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, releasers, slicesLeft int) v1alpha1.PartitionSet {
+	if slicesLeft <= 1 {
+		return lingering
+	}
+	room := max(sliceObjects/int64(max(releasers, 1)), objectsIn(lingering, counts)/int64(slicesLeft), 1)
+	var slice v1alpha1.PartitionSet
+	for p := range lingering.All() {
+		if room > 0 || counts[p] == 0 {
+			slice.Insert(p)
+			room -= counts[p]
+		}
+	}
+	return slice
+}
+
+// releaseInSlices runs until ctx ends.
+func (m *Member) releaseInSlices(ctx context.Context) {
+	tracker := m.membership.Tracker
+	for slicesLeft := maxSlices; ctx.Err() == nil; {
+		state, counts := tracker.Snapshot(), m.cache.Count()
+		if !state.Lingering.IsEmpty() {
+			tracker.LetGo(nextSlice(state.Lingering, &counts, state.Releasers, slicesLeft))
+			slicesLeft--
+			sleep.For(ctx, sliceInterval)
+			continue
+		}
+		slicesLeft = maxSlices
+		// The next holder runs the same controllers. If each gain has it wait for a cache, slices only add waits.
+		tracker.SetLingers(objectsIn(state.Granted, &counts) > sliceObjects && !m.cache.CatchesUpSlowly())
+		select {
+		case <-state.Changed:
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// departInSlices hands a large share over before the member stops.
+func (m *Member) departInSlices(ctx context.Context) {
+	tracker := m.membership.Tracker
+	if !tracker.Depart() {
+		return
+	}
+	asking, cancel := context.WithTimeout(ctx, departurePatience)
+	defer cancel()
+	if _, isTaken := tracker.Await(asking, func(s inflight.Snapshot) bool { return s.Granted == s.Lingering }); !isTaken {
+		return
+	}
+	releasing, cancel := context.WithTimeout(ctx, maxSlices*sliceInterval)
+	defer cancel()
+	tracker.Await(releasing, func(s inflight.Snapshot) bool { return s.Granted.IsEmpty() })
+}
