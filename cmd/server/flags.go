@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 )
 
 type options struct {
@@ -31,10 +32,11 @@ type options struct {
 	metricsSecure                   bool
 	probeAddress, pprofAddress      string
 
-	leaderElect    bool
-	leaseDuration  time.Duration
-	backfillRate   float64
-	relistInterval time.Duration
+	leaderElect     bool
+	leaseDuration   time.Duration
+	backfillRate    float64
+	hasBackfillRate bool
+	relistInterval  time.Duration
 
 	logFormat   string
 	verbosity   int
@@ -73,8 +75,9 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Elect a leader. Turn it off only with a single replica.")
 	flags.DurationVar(&o.leaseDuration, "lease-duration", 15*time.Second,
 		"How long a dead replica keeps its leadership and its share of Builtin rings: 1s to 300s, in whole seconds.")
-	flags.Float64Var(&o.backfillRate, "backfill-rate", 200,
-		"The most objects a second that the backfill patches for each Ring; 0 is no limit.")
+	flags.Float64Var(&o.backfillRate, "backfill-rate", backfill.UsualRate,
+		"The most objects a second that the backfill patches for each Ring; 0 is no limit. If this flag is not given, "+
+			"only Named rings keep to the default. Other Rings start there, and then follow the API server's speed.")
 	flags.DurationVar(&o.relistInterval, "relist-interval", 10*time.Minute,
 		"The time between sweeps over a Ring's objects, which back up the watches.")
 
@@ -84,6 +87,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	flags.Visit(func(given *flag.Flag) { o.hasBackfillRate = o.hasBackfillRate || given.Name == "backfill-rate" })
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}

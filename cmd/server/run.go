@@ -131,7 +131,8 @@ func setUp(
 		coordinator.Setup(mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
-			Rate: opts.backfillRate, RelistInterval: opts.relistInterval, Namespace: opts.namespace,
+			Rate: opts.backfillRate, AdaptRate: !opts.hasBackfillRate,
+			RelistInterval: opts.relistInterval, Namespace: opts.namespace,
 			Configurations: configurations, LeaseClock: leaseClock, Quarantined: quarantined,
 		}),
 		quarantine.Setup(mgr, rings, objectClient, quarantined),

@@ -6,9 +6,10 @@
 //	watch.go, sweep.go       find objects
 //	goals.go, ownercache.go  drop those that need nothing, and say where the others belong
 //	queue.go                 holds them until a worker is free, or until their retry
+//	recent.go                spares a worker the read of what an event has just brought
 //	worker.go, families.go   carry out what plan.go decides for an object and its family
 //	members.go               is what differs by the kind of members: holders.go, or package named
-//	writer.go                patches
+//	writer.go, pace.go       patch, and decide how fast
 //	report.go                puts what package progress has as unfinished into the Ring's status
 package backfill
 

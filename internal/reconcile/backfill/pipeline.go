@@ -28,6 +28,8 @@ import (
 type Options struct {
 	// Rate is the most writes a second for each Ring. Zero is no limit.
 	Rate float64
+	// AdaptRate has the rate follow the API server's speed instead, except on Named rings.
+	AdaptRate bool
 	// RelistInterval is the time between sweeps over all of a Ring's objects, before jitter.
 	RelistInterval time.Duration
 	// Namespace is the server's, where the members of Builtin rings keep their Leases.
@@ -84,13 +86,19 @@ func newPipeline(c cluster, s spec) *pipeline {
 	}
 	cuts := cuts{ring: rules.Ring.Name, from: &record.Cuts, queue: queue, events: sender}
 	members, familiesAtOnce := c.membersOf(rules, goals, queue, record, sender)
+	// A Named move also depends on whether an object is busy at that moment, so it reads each anew.
+	var latest *recent
+	if rules.Members.AnswersTables && !s.suspended {
+		latest = newRecent()
+	}
 	writer := &writer{
 		rules: rules, objects: c.objects, cached: c.client,
-		members: members, contests: contests, limiter: newLimiter(c.opts.Rate),
+		members: members, contests: contests, recent: latest,
+		pace: c.paceOf(rules.Members), started: time.Now(),
 	}
 	worker := &worker{
 		rules: rules, suspended: s.suspended, objects: c.objects, goals: goals, cuts: cuts, members: members,
-		writer: writer, queue: queue, progress: record, events: sender, unlisted: unlisted,
+		writer: writer, queue: queue, progress: record, events: sender, unlisted: unlisted, recent: latest,
 	}
 	families := families{
 		rules: rules.Rules, objects: c.objects, goals: goals,
@@ -110,6 +118,7 @@ func newPipeline(c cluster, s spec) *pipeline {
 		rules: rules, objects: c.objects, namespaces: c.namespaces, goals: goals, cuts: cuts, queue: queue,
 		progress: record, contests: contests, deletions: deletions, reserved: members.Reserved,
 		sweeps: sweeps, interval: c.opts.RelistInterval, skipped: skipped, quarantined: c.opts.Quarantined,
+		recent: latest,
 	}
 	reporter := &reporter{
 		spec: s, leaving: leaving, client: c.client, progress: record, writes: writer.writes.Load,
@@ -139,6 +148,20 @@ func (c cluster) membersOf(
 		return moves, 1
 	}
 	return moves, concurrency
+}
+
+// paceOf keeps to a fixed rate for Named shards. Each of their moves has a controller reconcile the object, and no probe
+// shows how that controller fares.
+func (c cluster) paceOf(kind membership.Kind) *pace {
+	if !c.opts.AdaptRate || !kind.AnswersTables {
+		return fixedPace(c.opts.Rate)
+	}
+	return adaptivePace(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		// Only the time counts, whatever the answer is.
+		_ = c.live.Get(ctx, client.ObjectKey{Name: c.opts.Namespace}, namespaceMetadata())
+	})
 }
 
 // reportingLeases returns the reporter's memberLeases. Only the server's own replicas report on their Leases.

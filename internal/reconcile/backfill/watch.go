@@ -44,6 +44,7 @@ type watcher struct {
 	progress    *progress.Record
 	contests    *contest.Tracker
 	deletions   deletionEvents
+	recent      *recent
 	skipped     *skipped
 	quarantined *quarantine.Index
 	// sweeps takes a namespace to sweep, or allNamespaces. interval is the usual time between two sweeps.
@@ -70,6 +71,7 @@ func (w *watcher) watch(ctx context.Context, res *stamp.Resource, tried func()) 
 	request.NewWatcher(request.Feed{
 		Subject: res.GroupResource().String(), Lifetime: request.BriefWatch, LongestPause: longestPause, Probe: head,
 		List: func(ctx context.Context) (string, error) {
+			w.recent.reset()
 			page, err := head(ctx, metav1.ListOptions{})
 			isFirst := slow.Stop()
 			if isFirst && err != nil {
@@ -138,6 +140,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 		if broken := w.goals.owners.unlink(obj); broken {
 			w.cuts.recheck(id.Namespace)
 		}
+		w.recent.forget(id)
 		w.goals.owners.forget(obj)
 		w.goals.unreferenced.Forget(id)
 		w.progress.Forget(id)
@@ -148,6 +151,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 	if broken := w.goals.owners.link(obj, true); broken {
 		w.cuts.recheck(id.Namespace)
 	}
+	w.recent.update(obj)
 	needed, _ := w.goals.mayNeedWrite(ctx, obj, w.goals.owners.set)
 	// An answer to a drain can be the last write, as it is for an object in quarantine.
 	if (needed || w.progress.Get(id).State == progress.Draining) && !w.reserved(id) {
@@ -155,6 +159,7 @@ func (w *watcher) observe(ctx context.Context, change watch.EventType, obj *stam
 		if _, placed := w.rules.PlaceOf(obj.Labels); change == watch.Added && obj.GenerateName != "" && !placed {
 			w.progress.Update(id, func(entry *progress.Waiter) { entry.JustNamed = true })
 		}
+		w.recent.add(obj)
 		w.queue.add(id)
 	}
 }

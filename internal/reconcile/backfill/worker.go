@@ -35,16 +35,25 @@ type worker struct {
 	progress  *progress.Record
 	events    events.Sender
 	unlisted  *unlisted
+	recent    *recent
 }
 
 // unlisted has, by namespace, the owners that wait for a list of their dependents.
 type unlisted = batch.Queue[string, stamp.ID, *stamp.Object]
 
-// reconcile reads an object anew and advances it.
+// reconcile advances the latest version of an object.
 func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
-	obj, err := get(ctx, w.objects, id)
+	var err error
+	obj := w.recent.get(id)
+	if obj == nil {
+		obj, err = get(ctx, w.objects, id)
+	}
 	if obj != nil {
-		w.advance(ctx, obj, w.goals.ReadOwners(ctx), nil)
+		owners := w.recent.ownersFor(w.rules, obj)
+		if owners == nil {
+			owners = w.goals.ReadOwners(ctx)
+		}
+		w.advance(ctx, obj, owners, nil)
 		return
 	}
 	if err == nil {

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,16 +35,11 @@ type writer struct {
 	cached   client.Reader
 	members  members
 	contests *contest.Tracker
-	limiter  *rate.Limiter
-	writes   atomic.Int64
-}
-
-// newLimiter takes zero for no limit.
-func newLimiter(perSecond float64) *rate.Limiter {
-	if perSecond <= 0 {
-		return rate.NewLimiter(rate.Inf, 0)
-	}
-	return rate.NewLimiter(rate.Limit(perSecond), max(1, int(perSecond/10)))
+	pace     *pace
+	// started is when the pipeline did.
+	started time.Time
+	recent  *recent
+	writes  atomic.Int64
 }
 
 // write patches an object by a step. If the object waits for a drain and its partition has no holder, write answers it.
@@ -59,7 +53,7 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	if err := w.checkBackoff(ctx, obj, goal, step); err != nil {
 		return err
 	}
-	if err := w.limiter.Wait(ctx); err != nil {
+	if err := w.pace.wait(ctx, w.isUrgent(obj, goal)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -73,8 +67,10 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 	}
 	stored, err := w.objects.Stamp(ctx, obj, step)
 	if err != nil {
+		w.recent.forget(obj.ID())
 		return w.explain(ctx, obj, step, err)
 	}
+	w.recent.update(stored)
 	w.writes.Add(1)
 	metrics.BackfillWrites.WithLabelValues(w.rules.Ring.Name).Inc()
 	w.contests.Record(stampWrite(obj, goal))
@@ -82,6 +78,14 @@ func (w *writer) write(ctx context.Context, obj *stamp.Object, goal stamp.Goal, 
 		return errNoEffect
 	}
 	return nil
+}
+
+// isUrgent tells the writes that someone is waiting for from a bulk of old objects. Those are of new objects, of
+// deletions, and of moves that have begun, during which nobody works on the object.
+func (w *writer) isUrgent(obj *stamp.Object, goal stamp.Goal) bool {
+	_, isPlaced := w.rules.PlaceOf(obj.Labels)
+	isMoving := obj.Labels[w.rules.DrainLabel] != "" || (isPlaced && goal.Owner != nil && goal.Owner.Moving)
+	return isMoving || obj.Deleting() || obj.CreationTimestamp.After(w.started)
 }
 
 // explain returns the error of a write that has failed, with what else is known of its cause.
