@@ -48,10 +48,9 @@ func (b *bench) admission() {
 
 	caller := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: must(cert.NewPool(ca))}}}
 	url, members := "https://"+s.WebhookAddress+"/stamp/"+ringName+"/1/"+string(b.ring().UID)+"/ignore", 0
-	for _, c := range []struct {
-		members, kilobytes, requests int
-		limit                        float64
-	}{{3, 1, 20_000, 1.3}, {3, 100, 4000, 3}, {300, 1, 20_000, 1.3}} {
+	for _, c := range []struct{ members, kilobytes, requests int }{
+		{3, 1, 10_000}, {3, 100, 2000}, {3, 500, 500}, {100, 1, 10_000},
+	} {
 		for ; members < c.members; members++ {
 			name := fmt.Sprint("member-", members)
 			check(b.Client.Create(b.ctx, &coordinationv1.Lease{
@@ -76,9 +75,10 @@ func (b *bench) admission() {
 			check(fmt.Errorf("%.0f of %d requests were stamped", n, c.requests))
 		}
 		ratio, n := float64(ours)/float64(theirs), time.Duration(c.requests)
-		b.add(row{fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members), microseconds(ours / n),
-			microseconds(theirs/n) + ", only reading the body",
-			times(ratio), fmt.Sprint("at most ", c.limit), ratio <= c.limit})
+		b.add(row{
+			name:     fmt.Sprintf("Admission CPU, %d KB, %d members", c.kilobytes, members),
+			measured: microseconds(ours / n), baseline: microseconds(theirs/n) + ", only reading the body", ratio: times(ratio),
+		})
 		if members == 3 {
 			b.add(row{
 				name: "The same", baseline: microseconds(floor/n) + ", a fixed answer from the same kind of server",

@@ -51,12 +51,12 @@ type server struct {
 	pprofAddress string
 }
 
-func (b *bench) startServer() server {
+// startServer starts a server with the default flags, but for these.
+func (b *bench) startServer(flags ...string) server {
 	must(b.Kubectl(b.ctx, roleManifest, "apply", "-f-"))
 	address := must(testbed.FreeAddresses(1))[0]
-	return server{
-		must(b.StartServer(b.ctx, "--backfill-rate=0", "--relist-interval=1h", "--pprof-bind-address="+address)), address,
-	}
+	flags = append(flags, "--relist-interval=1h", "--pprof-bind-address="+address)
+	return server{must(b.StartServer(b.ctx, flags...)), address}
 }
 
 // await polls until done, for as long as the largest case could take.
@@ -84,14 +84,23 @@ func (b *bench) applyRing(members string) {
 	b.awaitCondition(v1alpha1.ConditionReady)
 }
 
+func (b *bench) removeRing() {
+	check(b.Client.Delete(b.ctx, b.ring()))
+	b.await(50*time.Millisecond, func() bool {
+		err := b.Client.Get(b.ctx, client.ObjectKey{Name: ringName}, &v1alpha1.Ring{})
+		check(client.IgnoreNotFound(err))
+		return err != nil
+	})
+}
+
 // replaceServerAndRing removes the Ring while no server runs, so that its successor finds the
-// objects already stamped.
+// objects already stamped. The new server is unpaced, which favours relabelling.
 func (b *bench) replaceServerAndRing(old server) server {
 	check(old.Stop())
 	must(b.Kubectl(b.ctx, "", "patch", "ring", ringName, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`))
 	must(b.Kubectl(b.ctx, "", "delete", "ring", ringName))
 	must(b.Kubectl(b.ctx, "", "delete", "leases", "--all-namespaces", "-l", v1alpha1.LabelRing))
-	return b.startServer()
+	return b.startServer("--backfill-rate=0")
 }
 
 func (b *bench) createNamespace(name, role string) {

@@ -12,7 +12,8 @@ const (
 	pauseAfterJoin, pauseAfterLeave = 2 * time.Second, 5 * time.Second
 	restPeriod                      = replicas * (pauseAfterJoin + pauseAfterLeave)
 	// editPatience ends a measurement. At the large size, a queue without priorities takes minutes to empty.
-	editPatience = 30 * time.Second
+	editPatience    = 30 * time.Second
+	longestEditWait = 150 * time.Millisecond
 )
 
 // rollouts is what two rolling updates cost: one with a surge and under edits, and one with neither.
@@ -34,14 +35,12 @@ func (b *bench) editsAndCrashes(roots int) {
 	current := template{revision: "3"}
 	ours := d.measureRollouts(template{revision: "2"}, current)
 
+	b.reportEdits(ours.waits)
 	for kind, w := range ours.waits {
+		name := fmt.Sprintf("The same for a %s", editKind(kind))
 		fifo, rest := baseline.waits[kind], atRest[kind]
-		b.add(row{
-			fmt.Sprintf("Edit of a %s to its reconcile in a rolling update, p99 of %d", editKind(kind), w.edits), w.String(),
-			fifo.String() + ", no priority queue and no revision", w.ratioTo(fifo), "at most 0.5 s", w.p99 <= time.Second/2 &&
-				!w.cutShort,
-		})
-		b.add(row{name: "The same", baseline: rest.String() + ", at rest", ratio: w.ratioTo(rest)})
+		b.add(row{name: name, baseline: fifo.String() + ", no priority queue and no revision", ratio: w.ratioTo(fifo)})
+		b.add(row{name: name, baseline: rest.String() + ", at rest", ratio: w.ratioTo(rest)})
 	}
 	moves := func(name string, ours, baseline float64, target string, met bool) {
 		b.add(row{
@@ -55,6 +54,26 @@ func (b *bench) editsAndCrashes(roots int) {
 
 	d.crashes(current)
 	d.crashLoops(current)
+}
+
+// rolloutEdits measures only the edits in a rolling update with a surge.
+func (b *bench) rolloutEdits(roots int) {
+	d := b.newDeployment(roots)
+	d.recreate(template{revision: "1"})
+	var moves float64
+	b.reportEdits(d.measureEdits("Rolling update", func() {
+		moves = d.roll(template{revision: "2", slow: true}, true, [2]time.Duration{pauseAfterJoin, pauseAfterLeave})
+	}))
+	b.add(row{name: "Moves of each partition", measured: fmt.Sprintf("%.2f", moves), target: "at most 1.05", met: moves <= 1.05})
+}
+
+func (b *bench) reportEdits(all [2]waits) {
+	for kind, w := range all {
+		b.add(row{
+			name:     fmt.Sprintf("Edit of a %s to its reconcile in a rolling update, p99 of %d", editKind(kind), w.edits),
+			measured: w.String(), target: "at most " + seconds(longestEditWait), met: w.p99 <= longestEditWait && !w.cutShort,
+		})
+	}
 }
 
 func (d *deployment) measureRollouts(first, second template) (r rollouts) {

@@ -107,7 +107,7 @@ func (b *bench) families() {
 			}
 			slices.Sort(rounds)
 			measured, median := of(many[i]), rounds[len(rounds)/2]
-			b.add(row{name, format(measured), fmt.Sprintf("%s, %d owners", format(median), fewOwners),
+			b.add(row{name, format(measured), fmt.Sprintf("%s, a tenth of the owners", format(median)),
 				times(measured / median), fmt.Sprint("at most ", mostGrowth), measured <= mostGrowth*median})
 		}
 		compare(fmt.Sprintf(name, manyOwners), func(c cost) float64 { return c.seconds }, func(n float64) string {
@@ -117,6 +117,13 @@ func (b *bench) families() {
 			return fmt.Sprintf("%.0f", n)
 		})
 		compare("The server's bytes read for it", func(c cost) float64 { return c.bytes }, mebibytes)
+	}
+	for i, how := range []string{"its key label", "the Ring's keys"} {
+		each := many[i+1].requests / manyOwners
+		b.add(row{
+			name: "Requests to move a family of three, after a change of " + how, measured: fmt.Sprintf("%.1f", each),
+			target: "at most 20", met: each <= 20,
+		})
 	}
 	b.add(row{
 		name:     fmt.Sprintf("Deleting one of %d owners, slowest of %d", manyOwners, singleDeletions),

@@ -92,3 +92,9 @@ func (b *bench) writes(keep func(labels string) bool) float64 {
 }
 
 func (b *bench) objectWrites() float64 { return b.writes(objectResource.MatchString) }
+
+// apiServerMetric returns one of the API server's metrics that has no labels.
+func (b *bench) apiServerMetric(name string) float64 {
+	api := b.apiServer()
+	return number(fetch(api.client, api.url+"/metrics"), `(?m)^`+name+` (\S+)`)
+}

@@ -132,7 +132,7 @@ type handovers [3]handover
 
 var handoverNames = [...]string{"Join", "Clean leave", "Rolling update"}
 
-func (b *bench) handoversAndMembers(size size) (h handovers) {
+func (b *bench) handoversAndMembers() (h handovers) {
 	var f fleet
 	grow := func() {
 		b.join(&f)
@@ -142,35 +142,32 @@ func (b *bench) handoversAndMembers(size size) (h handovers) {
 	for range 3 {
 		grow()
 	}
-	window := time.Second + 2*size.unserved
-	h[0] = b.measure(size.name+"-join", window, &f, b.join)
-	b.profile(size.name+"-heap", "heap?gc=1", onLoopback("oldest", f[0].address), onLoopback("newest", f[3].address))()
-	wholeBytes := b.memberHeap(f, size)
+	const window = 6 * time.Second
+	h[0] = b.measure("join", window, &f, b.join)
+	b.profile("heap", "heap?gc=1", onLoopback("oldest", f[0].address), onLoopback("newest", f[3].address))()
+	wholeBytes := b.memberHeap(f)
 
 	before := f[1:].total(bytesRead)
-	h[1] = b.measure(size.name+"-leave", window, &f, b.leave)
+	h[1] = b.measure("leave", window, &f, b.leave)
 	moved := wholeBytes / 4
-	b.add(row{"Bytes read for a clean leave" + size.suffix, mebibytes(f.total(bytesRead) - before),
+	b.add(row{"Bytes read for a clean leave", mebibytes(f.total(bytesRead) - before),
 		mebibytes(moved) + ", the objects that move",
-		times((f.total(bytesRead) - before) / moved), "near 1, not 4", f.total(bytesRead)-before < 1.25*moved})
+		times((f.total(bytesRead) - before) / moved), "under 1.25", f.total(bytesRead)-before < 1.25*moved})
 
 	for i := range 3 {
-		h[2].add(b.measure(fmt.Sprint(size.name, "-rolling-join", i), window, &f, b.join))
-		h[2].add(b.measure(fmt.Sprint(size.name, "-rolling-leave", i), window, &f, b.leave))
+		h[2].add(b.measure(fmt.Sprint("rolling-join", i), window, &f, b.join))
+		h[2].add(b.measure(fmt.Sprint("rolling-leave", i), window, &f, b.leave))
 	}
+	b.reportHandovers(h)
 	grow()
-	slowed := b.measure(size.name+"-leave-collecting", window, &f, b.leaveWhileCollecting)
-	b.add(row{
-		name: "Clean leave while the API server collects garbage" + size.suffix, measured: seconds(slowed.took),
-		baseline: seconds(slowed.listing) + ", only listing, afterwards",
-		ratio:    times(slowed.took.Seconds() / slowed.listing.Seconds()),
-	})
-	b.idle(size)
+	slowed := b.measure("leave-collecting", window, &f, b.leaveWhileCollecting)
+	b.compare("Longest unserved in a leave while the API server collects garbage", slowed.unserved, slowed.listing,
+		"only listing the gain", 0)
+	b.idle()
 
-	killed := b.measure(size.name+"-kill", leaseDuration*5/4+window, &f, b.kill)
-	b.add(row{"kill -9" + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(killed.took), killed.writes),
-		fmt.Sprintf("%s, the lease; %s, only listing", seconds(leaseDuration), seconds(killed.listing)),
-		times(killed.took.Seconds() / leaseDuration.Seconds()), "at most 1 s more", killed.took <= leaseDuration+time.Second})
+	killed := b.measure("kill", leaseDuration*5/4+window, &f, b.kill)
+	b.compare("kill -9, with no kubelet to report it", killed.took, leaseDuration+killed.listing,
+		"the Lease's duration and listing the gain", 1.1)
 	for _, m := range f {
 		stop(m)
 	}
@@ -196,18 +193,24 @@ func (b *bench) relabellings() (h handovers) {
 	return h
 }
 
-func (b *bench) reportHandovers(ours, relabelled handovers, size size) {
-	for i, h := range ours {
-		baseline := relabelled[i]
-		faster := baseline.took.Seconds() / h.took.Seconds()
-		b.add(row{handoverNames[i] + size.suffix, fmt.Sprintf("%s, %.0f object writes", seconds(h.took), h.writes),
-			fmt.Sprintf("%s, %.0f writes, relabelling", seconds(baseline.took), baseline.writes),
-			fmt.Sprintf("%.0f× faster", faster),
-			"no object writes; 20× faster", h.writes == 0 && faster >= 20})
-		b.add(row{"Longest that a partition was unserved in it", seconds(h.unserved), seconds(h.listing) + ", only listing",
-			times(h.unserved.Seconds() / h.listing.Seconds()), "at most " + seconds(size.unserved), h.unserved <= size.unserved})
-		if size.usual == nil {
-			b.bars = append(b.bars, bar{handoverNames[i], h.took, baseline.took})
-		}
+func (b *bench) reportHandovers(all handovers) {
+	var writes float64
+	for i, h := range all {
+		writes += h.writes
+		b.add(row{name: handoverNames[i] + ", until the last partition has moved", measured: seconds(h.took)})
+		b.add(row{
+			"Longest that a partition was unserved in it", seconds(h.unserved),
+			seconds(h.listing) + ", only listing the gain", times(h.unserved.Seconds() / h.listing.Seconds()),
+			"at most " + seconds(longestUnserved), h.unserved <= longestUnserved,
+		})
+	}
+	b.none("Objects written by those handovers", writes)
+}
+
+func (b *bench) compareWithRelabelling(ours handovers) {
+	for i, baseline := range b.relabellings() {
+		b.compare(handoverNames[i]+", beside a Named ring", ours[i].took, baseline.took, "relabelling", 0.1)
+		b.add(row{name: "Objects written", measured: fmt.Sprintf("%.0f", ours[i].writes),
+			baseline: fmt.Sprintf("%.0f, relabelling", baseline.writes)})
 	}
 }

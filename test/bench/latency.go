@@ -57,7 +57,9 @@ func (b *bench) latency(s server) {
 	ours := took[0][updates/2]
 	theirs := took[1][updates/2]
 	calls := s.count(b, "signet_admission_requests_total", `operation="UPDATE"`)
-	b.add(row{"Update that leaves the stamps alone, p50", fmt.Sprintf("%s, %.0f webhook calls", microseconds(ours), calls),
-		microseconds(theirs) + ", outside any Ring",
-		times(float64(ours) / float64(theirs)), "no webhook call", calls == 0})
+	b.add(row{
+		name: "Update that leaves the stamps alone, p50", measured: microseconds(ours),
+		baseline: microseconds(theirs) + ", outside any Ring", ratio: times(float64(ours) / float64(theirs)),
+	})
+	b.none("Calls of the webhook for those updates", calls)
 }

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -48,75 +47,84 @@ func main() {
 	}
 }
 
+// benchCase is one table. Each of its parts gets a new cluster.
 type benchCase struct {
-	name    string
-	results *results
-	run     func(*bench)
+	name  string
+	parts []func(*bench)
+}
+
+// sizes are the usual numbers of roots.
+type sizes struct{ roots, editRoots, launcherRoots, shapeObjects int }
+
+// usualCases take minutes each. The others are the same at a larger size.
+const usualCases = "admission,usual,backfill,shapes,members,reads,families,edits,launcher,placement"
+
+func (s sizes) cases() []benchCase {
+	of := func(name string, parts ...func(*bench)) benchCase { return benchCase{name, parts} }
+	return []benchCase{
+		of("admission", (*bench).admission),
+		of("usual", func(b *bench) { b.usual(s.roots) }),
+		of("backfill", func(b *bench) { b.defaultBackfill(s.roots) }),
+		of("shapes", shapeParts(s.shapeObjects)...),
+		of("members", func(b *bench) { b.manyMembers(s.roots / 2) }),
+		of("reads", func(b *bench) { b.reads(s.roots) }),
+		of("families", (*bench).families),
+		of("edits", func(b *bench) { b.editsAndCrashes(s.editRoots) }),
+		of("launcher", func(b *bench) { b.launcherMoves(s.launcherRoots) }, func(b *bench) { b.launcherCosts(s.roots) }),
+		of("placement", (*bench).placement),
+		of("large", func(b *bench) { b.large(10 * s.roots) }),
+		of("edits-large", func(b *bench) { b.rolloutEdits(10 * s.editRoots) }),
+		of("edits-huge", func(b *bench) { b.rolloutEdits(10 * s.roots) }),
+	}
 }
 
 func run(ctx context.Context) error {
-	roots := flag.Int("roots", 10_000, "The usual size: roots, each with one dependent.")
-	editRoots := flag.Int("edit-roots", 3000, "The roots of the case edits.")
-	launcherRoots := flag.Int("launcher-roots", 1000, "The roots of the case launcher, while it times edits.")
-	cases := flag.String("cases", "admission,usual,reads,families,edits,launcher,placement",
-		"Any of admission, usual, reads, families, edits, launcher and placement, and at ten times the size, large "+
-			"(which needs usual) and edits-large.")
-	docs := flag.String("docs", "",
-		"A folder whose performance.md and chart get the results. A table or chart none of whose cases ran is left alone.")
+	var s sizes
+	flag.IntVar(&s.roots, "roots", 10_000, "The usual size: roots, each with one dependent.")
+	flag.IntVar(&s.editRoots, "edit-roots", 3000, "The roots of the case edits.")
+	flag.IntVar(&s.launcherRoots, "launcher-roots", 1000, "The roots of the case launcher, while it times edits.")
+	flag.IntVar(&s.shapeObjects, "shape-objects", 4000, "The objects of the case shapes.")
+	names := flag.String("cases", usualCases, "The cases to run. There are also large, edits-large and edits-huge.")
+	publish := flag.Bool("publish", false, "Replace the table of each case in "+resultsPage+".")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
-	if min(*roots, *editRoots, *launcherRoots) < rootsPerDependent {
-		return fmt.Errorf("-roots, -edit-roots and -launcher-roots must be at least %d", rootsPerDependent)
+	if min(s.roots, s.editRoots, s.launcherRoots) < rootsPerDependent || s.shapeObjects < smallestShape {
+		return fmt.Errorf("-roots, -edit-roots and -launcher-roots must be at least %d, and -shape-objects %d",
+			rootsPerDependent, smallestShape)
 	}
 	if *profiles != "" {
 		if err := os.MkdirAll(*profiles, 0o755); err != nil {
 			return err
 		}
 	}
-
-	general, families := &results{marker: "results"}, &results{marker: "families"}
-	edits, largeEdits := &results{marker: "edits"}, &results{marker: "edits-large"}
-	placement, reads := &results{marker: "placement"}, &results{marker: "reads"}
-	launcher := &results{marker: "launcher"}
-	var usualMemory serverMemory
-	all := []benchCase{
-		{"admission", general, (*bench).admission},
-		{"usual", general, func(b *bench) { usualMemory = b.atSize(size{"usual", "", *roots, time.Second / 2, nil}) }},
-		{"large", general, func(b *bench) {
-			b.atSize(size{"large", ", ten times the size", 10 * *roots, 3 * time.Second, &usualMemory})
-		}},
-		{"reads", reads, func(b *bench) { b.reads(*roots) }},
-		{"families", families, (*bench).families},
-		{"edits", edits, func(b *bench) { b.editsAndCrashes(*editRoots) }},
-		{"launcher", launcher, func(b *bench) { b.launcherMoves(*launcherRoots) }},
-		{"launcher", launcher, func(b *bench) { b.launcherCosts(*roots) }},
-		{"placement", placement, (*bench).placement},
-		{"edits-large", largeEdits, func(b *bench) { b.editsAndCrashes(10 * *editRoots) }},
-	}
-	chosen := strings.Split(*cases, ",")
-	for _, name := range chosen {
-		if !slices.ContainsFunc(all, func(c benchCase) bool { return c.name == name }) {
+	var chosen []benchCase
+	for name := range strings.SplitSeq(*names, ",") {
+		at := slices.IndexFunc(s.cases(), func(c benchCase) bool { return c.name == name })
+		if at < 0 {
 			return fmt.Errorf("-cases: there is no case %q; -h lists them", name)
 		}
+		chosen = append(chosen, s.cases()[at])
 	}
-	for _, c := range all {
-		if slices.Contains(chosen, c.name) {
-			if err := (&bench{ctx: ctx, results: c.results, profiles: *profiles}).onNewCluster(c.run); err != nil {
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
+	for _, c := range chosen {
+		if err := c.run(ctx, *profiles, *publish); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	var errs []error
-	for _, r := range []*results{general, reads, families, edits, largeEdits, launcher, placement} {
-		if len(r.rows) == 0 {
-			continue
-		}
-		fmt.Print("\n", r.table())
-		if *docs != "" {
-			errs = append(errs, r.publish(*docs))
+	return nil
+}
+
+func (c benchCase) run(ctx context.Context, profiles string, publish bool) error {
+	table := &results{marker: c.name}
+	for _, part := range c.parts {
+		if err := (&bench{ctx: ctx, results: table, profiles: profiles}).onNewCluster(part); err != nil {
+			return err
 		}
 	}
-	return errors.Join(errs...)
+	fmt.Print("\n", table.table())
+	if !publish {
+		return nil
+	}
+	return table.publish()
 }
 
 // bench is one cluster, and where its results go.

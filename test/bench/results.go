@@ -5,28 +5,39 @@ package main
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 )
 
+// resultsPage is relative to the repository's root.
+const resultsPage = "test/bench/README.md"
+
+// row has a baseline of the form "figure, what it is".
 type row struct {
 	name, measured, baseline, ratio, target string
 	met                                     bool
 }
 
-// bar is a pair of bars in the chart.
-type bar struct {
-	name           string
-	ours, baseline time.Duration
-}
-
 // results are one table.
 type results struct {
-	// marker names the comments that enclose the table in performance.md.
+	// marker names the comments that enclose the table in resultsPage.
 	marker string
 	rows   []row
-	bars   []bar
+}
+
+// compare adds a row for two times. limit is the highest ratio that meets the target, or 0 if there is none.
+func (r *results) compare(name string, ours, baseline time.Duration, what string, limit float64) {
+	ratio := ours.Seconds() / baseline.Seconds()
+	result := row{name: name, measured: seconds(ours), baseline: seconds(baseline) + ", " + what, ratio: times(ratio)}
+	if limit > 0 {
+		result.target, result.met = fmt.Sprint("at most ", limit), ratio <= limit
+	}
+	r.add(result)
+}
+
+// none adds a row for a count that must be zero.
+func (r *results) none(name string, count float64) {
+	r.add(row{name: name, measured: fmt.Sprintf("%.0f", count), target: "none", met: count == 0})
 }
 
 func (r *results) add(result row) {
@@ -44,12 +55,13 @@ func (r row) line() string {
 	case r.target != "":
 		verdict = "**missed**"
 	}
-	return "| " + strings.Join([]string{r.name, r.measured, r.baseline, r.ratio, r.target, verdict}, " | ") + " |\n"
+	baseline, what, _ := strings.Cut(r.baseline, ", ")
+	return "| " + strings.Join([]string{r.name, r.measured, baseline, what, r.ratio, r.target, verdict}, " | ") + " |\n"
 }
 
 func (r *results) table() string {
 	var table strings.Builder
-	table.WriteString("| Case | Signet | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|\n")
+	table.WriteString("| Case | Signet | Baseline | The baseline is | Ratio | Target | |\n|---|--:|--:|---|--:|---|---|\n")
 	for _, result := range r.rows {
 		table.WriteString(result.line())
 	}
@@ -66,49 +78,17 @@ func seconds(d time.Duration) string {
 	return fmt.Sprintf("%.3g s", d.Round(10*time.Millisecond).Seconds())
 }
 
-// publish replaces the table in performance.md, and the chart beside it if there are bars to draw.
-func (r *results) publish(dir string) error {
+// publish replaces the table in resultsPage.
+func (r *results) publish() error {
 	begin, end := "<!-- "+r.marker+" -->\n", "<!-- end of "+r.marker+" -->\n"
-	path := filepath.Join(dir, "performance.md")
-	page, err := os.ReadFile(path)
+	page, err := os.ReadFile(resultsPage)
 	if err != nil {
 		return err
 	}
 	before, rest, _ := strings.Cut(string(page), begin)
 	_, after, ok := strings.Cut(rest, end)
 	if !ok {
-		return fmt.Errorf("%s has no place marked with %q and %q", path, begin, end)
+		return fmt.Errorf("%s has no place marked with %q and %q", resultsPage, begin, end)
 	}
-	if err := os.WriteFile(path, []byte(before+begin+r.table()+end+after), 0o644); err != nil || len(r.bars) == 0 {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, "handover.svg"), []byte(r.chart()), 0o644)
-}
-
-func (r *results) chart() string {
-	const left, width, top, pitch = 120, 480, 56, 52
-	const ours, theirs = "#1f6feb", "#9aa4af"
-	longest := time.Nanosecond
-	for _, b := range r.bars {
-		longest = max(longest, b.ours, b.baseline)
-	}
-	var svg strings.Builder
-	fmt.Fprintf(&svg,
-		`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">
-<rect width="100%%" height="100%%" fill="white"/>
-<text x="12" y="24" font-weight="bold">Time until every object has its new holder</text>
-<rect x="%d" y="34" width="10" height="10" fill="%s"/><text x="%d" y="44">Signet's table</text>
-<rect x="%d" y="34" width="10" height="10" fill="%s"/><text x="%d" y="44">relabelling the objects that move</text>
-`, left+width+70, top+pitch*len(r.bars), left, ours, left+16, left+130, theirs, left+146)
-	for i, b := range r.bars {
-		y := top + i*pitch
-		fmt.Fprintf(&svg, "<text x=\"12\" y=\"%d\">%s</text>\n", y+23, b.name)
-		for j, d := range []time.Duration{b.ours, b.baseline} {
-			length := max(1, int(width*d/longest))
-			fmt.Fprintf(&svg,
-				"<rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"17\" fill=\"%s\"/><text x=\"%d\" y=\"%d\">%s</text>\n",
-				left, y+19*j, length, []string{ours, theirs}[j], left+length+6, y+19*j+13, seconds(d))
-		}
-	}
-	return svg.String() + "</svg>\n"
+	return os.WriteFile(resultsPage, []byte(before+begin+r.table()+end+after), 0o644)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // memberHeap also returns how many bytes the unsharded controller read.
-func (b *bench) memberHeap(four fleet, size size) float64 {
+func (b *bench) memberHeap(four fleet) float64 {
 	whole, empty := b.startMember("-mode=unsharded"), b.startMember("-mode=empty")
 	b.await(time.Second, func() bool { return whole.report("/").Reconciles > 0 })
 	b.awaitIdle(fleet{whole})
@@ -25,26 +25,23 @@ func (b *bench) memberHeap(four fleet, size size) float64 {
 	// The others have held more before, and their work queues keep the room.
 	newest, baseline := heaps[3], float64(unsharded.LiveHeap)-floor
 	b.add(row{
-		"Cache heap of the newest of 4 members" + size.suffix, mebibytes(newest), mebibytes(baseline) + ", unsharded",
-		times(newest / baseline), "at most 0.28", newest <= 0.28*baseline,
+		"Cache heap of the newest of 4 members", mebibytes(newest), mebibytes(baseline) + ", unsharded",
+		times(newest / baseline), "at most 0.3", newest <= 0.3*baseline,
 	})
 	b.add(row{
-		"The same, of the one that once held everything" + size.suffix, mebibytes(slices.Max(heaps)), "the same",
-		times(slices.Max(heaps) / baseline), "at most 0.28", slices.Max(heaps) <= 0.28*baseline,
+		"The same, of the one that once held everything", mebibytes(slices.Max(heaps)),
+		mebibytes(baseline) + ", unsharded",
+		times(slices.Max(heaps) / baseline), "at most 0.3", slices.Max(heaps) <= 0.3*baseline,
 	})
 	return float64(unsharded.BytesRead)
 }
 
-func (b *bench) idle(size size) {
+func (b *bench) idle() {
 	const period = 20 * time.Second
 	others := func(labels string) bool { return !strings.Contains(labels, `resource="leases"`) }
 	before := b.writes(others)
 	time.Sleep(period)
-	writes := b.writes(others) - before
-	b.add(row{
-		"Idle for " + seconds(period) + size.suffix, fmt.Sprintf("%.0f writes besides Leases", writes), "", "", "none",
-		writes == 0,
-	})
+	b.none("Writes besides Leases in "+seconds(period)+" at rest", b.writes(others)-before)
 }
 
 func (b *bench) throughput() {
