@@ -55,6 +55,7 @@ type Member struct {
 	scope      cacheScope
 	missing    *missing
 	liveReads  bool
+	sliceSize  int64
 	// isServer is set on the Signet server's own members, which need no more than their share.
 	isServer    bool
 	wholeCaches atomic.Int64
@@ -87,6 +88,9 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	if problems := validation.IsDNS1123Label(opts.Ring); len(problems) > 0 {
 		return nil, fmt.Errorf("shard.Options.Ring %q is not a Ring's name: %s", opts.Ring, problems[0])
 	}
+	if opts.SliceSize < 0 {
+		return nil, fmt.Errorf("shard.Options.SliceSize must not be negative, but is %d", opts.SliceSize)
+	}
 	electionNamespace, err := opts.electionNamespace()
 	if err != nil {
 		return nil, err
@@ -106,6 +110,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	}
 	m.scope = cacheScope{opts: opts.Cache, scheme: mgr.GetScheme()}
 	m.liveReads = !opts.DisableLiveReads
+	m.sliceSize = int64(cmp.Or(opts.SliceSize, defaultSliceSize))
 	m.isServer = isServer
 	m.missing = &missing{member: m, readers: map[miss]map[inflight.Key]bool{}}
 	m.membership, err = member.New(member.Options{
@@ -143,7 +148,7 @@ func newMember(mgr manager.Manager, opts Options, mayStand <-chan struct{}) (*Me
 	return m, nil
 }
 
-// Start runs the member until ctx ends or one of its runnables fails. It then lets running
+// Start runs the member until ctx ends or one of its runnables fails. It then hands its share over, lets running
 // reconciles finish, and leaves the Ring. It can be called only once, and not after Join.
 func (m *Member) Start(ctx context.Context) error {
 	if m.started.Swap(true) {

@@ -50,6 +50,11 @@ type Options struct {
 	// the manager's GracefulShutdownTimeout.
 	GracePeriod time.Duration
 
+	// SliceSize is how many objects the member hands over at a time. It goes on serving the rest meanwhile, for five
+	// seconds at most, and that includes a member that has been told to stop. The default is 2,500, which suits objects
+	// of a few kilobytes. With a SliceSize above its number of objects, the member lets go of everything at once.
+	SliceSize int
+
 	// Revision names this version of the program, so that a rolling update moves each partition once. The
 	// default is $SIGNET_REVISION, or else the template hash in the name of a Deployment's Pod. If that name is too long
 	// to hold the hash, the program's binary stands in for it.

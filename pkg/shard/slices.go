@@ -12,8 +12,8 @@ import (
 // Nobody works on a partition while its next holder lists it. So a member with a large share hands it over a slice at a
 // time, and serves the rest meanwhile.
 const (
-	// sliceObjects of 1 KB take about half of sliceInterval to list and cache, so that the next holder keeps up.
-	sliceObjects, sliceInterval = 2500, 200 * time.Millisecond
+	// A default slice of 1 KB objects takes about half of sliceInterval to list and cache, so the next holder keeps up.
+	defaultSliceSize, sliceInterval = 2500, 200 * time.Millisecond
 	// Slices grow where more than maxSlices would be needed. Five seconds leave half of kubebuilder's grace period.
 	maxSlices = 25
 	// departurePatience is how long a member that is stopping waits for the table. The server may be down.
@@ -30,13 +30,12 @@ func objectsIn(partitions v1alpha1.PartitionSet, counts *objectCounts) (sum int6
 	return sum
 }
 
-// nextSlice returns the partitions to let go of now. The members that are releasing share one slice between them, since
-// one newcomer may have to list it all.
-func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, releasers, slicesLeft int) v1alpha1.PartitionSet {
+// nextSlice returns the partitions to let go of now: at least one, and about size objects if enough slices are left.
+func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, size, slicesLeft int64) v1alpha1.PartitionSet {
 	if slicesLeft <= 1 {
 		return lingering
 	}
-	room := max(sliceObjects/int64(max(releasers, 1)), objectsIn(lingering, counts)/int64(slicesLeft), 1)
+	room := max(size, objectsIn(lingering, counts)/slicesLeft, 1)
 	var slice v1alpha1.PartitionSet
 	for p := range lingering.All() {
 		if room > 0 || counts[p] == 0 {
@@ -50,17 +49,19 @@ func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, releasers,
 // releaseInSlices runs until ctx ends.
 func (m *Member) releaseInSlices(ctx context.Context) {
 	tracker := m.membership.Tracker
-	for slicesLeft := maxSlices; ctx.Err() == nil; {
+	for slicesLeft := int64(maxSlices); ctx.Err() == nil; {
 		state, counts := tracker.Snapshot(), m.cache.Count()
 		if !state.Lingering.IsEmpty() {
-			tracker.LetGo(nextSlice(state.Lingering, &counts, state.Releasers, slicesLeft))
+			// The members that are releasing share one slice, since one newcomer may have to list it all.
+			size := m.sliceSize / int64(state.Releasers)
+			tracker.LetGo(nextSlice(state.Lingering, &counts, size, slicesLeft))
 			slicesLeft--
 			sleep.For(ctx, sliceInterval)
 			continue
 		}
 		slicesLeft = maxSlices
 		// The next holder runs the same controllers. If each gain has it wait for a cache, slices only add waits.
-		tracker.SetLingers(objectsIn(state.Granted, &counts) > sliceObjects && !m.cache.CatchesUpSlowly())
+		tracker.SetLingers(objectsIn(state.Granted, &counts) > m.sliceSize && !m.cache.CatchesUpSlowly())
 		select {
 		case <-state.Changed:
 		case <-time.After(time.Second):

@@ -24,6 +24,12 @@ import (
 
 // Every object is reconciled without pause, and each reconcile counts up in it.
 func TestOneWorkerThroughJoinsAndLeaves(t *testing.T) {
+	t.Parallel()
+	t.Run("at once", func(t *testing.T) { checkOneWorker(t, shard.Options{}) })
+	t.Run("in slices", func(t *testing.T) { checkOneWorker(t, shard.Options{SliceSize: 1}) })
+}
+
+func checkOneWorker(t *testing.T, opts shard.Options) {
 	s := startRing(t)
 	s.fill()
 	type turn struct {
@@ -63,7 +69,7 @@ func TestOneWorkerThroughJoinsAndLeaves(t *testing.T) {
 	var replicas []*replica
 	for i, join := range []bool{true, true, true, false, true, true, false, false, true} {
 		if join {
-			replicas = append(replicas, s.start(fmt.Sprint("m", i), shard.Options{}, count))
+			replicas = append(replicas, s.start(fmt.Sprint("m", i), opts, count))
 		} else {
 			testbed.Must(t, replicas[0].stop())
 			replicas = replicas[1:]

@@ -13,7 +13,8 @@ import (
 const UsualRate = 200
 
 const (
-	slowestRate, fastestRate = 20, 5000
+	// slowestRate is under a twentieth of what an API server on two cores can patch.
+	slowestRate, fastestRate = 40, 5000
 	// The rate changes after each round of probes, which takes about half a second.
 	probesInRound, probeInterval = 15, 25 * time.Millisecond
 	// A round's median is set against the quickest probe. Below spareBelow times that, the API server has room to spare.

@@ -50,6 +50,10 @@ func run() error {
 		"The longest that a reconcile of a busy object takes. The grace period is half of it.")
 	flag.Parse()
 	opts.GracePeriod = *busy / 2
+	// Half of the processes hand over in slices, as those with a large share do.
+	if os.Getpid()%2 == 0 {
+		opts.SliceSize = 4
+	}
 
 	out, err := history.NewWriter(*dir, opts.Name)
 	if err != nil {
