@@ -5,17 +5,37 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/signet-k8s/signet/internal/metrics/catalog"
 )
+
+const ringLabel = "ring"
+
+var (
+	readyMetric      = declare(catalog.Gauge, "member_ready", "1 while the member could serve a share.")
+	partitionsMetric = declare(catalog.Gauge, "member_partitions", "Partitions that the child works on.")
+	waitingMetric    = declare(catalog.Gauge, "launcher_waiting_for_idle",
+		"1 while a move waits for the child's reconciles to end.")
+	leasesLostMetric = declare(catalog.Counter, "member_leases_lost_total",
+		"Leases of the member that ran out, or that the server ended.")
+	startsMetric   = declare(catalog.Counter, "launcher_child_starts_total", "Starts of the child.")
+	failuresMetric = declare(catalog.Counter, "launcher_child_failures_total",
+		"Children that crashed, hung or could not start.")
+)
+
+func declare(kind catalog.Type, name, help string) catalog.Metric {
+	return catalog.Launcher.Declare(kind, name, help, ringLabel)
+}
 
 // Metrics serves the launcher's own. Those that a member on the library has too have the same names.
 func (l *Launcher) Metrics() http.Handler {
-	registry, ring := prometheus.NewRegistry(), prometheus.Labels{"ring": l.opts.Member.Ring}
-	gauge := func(name, help string, read func() int) {
-		opts := prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: ring}
+	registry, ring := prometheus.NewRegistry(), prometheus.Labels{ringLabel: l.opts.Member.Ring}
+	gauge := func(m catalog.Metric, read func() int) {
+		opts := prometheus.GaugeOpts{Name: m.Name, Help: m.Help, ConstLabels: ring}
 		registry.MustRegister(prometheus.NewGaugeFunc(opts, func() float64 { return float64(read()) }))
 	}
-	counter := func(name, help string, read func() int64) {
-		opts := prometheus.CounterOpts{Name: name, Help: help, ConstLabels: ring}
+	counter := func(m catalog.Metric, read func() int64) {
+		opts := prometheus.CounterOpts{Name: m.Name, Help: m.Help, ConstLabels: ring}
 		registry.MustRegister(prometheus.NewCounterFunc(opts, func() float64 { return float64(read()) }))
 	}
 	ofChild := func(read func(*run) int) func() int {
@@ -28,14 +48,12 @@ func (l *Launcher) Metrics() http.Handler {
 			return value
 		}
 	}
-	gauge("signet_member_ready", "1 while the member could serve a share.", func() int { return oneIf(l.Ready() == nil) })
-	gauge("signet_member_partitions", "The partitions that the member works on.",
-		ofChild(func(r *run) int { return r.share.Len() }))
-	gauge("signet_launcher_waiting_for_idle", "1 while a move waits for the child's reconciles.",
-		ofChild(func(r *run) int { return oneIf(!r.awaitingIdle.IsZero()) }))
-	counter("signet_member_leases_lost_total", "Leases that ran out or were taken away.", l.member.LeasesLost.Load)
-	counter("signet_launcher_child_starts_total", "Starts of the child.", l.starts.Load)
-	counter("signet_launcher_child_failures_total", "Children that crashed, hung or could not start.", l.failures.Load)
+	gauge(readyMetric, func() int { return oneIf(l.Ready() == nil) })
+	gauge(partitionsMetric, ofChild(func(r *run) int { return r.share.Len() }))
+	gauge(waitingMetric, ofChild(func(r *run) int { return oneIf(!r.awaitingIdle.IsZero()) }))
+	counter(leasesLostMetric, l.member.LeasesLost.Load)
+	counter(startsMetric, l.starts.Load)
+	counter(failuresMetric, l.failures.Load)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 

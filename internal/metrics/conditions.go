@@ -14,8 +14,8 @@ import (
 // cacheTimeout keeps a cache that has yet to fill from holding up a scrape.
 const cacheTimeout = time.Second
 
-var ringCondition = prometheus.NewDesc("signet_ring_condition", "Always 1, for each condition that a Ring has.",
-	[]string{"ring", "condition", "status", "reason"}, nil)
+var ringCondition = everyReplica.gaugeDesc("ring_condition",
+	"Always 1, for each condition that a Ring has. The label condition is its type.", "condition", "status", "reason")
 
 // ExportConditions reports the conditions of the Rings in a cache. Every replica does, so that the alerts on them
 // outlast the leader.

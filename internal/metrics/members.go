@@ -19,12 +19,16 @@ type Member struct {
 // SetMembers replaces the series of a Ring's members, so that those of a member go when it does.
 func SetMembers(ring string, members []Member) { tables.byRing.Set(ring, members) }
 
+const ifReported = " Absent if the member reports no load."
+
 var (
 	memberPartitions = memberDesc("partitions", "Partitions that the table grants the member.")
-	memberUnserved   = memberDesc("unserved_partitions", "Granted partitions that the member is not working on.")
-	memberObjects    = memberDesc("objects", "Objects in the member's partitions, as it reports them.")
-	memberBusy       = memberDesc("busy_workers", "Seconds that the member spends reconciling in each second.")
-	memberDemand     = memberDesc("demand_ratio", "How busy the member would be if it cleared its queue in a minute.")
+	memberUnserved   = memberDesc("unserved_partitions", "Granted partitions that the member is not working on. "+
+		"That is all of them if it cannot serve, or is a shard that is down.")
+	memberObjects = memberDesc("objects", "Objects in the member's partitions."+ifReported)
+	memberBusy    = memberDesc("busy_workers", "Seconds that the member spends reconciling in each second."+ifReported)
+	memberDemand  = memberDesc("demand_ratio",
+		"How busy the member would be if it also cleared its queue within a minute. 1 is fully busy."+ifReported)
 
 	tables = &memberCollector{}
 )
@@ -32,7 +36,7 @@ var (
 func init() { metrics.Registry.MustRegister(tables) }
 
 func memberDesc(name, help string) *prometheus.Desc {
-	return prometheus.NewDesc("signet_ring_member_"+name, help, []string{"ring", "member"}, nil)
+	return leader.gaugeDesc("ring_member_"+name, help, "member")
 }
 
 type memberCollector struct{ byRing syncmap.Map[string, []Member] }

@@ -13,50 +13,61 @@ import (
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/lease/activity"
 	"github.com/signet-k8s/signet/internal/member/inflight"
+	"github.com/signet-k8s/signet/internal/metrics/catalog"
 )
 
 type memberMetric struct {
-	name, help string
-	kind       prometheus.ValueType
-	value      func(*Member, inflight.Snapshot) int64
+	desc  *prometheus.Desc
+	kind  prometheus.ValueType
+	value metricReader
 }
+
+type metricReader func(*Member, inflight.Snapshot) int64
 
 var memberMetrics = []memberMetric{
-	{"ready", "Whether the member could serve a share.", prometheus.GaugeValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return oneIf(m.membership.Fault() == nil) }},
-	{"elected", "Whether the member works on every object because there is no Ring.", prometheus.GaugeValue,
-		func(_ *Member, s inflight.Snapshot) int64 { return oneIf(s.Elected) }},
-	{"partitions", "Partitions that the Ring's table grants the member.", prometheus.GaugeValue,
-		func(_ *Member, s inflight.Snapshot) int64 { return int64(inTable(s).Len()) }},
-	{"pending_partitions", "Granted partitions on which the member has yet to begin work.", prometheus.GaugeValue,
+	memberGauge("ready", "1 while the member could serve a share.",
+		func(m *Member, _ inflight.Snapshot) int64 { return oneIf(m.membership.Fault() == nil) }),
+	memberGauge("elected", "1 while the replica works on every object, because it was elected while there was no Ring.",
+		func(_ *Member, s inflight.Snapshot) int64 { return oneIf(s.Elected) }),
+	memberGauge("partitions", "Partitions that the Ring's table grants the member.",
+		func(_ *Member, s inflight.Snapshot) int64 { return int64(inTable(s).Len()) }),
+	memberGauge("pending_partitions",
+		"Granted partitions on which the member has yet to begin work, because its caches lack them.",
 		func(_ *Member, s inflight.Snapshot) int64 {
 			return int64(inTable(s).Intersection(s.Pending.Partitions).Len())
-		}},
-	{"running_work", "Guarded reconciles, goroutines of shard.Go and answers to drains that are running.",
-		prometheus.GaugeValue,
-		func(_ *Member, s inflight.Snapshot) int64 { return int64(s.Running) }},
-	{"reconciles_total", "Calls of guarded reconcilers that have returned.", prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.returned.Load() }},
-	{"reconcile_errors_total", "Calls of guarded reconcilers that have returned an error.", prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.failed.Load() }},
-	{"partitions_gained_total", "Partitions that the member has been granted.", prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.gained.Load() }},
-	{"partitions_lost_total", "Partitions that the member has given up or lost.", prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.lost.Load() }},
-	{"leases_lost_total", "Leases of the member that ran out or were fenced, which cancels all of its work.",
-		prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.membership.LeasesLost.Load() }},
-	{"whole_caches_total",
+		}),
+	memberGauge("running_work", "Guarded reconciles, goroutines of shard.Go and answers to drains that are running.",
+		func(_ *Member, s inflight.Snapshot) int64 { return int64(s.Running) }),
+	memberCounter("reconciles_total", "Calls of guarded reconcilers that have returned.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.returned.Load() }),
+	memberCounter("reconcile_errors_total", "Calls of guarded reconcilers that have returned an error or panicked.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.reconciles.failed.Load() }),
+	memberCounter("partitions_gained_total", "Partitions that the member has been granted.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.gained.Load() }),
+	memberCounter("partitions_lost_total", "Partitions that the member has given up or lost.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.moves.lost.Load() }),
+	memberCounter("leases_lost_total",
+		"Leases of the member that ran out, or that the server ended. Each loss cancels all of the member's work.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.membership.LeasesLost.Load() }),
+	memberCounter("whole_caches_total",
 		"Resources of the Ring that the member has had to cache whole, because the program reads beyond its share.",
-		prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.wholeCaches.Load() }},
-	{"unguarded_requests_total", "Reads and writes of the Ring's resources by a controller that lacks shard.Guard.",
-		prometheus.CounterValue,
-		func(m *Member, _ inflight.Snapshot) int64 { return m.unguarded.requests.Load() }},
+		func(m *Member, _ inflight.Snapshot) int64 { return m.wholeCaches.Load() }),
+	memberCounter("unguarded_requests_total", "Reads and writes of the Ring's resources by a controller that lacks "+
+		"shard.Guard. The log names the controller. It should stay 0.",
+		func(m *Member, _ inflight.Snapshot) int64 { return m.unguarded.requests.Load() }),
 }
 
-func (m memberMetric) desc() *prometheus.Desc {
-	return prometheus.NewDesc("signet_member_"+m.name, m.help, []string{"ring"}, nil)
+func memberGauge(name, help string, value metricReader) memberMetric {
+	return memberMetric{memberDesc(catalog.Gauge, name, help), prometheus.GaugeValue, value}
+}
+
+func memberCounter(name, help string, value metricReader) memberMetric {
+	return memberMetric{memberDesc(catalog.Counter, name, help), prometheus.CounterValue, value}
+}
+
+func memberDesc(kind catalog.Type, name, help string) *prometheus.Desc {
+	m := catalog.Library.Declare(kind, "member_"+name, help, "ring")
+	return prometheus.NewDesc(m.Name, m.Help, m.Labels, nil)
 }
 
 func oneIf(condition bool) int64 {
@@ -84,7 +95,7 @@ var registeredCollector = sync.OnceValue(func() *collector {
 
 func (*collector) Describe(out chan<- *prometheus.Desc) {
 	for _, metric := range memberMetrics {
-		out <- metric.desc()
+		out <- metric.desc
 	}
 }
 
@@ -96,7 +107,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			byRing[m.ring] += metric.value(m, m.membership.Tracker.Snapshot())
 		}
 		for ring, value := range byRing {
-			out <- prometheus.MustNewConstMetric(metric.desc(), metric.kind, float64(value), ring)
+			out <- prometheus.MustNewConstMetric(metric.desc, metric.kind, float64(value), ring)
 		}
 	}
 }
