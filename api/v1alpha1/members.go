@@ -21,26 +21,31 @@ const DefaultMoveTimeout = 15 * time.Minute
 // +kubebuilder:validation:XValidation:rule="self.type != 'Named' || has(self.names) != has(self.leaseSelector)",message="type Named takes exactly one of names and leaseSelector"
 // +kubebuilder:validation:XValidation:rule="!has(self.drainLabel) || (has(self.leaseSelector) && has(self.label) && self.drainLabel != self.label)",message="drainLabel needs leaseSelector, and must differ from label",fieldPath=".drainLabel"
 type Members struct {
-	// type is Builtin (the server's replicas), Leases (your controller, through pkg/shard or the
-	// Lease protocol) or Named (unmodified controllers that each select one label value). Immutable.
+	// type says what kind of process reconciles the objects. It cannot be changed.
+	//
+	// With Builtin, the replicas of Signet's server do. With Leases, the replicas of your controller do, and they join
+	// through the Go library, the launcher or the Lease protocol. With Named, unmodified controllers do, each of which
+	// selects one value of a label.
 	// +kubebuilder:default=Builtin
 	// +optional
 	Type MembersType `json:"type,omitempty"`
 
-	// namespace holds the members' Leases. Whoever may write Leases there can join. Immutable.
+	// namespace is where the members keep their Leases. Whoever may write Leases there can join the Ring. It cannot be
+	// changed.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +kubebuilder:validation:XValidation:rule="self != 'kube-node-lease'",message="the nodes' Leases cannot be members"
 	// +optional
 	Namespace string `json:"namespace,omitempty"`
 
-	// label is the label that carries a Named shard's name on each object. Immutable.
+	// label is the key of the label that Signet sets, on each object of a Named ring, to the name of its shard. It
+	// cannot be changed.
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
 	// +optional
 	Label string `json:"label,omitempty"`
 
-	// names are the Named shards, as label values. Their order does not matter.
+	// names lists the shards of a Named ring, each by its value of label. Their order does not matter.
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=1024
@@ -49,31 +54,37 @@ type Members struct {
 	// +optional
 	Names []string `json:"names,omitempty"`
 
-	// weights give Named shards larger shares, by name. Each is from 1, the default, to 100.
+	// weights gives some shards of a Named ring more partitions than others. It maps a shard's name to its weight,
+	// from 1 to 100. The default weight is 1.
 	// +kubebuilder:validation:MaxProperties=1024
 	// +kubebuilder:validation:XValidation:rule="self.all(name, self[name] >= 1 && self[name] <= 100)",message="each weight must be from 1 to 100"
 	// +optional
 	Weights map[string]int32 `json:"weights,omitempty"`
 
-	// leaseSelector finds the Named shards: the live Leases in namespace whose holder is their own name.
+	// leaseSelector finds the shards of a Named ring, in place of names. Each live Lease in namespace that matches is
+	// a shard, if its holder is the same as its name.
 	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="must not be empty"
 	// +optional
 	LeaseSelector *metav1.LabelSelector `json:"leaseSelector,omitempty"`
 
-	// drainLabel is put on a root that should leave a live Named shard. The root moves once the shard
-	// has removed both this label and label.
+	// drainLabel is the key of a label that asks a live shard of a Named ring to let go of a root. The shard answers
+	// by removing both this label and its own. The root then moves.
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue() && !self.matches('(^|[.])signet[.]dev/')",message="must be a label key outside signet.dev"
 	// +optional
 	DrainLabel string `json:"drainLabel,omitempty"`
 
-	// liveness tells which of the shards in names are running.
+	// liveness lets Signet tell which of the shards in names are running, from the Leases of their own leader
+	// election. Signet only reads those Leases.
 	// +optional
 	Liveness *Liveness `json:"liveness,omitempty"`
 
-	// moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
-	// for moveAfter. It then moves anyway. The default is 15m. On a Leases ring it limits how long signet-run waits for
-	// its child's reconciles, and how long the stamps of a deleted Ring wait for its members. Not for type Builtin.
+	// moveTimeout is the longest that a move waits for running work. The move then happens anyway. The default is 15m.
+	// Not for type Builtin.
+	//
+	// On a Named ring it limits the wait for a busy object, and separately the wait for moveAfter. On a Leases ring it
+	// limits how long signet-run waits for its child's reconciles, and how long a deleted Ring keeps its stamps while
+	// its members are still at work.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self) > duration('0s')",message="must be a positive duration such as 90s or 10m"
@@ -94,9 +105,12 @@ const LabelComponent = "app.kubernetes.io/component"
 
 // Liveness finds the Leases that Named shards keep for their own leader election. Signet only reads them.
 type Liveness struct {
-	// namespace holds the Leases, which carry members.label with their shard's name. A shard is down if it renews
-	// none, if it does not run a controller that a resource names, or if it has let one lapse and another shard renews
-	// more. The LeasesValid condition names any other Lease that has lapsed.
+	// namespace is where the shards keep those Leases. Each Lease must have the label members.label, with its shard's
+	// name as the value.
+	//
+	// A shard is down if it renews no Lease, or does not run a controller that a resource names. It is also down if
+	// one of its Leases has lapsed while another shard renews more of them. The LeasesValid condition names any other
+	// Lease that has lapsed.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`

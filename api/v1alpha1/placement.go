@@ -15,13 +15,14 @@ const (
 
 // Placement says which members get which partitions.
 type Placement struct {
-	// balanceBy is what the members get equal shares of, in proportion to their weights: Partitions,
-	// Objects, or Work, which is reconcile time. Named shards report no work, so there Work means Objects.
+	// balanceBy says what to divide evenly among the members, in proportion to their weights: the number of
+	// Partitions, the number of Objects, or Work, which is the time spent reconciling. The shards of a Named ring
+	// report no work, so there Work acts as Objects.
 	// +kubebuilder:default=Partitions
 	// +optional
 	BalanceBy BalanceMeasure `json:"balanceBy,omitempty"`
 
-	// interval is the least time between two rounds of moves for the balance of objects or work.
+	// interval is the least time between two rounds of moves, when balancing by Objects or Work.
 	// +kubebuilder:default="1m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -29,7 +30,8 @@ type Placement struct {
 	// +optional
 	Interval *metav1.Duration `json:"interval,omitempty"`
 
-	// pools set partitions aside for some of the members. The members of no pool share the rest.
+	// pools sets partitions aside for some of the members, which then serve nothing else. The members that are in no
+	// pool share the other partitions.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16
@@ -55,14 +57,15 @@ const (
 //
 // +kubebuilder:validation:XValidation:rule="has(self.keys) != has(self.percent)",message="a pool takes exactly one of keys and percent"
 type Pool struct {
-	// name is what the pool's members put in the annotation signet.dev/pool of their Leases.
+	// name is the name of the pool. A member joins the pool by having this name in the environment variable
+	// SIGNET_POOL, which puts it in the annotation signet.dev/pool of its Lease.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	// +required
 	Name string `json:"name"`
 
-	// keys are pinned to the pool. Each gets a partition of its own, so adding or removing one rewrites that key's
-	// objects.
+	// keys lists the keys that are pinned to the pool. Each gets a partition of its own, so adding or removing a key
+	// rewrites its objects.
 	// +listType=set
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
@@ -71,19 +74,20 @@ type Pool struct {
 	// +optional
 	Keys []string `json:"keys,omitempty"`
 
-	// percent is the pool's share of spec.partitions, and at least one of them. The pool's name decides which.
+	// percent is the percentage of spec.partitions that the pool gets, and always at least one partition. The pool's
+	// name decides which partitions those are.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	Percent int32 `json:"percent,omitempty"`
 
-	// whenEmpty says what happens while no member of the pool can serve. Share, the default, hands its
-	// partitions to the members of no pool. Wait leaves them unassigned.
+	// whenEmpty says what happens while no member of the pool can serve. Share hands its partitions to the members
+	// that are in no pool. Wait leaves them without a holder.
 	// +kubebuilder:default=Share
 	// +optional
 	WhenEmpty EmptyPoolPolicy `json:"whenEmpty,omitempty"`
 
-	// names are the pool's shards, on a Named ring only. They need not be in members.names too.
+	// names lists the pool's shards, on a Named ring only. They need not be in members.names too.
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=63
@@ -105,12 +109,12 @@ const (
 
 // PinnedKey is a key that has a partition of its own.
 type PinnedKey struct {
-	// key is in the keys of a pool, or was until lately.
+	// key is the pinned key.
 	// +kubebuilder:validation:MaxLength=512
 	// +required
 	Key string `json:"key"`
 
-	// partition is at least spec.partitions.
+	// partition is the key's own partition. These are numbered from spec.partitions up.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1023
 	// +required

@@ -36,12 +36,12 @@ type Ring struct {
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// spec says what is stamped and who reconciles it.
+	// spec says which objects Signet stamps, and who reconciles them.
 	// +required
 	Spec RingSpec `json:"spec"`
 
-	// status holds the partition table and the Ring's health. Until the server has seen the Ring,
-	// observedGeneration is -1, so that tools which wait on it do not take silence for success.
+	// status holds the partition table and the Ring's health. Only the leading server writes it. Until the server has
+	// seen the Ring, observedGeneration is -1, so that tools which wait on it do not take silence for success.
 	// +kubebuilder:default={}
 	// +optional
 	Status RingStatus `json:"status,omitzero"`
@@ -61,7 +61,8 @@ type RingList struct {
 // +kubebuilder:validation:XValidation:rule="self.members.type != 'Builtin' || self.resources.all(r, !has(r.finalizer) || !has(r.finalizer.name))",message="finalizer.name must not be set on a Builtin ring, where the finalizer is Signet's",fieldPath=".resources"
 // +kubebuilder:validation:XValidation:rule="self.members.type == 'Builtin' || self.resources.all(r, !has(r.finalizer) || has(r.finalizer.name))",message="finalizer.name is required unless members.type is Builtin: name the finalizer that your controller removes",fieldPath=".resources"
 type RingSpec struct {
-	// resources are the resources whose objects are stamped.
+	// resources lists the resources whose objects Signet stamps. An object that has an owner in the Ring is a
+	// dependent, and one that has none is a root.
 	// +listType=map
 	// +listMapKey=group
 	// +listMapKey=resource
@@ -71,17 +72,18 @@ type RingSpec struct {
 	// +required
 	Resources []Resource `json:"resources"`
 
-	// namespaceSelector limits the Ring to matching namespaces. As in admission, it does not filter
-	// cluster-scoped kinds other than Namespace. kube-system, kube-node-lease and the server's
-	// namespace are never in scope.
+	// namespaceSelector limits the Ring to matching namespaces. Without it, the Ring covers all namespaces. It never
+	// covers kube-system, kube-node-lease or the server's namespace. As in a webhook configuration, the selector does
+	// not filter cluster-scoped kinds other than Namespace.
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
-	// objectSelector limits the Ring to matching roots. Dependents follow their owner.
+	// objectSelector limits the Ring to the roots whose labels match. A dependent is covered if its owner is.
 	// +optional
 	ObjectSelector *metav1.LabelSelector `json:"objectSelector,omitempty"`
 
-	// partitions is the number of partitions, and so the most members that can have work. Immutable.
+	// partitions is the number of partitions that the objects are divided into. No more members than this can have
+	// work. It cannot be changed.
 	// +kubebuilder:default=360
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=1024
@@ -89,9 +91,11 @@ type RingSpec struct {
 	// +optional
 	Partitions int32 `json:"partitions,omitempty"`
 
-	// failurePolicy says what happens to a request in scope when the webhook cannot answer. Ignore
-	// admits it and leaves the stamps to the backfill; Fail refuses it. Under both, a request is refused
-	// if it brings an ownerReference of Signet's, may end the reason for one, or names another user as creator.
+	// failurePolicy says what happens to a request while the webhook cannot answer. Ignore admits the request, and the
+	// server stamps the object later. Fail refuses creates, and updates that touch a stamp.
+	//
+	// Under both policies, a request is refused if it could lose data or forge a creator: one that brings an
+	// ownerReference of Signet's, may end the reason for such a reference, or names another user as the creator.
 	// +kubebuilder:default=Ignore
 	// +optional
 	FailurePolicy FailurePolicy `json:"failurePolicy,omitempty"`
@@ -101,7 +105,7 @@ type RingSpec struct {
 	// +optional
 	Members Members `json:"members,omitzero"`
 
-	// placement says which members get which partitions. Without it, they get equal numbers.
+	// placement says which members get which partitions. Without it, each member gets the same number.
 	// +optional
 	Placement *Placement `json:"placement,omitempty"`
 }
@@ -136,22 +140,24 @@ type Resource struct {
 	// +required
 	Resource string `json:"resource"`
 
-	// version is the API version that expressions see. It is needed if a keyExpression or a nameExpression
-	// reads outside metadata. Without it, the others see the preferred version. It has no effect on writes,
-	// which use the storage version.
+	// version is the API version in which expressions see the objects. Set it if a keyExpression or a nameExpression
+	// reads outside metadata. Without it, busyExpression and readyExpression see the preferred version. It has no
+	// effect on writes, which use the storage version.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	// +optional
 	Version string `json:"version,omitempty"`
 
-	// keyExpression is CEL over `object` that yields a root's key; equal keys share a partition.
-	// If it yields nothing, the key is <group>/<Kind>/<namespace>/<name>.
+	// keyExpression is a CEL expression over `object` that gives a root's key. Roots with equal keys share a
+	// partition. For example, `object.metadata.namespace` keeps each namespace on one member. Without the expression,
+	// or if it gives nothing, the key is `<group>/<Kind>/<namespace>/<name>`.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	KeyExpression string `json:"keyExpression,omitempty"`
 
-	// finalizer, if present, is put on each object as it is created.
+	// finalizer asks Signet to put a finalizer on each object as it is created. On a Builtin ring that is Signet's own
+	// finalizer. On other rings it is your controller's, which you give in name.
 	// +optional
 	Finalizer *Finalizer `json:"finalizer,omitempty"`
 
@@ -160,8 +166,9 @@ type Resource struct {
 	// +optional
 	RecordCreator bool `json:"recordCreator,omitempty"`
 
-	// owners are the resources of this Ring that may own these objects. Resources may own one
-	// another, or themselves. A cycle of objects is cut at one of them, and reported.
+	// owners lists the resources of this Ring that may own these objects. An object gets the same partition as its
+	// owner. Resources may own one another, or themselves. If objects own one another in a cycle, Signet treats one of
+	// them as a root, and reports it.
 	// +listType=map
 	// +listMapKey=group
 	// +listMapKey=resource
@@ -170,44 +177,51 @@ type Resource struct {
 	// +optional
 	Owners []Owner `json:"owners,omitempty"`
 
-	// whenUnowned says what to do with an object that has none of its owners. Root treats it as a root.
-	// The others give it no partition, so that nobody reconciles it. Under Ignore, the default, every member
-	// on the Go library caches it as an input, and the Ring reports it if a controller is asked to reconcile
-	// it. Share does the same without that report. Hide keeps it out of the members' caches, which saves
-	// memory. Share and Hide are only for a Leases ring.
+	// whenUnowned says what to do with an object that has none of its owners. Root treats it as a root. The other
+	// values give it no partition, so nobody reconciles it. They differ in who can read it.
+	//
+	// With Ignore, every member on the Go library caches the object, because it may be an input, and the launcher
+	// hides it from its child. The Ring reports the object if a controller is asked to reconcile it.
+	//
+	// With Share, every member can read the object, under the launcher too, and the Ring does not report it. With
+	// Hide, no member caches it, which saves memory. Share and Hide are only for a Leases ring.
 	// +kubebuilder:default=Ignore
 	// +optional
 	WhenUnowned UnownedPolicy `json:"whenUnowned,omitempty"`
 
-	// reportWith says how a Builtin ring reports on these objects. Condition, the default, keeps a
-	// status condition where the kind can hold one. Events leaves status alone: use it for kinds whose
-	// health other tools read from all of their conditions. Pods, PodDisruptionBudgets and kinds whose list of
-	// conditions is atomic always get Events. Other rings do not report on objects.
+	// reportWith says how a Builtin ring reports on these objects. Other rings do not report on objects.
+	//
+	// Condition keeps a condition in each object's status, if the kind can hold one. Events sends Events and leaves
+	// the status alone. Use Events if other tools judge the kind's health by all of its conditions. Pods,
+	// PodDisruptionBudgets and kinds whose list of conditions is atomic always get Events.
 	// +kubebuilder:default=Condition
 	// +optional
 	ReportWith ReportMethod `json:"reportWith,omitempty"`
 
-	// controller says which of a shard's controllers works on this resource: the one whose Lease has this in the label
-	// app.kubernetes.io/component. A shard that does not run it is down, and no move waits for it once its Lease has
-	// lapsed. Without it, a move waits while any of the shard's Leases is renewed. Only for type Named, and it has no
-	// effect without members.liveness.
+	// controller names the controller that works on this resource, for shards that consist of several controllers.
+	// That controller's Lease must have this name in the label app.kubernetes.io/component. Only for type Named, and
+	// it has no effect without members.liveness.
+	//
+	// A shard that does not run the controller is down. Once the controller's Lease has lapsed, its busy objects no
+	// longer delay a move. Without this field, they delay it while any of the shard's Leases is renewed.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
 	// +optional
 	Controller string `json:"controller,omitempty"`
 
-	// busyExpression is CEL over `object`, status included, that is true while a shard is in the middle of
-	// work on it. Such an object, and its family, stay on a shard that may be running, for at most
-	// members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.
+	// busyExpression is a CEL expression over `object`, status included, that is true while a shard is in the middle
+	// of work on the object. As long as its shard may be running, a busy object does not move, and neither do its
+	// owners and dependents. That wait ends after members.moveTimeout. The expression counts as false if it reads a
+	// field that is absent. Only for type Named.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
 	BusyExpression string `json:"busyExpression,omitempty"`
 
-	// moveAfter are resources of this Ring that change shard first. A root of this resource waits until
-	// all their objects are where they belong and meet their readyExpression, or for members.moveTimeout
-	// after the last of them could move. They form no cycle. Only for type Named.
+	// moveAfter lists the resources of this Ring that must change shard before this one. A root of this resource waits
+	// until all of their objects are on the right shard and meet their readyExpression. It waits for at most
+	// members.moveTimeout after the last of them could move. The lists must not form a cycle. Only for type Named.
 	// +listType=map
 	// +listMapKey=group
 	// +listMapKey=resource
@@ -216,9 +230,10 @@ type Resource struct {
 	// +optional
 	MoveAfter []ResourceName `json:"moveAfter,omitempty"`
 
-	// readyExpression is CEL over `object`, status included, and `shard`, the name of its shard. It is true
-	// once the resources that list this one in moveAfter need not wait for the object, so it should be true
-	// of a broken object too. It counts as false if it reads a field that is absent. Only for type Named.
+	// readyExpression is a CEL expression that is true once the object is ready on its new shard. The resources that
+	// list this one in moveAfter wait for that. It sees `object`, status included, and `shard`, the shard's name. Make
+	// it true of a broken object too, or that object delays every move. It counts as false if it reads a field that is
+	// absent. Only for type Named.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
@@ -302,11 +317,13 @@ type Owner struct {
 	// +required
 	Resource string `json:"resource"`
 
-	// nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
-	// stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
-	// the dependent. The reference goes when the object stops naming that owner or leaves the Ring. An
-	// object that is marked to be kept, is tracked by Argo CD, has a controller, or is named like a
-	// StatefulSet's claim gets its owner's partition but no reference.
+	// nameExpression is a CEL expression over the dependent, `object`, that gives the name of its owner. Signet then
+	// adds an ownerReference, to existing objects too. So whoever may delete the owner can delete the dependent.
+	// Signet removes the reference when the object stops naming that owner, or leaves the Ring. Without the
+	// expression, Signet only follows the references that objects already have.
+	//
+	// Some objects get their owner's partition but no reference: those that are marked to be kept, are tracked by Argo
+	// CD, have a controller, or are named like a StatefulSet's claim.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
 	// +optional
@@ -320,8 +337,8 @@ func (o Owner) GroupResource() schema.GroupResource {
 
 // Finalizer asks for a finalizer on each object of a resource.
 type Finalizer struct {
-	// name is the finalizer of your own controller, which alone removes it. It is required unless
-	// members.type is Builtin, and forbidden there.
+	// name is the finalizer of your own controller. Signet adds it, and your controller must remove it. It is
+	// forbidden on a Builtin ring, and required on the others.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=317
 	// +kubebuilder:validation:XValidation:rule="!format.qualifiedName().validate(self).hasValue()",message="must be a qualified name such as example.com/cleanup"
@@ -329,7 +346,8 @@ type Finalizer struct {
 	// +optional
 	Name string `json:"name,omitempty"`
 
-	// timeout is how long a deleted owner waits for its dependents on a Builtin ring.
+	// timeout is how long a deleted owner waits for its dependents to go, on a Builtin ring. On other rings, `kubectl
+	// signet check` reports an object that the finalizer has held for longer.
 	// +kubebuilder:default="10m"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32

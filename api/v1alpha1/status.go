@@ -20,19 +20,20 @@ type RingStatus struct {
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// epoch rises with each change of members. Zero means that there is no table yet.
+	// epoch is the version of the partition table, and rises with each change of it. Zero means that there is no table
+	// yet.
 	// +kubebuilder:validation:Minimum=0
 	// +optional
 	Epoch int64 `json:"epoch,omitempty"`
 
-	// members is the partition table.
+	// members is the partition table: it says which member holds which partitions.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=1024
 	// +optional
 	Members []MemberStatus `json:"members,omitempty"`
 
-	// memberCount is the length of members.
+	// memberCount is the number of rows in the partition table.
 	// +optional
 	MemberCount *int32 `json:"memberCount,omitempty"`
 
@@ -72,18 +73,18 @@ type MemberStatus struct {
 	// +required
 	Name string `json:"name"`
 
-	// partitions are those the member may act on now, such as "0-119,300".
+	// partitions are those that the member may work on now, such as "0-119,300".
 	// +kubebuilder:validation:MaxLength=8192
 	// +optional
 	Partitions string `json:"partitions"`
 
-	// releasing are the partitions taken from the member that it may still be working on. Nobody
-	// else gets them until it answers, leaves or is fenced.
+	// releasing are the partitions that have been taken from the member, but that it may still be working on. Nobody
+	// else gets them until the member says that it has let go, or its Lease ends.
 	// +kubebuilder:validation:MaxLength=8192
 	// +optional
 	Releasing string `json:"releasing,omitempty"`
 
-	// releasingEpoch is the last epoch that added to releasing. Older answers do not count.
+	// releasingEpoch is the last epoch that added to releasing. The member's answers to older tables do not count.
 	// +optional
 	ReleasingEpoch int64 `json:"releasingEpoch,omitempty"`
 
@@ -91,7 +92,8 @@ type MemberStatus struct {
 	// +optional
 	LeaseUID types.UID `json:"leaseUID,omitempty"`
 
-	// leaseDurationSeconds is how long the member is waited out if its Lease vanishes.
+	// leaseDurationSeconds is how long the server waits before it moves the partitions, if the member's Lease is
+	// deleted.
 	// +optional
 	LeaseDurationSeconds int32 `json:"leaseDurationSeconds,omitempty"`
 }

@@ -11,23 +11,23 @@ import (
 
 // Suspect is an object, or a whole partition, that may be what kills or blocks its holders.
 type Suspect struct {
-	// object is absent if the suspect is the whole partition.
+	// object names the suspect. It is absent if the suspect is a whole partition.
 	// +optional
 	Object *ObjectName `json:"object,omitempty"`
 
-	// partition is the suspect, or where the object was. An object may have none.
+	// partition is the suspected partition, or the one that the suspected object was in. An object may have none.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=1023
 	// +optional
 	Partition *int32 `json:"partition,omitempty"`
 
-	// state is Suspected, which changes nothing; OnTrial, where each new holder first reconciles the object while it
-	// reconciles no other; or Quarantined, where nobody works on the suspect.
+	// state says how members treat the suspect. Suspected changes nothing. With OnTrial, each new holder first
+	// reconciles the object alone. With Quarantined, nobody works on it.
 	// +kubebuilder:validation:Enum=Suspected;OnTrial;Quarantined
 	// +required
 	State SuspectState `json:"state"`
 
-	// reason is Crashes, Blocks or Undecodable.
+	// reason says what the suspect is thought to do: it Crashes its holders, Blocks them, or is Undecodable.
 	// +kubebuilder:validation:Enum=Crashes;Blocks;Undecodable
 	// +required
 	Reason string `json:"reason"`
@@ -45,7 +45,8 @@ type Suspect struct {
 	// +optional
 	DiedInTrial bool `json:"diedInTrial,omitempty"`
 
-	// revisions are those of the members that it has killed or blocked. Any other gets a try.
+	// revisions are the versions of the controller that the suspect has crashed or blocked. Any other version gets a
+	// try.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=4
 	// +kubebuilder:validation:items:MaxLength=512
@@ -57,7 +58,7 @@ type Suspect struct {
 	// +optional
 	Quarantines int32 `json:"quarantines,omitempty"`
 
-	// digest stands for the suspect's content when its quarantine began, so that an edit is noticed.
+	// digest is a hash of the suspect's content when its quarantine began, so that an edit is noticed.
 	// +kubebuilder:validation:MaxLength=16
 	// +optional
 	Digest string `json:"digest,omitempty"`

@@ -48,42 +48,53 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 		return o, nil
 	}
 	flags := flag.NewFlagSet("signet-run", flag.ContinueOnError)
-	flags.StringVar(&o.Member.Ring, "ring", "", "The Ring to join, whose members.type must be Leases.")
+	flags.StringVar(&o.Member.Ring, "ring", "", "The Ring to join. Required. Its members.type must be Leases.")
 	flags.StringVar(&o.Member.Name, "name", "",
 		"The recognisable part of the member's name. The default is the host name.")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
 		"Path to the kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
 	flags.StringVar(&o.accountDir, "service-account-dir", "",
-		"Where the Pod's token, ca.crt and namespace are, if the usual folder is the child's. It replaces the kubeconfig.")
+		"The folder with the Pod's token, ca.crt and namespace, for the launcher to use in place of a kubeconfig. "+
+			"Set it when --child-service-account-dir takes the usual folder.")
 	flags.StringVar(&o.ServiceAccountDir, "child-service-account-dir", "",
-		"Where to write the proxy's token and certificate, for a child that knows only the in-cluster configuration.")
+		"A folder in which to write the proxy's token and certificate, for a child that knows only the in-cluster "+
+			"configuration.")
 	flags.StringVar(&o.ElectionLease, "child-election-lease", "",
-		"The name of the child's leader-election Lease, or none. The default is the first Lease that it reads.")
+		"The name of the child's leader-election Lease, or none. The default is the first Lease that the child reads. "+
+			"With {selector}, that read counts only if its user agent says that it is for an election.")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", "0",
 		"Where /healthz, /readyz and /metrics are served; 0 is off.")
 	flags.StringVar(&o.MetricsURL, "child-metrics", "",
-		"The child's metrics, as host:port or an http URL. With it the launcher waits for idleness and reports load.")
+		"Where the child serves controller-runtime's metrics, as host:port or an http URL. They show the launcher when "+
+			"the child is idle, what its load is, and whether it has hung.")
 	flags.StringVar(&o.onLoss, "on-loss", onLossRestart,
-		"What a loss of objects does: restart the child, or show them as deleted so that it can forget them.")
+		"How to take objects away from the child. With restart, it is restarted without them. With forget, it keeps "+
+			"running and sees them as deleted, which needs --child-metrics.")
 
 	flags.DurationVar(&o.Settle, "settle", 2*time.Second,
-		"How long the share must stay the same before the child is started or restarted.")
+		"How long the share must stay the same before the child is started or restarted. Further changes extend the "+
+			"wait to at most five times this.")
 	flags.DurationVar(&o.IdleTimeout, "idle-timeout", 0,
-		"The longest wait for a moment at which no reconcile is running. The default is the Ring's members.moveTimeout.")
+		"The longest that a move waits for the child's reconciles to end. The default is the Ring's members.moveTimeout.")
 	flags.DurationVar(&o.Pace, "pace", 0,
-		"With --on-loss=forget, the longest time over which a loss is spread, so that the next holder's queue stays short.")
+		"Hand partitions over a few at a time, within this long, so that the next holder's queue stays short. "+
+			"It needs --on-loss=forget. The default is to hand them over at once.")
 	flags.DurationVar(&o.StopTimeout, "stop-timeout", 30*time.Second,
-		"How long the child has to exit before it is killed.")
+		"How long the child has to exit after SIGTERM, before it gets SIGKILL.")
 	flags.DurationVar(&o.Member.LeaseDuration, "lease-duration", 15*time.Second,
-		"Whole seconds. The child is killed if the Lease cannot be renewed for four fifths of it.")
+		"How long the member's Lease lasts, in whole seconds from 1s to 300s. The child is killed if the Lease cannot "+
+			"be renewed for four fifths of this, so it must be longer than the API server's worst pause.")
 
-	flags.StringVar(&o.Member.Pool, "pool", "", "The pool to serve. The default is $SIGNET_POOL.")
+	flags.StringVar(&o.Member.Pool, "pool", "",
+		"The pool in the Ring's spec.placement that this member serves. The default is $SIGNET_POOL, or none.")
 	flags.IntVar(&o.Member.Weight, "weight", 0,
-		"The share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or 1.")
+		"The size of this member's share in proportion to the others', from 1 to 100. The default is $SIGNET_WEIGHT, or 1.")
 	flags.StringVar(&o.Member.Revision, "revision", "",
-		"Names this version, for rollouts. The default is $SIGNET_REVISION, or the Pod's template hash.")
+		"A name for this version of the controller, by which Signet recognises a rolling update and moves each partition "+
+			"once. The default is $SIGNET_REVISION, or the template hash in the Pod's name.")
 	flags.BoolVar(&o.Member.DisableTerminationLog, "disable-termination-log", false,
-		"Write nothing to the termination log. A crash is then noticed only when the Lease runs out.")
+		"Write nothing to the container's termination log, so that terminationMessagePolicy: FallbackToLogsOnError works. "+
+			"A crash is then noticed only when the Lease runs out.")
 	flags.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
 
 	flags.SetOutput(io.Discard) // The caller prints the error.

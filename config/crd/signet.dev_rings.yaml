@@ -74,14 +74,17 @@ spec:
           metadata:
             type: object
           spec:
-            description: spec says what is stamped and who reconciles it.
+            description: spec says which objects Signet stamps, and who reconciles
+              them.
             properties:
               failurePolicy:
                 default: Ignore
                 description: |-
-                  failurePolicy says what happens to a request in scope when the webhook cannot answer. Ignore
-                  admits it and leaves the stamps to the backfill; Fail refuses it. Under both, a request is refused
-                  if it brings an ownerReference of Signet's, may end the reason for one, or names another user as creator.
+                  failurePolicy says what happens to a request while the webhook cannot answer. Ignore admits the request, and the
+                  server stamps the object later. Fail refuses creates, and updates that touch a stamp.
+
+                  Under both policies, a request is refused if it could lose data or forge a creator: one that brings an
+                  ownerReference of Signet's, may end the reason for such a reference, or names another user as the creator.
                 enum:
                 - Ignore
                 - Fail
@@ -93,8 +96,8 @@ spec:
                 properties:
                   drainLabel:
                     description: |-
-                      drainLabel is put on a root that should leave a live Named shard. The root moves once the shard
-                      has removed both this label and label.
+                      drainLabel is the key of a label that asks a live shard of a Named ring to let go of a root. The shard answers
+                      by removing both this label and its own. The root then moves.
                     maxLength: 317
                     type: string
                     x-kubernetes-validations:
@@ -102,8 +105,9 @@ spec:
                       rule: '!format.qualifiedName().validate(self).hasValue() &&
                         !self.matches(''(^|[.])signet[.]dev/'')'
                   label:
-                    description: label is the label that carries a Named shard's name
-                      on each object. Immutable.
+                    description: |-
+                      label is the key of the label that Signet sets, on each object of a Named ring, to the name of its shard. It
+                      cannot be changed.
                     maxLength: 317
                     type: string
                     x-kubernetes-validations:
@@ -111,8 +115,9 @@ spec:
                       rule: '!format.qualifiedName().validate(self).hasValue() &&
                         !self.matches(''(^|[.])signet[.]dev/'')'
                   leaseSelector:
-                    description: 'leaseSelector finds the Named shards: the live Leases
-                      in namespace whose holder is their own name.'
+                    description: |-
+                      leaseSelector finds the shards of a Named ring, in place of names. Each live Lease in namespace that matches is
+                      a shard, if its holder is the same as its name.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -163,7 +168,9 @@ spec:
                         || (has(self.matchExpressions) && size(self.matchExpressions)
                         > 0)
                   liveness:
-                    description: liveness tells which of the shards in names are running.
+                    description: |-
+                      liveness lets Signet tell which of the shards in names are running, from the Leases of their own leader
+                      election. Signet only reads those Leases.
                     properties:
                       failoverAfter:
                         description: |-
@@ -177,9 +184,12 @@ spec:
                             && duration(self) > duration('0s')
                       namespace:
                         description: |-
-                          namespace holds the Leases, which carry members.label with their shard's name. A shard is down if it renews
-                          none, if it does not run a controller that a resource names, or if it has let one lapse and another shard renews
-                          more. The LeasesValid condition names any other Lease that has lapsed.
+                          namespace is where the shards keep those Leases. Each Lease must have the label members.label, with its shard's
+                          name as the value.
+
+                          A shard is down if it renews no Lease, or does not run a controller that a resource names. It is also down if
+                          one of its Leases has lapsed while another shard renews more of them. The LeasesValid condition names any other
+                          Lease that has lapsed.
                         maxLength: 63
                         minLength: 1
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -192,9 +202,12 @@ spec:
                     type: object
                   moveTimeout:
                     description: |-
-                      moveTimeout is the longest that an object waits to move because it is busy, and the longest that it waits
-                      for moveAfter. It then moves anyway. The default is 15m. On a Leases ring it limits how long signet-run waits for
-                      its child's reconciles, and how long the stamps of a deleted Ring wait for its members. Not for type Builtin.
+                      moveTimeout is the longest that a move waits for running work. The move then happens anyway. The default is 15m.
+                      Not for type Builtin.
+
+                      On a Named ring it limits the wait for a busy object, and separately the wait for moveAfter. On a Leases ring it
+                      limits how long signet-run waits for its child's reconciles, and how long a deleted Ring keeps its stamps while
+                      its members are still at work.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -202,8 +215,8 @@ spec:
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         > duration('0s')
                   names:
-                    description: names are the Named shards, as label values. Their
-                      order does not matter.
+                    description: names lists the shards of a Named ring, each by its
+                      value of label. Their order does not matter.
                     items:
                       maxLength: 63
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
@@ -213,8 +226,9 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   namespace:
-                    description: namespace holds the members' Leases. Whoever may
-                      write Leases there can join. Immutable.
+                    description: |-
+                      namespace is where the members keep their Leases. Whoever may write Leases there can join the Ring. It cannot be
+                      changed.
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -224,8 +238,11 @@ spec:
                   type:
                     default: Builtin
                     description: |-
-                      type is Builtin (the server's replicas), Leases (your controller, through pkg/shard or the
-                      Lease protocol) or Named (unmodified controllers that each select one label value). Immutable.
+                      type says what kind of process reconciles the objects. It cannot be changed.
+
+                      With Builtin, the replicas of Signet's server do. With Leases, the replicas of your controller do, and they join
+                      through the Go library, the launcher or the Lease protocol. With Named, unmodified controllers do, each of which
+                      selects one value of a label.
                     enum:
                     - Builtin
                     - Leases
@@ -235,8 +252,9 @@ spec:
                     additionalProperties:
                       format: int32
                       type: integer
-                    description: weights give Named shards larger shares, by name.
-                      Each is from 1, the default, to 100.
+                    description: |-
+                      weights gives some shards of a Named ring more partitions than others. It maps a shard's name to its weight,
+                      from 1 to 100. The default weight is 1.
                     maxProperties: 1024
                     type: object
                     x-kubernetes-validations:
@@ -272,9 +290,9 @@ spec:
                     && self.drainLabel != self.label)'
               namespaceSelector:
                 description: |-
-                  namespaceSelector limits the Ring to matching namespaces. As in admission, it does not filter
-                  cluster-scoped kinds other than Namespace. kube-system, kube-node-lease and the server's
-                  namespace are never in scope.
+                  namespaceSelector limits the Ring to matching namespaces. Without it, the Ring covers all namespaces. It never
+                  covers kube-system, kube-node-lease or the server's namespace. As in a webhook configuration, the selector does
+                  not filter cluster-scoped kinds other than Namespace.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -320,8 +338,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               objectSelector:
-                description: objectSelector limits the Ring to matching roots. Dependents
-                  follow their owner.
+                description: objectSelector limits the Ring to the roots whose labels
+                  match. A dependent is covered if its owner is.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -368,8 +386,9 @@ spec:
                 x-kubernetes-map-type: atomic
               partitions:
                 default: 360
-                description: partitions is the number of partitions, and so the most
-                  members that can have work. Immutable.
+                description: |-
+                  partitions is the number of partitions that the objects are divided into. No more members than this can have
+                  work. It cannot be changed.
                 format: int32
                 maximum: 1024
                 minimum: 1
@@ -379,13 +398,14 @@ spec:
                   rule: self == oldSelf
               placement:
                 description: placement says which members get which partitions. Without
-                  it, they get equal numbers.
+                  it, each member gets the same number.
                 properties:
                   balanceBy:
                     default: Partitions
                     description: |-
-                      balanceBy is what the members get equal shares of, in proportion to their weights: Partitions,
-                      Objects, or Work, which is reconcile time. Named shards report no work, so there Work means Objects.
+                      balanceBy says what to divide evenly among the members, in proportion to their weights: the number of
+                      Partitions, the number of Objects, or Work, which is the time spent reconciling. The shards of a Named ring
+                      report no work, so there Work acts as Objects.
                     enum:
                     - Partitions
                     - Objects
@@ -394,7 +414,7 @@ spec:
                   interval:
                     default: 1m
                     description: interval is the least time between two rounds of
-                      moves for the balance of objects or work.
+                      moves, when balancing by Objects or Work.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -402,16 +422,17 @@ spec:
                       rule: self.matches('^([0-9]+([.][0-9]+)?(ms|s|m|h))+$') && duration(self)
                         >= duration('1s')
                   pools:
-                    description: pools set partitions aside for some of the members.
-                      The members of no pool share the rest.
+                    description: |-
+                      pools sets partitions aside for some of the members, which then serve nothing else. The members that are in no
+                      pool share the other partitions.
                     items:
                       description: Pool is a set of partitions that only its own members
                         serve, and they serve nothing else.
                       properties:
                         keys:
                           description: |-
-                            keys are pinned to the pool. Each gets a partition of its own, so adding or removing one rewrites that key's
-                            objects.
+                            keys lists the keys that are pinned to the pool. Each gets a partition of its own, so adding or removing a key
+                            rewrites its objects.
                           items:
                             maxLength: 512
                             minLength: 1
@@ -421,13 +442,14 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         name:
-                          description: name is what the pool's members put in the
-                            annotation signet.dev/pool of their Leases.
+                          description: |-
+                            name is the name of the pool. A member joins the pool by having this name in the environment variable
+                            SIGNET_POOL, which puts it in the annotation signet.dev/pool of its Lease.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         names:
-                          description: names are the pool's shards, on a Named ring
+                          description: names lists the pool's shards, on a Named ring
                             only. They need not be in members.names too.
                           items:
                             maxLength: 63
@@ -437,8 +459,9 @@ spec:
                           type: array
                           x-kubernetes-list-type: set
                         percent:
-                          description: percent is the pool's share of spec.partitions,
-                            and at least one of them. The pool's name decides which.
+                          description: |-
+                            percent is the percentage of spec.partitions that the pool gets, and always at least one partition. The pool's
+                            name decides which partitions those are.
                           format: int32
                           maximum: 100
                           minimum: 1
@@ -446,8 +469,8 @@ spec:
                         whenEmpty:
                           default: Share
                           description: |-
-                            whenEmpty says what happens while no member of the pool can serve. Share, the default, hands its
-                            partitions to the members of no pool. Wait leaves them unassigned.
+                            whenEmpty says what happens while no member of the pool can serve. Share hands its partitions to the members
+                            that are in no pool. Wait leaves them without a holder.
                           enum:
                           - Share
                           - Wait
@@ -472,37 +495,43 @@ spec:
                         100'
                 type: object
               resources:
-                description: resources are the resources whose objects are stamped.
+                description: |-
+                  resources lists the resources whose objects Signet stamps. An object that has an owner in the Ring is a
+                  dependent, and one that has none is a root.
                 items:
                   description: Resource is one resource of a Ring. Without owners
                     its objects are roots; with owners, dependents.
                   properties:
                     busyExpression:
                       description: |-
-                        busyExpression is CEL over `object`, status included, that is true while a shard is in the middle of
-                        work on it. Such an object, and its family, stay on a shard that may be running, for at most
-                        members.moveTimeout. It counts as false if it reads a field that is absent. Only for type Named.
+                        busyExpression is a CEL expression over `object`, status included, that is true while a shard is in the middle
+                        of work on the object. As long as its shard may be running, a busy object does not move, and neither do its
+                        owners and dependents. That wait ends after members.moveTimeout. The expression counts as false if it reads a
+                        field that is absent. Only for type Named.
                       maxLength: 4096
                       minLength: 1
                       type: string
                     controller:
                       description: |-
-                        controller says which of a shard's controllers works on this resource: the one whose Lease has this in the label
-                        app.kubernetes.io/component. A shard that does not run it is down, and no move waits for it once its Lease has
-                        lapsed. Without it, a move waits while any of the shard's Leases is renewed. Only for type Named, and it has no
-                        effect without members.liveness.
+                        controller names the controller that works on this resource, for shards that consist of several controllers.
+                        That controller's Lease must have this name in the label app.kubernetes.io/component. Only for type Named, and
+                        it has no effect without members.liveness.
+
+                        A shard that does not run the controller is down. Once the controller's Lease has lapsed, its busy objects no
+                        longer delay a move. Without this field, they delay it while any of the shard's Leases is renewed.
                       maxLength: 63
                       minLength: 1
                       pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                       type: string
                     finalizer:
-                      description: finalizer, if present, is put on each object as
-                        it is created.
+                      description: |-
+                        finalizer asks Signet to put a finalizer on each object as it is created. On a Builtin ring that is Signet's own
+                        finalizer. On other rings it is your controller's, which you give in name.
                       properties:
                         name:
                           description: |-
-                            name is the finalizer of your own controller, which alone removes it. It is required unless
-                            members.type is Builtin, and forbidden there.
+                            name is the finalizer of your own controller. Signet adds it, and your controller must remove it. It is
+                            forbidden on a Builtin ring, and required on the others.
                           maxLength: 317
                           minLength: 1
                           type: string
@@ -514,8 +543,9 @@ spec:
                               ''kubernetes'']) && !self.contains(''.signet.dev/'')'
                         timeout:
                           default: 10m
-                          description: timeout is how long a deleted owner waits for
-                            its dependents on a Builtin ring.
+                          description: |-
+                            timeout is how long a deleted owner waits for its dependents to go, on a Builtin ring. On other rings, `kubectl
+                            signet check` reports an object that the finalizer has held for longer.
                           maxLength: 32
                           type: string
                           x-kubernetes-validations:
@@ -535,16 +565,17 @@ spec:
                         rule: self.matches('^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$')
                     keyExpression:
                       description: |-
-                        keyExpression is CEL over `object` that yields a root's key; equal keys share a partition.
-                        If it yields nothing, the key is <group>/<Kind>/<namespace>/<name>.
+                        keyExpression is a CEL expression over `object` that gives a root's key. Roots with equal keys share a
+                        partition. For example, `object.metadata.namespace` keeps each namespace on one member. Without the expression,
+                        or if it gives nothing, the key is `<group>/<Kind>/<namespace>/<name>`.
                       maxLength: 4096
                       minLength: 1
                       type: string
                     moveAfter:
                       description: |-
-                        moveAfter are resources of this Ring that change shard first. A root of this resource waits until
-                        all their objects are where they belong and meet their readyExpression, or for members.moveTimeout
-                        after the last of them could move. They form no cycle. Only for type Named.
+                        moveAfter lists the resources of this Ring that must change shard before this one. A root of this resource waits
+                        until all of their objects are on the right shard and meet their readyExpression. It waits for at most
+                        members.moveTimeout after the last of them could move. The lists must not form a cycle. Only for type Named.
                       items:
                         description: ResourceName names another resource of the same
                           Ring.
@@ -572,8 +603,9 @@ spec:
                       x-kubernetes-list-type: map
                     owners:
                       description: |-
-                        owners are the resources of this Ring that may own these objects. Resources may own one
-                        another, or themselves. A cycle of objects is cut at one of them, and reported.
+                        owners lists the resources of this Ring that may own these objects. An object gets the same partition as its
+                        owner. Resources may own one another, or themselves. If objects own one another in a cycle, Signet treats one of
+                        them as a root, and reports it.
                       items:
                         description: Owner is a resource that may own a dependent.
                         properties:
@@ -585,11 +617,13 @@ spec:
                             type: string
                           nameExpression:
                             description: |-
-                              nameExpression is CEL over the dependent, `object`, that yields its owner's name. Signet then
-                              stamps an ownerReference, on existing objects too, so whoever may delete the owner can delete
-                              the dependent. The reference goes when the object stops naming that owner or leaves the Ring. An
-                              object that is marked to be kept, is tracked by Argo CD, has a controller, or is named like a
-                              StatefulSet's claim gets its owner's partition but no reference.
+                              nameExpression is a CEL expression over the dependent, `object`, that gives the name of its owner. Signet then
+                              adds an ownerReference, to existing objects too. So whoever may delete the owner can delete the dependent.
+                              Signet removes the reference when the object stops naming that owner, or leaves the Ring. Without the
+                              expression, Signet only follows the references that objects already have.
+
+                              Some objects get their owner's partition but no reference: those that are marked to be kept, are tracked by Argo
+                              CD, have a controller, or are named like a StatefulSet's claim.
                             maxLength: 4096
                             minLength: 1
                             type: string
@@ -610,9 +644,10 @@ spec:
                       x-kubernetes-list-type: map
                     readyExpression:
                       description: |-
-                        readyExpression is CEL over `object`, status included, and `shard`, the name of its shard. It is true
-                        once the resources that list this one in moveAfter need not wait for the object, so it should be true
-                        of a broken object too. It counts as false if it reads a field that is absent. Only for type Named.
+                        readyExpression is a CEL expression that is true once the object is ready on its new shard. The resources that
+                        list this one in moveAfter wait for that. It sees `object`, status included, and `shard`, the shard's name. Make
+                        it true of a broken object too, or that object delays every move. It counts as false if it reads a field that is
+                        absent. Only for type Named.
                       maxLength: 4096
                       minLength: 1
                       type: string
@@ -624,10 +659,11 @@ spec:
                     reportWith:
                       default: Condition
                       description: |-
-                        reportWith says how a Builtin ring reports on these objects. Condition, the default, keeps a
-                        status condition where the kind can hold one. Events leaves status alone: use it for kinds whose
-                        health other tools read from all of their conditions. Pods, PodDisruptionBudgets and kinds whose list of
-                        conditions is atomic always get Events. Other rings do not report on objects.
+                        reportWith says how a Builtin ring reports on these objects. Other rings do not report on objects.
+
+                        Condition keeps a condition in each object's status, if the kind can hold one. Events sends Events and leaves
+                        the status alone. Use Events if other tools judge the kind's health by all of its conditions. Pods,
+                        PodDisruptionBudgets and kinds whose list of conditions is atomic always get Events.
                       enum:
                       - Condition
                       - Events
@@ -643,20 +679,23 @@ spec:
                         rule: self.matches('^[A-Za-z0-9][-A-Za-z0-9]*$')
                     version:
                       description: |-
-                        version is the API version that expressions see. It is needed if a keyExpression or a nameExpression
-                        reads outside metadata. Without it, the others see the preferred version. It has no effect on writes,
-                        which use the storage version.
+                        version is the API version in which expressions see the objects. Set it if a keyExpression or a nameExpression
+                        reads outside metadata. Without it, busyExpression and readyExpression see the preferred version. It has no
+                        effect on writes, which use the storage version.
                       maxLength: 63
                       pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     whenUnowned:
                       default: Ignore
                       description: |-
-                        whenUnowned says what to do with an object that has none of its owners. Root treats it as a root.
-                        The others give it no partition, so that nobody reconciles it. Under Ignore, the default, every member
-                        on the Go library caches it as an input, and the Ring reports it if a controller is asked to reconcile
-                        it. Share does the same without that report. Hide keeps it out of the members' caches, which saves
-                        memory. Share and Hide are only for a Leases ring.
+                        whenUnowned says what to do with an object that has none of its owners. Root treats it as a root. The other
+                        values give it no partition, so nobody reconciles it. They differ in who can read it.
+
+                        With Ignore, every member on the Go library caches the object, because it may be an input, and the launcher
+                        hides it from its child. The Ring reports the object if a controller is asked to reconcile it.
+
+                        With Share, every member can read the object, under the launcher too, and the Ring does not report it. With
+                        Hide, no member caches it, which saves memory. Share and Hide are only for a Leases ring.
                       enum:
                       - Ignore
                       - Root
@@ -708,8 +747,8 @@ spec:
           status:
             default: {}
             description: |-
-              status holds the partition table and the Ring's health. Until the server has seen the Ring,
-              observedGeneration is -1, so that tools which wait on it do not take silence for success.
+              status holds the partition table and the Ring's health. Only the leading server writes it. Until the server has
+              seen the Ring, observedGeneration is -1, so that tools which wait on it do not take silence for success.
             properties:
               conditions:
                 description: conditions are Ready, Stalled, Reachable, Assigned, Backfilled,
@@ -774,23 +813,26 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               epoch:
-                description: epoch rises with each change of members. Zero means that
-                  there is no table yet.
+                description: |-
+                  epoch is the version of the partition table, and rises with each change of it. Zero means that there is no table
+                  yet.
                 format: int64
                 minimum: 0
                 type: integer
               memberCount:
-                description: memberCount is the length of members.
+                description: memberCount is the number of rows in the partition table.
                 format: int32
                 type: integer
               members:
-                description: members is the partition table.
+                description: 'members is the partition table: it says which member
+                  holds which partitions.'
                 items:
                   description: MemberStatus is one row of the partition table.
                   properties:
                     leaseDurationSeconds:
-                      description: leaseDurationSeconds is how long the member is
-                        waited out if its Lease vanishes.
+                      description: |-
+                        leaseDurationSeconds is how long the server waits before it moves the partitions, if the member's Lease is
+                        deleted.
                       format: int32
                       type: integer
                     leaseUID:
@@ -803,19 +845,19 @@ spec:
                       maxLength: 253
                       type: string
                     partitions:
-                      description: partitions are those the member may act on now,
-                        such as "0-119,300".
+                      description: partitions are those that the member may work on
+                        now, such as "0-119,300".
                       maxLength: 8192
                       type: string
                     releasing:
                       description: |-
-                        releasing are the partitions taken from the member that it may still be working on. Nobody
-                        else gets them until it answers, leaves or is fenced.
+                        releasing are the partitions that have been taken from the member, but that it may still be working on. Nobody
+                        else gets them until the member says that it has let go, or its Lease ends.
                       maxLength: 8192
                       type: string
                     releasingEpoch:
                       description: releasingEpoch is the last epoch that added to
-                        releasing. Older answers do not count.
+                        releasing. The member's answers to older tables do not count.
                       format: int64
                       type: integer
                   required:
@@ -846,11 +888,12 @@ spec:
                   description: PinnedKey is a key that has a partition of its own.
                   properties:
                     key:
-                      description: key is in the keys of a pool, or was until lately.
+                      description: key is the pinned key.
                       maxLength: 512
                       type: string
                     partition:
-                      description: partition is at least spec.partitions.
+                      description: partition is the key's own partition. These are
+                        numbered from spec.partitions up.
                       format: int32
                       maximum: 1023
                       minimum: 1
@@ -906,8 +949,8 @@ spec:
                         memory during the object's trial, with no sign of why.
                       type: boolean
                     digest:
-                      description: digest stands for the suspect's content when its
-                        quarantine began, so that an edit is noticed.
+                      description: digest is a hash of the suspect's content when
+                        its quarantine began, so that an edit is noticed.
                       maxLength: 16
                       type: string
                     labelled:
@@ -915,7 +958,8 @@ spec:
                         label in this quarantine, so that its removal is noticed.
                       type: boolean
                     object:
-                      description: object is absent if the suspect is the whole partition.
+                      description: object names the suspect. It is absent if the suspect
+                        is a whole partition.
                       properties:
                         group:
                           description: group is the API group; empty for the core
@@ -939,8 +983,8 @@ spec:
                       - name
                       type: object
                     partition:
-                      description: partition is the suspect, or where the object was.
-                        An object may have none.
+                      description: partition is the suspected partition, or the one
+                        that the suspected object was in. An object may have none.
                       format: int32
                       maximum: 1023
                       minimum: 0
@@ -952,15 +996,17 @@ spec:
                       minimum: 0
                       type: integer
                     reason:
-                      description: reason is Crashes, Blocks or Undecodable.
+                      description: 'reason says what the suspect is thought to do:
+                        it Crashes its holders, Blocks them, or is Undecodable.'
                       enum:
                       - Crashes
                       - Blocks
                       - Undecodable
                       type: string
                     revisions:
-                      description: revisions are those of the members that it has
-                        killed or blocked. Any other gets a try.
+                      description: |-
+                        revisions are the versions of the controller that the suspect has crashed or blocked. Any other version gets a
+                        try.
                       items:
                         maxLength: 512
                         type: string
@@ -973,8 +1019,8 @@ spec:
                       type: string
                     state:
                       description: |-
-                        state is Suspected, which changes nothing; OnTrial, where each new holder first reconciles the object while it
-                        reconciles no other; or Quarantined, where nobody works on the suspect.
+                        state says how members treat the suspect. Suspected changes nothing. With OnTrial, each new holder first
+                        reconciles the object alone. With Quarantined, nobody works on it.
                       enum:
                       - Suspected
                       - OnTrial

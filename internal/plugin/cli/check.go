@@ -15,13 +15,13 @@ func (p *plugin) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [RING]",
 		Short: "Say whether all is well, and what to do if not",
-		Long: `Go through the installation, the webhook's reachability, the server's rights, the members
-and the objects, and give the next step for each problem. Nothing is written.
+		Long: `Check the installation, the webhook's reachability, the server's rights, the members and the
+objects, and give the next step for each problem. Nothing is written.
 
 Objects are searched in all namespaces, unless -n is given.
 
 The exit status is 0 if all is well, or there are only warnings. It is 1 if there is a problem,
-or if something could not be told, as when you may not read it.`,
+or if a check could not be made, as when you may not read something.`,
 		Example: `  # After an install, or in an incident
   kubectl signet check
 
@@ -59,7 +59,7 @@ or if something could not be told, as when you may not read it.`,
 			return exitFailed
 		},
 	}
-	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "How long a problem gets to pass before it is reported.")
+	cmd.Flags().DurationVar(&wait, "wait", 10*time.Second, "How long to wait for a problem to clear before reporting it.")
 	completeFlag(cmd, "wait", cobra.NoFileCompletions)
 	output.addFlag(cmd)
 	p.addServerNamespaceFlag(cmd)

@@ -38,8 +38,9 @@ func (p *plugin) cleanupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cleanup (RING | --all)",
 		Short: "Remove a Ring, its webhook and its stamps, with or without the server",
-		Long: `Remove a Ring, its webhook configuration, and Signet's labels, finalizer and condition from
-every object. Owner references, creators, Named shard labels and operators' finalizers stay.
+		Long: `Remove a Ring, its webhook configuration, and Signet's labels, owner references, finalizer and
+condition from every object. Other writers' references, creators, Named shard labels and operators'
+finalizers stay.
 
 It needs no server. If the Ring or its CRD is gone, and with --all, it searches every resource.
 If it is interrupted, run it again.`,

@@ -31,7 +31,8 @@ lose their stamps. Show the resulting balance, the heaviest keys, and where an e
 For a change of placement, show the keys that get pinned, the pools, and each share before and after.
 
 It writes nothing, and needs neither the Signet server nor its CRD. It reads all namespaces,
-unless -n is given. With --objects it needs no cluster, and -n is for objects that name none.`,
+unless -n is given. With --objects it needs no cluster, and -n is then the namespace of the
+objects that name none.`,
 		Example: `  # What would this Ring do to the cluster?
   kubectl signet plan -f ring.yaml
 
@@ -48,7 +49,7 @@ unless -n is given. With --objects it needs no cluster, and -n is for objects th
 		RunE:              func(cmd *cobra.Command, _ []string) error { return p.plan(cmd, &o) },
 	}
 	o.files.addFlags(
-		cmd, "A folder to build with kustomize. Alone it holds the Ring; beside -f it holds objects, as --objects does.",
+		cmd, "A folder to build with kustomize. Without -f the Ring is read from it, and with -f the objects are.",
 	)
 	cmd.Flags().StringSliceVar(&o.objects, "objects", nil,
 		"A file, folder or URL of manifests to use in place of a cluster, or - for standard input. May be repeated.")

@@ -41,7 +41,7 @@ func (p *plugin) rbacCommand() *cobra.Command {
 	o := rbacOptions{output: formatYAML}
 	cmd := &cobra.Command{
 		Use:   "rbac (-f FILE | -k DIR)",
-		Short: "Print the least roles that a Ring needs",
+		Short: "Print the RBAC roles that a Ring needs",
 		Long: `Print the ClusterRole that the Signet server needs for a Ring and, if its members are of type
 Leases, the roles that they need in order to join. A Leases ring also gets an optional Role,
 which lets the server watch the Pods in the members' namespace and so fail over sooner.
@@ -61,7 +61,8 @@ It needs no cluster. It asks one only about a custom resource whose CRD is not a
 	cmd.Flags().StringVar(&o.account, "service-account", "",
 		"Bind the members' roles to this [NAMESPACE:]NAME. The default namespace is the Ring's members.namespace.")
 	cmd.Flags().BoolVar(&o.watchPods, "watch-pods", true,
-		"Print the server's optional right on the members' Pods. Without it, a dead member's Lease is waited out.")
+		"Print the optional Role that lets the server watch the members' Pods. Without it, a dead member's partitions "+
+			"move only when its Lease runs out.")
 	cmd.Flags().StringVar(&o.serverNamespace, "server-namespace", cluster.DefaultServerNamespace,
 		"The namespace of the server's ServiceAccount, to which the right on Pods is bound.")
 	completeFlag(cmd, "server-namespace", p.completeNamespaces)

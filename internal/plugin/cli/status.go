@@ -15,10 +15,10 @@ func (p *plugin) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [RING]",
 		Short: "Show a Ring's members, their shares and loads, and what is waiting",
-		Long: `Show each member of a Ring and its share of the partitions and objects, its revision and Pod,
-its load, pool and weight, the hottest partitions and their keys, the handovers under way and
-who is holding them up, and the objects that are waiting for a stamp. If no server is running,
-say so, and mark the conditions as stale.
+		Long: `Show each member of a Ring, with its partitions, objects, revision, Pod, load, pool and weight.
+Then show the busiest partitions and their keys, the handovers under way and who is holding them
+up, and the objects that are waiting for a stamp. If no server is running, say so, and mark the
+conditions as stale.
 
 Objects are counted in all namespaces, unless -n is given.`,
 		Example: `  # Every Ring
