@@ -24,8 +24,9 @@ import (
 var (
 	metricName = regexp.MustCompile(`\b(?:signet|leader_election)_[a-z_]+`)
 	seriesName = regexp.MustCompile(`(?m)^([a-z_]+)[{ ]`)
-	familyName = regexp.MustCompile(`(?m)^# TYPE (signet_\w+)`)
 	labelName  = regexp.MustCompile(`[{,](\w+)="`)
+
+	familyNameAndType = regexp.MustCompile(`(?m)^# TYPE (signet_\w+ \w+)`)
 )
 
 // boundedLabels have no value for each object.
@@ -185,10 +186,11 @@ func (s *site) checkMetrics(t *testing.T) {
 		}
 		return err
 	})
-	docs := readFile(t, "docs/operations.md") + readFile(t, "docs/sharding.md")
-	for _, name := range matches(familyName, metrics) {
-		if !strings.Contains(docs, "`"+name+"`") {
-			t.Errorf("neither docs/operations.md nor docs/sharding.md describes %s", name)
+	docs := readFile(t, "docs/reference/metrics.md")
+	for _, family := range matches(familyNameAndType, metrics) {
+		name, kind, _ := strings.Cut(family, " ")
+		if !strings.Contains(docs, "| `"+name+"` | "+kind+" |") {
+			t.Errorf("docs/reference/metrics.md lacks the %s %s: declare it in the catalog", kind, name)
 		}
 	}
 	for line := range strings.Lines(metrics) {
