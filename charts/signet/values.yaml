@@ -57,7 +57,7 @@ webhook:
   # The API server must reach this port of the Pods. A private GKE cluster's firewall admits 10250.
   port: 9443
   # A ConfigMap with a ca.crt. If set, callers of the webhook need a client certificate from that
-  # CA. Give the API server one first: see docs/security.md. Any certificate from that CA is
+  # CA. Give the API server one first: see docs/concepts/security.md. Any certificate from that CA is
   # accepted, so use one of its own. The server reads it once, at start.
   clientCAConfigMap: ""
 metrics:

@@ -1,7 +1,7 @@
 //go:build chaos
 
 // Package chaos runs real servers and members under load and random faults, and has the result
-// judged by package checker. See docs/chaos.md.
+// judged by package checker. See docs/maintainers/chaos.md.
 package chaos
 
 import (
