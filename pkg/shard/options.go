@@ -46,8 +46,8 @@ type Options struct {
 	LeaseDuration time.Duration
 
 	// GracePeriod is how long a reconcile may go on once its object has been taken away, or the
-	// member told to stop, before its context is cancelled. The default is 10 seconds. Keep it below
-	// the manager's GracefulShutdownTimeout.
+	// member told to stop, before its context is cancelled. The default is 10 seconds. With a large share it
+	// begins up to 6 seconds later: see SliceSize. Keep the sum below the manager's GracefulShutdownTimeout.
 	GracePeriod time.Duration
 
 	// SliceSize is how many objects the member hands over at a time. It goes on serving the rest meanwhile, for five

@@ -2,8 +2,14 @@ package shard
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/member"
+	"github.com/signet-k8s/signet/internal/member/inflight"
 )
 
 func TestSlices(t *testing.T) {
@@ -35,5 +41,35 @@ func TestSlices(t *testing.T) {
 			t.Errorf("%s: got %d slices of up to %d partitions, want %d of up to %d", name, slices, most, c.wantSlices,
 				c.wantMost)
 		}
+	}
+}
+
+func TestHowLongADepartureLasts(t *testing.T) {
+	table := func(own v1alpha1.MemberStatus) *v1alpha1.Ring {
+		own.LeaseUID = "own"
+		return &v1alpha1.Ring{
+			ObjectMeta: metav1.ObjectMeta{UID: "ring"},
+			Status:     v1alpha1.RingStatus{Epoch: 1, Members: []v1alpha1.MemberStatus{own, {LeaseUID: "heir"}}},
+		}
+	}
+	const never = time.Hour
+	for name, c := range map[string]struct{ taken, letGo, want time.Duration }{
+		"until the last slice":    {time.Second / 2, 3 * time.Second, 3 * time.Second},
+		"with no server":          {never, never, departurePatience},
+		"if the slices never end": {0, never, maxSlices * sliceInterval},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			tracker, began := inflight.NewTracker(time.Second), time.Now()
+			tracker.SetRing(table(v1alpha1.MemberStatus{Partitions: "0-1"}))
+			tracker.SetLease("ring", "own", "own", time.Minute, began)
+			tracker.Activate(tracker.Snapshot())
+			tracker.SetLingers(true)
+			defer time.AfterFunc(c.taken, func() { tracker.SetRing(table(v1alpha1.MemberStatus{Releasing: "0-1"})) }).Stop()
+			defer time.AfterFunc(c.letGo, func() { tracker.LetGo(v1alpha1.FirstPartitions(2)) }).Stop()
+			(&Member{membership: &member.Member{Tracker: tracker}}).departInSlices(t.Context())
+			if got := time.Since(began); got != c.want {
+				t.Errorf("%s: got %s, want %s", name, got, c.want)
+			}
+		})
 	}
 }

@@ -17,13 +17,18 @@ const (
 	slowestRate, fastestRate = 40, 5000
 	// The rate changes after each round of probes, which takes about half a second.
 	probesInRound, probeInterval = 15, 25 * time.Millisecond
+	// A probe that fails, or takes longer than this, lowers the rate at once.
+	probeTimeout = time.Second
 	// A round's median is set against the quickest probe. Below spareBelow times that, the API server has room to spare.
 	// Above busyAbove, requests are queuing.
 	spareBelow, busyAbove = 2.2, 2.8
 	faster, slower        = 1.25, 0.7
-	// The quickest probe counts for a little less after each round, since the route to the API server may change.
-	forgetting = 1.02
-	// A pause of this length ends a run of writes, and what was learnt from it. A short run costs no probe.
+	// An API server that is slow from the start shows no queue. Above this median, the rate does not pass UsualRate.
+	slowProbe = 15 * time.Millisecond
+	// The quickest probe counts for a little less after each round, since the route to the API server may change. It
+	// doubles in about half an hour.
+	forgetting = 1.0002
+	// A pause of this length ends a run of writes. The next begins at UsualRate, and costs no probe if it is short.
 	longestWritePause, writesBeforeProbes = 2 * time.Second, 50
 )
 
@@ -33,7 +38,7 @@ const (
 // whose time depends on each object's size and webhooks. So now and then it times a read whose cost never changes.
 type pace struct {
 	bulk, urgent *rate.Limiter
-	probe        func(context.Context)
+	probe        func(context.Context) error
 
 	// mu is held by the one writer that may probe.
 	mu            sync.Mutex
@@ -52,7 +57,7 @@ func fixedPace(perSecond float64) *pace {
 	return &pace{bulk: limiter, urgent: limiter}
 }
 
-func adaptivePace(probe func(context.Context)) *pace {
+func adaptivePace(probe func(context.Context) error) *pace {
 	// A burst of writes would itself make others wait.
 	return &pace{
 		bulk: rate.NewLimiter(UsualRate, 2), urgent: rate.NewLimiter(UsualRate, UsualRate/10), probe: probe,
@@ -78,15 +83,18 @@ func (p *pace) wait(ctx context.Context, isUrgent bool) error {
 
 func (p *pace) adapt(ctx context.Context, isLimited bool) {
 	if time.Since(p.wrote) > longestWritePause {
-		p.writes, p.gauge = 0, gauge{rate: UsualRate}
+		p.writes, p.gauge = 0, gauge{rate: UsualRate, quickest: p.gauge.quickest}
 	}
-	p.wrote = time.Now()
 	p.writes++
 	if p.writes > writesBeforeProbes && time.Since(p.probed) >= probeInterval {
 		p.probed = time.Now()
-		p.probe(ctx)
-		p.gauge.add(time.Since(p.probed), isLimited)
+		if err := p.probe(ctx); err != nil {
+			p.gauge.slowDown()
+		} else {
+			p.gauge.add(time.Since(p.probed), isLimited)
+		}
 	}
+	p.wrote = time.Now()
 	p.bulk.SetLimit(p.gauge.rate)
 	// A move that one bulk write begins takes two more to finish.
 	p.urgent.SetLimit(max(2*p.gauge.rate, UsualRate))
@@ -111,12 +119,17 @@ func (g *gauge) add(took time.Duration, isLimited bool) {
 		return
 	}
 	slices.Sort(g.round)
-	switch slowdown := float64(g.round[probesInRound/2]) / float64(g.quickest); {
+	median := g.round[probesInRound/2]
+	switch slowdown := float64(median) / float64(g.quickest); {
 	case slowdown > busyAbove:
-		g.rate = max(g.rate*slower, slowestRate)
+		g.slowDown()
+	case median > slowProbe:
+		g.rate = min(g.rate, UsualRate)
 	case slowdown < spareBelow && g.limits:
 		g.rate = min(g.rate*faster, fastestRate)
 	}
 	g.round, g.limits = nil, false
 	g.quickest = time.Duration(float64(g.quickest) * forgetting)
 }
+
+func (g *gauge) slowDown() { g.rate = max(g.rate*slower, slowestRate) }

@@ -2,6 +2,7 @@ package backfill
 
 import (
 	"context"
+	"io"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,25 +26,30 @@ func writesIn(t *testing.T, p *pace, period time.Duration, isUrgent bool) float6
 
 func TestThePaceFollowsTheAPIServer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		probes, queuing := 0, time.Duration(0)
-		p := adaptivePace(func(context.Context) {
+		probes := 0
+		var took time.Duration
+		var err error
+		p := adaptivePace(func(context.Context) error {
 			probes++
-			// Even on a busy API server, a request now and then meets no queue.
-			time.Sleep(time.Millisecond + queuing*time.Duration(min(probes%10, 1)))
+			time.Sleep(took)
+			return err
 		})
 		for _, step := range []struct {
 			name        string
-			queuing     time.Duration
+			took        time.Duration
+			err         error
 			isUrgent    bool
 			least, most float64
 		}{
-			{"idle", 0, false, 10 * UsualRate, fastestRate},
-			{"busy", 5 * time.Millisecond, false, slowestRate - 1, slowestRate + 1},
-			{"busy, with urgent writes", 5 * time.Millisecond, true, UsualRate * 0.9, UsualRate * 1.1},
-			{"idle again", 0, false, 10 * UsualRate, fastestRate},
+			{"slow from the start", 20 * time.Millisecond, nil, false, slowestRate, UsualRate},
+			{"idle", time.Millisecond, nil, false, 10 * UsualRate, fastestRate},
+			{"busy", 5 * time.Millisecond, nil, false, slowestRate - 1, slowestRate + 1},
+			{"busy, with urgent writes", 5 * time.Millisecond, nil, true, UsualRate * 0.9, UsualRate * 1.1},
+			{"refusing at once", time.Microsecond, io.EOF, false, slowestRate - 1, slowestRate + 1},
+			{"idle again", time.Millisecond, nil, false, 10 * UsualRate, fastestRate},
 		} {
-			queuing = step.queuing
-			writesIn(t, p, 20*time.Second, step.isUrgent)
+			took, err = step.took, step.err
+			writesIn(t, p, 2*time.Minute, step.isUrgent)
 			if got := writesIn(t, p, 5*time.Second, step.isUrgent); got < step.least || got > step.most {
 				t.Errorf("%s: %.0f writes a second, want %.0f to %.0f", step.name, got, step.least, step.most)
 			}

@@ -156,11 +156,10 @@ func (c cluster) paceOf(kind membership.Kind) *pace {
 	if !c.opts.AdaptRate || !kind.AnswersTables {
 		return fixedPace(c.opts.Rate)
 	}
-	return adaptivePace(func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	return adaptivePace(func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 		defer cancel()
-		// Only the time counts, whatever the answer is.
-		_ = c.live.Get(ctx, client.ObjectKey{Name: c.opts.Namespace}, namespaceMetadata())
+		return client.IgnoreNotFound(c.live.Get(ctx, client.ObjectKey{Name: c.opts.Namespace}, namespaceMetadata()))
 	})
 }
 

@@ -3,6 +3,8 @@ package backfill
 import (
 	"testing"
 
+	"github.com/signet-k8s/signet/api/v1alpha1"
+	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -38,5 +40,18 @@ func TestRecentKeepsOnlyTheLatestOfWhatAnEventHasBrought(t *testing.T) {
 		if got != step.want {
 			t.Errorf("after %s: got version %q, want %q", step.name, got, step.want)
 		}
+	}
+}
+
+func TestAnOwnerIsReadBeforeItsDependentsMove(t *testing.T) {
+	s := newDrainFixture(t)
+	s.obj.Resource.Dependents, s.obj.ResourceVersion = []*stamp.Resource{s.obj.Resource}, "6"
+	stale := *s.obj
+	stale.ResourceVersion = "5"
+	stale.Labels = map[string]string{s.rules.PartitionLabel: "0", s.rules.DrainLabel: v1alpha1.DrainReleased}
+	s.worker.recent.add(&stale)
+	s.worker.reconcile(t.Context(), stale.ID())
+	if n := s.worker.unlisted.Backlog(); n > 0 || s.worker.progress.Get(stale.ID()).State != progress.Draining {
+		t.Errorf("%d owners wait for a list, and the state is %+v", n, s.worker.progress.Get(stale.ID()))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -51,7 +52,7 @@ func run() error {
 	flag.Parse()
 	opts.GracePeriod = *busy / 2
 	// Half of the processes hand over in slices, as those with a large share do.
-	if os.Getpid()%2 == 0 {
+	if crc32.ChecksumIEEE([]byte(opts.Name))%2 == 0 {
 		opts.SliceSize = 4
 	}
 
