@@ -47,8 +47,9 @@ func (f families) move(ctx context.Context, namespace string, owners []*stamp.Ob
 	cost := batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
 	workqueue.ParallelizeUntil(ctx, f.atOnce, len(owners), func(i int) {
 		id, owner, err := owners[i].ID(), owners[i], err
-		// It may have become busy while it waited for the list, and its own lock would not stop its dependents.
-		if err == nil && owner.Resource.CanBeBusy() {
+		// Its own lock would not stop its dependents, which are patched first. It may have become busy while it waited for
+		// the list, or have come from a watch that lags.
+		if err == nil && (owner.Resource.CanBeBusy() || f.worker.recent.get(id) != nil) {
 			owner, err = get(ctx, f.objects, id)
 		}
 		switch {

@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/reconcile/backfill/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -50,8 +49,9 @@ func TestAnOwnerIsReadBeforeItsDependentsMove(t *testing.T) {
 	stale.ResourceVersion = "5"
 	stale.Labels = map[string]string{s.rules.PartitionLabel: "0", s.rules.DrainLabel: v1alpha1.DrainReleased}
 	s.worker.recent.add(&stale)
-	s.worker.reconcile(t.Context(), stale.ID())
-	if n := s.worker.unlisted.Backlog(); n > 0 || s.worker.progress.Get(stale.ID()).State != progress.Draining {
-		t.Errorf("%d owners wait for a list, and the state is %+v", n, s.worker.progress.Get(stale.ID()))
+	close(s.deleted)
+	s.families.move(t.Context(), stale.Namespace, []*stamp.Object{&stale})
+	if s.patches.Load() > 0 || s.gets.Load() != 1 {
+		t.Errorf("got %d patches and %d reads of an owner that has gone", s.patches.Load(), s.gets.Load())
 	}
 }

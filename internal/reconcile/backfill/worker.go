@@ -45,7 +45,7 @@ type unlisted = batch.Queue[string, stamp.ID, *stamp.Object]
 func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
 	var err error
 	obj := w.recent.get(id)
-	if obj == nil || w.mayMoveDependents(obj) {
+	if obj == nil {
 		obj, err = get(ctx, w.objects, id)
 	}
 	if obj != nil {
@@ -61,13 +61,6 @@ func (w *worker) reconcile(ctx context.Context, id stamp.ID) {
 		w.cuts.forget(id)
 	}
 	w.queue.finish(ctx, id, stamp.Step{}, err)
-}
-
-// mayMoveDependents reports whether others may be patched on the strength of this version. They are patched before the
-// object is, so no conflict would show in time that it is out of date.
-func (w *worker) mayMoveDependents(obj *stamp.Object) bool {
-	_, isPlaced := w.rules.PlaceOf(obj.Labels)
-	return len(obj.Resource.Dependents) > 0 && (!isPlaced || w.rules.Members.Released(obj.Labels))
 }
 
 // advance takes an object, and its dependents if tree has them, one step towards their goals. It reports

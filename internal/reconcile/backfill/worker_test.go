@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,6 +31,8 @@ type drainFixture struct {
 	t       *testing.T
 	obj     *stamp.Object
 	deleted chan struct{}
+	// gets and patches count the requests for the object.
+	gets, patches atomic.Int64
 }
 
 func newDrainFixture(t *testing.T) *drainFixture {
@@ -70,6 +73,11 @@ func (s *drainFixture) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if strings.HasSuffix(request.URL.Path, "/configmaps") {
 		answer.Kind += "List"
 	} else {
+		if request.Method == http.MethodGet {
+			s.gets.Add(1)
+		} else {
+			s.patches.Add(1)
+		}
 		select {
 		case <-s.deleted:
 			gone := apierrors.NewNotFound(s.obj.Resource.GroupResource(), s.obj.Name).Status()
