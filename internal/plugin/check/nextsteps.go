@@ -103,7 +103,7 @@ func nextStep(ring ringState, reason string) string {
 			" on their Leases."
 
 	case v1alpha1.ReasonInProgress:
-		return "Wait, or raise the server's --backfill-rate. kubectl signet status " + ring.Name +
+		return "Wait, or set a pace with the server's --backfill-rate. kubectl signet status " + ring.Name +
 			" --watch shows the progress."
 	case v1alpha1.ReasonWaitingForDrain:
 		if len(ring.Spec.Members.Names) > 0 {
