@@ -11,7 +11,7 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// The targets of docs/performance.md.
+// The targets for a node, in test/bench/README.md.
 const (
 	editTarget     = 500 * time.Millisecond
 	movesTarget    = 1.05
