@@ -12,18 +12,13 @@ GO_TEST := GOGC=400 GORACE=atexit_sleep_ms=0 go test -vet=off
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-# Not `go run`, which fails on Ctrl-C even when the program stops cleanly.
-.PHONY: bin/demo
-bin/demo:
-	@go build -o $@ ./examples/demo
-
 .PHONY: demo
-demo: bin/demo ## Show Signet at work on a local control plane, then clean up.
-	@bin/demo
+demo: ## Show Signet at work on a local control plane, then clean up.
+	@hack/demo/run.sh
 
 .PHONY: up
-up: bin/demo ## Run a local control plane and the server until interrupted.
-	@bin/demo --up
+up: ## Run a local control plane and the server until interrupted.
+	@hack/demo/run.sh --up
 
 # With these variables, a test that asks for a control plane fails, whether through the test bed or envtest.
 UNIT_TEST := SIGNET_UNIT_TESTS=1 KUBEBUILDER_ASSETS=/no-control-plane-in-unit-tests $(GO_TEST)

@@ -4,7 +4,7 @@
 build_once() {
   dir=${XDG_CACHE_HOME:-$HOME/.cache}/signet/$1-$(go env GOOS)-$(go env GOARCH)
   if [ ! -d "$dir" ]; then
-    echo "Building $2 into $dir. This takes minutes, once." >&2
+    echo "Building $2 into $dir. It is kept for later runs." >&2
     mkdir -p "$(dirname "$dir")"
     stage=$(mktemp -d "$dir.XXXXXX")
     trap 'rm -rf "$stage"' EXIT

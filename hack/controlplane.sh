@@ -16,15 +16,11 @@ cd "$(dirname "$0")/controlplane"
 version=$(awk '$1 == "k8s.io/kubernetes" { print $2 } $2 == "k8s.io/kubernetes" { print $3 }' go.mod)
 
 build() {
-  # Without these the binaries report v0.0.0, and feature gates follow the version.
-  IFS=. read -r major minor _ <<<"${version#v}"
-  ldflags="-s -w"
-  for pkg in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
-    ldflags+=" -X $pkg.gitVersion=$version -X $pkg.gitMajor=$major -X $pkg.gitMinor=$minor"
-  done
-  go build -ldflags "$ldflags" -o "$1/" tool
+  compile "the control plane" tool
+  go build -ldflags "$(kubernetes_ldflags "$version")" -o "$1/" tool
   mv "$1/server" "$1/etcd"
 }
 
 source ../build-once.sh
+source ../compile.sh
 build_once "controlplane-$version" "etcd and Kubernetes $version"
