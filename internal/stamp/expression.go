@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	_ "time/tzdata" // An expression may name a time zone, and the image has no files of them.
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
