@@ -14,12 +14,16 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/kube/notfound"
 	"github.com/signet-k8s/signet/internal/kube/request"
 	"github.com/signet-k8s/signet/internal/member/inflight"
 )
+
+// answersAtOnce matches the server's workers. With fewer, drains would pile up, and nobody works on those objects.
+const answersAtOnce = 8
 
 // drainer answers the drains of the member's objects. It has watches of its own, because the
 // controllers need not watch every kind of the Ring, or every object of a kind.
@@ -133,44 +137,62 @@ func (d *drainer) ensureWatches(ctx context.Context, name schema.GroupResource) 
 func (d *drainer) answerAll(ctx context.Context) {
 	answered, granted := map[types.UID]string{}, d.member.Tracker.Snapshot().Granted
 	for _, res := range d.resources {
-		res.probed = false
+		var due []*drainRequest
 		for _, w := range res.watches {
 			for _, drain := range w.requestsIn(granted) {
-				if d.answered[drain.uid] == drain.version || d.answer(ctx, res, drain) {
+				if d.answered[drain.uid] == drain.version {
 					answered[drain.uid] = drain.version
+				} else {
+					due = append(due, drain)
 				}
+			}
+		}
+		outcomes := make([]error, len(due))
+		workqueue.ParallelizeUntil(ctx, answersAtOnce, len(due), func(i int) { outcomes[i] = d.answer(ctx, res, due[i]) })
+		res.probed = false
+		for i, err := range outcomes {
+			switch {
+			case ctx.Err() != nil:
+				return
+			case err == nil:
+				answered[due[i].uid] = due[i].version
+			case !errors.Is(err, errNotYet) && !res.probed:
+				res.failedNamespace, res.probed = due[i].name.Namespace, true
+				d.probePatch(ctx, res)
 			}
 		}
 	}
 	d.answered = answered
 }
 
-// answer releases an object if it is this member's and nothing is working on it. It reports whether
-// that resourceVersion has been dealt with.
-func (d *drainer) answer(ctx context.Context, res *drainResource, drain *drainRequest) bool {
+// errNotYet says that an answer has to wait, which is no sign that answers would fail.
+var errNotYet = errors.New("the drain cannot be answered yet")
+
+// answer releases an object if it is this member's and nothing is working on it. It returns nil once that
+// resourceVersion has been dealt with.
+func (d *drainer) answer(ctx context.Context, res *drainResource, drain *drainRequest) error {
 	begin := d.member.Tracker.BeginDrain
 	if mayRelease := d.member.opts.MayRelease; mayRelease != nil {
 		if !mayRelease(drain.partition, drain.seen) {
-			return false
+			return errNotYet
 		}
 		begin = d.member.Tracker.Begin // No work begins under the object's key, so it needs no barrier.
 	}
 	key := inflight.Key{Kind: res.mapping.GroupVersionKind.GroupKind(), NamespacedName: drain.name}
 	ctx, end, ok := begin(ctx, key, drain.partition, drain.version)
 	if !ok {
-		return false
+		return errNotYet
 	}
 	defer end()
 	err := d.release(ctx, res, key.NamespacedName, drain.version, metav1.PatchOptions{})
 	if err == nil {
-		return true
+		return nil
 	}
 	d.member.opts.Log.Error(err, "Could not answer a drain; retrying", "kind", key.Kind.String(), "object", key.String())
-	if ctx.Err() == nil && !errors.Is(err, inflight.ErrFenced) && !res.probed {
-		res.failedNamespace, res.probed = key.Namespace, true
-		d.probePatch(ctx, res)
+	if ctx.Err() != nil || errors.Is(err, inflight.ErrFenced) {
+		return errNotYet
 	}
-	return false
+	return err
 }
 
 // recheck finds out whether answers would still fail, once the member no longer sends them.

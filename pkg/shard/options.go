@@ -51,8 +51,8 @@ type Options struct {
 	GracePeriod time.Duration
 
 	// SliceSize is how many objects the member hands over at a time. It goes on serving the rest meanwhile, for five
-	// seconds at most, and that includes a member that has been told to stop. The default is 2,500, which suits objects
-	// of a few kilobytes. With a SliceSize above its number of objects, the member lets go of everything at once.
+	// seconds at most, also once it is told to stop, unless it is from [NewForConfig]. The default is 2,500, which suits
+	// objects of a few kilobytes. With a SliceSize above its number of objects, it lets go of everything at once.
 	SliceSize int
 
 	// Revision names this version of the program, so that a rolling update moves each partition once. The

@@ -72,8 +72,10 @@ func (m *Member) releaseInSlices(ctx context.Context) {
 
 // departInSlices hands a large share over before the member stops.
 func (m *Member) departInSlices(ctx context.Context) {
+	// A program on client-go ends its own informers and recorders with the context, so no sync may begin after that.
+	_, hasNoManager := m.Manager.(*unstartedManager)
 	tracker := m.membership.Tracker
-	if !tracker.Depart() {
+	if hasNoManager || !tracker.Depart() {
 		return
 	}
 	asking, cancel := context.WithTimeout(ctx, departurePatience)

@@ -3,8 +3,8 @@ package inflight
 import "github.com/signet-k8s/signet/api/v1alpha1"
 
 // SetLingers says whether the member goes on serving a partition that a table takes away, until [Tracker.LetGo]. That is
-// as safe as a reconcile that is still running, because the partition stays in the member's answer. A member that has a
-// problem never lingers.
+// as safe as a reconcile that is still running, because the partition stays in the member's answer. A member never
+// lingers while it has a problem, or while all others are leaving.
 func (t *Tracker) SetLingers(lingers bool) {
 	t.mu.Lock()
 	isSame := t.lingers == lingers
@@ -28,7 +28,7 @@ func (t *Tracker) LetGo(partitions v1alpha1.PartitionSet) {
 func (t *Tracker) Depart() (departs bool) {
 	t.update(func() {
 		l := t.lease
-		departs = l != nil && l.listed && l.hasPeers && t.mayLinger()
+		departs = l != nil && l.listed && l.hasHeir && t.mayLinger()
 		t.departing = departs
 	})
 	return departs

@@ -42,6 +42,11 @@ func TestWhatEndsLingering(t *testing.T) {
 		"expiry":         func(*Tracker) { advance(validFor) },
 		"a shutdown":     (*Tracker).ShutDown,
 		"the Ring's end": func(tracker *Tracker) { tracker.SetRing(nil) },
+		"the heir's departure": func(tracker *Tracker) {
+			ring := ringTaking("0-1")
+			ring.Status.Members[1].Releasing = "2"
+			tracker.SetRing(ring)
+		},
 		"a table that is put back": func(tracker *Tracker) {
 			earlier := ringTaking("0-1")
 			earlier.Status.Epoch = 1

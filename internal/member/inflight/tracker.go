@@ -66,9 +66,9 @@ type Tracker struct {
 // lease is one of the Leases that the member holds, one after another.
 type lease struct {
 	*leasestate.State
-	ringUID, uid     types.UID
-	name             string
-	listed, hasPeers bool
+	ringUID, uid    types.UID
+	name            string
+	listed, hasHeir bool
 	// awaited are the partitions for which the table awaits this member's answer. releasers counts all such members.
 	awaited   v1alpha1.PartitionSet
 	releasers int
@@ -205,15 +205,17 @@ func (l *lease) follow(ring *v1alpha1.Ring, lingers bool) {
 	}
 	current := table.Read(&ring.Status)
 	row := current.RowOf(l.uid)
-	l.listed, l.hasPeers = row.LeaseUID != "", len(current.Rows) > 1
-	l.awaited, l.releasers = row.Releasing.Difference(row.Partitions), 0
+	l.listed, l.awaited = row.LeaseUID != "", row.Releasing.Difference(row.Partitions)
+	l.releasers, l.hasHeir = 0, false
 	for _, other := range current.Rows {
 		if other.IsReleasing() {
 			l.releasers++
 		}
+		isLeaving := other.IsReleasing() && other.Partitions.IsEmpty()
+		l.hasHeir = l.hasHeir || (other.LeaseUID != l.uid && !isLeaving)
 	}
 	grant := row.Partitions
-	if lingers {
+	if lingers && l.hasHeir {
 		grant = grant.Union(l.awaited.Intersection(l.Active()))
 	}
 	l.Apply(current.Epoch, grant)
