@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -158,12 +157,15 @@ func (c *counter) leftOutWarnings(ctx context.Context, source scan.Source) (warn
 }
 
 func (c *counter) heaviestKeys() []Key {
-	names := slices.SortedFunc(maps.Keys(c.byKey), func(a, b string) int {
-		return cmp.Or(c.byKey[b]-c.byKey[a], cmp.Compare(a, b))
-	})
+	heavierFirst := func(a, b Key) int { return cmp.Or(b.Objects-a.Objects, cmp.Compare(a.Key, b.Key)) }
 	keys := []Key{}
-	for _, name := range names[:min(len(names), namedKeys)] {
-		keys = append(keys, Key{name, c.rules.Keys.PartitionOf(name), c.byKey[name]})
+	for name, objects := range c.byKey {
+		key := Key{Key: name, Objects: objects}
+		if at, _ := slices.BinarySearchFunc(keys, key, heavierFirst); at < namedKeys {
+			key.Partition = c.rules.Keys.PartitionOf(name)
+			keys = slices.Insert(keys, at, key)
+			keys = keys[:min(len(keys), namedKeys)]
+		}
 	}
 	return keys
 }

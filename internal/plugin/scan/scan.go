@@ -55,6 +55,10 @@ func SharesUnstamped(ring *v1alpha1.Ring, res *stamp.Resource) bool {
 type owner struct {
 	stamp.Owner
 	key string
+	// unvisited is set for an object of a cycle of resources, from its listing until its visit.
+	unvisited *stamp.Object
+	// chained is whether chainFrom has reached the object.
+	chained bool
 }
 
 // Walk visits every object of the rules' resources, each after the owner that it follows.
@@ -109,66 +113,22 @@ func (w *walk) object(obj *stamp.Object) error {
 	if err != nil {
 		return err
 	}
+	if asOwner := w.visitWith(obj, goal); len(obj.Resource.Dependents) > 0 {
+		w.owners[obj.ID()] = new(asOwner)
+	}
+	return nil
+}
+
+// visitWith visits an object, and returns what its dependents need to know of it.
+func (w *walk) visitWith(obj *stamp.Object, goal stamp.Goal) owner {
 	result := Result{Object: obj, Goal: goal, Key: goal.Key}
 	if goal.Owner != nil {
 		result.Key = w.owners[goal.Claim.ID].key
 	}
 	step := w.rules.Last(obj, goal)
 	result.Desired, result.Optional = step.Meta, step.Optional && !obj.Carries(step.Meta)
-	if len(obj.Resource.Dependents) > 0 {
-		w.owners[obj.ID()] = &owner{Owner: *w.rules.AsOwner(obj, step), key: result.Key}
-	}
+	asOwner := owner{Owner: *w.rules.AsOwner(obj, step), key: result.Key}
 	w.visit(result)
-	return nil
+	return asOwner
 }
 
-// cycle visits the objects of resources that own one another.
-func (w *walk) cycle(ctx context.Context, source Source, resources []*stamp.Resource) error {
-	var listed []stamp.ID
-	unvisited := map[stamp.ID]*stamp.Object{}
-	for _, res := range resources {
-		err := source.Each(ctx, res, func(obj *stamp.Object) error {
-			listed, unvisited[obj.ID()] = append(listed, obj.ID()), obj
-			// Until its visit, an owner is known only to exist.
-			w.owners[obj.ID()] = &owner{Owner: stamp.Owner{UID: obj.UID, Deleting: obj.Deleting()}}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	for _, id := range listed {
-		chain, err := w.chainFrom(id, unvisited)
-		if err != nil {
-			return err
-		}
-		for _, next := range slices.Backward(chain) {
-			if err := w.object(unvisited[next]); err != nil {
-				return err
-			}
-			delete(unvisited, next)
-		}
-	}
-	return nil
-}
-
-// chainFrom returns an object and its unvisited owners, lowest first. If they lead into a cycle of objects, it cuts
-// that, and the chain ends at the cut.
-func (w *walk) chainFrom(id stamp.ID, unvisited map[stamp.ID]*stamp.Object) (chain []stamp.ID, _ error) {
-	for unvisited[id] != nil {
-		if at := slices.Index(chain, id); at >= 0 {
-			cut := stamp.CutOf(chain[at:])
-			for _, member := range chain[at:] {
-				w.owners[member].CutAt = cut
-			}
-			return chain[:slices.Index(chain, cut)+1], nil
-		}
-		chain = append(chain, id)
-		goal, err := w.goal(unvisited[id])
-		if err != nil || goal.Owner == nil {
-			return chain, err
-		}
-		id = goal.Claim.ID
-	}
-	return chain, nil
-}
