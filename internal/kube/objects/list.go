@@ -50,7 +50,7 @@ type query struct {
 }
 
 func (c *Client) each(ctx context.Context, q query, visit func(*stamp.Object) error) error {
-	list := pages.Trimmed(c.lister(q), q.trim, pageBudget)
+	list := c.reported(q.res, pages.Trimmed(c.lister(q), q.trim, pageBudget))
 	all := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		page, err := list(ctx, opts)
 		// A slow visitor can outlast the list's snapshot. The API server then offers a token that continues from the

@@ -35,6 +35,9 @@ const FieldManager = "signet"
 
 // Client reads and patches objects of any resource.
 type Client struct {
+	// OnPage, if set, is called as a list begins, and with each of its pages. Lists may call it concurrently.
+	OnPage func(ListProgress)
+
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
 	// json reads whole objects without decoding them, and bodyReads limits the reads of each resource.

@@ -112,7 +112,10 @@ func (p *page) with(rest runtime.Object) (runtime.Object, error) {
 		return nil, err
 	}
 	list := &internalversion.List{
-		ListMeta: metav1.ListMeta{ResourceVersion: m.GetResourceVersion(), Continue: m.GetContinue()}, Items: p.items,
+		ListMeta: metav1.ListMeta{
+			ResourceVersion: m.GetResourceVersion(), Continue: m.GetContinue(), RemainingItemCount: m.GetRemainingItemCount(),
+		},
+		Items: p.items,
 	}
 	return list, meta.EachListItemWithAlloc(rest, func(obj runtime.Object) error {
 		list.Items = append(list.Items, obj)

@@ -30,6 +30,9 @@ const (
 	newLeaderProbeTime = 8 * time.Second
 )
 
+// awaitingRenewal is the reason to wait that the first snapshot of a healthy cluster gives.
+const awaitingRenewal = "the server has yet to renew its Lease"
+
 // Checker checks a cluster.
 type Checker struct {
 	Cluster *cluster.Cluster
@@ -45,12 +48,18 @@ type Checker struct {
 
 // Run fails only if the named Ring does not exist, or ctx ends. Any other error is a finding.
 func (c *Checker) Run(ctx context.Context) (Report, error) {
-	s, err := c.waitUntilHealthy(ctx)
+	first, err := takeSnapshot(ctx, c.Cluster, c.Ring)
+	if err != nil {
+		return Report{}, err
+	}
+	early := c.scanEarly(ctx, first)
+	s, err := c.waitUntilHealthy(ctx, first)
 	if err != nil {
 		return Report{}, err
 	}
 	report, wait, patience := s.report(), c.Wait, max(c.Wait, gracePeriod)
 	if problems := report.withResult(Problem); len(problems) > 0 {
+		early = nil // The problem may have begun since, and have affected objects.
 		// The wait has been used up, so the user is spared a second one. Moves keep theirs, unless the check has failed
 		// already.
 		wait = min(wait, rescanInterval)
@@ -58,7 +67,7 @@ func (c *Checker) Run(ctx context.Context) (Report, error) {
 			patience = gracePeriod
 		}
 	}
-	for i, found := range c.findStuckObjects(ctx, s.rings, wait, patience) {
+	for i, found := range c.findStuckObjects(ctx, s.rings, early, wait, patience) {
 		findings := report.Rings[i].Findings
 		if at := slices.IndexFunc(findings, s.isUnfinishedBackfill); at >= 0 && found.clearsBackfill(patience) {
 			findings[at].Result, findings[at].NextStep = Note, ""
@@ -70,23 +79,20 @@ func (c *Checker) Run(ctx context.Context) (Report, error) {
 }
 
 // waitUntilHealthy returns the first snapshot that gives no reason to wait, or the last one within c.Wait.
-func (c *Checker) waitUntilHealthy(ctx context.Context) (*snapshot, error) {
-	s, err := takeSnapshot(ctx, c.Cluster, c.Ring)
-	if err != nil {
-		return nil, err
-	}
-	first, began := s.leader, time.Now()
-	for watched := time.Duration(0); watched < c.Wait && s.reasonToWait() != ""; {
+func (c *Checker) waitUntilHealthy(ctx context.Context, first *snapshot) (s *snapshot, err error) {
+	s, began := first, time.Now()
+	for waited := time.Duration(0); waited < c.Wait && s.reasonToWait() != ""; {
 		c.Working("Waiting up to %s: %s", c.Wait, s.reasonToWait())
-		if !sleep.For(ctx, pollInterval) {
+		if !sleep.For(ctx, pollInterval-time.Since(s.taken)) {
 			return nil, ctx.Err()
 		}
-		watched = time.Since(began)
+		waited = time.Since(began)
+		watched := time.Since(first.taken)
 		s, err = takeSnapshot(ctx, c.Cluster, c.Ring)
 		if err != nil {
 			return nil, err
 		}
-		s.correctLeaderState(first, watched)
+		s.correctLeaderState(first.leader, watched)
 	}
 	return s, nil
 }
@@ -101,7 +107,7 @@ func (s *snapshot) reasonToWait() string {
 		return text.Clip(problems[0].Message, 55)
 	}
 	if s.leader.State == cluster.Live && !s.leaderRenewed {
-		return "the server has yet to renew its Lease"
+		return awaitingRenewal
 	}
 	if s.leader.State == cluster.Live && s.leader.HeldFor < newLeaderProbeTime && len(s.rings) > 0 {
 		return "the new leader has yet to probe its webhooks"
@@ -121,10 +127,15 @@ func (s *snapshot) reasonToWait() string {
 
 // findStuckObjects returns the last scan of each Ring. An object does not record how long it has waited, so a Ring with
 // delayed objects is scanned again until none is left or the wait is over, and then until each move has a verdict.
-func (c *Checker) findStuckObjects(ctx context.Context, rings []ringState, wait, patience time.Duration) []*objectScan {
+func (c *Checker) findStuckObjects(
+	ctx context.Context, rings []ringState, early earlyScans, wait, patience time.Duration,
+) []*objectScan {
 	scans := make([]*objectScan, len(rings))
 	for i, ring := range rings {
-		scans[i] = c.scanObjects(ctx, ring, nil)
+		scans[i] = early[versionOf(ring)]
+		if scans[i] == nil {
+			scans[i] = c.scanObjects(ctx, ring, nil)
+		}
 	}
 	deadline := time.Now().Add(wait)
 	unsettled := func(s *objectScan) bool {
@@ -164,11 +175,9 @@ func (c *Checker) scanObjects(ctx context.Context, state ringState, previous *ob
 	s := &objectScan{namespace: c.Namespace, rules: rules.Rules, problems: problems, delayed: sets.New[types.UID]()}
 	s.moves = newMoves(ring, time.Now())
 	source, leftOut := c.Cluster.Source(c.Namespace), lineage.NewFinder(rules.Rules, c.Cluster.Catalog)
-	now, read := c.Cluster.Now(), 0
+	now := c.Cluster.Now()
 	s.listErr = scan.Walk(ctx, rules, source, func(result scan.Result) {
-		read++
 		if previous == nil {
-			c.Working("Read %d objects of Ring %s", read, ring.Name)
 			leftOut.Add(result)
 			unseen.add(rules.Rules, result)
 		}

@@ -22,6 +22,8 @@ const newRingProbeTime = 15 * time.Second
 type snapshot struct {
 	// now is the API server's time.
 	now time.Time
+	// taken is this machine's.
+	taken time.Time
 
 	leader    cluster.Leader
 	leaderErr error
@@ -56,7 +58,7 @@ func takeSnapshot(ctx context.Context, c *cluster.Cluster, ringName string) (*sn
 	}
 	s.configs, s.configsErr = c.WebhookConfigurations(ctx)
 	s.leader, s.leaderErr = c.Leader(ctx)
-	s.now = c.Now()
+	s.now, s.taken = c.Now(), time.Now()
 	return s, ctx.Err()
 }
 

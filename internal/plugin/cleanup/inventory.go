@@ -19,6 +19,7 @@ import (
 	"github.com/signet-k8s/signet/internal/concurrent/syncmap"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/plugin/progress"
 	"github.com/signet-k8s/signet/internal/stamp"
 	"github.com/signet-k8s/signet/internal/text"
 )
@@ -60,7 +61,7 @@ type Job struct {
 	Inventory
 
 	cluster  *cluster.Cluster
-	progress Progress
+	progress *progress.Line
 	// onlyRing names the Ring to remove, or is empty for all.
 	onlyRing string
 	rings    map[string]*v1alpha1.Ring
@@ -72,17 +73,10 @@ type Job struct {
 	held syncmap.Map[stamp.ID, string]
 }
 
-// Progress receives a Job's progress messages. Its methods may be called concurrently.
-type Progress interface {
-	// Working reports a step under way, and is called often. Done reports a finished one.
-	Working(format string, args ...any)
-	Done(format string, args ...any)
-}
-
 // Prepare finds what belongs to one Ring, or to any if the name is empty. It writes nothing.
-func Prepare(ctx context.Context, c *cluster.Cluster, name string, progress Progress) (*Job, error) {
+func Prepare(ctx context.Context, c *cluster.Cluster, name string, line *progress.Line) (*Job, error) {
 	j := &Job{
-		cluster: c, progress: progress, onlyRing: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string](),
+		cluster: c, progress: line, onlyRing: name, rings: map[string]*v1alpha1.Ring{}, names: sets.New[string](),
 	}
 	j.Inventory = Inventory{WebhookConfigurations: []string{}, Resources: []Resource{}}
 	rings, err := c.Rings(ctx)
@@ -138,7 +132,6 @@ func (j *Job) search(ctx context.Context, listed sets.Set[schema.GroupResource],
 			continue
 		}
 		res, found := &stamp.Resource{Mapping: mapping}, Resource{Resource: name.String()}
-		j.progress.Working("Searching %s", name)
 		err := j.cluster.Source(metav1.NamespaceAll).Each(ctx, res, func(obj *stamp.Object) error {
 			j.count(obj, &found)
 			return nil

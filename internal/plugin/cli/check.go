@@ -44,12 +44,10 @@ or if a check could not be made, as when you may not read something.`,
 			if err != nil {
 				return err
 			}
-			progress := newProgress(p.ErrOut)
 			checker := &check.Checker{
-				Cluster: c, Ring: ring, Namespace: *p.config.Namespace, Wait: wait, Working: progress.Working,
+				Cluster: c, Ring: ring, Namespace: *p.config.Namespace, Wait: wait, Working: p.progress.Working,
 			}
 			report, err := checker.Run(cmd.Context())
-			progress.erase()
 			if err != nil {
 				return err
 			}

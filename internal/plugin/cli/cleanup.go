@@ -77,18 +77,15 @@ func (p *plugin) cleanup(ctx context.Context, ring string, o cleanupOptions) err
 	if err != nil {
 		return err
 	}
-	progress := newProgress(p.ErrOut)
-	defer progress.erase()
-	job, err := cleanup.Prepare(ctx, c, ring, progress)
+	job, err := cleanup.Prepare(ctx, c, ring, p.progress)
 	if err != nil {
 		return err
 	}
-	progress.erase()
 	if err := p.print(o.output, job.Inventory); err != nil {
 		return err
 	}
 	if o.dryRun {
-		progress.Done("Dry run: nothing was changed.")
+		p.progress.Done("Dry run: nothing was changed.")
 	}
 	if bool(o.dryRun) || job.IsEmpty() {
 		return job.Incomplete()
@@ -100,9 +97,9 @@ func (p *plugin) cleanup(ctx context.Context, ring string, o cleanupOptions) err
 	}
 	err = job.Run(ctx)
 	if err == nil {
-		progress.Done("Done.")
+		p.progress.Done("Done.")
 	} else if ctx.Err() != nil {
-		progress.Done("The cleanup is not finished. Run the same command again to go on.")
+		p.progress.Done("The cleanup is not finished. Run the same command again to go on.")
 	}
 	return err
 }

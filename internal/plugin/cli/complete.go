@@ -31,6 +31,7 @@ func withPrefix(typed string, candidates []string) ([]string, cobra.ShellCompDir
 
 // queryCluster returns completions from the cluster. It drops errors, because a shell cannot show them.
 func (p *plugin) queryCluster(cmd *cobra.Command, find func(context.Context, *cluster.Cluster) []string) []string {
+	p.progress.Stop() // The terminal's line has the command that is being typed.
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
 	c, err := p.connect(ctx)

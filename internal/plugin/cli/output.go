@@ -2,11 +2,8 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -56,6 +53,7 @@ func (p *plugin) print(f format, r report) error {
 
 // write prints the result of an encoder, or returns its error.
 func (p *plugin) write(data []byte, err error) error {
+	p.progress.Clear()
 	if err == nil {
 		_, err = p.Out.Write(data)
 	}
@@ -63,52 +61,7 @@ func (p *plugin) write(data []byte, err error) error {
 }
 
 func (p *plugin) warnf(format string, args ...any) {
-	fmt.Fprintln(p.ErrOut, "Warning:", display.Escape(fmt.Sprintf(format, args...)))
+	p.progress.Done("Warning: "+format, args...)
 }
 
 func canRedraw(out io.Writer) bool { return printers.IsTerminal(out) && os.Getenv("TERM") != "dumb" }
-
-// progress rewrites one line on a terminal. Elsewhere it adds a line every few seconds, if the text has changed.
-type progress struct {
-	out    io.Writer
-	redraw bool
-
-	mu    sync.Mutex
-	shown time.Time
-	last  string
-}
-
-const eraseLine = "\r\x1b[K"
-
-func newProgress(out io.Writer) *progress {
-	return &progress{out: out, redraw: canRedraw(out), shown: time.Now()}
-}
-
-func (p *progress) Working(format string, args ...any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	layout, interval := "%s\n", 2*time.Second
-	if p.redraw {
-		layout, interval = eraseLine+"%s", 100*time.Millisecond
-	}
-	if time.Since(p.shown) >= interval {
-		line := display.Escape(fmt.Sprintf(format, args...))
-		if p.redraw || line != p.last {
-			fmt.Fprintf(p.out, layout, line)
-		}
-		p.shown, p.last = time.Now(), line
-	}
-}
-
-func (p *progress) Done(format string, args ...any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.erase()
-	fmt.Fprintln(p.out, display.Escape(fmt.Sprintf(format, args...)))
-}
-
-func (p *progress) erase() {
-	if p.redraw {
-		fmt.Fprint(p.out, eraseLine)
-	}
-}

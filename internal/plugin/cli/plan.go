@@ -12,6 +12,7 @@ import (
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
 	"github.com/signet-k8s/signet/internal/plugin/manifest"
 	"github.com/signet-k8s/signet/internal/plugin/plan"
+	"github.com/signet-k8s/signet/internal/text"
 )
 
 type planOptions struct {
@@ -102,6 +103,7 @@ func (p *plugin) newPlanner(
 		}
 		return plan.ForCluster(cmd.Context(), c, *p.config.Namespace)
 	}
+	o.files.OnDocument = func(source string) { p.progress.Working("Reading %s", source) }
 	objects, err := o.files.Read(o.objects)
 	if err != nil {
 		return nil, err
@@ -109,5 +111,6 @@ func (p *plugin) newPlanner(
 	if len(objects) == 0 {
 		return nil, fmt.Errorf("there is no object in %s", strings.Join(o.objects, ", "))
 	}
+	p.progress.Working("Planning for %s", text.Count(len(objects), "object"))
 	return plan.ForFiles(objects, ringDocuments, p.namespace(), cmp.Or(p.serverNamespace, cluster.DefaultServerNamespace))
 }

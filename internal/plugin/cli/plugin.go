@@ -10,7 +10,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/plugin/cluster"
+	"github.com/signet-k8s/signet/internal/plugin/progress"
 )
 
 // fallbackServer is the address that client-go uses when no cluster is configured.
@@ -21,6 +23,8 @@ type plugin struct {
 	genericiooptions.IOStreams
 	config          *genericclioptions.ConfigFlags
 	serverNamespace string
+	// progress has to be cleared before anything else is written.
+	progress *progress.Line
 }
 
 func (p *plugin) connect(ctx context.Context) (*cluster.Cluster, error) {
@@ -33,7 +37,23 @@ func (p *plugin) connect(ctx context.Context) (*cluster.Cluster, error) {
 			"reading the kubeconfig: %w\nCheck --kubeconfig and --context; kubectl config get-contexts lists the contexts", err,
 		)
 	}
-	return cluster.Connect(ctx, config, p.serverNamespace)
+	c, err := cluster.Connect(ctx, config, p.serverNamespace)
+	if err != nil {
+		return nil, err
+	}
+	c.Objects.OnPage = p.showList
+	return c, nil
+}
+
+func (p *plugin) showList(list objects.ListProgress) {
+	switch {
+	case list.Remaining > 0:
+		p.progress.Working("Reading %s: %d of %d", list.Resource, list.Read, list.Read+list.Remaining)
+	case list.Read > 0:
+		p.progress.Working("Reading %s: %d", list.Resource, list.Read)
+	default:
+		p.progress.Working("Reading %s", list.Resource)
+	}
 }
 
 func (p *plugin) fallbackServerIsConfigured() bool {

@@ -12,7 +12,7 @@ import (
 )
 
 func (p *plugin) quarantineCommand() *cobra.Command {
-	req := &quarantine.Request{}
+	req := &quarantine.Request{Working: p.progress.Working}
 	cmd := p.withQuarantineRequest(req, quarantine.Hold, &cobra.Command{
 		Use:   "quarantine TYPE/NAME",
 		Short: "Keep every member off an object",

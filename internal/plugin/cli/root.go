@@ -18,6 +18,7 @@ import (
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/plugin/display"
+	"github.com/signet-k8s/signet/internal/plugin/progress"
 )
 
 // completer is the program that kubectl runs to complete this plugin's arguments.
@@ -33,10 +34,14 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	if strings.TrimSuffix(filepath.Base(program), ".exe") == completer {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	p := &plugin{IOStreams: streams, config: genericclioptions.NewConfigFlags(true)}
+	p := &plugin{
+		IOStreams: streams, config: genericclioptions.NewConfigFlags(true),
+		progress: progress.New(streams.ErrOut, canRedraw(streams.ErrOut)),
+	}
 	root := p.rootCommand(version)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
+	p.progress.Stop()
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)
 	}

@@ -59,6 +59,7 @@ Objects are counted in all namespaces, unless -n is given.`,
 // printWatchUpdate replaces the previous report on a terminal, and elsewhere prints after it.
 func (p *plugin) printWatchUpdate(output format, report status.Report) error {
 	const clearScreen = "\x1b[H\x1b[2J"
+	p.progress.Stop() // A later count may change nothing, and no report would then erase its line.
 	switch now := time.Now().Format(time.TimeOnly); {
 	case output == formatYAML:
 		fmt.Fprintln(p.Out, "---")

@@ -71,10 +71,7 @@ func (p *plugin) suggest(cmd *cobra.Command, o suggest.Options, output format) e
 	if err != nil {
 		return err
 	}
-	progress := newProgress(p.ErrOut)
-	o.Working = progress.Working
 	draft, err := suggest.Ring(cmd.Context(), c, o)
-	progress.erase()
 	if err != nil {
 		return err
 	}

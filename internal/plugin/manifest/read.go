@@ -17,6 +17,8 @@ type Reader struct {
 	Recursive bool
 	// Kustomize is the one folder that is built with kustomize, wherever it is among the paths.
 	Kustomize string
+	// OnDocument, if set, is told where each document was read.
+	OnDocument func(source string)
 
 	// byPath keeps what was read, so that one pipe can hold both the Ring and the objects.
 	byPath map[string][]Document
@@ -60,8 +62,12 @@ func (r *Reader) read(path string) ([]Document, error) {
 			return err
 		}
 		counts[info.Source]++
+		source := place(info.Source, counts[info.Source])
+		if r.OnDocument != nil {
+			r.OnDocument(source)
+		}
 		var found []Document
-		found, refused = flatten(builder, info, place(info.Source, counts[info.Source]))
+		found, refused = flatten(builder, info, source)
 		documents = append(documents, found...)
 		return refused
 	})

@@ -35,6 +35,8 @@ type Request struct {
 	Ring string
 	// Timeout limits the wait for the holder to let go. Zero does not wait.
 	Timeout time.Duration
+	// Working receives progress messages during that wait.
+	Working func(format string, args ...any)
 }
 
 // Report is the output of kubectl signet quarantine and release.
@@ -107,6 +109,7 @@ func Hold(ctx context.Context, c *cluster.Cluster, req Request) (Report, error) 
 	if req.Timeout == 0 {
 		return report, nil
 	}
+	req.Working("Waiting up to %s for the holder to let go", req.Timeout)
 	return report, awaitDrains(ctx, c, obj.ID(), rings, req.Timeout)
 }
 

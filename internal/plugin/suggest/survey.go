@@ -24,8 +24,6 @@ type Options struct {
 	MembersNamespace string
 	// Namespace limits the objects that are read, unless it is empty.
 	Namespace string
-	// Working receives progress messages.
-	Working func(format string, args ...any)
 }
 
 // object is all that is kept of a root or an owned object. Nothing is kept of the others.
@@ -52,7 +50,6 @@ func Ring(ctx context.Context, c *cluster.Cluster, o Options) (*Draft, error) {
 	s := &survey{root: root, dependents: map[types.UID][]object{}}
 	rules, _ := c.Stamper(&v1alpha1.Ring{}) // Every Ring excludes the same namespaces.
 	list := func(res *stamp.Resource) bool {
-		o.Working("Reading %s", res.GroupResource())
 		err := c.Source(o.Namespace).Each(ctx, res, func(obj *stamp.Object) error {
 			if !slices.Contains(rules.ExcludedNamespaces, namespaceOf(obj)) {
 				s.add(obj)
