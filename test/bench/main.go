@@ -57,7 +57,7 @@ type benchCase struct {
 type sizes struct{ roots, editRoots, launcherRoots, shapeObjects int }
 
 // usualCases take minutes each. The others are the same at a larger size.
-const usualCases = "admission,usual,backfill,shapes,members,reads,families,edits,launcher,placement"
+const usualCases = "admission,usual,backfill,shapes,members,reads,families,edits,launcher,placement,plugin"
 
 func (s sizes) cases() []benchCase {
 	of := func(name string, parts ...func(*bench)) benchCase { return benchCase{name, parts} }
@@ -72,6 +72,8 @@ func (s sizes) cases() []benchCase {
 		of("edits", func(b *bench) { b.editsAndCrashes(s.editRoots) }),
 		of("launcher", func(b *bench) { b.launcherMoves(s.launcherRoots) }, func(b *bench) { b.launcherCosts(s.roots) }),
 		of("placement", (*bench).placement),
+		of("plugin", pluginParts(fewObjects, heavyObjects, flatFamilies(2*s.roots), deepFamilies(2*s.roots))...),
+		of("plugin-large", pluginParts(flatFamilies(20*s.roots), deepFamilies(20*s.roots))...),
 		of("large", func(b *bench) { b.large(10 * s.roots) }),
 		of("edits-large", func(b *bench) { b.rolloutEdits(10 * s.editRoots) }),
 		of("edits-huge", func(b *bench) { b.rolloutEdits(10 * s.roots) }),
@@ -84,7 +86,8 @@ func run(ctx context.Context) error {
 	flag.IntVar(&s.editRoots, "edit-roots", 3000, "The roots of the case edits.")
 	flag.IntVar(&s.launcherRoots, "launcher-roots", 1000, "The roots of the case launcher, while it times edits.")
 	flag.IntVar(&s.shapeObjects, "shape-objects", 4000, "The objects of the case shapes.")
-	names := flag.String("cases", usualCases, "The cases to run. There are also large, edits-large and edits-huge.")
+	names := flag.String("cases", usualCases,
+		"The cases to run. There are also large, plugin-large, edits-large and edits-huge.")
 	publish := flag.Bool("publish", false, "Replace the table of each case in "+resultsPage+".")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
