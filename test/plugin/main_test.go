@@ -7,6 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +22,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -65,6 +70,24 @@ type user struct {
 }
 
 func admin(t *testing.T) user { return user{t: t, kubeconfig: cluster.Kubeconfig} }
+
+// intercepted is an administrator whose every request is shown to before, and goes on once that has returned.
+func intercepted(t *testing.T, c *testbed.Cluster, before func(*http.Request)) user {
+	t.Helper()
+	target, err := url.Parse(c.Config.Host)
+	testbed.Must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.Transport, err = rest.TransportFor(c.Config)
+	testbed.Must(t, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		before(r)
+		proxy.ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+	kubeconfig, err := c.WriteKubeconfig(&rest.Config{Host: server.URL})
+	testbed.Must(t, err)
+	return user{t: t, kubeconfig: kubeconfig}
+}
 
 func (u user) piping(stdin string) user {
 	u.stdin = stdin

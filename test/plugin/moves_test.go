@@ -2,8 +2,12 @@ package plugin_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -97,8 +101,18 @@ func TestCheckTellsASlowMoveFromAStuckOne(t *testing.T) {
 		u.run("check", s.Name, "--wait=0").want(1, "1 object with a drain that the holder has not answered")
 
 		// By now the object is too old to be excused as new.
-		cmd, out := u.start("check", s.Name, "--wait=0")
-		out.await(t, "some objects are delayed")
+		var lists atomic.Int32
+		cmd, out := intercepted(t, c, func(r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, "/configmaps") {
+				lists.Add(1)
+			}
+		}).start("check", s.Name, "--wait=0")
+		testbed.Eventually(t, func() error {
+			if lists.Load() < 2 {
+				return errors.New("the check has yet to look at the delayed object again")
+			}
+			return nil
+		})
 		answerDrains(t, s)
 		if err := cmd.Wait(); err != nil {
 			t.Errorf("a drain that is answered fails the check: %v\n%s", err, out.text.String())

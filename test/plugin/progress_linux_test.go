@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -15,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/signet-k8s/signet/test/testbed"
 )
@@ -32,27 +28,6 @@ func openTerminal(t *testing.T) (screen, terminal *os.File) {
 	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
 	testbed.Must(t, err)
 	return screen, terminal
-}
-
-// stallSecondPage returns the URL of a way to the API server on which later pages of Secrets wait for resume.
-func stallSecondPage(t *testing.T, resume <-chan struct{}) string {
-	t.Helper()
-	target, err := url.Parse(cluster.Config.Host)
-	testbed.Must(t, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.Transport, err = rest.TransportFor(cluster.Config)
-	testbed.Must(t, err)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/secrets") && r.URL.Query().Has("continue") {
-			select {
-			case <-resume:
-			case <-r.Context().Done():
-			}
-		}
-		proxy.ServeHTTP(w, r)
-	}))
-	t.Cleanup(server.Close)
-	return server.URL
 }
 
 // erased matches the text of a line that the terminal is then told to erase.
@@ -85,7 +60,14 @@ func TestASlowListShowsProgressOnATerminal(t *testing.T) {
 			t.Parallel()
 			resume, shown := make(chan struct{}), &stream{}
 			screen, terminal := openTerminal(t)
-			cmd := user{t: t, kubeconfig: writeFile(t, "")}.command(append(args, "-s", stallSecondPage(t, resume))...)
+			cmd := intercepted(t, cluster, func(r *http.Request) {
+				if strings.HasSuffix(r.URL.Path, "/secrets") && r.URL.Query().Has("continue") {
+					select {
+					case <-resume:
+					case <-r.Context().Done():
+					}
+				}
+			}).command(args...)
 			cmd.Stdout, cmd.Stderr = terminal, terminal
 			testbed.Must(t, cmd.Start())
 			testbed.Must(t, terminal.Close())
