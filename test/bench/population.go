@@ -20,7 +20,7 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// population is a Ring's objects and members. A family is a chain of ConfigMaps and Secrets in turn, each owning the next.
+// population is a Ring's objects and members. A family is a chain of ConfigMaps and Secrets in turn.
 type population struct {
 	roots, depth      int
 	rootsPerNamespace int

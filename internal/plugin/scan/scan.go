@@ -131,4 +131,3 @@ func (w *walk) visitWith(obj *stamp.Object, goal stamp.Goal) owner {
 	w.visit(result)
 	return asOwner
 }
-
