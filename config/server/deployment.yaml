@@ -44,7 +44,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: server
-        image: localhost/signet:dev
+        image: localhost/signet:v0.3.0
         imagePullPolicy: IfNotPresent
         args:
         - --namespace=$(POD_NAMESPACE)

@@ -43,9 +43,19 @@ func TestTheLastReleasesProgramsBuild(t *testing.T) {
 	output(t, p.dir, "go", "list", "-mod=mod", "-export", "-test", "./...")
 }
 
+var releasedVersion = regexp.MustCompile(`(?m)^# (\d+\.\d+\.\d+)$`)
+
+// unreleasedChanges returns the part of the changelog that came after the last release in hack/releases.txt.
 func unreleasedChanges(t *testing.T) string {
-	_, changes, _ := strings.Cut(read(t, testbed.Path("CHANGELOG.md")), "\n## Unreleased\n")
-	changes, _, _ = strings.Cut(changes, "\n## ")
+	versions := releasedVersion.FindAllStringSubmatch(read(t, testbed.Path("hack/releases.txt")), -1)
+	if len(versions) != len(releasedCommits(t)) {
+		t.Fatal("hack/releases.txt must give each commit's version in a comment above it")
+	}
+	last := versions[len(versions)-1][1]
+	changes, _, found := strings.Cut(read(t, testbed.Path("CHANGELOG.md")), "\n## "+last+"\n")
+	if !found {
+		t.Fatalf("CHANGELOG.md has no section for %s", last)
+	}
 	return changes
 }
 

@@ -88,7 +88,7 @@ func TestChartValues(t *testing.T) {
 	for _, test := range []struct{ set, present, absent string }{
 		{strings.TrimPrefix(everything, "--set="), "signet-webhook.elsewhere.svc", "signet-system"},
 		{"image.repository=example.com/signet,image.tag=v1", `image: "example.com/signet:v1"`, "localhost"},
-		{"image.digest=" + digest, "signet@" + digest, "signet:dev"},
+		{"image.digest=" + digest, "signet@" + digest, "signet:v"},
 		{"certificate.issuerRef.kind=ClusterIssuer,certificate.issuerRef.name=ours", "kind: ClusterIssuer", "signet-ca"},
 		{"crds.install=false", "kind: Deployment", "kind: CustomResourceDefinition"},
 		{"podDisruptionBudget.enabled=false", "kind: Deployment", "kind: PodDisruptionBudget"},

@@ -60,6 +60,7 @@ func (p *plugin) rootCommand(version string) *cobra.Command {
 		Use:           "kubectl-signet",
 		Short:         "See, preview and undo what Signet's Rings do",
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl signet"},
+		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Example: `  # Draft a Ring for an operator's resource
@@ -74,6 +75,9 @@ func (p *plugin) rootCommand(version string) *cobra.Command {
   # Find out why an object is not being reconciled
   kubectl signet explain deployment/storefront -n shop`,
 	}
+	// As the other programs print it. Cobra's own flag would also take -v, which kubectl users know as verbosity.
+	root.Flags().Bool("version", false, "Print the version")
+	root.SetVersionTemplate("{{.Version}}\n")
 	root.SetIn(p.In)
 	root.SetOut(p.Out)
 	root.SetErr(p.ErrOut)
