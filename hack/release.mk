@@ -1,20 +1,15 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# The repository that a release's images, chart and install.yaml name.
+IMAGE_REPOSITORY ?= localhost/signet
+# The name of the image of `make image`.
 IMAGE ?= localhost/signet:dev
-# docker, podman or buildah.
-CONTAINER_TOOL ?= docker
-# Such as --platform=linux/amd64,linux/arm64 --push, or --build-arg=BASE_IMAGE=scratch.
-IMAGE_FLAGS ?=
-DIST ?= dist
-PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-KUBECTL ?= kubectl
+
+.PHONY: release
+release: ## Build every file of a release into dist/. Needs helm, kubectl, and buildah or docker.
+	IMAGE_REPOSITORY='$(IMAGE_REPOSITORY)' hack/release/build.sh
 
 .PHONY: image
-image: ## Build the image of the server and the launcher, named IMAGE.
-	$(CONTAINER_TOOL) build --build-arg=VERSION=$(VERSION) --tag=$(IMAGE) $(IMAGE_FLAGS) .
-
-.PHONY: dist
-dist: ## Build release archives for PLATFORMS, and an install.yaml that runs IMAGE.
-	KUBECTL='$(KUBECTL)' hack/dist.sh '$(DIST)' '$(VERSION)' '$(IMAGE)' $(PLATFORMS)
+image: ## Build only the release's image for this machine's architecture, named IMAGE, as bin/images/signet.tar.
+	hack/release/build.sh image '$(IMAGE)' bin/images/signet.tar
 
 # Helm reads nothing outside a chart, so the chart has copies.
 generate: chart-files
@@ -30,5 +25,5 @@ test-install: controlplane ## Test the chart, the alerts, and Helm under a Ring.
 	$(INSTALL_TEST) -parallel=6 $(SHORT) -tags install $(shell hack/tagged-tests.sh install)
 
 .PHONY: test-release
-test-release: controlplane ## Build and run the image, the archives and the Go module, as a release does. Needs buildah.
-	$(INSTALL_TEST) -tags release $(shell hack/tagged-tests.sh release)
+test-release: controlplane release ## Build a release, and install Signet from its files and from git. Needs buildah.
+	IMAGE_REPOSITORY='$(IMAGE_REPOSITORY)' $(INSTALL_TEST) -tags release $(shell hack/tagged-tests.sh release)

@@ -3,7 +3,8 @@
 # if need be.
 set -euo pipefail
 
-name=$(basename "${1%@*}")
+# Go does not name a program after a major version, such as v2.
+name=$(basename "$(sed -E 's|/v[0-9]+$||' <<<"${1%@*}")")
 dir=${XDG_CACHE_HOME:-$HOME/.cache}/signet/tools/$name-${1#*@}
 if [ ! -x "$dir/$name" ]; then
   echo "Installing $1 into $dir." >&2

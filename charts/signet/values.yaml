@@ -3,7 +3,7 @@
 replicas: 2
 
 image:
-  # There is no public image: build one with `make image` and push it to your registry.
+  # In a release's chart, this is the IMAGE_REPOSITORY that `make release` was given.
   repository: localhost/signet
   # The default is the chart's appVersion.
   tag: ""

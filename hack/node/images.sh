@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds images as archives in bin/images, with buildah and no registry: hack/node/images.sh NAME...
 #
-#   signet, signet-previous   the Dockerfile of the checkout, and that of the last release
+#   signet, signet-previous   the image of a release, from the checkout and from the last released commit
 #   mirror                    examples/mirror/Dockerfile
 #   member                    test/e2e/member
 #   pause, cert-manager       what hack/node.sh needs itself
@@ -15,14 +15,7 @@ stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p bin/images
 
-# buildah would leave a lock in /etc/cni and, as root, a cache in /var/lib.
-printf '[network]\nnetwork_config_dir = "%s"\n' "$stage/network" >"$stage/containers.conf"
-private=()
-[ "$(id -u)" != 0 ] || private=(unshare --mount sh -c 'mount -t tmpfs tmpfs /var/lib && exec "$@"' sh)
-buildah() {
-  TMPDIR=$stage CONTAINERS_CONF=$stage/containers.conf \
-    "${private[@]}" env buildah --storage-driver=vfs --root="$stage/images" --runroot="$stage/run" "$@"
-}
+source hack/buildah.sh
 
 # pack NAME PROGRAM [CONFIG...] makes an image of one program, and of the libraries that it needs.
 pack() {
@@ -53,12 +46,16 @@ for image in "$@"; do
   echo "Building bin/images/$image.tar." >&2
   case $image in
   signet)
-    download -deps ./cmd/...
-    build signet . Dockerfile
+    hack/release/build.sh image localhost/signet:dev bin/images/signet.tar
+    continue
     ;;
   signet-previous)
     source=$(hack/release-source.sh "$(tail -n 1 hack/releases.txt)")
-    # The release's own Dockerfile says which module file it is built with.
+    if [ -x "$source/hack/release/build.sh" ]; then
+      "$source/hack/release/build.sh" image localhost/signet-previous:dev "$PWD/bin/images/signet-previous.tar"
+      continue
+    fi
+    # Earlier releases were compiled by a Dockerfile, which says which module file to use.
     download -C "$source" $(grep -o -e '-modfile=[^ ]*' "$source/Dockerfile") -deps ./cmd/...
     build signet-previous "$source" Dockerfile
     ;;

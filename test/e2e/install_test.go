@@ -36,7 +36,7 @@ func TestInstall(t *testing.T) {
 	}
 }
 
-// installWithKustomize writes the overlay that the docs make with the kustomize program.
+// installWithKustomize writes the docs' overlay, on the checkout in place of a git URL.
 func installWithKustomize(t *testing.T) {
 	overlay := t.TempDir()
 	base, err := filepath.Rel(overlay, testbed.Path("config/default"))

@@ -27,6 +27,7 @@ var (
 	code = regexp.MustCompile("(?s)```\\w*\n(.*?)```|`([^`]+)`")
 	// The images are in the cluster already.
 	imageCommands = regexp.MustCompile(`(?m)^(make image|docker) .*$`)
+	chartArchive  = regexp.MustCompile(`signet-[\d.]+\.tgz`)
 )
 
 // codeIn returns the first code in a page that has some text.
@@ -43,12 +44,15 @@ func codeIn(t *testing.T, page, text string) string {
 	return ""
 }
 
-// commandsIn is codeIn, with an image in place of the page's example.
+// commandsIn is codeIn, with an image in place of the page's, and the chart's folder in place of its archive.
 func commandsIn(t *testing.T, page, text, image string) string {
 	t.Helper()
 	name, tag := splitImage(t, image)
-	return strings.NewReplacer("registry.example.com/signet", name, "v0.1.0", tag).
-		Replace(imageCommands.ReplaceAllString(codeIn(t, page, text), ""))
+	commands := imageCommands.ReplaceAllString(codeIn(t, page, text), "")
+	// The pages of releases that had no archive name an image themselves.
+	commands = strings.NewReplacer("registry.example.com/signet", name, "v0.1.0", tag).Replace(commands)
+	return chartArchive.ReplaceAllLiteralString(commands,
+		fmt.Sprintf("charts/signet --set image.repository=%s,image.tag=%s", name, tag))
 }
 
 func splitImage(t *testing.T, image string) (name, tag string) {

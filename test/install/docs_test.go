@@ -11,7 +11,10 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-var codeBlock = regexp.MustCompile("(?s)```\\w+\n(.*?)```")
+var (
+	codeBlock    = regexp.MustCompile("(?s)```\\w+\n(.*?)```")
+	chartArchive = regexp.MustCompile(`signet-[\d.]+\.tgz`)
+)
 
 // documented returns the block of docs/install.md that has a text.
 func documented(t *testing.T, text string) string {
@@ -25,19 +28,30 @@ func documented(t *testing.T, text string) string {
 	return blocks[0]
 }
 
-// runDocumented runs a block of docs/install.md as it stands, in a folder that looks like the checkout.
+// runDocumented runs a block of docs/install.md as it stands. A site with no release's files has copies of the
+// checkout's in their place.
 func (s *site) runDocumented(t *testing.T, text string) string {
 	t.Helper()
+	if s.releaseFiles != "" {
+		return s.shell(t, s.releaseFiles, documented(t, text))
+	}
 	dir := filepath.Join(s.Dir, "checkout")
 	if os.Mkdir(dir, 0o755) == nil {
 		for _, name := range []string{"charts", "config", "examples"} {
 			testbed.Must(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(testbed.Path(name))))
 		}
 	}
+	return s.shell(t, dir, chartArchive.ReplaceAllString(documented(t, text), "charts/signet"))
+}
+
+// shell runs commands as the site's administrator, with a folder of the site's for their home.
+func (s *site) shell(t *testing.T, dir, commands string) string {
+	t.Helper()
 	out, err := command(dir, []string{
-		"KUBECONFIG=" + s.Kubeconfig, "KUBECACHEDIR=" + filepath.Join(s.Dir, "kubectl-cache"),
-		"PATH=" + filepath.Dir(s.KubectlPath()) + string(os.PathListSeparator) + os.Getenv("PATH"),
-	}, "bash", "-euo", "pipefail", "-c", documented(t, text))
+		"KUBECONFIG=" + s.Kubeconfig, "KUBECACHEDIR=" + filepath.Join(s.Dir, "kubectl-cache"), "HOME=" + s.Dir,
+		"PATH=" + strings.Join([]string{filepath.Join(s.Dir, ".local/bin"), filepath.Dir(s.KubectlPath()),
+			os.Getenv("PATH")}, string(os.PathListSeparator)),
+	}, "bash", "-euo", "pipefail", "-c", commands)
 	testbed.Must(t, err)
 	return out
 }

@@ -3,12 +3,11 @@
 package install
 
 import (
-	"debug/elf"
-	"errors"
-	"fmt"
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
-	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -16,75 +15,81 @@ import (
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-// TestReleaseImage builds the Dockerfile with no engine and no registry. The build image is this
-// machine's shell, with its Go and Go's caches mounted, and the base image is scratch.
-func TestReleaseImage(t *testing.T) {
-	t.Parallel()
-	dir, err := os.MkdirTemp("", "signet-") // Not t.TempDir: buildah wants a short path, and the image's user must get in.
+// container is the release's image for this machine, ready for buildah to run with no engine.
+type container struct {
+	buildah []string
+	name    string
+}
+
+func (r release) container(t *testing.T) container {
+	t.Helper()
+	dir := openDir(t)
+	buildah := []string{"buildah", "--storage-driver=vfs", "--root=" + dir + "/images", "--runroot=" + dir + "/run"}
+	from := []string{"from", "--quiet", "docker-archive:" + r.imageArchive(runtime.GOARCH)}
+	return container{buildah, output(t, r.dir, nil, buildah[0], slices.Concat(buildah[1:], from)...)}
+}
+
+// command returns the command line that runs a program of the image, as its user, with a folder of the host's.
+func (c container) command(t *testing.T, volume, program string) []string {
+	t.Helper()
+	testbed.Must(t, os.Chmod(volume, 0o777))
+	return slices.Concat(c.buildah,
+		[]string{"run", "--isolation=chroot", "--volume=" + volume + ":" + volume, c.name, "--", program})
+}
+
+// openDir is t.TempDir with a short path, which buildah wants, and a way in for the image's user.
+func openDir(t *testing.T) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "signet-")
 	testbed.Must(t, err)
 	t.Cleanup(func() { testbed.Must(t, os.RemoveAll(dir)) })
 	testbed.Must(t, os.Chmod(dir, 0o755))
-	tool := []string{"buildah", "--storage-driver=vfs", "--root=" + dir + "/images", "--runroot=" + dir + "/run"}
-	buildah := func(args ...string) string {
-		t.Helper()
-		return output(t, "", nil, tool[0], slices.Concat(tool[1:], args)...)
-	}
-
-	builder := buildah("from", "scratch")
-	for _, path := range append(regexp.MustCompile(`/\S+`).FindAllString(output(t, "", nil, "ldd", "/bin/sh"), -1),
-		"/bin/sh") {
-		content, err := filepath.EvalSymlinks(path)
-		testbed.Must(t, err)
-		buildah("copy", builder, content, path)
-	}
-	buildah("config", "--env=PATH=/host/GOROOT/bin", "--env=GOMODCACHE=/host/GOMODCACHE", "--env=GOCACHE=/host/GOCACHE",
-		"--env=GOPROXY=off", "--env=TMPDIR=/run", builder)
-	buildah("commit", builder, "localhost/builder")
-	output(t, testbed.Path("."), nil, "go", "list", "-deps", "./cmd/server", "./cmd/signet-run") // Fills the module cache.
-	flags := "--isolation=chroot --pull-never --build-arg=BUILD_IMAGE=localhost/builder --build-arg=BASE_IMAGE=scratch"
-	for _, name := range []string{"GOROOT", "GOMODCACHE", "GOCACHE"} {
-		flags += fmt.Sprintf(" --volume=%s:/host/%s", goEnv(t, name), name)
-	}
-	output(t, testbed.Path("."), []string{"TMPDIR=" + dir}, "make", "image", "CONTAINER_TOOL="+strings.Join(tool, " "),
-		"IMAGE_FLAGS="+flags, "VERSION="+release)
-
-	const image = "localhost/signet:dev"
-	if user := buildah("inspect", "--type=image", "--format={{.OCIv1.Config.User}}", image); user != "65532:65532" {
-		t.Errorf("the image runs as %q", user)
-	}
-	entrypoint := buildah("inspect", "--type=image", "--format={{index .OCIv1.Config.Entrypoint 0}}", image)
-	container := buildah("from", "--pull-never", image)
-	root := buildah("mount", container)
-	for _, program := range []string{entrypoint, "/signet-run"} {
-		requireTestedModules(t, filepath.Join(root, program))
-		requireStatic(t, filepath.Join(root, program))
-	}
-
-	// As an init container does, with a volume that anyone may write to.
-	volume := filepath.Join(dir, "volume")
-	testbed.Must(t, errors.Join(os.Mkdir(volume, 0o777), os.Chmod(volume, 0o777)))
-	buildah("run", "--isolation=chroot", "--volume="+volume+":/signet", container, "--", "/signet-run",
-		"install", "/signet")
-	requireVersion(t, filepath.Join(volume, "signet-run"), "--version")
-
-	s := newSite(t, testbed.Namespace, nil)
-	testbed.Must(t, os.Chmod(s.Dir, 0o755))
-	run := slices.Concat(tool, []string{
-		"run", "--isolation=chroot", "--volume=" + s.Dir + ":" + s.Dir + ":ro", container, "--", entrypoint,
-	})
-	requireVersion(t, append(run, "--version")...)
-	s.kubectl(t, "apply", "-k", testbed.Path("config/default"))
-	p := s.startPod(t, run...)
-	defer p.Stop() //nolint:errcheck // buildah answers SIGTERM by killing the server, and reports that.
-	s.runShop(t)
+	return dir
 }
 
-func requireStatic(t *testing.T, path string) {
-	t.Helper()
-	binary, err := elf.Open(path)
-	testbed.Must(t, err)
-	defer binary.Close()
-	if binary.Section(".interp") != nil {
-		t.Errorf("%s is not static", filepath.Base(path))
+func TestReleaseImagesHoldTheArchivesPrograms(t *testing.T) {
+	t.Parallel()
+	r := newRelease(t)
+	for _, arch := range architectures {
+		image := release{dir: t.TempDir()}
+		output(t, image.dir, nil, "tar", "-xf", filepath.Join(r.dir, r.imageArchive(arch)))
+		var manifests []struct {
+			Config           string
+			RepoTags, Layers []string
+		}
+		testbed.Must(t, json.Unmarshal(image.read(t, "manifest.json"), &manifests))
+		testbed.Equal(t, "the image's names", strings.Join(manifests[0].RepoTags, " "), r.image())
+
+		var config struct {
+			Architecture string
+			Config       struct {
+				User       string
+				Entrypoint []string
+			}
+		}
+		testbed.Must(t, json.Unmarshal(image.read(t, manifests[0].Config), &config))
+		testbed.Equal(t, "the architecture", config.Architecture, arch)
+		testbed.Equal(t, "the user", config.Config.User, "65532:65532")
+		testbed.Equal(t, "the entrypoint", strings.Join(config.Config.Entrypoint, " "), "/signet-server")
+
+		for _, layer := range manifests[0].Layers {
+			output(t, image.dir, nil, "tar", "-xf", layer)
+		}
+		for _, program := range []string{"signet-server", "signet-run"} {
+			archived, err := os.ReadFile(r.unpack(t, program, "linux_"+arch))
+			testbed.Must(t, err)
+			if !bytes.Equal(image.read(t, program), archived) {
+				t.Errorf("%s for %s differs between the image and the archive", program, arch)
+			}
+		}
 	}
+}
+
+// TestReleaseImageInstallsTheLauncher does what an init container does.
+func TestReleaseImageInstallsTheLauncher(t *testing.T) {
+	t.Parallel()
+	volume := openDir(t)
+	launcher := newRelease(t).container(t).command(t, volume, "/signet-run")
+	output(t, "", nil, launcher[0], slices.Concat(launcher[1:], []string{"install", volume})...)
+	requireVersion(t, filepath.Join(volume, "signet-run"))
 }

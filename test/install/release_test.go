@@ -3,24 +3,89 @@
 package install
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"debug/buildinfo"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
-const (
-	module  = "github.com/signet-k8s/signet"
-	release = "v0.99.0"
+var (
+	architectures = []string{"amd64", "arm64"}
+	linux         = []string{"linux_amd64", "linux_arm64"}
+	platforms     = map[string][]string{
+		"signet-server":  linux,
+		"signet-run":     linux,
+		"kubectl-signet": append([]string{"darwin_amd64", "darwin_arm64", "windows_amd64"}, linux...),
+	}
 )
+
+// release is a copy, outside the checkout, of the files that `make release` left in dist/.
+type release struct {
+	dir string
+	// version has no "v".
+	version string
+}
+
+func newRelease(t *testing.T) release {
+	t.Helper()
+	r := release{dir: t.TempDir(), version: chartVersion(t)}
+	if err := os.CopyFS(r.dir, os.DirFS(testbed.Path("dist"))); err != nil {
+		t.Fatalf("run make release first: %v", err)
+	}
+	return r
+}
+
+func chartVersion(t *testing.T) string {
+	t.Helper()
+	return matches(regexp.MustCompile(`(?m)^version: (.*)`), readFile(t, "charts/signet/Chart.yaml"))[0]
+}
+
+func (r release) image() string {
+	return cmp.Or(os.Getenv("IMAGE_REPOSITORY"), "localhost/signet") + ":v" + r.version
+}
+
+func (r release) archive(program, platform string) string {
+	return fmt.Sprintf("%s_%s_%s.tar.gz", program, r.version, platform)
+}
+
+func (r release) imageArchive(arch string) string {
+	return fmt.Sprintf("signet-image_%s_linux_%s.tar", r.version, arch)
+}
+
+func (r release) read(t *testing.T, name string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(r.dir, name))
+	testbed.Must(t, err)
+	return content
+}
+
+// unpack returns the path of the program in an archive.
+func (r release) unpack(t *testing.T, program, platform string) string {
+	t.Helper()
+	dir, name := t.TempDir(), binaryName(program, platform)
+	output(t, dir, nil, "tar", "-xzf", filepath.Join(r.dir, r.archive(program, platform)), name, "LICENSE")
+	return filepath.Join(dir, name)
+}
+
+func binaryName(program, platform string) string {
+	if strings.HasPrefix(platform, "windows") {
+		return program + ".exe"
+	}
+	return program
+}
 
 func output(t *testing.T, dir string, env []string, name string, args ...string) string {
 	t.Helper()
@@ -34,11 +99,12 @@ func goEnv(t *testing.T, name string) string {
 	return output(t, "", nil, "go", "env", name)
 }
 
+// requireVersion allows for the commit that follows the version in a build of an untagged checkout.
 func requireVersion(t *testing.T, program ...string) {
 	t.Helper()
-	if got := output(t, "", nil, program[0], program[1:]...); !strings.Contains(got, release) {
-		t.Errorf("%v printed %q, want %s", program, got, release)
-	}
+	printed := output(t, "", nil, program[0], slices.Concat(program[1:], []string{"--version"})...)
+	version, _, _ := strings.Cut(printed, "+")
+	testbed.Equal(t, "the version of "+program[len(program)-1], version, "v"+chartVersion(t))
 }
 
 // requireTestedModules checks that a binary was built with the versions in go.mod, which the tests use.
@@ -54,116 +120,105 @@ func requireTestedModules(t *testing.T, binary string) {
 	}
 }
 
-// runMainJob uses a release's server and plugin on a site where the manifests have been applied.
-func (s *site) runMainJob(t *testing.T, server, plugin string) {
-	t.Helper()
-	requireVersion(t, server, "--version")
-	requireVersion(t, plugin, "version")
-	s.startPod(t, server)
-	s.runShop(t)
-	plan := output(t, "", []string{"KUBECONFIG=" + s.Kubeconfig}, plugin, "plan", "-f",
-		testbed.Path("examples/shop/ring.yaml"))
-	if !strings.Contains(plan, "deployments") {
-		t.Errorf("the plan leaves out the shop's Deployment:\n%s", plan)
-	}
-}
-
-func TestReleaseArchives(t *testing.T) {
+func TestReleaseFiles(t *testing.T) {
 	t.Parallel()
-	const image = "example.com/signet:" + release
-	dist := t.TempDir()
-	assets := output(t, "", nil, testbed.Path("hack/controlplane.sh"))
-	output(t, testbed.Path("."), nil, "make", "dist", "DIST="+dist, "VERSION="+release, "IMAGE="+image,
-		"PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH, "KUBECTL="+filepath.Join(assets, "kubectl"))
-	checksums, err := os.ReadFile(filepath.Join(dist, "checksums.txt"))
+	r := newRelease(t)
+	want := []string{
+		"install.yaml", "krew.yaml", "signet-" + r.version + ".tgz", "signet-manifests_" + r.version + ".tar.gz",
+	}
+	for _, arch := range architectures {
+		want = append(want, r.imageArchive(arch))
+	}
+	for program, platforms := range platforms {
+		for _, platform := range platforms {
+			want = append(want, r.archive(program, platform), r.archive(program, platform)+".spdx.json")
+			r.checkProgram(t, program, platform)
+		}
+	}
+	slices.Sort(want)
+	checked := matches(regexp.MustCompile(`(?m)^(.*): OK$`), output(t, r.dir, nil, "sha256sum", "--check", "checksums.txt"))
+	slices.Sort(checked)
+	testbed.Equal(t, "the files in checksums.txt", strings.Join(checked, "\n"), strings.Join(want, "\n"))
+	entries, err := os.ReadDir(r.dir)
 	testbed.Must(t, err)
-	names := []string{"signet-server", "kubectl-signet"}
-	if runtime.GOOS == "linux" {
-		names = append(names, "signet-run")
-	}
-	for _, name := range names {
-		archive := fmt.Sprintf("%s_%s_%s_%s.tar.gz", name, release, runtime.GOOS, runtime.GOARCH)
-		content, err := os.ReadFile(filepath.Join(dist, archive))
-		testbed.Must(t, err)
-		if line := fmt.Sprintf("%x  %s\n", sha256.Sum256(content), archive); !strings.Contains(string(checksums), line) {
-			t.Errorf("checksums.txt lacks %s", line)
-		}
-		output(t, dist, nil, "tar", "-xzf", archive, name, "LICENSE")
-		requireTestedModules(t, filepath.Join(dist, name))
-		if name == "signet-run" {
-			requireStatic(t, filepath.Join(dist, name))
-			requireVersion(t, filepath.Join(dist, name), "--version")
-		}
-	}
-
-	s := newSite(t, testbed.Namespace, nil)
-	s.kubectl(t, "apply", "--server-side", "-f", filepath.Join(dist, "install.yaml"))
-	if got := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec.Containers[0].Image; got != image {
-		t.Errorf("install.yaml runs %s, want %s", got, image)
-	}
-	s.runMainJob(t, filepath.Join(dist, "signet-server"), filepath.Join(dist, "kubectl-signet"))
+	testbed.Equal(t, "the number of files beside checksums.txt", len(entries)-1, len(want))
+	r.checkKrewManifest(t)
 }
 
-// publish puts the working tree in a git repository with a release's tag, and returns the
-// environment in which Go fetches the module from there.
-func publish(t *testing.T) []string {
+// checkProgram checks that an archive has a program for its platform, and that its bill of materials is complete.
+func (r release) checkProgram(t *testing.T, program, platform string) {
 	t.Helper()
-	repository := t.TempDir()
-	// Tracked files may have been deleted and not yet committed.
-	for name := range strings.SplitSeq(output(t, testbed.Path("."), nil, "git", "ls-files", "-z", "-co",
-		"--exclude-standard"), "\x00") {
-		if content, err := os.ReadFile(testbed.Path(name)); err == nil {
-			writeFile(t, filepath.Join(repository, name), string(content))
+	binary := r.unpack(t, program, platform)
+	requireTestedModules(t, binary)
+	if platform == runtime.GOOS+"_"+runtime.GOARCH {
+		requireVersion(t, binary)
+	}
+	info, err := buildinfo.ReadFile(binary)
+	testbed.Must(t, err)
+	settings := map[string]string{}
+	for _, setting := range info.Settings {
+		settings[setting.Key] = setting.Value
+	}
+	testbed.Equal(t, "the platform of "+program, settings["GOOS"]+"_"+settings["GOARCH"], platform)
+
+	type spdxPackage struct{ Name, VersionInfo string }
+	var bill struct{ Packages []spdxPackage }
+	testbed.Must(t, json.Unmarshal(r.read(t, r.archive(program, platform)+".spdx.json"), &bill))
+	for _, dep := range info.Deps {
+		if !slices.Contains(bill.Packages, spdxPackage{dep.Path, dep.Version}) {
+			t.Errorf("the bill of materials of %s for %s lacks %s %s", program, platform, dep.Path, dep.Version)
 		}
 	}
-	env := []string{
-		"GIT_CONFIG_GLOBAL=" + writeFile(t, filepath.Join(t.TempDir(), "gitconfig"), fmt.Sprintf(
-			"[user]\nname = test\nemail = test@example.com\n[url \"file://%s\"]\ninsteadOf = https://%s\n", repository, module)),
-		"GOPRIVATE=" + module, "GOSUMDB=off",
-		// A module cache of its own, so that the made-up release does not stay in the user's.
-		"GOMODCACHE=" + t.TempDir(),
-		"GOPROXY=file://" + goEnv(t, "GOMODCACHE") + "/cache/download," + goEnv(t, "GOPROXY"),
-		// As in release builds, so that all of them share the build cache.
-		"GOFLAGS=-modcacherw -trimpath -buildvcs=false", "CGO_ENABLED=0",
-	}
-	for _, args := range [][]string{{"init"}, {"add", "."}, {"commit", "-m", "Release"}, {"tag", release}} {
-		output(t, repository, env, "git", args...)
-	}
-	return env
 }
 
-func TestReleaseAsAGoModule(t *testing.T) {
-	t.Parallel()
-	env := publish(t)
-
-	t.Run("go install", func(t *testing.T) {
-		bin := t.TempDir()
-		output(t, bin, append(env, "GOBIN="+bin), "go", "install", module+"/cmd/server@"+release,
-			module+"/cmd/kubectl-signet@"+release)
-		requireTestedModules(t, filepath.Join(bin, "server"))
-		requireTestedModules(t, filepath.Join(bin, "kubectl-signet"))
-		s := newSite(t, testbed.Namespace, nil)
-		s.kubectl(t, "apply", "-k", testbed.Path("config/default"))
-		s.runMainJob(t, filepath.Join(bin, "server"), filepath.Join(bin, "kubectl-signet"))
-	})
-
-	t.Run("import", func(t *testing.T) {
-		dir := t.TempDir()
-		writeFile(t, filepath.Join(dir, "operator.go"),
-			fmt.Sprintf("package operator\n\nimport %q\n\nvar _ = shard.Join\n", module+"/pkg/shard"))
-		output(t, dir, env, "go", "mod", "init", "example.com/operator")
-		output(t, dir, env, "go", "get", module+"/pkg/shard@"+release)
-		output(t, dir, env, "go", "build", ".")
-		required, err := os.ReadFile(filepath.Join(dir, "go.mod"))
-		testbed.Must(t, err)
-		pulledIn := output(t, dir, env, "go", "list", "-deps", ".") + string(required)
-		for _, unwanted := range []string{
-			"testbed", "envtest", "k8s.io/kubernetes", "k8s.io/apiserver", "cel-go", "etcd", "cert-manager", "controller-tools",
-			"rapid", "goleak",
-		} {
-			if strings.Contains(pulledIn, unwanted) {
-				t.Errorf("importing pkg/shard pulls in %s", unwanted)
+func (r release) checkKrewManifest(t *testing.T) {
+	t.Helper()
+	var manifest struct {
+		Spec struct {
+			Version   string
+			Platforms []struct {
+				Selector         metav1.LabelSelector
+				URI, SHA256, Bin string
 			}
 		}
-	})
+	}
+	testbed.Must(t, yaml.Unmarshal(r.read(t, "krew.yaml"), &manifest))
+	testbed.Equal(t, "krew's version", manifest.Spec.Version, "v"+r.version)
+	testbed.Equal(t, "krew's platforms", len(manifest.Spec.Platforms), len(platforms["kubectl-signet"]))
+	for _, entry := range manifest.Spec.Platforms {
+		platform := entry.Selector.MatchLabels["os"] + "_" + entry.Selector.MatchLabels["arch"]
+		archive := r.archive("kubectl-signet", platform)
+		testbed.Equal(t, "krew's archive", filepath.Base(entry.URI), archive)
+		testbed.Equal(t, "krew's program", entry.Bin, binaryName("kubectl-signet", platform))
+		testbed.Must(t, testbed.Contains(string(r.read(t, "checksums.txt")), entry.SHA256+"  "+archive))
+	}
+}
+
+// TestReleaseInstalls follows docs/install.md in a folder that has nothing but a release's files.
+func TestReleaseInstalls(t *testing.T) {
+	t.Parallel()
+	for _, install := range []string{"helm install", "apply -f install.yaml"} {
+		t.Run(install, func(t *testing.T) {
+			r := newRelease(t)
+			s := newSite(t, testbed.Namespace, nil)
+			s.releaseFiles = r.dir
+			s.runDocumented(t, "sha256sum")
+			testbed.Must(t, testbed.Contains(s.runDocumented(t, "kubectl signet --version"), "v"+r.version))
+			s.runDocumented(t, install)
+			s.requireImage(t, r.image())
+
+			p := s.startPod(t, r.container(t).command(t, s.Dir, "/signet-server")...)
+			defer p.Stop() //nolint:errcheck // buildah answers SIGTERM by killing the server, and reports that.
+			s.showFirstStamp(t)
+			testbed.Must(t, testbed.Contains(s.shell(t, r.dir, "kubectl signet explain -n shop service/storefront"), "135"))
+			s.runDocumented(t, "kubectl delete rings --all")
+			s.requireUnstamped(t)
+		})
+	}
+}
+
+func (s *site) requireImage(t *testing.T, want string) {
+	t.Helper()
+	pod := get(t, s, "signet-server", &appsv1.Deployment{}).Spec.Template.Spec
+	testbed.Equal(t, "the server's image", pod.Containers[0].Image, want)
 }

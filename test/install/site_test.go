@@ -2,7 +2,7 @@
 // cert-manager's own controllers. The tests stand in for the kubelet and for kube-proxy.
 //
 // Those that need helm or promtool have the build tag "install": run make test-install. Those that
-// build a release have the tag "release": run make test-release.
+// install a release have the tag "release": run make test-release.
 package install
 
 import (
@@ -41,6 +41,8 @@ type site struct {
 	network *network
 	// namespace is where Signet is installed.
 	namespace string
+	// releaseFiles is the folder in which the commands of docs/install.md run, if the test installs a release.
+	releaseFiles string
 }
 
 // newSite starts a site with cert-manager and the Prometheus Operator's CRDs.

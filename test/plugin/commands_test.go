@@ -11,9 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 
 	"github.com/signet-k8s/signet/test/testbed"
 )
@@ -183,33 +181,5 @@ func TestKubectlRunsAndCompletesIt(t *testing.T) {
 		if out, err := cmd.CombinedOutput(); err != nil || !strings.Contains(string(out), want) {
 			t.Errorf("kubectl %s: %v; want %q in:\n%s", line, err, want, out)
 		}
-	}
-}
-
-func TestKrewManifestNamesTheArchives(t *testing.T) {
-	t.Parallel()
-	dist := t.TempDir()
-	const sums = "11  install.yaml\n22  kubectl-signet_v1.2.3_linux_arm64.tar.gz\n33  " +
-		"signet-server_v1.2.3_linux_arm64.tar.gz\n44  kubectl-signet_v1.2.3_windows_amd64.tar.gz\n"
-	testbed.Must(t, os.WriteFile(filepath.Join(dist, "checksums.txt"), []byte(sums), 0o600))
-	out, err := exec.CommandContext(t.Context(), testbed.Path("hack/krew.sh"), dist, "v1.2.3", "https://example.com/r/").
-		Output()
-	testbed.Must(t, err)
-	var manifest struct {
-		Spec struct {
-			Version   string
-			Platforms []struct {
-				Selector         metav1.LabelSelector
-				URI, SHA256, Bin string
-			}
-		}
-	}
-	testbed.Must(t, yaml.Unmarshal(out, &manifest))
-	const want = "{v1.2.3 [{{map[arch:arm64 os:linux] []} " +
-		"https://example.com/r/kubectl-signet_v1.2.3_linux_arm64.tar.gz 22 kubectl-signet} " +
-		"{{map[arch:amd64 os:windows] []} https://example.com/r/kubectl-signet_v1.2.3_windows_amd64.tar.gz 44 " +
-		"kubectl-signet.exe}]}"
-	if got := fmt.Sprint(manifest.Spec); got != want {
-		t.Errorf("the manifest has\n%s, want\n%s", got, want)
 	}
 }
