@@ -19,6 +19,8 @@ import (
 	"github.com/signet-k8s/signet/internal/reconcile/backfill"
 )
 
+const adaptiveRate = "auto"
+
 type options struct {
 	kubeconfig, namespace string
 
@@ -32,11 +34,11 @@ type options struct {
 	metricsSecure                   bool
 	probeAddress, pprofAddress      string
 
-	leaderElect     bool
-	leaseDuration   time.Duration
-	backfillRate    float64
-	hasBackfillRate bool
-	relistInterval  time.Duration
+	leaderElect   bool
+	leaseDuration time.Duration
+	// backfillRate is a number, or adaptiveRate.
+	backfillRate   string
+	relistInterval time.Duration
 
 	logFormat   string
 	verbosity   int
@@ -49,8 +51,9 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags.SetOutput(output)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
 		"Path to a kubeconfig. The default is $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount.")
-	flags.StringVar(&o.namespace, "namespace", defaultNamespace(),
-		"The server's namespace. It holds the server's Leases and Service, and is never in a Ring's scope.")
+	flags.StringVar(&o.namespace, "namespace", "",
+		"The server's namespace. It holds the server's Leases and Service, and is never in a Ring's scope. The default "+
+			"is the Pod's, or else signet-system.")
 
 	flags.StringVar(&o.webhookAddress, "webhook-bind-address", ":9443", "Where the webhook listens.")
 	flags.StringVar(&o.webhookCertPath, "webhook-cert-path", "/etc/signet/certs",
@@ -75,9 +78,9 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "Elect a leader. Turn it off only with a single replica.")
 	flags.DurationVar(&o.leaseDuration, "lease-duration", 15*time.Second,
 		"How long a dead replica keeps its leadership and its share of Builtin rings: 1s to 300s, in whole seconds.")
-	flags.Float64Var(&o.backfillRate, "backfill-rate", backfill.UsualRate,
-		"The most objects a second that the backfill patches for each Ring; 0 is no limit. If this flag is not given, "+
-			"only Named rings keep to the default. Other Rings start there, and then follow the API server's speed.")
+	flags.StringVar(&o.backfillRate, "backfill-rate", adaptiveRate,
+		"The most objects a second that the backfill patches for each Ring; 0 is no limit. With auto, the rate follows "+
+			"the API server's speed, but Named rings keep to 200.")
 	flags.DurationVar(&o.relistInterval, "relist-interval", 10*time.Minute,
 		"The time between sweeps over a Ring's objects, which back up the watches.")
 
@@ -87,7 +90,7 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
-	flags.Visit(func(given *flag.Flag) { o.hasBackfillRate = o.hasBackfillRate || given.Name == "backfill-rate" })
+	o.namespace = cmp.Or(o.namespace, defaultNamespace())
 	if flags.NArg() > 0 {
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	}
@@ -96,6 +99,14 @@ func parseFlags(args []string, output io.Writer) (*options, error) {
 
 func (o *options) renewDeadline() time.Duration { return o.leaseDuration * 2 / 3 }
 func (o *options) retryPeriod() time.Duration   { return max(o.leaseDuration/15, 200*time.Millisecond) }
+
+// fixedRate returns the backfill's rate for the Rings whose pace does not adapt.
+func (o *options) fixedRate() (float64, error) {
+	if o.backfillRate == adaptiveRate {
+		return backfill.UsualRate, nil
+	}
+	return strconv.ParseFloat(o.backfillRate, 64)
+}
 
 func defaultNamespace() string {
 	inPod, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -122,7 +133,8 @@ func (o *options) validate() error {
 	require(o.leaseDuration >= time.Second && o.leaseDuration <= v1alpha1.MaxLeaseDurationSeconds*time.Second &&
 		o.leaseDuration%time.Second == 0,
 		"--lease-duration must be a whole number of seconds from 1s to 300s")
-	require(o.backfillRate >= 0, "--backfill-rate must not be negative")
+	rate, err := o.fixedRate()
+	require(err == nil && rate >= 0, "--backfill-rate must be auto, or a number that is not negative")
 	require(o.relistInterval >= time.Second, "--relist-interval must be at least 1s")
 	require(o.logFormat == "json" || o.logFormat == "text", "--log-format must be json or text")
 	require(o.verbosity >= 0, "-v must not be negative")

@@ -11,6 +11,7 @@ func TestBadFlagsAreNamed(t *testing.T) {
 		"--webhook-bind-address=9443", "--webhook-bind-address=:0", "--webhook-url=http://example.com",
 		"--webhook-url=https://example.com?x=1",
 		"--lease-duration=1500ms", "--lease-duration=10m", "--namespace=Not_A_Name", "--backfill-rate=-1",
+		"--backfill-rate=fast",
 		"--relist-interval=0", "--log-format=xml", "stray",
 	} {
 		name, _, _ := strings.Cut(arg, "=")

@@ -124,6 +124,7 @@ func setUp(
 	}
 	configurations := contest.NewTracker(contest.ConfigurationBackoff)
 	quarantined := quarantine.NewIndex()
+	rate, _ := opts.fixedRate() // It has been validated.
 
 	return errors.Join(
 		mgr.Add(everyReplica(func(ctx context.Context) { certWatcher.Run(ctx, mgr.GetClient()) })),
@@ -131,7 +132,7 @@ func setUp(
 		coordinator.Setup(mgr, rings, objectClient, leaseClock, opts.namespace),
 		ring.Setup(mgr, rings, objectClient, certWatcher, endpoint, configurations),
 		backfill.Setup(ctx, mgr, rings, objectClient, backfill.Options{
-			Rate: opts.backfillRate, AdaptRate: !opts.hasBackfillRate,
+			Rate: rate, AdaptRate: opts.backfillRate == adaptiveRate,
 			RelistInterval: opts.relistInterval, Namespace: opts.namespace,
 			Configurations: configurations, LeaseClock: leaseClock, Quarantined: quarantined,
 		}),
