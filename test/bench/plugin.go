@@ -59,17 +59,17 @@ func (b *bench) plugin(s population) {
 func (p *pluginBench) commandsThatList() {
 	configMaps, secrets, namespaces := core("configmaps"), core("secrets"), core("namespaces")
 	objects := strconv.Itoa(p.objects())
-	ring := p.lists("", namespaces, configMaps, secrets)
-	p.compare(ring, command{line: "status -o json", want: `"stamped": ` + objects})
-	p.compare(ring, command{line: "check", want: objects + " objects in scope"})
-	p.compare(ring, command{line: "plan -o json -f ring.yaml", want: `"inScope": ` + objects})
 	newRing := strings.Replace(p.manifest(), "name: "+ringName, "name: new", 1)
 	check(os.WriteFile(filepath.Join(p.Dir, "new-ring.yaml"), []byte(newRing), 0o600))
-	p.compare(ring, command{line: "plan -o json -f new-ring.yaml", want: `"gainStamp": ` + objects})
-	everything := p.lists("", p.servedResources()...)
-	p.compare(everything, command{line: "suggest configmaps", want: "resource: secrets"})
+	p.compare(p.lists("", namespaces, configMaps, secrets),
+		command{line: "status -o json", want: `"stamped": ` + objects},
+		command{line: "check", want: objects + " objects in scope"},
+		command{line: "plan -o json -f ring.yaml", want: `"inScope": ` + objects},
+		command{line: "plan -o json -f new-ring.yaml", want: `"gainStamp": ` + objects})
 	stamped := fmt.Sprint(p.objects()/2, " objects of configmaps")
-	p.compare(everything, command{line: "cleanup --all --dry-run", want: stamped})
+	p.compare(p.lists("", p.servedResources()...),
+		command{line: "suggest configmaps", want: "resource: secrets"},
+		command{line: "cleanup --all --dry-run", want: stamped})
 	p.compare(p.lists("", configMaps, secrets), command{line: "cleanup bench --dry-run", want: stamped})
 
 	namespace, root := p.namespace(0), "configmap/"+p.objectName(0, 0)

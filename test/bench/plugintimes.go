@@ -3,8 +3,11 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -133,13 +136,9 @@ func (p *pluginBench) lists(namespace string, resources ...schema.GroupVersionRe
 			prefix = path.Join("/api", res.Version)
 		}
 		body := must(api.Get().AbsPath(prefix).NamespaceIfScoped(namespace, namespace != "").Resource(res.Resource).
-			Param("limit", "500").Param("continue", token).SetHeader("Accept", accept).DoRaw(p.ctx))
-		var envelope runtime.Unknown
-		check(envelope.Unmarshal(bytes.TrimPrefix(body, []byte("k8s\x00"))))
-		// A List has the fields of any list, and keeps its items as bytes.
-		var list metav1.List
-		check(list.Unmarshal(envelope.Raw))
-		return list.Continue
+			Param("limit", "500").Param("continue", token).SetHeader("Accept", accept).Stream(p.ctx))
+		defer body.Close()
+		return continueToken(bufio.NewReader(body))
 	}
 	return leastWork{"its lists", func() {
 		for _, res := range resources {
@@ -148,4 +147,19 @@ func (p *pluginBench) lists(namespace string, resources ...schema.GroupVersionRe
 			}
 		}
 	}}
+}
+
+// continueToken decodes only the ListMeta of a page in protobuf, and discards the items that follow it.
+func continueToken(page *bufio.Reader) string {
+	enterField := func() (length int) {
+		must(binary.ReadUvarint(page)) // The tag.
+		return int(must(binary.ReadUvarint(page)))
+	}
+	must(page.Discard(len("k8s\x00")))
+	must(page.Discard(enterField())) // The envelope's TypeMeta.
+	enterField()                     // The list.
+	var list metav1.ListMeta
+	check(list.Unmarshal(must(page.Peek(enterField()))))
+	must(io.Copy(io.Discard, page))
+	return list.Continue
 }
