@@ -11,8 +11,8 @@ version=$(awk '$1 == "k8s.io/kubernetes" { print $2 }' "$here/go.mod")
 IFS=. read -r _ minor _ <<<"$version"
 found=$("$here/find.sh" "$minor" "$(go env GOOS)-$(go env GOARCH)" "$links")
 
-# Compiling takes much less CPU when the compiler collects garbage less often.
-go() { GOGC=${GOGC:-400} command go "$@"; }
+# The compiler, the linker and the control plane take much less CPU when they collect garbage less often.
+export GOGC=${GOGC:-400}
 
 # Signet imports none of these, so they can go without inlining and debug information. All other packages keep Go's
 # default flags, so that they are compiled once for the control plane, Signet, the tests and the user's own programs.
