@@ -136,7 +136,8 @@ func TestReleaseFiles(t *testing.T) {
 		}
 	}
 	slices.Sort(want)
-	checked := matches(regexp.MustCompile(`(?m)^(.*): OK$`), output(t, r.dir, nil, "sha256sum", "--check", "checksums.txt"))
+	report := output(t, r.dir, nil, "sha256sum", "--check", "checksums.txt")
+	checked := matches(regexp.MustCompile(`(?m)^(.*): OK$`), report)
 	slices.Sort(checked)
 	testbed.Equal(t, "the files in checksums.txt", strings.Join(checked, "\n"), strings.Join(want, "\n"))
 	entries, err := os.ReadDir(r.dir)
