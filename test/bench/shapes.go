@@ -92,7 +92,7 @@ func (s shaped) measure() {
 		3*patches, "three loops of patches")
 	stop(members[0])
 	s.report("deleting the Ring", testbed.Timed(s.removeRing), patches, "a loop of patches")
-	deletes := s.loop(func(obj client.Object) error { return s.Client.Delete(s.ctx, obj) })
+	deletes := s.loop(func(obj client.Object) error { return client.IgnoreNotFound(s.Client.Delete(s.ctx, obj)) })
 
 	s.apply("type: Builtin", "finalizer: {timeout: 30m}")
 	s.report("creating through the webhook", testbed.Timed(s.create), creates, "with no webhook")
@@ -100,8 +100,9 @@ func (s shaped) measure() {
 		"a loop of deletions and one of patches")
 }
 
+// loop takes dependents before their owners, so that a loop of deletions leaves the garbage collector little to do.
 func (s shaped) loop(do func(client.Object) error) time.Duration {
-	return testbed.Timed(func() { inParallel(s.objects(), func(i int) error { return do(s.object(i)) }) })
+	return testbed.Timed(func() { inParallel(s.objects(), func(i int) error { return do(s.object(s.objects() - 1 - i)) }) })
 }
 
 func (s shaped) apply(members, resource string) {
@@ -149,7 +150,6 @@ func (s shaped) pin() {
 	s.awaitCondition(v1alpha1.ConditionBackfilled)
 }
 
-// deleteFamilies leaves the dependents to Signet, since the cluster has no garbage collector.
 func (s shaped) deleteFamilies() {
 	inParallel(s.roots, func(family int) error { return s.Client.Delete(s.ctx, s.object(family*s.familySize)) })
 	// A list that stops at the first object is cheap enough to repeat.
