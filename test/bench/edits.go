@@ -64,7 +64,9 @@ func (b *bench) rolloutEdits(roots int) {
 	b.reportEdits(d.measureEdits("Rolling update", func() {
 		moves = d.roll(template{revision: "2", slow: true}, true, [2]time.Duration{pauseAfterJoin, pauseAfterLeave})
 	}))
-	b.add(row{name: "Moves of each partition", measured: fmt.Sprintf("%.2f", moves), target: "at most 1.05", met: moves <= 1.05})
+	b.add(row{
+		name: "Moves of each partition", measured: fmt.Sprintf("%.2f", moves), target: "at most 1.05", met: moves <= 1.05,
+	})
 }
 
 func (b *bench) reportEdits(all [2]waits) {

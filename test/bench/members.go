@@ -55,8 +55,8 @@ func (b *bench) manyMembers(roots int) {
 	}
 }
 
-// awaitAnyShares is awaitShares for a number of members that need not divide the partitions. It reads only the table and
-// the newest member, since asking a hundred would disturb them.
+// awaitAnyShares is awaitShares for a number of members that need not divide the partitions. It reads only the table
+// and the newest member, since asking a hundred would disturb them.
 func (b *bench) awaitAnyShares(f fleet) (last time.Time) {
 	if len(f) == 0 {
 		return last

@@ -84,7 +84,8 @@ func (s shaped) measure() {
 	s.report("a new Ring", testbed.Timed(func() { s.apply(leaseMembers, "") }), patches, "a loop of patches")
 	var members fleet
 	joined := s.join(&members)
-	s.report("a member takes up everything", s.awaitShares(members).Sub(joined), s.listGains(members, joined), "only listing")
+	tookUp := s.awaitShares(members).Sub(joined)
+	s.report("a member takes up everything", tookUp, s.listGains(members, joined), "only listing")
 	s.awaitIdle(members)
 	s.report("pinning one key", testbed.Timed(s.pin), s.listAll()+3*patches/time.Duration(s.roots),
 		"one list and three patches of its objects")
@@ -102,7 +103,8 @@ func (s shaped) measure() {
 
 // loop takes dependents before their owners, so that a loop of deletions leaves the garbage collector little to do.
 func (s shaped) loop(do func(client.Object) error) time.Duration {
-	return testbed.Timed(func() { inParallel(s.objects(), func(i int) error { return do(s.object(s.objects() - 1 - i)) }) })
+	last := s.objects() - 1
+	return testbed.Timed(func() { inParallel(last+1, func(i int) error { return do(s.object(last - i)) }) })
 }
 
 func (s shaped) apply(members, resource string) {

@@ -2,8 +2,8 @@ package inflight
 
 import "github.com/signet-k8s/signet/api/v1alpha1"
 
-// SetLingers says whether the member goes on serving a partition that a table takes away, until [Tracker.LetGo]. That is
-// as safe as a reconcile that is still running, because the partition stays in the member's answer. A member never
+// SetLingers says whether the member goes on serving a partition that a table takes away, until [Tracker.LetGo]. That
+// is as safe as a reconcile that is still running, because the partition stays in the member's answer. A member never
 // lingers while it has a problem, or while all others are leaving.
 func (t *Tracker) SetLingers(lingers bool) {
 	t.mu.Lock()

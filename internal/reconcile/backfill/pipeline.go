@@ -150,8 +150,8 @@ func (c cluster) membersOf(
 	return moves, concurrency
 }
 
-// paceOf keeps to a fixed rate for Named shards. Each of their moves has a controller reconcile the object, and no probe
-// shows how that controller fares.
+// paceOf keeps to a fixed rate for Named shards. Each of their moves has a controller reconcile the object, and no
+// probe shows how that controller fares.
 func (c cluster) paceOf(kind membership.Kind) *pace {
 	if !c.opts.AdaptRate || !kind.AnswersTables {
 		return fixedPace(c.opts.Rate)
