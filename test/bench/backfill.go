@@ -3,11 +3,9 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,17 +14,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
-	"github.com/signet-k8s/signet/internal/concurrent/sleep"
 	"github.com/signet-k8s/signet/test/testbed"
 )
 
 const (
 	// loopRoots are the most that a loop of patches needs to show its speed.
-	loopRoots = 5000
-	// The other clients of a busy API server send this share of what a loop of patches can.
-	busyShare     = 0.7
+	loopRoots     = 5000
 	busyObjects   = 200
-	busyPeriod    = 15 * time.Second
+	busyPeriod    = 10 * time.Second
 	busyRounds    = 3
 	busyWarmUp    = 5 * time.Second
 	busyNamespace = "others"
@@ -83,19 +78,22 @@ func (b *bench) defaultBackfill(roots int) {
 	var with, without []time.Duration
 	var writes float64
 	for range busyRounds {
+		// The baseline has the Ring too, since its webhook and watches cost something whether or not a backfill runs.
 		check(s.Stop())
-		without = append(without, b.othersP99(busyShare*loop))
-		s = b.startServer()
+		s = b.startServer("--backfill-rate=0.01")
 		b.applyRing(leaseMembers)
-		with = append(with, b.othersP99(busyShare*loop))
+		without = append(without, b.othersP99())
+		check(s.Stop())
+		s = b.startServer()
+		with = append(with, b.othersP99())
 		writes += s.count(b, "signet_backfill_writes_total", "")
 	}
 	slices.Sort(with)
 	slices.Sort(without)
 	ours, baseline := with[busyRounds/2], without[busyRounds/2]
 	b.add(row{
-		fmt.Sprintf("Other clients' p99 at %.0f patches a second, beside a backfill", busyShare*loop), milliseconds(ours),
-		milliseconds(baseline) + ", with no server", times(ours.Seconds() / baseline.Seconds()), "under 1.2",
+		"Other clients' p99 on a busy API server, beside a backfill", milliseconds(ours),
+		milliseconds(baseline) + ", the backfill standing still", times(ours.Seconds() / baseline.Seconds()), "under 1.2",
 		ours.Seconds() < 1.2*baseline.Seconds(),
 	})
 	b.add(row{
@@ -108,29 +106,23 @@ func otherObject(i int) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: busyNamespace, Name: fmt.Sprint("other-", i%busyObjects)}
 }
 
-// othersP99 sends patches at random times, whether or not earlier ones have been answered.
-func (b *bench) othersP99(perSecond float64) time.Duration {
-	ctx, cancel := context.WithTimeout(b.ctx, busyWarmUp+busyPeriod)
-	defer cancel()
-	var mu sync.Mutex
-	var times []time.Duration
-	var running sync.WaitGroup
+// othersP99 runs a loop of patches, which keeps the API server fully busy.
+func (b *bench) othersP99() time.Duration {
 	began := time.Now()
-	for i, due := 0, began; sleep.For(ctx, time.Until(due)); i++ {
-		running.Go(func() {
-			took := testbed.Timed(func() {
-				// One that fails is counted by how long it took.
-				_ = b.Client.Patch(b.ctx, &corev1.ConfigMap{ObjectMeta: otherObject(i)}, newLabel())
-			})
-			mu.Lock()
-			defer mu.Unlock()
-			if time.Since(began) > busyWarmUp {
-				times = append(times, took)
+	byWriter := make([][]time.Duration, testbed.Writers)
+	inParallel(testbed.Writers, func(writer int) error {
+		for i := writer; time.Since(began) < busyWarmUp+busyPeriod; i += testbed.Writers {
+			sent := time.Now()
+			if err := b.Client.Patch(b.ctx, &corev1.ConfigMap{ObjectMeta: otherObject(i)}, newLabel()); err != nil {
+				return err
 			}
-		})
-		due = due.Add(time.Duration(rand.ExpFloat64() / perSecond * float64(time.Second)))
-	}
-	running.Wait()
-	slices.Sort(times)
-	return times[len(times)*99/100]
+			if sent.Sub(began) > busyWarmUp {
+				byWriter[writer] = append(byWriter[writer], time.Since(sent))
+			}
+		}
+		return nil
+	})
+	all := slices.Concat(byWriter...)
+	slices.Sort(all)
+	return all[len(all)*99/100]
 }

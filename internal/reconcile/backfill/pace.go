@@ -21,7 +21,7 @@ const (
 	probeTimeout = time.Second
 	// A round's median is set against the quickest probe. Below spareBelow times that, the API server has room to spare.
 	// Above busyAbove, requests are queuing.
-	spareBelow, busyAbove = 2.2, 2.8
+	spareBelow, busyAbove = 2.4, 2.8
 	faster, slower        = 1.25, 0.7
 	// An API server that is slow from the start shows no queue. Above this median, the rate does not pass UsualRate.
 	slowProbe = 15 * time.Millisecond
@@ -29,7 +29,7 @@ const (
 	// doubles in about half an hour.
 	forgetting = 1.0002
 	// A pause of this length ends a run of writes. The next begins at UsualRate, and costs no probe if it is short.
-	longestWritePause, writesBeforeProbes = 2 * time.Second, 50
+	longestWritePause, writesBeforeProbes = 10 * time.Second, 50
 )
 
 // pace spaces the writes of one Ring.
@@ -107,6 +107,8 @@ type gauge struct {
 	quickest time.Duration
 	// limits is whether the rate has held up a write in this round. Otherwise a higher one would be untried.
 	limits bool
+	// wasBusy is about the last round. One busy round alone may only be the API server collecting its garbage.
+	wasBusy bool
 }
 
 func (g *gauge) add(took time.Duration, isLimited bool) {
@@ -120,15 +122,16 @@ func (g *gauge) add(took time.Duration, isLimited bool) {
 	}
 	slices.Sort(g.round)
 	median := g.round[probesInRound/2]
-	switch slowdown := float64(median) / float64(g.quickest); {
-	case slowdown > busyAbove:
+	slowdown := float64(median) / float64(g.quickest)
+	switch {
+	case slowdown > busyAbove && g.wasBusy:
 		g.slowDown()
 	case median > slowProbe:
 		g.rate = min(g.rate, UsualRate)
 	case slowdown < spareBelow && g.limits:
 		g.rate = min(g.rate*faster, fastestRate)
 	}
-	g.round, g.limits = nil, false
+	g.round, g.limits, g.wasBusy = nil, false, slowdown > busyAbove
 	g.quickest = time.Duration(float64(g.quickest) * forgetting)
 }
 
