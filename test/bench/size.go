@@ -22,12 +22,11 @@ func (b *bench) usual(roots int) {
 	b.compareWithRelabelling(ours)
 }
 
-// large leaves out relabelling, which would take longer than all the rest.
+// large leaves out relabelling and the Builtin ring, which would take longer than all the rest.
 func (b *bench) large(roots int) {
 	b.fillAndHandOver(roots)
 	resident := b.apiServerMetric("process_resident_memory_bytes")
 	b.add(row{name: "The API server's resident memory", measured: mebibytes(resident)})
-	b.deleteRing(2*roots, b.patchLoop(roots))
 }
 
 func (b *bench) fillAndHandOver(roots int) (server, handovers) {
