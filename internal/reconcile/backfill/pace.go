@@ -21,8 +21,8 @@ const (
 	probeTimeout = time.Second
 	// A round's median is set against the quickest probe. Below spareBelow times that, the API server has room to spare.
 	// Above busyAbove, requests are queuing.
-	spareBelow, busyAbove = 2.4, 2.8
-	faster, slower        = 1.25, 0.7
+	spareBelow, busyAbove = 2.5, 3
+	faster, slower        = 1.25, 0.85
 	// An API server that is slow from the start shows no queue. Above this median, the rate does not pass UsualRate.
 	slowProbe = 15 * time.Millisecond
 	// The quickest probe counts for a little less after each round, since the route to the API server may change. It
