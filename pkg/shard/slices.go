@@ -12,9 +12,11 @@ import (
 // Nobody works on a partition while its next holder lists it. So a member with a large share hands it over a slice at a
 // time, and serves the rest meanwhile.
 const (
-	// A default slice of 1 KB objects takes about half of sliceInterval to list and cache, so the next holder keeps up.
-	defaultSliceSize, sliceInterval = 2500, 200 * time.Millisecond
-	// Slices grow where more than maxSlices would be needed. Five seconds leave half of kubebuilder's grace period.
+	// A default slice of 1 KB objects takes about half of shortestInterval to list and cache, so the next holder keeps up.
+	defaultSliceSize, shortestInterval = 2500, 200 * time.Millisecond
+	// Each list also has the API server go through every object of the Ring, so a large Ring's slices are further apart.
+	intervalPerObject, longestInterval = 2 * time.Microsecond, 400 * time.Millisecond
+	// Slices grow where more than maxSlices would be needed.
 	maxSlices = 25
 	// departurePatience is how long a member that is stopping waits for the table. The server may be down.
 	departurePatience = time.Second
@@ -46,6 +48,12 @@ func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, size, slic
 	return slice
 }
 
+// sliceInterval takes the member's partitions for a sample of the Ring's.
+func sliceInterval(state inflight.Snapshot, counts *objectCounts) time.Duration {
+	inRing := objectsIn(state.Granted, counts) * int64(state.Ring.Spec.Partitions) / int64(state.Granted.Len())
+	return min(max(time.Duration(inRing)*intervalPerObject, shortestInterval), longestInterval)
+}
+
 // releaseInSlices runs until ctx ends.
 func (m *Member) releaseInSlices(ctx context.Context) {
 	tracker := m.membership.Tracker
@@ -56,7 +64,7 @@ func (m *Member) releaseInSlices(ctx context.Context) {
 			size := m.sliceSize / int64(state.Releasers)
 			tracker.LetGo(nextSlice(state.Lingering, &counts, size, slicesLeft))
 			slicesLeft--
-			sleep.For(ctx, sliceInterval)
+			sleep.For(ctx, sliceInterval(state, &counts))
 			continue
 		}
 		slicesLeft = maxSlices
@@ -83,7 +91,7 @@ func (m *Member) departInSlices(ctx context.Context) {
 	if _, isTaken := tracker.Await(asking, func(s inflight.Snapshot) bool { return s.Granted == s.Lingering }); !isTaken {
 		return
 	}
-	releasing, cancel := context.WithTimeout(ctx, maxSlices*sliceInterval)
+	releasing, cancel := context.WithTimeout(ctx, maxSlices*longestInterval)
 	defer cancel()
 	tracker.Await(releasing, func(s inflight.Snapshot) bool { return s.Granted.IsEmpty() })
 }

@@ -56,7 +56,7 @@ func TestHowLongADepartureLasts(t *testing.T) {
 	for name, c := range map[string]struct{ taken, letGo, want time.Duration }{
 		"until the last slice":    {time.Second / 2, 3 * time.Second, 3 * time.Second},
 		"with no server":          {never, never, departurePatience},
-		"if the slices never end": {0, never, maxSlices * sliceInterval},
+		"if the slices never end": {0, never, maxSlices * longestInterval},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			tracker, began := inflight.NewTracker(time.Second), time.Now()

@@ -125,17 +125,40 @@ func configMap(m metav1.ObjectMeta, bytes int) *corev1.ConfigMap {
 	return obj
 }
 
-func (b *bench) createFamilies(roots int) {
+// stampedMeta is objectMeta with the partition that the Ring would give the root.
+func stampedMeta(i int) metav1.ObjectMeta {
+	m := objectMeta(i)
+	m.Labels[v1alpha1.PartitionLabel(ringName)] = fmt.Sprint(partitionOf(i))
+	return m
+}
+
+func partitionOf(root int) int {
+	m := objectMeta(root)
+	return v1alpha1.PartitionOf("/ConfigMap/"+m.Namespace+"/"+m.Name, v1alpha1.DefaultPartitions)
+}
+
+// startFilledRing creates the objects with their stamps, which is quicker than the webhook or the backfill.
+func (b *bench) startFilledRing(roots int) server {
+	b.createFamiliesWith(roots, stampedMeta)
+	s := b.startServer()
+	b.applyRing(leaseMembers)
+	b.awaitCondition(v1alpha1.ConditionBackfilled)
+	return s
+}
+
+func (b *bench) createFamilies(roots int) { b.createFamiliesWith(roots, objectMeta) }
+
+func (b *bench) createFamiliesWith(roots int, metaOf func(int) metav1.ObjectMeta) {
 	for i := 0; i < roots; i += objectsPerNamespace {
 		b.createNamespace(objectMeta(i).Namespace, "ring")
 	}
 	inParallel(roots, func(i int) error {
-		root := configMap(objectMeta(i), 1024)
+		root := configMap(metaOf(i), 1024)
 		if err := b.Client.Create(b.ctx, root); err != nil {
 			return err
 		}
 		dependent := &corev1.Secret{
-			ObjectMeta: objectMeta(i), StringData: map[string]string{"token": strings.Repeat("t", 512)},
+			ObjectMeta: metaOf(i), StringData: map[string]string{"token": strings.Repeat("t", 512)},
 		}
 		dependent.OwnerReferences = []metav1.OwnerReference{
 			{APIVersion: "v1", Kind: "ConfigMap", Name: root.Name, UID: root.UID, Controller: new(true)},

@@ -5,7 +5,6 @@ package main
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -57,9 +56,8 @@ func (b *bench) newDeployment(roots int) *deployment {
 		b.createNamespace(objectMeta(i).Namespace, "ring")
 	}
 	inParallel(roots, func(i int) error {
-		m := objectMeta(i)
-		d.partitionOf[i] = v1alpha1.PartitionOf("/ConfigMap/"+m.Namespace+"/"+m.Name, v1alpha1.DefaultPartitions)
-		m.Labels[v1alpha1.PartitionLabel(ringName)] = strconv.Itoa(d.partitionOf[i])
+		m := stampedMeta(i)
+		d.partitionOf[i] = partitionOf(i)
 		root := configMap(*m.DeepCopy(), 1024)
 		if err := b.Client.Create(b.ctx, root); err != nil || i%rootsPerDependent != 0 {
 			return err

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -33,7 +34,16 @@ func (b *bench) startMember(args ...string) member {
 	return m
 }
 
+// report reads the last words of a member that has stopped. One that was killed has none.
 func (m member) report(path string) (state memberState) {
+	select {
+	case <-m.Done():
+		if _, words, found := strings.Cut(m.Log(), lastWords); found {
+			check(json.NewDecoder(strings.NewReader(words)).Decode(&state))
+		}
+		return state
+	default:
+	}
 	check(json.Unmarshal([]byte(fetch(http.DefaultClient, "http://"+m.address+path)), &state))
 	return state
 }
@@ -95,7 +105,7 @@ func (b *bench) awaitIdle(f fleet) {
 }
 
 // longestUnserved is the longest time since start between one member's stopping work on a partition
-// and another's starting. A partition that no member was seen to drop was dropped at start.
+// and another's starting. A partition that no member was seen to drop was dropped at start, as by a kill.
 func (f fleet) longestUnserved(start time.Time) (longest time.Duration) {
 	dropped, gained := map[int]time.Time{}, map[int]time.Time{}
 	for _, state := range f.states() {

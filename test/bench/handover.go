@@ -81,11 +81,16 @@ func (b *bench) kill(f *fleet) time.Time {
 func (b *bench) measure(name string, window time.Duration, f *fleet, change change) handover {
 	writes := b.objectWrites()
 	saved := b.profile(name, cpuFor(window), b.apiServer(), onLoopback("member", (*f)[1].address))
+	before := *f
 	start := change(f)
 	took := b.awaitShares(*f).Sub(start)
 	b.awaitIdle(*f)
 	saved()
-	h := handover{took, f.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
+	everyone := *f
+	if len(before) > len(everyone) {
+		everyone = before
+	}
+	h := handover{took, everyone.longestUnserved(start), b.listGains(*f, start), b.objectWrites() - writes}
 	progress(fmt.Sprintf("%s: unserved for %s; only listing takes %s\n", name, seconds(h.unserved), seconds(h.listing)))
 	return h
 }

@@ -74,7 +74,8 @@ func (s sizes) cases() []benchCase {
 		of("placement", (*bench).placement),
 		of("plugin", pluginParts(fewObjects, heavyObjects, flatFamilies(2*s.roots), deepFamilies(2*s.roots))...),
 		of("plugin-large", pluginParts(flatFamilies(20*s.roots), deepFamilies(20*s.roots))...),
-		of("large", func(b *bench) { b.large(10 * s.roots) }),
+		of("large", func(b *bench) { b.largeHandovers(10 * s.roots) }),
+		of("backfill-large", func(b *bench) { b.largeBackfill(10 * s.roots) }),
 		of("edits-large", func(b *bench) { b.rolloutEdits(10 * s.editRoots) }),
 		of("edits-huge", func(b *bench) { b.rolloutEdits(10 * s.roots) }),
 	}

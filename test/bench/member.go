@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -119,7 +120,17 @@ func runMember(ctx context.Context, args []string) error {
 	}
 	http.Handle("/", p)
 	go func() { _ = http.Serve(listener, nil) }() // Until the process ends.
+	defer p.printState()
 	return mgr.Start(ctx)
+}
+
+// lastWords begins the line that has the state of a member that has stopped.
+const lastWords = "last state: "
+
+func (p *memberProcess) printState() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	fmt.Printf("%s%s\n", lastWords, must(json.Marshal(p.state)))
 }
 
 func (p *memberProcess) follow(member *shard.Member) {

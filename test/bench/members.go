@@ -13,10 +13,7 @@ import (
 // manyMembers measures what members cost the API server, which tests each write against every member's watches.
 func (b *bench) manyMembers(roots int) {
 	const restPeriod = 10 * time.Second
-	b.createFamilies(roots)
-	b.startServer()
-	b.applyRing(leaseMembers)
-	b.awaitCondition(v1alpha1.ConditionBackfilled)
+	b.startFilledRing(roots)
 	cpu := func(do func()) (used, took time.Duration) {
 		before, began := b.apiServerMetric("process_cpu_seconds_total"), time.Now()
 		do()

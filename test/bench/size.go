@@ -14,7 +14,9 @@ const longestUnserved = 300 * time.Millisecond
 
 // usual runs the cases that need many objects, and sets the handovers beside relabelling.
 func (b *bench) usual(roots int) {
-	s, ours := b.fillAndHandOver(roots)
+	s := b.startFilledRing(roots)
+	ours := b.handoversAndMembers()
+	b.reportPeak(s)
 	b.throughput()
 	s = b.replaceServerAndRing(s)
 	b.builtinHeap(s, roots)
@@ -22,24 +24,27 @@ func (b *bench) usual(roots int) {
 	b.compareWithRelabelling(ours)
 }
 
-// large leaves out relabelling and the Builtin ring, which would take longer than all the rest.
-func (b *bench) large(roots int) {
-	b.fillAndHandOver(roots)
+// largeHandovers leaves out relabelling, which would take longer than all the rest.
+func (b *bench) largeHandovers(roots int) {
+	b.startFilledRing(roots)
+	b.handoversAndMembers()
 	resident := b.apiServerMetric("process_resident_memory_bytes")
 	b.add(row{name: "The API server's resident memory", measured: mebibytes(resident)})
 }
 
-func (b *bench) fillAndHandOver(roots int) (server, handovers) {
+func (b *bench) largeBackfill(roots int) {
 	b.createFamilies(roots)
 	s := b.startServer()
 	b.newRing(2*roots, b.patchLoop(roots))
-	ours := b.handoversAndMembers()
+	b.reportPeak(s)
+}
+
+func (b *bench) reportPeak(s server) {
 	peak := peakResident(s.PID())
 	b.add(row{
 		name: "Server's peak resident memory, Leases ring", measured: mebibytes(peak),
 		target: "under 80 MiB", met: peak < 80*mebibyte,
 	})
-	return s, ours
 }
 
 func (b *bench) builtinHeap(s server, roots int) {
