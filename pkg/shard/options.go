@@ -47,10 +47,10 @@ type Options struct {
 
 	// GracePeriod is how long a reconcile may go on once its object has been taken away, or the
 	// member told to stop, before its context is cancelled. The default is 10 seconds. With a large share it
-	// begins up to 6 seconds later: see SliceSize. Keep the sum below the manager's GracefulShutdownTimeout.
+	// begins up to 11 seconds later: see SliceSize. Keep the sum below the manager's GracefulShutdownTimeout.
 	GracePeriod time.Duration
 
-	// SliceSize is how many objects the member hands over at a time. It goes on serving the rest meanwhile, for five
+	// SliceSize is how many objects the member hands over at a time. It goes on serving the rest meanwhile, for ten
 	// seconds at most, also once it is told to stop, unless it is from [NewForConfig]. The default is 2,500, which suits
 	// objects of a few kilobytes. With a SliceSize above its number of objects, it lets go of everything at once.
 	SliceSize int

@@ -88,7 +88,8 @@ func run(ctx context.Context) error {
 	flag.IntVar(&s.launcherRoots, "launcher-roots", 1000, "The roots of the case launcher, while it times edits.")
 	flag.IntVar(&s.shapeObjects, "shape-objects", 4000, "The objects of the case shapes.")
 	names := flag.String("cases", usualCases,
-		"The cases to run. There are also large, plugin-large, edits-large and edits-huge.")
+
+		"The cases to run. There are also large, backfill-large, plugin-large, edits-large and edits-huge.")
 	publish := flag.Bool("publish", false, "Replace the table of each case in "+resultsPage+".")
 	profiles := flag.String("profiles", "", "A folder for pprof profiles. Taking them disturbs the figures a little.")
 	flag.Parse()
