@@ -249,18 +249,10 @@ func (m *Member) leaseAnnotations(state inflight.Snapshot) map[string]string {
 func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]string) {
 	lease.Spec.RenewTime, lease.Spec.LeaseDurationSeconds = new(metav1.NowMicro()), m.leaseSeconds()
 	metav1.SetMetaDataLabel(&lease.ObjectMeta, v1alpha1.LabelRing, m.opts.Ring)
-	for _, key := range []string{
-		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
-		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
-		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
-		v1alpha1.AnnotationWeight, v1alpha1.AnnotationBlockedBy, v1alpha1.AnnotationUndecodable,
-		v1alpha1.AnnotationChildCrash, v1alpha1.AnnotationCleared, v1alpha1.AnnotationServing,
-	} {
-		if value, ok := annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
-		} else {
-			delete(lease.Annotations, key)
-		}
+	// A launcher says itself what it still serves.
+	delete(lease.Annotations, v1alpha1.AnnotationServing)
+	if serving, ok := annotations[v1alpha1.AnnotationServing]; ok {
+		metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationServing, serving)
 	}
 	if m.opts.LeaseAnnotations != nil {
 		for key, value := range m.opts.LeaseAnnotations() {
@@ -268,6 +260,19 @@ func (m *Member) setRenewal(lease *coordinationv1.Lease, annotations map[string]
 			if value == "" {
 				delete(lease.Annotations, key)
 			}
+		}
+	}
+	for _, key := range []string{
+		v1alpha1.AnnotationApplied, v1alpha1.AnnotationHeld, v1alpha1.AnnotationLeaving, v1alpha1.AnnotationProblem,
+		v1alpha1.AnnotationProblemWithObjects, v1alpha1.AnnotationPending, v1alpha1.AnnotationUnheld,
+		v1alpha1.AnnotationRevision, v1alpha1.AnnotationPod, v1alpha1.AnnotationElected, v1alpha1.AnnotationPool,
+		v1alpha1.AnnotationWeight, v1alpha1.AnnotationBlockedBy, v1alpha1.AnnotationUndecodable,
+		v1alpha1.AnnotationChildCrash, v1alpha1.AnnotationCleared,
+	} {
+		if value, ok := annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, key, value)
+		} else {
+			delete(lease.Annotations, key)
 		}
 	}
 }
