@@ -23,8 +23,11 @@ const (
 	// Above busyAbove, requests are queuing.
 	spareBelow, busyAbove = 2.5, 3
 	faster, slower        = 1.25, 0.85
-	// An API server that is slow from the start shows no queue. Above this median, the rate does not pass UsualRate.
-	slowProbe = 15 * time.Millisecond
+	// At UsualRate or less, a queue is other clients' and not the backfill's own, so it gives way sooner.
+	givingWay = 0.7
+	// An API server that is slow from the start shows no queue. If a round with no queue has a median above slowProbe, the
+	// rate does not pass UsualRate. Above overloaded, which is longer than its garbage collection causes, it never does.
+	slowProbe, overloaded = 15 * time.Millisecond, 100 * time.Millisecond
 	// The quickest probe counts for a little less after each round, since the route to the API server may change. It
 	// doubles in about half an hour.
 	forgetting = 1.0002
@@ -123,9 +126,14 @@ func (g *gauge) add(took time.Duration, isLimited bool) {
 	slices.Sort(g.round)
 	median := g.round[probesInRound/2]
 	slowdown := float64(median) / float64(g.quickest)
+	if median > overloaded {
+		g.rate = min(g.rate, UsualRate)
+	}
 	switch {
-	case slowdown > busyAbove && g.wasBusy:
-		g.slowDown()
+	case slowdown > busyAbove:
+		if g.wasBusy {
+			g.slowDown()
+		}
 	case median > slowProbe:
 		g.rate = min(g.rate, UsualRate)
 	case slowdown < spareBelow && g.limits:
@@ -135,4 +143,10 @@ func (g *gauge) add(took time.Duration, isLimited bool) {
 	g.quickest = time.Duration(float64(g.quickest) * forgetting)
 }
 
-func (g *gauge) slowDown() { g.rate = max(g.rate*slower, slowestRate) }
+func (g *gauge) slowDown() {
+	if g.rate > UsualRate {
+		g.rate *= slower
+	} else {
+		g.rate = max(g.rate*givingWay, slowestRate)
+	}
+}

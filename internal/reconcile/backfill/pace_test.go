@@ -3,10 +3,12 @@ package backfill
 import (
 	"context"
 	"io"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/time/rate"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/signet-k8s/signet/api/v1alpha1"
@@ -61,6 +63,28 @@ func TestThePaceFollowsTheAPIServer(t *testing.T) {
 			t.Errorf("after a pause: %d probes and %.0f writes a second", probes, got)
 		}
 	})
+}
+
+func TestHowFarSlowRoundsLowerTheRate(t *testing.T) {
+	const fast = 5 * UsualRate
+	for name, c := range map[string]struct {
+		from, want rate.Limit
+		took       time.Duration
+		rounds     int
+	}{
+		"one, as in a garbage collection": {fast, fast, 2 * slowProbe, 1},
+		"two":                             {fast, fast * slower, 2 * slowProbe, 2},
+		"two at the usual rate":           {UsualRate, UsualRate * givingWay, 2 * slowProbe, 2},
+		"one of an overloaded API server": {fast, UsualRate, 2 * overloaded, 1},
+	} {
+		g := gauge{rate: c.from, quickest: time.Millisecond}
+		for range c.rounds * probesInRound {
+			g.add(c.took, true)
+		}
+		if math.Abs(float64(g.rate-c.want)) > 1 {
+			t.Errorf("%s: the rate is %.0f, want %.0f", name, g.rate, c.want)
+		}
+	}
 }
 
 func TestWhichWritesAreUrgent(t *testing.T) {
