@@ -30,6 +30,16 @@ func orderByOwners(resources []*Resource) {
 	}
 }
 
+// CycleClaims returns those of an object's claims that are to its own cycle of resources.
+func (r *Rules) CycleClaims(obj *Object) []Claim {
+	if len(obj.Resource.Cycle) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(r.Claims(obj), func(claim Claim) bool {
+		return !slices.Contains(obj.Resource.Cycle, claim.Resource)
+	})
+}
+
 // CutOf returns the object at which a cycle of objects is cut. It is the same wherever the cycle is entered. Otherwise
 // each of the objects would wait for another to move first.
 func CutOf(cycle []ID) ID {

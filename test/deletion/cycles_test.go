@@ -180,6 +180,33 @@ func TestCycleOfKindsIsBackfilled(t *testing.T) {
 	s.awaitBackfilled(noCut)
 }
 
+// A sweep puts off most of these dependents until their roots have moved, and half of them have no root to move them.
+func TestManyDependentsInACycleOfKindsAreBackfilled(t *testing.T) {
+	t.Parallel()
+	s := scope{cluster.NewScope(t), t}
+	root := s.configMap("root")
+	var family, orphans []client.Object
+	for i := range 120 {
+		family = append(family, s.configMap(fmt.Sprint("child-", i), ownedBy(root)))
+		orphans = append(orphans, s.configMap(fmt.Sprint("orphan-", i), label("parent", "missing")))
+	}
+	s.StartRing(`
+members: {type: Leases, namespace: $SCOPE}
+resources:
+- resource: configmaps
+  whenUnowned: Root
+  owners: [{resource: configmaps, nameExpression: "object.metadata.labels['parent']"}]
+`)
+	s.awaitBackfilled(noCut)
+	for owner, dependents := range map[string][]client.Object{"root": family, "missing": orphans} {
+		for _, obj := range dependents {
+			s.read(obj)
+			testbed.Equal(t, "the partition of "+obj.GetName(), obj.GetLabels()[v1alpha1.PartitionLabel(s.Name)],
+				s.partitionOf("/ConfigMap/"+s.Name+"/"+owner))
+		}
+	}
+}
+
 func TestCycleOfReferencesIsCutUntilItIsBroken(t *testing.T) {
 	s := begin(t, nested)
 	c := s.deployment("c")

@@ -125,10 +125,8 @@ func (c *ownerCache) link(obj *stamp.Object, watched bool) (broken bool) {
 		return false
 	}
 	var owners []uint64
-	for _, claim := range c.rules.Claims(obj) {
-		if slices.Contains(obj.Resource.Cycle, claim.Resource) {
-			owners = append(owners, maphash.Comparable(c.seed, claim.ID))
-		}
+	for _, claim := range c.rules.CycleClaims(obj) {
+		owners = append(owners, maphash.Comparable(c.seed, claim.ID))
 	}
 	id := maphash.Comparable(c.seed, obj.ID())
 	c.mu.Lock()

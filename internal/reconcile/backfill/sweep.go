@@ -20,6 +20,9 @@ const (
 	concurrency = 8
 	// maxDrains keeps a sweep from stopping work on objects much faster than they can be moved.
 	maxDrains = 64
+	// maxOutOfTurn is how many unstamped dependents in cycles of resources a sweep takes up ahead of their roots. Up to
+	// there, their reads cost less than listing everything again.
+	maxOutOfTurn = 100
 )
 
 // sweeper lists the Ring's objects, to find those that no event has brought.
@@ -43,9 +46,21 @@ type sweeper struct {
 // sweep looks at every object in a namespace, or in all, and schedules its own repeat.
 func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	began := time.Now()
-	s.progress.BeginSweep()
 	dropUnseen := s.quarantined.Sweep(s.rules.Ring.Name)
-	complete := s.sweepResources(ctx, namespace)
+	// In a cycle of resources, a list has dependents among their owners. Each unstamped one would read its owner again
+	// and again until that had stamped it. So if there are many, the first round takes only the roots, with their
+	// families, and the second finds what they left.
+	outOfTurn := 0
+	complete := s.sweepResources(ctx, namespace, func(obj *stamp.Object) bool {
+		if _, isPlaced := s.rules.PlaceOf(obj.Labels); isPlaced || len(s.rules.CycleClaims(obj)) == 0 {
+			return true
+		}
+		outOfTurn++
+		return outOfTurn <= maxOutOfTurn
+	})
+	if outOfTurn > maxOutOfTurn {
+		complete = s.sweepResources(ctx, namespace, func(*stamp.Object) bool { return true })
+	}
 	if complete && namespace == allNamespaces {
 		dropUnseen()
 	}
@@ -61,9 +76,13 @@ func (s *sweeper) sweep(ctx context.Context, namespace string) {
 	s.due.AddAfter(allNamespaces, next)
 }
 
-// sweepResources goes from owners to dependents. By the time it reaches a dependent, its owner is
-// in the owner cache, and has moved it if it had to. It reports whether it has seen every object.
-func (s *sweeper) sweepResources(ctx context.Context, namespace string) (complete bool) {
+// sweepResources goes from owners to dependents. Outside a cycle of resources, a dependent's owner is by then
+// in the owner cache, and has moved it if it had to. Of the objects that may need a write, it advances those that
+// isDue accepts. It reports whether it has seen every object.
+func (s *sweeper) sweepResources(
+	ctx context.Context, namespace string, isDue func(*stamp.Object) bool,
+) (complete bool) {
+	s.progress.BeginSweep()
 	if namespace == allNamespaces {
 		s.goals.owners.reset()
 		s.queue.addDraining() // No list shows a drain that has ended in a gap of the watch.
@@ -78,7 +97,7 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) (complet
 			complete = false
 			continue
 		}
-		err := s.sweepResource(ctx, res, namespace)
+		err := s.sweepResource(ctx, res, namespace, isDue)
 		switch {
 		case ctx.Err() != nil:
 			return false
@@ -94,7 +113,9 @@ func (s *sweeper) sweepResources(ctx context.Context, namespace string) (complet
 	return complete && ctx.Err() == nil
 }
 
-func (s *sweeper) sweepResource(ctx context.Context, res *stamp.Resource, namespace string) error {
+func (s *sweeper) sweepResource(
+	ctx context.Context, res *stamp.Resource, namespace string, isDue func(*stamp.Object) bool,
+) error {
 	var workers errgroup.Group
 	workers.SetLimit(concurrency)
 	err := s.objects.Each(ctx, res, namespace, "", func(obj *stamp.Object) error {
@@ -104,7 +125,7 @@ func (s *sweeper) sweepResource(ctx context.Context, res *stamp.Resource, namesp
 		}
 		s.goals.owners.link(obj, false)
 		needed, drains := s.goals.mayNeedWrite(ctx, obj, s.goals.owners.add)
-		if needed {
+		if needed && isDue(obj) {
 			s.waitForRoom(ctx, drains)
 			workers.Go(func() error {
 				s.worker.advance(ctx, obj, s.goals.ReadOwners(ctx), nil)
