@@ -48,7 +48,7 @@ func nextSlice(lingering v1alpha1.PartitionSet, counts *objectCounts, size, slic
 	return slice
 }
 
-// sliceInterval takes the member's partitions for a sample of the Ring's.
+// sliceInterval returns the pause between two slices. It estimates the Ring's size from the member's partitions.
 func sliceInterval(state inflight.Snapshot, counts *objectCounts) time.Duration {
 	inRing := objectsIn(state.Granted, counts) * int64(state.Ring.Spec.Partitions) / int64(state.Granted.Len())
 	return min(max(time.Duration(inRing)*intervalPerObject, shortestInterval), longestInterval)

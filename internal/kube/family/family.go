@@ -6,22 +6,17 @@ package family
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/signet-k8s/signet/internal/kube/objects"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
-
-// metadataListsAtOnce does not apply to lists that may have bodies, whose pages can be large.
-const metadataListsAtOnce = 6
 
 // Query says how to find dependents.
 type Query struct {
@@ -30,9 +25,9 @@ type Query struct {
 	// ByClaim follows the owners that objects name by the Ring's rules, with or without a reference.
 	// Otherwise ownerReferences are followed, as the garbage collector does, and only metadata is read.
 	ByClaim bool
-	// Rounds has the label selectors to list each resource by; nil for all objects. A round begins when
-	// the one before has ended. If several rounds list an object, the last one's version is used.
-	Rounds [][]string
+	// Selectors, if set, limit a query that is not ByClaim to the objects that match one of them. Each resource is listed
+	// by them in order. If several lists have an object, the last one's version is used.
+	Selectors []string
 }
 
 // owner is an owner as a dependent names it: by name in a claim, and by UID in a reference.
@@ -152,37 +147,13 @@ func (t *Tree) listLevel(
 		mu.Lock()
 		defer mu.Unlock()
 		t.Listed++
-		delete(related, byUID[obj.UID]) // It may have been orphaned since an earlier round.
+		delete(related, byUID[obj.UID]) // It may have been orphaned since an earlier list.
 		if len(owners) > 0 {
 			related[obj], byUID[obj.UID] = owners, obj
 		}
 		return nil
 	}
-	each, atOnce, rounds := client.EachMetadata, metadataListsAtOnce, t.query.Rounds
-	if t.query.ByClaim {
-		each, atOnce = client.Each, 1
-	}
-	if rounds == nil {
-		rounds = [][]string{{""}}
-	}
-	for _, selectors := range rounds {
-		lists, ctx := errgroup.WithContext(ctx)
-		lists.SetLimit(atOnce)
-		for _, res := range level {
-			for _, selector := range selectors {
-				lists.Go(func() error {
-					if err := each(ctx, res, t.query.Namespace, selector, visit); err != nil {
-						return fmt.Errorf("listing %s: %w", res.GroupResource(), err)
-					}
-					return nil
-				})
-			}
-		}
-		if err := lists.Wait(); err != nil {
-			return nil, err
-		}
-	}
-	return related, nil
+	return related, t.query.each(ctx, client, level, visit)
 }
 
 // Dependents returns the objects directly below an owner, by resource and name. A walk through them can meet a cycle.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/pager"
@@ -41,6 +42,27 @@ func (c *Client) EachMetadata(
 	ctx context.Context, res *stamp.Resource, namespace, selector string, visit func(*stamp.Object) error,
 ) error {
 	return c.each(ctx, query{res, namespace, selector, false}, visit)
+}
+
+// Few returns the metadata of all of a namespace's objects, from one request. If there are more than limit, it reports
+// false.
+func (c *Client) Few(
+	ctx context.Context, res *stamp.Resource, namespace string, limit int64,
+) (all []*stamp.Object, isAll bool, _ error) {
+	q := query{res: res, namespace: namespace}
+	page, err := pages.Trimmed(c.lister(q), q.trim, pageBudget)(ctx, metav1.ListOptions{Limit: limit})
+	if err != nil {
+		return nil, false, err
+	}
+	if more, err := meta.NewAccessor().Continue(page); more != "" || err != nil {
+		return nil, false, err
+	}
+	err = meta.EachListItem(page, func(raw runtime.Object) error {
+		obj, err := Convert(res, raw)
+		all = append(all, obj)
+		return err
+	})
+	return all, err == nil, err
 }
 
 type query struct {

@@ -51,6 +51,7 @@ func (r *ring) newActuator(res *stamp.Resource, enqueue func(client.ObjectKey)) 
 			ring: r.rules.Ring.Name, resource: res, objects: r.objects, deletions: &r.memory.deletions,
 			lister: r.lister, deleter: r.deleter, reporter: reporter, events: r.events,
 			enqueue: enqueue, forget: r.memory.forget,
+			watchesDependents: len(r.cached.among(res.Dependents)) == len(res.Dependents),
 		},
 	}
 }

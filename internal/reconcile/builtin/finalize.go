@@ -30,6 +30,12 @@ const reasonDeletionTimedOut = "DeletionTimedOut"
 // minDeletionTime is allowed for a deletion's passes even if its timeout ran out while it had no holder.
 const minDeletionTime = 5 * time.Second
 
+const (
+	shortestPoll, longestPoll = time.Second / 2, 30 * time.Second
+	// watchedPoll only backs up the watches. When many owners wait, quicker polls would hold up their dependents.
+	watchedPoll = 15 * time.Second
+)
+
 var errNotListed = errors.New("the API server has not listed them")
 
 // finalizer holds the deleted objects of one resource until their dependents have gone.
@@ -42,6 +48,8 @@ type finalizer struct {
 	deleter   *cascade.Deleter
 	reporter  *report.Reporter
 	events    func() events.Sender
+	// watchesDependents is whether the member caches every resource that this one owns.
+	watchesDependents bool
 	// enqueue has an object reconciled again, and forget drops what is known of one that is released.
 	enqueue func(client.ObjectKey)
 	forget  func(stamp.ID)
@@ -100,8 +108,12 @@ func (f *finalizer) finalize(ctx context.Context, obj *object, paused bool) (lif
 	if outdated {
 		return after(debounce), nil
 	}
-	// The deletion of a direct dependent queues its owner. Deeper ones are polled for, ever less often.
-	poll := min(max(time.Since(stamp.DeletionBegan(&obj.ObjectMeta))/4, time.Second/2), 30*time.Second)
+	// The deletion of a direct dependent queues its owner. Others are polled for, ever less often.
+	soonest := shortestPoll
+	if result.Watched && f.watchesDependents {
+		soonest = watchedPoll
+	}
+	poll := min(max(time.Since(stamp.DeletionBegan(&obj.ObjectMeta))/4, soonest), longestPoll)
 	return after(min(poll, time.Until(deadline))), nil
 }
 

@@ -38,7 +38,8 @@ func (t *trigger) enqueue(name client.ObjectKey) {
 }
 
 // enqueueOwners queues an owner when it gains or loses a dependent. A dependent that changes owner gets its reference
-// first and its partition later, so a change of either counts.
+// first and its partition later, so a change of either counts. So does any change of a deleted dependent, which may be
+// a keep mark that ends its owner's wait.
 func enqueueOwners(
 	owner, dependent *stamp.Resource, partitionLabel string, deletionOf func(types.UID) *cascade.Deletion,
 ) handler.EventHandler {
@@ -57,7 +58,8 @@ func enqueueOwners(
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { enqueue(e.Object, q) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { enqueue(e.Object, q) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-			if !equality.Semantic.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) ||
+			if e.ObjectOld.GetDeletionTimestamp() != nil ||
+				!equality.Semantic.DeepEqual(e.ObjectOld.GetOwnerReferences(), e.ObjectNew.GetOwnerReferences()) ||
 				e.ObjectOld.GetLabels()[partitionLabel] != e.ObjectNew.GetLabels()[partitionLabel] ||
 				lifecycle.IsPaused(e.ObjectOld) != lifecycle.IsPaused(e.ObjectNew) {
 				enqueue(e.ObjectOld, q)

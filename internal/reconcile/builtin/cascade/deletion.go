@@ -11,7 +11,7 @@ import (
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
-// maxListAge discards a list that has gone stale during a backlog or a handover.
+// maxListAge discards a list that may have gone stale unnoticed, during a backlog or a handover.
 const maxListAge = 5 * time.Second
 
 // Deletion is the state of a deleted owner between passes. Only NoteChange may be called outside the owner's reconcile.
@@ -40,8 +40,10 @@ type Deletion struct {
 type List struct {
 	// dependents come after their owners. Several families can share one, so they are not to be changed.
 	dependents []*stamp.Object
-	err        error
-	made       time.Time
+	// isFlat is whether all of them are direct. The watches then show a new one, and a write to a changed one conflicts.
+	isFlat bool
+	err    error
+	made   time.Time
 }
 
 // nameSeries is what an object has in common with the one that replaces it: its name or its generateName.
@@ -62,7 +64,8 @@ func (d *Deletion) TakeList() (list *List, outdated bool) {
 		return nil, false
 	}
 	d.requested = time.Time{}
-	if time.Since(list.made) > maxListAge {
+	// Behind a long queue every list is old, and asking for more would keep the queue long until the timeout.
+	if time.Since(list.made) > maxListAge && (!list.isFlat || d.changed.Load()) {
 		return nil, false
 	}
 	return list, d.changed.Load()

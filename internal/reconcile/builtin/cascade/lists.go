@@ -70,7 +70,9 @@ func (l *Lister) Run(ctx context.Context) {
 		began := time.Now()
 		tree, err := l.listFamilies(ctx, group.namespace, owners)
 		for _, request := range requests {
-			request.deletion.list.Store(&List{dependents: tree.Descendants(request.owner), err: err, made: time.Now()})
+			dependents := tree.Descendants(request.owner)
+			isFlat := err == nil && len(dependents) == len(tree.Dependents(request.owner))
+			request.deletion.list.Store(&List{dependents: dependents, isFlat: isFlat, err: err, made: time.Now()})
 			request.listed()
 		}
 		return batch.Cost{Objects: tree.Listed, Time: time.Since(began)}
@@ -85,8 +87,7 @@ func (l *Lister) listFamilies(ctx context.Context, namespace string, owners []*s
 	for _, owner := range owners {
 		partitions.Insert(owner.Labels[label])
 	}
-	return family.Query{Rules: l.rules, Namespace: namespace, Rounds: [][]string{
-		{"!" + label, l.rules.DrainLabel},
-		{fmt.Sprintf("%s in (%s)", label, strings.Join(sets.List(partitions), ","))},
+	return family.Query{Rules: l.rules, Namespace: namespace, Selectors: []string{
+		"!" + label, l.rules.DrainLabel, fmt.Sprintf("%s in (%s)", label, strings.Join(sets.List(partitions), ",")),
 	}}.List(ctx, l.objects, owners...)
 }

@@ -28,6 +28,9 @@ type arrival struct {
 	owners       []metav1.OwnerReference
 	// orphaned makes it arrive right after that list instead, and without its owner.
 	orphaned bool
+	// alone leaves the other objects out of the namespace.
+	alone bool
+	lists int
 }
 
 func (a *arrival) list(request *http.Request) (*http.Response, error) {
@@ -37,6 +40,7 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.lists++
 	leaves := selector.Matches(a.labels) && !selector.Matches(a.then)
 	if leaves && !a.orphaned {
 		a.mu.Unlock()
@@ -46,6 +50,9 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	}
 	list := metav1.PartialObjectMetadataList{
 		TypeMeta: metav1.TypeMeta{APIVersion: "meta.k8s.io/v1", Kind: "PartialObjectMetadataList"},
+	}
+	if selector.Empty() && !a.alone {
+		list.Continue = "others"
 	}
 	if selector.Matches(a.labels) {
 		list.Items = []metav1.PartialObjectMetadata{
@@ -61,8 +68,11 @@ func (a *arrival) list(request *http.Request) (*http.Response, error) {
 	return answer.Result(), err
 }
 
-func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
-	home := labels.Set{"partition": "1"}
+var home = labels.Set{"partition": "1"}
+
+// dependents returns how many a Lister finds of the owner in home.
+func (a *arrival) dependents(t *testing.T) int {
+	a.then, a.owners = home, []metav1.OwnerReference{{UID: "owner"}}
 	owner := &stamp.Object{Resource: &stamp.Resource{}, ObjectMeta: metav1.ObjectMeta{UID: "owner", Labels: home}}
 	secrets := &stamp.Resource{
 		Mapping: stamp.Mapping{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("secrets")},
@@ -72,6 +82,18 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 		Resources: []*stamp.Resource{owner.Resource, secrets},
 		Labels:    membership.Labels{PartitionLabel: "partition", DrainLabel: "drain"},
 	}
+	objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{Transport: promhttp.RoundTripperFunc(a.list)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	tree, err := (&Lister{rules: rules, objects: objectClient}).listFamilies(t.Context(), "", []*stamp.Object{owner})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return len(tree.Descendants(owner))
+}
+
+func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for name, c := range map[string]struct {
 			before   labels.Set
@@ -82,19 +104,27 @@ func TestADependentThatArrivesBetweenListsIsFoundAsItIsNow(t *testing.T) {
 			"draining":  {labels.Set{"partition": "2", "drain": "released"}, false, 1},
 			"orphaned":  {labels.Set{}, true, 0},
 		} {
-			server := &arrival{
-				labels: c.before, then: home, owners: []metav1.OwnerReference{{UID: "owner"}}, orphaned: c.orphaned,
-			}
-			objectClient, err := objects.NewClient(&rest.Config{}, &http.Client{
-				Transport: promhttp.RoundTripperFunc(server.list),
-			})
-			if err != nil {
-				t.Fatal(err)
-			}
-			tree, err := (&Lister{rules: rules, objects: objectClient}).listFamilies(t.Context(), "", []*stamp.Object{owner})
-			if found := tree.Descendants(owner); err != nil || len(found) != c.want {
-				t.Errorf("%s: found %v, with error %v", name, found, err)
+			server := &arrival{labels: c.before, orphaned: c.orphaned}
+			if found := server.dependents(t); found != c.want {
+				t.Errorf("%s: found %d dependents, want %d", name, found, c.want)
 			}
 		}
 	})
+}
+
+func TestASmallNamespaceTakesOneListForTheSameAnswer(t *testing.T) {
+	for name, c := range map[string]struct {
+		labels labels.Set
+		want   int
+	}{
+		"unstamped":            {labels.Set{}, 1},
+		"draining":             {labels.Set{"partition": "2", "drain": "released"}, 1},
+		"with its owner":       {home, 1},
+		"in another partition": {labels.Set{"partition": "2"}, 0},
+	} {
+		server := &arrival{labels: c.labels, alone: true}
+		if found := server.dependents(t); found != c.want || server.lists != 1 {
+			t.Errorf("%s: found %d dependents in %d lists, want %d in one", name, found, server.lists, c.want)
+		}
+	}
 }

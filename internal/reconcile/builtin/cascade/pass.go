@@ -60,7 +60,9 @@ type Outcome struct {
 	Remaining []string
 	// Progressed is whether another pass should follow at once.
 	Progressed bool
-	Err        error
+	// Watched is whether watches of the owner's partition would show the end of each wait.
+	Watched bool
+	Err     error
 }
 
 // Pass goes once over the listed family of a deleted owner. If that is paused, it corrects references but deletes
@@ -134,6 +136,10 @@ func (p *pass) run(ctx context.Context, list *List) (result Outcome) {
 	// Conflicts are retried at once for a second only. After that, the next poll retries them.
 	result.Progressed = result.Err == nil &&
 		(len(written) > 0 || (conflicts && time.Since(p.deletion.FirstSeen) < time.Second))
+	partition := p.deleter.Rules.PartitionLabel
+	result.Watched = result.Err == nil && !slices.ContainsFunc(awaited, func(n *node) bool {
+		return !nodes.onlyHasToGo(n) || n.Labels[partition] != p.root.Labels[partition]
+	})
 	return result
 }
 

@@ -83,6 +83,13 @@ func (t *deletionTree) awaited(now time.Time) []*node {
 	return slices.DeleteFunc(slices.Clone(t.dependents), func(n *node) bool { return n.inUse(now) || t.mayAwaitRoot(n) })
 }
 
+// onlyHasToGo reports whether a node is a deleted, direct dependent, for which the root waits until it changes or goes.
+func (t *deletionTree) onlyHasToGo(n *node) bool {
+	isToRoot := func(ref metav1.OwnerReference) bool { return t.owner(n.Object, ref) == t.root }
+	mayStopCounting := t.above.Has(n.UID) || len(n.below) > 0 || slices.ContainsFunc(inUseFinalizers, n.hasFinalizer)
+	return n.Deleting() && slices.ContainsFunc(n.OwnerReferences, isToRoot) && !mayStopCounting
+}
+
 // mayAwaitRoot reports whether a deleted node waits for its dependents, and the root is one of them. If the root waited
 // for it too, both would stay until the timeout.
 func (t *deletionTree) mayAwaitRoot(n *node) bool {
