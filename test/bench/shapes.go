@@ -96,7 +96,7 @@ func (s shaped) measure() {
 	deletes := s.loop(func(obj client.Object) error { return client.IgnoreNotFound(s.Client.Delete(s.ctx, obj)) })
 
 	s.apply("type: Builtin", "finalizer: {timeout: 30m}")
-	s.report("creating through the webhook", testbed.Timed(s.create), creates, "with no webhook")
+	s.report("creating on a Builtin ring", testbed.Timed(s.create), 2*creates, "two loops of creates")
 	s.report("deleting each root with its family", testbed.Timed(s.deleteFamilies), deletes+patches,
 		"a loop of deletions and one of patches")
 }
