@@ -142,7 +142,7 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 	}
 	res := &Resource{
 		RecordCreator:     spec.RecordCreator,
-		ReportsWithEvents: spec.ReportWith == v1alpha1.ReportWithEvents || slices.Contains(harmedByConditions, name),
+		ReportsWithEvents: reportsWithEvents(spec),
 		CanBeRoot:         len(spec.Owners) == 0 || spec.WhenUnowned == v1alpha1.UnownedRoot,
 		VersionPinned:     spec.Version != "",
 	}
@@ -170,6 +170,10 @@ func (c *compiler) resource(spec v1alpha1.Resource, path *field.Path) {
 		}
 	}
 	c.rules.Resources = append(c.rules.Resources, res)
+}
+
+func reportsWithEvents(spec v1alpha1.Resource) bool {
+	return spec.ReportWith == v1alpha1.ReportWithEvents || slices.Contains(harmedByConditions, spec.GroupResource())
 }
 
 func (c *compiler) finalizer(res *Resource, spec v1alpha1.Resource, path *field.Path) {

@@ -5,6 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/signet-k8s/signet/api/v1alpha1"
 	"github.com/signet-k8s/signet/internal/stamp"
 )
 
@@ -94,5 +98,33 @@ func TestServerRights(t *testing.T) {
 	want(t, "the verbs on the root", fmt.Sprint(rights["apps"].Verbs), "[get list watch patch]")
 	for _, below := range []string{"parts", "bits"} {
 		want(t, "the verbs on "+below, fmt.Sprint(rights[below].Verbs), "[get list watch patch delete]")
+	}
+}
+
+func TestADeletedRingNeedsNoNewRightOnStatus(t *testing.T) {
+	for resource, isOptional := range map[string]bool{"pods": true, "services": false} {
+		ring := &v1alpha1.Ring{
+			ObjectMeta: metav1.ObjectMeta{Name: "r", DeletionTimestamp: new(metav1.Now())},
+			Spec:       v1alpha1.RingSpec{Partitions: 360, Resources: []v1alpha1.Resource{{Resource: resource}}},
+			Status:     v1alpha1.RingStatus{Resources: []v1alpha1.ResourceStatus{{Resource: resource}}},
+		}
+		ring.Spec.Members.Type = v1alpha1.MembersBuiltin
+		rules, _ := stamp.Compile(ring, "", func(name schema.GroupResource, _ string) (stamp.Mapping, error) {
+			return stamp.Mapping{GroupVersionResource: name.WithVersion("v1"), HasStatus: true}, nil
+		})
+		status := rules.ServerRights()[1]
+		want(t, "the second right on "+resource, status.Subresource, "status")
+		want(t, "whether it is optional", status.Optional, isOptional)
+	}
+}
+
+func TestRootless(t *testing.T) {
+	const nested = "resources: [{resource: apps}, {resource: parts, owners: [{resource: parts}%s]%s}]"
+	for spec, count := range map[string]int{
+		fmt.Sprintf(nested, "", ""):                    1,
+		fmt.Sprintf(nested, ", {resource: apps}", ""):  0,
+		fmt.Sprintf(nested, "", ", whenUnowned: Root"): 0,
+	} {
+		want(t, spec, len(newCluster(t, spec).Rootless()), count)
 	}
 }

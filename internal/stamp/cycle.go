@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // orderByOwners sets each resource's Cycle, and sorts owners before those of their dependents that are not in it.
@@ -37,6 +39,20 @@ func (r *Rules) CycleClaims(obj *Object) []Claim {
 	}
 	return slices.DeleteFunc(r.Claims(obj), func(claim Claim) bool {
 		return !slices.Contains(obj.Resource.Cycle, claim.Resource)
+	})
+}
+
+// Rootless returns the resources in cycles that no root can lead into.
+func (r *Rules) Rootless() []*Resource {
+	rooted := sets.New[*Resource]()
+	for _, res := range r.Resources {
+		if res.CanBeRoot {
+			rooted.Insert(res)
+			rooted.Insert(res.Descendants()...)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.Resources), func(res *Resource) bool {
+		return len(res.Cycle) == 0 || rooted.Has(res)
 	})
 }
 

@@ -37,9 +37,11 @@ func (r *Rules) ServerRights() []Right {
 				Note: "Delete on " + res.GroupResource().String() + " is needed only with OwnerReferencesPermissionEnforcement."})
 		}
 		if builtin && res.HasStatus {
+			// A resource that has been taken out of the spec may never have had conditions.
+			listed := r.Ring.Spec.Resource(res.GroupResource())
 			status := Right{
 				GroupResource: res.GroupResource(), Subresource: "status", Verbs: []string{"patch"},
-				Optional: res.ReportsWithEvents,
+				Optional: listed == nil || reportsWithEvents(*listed),
 			}
 			if status.Optional {
 				status.Note = "Patch on " + res.GroupResource().String() +

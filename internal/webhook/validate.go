@@ -56,7 +56,7 @@ func (v *RingValidator) validate(ctx context.Context, old, ring *v1alpha1.Ring) 
 		return nil, apierrors.NewBadRequest("the Ring does not fit its schema")
 	}
 	catalog, err := discover.Read(v.Discovery)
-	_, problems := stamp.Compile(ring, v.ServerNamespace,
+	rules, problems := stamp.Compile(ring, v.ServerNamespace,
 		func(name schema.GroupResource, version string) (stamp.Mapping, error) {
 			if err != nil {
 				return stamp.Mapping{}, err
@@ -81,6 +81,9 @@ func (v *RingValidator) validate(ctx context.Context, old, ring *v1alpha1.Ring) 
 	if len(refusals) > 0 {
 		return warnings, apierrors.NewInvalid(v1alpha1.GroupVersion.WithKind("Ring").GroupKind(), ring.Name, refusals)
 	}
+	if len(problems) == 0 { // Otherwise the roots may be of a resource that is not served yet.
+		warnings = rootlessWarnings(rules)
+	}
 	return append(warnings, ownerWarnings(old, ring)...), nil
 }
 
@@ -103,6 +106,14 @@ func ownerWarnings(old, ring *v1alpha1.Ring) admission.Warnings {
 					res.GroupResource(), owner.GroupResource()))
 			}
 		}
+	}
+	return warnings
+}
+
+func rootlessWarnings(rules *stamp.Rules) (warnings admission.Warnings) {
+	for _, res := range rules.Rootless() {
+		warnings = append(warnings, fmt.Sprintf("no chain of owners above %s can end at a root, so whole families will be "+
+			"left out; set whenUnowned: Root on the resource at which they begin", res.GroupResource()))
 	}
 	return warnings
 }
