@@ -35,6 +35,8 @@ type Ring struct {
 	Partitions int                  `json:"partitions"`
 	Epoch      int64                `json:"epoch"`
 	Conditions []metav1.Condition   `json:"conditions"`
+	// Deleting is whether the Ring is being deleted.
+	Deleting bool `json:"deleting,omitempty"`
 	// Stale is whether no server is running, so that the conditions and the table may be out of date.
 	Stale   bool     `json:"stale,omitempty"`
 	Members []Member `json:"members"`
@@ -124,7 +126,10 @@ func (r Report) Print(page *display.Page) {
 		ring.printHottest(page)
 		balance.PrintPools(page, ring.Pools)
 		ring.printProblemsAndHandovers(page)
-		if objects := ring.Objects; objects != nil {
+		if objects := ring.Objects; objects != nil && ring.Deleting {
+			page.Gap()
+			page.Linef(display.Plain, "Objects: %d still stamped", objects.Stamped)
+		} else if objects != nil {
 			tone := display.Plain
 			if objects.Unheld+objects.Unserved+objects.Waiting > 0 {
 				tone = display.Caution

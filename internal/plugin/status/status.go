@@ -191,6 +191,7 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 		unassigned = unassigned.Difference(m.Partitions)
 		state.Members = append(state.Members, member)
 	}
+	state.Deleting = ring.DeletionTimestamp != nil
 	state.addLoad(ring, members, count)
 	state.Unassigned, state.Warnings = unassigned.String(), warnings(ring, members, count)
 	return state
@@ -198,7 +199,7 @@ func describeRing(ring *v1alpha1.Ring, members []cluster.Member, count *objectCo
 
 func warnings(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts) (lines []string) {
 	if ring.DeletionTimestamp != nil {
-		lines = append(lines, "The Ring is being deleted. With no server running, kubectl signet cleanup "+ring.Name+
+		lines = append(lines, "The Ring is being deleted. If no server is running, kubectl signet cleanup "+ring.Name+
 			" finishes that.")
 	} else if ring.Status.ObservedGeneration != ring.Generation {
 		lines = append(
@@ -206,7 +207,8 @@ func warnings(ring *v1alpha1.Ring, members []cluster.Member, count *objectCounts
 		)
 	}
 	// A listed shard is not replaced, and the Assigned condition says what becomes of its objects.
-	if len(ring.Spec.Members.Names) == 0 &&
+	// The members of a deleted Ring stop on purpose.
+	if len(ring.Spec.Members.Names) == 0 && ring.DeletionTimestamp == nil &&
 		slices.ContainsFunc(members, func(m cluster.Member) bool { return m.State.Dead() }) {
 		lines = append(
 			lines,
