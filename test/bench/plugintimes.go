@@ -69,13 +69,17 @@ func (p *pluginBench) report(c command, ours usage, baseline string, least time.
 	ratio := ours.wall.Seconds() / least.Seconds()
 	result := row{
 		name:     fmt.Sprintf("%s: `%s`", p.population, c.line),
-		measured: fmt.Sprintf("%s, %s of CPU, %s", seconds(ours.wall), seconds(ours.cpu), mebibytes(ours.peak)),
+		measured: seconds(ours.wall),
 		baseline: fmt.Sprintf("%.3g s, %s", least.Seconds(), baseline), ratio: times(ratio),
 	}
-	if least >= shortestJob {
-		result.target, result.met = fmt.Sprint("at most ", pluginTarget), ratio <= pluginTarget
+	if least < shortestJob {
+		p.add(result)
+		return
 	}
+	result.target, result.met = fmt.Sprint("at most ", pluginTarget), ratio <= pluginTarget
 	p.add(result)
+	p.add(row{name: "Its CPU time", measured: seconds(ours.cpu)})
+	p.add(row{name: "Its peak memory", measured: mebibytes(ours.peak)})
 }
 
 func (p *pluginBench) execute(program string, c command) (u usage) {
