@@ -153,7 +153,10 @@ func (t *Tree) listLevel(
 		}
 		return nil
 	}
-	return related, t.query.each(ctx, client, level, visit)
+	if err := t.query.each(ctx, client, level, visit); err != nil {
+		return nil, err
+	}
+	return related, nil
 }
 
 // Dependents returns the objects directly below an owner, by resource and name. A walk through them can meet a cycle.
